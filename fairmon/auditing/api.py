@@ -1,0 +1,92 @@
+"""`fairmon.audit()`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from fairmon.auditing.result import AuditResult
+from fairmon.database import Connection, connect, headline
+from fairmon.engines.duckdb import gather, refuse_unbounded_columns
+from fairmon.errors import InputError, suggestion
+from fairmon.ingest.files import find_files, open_file
+from fairmon.ingest.frames import open_frame
+from fairmon.ingest.source import Source, Wanted
+from fairmon.ingest.typed import typed_rows, wanted_columns
+from fairmon.spec import AuditSpec, Tolerance
+from fairmon.verdicts.judge import judge, score_tolerance
+
+_IMMATURE_ADVICE = (
+    "Late labels would bias this check. If the missing ones are a fair sample, leave their rows out with "
+    "--where; a monitor can wait for them with label_delay."
+)
+
+
+def audit(
+    data: Any,
+    *,
+    groups: str | Sequence[str],
+    score: str | None = None,
+    label: str | None = None,
+    checks: Mapping[str, Tolerance] | Sequence[str] | None = None,
+    **options: Any,
+) -> AuditResult:
+    """Measure and check a model's scores or decisions, for everyone and for each group.
+
+    `data` is a table in memory, or one or more paths, globs or folders. `checks` lists checks, or maps them to
+    tolerances. The other options are those of `fairmon audit`: see docs/reference.md.
+    """
+    known = [field.name for field in fields(AuditSpec)]
+    for option in options:
+        if option not in known:
+            raise InputError(f"There is no option {option!r}. {suggestion(option, known)}")
+    if checks is not None and not isinstance(checks, Mapping):
+        checks = dict.fromkeys(_names(checks), "auto")
+    given = {name: value for name, value in options.items() if value is not None}
+    if "unknown" in given:
+        given["unknown"] = _names(given["unknown"])
+    if "crossings" in given:
+        given["crossings"] = tuple(map(_names, given["crossings"]))
+    tolerances = None if checks is None else dict(checks)
+    return run_audit(data, AuditSpec(groups=_names(groups), score=score, label=label, checks=tolerances, **given))
+
+
+def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
+    with connect() as connection:
+        sources = _open(connection, data, wanted_columns(spec))
+        names = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
+        try:
+            rows = "(" + " UNION ALL ".join(typed_rows(connection, source, spec) for source in sources) + ")"
+            refuse_unbounded_columns(connection, rows, spec)
+            runs = gather(connection, rows, spec)
+        except (duckdb.DataError, duckdb.ProgrammingError, duckdb.IOException) as error:
+            raise InputError(f"{names}: cannot be read. {headline(error)}") from error
+    if not runs.table.num_rows:
+        raise InputError(f"{names}: there are no rows{f' where {spec.where}' if spec.where else ''}.")
+    vocabulary = runs.vocabulary()
+    vocabulary.check_reference(spec)
+    measured = runs.measure(vocabulary)
+    if not measured.n_rows[0]:
+        needed = " and ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)
+        raise InputError(f"{names}: no row has a value in {needed}.")
+    everyone = (measured.means[name].value[:1] for name in ("base_rate", "mean_score"))
+    judgement = judge(measured, spec, score_tolerance(spec, *everyone), immature_advice=_IMMATURE_ADVICE)
+    notes = [note for source in sources for note in source.notes]
+    return AuditResult(spec, judgement, n_rejected=int(measured.rejected[0]), notes=notes)
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
+    patterns = data if isinstance(data, list | tuple) else [data]
+    if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
+        return [open_frame(connection, data, wanted)]
+    for pattern in patterns:
+        if not find_files([Path(pattern)]):
+            raise InputError(f"{pattern}: there is no such file.")
+    return [open_file(connection, path, wanted) for path in find_files(map(Path, patterns))]

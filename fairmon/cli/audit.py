@@ -1,0 +1,54 @@
+"""`fairmon audit`."""
+
+import sys
+from argparse import Namespace
+
+from fairmon.auditing import audit
+from fairmon.cli.formats import print_csv, print_json
+from fairmon.errors import InputError
+from fairmon.spec import Tolerance
+
+_CSV_COLUMNS = (
+    *("attributes", "group_values", "metric", "value", "check_name", "observed"),
+    *("ci_low", "ci_high", "n", "tolerance", "status", "reference", "reason"),
+)
+
+
+def execute(arguments: Namespace) -> int:
+    options = dict(vars(arguments))
+    for name in ("command", "version", "format"):
+        del options[name]
+    checks, references = options.pop("check"), options.pop("reference")
+    result = audit(
+        options.pop("files"),
+        groups=options.pop("group"),
+        crossings=options.pop("crossing"),
+        checks=checks and dict(map(_check, checks)),
+        reference=references and dict(map(_reference, references)),
+        **options,
+    )
+    if arguments.format == "json":
+        print_json(result.to_dict())
+    elif arguments.format == "csv":
+        rows = (row for rows in result.to_dict().values() for row in rows)
+        print_csv(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows))
+    else:
+        print(result)
+    if arguments.format != "table":
+        print(*result.rules, sep="\n", file=sys.stderr)
+    return int(result.failed)
+
+
+def _check(text: str) -> tuple[str, Tolerance]:
+    name, _, tolerance = text.partition("=")
+    try:
+        return name.replace("-", "_"), float(tolerance) if tolerance else "auto"
+    except ValueError as error:
+        raise InputError(f"--check {text}: the tolerance must be a number, as in calibration=0.03.") from error
+
+
+def _reference(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--reference {text}: write the column too, as in race=White.")
+    return column.strip(), value

@@ -1,0 +1,41 @@
+"""DuckDB connections with safe settings."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+_serial = count()
+
+
+@contextmanager
+def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterator[Connection]:
+    """A connection that downloads nothing, and spills to a private folder."""
+    with tempfile.TemporaryDirectory(prefix="fairmon-") as spill:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": spill,
+        }
+        with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield connection
+
+
+def first_row(connection: Connection, sql: str) -> tuple[Any, ...]:
+    """The first row of a result, or () when there is none."""
+    return next(iter(connection.execute(sql).fetchall()), ())
+
+
+def temporary_name() -> str:
+    return f"_fairmon_{next(_serial)}"
+
+
+def headline(error: duckdb.Error) -> str:
+    """DuckDB's message without the query text and hints that follow it."""
+    return str(error).partition("\n")[0]

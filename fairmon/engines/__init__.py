@@ -1,0 +1,1 @@
+"""Engines move rows to the kernel. They know nothing about fairness."""

@@ -1,0 +1,34 @@
+"""Errors, split by what the caller can do about them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FairmonError(Exception):
+    """The root of every error that fairmon raises on purpose."""
+
+    exit_status = 3
+
+
+class InputError(FairmonError, ValueError):
+    """The data or the configuration is wrong. Trying again will not help."""
+
+    exit_status = 2
+
+
+class OperationalError(FairmonError):
+    """The machine or a service failed. The same input may work later."""
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them when none is near."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(name.lower(), by_lowercase, n=1):
+        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
+    return f"Choose from {listing(by_lowercase.values(), most=30)}."

@@ -1,0 +1,1 @@
+"""From files and frames, as people really save them, to typed rows."""

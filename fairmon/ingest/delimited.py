@@ -1,0 +1,97 @@
+"""CSV and its relatives. Every cell is read as text, because guessed types misread silently."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import duckdb
+
+from fairmon.database import Connection, first_row, temporary_name
+from fairmon.errors import InputError
+from fairmon.ingest.source import Column, Source, Wanted
+from fairmon.ingest.text import as_utf8_file, open_text
+from fairmon.sql import literal, query
+
+HEADER_SEARCH_LINES = 200
+MAX_LINE_BYTES = 2_000_000
+
+
+@dataclass(frozen=True)
+class _Header:
+    cells: list[str]
+    delimiter: str
+    lines: int  # from the top of the file to the header's end
+
+
+def read_delimited(connection: Connection, path: Path, wanted: Wanted) -> Source:
+    return read_text_table(connection, str(path), open_text(path), wanted)
+
+
+def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wanted) -> Source:
+    head = list(islice(text, HEADER_SEARCH_LINES))
+    header = _find_header(name, head, wanted)
+    columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
+    kept = [column for column in columns if column.name in wanted] or columns[:1]
+    table = temporary_name()
+    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text) as copy:
+        try:
+            connection.execute(
+                query(
+                    "read_delimited",
+                    table=table,
+                    path=literal(copy),
+                    delimiter=literal(header.delimiter),
+                    declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(columns))),
+                    later_cells=", ".join([*(column.sql for column in columns[1:]), "spare"]),
+                    kept=", ".join(f"{column.trimmed} AS {column.sql}" for column in kept),
+                    is_header=" AND ".join(f"trim({c.sql}) = {literal(c.name)}" for c in kept),
+                    max_line_bytes=MAX_LINE_BYTES,
+                )
+            )
+        except duckdb.InvalidInputException as error:
+            raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
+    if overflow := first_row(connection, f"SELECT rowid + 1, spare FROM {table} WHERE spare <> '' LIMIT 1"):
+        raise InputError(
+            f"{name}: row {overflow[0]:,} has more cells than the header's {len(columns)} ({overflow[1]!r} is left "
+            f"over). Put quotes around values that hold {header.delimiter!r}."
+        )
+    last, footers = first_row(connection, query("delimited_footer", table=table))
+    notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
+    relation = f"(SELECT *, rowid + 1 AS row_number FROM {table} WHERE rowid <= {last} AND kind <> 'skip')"
+    return Source(name, relation, [column for column in columns if column.name], "row_number", notes)
+
+
+def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
+    """The line and separator that give the most wanted columns: titles above it do not matter."""
+    if any(len(line) > MAX_LINE_BYTES or "\0" in line for line in head):
+        raise InputError(f"{name}: this is not a table of text. Use Parquet, CSV, JSON Lines or Excel.")
+    candidates = []
+    for start, line in enumerate(head):
+        for delimiter in ",;\t|" if line.strip() else "":
+            reader = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                continue
+            cells[0] = cells[0].removeprefix("# ")
+            candidates.append(_Header(cells, delimiter, start + reader.line_num))
+        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(wanted.names):
+            break
+    if not candidates:
+        raise InputError(f"{name}: the file is empty.")
+    return max(candidates, key=lambda header: (wanted.count_in(header.cells), sum(map(bool, header.cells))))
+
+
+def _csv_fault(message: str, lines_above: int) -> str:
+    line = re.search(r"Line: (\d+)", message)
+    where = f"line {int(line[1]) + lines_above:,}" if line else "a line"
+    if "Maximum line size" in message:
+        return f"{where} is longer than {MAX_LINE_BYTES:,} bytes, or a quote on it is never closed."
+    if "Expected Number of Columns" in message:
+        return f"{where} has more cells than the header. Put quotes around values that hold the separator."
+    return f"{where} has a quote that is not closed where its cell ends."

@@ -1,0 +1,38 @@
+"""Tables that are already in memory."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from fairmon.database import Connection, temporary_name
+from fairmon.errors import InputError
+from fairmon.ingest.source import Column, Source, Wanted, described
+
+
+def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
+    """A pandas frame, or anything that Arrow can take: Polars, Arrow, a DuckDB relation, a dict of columns."""
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        names = [str(name) for name in data.columns]
+        arrays = {k: _from_pandas(data.iloc[:, k]) for k, name in enumerate(names) if name in wanted}
+    else:
+        try:
+            table = pa.table(data)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Expected a path or a table of rows, not {type(data).__name__}: {error}") from error
+        names = table.column_names
+        arrays = {k: table.column(k) for k, name in enumerate(names) if name in wanted}
+    relation, types = temporary_name(), {}
+    if arrays:
+        connection.register(relation, pa.table({f"c{k}": array for k, array in arrays.items()}))
+        types = {column.name: column.type for column in described(connection, relation)}
+    columns = [Column(name, f"c{k}", types.get(f"c{k}", "VARCHAR")) for k, name in enumerate(names)]
+    return Source("the data", relation, columns, "row_number() OVER ()")
+
+
+def _from_pandas(series: Any) -> pa.Array:
+    # Object columns may mix types, and categories may be intervals, as from pandas.cut.
+    if series.dtype == "category":
+        series = series.cat.rename_categories(str)
+    elif series.dtype == object:
+        series = series.astype("string")
+    return pa.array(series, from_pandas=True)

@@ -1,0 +1,51 @@
+"""JSON Lines, or one array of records. Nested fields are named `outer.inner`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from fairmon.database import Connection, first_row, headline, temporary_name
+from fairmon.errors import InputError
+from fairmon.ingest.source import Column, Source, Wanted, loose
+from fairmon.ingest.text import as_utf8_file, open_text
+from fairmon.sql import literal
+
+
+def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Source:
+    records, table = temporary_name(), temporary_name()
+    with as_utf8_file(open_text(path)) as copy:
+        try:
+            connection.execute(f"CREATE TEMP TABLE {records} AS FROM read_json_objects({literal(copy)})")
+        except duckdb.InvalidInputException as error:
+            raise InputError(f"{path}: {headline(error).replace(str(copy), path.name)}") from error
+    (structure,) = first_row(connection, f"SELECT json_group_structure(json) FROM {records}")
+    if not isinstance(fields := json.loads(structure or "null"), dict):
+        raise InputError(f"{path}: the file is empty, or does not hold one JSON object for each row.")
+
+    # A field may be spelled differently from one record to the next.
+    spellings: dict[str, list[tuple[str, ...]]] = {}
+    for keys in _leaves(fields):
+        spellings.setdefault(loose(".".join(keys)), []).append(keys)
+    columns, selected = [], ["rowid + 1 AS row_number"]
+    for k, paths in enumerate(spellings.values()):
+        columns.append(Column(".".join(paths[0]), f"c{k}"))
+        if columns[-1].name in wanted:
+            selected.append(f"coalesce({', '.join(f'json ->> {_pointer(keys)}' for keys in paths)}) AS c{k}")
+    connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(selected)} FROM {records}")
+    connection.execute(f"DROP TABLE {records}")
+    return Source(str(path), table, columns, "row_number")
+
+
+def _leaves(fields: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for key, inner in fields.items():
+        if isinstance(inner, dict):
+            yield from ((key, *rest) for rest in _leaves(inner))
+        else:
+            yield (key,)
+
+
+def _pointer(keys: tuple[str, ...]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))

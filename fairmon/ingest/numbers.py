@@ -1,0 +1,55 @@
+"""Numbers as people write them: decimal commas, thousands marks, percentages."""
+
+from fairmon.database import Connection, first_row
+from fairmon.errors import InputError
+from fairmon.ingest.source import Column, Source
+from fairmon.sql import literals, query
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
+
+
+def is_missing(column: Column) -> str:
+    return f"list_contains({literals(MISSING_WORDS)}, lower(coalesce({column.trimmed}, '')))"
+
+
+def number(
+    connection: Connection, source: Source, column: Column, decimal: str | None, *, probability: bool = False
+) -> str:
+    """SQL for the column as a DOUBLE, which is null where a cell is missing or is no number."""
+    if column.is_numeric:
+        return f"nullif({column.sql}::DOUBLE, 'nan')"
+    plain = f"TRY_CAST({column.text} AS DOUBLE)"
+    unusual = f"SELECT 1 FROM {source.relation} WHERE {plain} IS NULL AND NOT {is_missing(column)} LIMIT 1"
+    if decimal != "," and not first_row(connection, unusual):
+        return f"nullif({plain}, 'nan')"
+
+    digits = f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
+    comma_decimal, point_decimal, either = first_row(
+        connection, query("decimal_marks", digits=digits, relation=source.relation)
+    )
+    if decimal is None and either and not (comma_decimal or point_decimal or probability):
+        raise InputError(
+            f"{source.name}: in {column.name!r}, the comma in {either!r} could mark decimals or thousands. "
+            "Say which mark is the decimal one with --decimal (decimal = \",\" or \".\")."
+        )
+    if probability or (decimal is None and comma_decimal and point_decimal):
+        digits = f"replace({digits}, ',', '.')"
+    elif decimal == "," or (decimal is None and comma_decimal):
+        digits = f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')"
+    else:
+        digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+    # An exponent gives the same double as the plain decimal would; dividing by 100 may not.
+    return f"nullif(TRY_CAST(replace({digits}, '%', 'e-2') AS DOUBLE), 'nan')"
+
+
+def natural(connection: Connection, source: Source, column: Column, decimal: str | None) -> str:
+    """The column as numbers if that is all it holds, and otherwise as it is. Codes such as 007 stay text."""
+    if column.type != "VARCHAR":
+        return column.sql
+    text = column.trimmed
+    words = f"NOT {is_missing(column)} AND regexp_matches({text}, '^0\\d|[^-+\\d\\s\\pZ.,eE%$€£\u2212]')"
+    if first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {words} LIMIT 1"):
+        return text
+    value = number(connection, source, column, decimal)
+    unread = f"SELECT 1 FROM {source.relation} WHERE {value} IS NULL AND NOT {is_missing(column)} LIMIT 1"
+    return text if first_row(connection, unread) else value

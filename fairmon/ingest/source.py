@@ -1,0 +1,92 @@
+"""A table that DuckDB can read, and how its columns are found."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fairmon.database import Connection
+from fairmon.errors import InputError, listing, suggestion
+from fairmon.spec import fold
+from fairmon.sql import identifier
+
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+
+
+def loose(name: str) -> str:
+    """A column name without letter case, spaces, dashes or underscores."""
+    return re.sub(r"[\s_-]+", "", fold(name))
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a reader should keep."""
+
+    names: Sequence[str]
+    where: str | None = None
+
+    def in_where(self, name: str) -> bool:
+        word = rf"(?<!\w){re.escape(fold(name))}(?!\w)"
+        return bool(self.where and fold(name) and re.search(word, fold(self.where)))
+
+    def __contains__(self, name: str) -> bool:
+        return loose(name) in map(loose, self.names) or self.in_where(name)
+
+    def count_in(self, cells: Iterable[str]) -> int:
+        return len(set(map(loose, cells)) & set(map(loose, self.names)))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    sql: str
+    type: str = "VARCHAR"
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(_NUMERIC.fullmatch(self.type))
+
+    @property
+    def text(self) -> str:
+        """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
+        if self.type in ("FLOAT", "DOUBLE"):
+            return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
+        return f"{self.sql}::VARCHAR"
+
+    @property
+    def trimmed(self) -> str:
+        return f"nullif(trim({self.text}, ' \t\u00a0\u202f\u200b\ufeff'), '')"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    relation: str
+    columns: Sequence[Column]
+    row_number: str  # from 1, below the header
+    notes: Sequence[str] = ()
+
+    def column(self, name: str, role: str) -> Column:
+        found = [column for column in self.columns if column.name == name] or [
+            column for column in self.columns if loose(column.name) == loose(name)
+        ]
+        if not found:
+            choices = suggestion(name, (column.name for column in self.columns))
+            raise InputError(f"{self.name}: there is no column {name!r} ({role}). {choices}")
+        if len(found) > 1:
+            names = listing(column.name for column in found)
+            raise InputError(f"{self.name}: {len(found)} columns could be {name!r}: {names}. Rename one.")
+        return found[0]
+
+
+def described(connection: Connection, relation: str) -> list[Column]:
+    """A typed relation's columns, with nested fields as `outer.inner`."""
+    table = connection.sql(f"FROM {relation}")
+    pending = [(name, identifier(name), kind) for name, kind in zip(table.columns, table.types, strict=True)]
+    columns = []
+    while pending:
+        name, sql, kind = pending.pop(0)
+        if kind.id == "struct":
+            pending += [(f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children]
+        else:
+            columns.append(Column(name, sql, str(kind)))
+    return columns

@@ -1,0 +1,75 @@
+"""Times as systems and people write them."""
+
+from dataclasses import dataclass
+
+from fairmon.database import Connection, first_row
+from fairmon.errors import InputError
+from fairmon.ingest.numbers import is_missing
+from fairmon.ingest.source import Column, Source
+from fairmon.sql import literals, query
+
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = [
+    form.format(month=month)
+    for form in ("%d/{month}/%y", "%d/{month}/%Y", "{month}/%d/%Y", "{month}/%Y")
+    for month in ("%b", "%B")
+]
+_ORDERS = {"dmy": ["%d/%m/%y", "%d/%m/%Y"], "mdy": ["%m/%d/%y", "%m/%d/%Y"], "ymd": ["%y/%m/%d"]}
+_ZONE = r"(:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: UTC)?)$"
+
+
+@dataclass(frozen=True)
+class Time:
+    """SQL for a TIMESTAMP, and for whether it is UTC. A time with no zone is on the monitor's clock."""
+
+    value: str
+    is_utc: str
+
+
+def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
+    if column.type.startswith(("TIMESTAMP", "DATE")):
+        return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type))
+    as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"
+    words = f"SELECT 1 FROM {source.relation} WHERE {as_number} IS NULL AND NOT {is_missing(column)} LIMIT 1"
+    if not first_row(connection, words):
+        return Time(query("time_from_number", number=as_number), f"({as_number} BETWEEN 1e8 AND 1e19)")
+
+    text = f"upper({column.trimmed})"
+    clock = f"regexp_replace({text}, '{_ZONE}', '\\1')"
+    offset = " + ".join(
+        f"{minutes} * coalesce(TRY_CAST(regexp_extract({text}, '{_ZONE}', 2) || "
+        f"regexp_extract({text}, '{_ZONE}', {part}) AS INTEGER), 0)"
+        for minutes, part in ((60, 3), (1, 4))
+    )
+    # DuckDB's cast would read 23/04/24 as the year 23, so it only sees dates that lead with a full year.
+    local = f"if(regexp_matches({clock}, '^\\d{{4}}[-/]'), TRY_CAST({clock} AS TIMESTAMP), NULL)"
+    if first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {text} NOT NULL AND {local} IS NULL LIMIT 1"):
+        local = f"coalesce({local}, {_spelled_out(connection, source, column, clock, date_order)})"
+    return Time(f"({local} - to_minutes({offset}))", f"regexp_matches({text}, '{_ZONE}')")
+
+
+def _spelled_out(connection: Connection, source: Source, column: Column, clock: str, order: str | None) -> str:
+    slashed = query("time_with_slashes", text=clock)
+
+    def parsed(dates: list[str]) -> str:
+        return f"try_strptime({slashed}, {literals(date + time for date in dates for time in _CLOCKS)})"
+
+    numeric = f"regexp_matches({slashed}, '^\\d\\d?/\\d\\d?/')"
+    if order is None:
+        readings = {name: parsed(dates) for name, dates in _ORDERS.items()}
+        rows = f"{source.relation} WHERE {numeric}"
+        *unread, example, dotted = first_row(
+            connection,
+            f"SELECT {', '.join(f'count(*) - count({sql})' for sql in readings.values())}, min({column.trimmed}), "
+            f"bool_and(regexp_matches({clock}, '^\\d+\\.')) FROM {rows}",
+        )
+        # Nobody writes month.day.year with dots.
+        counts = {name: n for name, n in zip(readings, unread, strict=True) if not (dotted and name == "mdy")}
+        order, *rivals = [name for name, n in counts.items() if n == min(counts.values())]
+        for rival in rivals:
+            if first_row(connection, f"SELECT 1 FROM {rows} AND {readings[order]} <> {readings[rival]} LIMIT 1"):
+                raise InputError(
+                    f"{source.name}: in {column.name!r}, dates such as {example!r} can be read in more than one "
+                    f'order. Set date_order = "{order}" or "{rival}".'
+                )
+    return f"if({numeric}, {parsed(_ORDERS[order])}, {parsed([*_NAMED_MONTHS, '%Y/%m/%d', '%Y/%m', '%Y%m%d'])})"

@@ -1,0 +1,108 @@
+"""What the words in label, decision and group columns mean."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fairmon.errors import InputError, listing, suggestion
+from fairmon.ingest.numbers import MISSING_WORDS
+from fairmon.spec import AuditSpec, Value, fold
+
+MAX_CELLS = 10_000
+# For each column as written: how many rows hold each text.
+Counts = Mapping[str | None, int]
+
+_TRUTH = {word: "1" for word in ("true", "t", "yes", "y")} | {word: "0" for word in ("false", "f", "no", "n")}
+
+
+def value_key(text: object) -> str:
+    """What spellings of one value share. Only an empty cell gives the empty key."""
+    return "" if text is None else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", fold(text))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    labels: dict[str, int]  # text as written: 0 or 1. Missing labels are left out.
+    decisions: dict[str, int]
+    spellings: list[dict[str, str]]  # for each attribute, value_key: the commonest spelling
+
+    @classmethod
+    def learn(cls, spec: AuditSpec, labels: Counts, decisions: Counts, groups: list[Counts]) -> "Vocabulary":
+        selected = spec.selected
+        if selected is None and not set(_two_valued_keys(decisions).values()) <= {"0", "1"}:
+            selected = spec.positive
+        return cls(
+            labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive"),
+            decisions=_two_valued(f"decision column {spec.decision!r}", decisions, selected, "selected"),
+            spellings=[_spellings(name, counts) for name, counts in zip(spec.groups, groups, strict=True)],
+        )
+
+    def check_reference(self, spec: AuditSpec) -> None:
+        unknown = set(map(value_key, spec.unknown))
+        for attribute, value in spec.reference.items():
+            spellings = self.spellings[spec.groups.index(attribute)]
+            if value_key(value) not in spellings:
+                choices = suggestion(str(value), spellings.values())
+                raise InputError(f"reference: no row has {attribute}={value}. {choices}")
+            if value_key(value) in unknown:
+                raise InputError(f"reference: {value!r} is listed in `unknown`, so it cannot be a reference.")
+
+
+def _outcome_key(text: object) -> str:
+    key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", value_key(text))
+    return _TRUTH.get(key, key)
+
+
+def _two_valued_keys(counts: Counts) -> dict[str, str]:
+    keys = {text: _outcome_key(text) for text in counts if text is not None}
+    # "None" is an outcome when the column has just one other word, as in None and Fraud.
+    present = {key for key in keys.values() if key not in MISSING_WORDS}
+    none_is_outcome = len(present) == 1 and not present <= {"0", "1"}
+    return {text: key for text, key in keys.items() if key in present or (none_is_outcome and key == "none")}
+
+
+def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> dict[str, int]:
+    keys = _two_valued_keys(counts)
+    rows: Counter[str] = Counter()
+    shown: dict[str, str] = {}
+    for text in sorted(keys, key=lambda text: (-counts[text], text)):
+        rows[keys[text]] += counts[text]
+        shown.setdefault(keys[text], text.strip())
+    ranked = [key for key, _ in rows.most_common()]
+    if len(ranked) > 2:
+        usual = ["0", "1"] if {"0", "1"} <= set(ranked) else ranked[:2]
+        extra = [key for key in ranked if key not in usual]
+        raise InputError(
+            f"The {column} must hold two values, but beside {listing(shown[key] for key in usual)} it has "
+            f"{listing((shown[key] for key in extra), most=5)} in {sum(rows[key] for key in extra):,} row(s). "
+            "Correct them, or leave them out with --where (where = ...)."
+        )
+    if one is None and not set(ranked) <= {"0", "1"}:
+        raise InputError(
+            f"The {column} holds {listing(shown.values())}. Say which counts as 1 with --{option} ({option} = ...)."
+        )
+    one_key = "1" if one is None else _outcome_key(one)
+    if ranked and one_key not in ranked and not {one_key, *ranked} <= {"0", "1"}:
+        raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")
+    return {text: int(key == one_key) for text, key in keys.items()}
+
+
+def check_group_count(what: str, count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(
+            f"{what} gives more than {MAX_CELLS:,} groups, which is the limit. "
+            "Is it an id, or a number that should be cut into bands?"
+        )
+
+
+def _spellings(attribute: str, counts: Counts) -> dict[str, str]:
+    check_group_count(f"Column {attribute!r}", len(counts))
+    tidy: Counter[str] = Counter()
+    for text, count in counts.items():
+        if text is not None and value_key(text):
+            tidy[text.strip()] += count
+    spellings: dict[str, str] = {}
+    for text in sorted(tidy, key=lambda text: (-tidy[text], text)):
+        spellings.setdefault(value_key(text), text)
+    return spellings

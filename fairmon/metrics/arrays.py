@@ -1,0 +1,61 @@
+"""Small array tools for working on many consecutive segments at once."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+# A few float64 arrays of this length fit in a core's cache.
+BLOCK = 1 << 15
+# More threads would mostly wait for the interpreter lock, and each holds a group in memory.
+_THREADS = min(os.cpu_count() or 1, 4)
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def divide(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
+    """The quotient, and NaN where the denominator is not positive."""
+    top, bottom = np.broadcast_arrays(numerator, denominator)
+    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
+    return quotient
+
+
+def offsets_of(lengths: ArrayLike) -> Ints:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """`arange(start, start + length)` for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def sum_by(index: Ints, values: NDArray[Any], size: int) -> NDArray[Any]:
+    """Add up the rows of `values` that share an index."""
+    totals = np.zeros((size, *values.shape[1:]), values.dtype)
+    np.add.at(totals, index, values)
+    return totals
+
+
+def batches(lengths: Ints, limit: int) -> list[slice]:
+    """Runs of consecutive segments of about `limit` items. A longer segment stands alone."""
+    long = lengths > limit
+    bucket = offsets_of(lengths)[:-1] // limit
+    starts = np.flatnonzero((np.diff(bucket, prepend=-1) != 0) | long)
+    return [slice(a, b) for a, b in pairwise([*starts.tolist(), len(lengths)])]
+
+
+def in_parallel(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    if len(jobs) < 4:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(function, jobs))

@@ -1,0 +1,94 @@
+"""The audited groups, and the cells that make up each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairmon.metrics.arrays import Bools, Ints, offsets_of
+
+ANY = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups in order of part, family and values.
+
+    A part is audited on its own: a whole file, or one window of one model version.
+    A family is a set of attributes, and the groups of one part and family are peers.
+    """
+
+    attributes: tuple[str, ...]
+    values: Sequence[Sequence[str | None]]  # for each attribute, the value of each code
+    part: Ints
+    family: Ints
+    codes: Ints  # group x attribute, ANY where the group does not fix it
+    of_cell: Ints  # family x cell: the group that holds the cell
+
+    @classmethod
+    def of_cells(
+        cls,
+        attributes: tuple[str, ...],
+        values: Sequence[Sequence[str | None]],
+        families: Sequence[tuple[int, ...]],
+        cell_part: Ints,
+        cell_codes: Ints,
+    ) -> "Groups":
+        keys = np.full((len(families), len(cell_part), 2 + len(attributes)), ANY)
+        keys[:, :, 0] = cell_part
+        for index, family in enumerate(families):
+            keys[index, :, 1] = index
+            keys[index][:, [2 + k for k in family]] = cell_codes[:, list(family)]
+        distinct, inverse = np.unique(keys.reshape(-1, keys.shape[2]), axis=0, return_inverse=True)
+        of_cell = inverse.reshape(len(families), -1)
+        return cls(attributes, values, distinct[:, 0], distinct[:, 1], distinct[:, 2:], of_cell)
+
+    def __len__(self) -> int:
+        return len(self.part)
+
+    @cached_property
+    def _members(self) -> tuple[Ints, Ints]:
+        flat = self.of_cell.ravel()
+        return np.argsort(flat, kind="stable") % self.of_cell.shape[1], offsets_of(np.bincount(flat))[:-1]
+
+    def total(self, per_cell: NDArray[Any]) -> NDArray[Any]:
+        """Add up something that is known for each cell."""
+        cells, starts = self._members
+        totals: NDArray[Any] = np.add.reduceat(per_cell[cells], starts, axis=0)
+        return totals
+
+    @cached_property
+    def peer_set(self) -> Ints:
+        changes = (np.diff(self.part, prepend=-1) != 0) | (np.diff(self.family, prepend=-1) != 0)
+        return np.cumsum(changes) - 1
+
+    @property
+    def is_everyone(self) -> Bools:
+        return np.asarray((self.codes == ANY).all(axis=1))
+
+    @property
+    def is_cell(self) -> Bools:
+        return np.asarray((self.codes != ANY).all(axis=1))
+
+    @cached_property
+    def keys(self) -> list[tuple[list[str], list[str | None]]]:
+        """Each group's `attributes` and `group_values`."""
+        return [
+            (
+                [self.attributes[k] for k, code in enumerate(codes) if code != ANY],
+                [self.values[k][code] for k, code in enumerate(codes) if code != ANY],
+            )
+            for codes in self.codes.tolist()
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [group_name(*key) for key in self.keys]
+
+
+def group_name(attributes: Sequence[str], values: Sequence[str | None]) -> str:
+    pairs = (f"{name}={'(missing)' if v is None else v}" for name, v in zip(attributes, values, strict=True))
+    return ", ".join(pairs) or "everyone"

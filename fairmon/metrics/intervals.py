@@ -1,0 +1,67 @@
+"""Confidence limits and the distributions behind them."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import betaincinv, ndtr
+
+from fairmon.metrics.arrays import Floats, divide
+
+Z95 = 1.959963984540054
+# The mean range of a standard Brownian motion: ECCE of calibrated scores, in sigmas.
+MEAN_RANGE = float(np.sqrt(8 / np.pi))
+
+Limits = tuple[Floats, Floats]
+
+
+def range_tail(x: Floats) -> Floats:
+    """The chance that a standard Brownian motion's range exceeds x (Feller 1951)."""
+    k = np.arange(1, 33)  # the next term is below 1e-20 from x = 0.3 on
+    series = 8 * ((-1.0) ** (k - 1) * k * ndtr(-k * x[..., None])).sum(axis=-1)
+    return np.where(x < 0.3, 1.0, series.clip(0, 1))
+
+
+@cache
+def range_quantile(tail: float) -> float:
+    grid = np.linspace(9, 1, 801)
+    return float(np.interp(np.log(tail), np.log(range_tail(grid)), grid))
+
+
+def clopper_pearson(rate: Floats, size: Floats, tail: Floats) -> Limits:
+    """Exact binomial limits, each missed with chance `tail` at most. They hold far out in the tails."""
+    hits, misses = rate * size, (1 - rate) * size
+    low = np.where(hits == 0, 0, betaincinv(hits, misses + 1, tail))
+    high = np.where(misses == 0, 1, 1 - betaincinv(misses, hits + 1, tail))
+    return low, high
+
+
+def wilson(rate: Floats, size: Floats) -> Limits:
+    """95% limits with a continuity correction: close to the exact ones, at a hundredth of their cost."""
+
+    def lower(share: Floats) -> Floats:
+        share = np.maximum(share - 0.5 / size, 0)
+        spread = Z95 * np.sqrt(share * (1 - share) * size + Z95**2 / 4)
+        return np.maximum((share * size + Z95**2 / 2 - spread) / (size + Z95**2), 0)
+
+    return np.minimum(lower(rate), rate), np.maximum(1 - lower(1 - rate), rate)
+
+
+def difference_limits(a: Floats, a_limits: Limits, b: Floats, b_limits: Limits) -> Limits:
+    """Limits of a - b from those of two independent rates (MOVER, Newcombe 1998)."""
+    (a_low, a_high), (b_low, b_high) = a_limits, b_limits
+    return (
+        a - b - np.sqrt((a - a_low) ** 2 + (b_high - b) ** 2),
+        a - b + np.sqrt((a_high - a) ** 2 + (b - b_low) ** 2),
+    )
+
+
+def ratio_limits(a: Floats, a_limits: Limits, b: Floats, b_limits: Limits) -> Limits:
+    """Limits of a / b: the ratios r for which the limits of a - r b hold zero (Donner and Zou 2012)."""
+
+    def lower(top: Floats, top_low: Floats, bottom: Floats, bottom_high: Floats) -> Floats:
+        near, far = top_low * (2 * top - top_low), bottom_high * (2 * bottom - bottom_high)
+        root = np.sqrt(np.maximum((top * bottom) ** 2 - near * far, 0))
+        return np.where(near == 0, 0, divide(near, top * bottom + root))
+
+    with np.errstate(divide="ignore"):
+        return lower(a, a_limits[0], b, b_limits[1]), 1 / lower(b, b_limits[0], a, a_limits[1])

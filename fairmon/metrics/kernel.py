@@ -1,0 +1,75 @@
+"""The one kernel: rows by group in, exact statistics and score-bin totals out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmon.metrics.arrays import Floats, Ints, divide
+from fairmon.metrics.curves import Curves, group_curves
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.means import LABELLED, Mean, group_means
+from fairmon.metrics.raw_scores import pooled_outcome_rates, ranked
+from fairmon.metrics.rows import Rows
+from fairmon.metrics.totals import QUANTITIES, cell_totals
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How each group's outcomes depart from the probabilities given to it."""
+
+    curves: Curves
+    bins: Floats  # group x bin x (weight, positive weight, sum of w s)
+    residual: Mean
+    forecast_variance: Floats  # sum of w² s (1 - s), over the squared total weight
+
+    @property
+    def null_sigma(self) -> Floats:
+        """The noise scale of ECCE under perfect calibration."""
+        return np.sqrt(self.forecast_variance * self.residual.inflation)
+
+    def sigma(self, tolerance: Floats | float) -> Floats:
+        """The noise scale of ECCE when the truth may be off by `tolerance`."""
+        residual = self.residual
+        observed = residual.row_variance + residual.value**2 * residual.share_squares
+        expected = self.forecast_variance + tolerance * residual.share_squares
+        return np.sqrt(np.maximum(observed, expected) * residual.inflation)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    groups: Groups
+    means: dict[str, Mean]
+    auc: Floats
+    calibration: Calibration  # for raw scores: against everyone's outcome rate at the same score
+    unlabelled_share: Floats
+    rejected: Ints
+
+    @property
+    def n_rows(self) -> Ints:
+        return self.means["selection_rate"].count
+
+
+def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilities: bool) -> Measurement:
+    totals = cell_totals(rows, groups.of_cell.shape[1], probabilities)
+    moments = groups.total(totals.moments)
+    means = group_means(rows, groups, groups.total(totals.count), moments, probabilities)
+    weight = moments[:, :, 0, 0]
+    labelled = weight[:, LABELLED].sum(axis=1)
+    if probabilities:
+        _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
+        variance = divide(np.maximum(score_sum - score_squares, 0), labelled**2)
+        curves = group_curves(rows, groups)
+        calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance)
+    else:
+        curves = group_curves(ranked(rows), groups)
+        pooled = pooled_outcome_rates(rows, groups.part[groups.of_cell[0]])
+        calibration = measure(pooled, groups, rejected_per_cell, probabilities=True).calibration
+    base_rate = means["base_rate"].value
+    return Measurement(
+        groups=groups,
+        means=means,
+        auc=np.where((base_rate > 0) & (base_rate < 1), curves.auc, np.nan),
+        calibration=calibration,
+        unlabelled_share=1 - divide(labelled, weight.sum(axis=1)),
+        rejected=groups.total(rejected_per_cell),
+    )

@@ -1,0 +1,108 @@
+"""Rates and other weighted means, with the sample size that each is really worth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairmon.metrics.arrays import Floats, Ints, divide
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.rows import STATES, Rows
+from fairmon.metrics.totals import QUANTITIES, quantities
+
+TN, FP, FN, TP, UNLABELLED_0, UNLABELLED_1 = range(STATES)
+LABELLED = [TN, FP, FN, TP]
+ALL = list(range(STATES))
+
+# name: (quantity, the states where it counts, the states that it is averaged over)
+DEFINITIONS = {
+    "selection_rate": ("one", [FP, TP, UNLABELLED_1], ALL),
+    "base_rate": ("one", [FN, TP], LABELLED),
+    "tpr": ("one", [TP], [FN, TP]),
+    "fpr": ("one", [FP], [TN, FP]),
+    "fnr": ("one", [FN], [FN, TP]),
+    "ppv": ("one", [TP], [FP, TP]),
+    "fdr": ("one", [FP], [FP, TP]),
+    "npv": ("one", [TN], [TN, FN]),
+    "accuracy": ("one", [TN, TP], LABELLED),
+    "mean_score": ("score", ALL, ALL),
+    "residual": ("residual", LABELLED, LABELLED),
+    "brier": ("brier", LABELLED, LABELLED),
+    "log_loss": ("log_loss", LABELLED, LABELLED),
+}
+RATES = tuple(name for name, (quantity, _, _) in DEFINITIONS.items() if quantity == "one")
+# How many events' worth of doubt is given to "all of a person's rows agree".
+_PRIOR_EVENTS = 2.0
+
+
+@dataclass(frozen=True)
+class Mean:
+    """One weighted mean for each group. Shares are of the group's total weight."""
+
+    value: Floats
+    count: Ints
+    share_squares: Floats  # sum of squared row shares: 1 / count with equal weights
+    row_variance: Floats  # of the mean, if rows were independent
+    inflation: Floats  # how much repeated people multiply that variance
+
+    @property
+    def effective_size(self) -> Floats:
+        """For a rate: the number of independent, equally weighted rows that are as informative."""
+        from_outcomes = divide(self.row_variance, self.value * (1 - self.value))
+        return 1 / (np.fmax(self.share_squares, from_outcomes) * self.inflation)
+
+    def complement(self) -> "Mean":
+        return replace(self, value=1 - self.value)
+
+
+def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool) -> dict[str, Mean]:
+    means = {}
+    for name, (quantity, counted, over) in DEFINITIONS.items():
+        first, cross, second = moments[:, counted, QUANTITIES.index(quantity)].sum(axis=1).T
+        weight, squares, _ = moments[:, over, 0].sum(axis=1).T
+        value = divide(first, weight)
+        spread = np.maximum(second - 2 * value * cross + value**2 * squares, 0)
+        means[name] = Mean(
+            value=value.clip(0, 1) if name in RATES else value,
+            count=count[:, over].sum(axis=1),
+            share_squares=divide(squares, weight**2),
+            row_variance=divide(spread, weight**2),
+            inflation=np.ones(len(groups)),
+        )
+    return means if rows.person is None else _allow_for_people(means, rows, groups, probabilities)
+
+
+def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool) -> dict[str, Mean]:
+    """Sum deviations by person before squaring them."""
+    assert rows.person is not None
+    people, person = np.unique(rows.person, return_inverse=True)
+    cell, state = rows.per_row(rows.cell), rows.per_row(rows.state)
+    weights = np.ones(len(cell)) if rows.weight is None else rows.weight
+    per_row = [1.0, *quantities(rows.score, rows.per_row(rows.label == 1) * 1.0, probabilities)]
+    weighted = {name: weights * values for name, values in zip(QUANTITIES, per_row, strict=False)}
+
+    sums = {name: np.zeros((3, len(groups))) for name, (q, _, _) in DEFINITIONS.items() if q in weighted}
+    for group_of_cell in groups.of_cell:
+        units, unit = np.unique(group_of_cell[cell] * len(people) + person, return_inverse=True)
+        group, slot = units // len(people), state * len(units) + unit
+        by_state = {
+            quantity: np.bincount(slot, values, STATES * len(units)).reshape(STATES, -1)
+            for quantity, values in weighted.items()
+        }
+        for name, totals in sums.items():
+            quantity, counted, over = DEFINITIONS[name]
+            weight = by_state["one"][over].sum(axis=0)
+            deviation = by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
+            totals += [np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)]
+
+    adjusted = dict(means)
+    for name, (weight, squares, spread) in sums.items():
+        mean = means[name]
+        person_squares = divide(squares, weight**2)
+        if_identical = person_squares / mean.share_squares
+        observed = np.nan_to_num(divide(divide(spread, weight**2), mean.row_variance))
+        # With few people or few events the observed inflation says little, so it leans to the worst case.
+        rate = mean.value if name in RATES else np.nan_to_num(means["base_rate"].value, nan=0.5)
+        events = rate * (1 - rate) / person_squares
+        inflation = (events * observed + _PRIOR_EVENTS * if_identical) / (events + _PRIOR_EVENTS)
+        adjusted[name] = replace(mean, inflation=np.fmax(inflation, 1))
+    return adjusted

@@ -1,0 +1,167 @@
+"""What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
+
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Literal
+from unicodedata import normalize
+
+from fairmon.errors import InputError, suggestion
+
+Value = str | bool | int | float
+Tolerance = float | Literal["auto"]
+
+# None: the default follows the outcome rate (see verdicts.default_tolerance).
+DEFAULT_TOLERANCES: dict[str, float | None] = {
+    "calibration": None,
+    "predictive_parity": None,
+    "independence": 0.1,
+    "separation": 0.1,
+    "four_fifths": 0.8,
+}
+SCORE_CHECKS = ("calibration", "predictive_parity")
+PARITY_CHECKS = ("independence", "separation", "four_fifths")
+UNKNOWN_VALUES = (
+    "Unknown",
+    "Not provided",
+    "Information not provided",
+    "Not applicable",
+    "Not available",
+    "Not specified",
+    "Not stated",
+    "Not reported",
+    "Not disclosed",
+    "Undisclosed",
+    "Unspecified",
+    "Declined",
+    "Declined to answer",
+    "Decline to answer",
+    "Declined to state",
+    "Decline to state",
+    "Decline to self-identify",
+    "Prefer not to say",
+    "Prefer not to answer",
+    "Refused",
+    "Missing",
+    "N/A",
+    "NA",
+    "NaN",
+    "#N/A",
+    "NULL",
+    "?",
+    "-",
+)
+
+
+def fold(text: object) -> str:
+    """The form in which names and values are compared: letter case and spacing do not count."""
+    return " ".join(normalize("NFKC", str(text)).replace("\ufeff", "").replace("\u200b", "").casefold().split())
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSpec:
+    """See docs/reference.md for each option."""
+
+    groups: tuple[str, ...] = ()
+    score: str | None = None
+    label: str | None = None
+    decision: str | None = None
+    threshold: float | None = None
+    positive: Value | None = None
+    selected: Value | None = None
+    favorable: Literal[0, 1] | None = None
+    weight: str | None = None
+    person: str | None = None
+    reference: dict[str, Value] = field(default_factory=dict)
+    where: str | None = None
+    raw_score: bool = False
+    checks: dict[str, Tolerance] | None = None
+    strict: bool = False
+    crossings: tuple[tuple[str, ...], ...] = ()
+    unknown: tuple[str, ...] = UNKNOWN_VALUES
+    decimal: Literal[".", ","] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
+        if not self.groups:
+            raise InputError("groups: name at least one column, such as race or sex.")
+        if self.score is None and self.decision is None:
+            raise InputError("Name a score column, a decision column, or both.")
+        if self.threshold is not None:
+            self._check_threshold(self.threshold)
+        if self.favorable not in (None, 0, 1):
+            raise InputError(f"favorable is the decision that people want, 1 or 0, not {self.favorable!r}.")
+        for option, columns in (("reference", self.reference), ("crossings", sum(self.crossings, ()))):
+            for column in columns:
+                if column not in self.groups:
+                    raise InputError(f"{option}: {column!r} is not a group. {suggestion(column, self.groups)}")
+        if self.checks is not None and not self.checks:
+            raise InputError("checks is empty, so nothing would be checked. List some, or leave it out.")
+        for name, tolerance in (self.checks or {}).items():
+            self._check_tolerance(name, tolerance)
+
+    def _check_threshold(self, threshold: float) -> None:
+        if self.decision is not None:
+            raise InputError("Give a threshold or a decision column, not both.")
+        if not isfinite(threshold) or not (self.raw_score or 0 <= threshold <= 1):
+            raise InputError(
+                f"threshold: {threshold:g} is not a probability. "
+                "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
+            )
+
+    def _check_tolerance(self, name: str, tolerance: Tolerance) -> None:
+        if name not in DEFAULT_TOLERANCES:
+            raise InputError(f"checks: there is no check {name!r}. {suggestion(name, DEFAULT_TOLERANCES)}")
+        if tolerance != "auto" and not (isinstance(tolerance, int | float) and 0 <= tolerance <= 1):
+            raise InputError(f"checks: the tolerance of {name} must lie from 0 to 1, not {tolerance!r}.")
+        if lacking := self._lacking(self._effective_name(name)):
+            raise InputError(f"checks: {name} needs {lacking}.")
+
+    def _effective_name(self, check: str) -> str:
+        return "predictive_parity" if self.raw_score and check == "calibration" else check
+
+    def _lacking(self, check: str) -> str | None:
+        if check in SCORE_CHECKS and self.score is None:
+            return "a score column"
+        if check in (*SCORE_CHECKS, "separation") and self.label is None:
+            return "a label column"
+        if check in PARITY_CHECKS and not self.has_decision:
+            return "a threshold or a decision column"
+        if check == "predictive_parity" and not self.raw_score:
+            return "--raw-score (raw_score = true); for probabilities, calibration is the stronger check"
+        return None
+
+    @property
+    def cutoff(self) -> float | None:
+        """The decision is 1 above this score. Raw scores have no natural default."""
+        if self.decision is None and self.threshold is None and not self.raw_score:
+            return 0.5
+        return self.threshold
+
+    @property
+    def has_decision(self) -> bool:
+        return self.decision is not None or self.cutoff is not None
+
+    @property
+    def favorable_decision(self) -> int:
+        return 1 if self.favorable is None else int(self.favorable)
+
+    @property
+    def tolerances(self) -> dict[str, float | None]:
+        """The checks that run. With none listed, every check that the columns allow."""
+        listed = self.checks or dict.fromkeys(("calibration", *PARITY_CHECKS), "auto")
+        return {
+            self._effective_name(name): DEFAULT_TOLERANCES[name] if value == "auto" else float(value)
+            for name, value in listed.items()
+            if not self._lacking(self._effective_name(name))
+        }
+
+    @property
+    def score_check(self) -> str | None:
+        return next((name for name in SCORE_CHECKS if name in self.tolerances), None)
+
+    @property
+    def families(self) -> list[tuple[int, ...]]:
+        """The audited attribute sets, as positions in `groups`: everyone, each alone, the crossings."""
+        everything = range(len(self.groups))
+        extra = [tuple(sorted({self.groups.index(name) for name in names})) for names in self.crossings]
+        return list(dict.fromkeys([(), *((k,) for k in everything), *extra, tuple(everything)]))

@@ -1,0 +1,42 @@
+"""Text for terminals. Users' text cannot move the cursor or break a layout."""
+
+import textwrap
+from collections.abc import Container, Sequence
+from unicodedata import category, combining, east_asian_width
+
+WIDTH = 110
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(repr(char)[1:-1] if category(char) in ("Cc", "Cf", "Zl", "Zp") else char for char in text)
+
+
+def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hanging),
+        break_on_hyphens=False,
+    )
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(char) else 1 + (east_asian_width(char) in "WF") for char in text)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
+    """Aligned columns. Those numbered in `right` are flush right."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+
+    def padded(k: int, cell: str) -> str:
+        gap = " " * (widths[k] - _width(cell))
+        return gap + cell if k in right else cell + gap
+
+    return "\n".join("  ".join(padded(k, cell) for k, cell in enumerate(row)).rstrip() for row in cells)

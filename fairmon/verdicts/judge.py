@@ -1,0 +1,116 @@
+"""All the metrics and verdicts of one measurement."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmon.ingest.vocabulary import value_key
+from fairmon.metrics.arrays import Bools, Floats, divide
+from fairmon.metrics.estimates import METRICS, Estimate, estimates
+from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.kernel import Measurement
+from fairmon.spec import SCORE_CHECKS, AuditSpec
+from fairmon.verdicts.calibration import default_tolerance, judge_scores
+from fairmon.verdicts.parity import Decisions, impact_ratio, judge_decisions
+from fairmon.verdicts.peers import Peers
+from fairmon.verdicts.verdict import INCONCLUSIVE, PASS, Verdicts
+
+ALPHA = 0.05
+MOST_REJECTED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Judgement:
+    groups: Groups
+    metrics: dict[str, Estimate]
+    checks: dict[str, Verdicts]
+    immature: Bools
+
+
+def score_tolerance(spec: AuditSpec, outcome_rate: Floats, mean_score: Floats) -> Floats:
+    """The tolerance of calibration or predictive parity, given everyone's outcome rate and mean score."""
+    stated = spec.tolerances.get(spec.score_check or "")
+    if stated is not None:
+        return np.full(len(outcome_rate), stated)
+    is_probability = spec.score is not None and not spec.raw_score
+    return default_tolerance(outcome_rate, mean_score if is_probability else np.full(len(mean_score), np.nan))
+
+
+def judge(
+    measured: Measurement,
+    spec: AuditSpec,
+    tolerance: Floats,
+    *,
+    labels_complete: Bools | None = None,
+    immature_advice: str,
+) -> Judgement:
+    """`tolerance` (see score_tolerance) and `labels_complete` have one value for each part.
+
+    Without `labels_complete`, a group's labels count as complete when too few are missing to matter.
+    """
+    groups = measured.groups
+    tolerance = tolerance[groups.part]
+    unlabelled = measured.unlabelled_share
+    if labels_complete is None:
+        immature = (unlabelled > 1e-12) & (unlabelled >= tolerance / 2)
+    else:
+        immature = ~labels_complete[groups.part]
+    decisions = Decisions(measured, _peers(groups, spec), spec.favorable_decision, immature)
+
+    found = estimates(
+        measured,
+        tolerance,
+        scores=spec.score is not None,
+        probabilities=not spec.raw_score,
+        decisions=spec.has_decision,
+    )
+    if spec.has_decision:
+        found["impact_ratio"] = impact_ratio(decisions)
+    undefined = Estimate.bare(np.full(len(groups), np.nan), measured.n_rows)
+
+    checks = {}
+    for name, limit in spec.tolerances.items():
+        alpha = ALPHA / len(spec.tolerances)
+        if name in SCORE_CHECKS:
+            verdicts = judge_scores(measured, tolerance, alpha, raw=spec.raw_score)
+        else:
+            assert limit is not None
+            verdicts = judge_decisions(name, decisions, limit, alpha)
+        _withhold_passes_on_lost_rows(verdicts, measured)
+        if name in (*SCORE_CHECKS, "separation"):
+            _withhold_until_labelled(verdicts, immature, unlabelled, immature_advice)
+        checks[name] = verdicts
+    return Judgement(groups, {name: found.get(name, undefined) for name in METRICS}, checks, immature)
+
+
+def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement) -> None:
+    lost = divide(measured.rejected, measured.rejected + measured.n_rows)[verdicts.group]
+    for k in np.flatnonzero((lost > MOST_REJECTED_SHARE) & (verdicts.status == PASS)):
+        verdicts.status[k] = INCONCLUSIVE
+        verdicts.reason[k] = f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
+
+
+def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Floats, advice: str) -> None:
+    for k in np.flatnonzero(immature[verdicts.group]):
+        share = np.nan_to_num(unlabelled[verdicts.group[k]])
+        verdicts.status[k] = INCONCLUSIVE
+        verdicts.reason[k] = f"Labels may be incomplete: {share:.1%} of the group's rows have none. {advice}"
+
+
+def _peers(groups: Groups, spec: AuditSpec) -> Peers:
+    eligible, named = ~groups.is_everyone, np.zeros(len(groups), bool)
+    for k, attribute in enumerate(groups.attributes):
+        fixed = groups.codes[:, k] != ANY
+        if attribute in spec.reference:
+            eligible &= ~fixed | _has_value(groups, k, [spec.reference[attribute]])
+            named |= fixed
+        else:
+            eligible &= ~fixed | ~_has_value(groups, k, [None, *spec.unknown])
+    return Peers(groups.peer_set, eligible, named)
+
+
+def _has_value(groups: Groups, attribute: int, values: Iterable[object]) -> Bools:
+    keys = set(map(value_key, values))
+    matches: Bools = np.array([value_key(value) in keys for value in groups.values[attribute]])
+    return matches[groups.codes[:, attribute]]

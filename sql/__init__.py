@@ -1,0 +1,34 @@
+"""The package's SQL files, and safe ways to put names and values into them."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+@cache
+def _text(name: str) -> str:
+    return (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def query(name: str, /, **fragments: object) -> str:
+    """The file `name`.sql, with each {fragment} filled in. Fragments are SQL: quote users' text first."""
+    return _text(name).format(**fragments)
+
+
+def migrations() -> list[str]:
+    return [path.read_text(encoding="utf-8") for path in sorted(_FOLDER.glob("migrations/*.sql"))]
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    """Quoted text. Binding a parameter makes DuckDB import pandas, which would double a small audit's time."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[object]) -> str:
+    return "[" + ", ".join(map(literal, texts)) + "]"

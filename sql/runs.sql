@@ -1,0 +1,8 @@
+-- From typed rows: one row for each run of rows that share a part, group values, label and decision.
+-- The kernel does the rest. Text is read after grouping, so that it is read once a run.
+SELECT
+    {keys},
+    count(*) AS length,
+    list({payload}) AS payload
+FROM {rows}
+GROUP BY ALL
