@@ -13,6 +13,10 @@ def printable(text: str) -> str:
     return "".join(repr(char)[1:-1] if category(char) in ("Cc", "Cf", "Zl", "Zp") else char for char in text)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
     return textwrap.fill(
         printable(text),
@@ -20,6 +24,7 @@ def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
         initial_indent=" " * indent,
         subsequent_indent=" " * (indent + hanging),
         break_on_hyphens=False,
+        break_long_words=False,
     )
 
 

@@ -39,19 +39,23 @@ def audit(
     `data` is a table in memory, or one or more paths, globs or folders. `checks` lists checks, or maps them to
     tolerances. The other options are those of `fairmon audit`: see docs/reference.md.
     """
+    return run_audit(data, spec_from(groups=groups, score=score, label=label, checks=checks, **options))
+
+
+def spec_from(**options: Any) -> AuditSpec:
+    """Options as callers write them: None for the default, and one name in place of a list."""
     known = [field.name for field in fields(AuditSpec)]
     for option in options:
         if option not in known:
             raise InputError(f"There is no option {option!r}. {suggestion(option, known)}")
-    if checks is not None and not isinstance(checks, Mapping):
-        checks = dict.fromkeys(_names(checks), "auto")
     given = {name: value for name, value in options.items() if value is not None}
-    if "unknown" in given:
-        given["unknown"] = _names(given["unknown"])
-    if "crossings" in given:
-        given["crossings"] = tuple(map(_names, given["crossings"]))
-    tolerances = None if checks is None else dict(checks)
-    return run_audit(data, AuditSpec(groups=_names(groups), score=score, label=label, checks=tolerances, **given))
+    if "checks" in given and not isinstance(given["checks"], Mapping):
+        given["checks"] = dict.fromkeys(_names(given["checks"]), "auto")
+    if isinstance(given.get("reference"), str):
+        raise InputError('reference maps a column to a value, as in {"race": "White"}.')
+    for option in given.keys() & {"groups", "unknown"}:
+        given[option] = _names(given[option])
+    return AuditSpec(**given | {"crossings": tuple(map(_names, given.get("crossings", ())))})
 
 
 def run_audit(data: Any, spec: AuditSpec) -> AuditResult:

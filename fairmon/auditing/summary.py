@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmon.metrics.arrays import Ints
 from fairmon.spec import AuditSpec
-from fairmon.terminal import paragraph, table
+from fairmon.terminal import paragraph, plural, table
 from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 
@@ -40,10 +40,6 @@ def summary(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> 
     return "\n\n".join(section for section in sections if section)
 
 
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     statuses = [status for verdicts in judgement.checks.values() for status in verdicts.status]
     failed = [name for name, verdicts in judgement.checks.items() if FAIL in verdicts.status]
@@ -56,8 +52,8 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     else:
         lead = "PASSED."
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
-    rows = _plural(judgement.metrics["selection_rate"].n[0], "row")
-    return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {_plural(len(judgement.groups), 'group')}.")
+    rows = plural(judgement.metrics["selection_rate"].n[0], "row")
+    return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {plural(len(judgement.groups), 'group')}.")
 
 
 def _by_evidence(name: str, verdicts: Verdicts, status: str) -> Ints:
@@ -68,7 +64,7 @@ def _by_evidence(name: str, verdicts: Verdicts, status: str) -> Ints:
 
 
 def _entry(verdicts: Verdicts, k: int, judgement: Judgement, prefix: str = "") -> str:
-    who = f"{judgement.groups.names[verdicts.group[k]]} ({_plural(verdicts.n[k], 'row')})"
+    who = f"{judgement.groups.names[verdicts.group[k]]} ({plural(verdicts.n[k], 'row')})"
     return paragraph(f"{prefix}{who}: {verdicts.reason[k]}", indent=2, hanging=4)
 
 
@@ -79,7 +75,7 @@ def _failures(name: str, verdicts: Verdicts, judgement: Judgement) -> str:
     # A whole attribute's group says more than its many crossings do.
     depth = [abs(len(judgement.groups.keys[verdicts.group[k]][0]) - 1) for k in failing]
     failing = failing[np.argsort(depth, kind="stable")]
-    lines = [f"{name} fails for {_plural(len(failing), 'group')} ({_MEANINGS[name]}):"]
+    lines = [f"{name} fails for {plural(len(failing), 'group')} ({_MEANINGS[name]}):"]
     lines += [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
     if len(failing) > _EXPLAINED_PER_CHECK:
         lines.append(f"  and {len(failing) - _EXPLAINED_PER_CHECK:,} more, marked FAIL in the table.")
@@ -106,7 +102,10 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
     formats: dict[str, tuple[Sequence[float], Callable[[float], str]]] = {
         "rows": (judgement.metrics["selection_rate"].n.tolist(), "{:,}".format),
         "favourable": (favourable.tolist(), "{:.1%}".format),
-        "ratio": (value["impact_ratio"].tolist(), lambda ratio: f"{ratio:.3f}{'*' if ratio < ratio_limit else ' '}"),
+        "ratio": (
+            value["impact_ratio"].tolist(),
+            lambda ratio: f"{ratio:.3f}{'*' if ratio < ratio_limit else ' '}",
+        ),
         "FPR": (value["fpr"].tolist(), "{:.2%}".format),
         "FNR": (value["fnr"].tolist(), "{:.2%}".format),
         "ECCE": (value["ecce"].tolist(), "{:.4f}".format),
@@ -135,7 +134,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
     lines = [table(header, rows, right=range(1, len(formats) + 1))]
     if len(hidden):
         lines.append(
-            f"Not shown: {_plural(len(hidden), 'group')}, of which {failing[hidden].sum():,} fail and "
+            f"Not shown: {plural(len(hidden), 'group')}, of which {failing[hidden].sum():,} fail and "
             f"{low_ratio[hidden].sum():,} have a ratio under {ratio_limit:g}. --format csv lists them all."
         )
     legend = ["ok: passes", "?: inconclusive"] if judgement.checks else []
@@ -147,16 +146,21 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
 def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:
     rules = []
     if spec.has_decision:
-        rule = f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
+        rule = (
+            f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
+        )
         rules.append(f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable.")
     elif spec.raw_score:
         rules.append("There is no threshold, so decisions were not checked.")
     if judgement.checks:
         limits = ", ".join(f"{name} {v.tolerance[0]:.3g}" for name, v in judgement.checks.items())
         rules.append(f"Tolerances: {limits}. All verdicts hold together at 95%.")
-    if unlabelled := spec.label and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]:
-        rules.append(f"No label: {_plural(int(unlabelled), 'row')}, used only where a label is not needed.")
+    if (
+        unlabelled := spec.label
+        and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]
+    ):
+        rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
     if n_rejected:
         needed = " or ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)
-        rules.append(f"Left out: {_plural(n_rejected, 'row')} with an empty or NaN {needed}.")
+        rules.append(f"Left out: {plural(n_rejected, 'row')} with an empty or NaN {needed}.")
     return rules

@@ -15,12 +15,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="fairmon", description="Watch production classifiers for unfairness.", epilog=_EXIT_STATUS)
+    root = _Parser(
+        prog="fairmon", description="Watch production classifiers for unfairness.", epilog=_EXIT_STATUS
+    )
     root.add_argument("--version", action="store_true", help="print the version")
     commands = root.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", epilog=_EXIT_STATUS)
+        return commands.add_parser(
+            name, help=purpose, description=purpose.capitalize() + ".", epilog=_EXIT_STATUS
+        )
 
     demo = command("demo", "build a working project on simulated loans, and watch it drift and recover")
     demo.add_argument("directory", metavar="DIR", nargs="?", type=Path, default=Path("fairmon-demo"))
@@ -50,7 +54,13 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     add("files", metavar="FILE", nargs="+", help="Parquet, CSV, JSON Lines or Excel; a glob or a folder")
     add("--score", metavar="COL", help="the predicted probability of the positive label")
     add("--label", metavar="COL", help="the true outcome")
-    add("--group", metavar="COL", action="append", required=True, help="a protected attribute; repeat for more")
+    add(
+        "--group",
+        metavar="COL",
+        action="append",
+        required=True,
+        help="a protected attribute; repeat for more",
+    )
     add("--threshold", type=float, help="the decision is 1 when score > THRESHOLD (default: 0.5)")
     add("--decision", metavar="COL", help="the decision that was made, in place of a threshold")
     add("--positive", metavar="VALUE", help="the positive label, unless labels are 0/1, true/false or yes/no")
@@ -58,7 +68,12 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     add("--favorable", type=int, choices=(1, 0), help="the decision that people want (default: 1)")
     add("--weight", metavar="COL", help="sampling weights")
     add("--person", metavar="COL", help="who a row is about, when people have several rows")
-    add("--reference", metavar="COL=VALUE", action="append", help="the group to compare with (default: the best)")
+    add(
+        "--reference",
+        metavar="COL=VALUE",
+        action="append",
+        help="the group to compare with (default: the best)",
+    )
     add("--where", metavar="SQL", help="audit only the rows that match")
     add("--raw-score", action="store_true", help="scores are deciles or points, not probabilities")
     add(
@@ -70,6 +85,11 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     )
     add("--strict", action="store_true", help="an inconclusive check fails the run too")
     add("--crossing", metavar="COL", action="append", nargs="+", help="also audit these groups crossed")
-    add("--unknown", metavar="VALUE", action="append", help="a group value that means unknown; replaces the list")
+    add(
+        "--unknown",
+        metavar="VALUE",
+        action="append",
+        help="a group value that means unknown; replaces the list",
+    )
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where numbers are ambiguous")
     _format_option(audit)

@@ -1,5 +1,6 @@
 """Dispatch a command, and turn errors into one message and an exit status."""
 
+import gc
 import os
 import sys
 import traceback
@@ -10,7 +11,16 @@ from fairmon.cli.arguments import parser
 from fairmon.errors import FairmonError, OperationalError
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main() -> int:
+    # Imports make millions of objects that live to the end. Searching them for garbage costs seconds.
+    gc.set_threshold(200_000)
+    try:
+        return dispatch()
+    finally:
+        gc.freeze()
+
+
+def dispatch(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parser().parse_args(argv)
         if arguments.version:

@@ -80,7 +80,9 @@ def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
                 continue
             cells[0] = cells[0].removeprefix("# ")
             candidates.append(_Header(cells, delimiter, start + reader.line_num))
-        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(wanted.names):
+        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(
+            wanted.names
+        ):
             break
     if not candidates:
         raise InputError(f"{name}: the file is empty.")

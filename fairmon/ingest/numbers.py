@@ -30,7 +30,7 @@ def number(
     if decimal is None and either and not (comma_decimal or point_decimal or probability):
         raise InputError(
             f"{source.name}: in {column.name!r}, the comma in {either!r} could mark decimals or thousands. "
-            "Say which mark is the decimal one with --decimal (decimal = \",\" or \".\")."
+            'Say which mark is the decimal one with --decimal (decimal = "," or ".").'
         )
     if probability or (decimal is None and comma_decimal and point_decimal):
         digits = f"replace({digits}, ',', '.')"

@@ -49,7 +49,9 @@ class Column:
     def text(self) -> str:
         """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
         if self.type in ("FLOAT", "DOUBLE"):
-            return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
+            return (
+                f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
+            )
         return f"{self.sql}::VARCHAR"
 
     @property
@@ -86,7 +88,9 @@ def described(connection: Connection, relation: str) -> list[Column]:
     while pending:
         name, sql, kind = pending.pop(0)
         if kind.id == "struct":
-            pending += [(f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children]
+            pending += [
+                (f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children
+            ]
         else:
             columns.append(Column(name, sql, str(kind)))
     return columns

@@ -61,7 +61,9 @@ def typed_rows(connection: Connection, source: Source, spec: AuditSpec, log: Log
         roles |= {"time": log.time, "id": log.id, "model_version": log.model_version}
     found = {role: source.column(name, role) for role, name in roles.items() if name}
     groups = {group_column(name): source.column(name, "group").text for name in spec.groups}
-    features = {feature_column(name): source.column(name, "feature") for name in (log.features if log else ())}
+    features = {
+        feature_column(name): source.column(name, "feature") for name in (log.features if log else ())
+    }
     if spec.where:
         source = _narrowed(connection, source, wanted, spec)
 
@@ -91,7 +93,9 @@ def _number_rules(role: str, column: Column, value: str, probability: bool) -> l
         hint = "Supply probabilities, or say that these are not with --raw-score (raw_score = true)."
         rules = [_Rule(column, f"{value} NOT BETWEEN 0 AND 1", f"outside 0 to 1. {hint}")]
     elif role == "weight":
-        rules = [_Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be.")]
+        rules = [
+            _Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be.")
+        ]
     else:
         rules = [_Rule(column, f"isinf({value})", "infinite.")]
     if not column.is_numeric:
@@ -131,5 +135,7 @@ def _narrowed(connection: Connection, source: Source, wanted: Wanted, spec: Audi
         duckdb.SQLExpression(f"({spec.where}\n)")
         first_row(connection, f"SELECT count(*) FROM {relation}")
     except duckdb.Error as error:
-        raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}") from error
+        raise InputError(
+            f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}"
+        ) from error
     return Source(source.name, relation, source.columns, "_row_number", source.notes)

@@ -13,7 +13,7 @@ MAX_CELLS = 10_000
 # For each column as written: how many rows hold each text.
 Counts = Mapping[str | None, int]
 
-_TRUTH = {word: "1" for word in ("true", "t", "yes", "y")} | {word: "0" for word in ("false", "f", "no", "n")}
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
 
 
 def value_key(text: object) -> str:
@@ -37,6 +37,13 @@ class Vocabulary:
             decisions=_two_valued(f"decision column {spec.decision!r}", decisions, selected, "selected"),
             spellings=[_spellings(name, counts) for name, counts in zip(spec.groups, groups, strict=True)],
         )
+
+    @property
+    def positives(self) -> list[str]:
+        return [text for text, label in self.labels.items() if label]
+
+    def spelled(self, attribute: int, text: str | None) -> str | None:
+        return self.spellings[attribute].get(value_key(text))
 
     def check_reference(self, spec: AuditSpec) -> None:
         unknown = set(map(value_key, spec.unknown))

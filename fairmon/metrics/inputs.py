@@ -39,7 +39,9 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
 def _refuse(name: str, array: Floats, good: Any, expected: str) -> None:
     if not good.all():
         bad = array[~good]
-        raise InputError(f"{name}: {len(bad):,} of {len(array):,} values are not {expected}, such as {bad[0]:g}.")
+        raise InputError(
+            f"{name}: {len(bad):,} of {len(array):,} values are not {expected}, such as {bad[0]:g}."
+        )
 
 
 def as_labels(y_true: ArrayLike) -> Floats:

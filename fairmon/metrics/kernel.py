@@ -21,6 +21,18 @@ class Calibration:
     bins: Floats  # group x bin x (weight, positive weight, sum of w s)
     residual: Mean
     forecast_variance: Floats  # sum of w² s (1 - s), over the squared total weight
+    brier: Floats
+
+    @property
+    def squared_residuals(self) -> Floats:
+        """The sum of w² (y - s)², over the squared total weight."""
+        return self.residual.row_variance + self.residual.value**2 * self.residual.share_squares
+
+    @property
+    def weight_scale(self) -> Floats:
+        """The weight that is worth one independent row. It is larger where heavy rows have large residuals."""
+        per_row = np.fmax(self.residual.share_squares, divide(self.squared_residuals, self.brier))
+        return self.residual.weight * per_row
 
     @property
     def null_sigma(self) -> Floats:
@@ -29,10 +41,8 @@ class Calibration:
 
     def sigma(self, tolerance: Floats | float) -> Floats:
         """The noise scale of ECCE when the truth may be off by `tolerance`."""
-        residual = self.residual
-        observed = residual.row_variance + residual.value**2 * residual.share_squares
-        expected = self.forecast_variance + tolerance * residual.share_squares
-        return np.sqrt(np.maximum(observed, expected) * residual.inflation)
+        expected = self.forecast_variance + tolerance * self.residual.share_squares
+        return np.sqrt(np.maximum(self.squared_residuals, expected) * self.residual.inflation)
 
 
 @dataclass(frozen=True)
@@ -41,25 +51,28 @@ class Measurement:
     means: dict[str, Mean]
     auc: Floats
     calibration: Calibration  # for raw scores: against everyone's outcome rate at the same score
-    unlabelled_share: Floats
     rejected: Ints
 
     @property
     def n_rows(self) -> Ints:
         return self.means["selection_rate"].count
 
+    @property
+    def unlabelled_share(self) -> Floats:
+        return 1 - divide(self.means["base_rate"].weight, self.means["selection_rate"].weight)
+
 
 def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilities: bool) -> Measurement:
     totals = cell_totals(rows, groups.of_cell.shape[1], probabilities)
     moments = groups.total(totals.moments)
     means = group_means(rows, groups, groups.total(totals.count), moments, probabilities)
-    weight = moments[:, :, 0, 0]
-    labelled = weight[:, LABELLED].sum(axis=1)
     if probabilities:
         _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
-        variance = divide(np.maximum(score_sum - score_squares, 0), labelled**2)
+        variance = divide(np.maximum(score_sum - score_squares, 0), means["base_rate"].weight ** 2)
         curves = group_curves(rows, groups)
-        calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance)
+        calibration = Calibration(
+            curves, groups.total(totals.bins), means["residual"], variance, means["brier"].value
+        )
     else:
         curves = group_curves(ranked(rows), groups)
         pooled = pooled_outcome_rates(rows, groups.part[groups.of_cell[0]])
@@ -70,6 +83,5 @@ def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilitie
         means=means,
         auc=np.where((base_rate > 0) & (base_rate < 1), curves.auc, np.nan),
         calibration=calibration,
-        unlabelled_share=1 - divide(labelled, weight.sum(axis=1)),
         rejected=groups.total(rejected_per_cell),
     )

@@ -40,6 +40,7 @@ class Mean:
 
     value: Floats
     count: Ints
+    weight: Floats
     share_squares: Floats  # sum of squared row shares: 1 / count with equal weights
     row_variance: Floats  # of the mean, if rows were independent
     inflation: Floats  # how much repeated people multiply that variance
@@ -54,7 +55,9 @@ class Mean:
         return replace(self, value=1 - self.value)
 
 
-def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool) -> dict[str, Mean]:
+def group_means(
+    rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool
+) -> dict[str, Mean]:
     means = {}
     for name, (quantity, counted, over) in DEFINITIONS.items():
         first, cross, second = moments[:, counted, QUANTITIES.index(quantity)].sum(axis=1).T
@@ -64,6 +67,7 @@ def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probab
         means[name] = Mean(
             value=value.clip(0, 1) if name in RATES else value,
             count=count[:, over].sum(axis=1),
+            weight=weight,
             share_squares=divide(squares, weight**2),
             row_variance=divide(spread, weight**2),
             inflation=np.ones(len(groups)),
@@ -71,7 +75,9 @@ def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probab
     return means if rows.person is None else _allow_for_people(means, rows, groups, probabilities)
 
 
-def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool) -> dict[str, Mean]:
+def _allow_for_people(
+    means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool
+) -> dict[str, Mean]:
     """Sum deviations by person before squaring them."""
     assert rows.person is not None
     people, person = np.unique(rows.person, return_inverse=True)
@@ -91,8 +97,12 @@ def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probab
         for name, totals in sums.items():
             quantity, counted, over = DEFINITIONS[name]
             weight = by_state["one"][over].sum(axis=0)
-            deviation = by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
-            totals += [np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)]
+            deviation = (
+                by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
+            )
+            totals += [
+                np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)
+            ]
 
     adjusted = dict(means)
     for name, (weight, squares, spread) in sums.items():

@@ -5,7 +5,15 @@ import numpy as np
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.intervals import MEAN_RANGE, range_quantile
 from fairmon.metrics.kernel import Measurement
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Verdicts, status_of, what_would_settle
+from fairmon.verdicts.verdict import (
+    FAIL,
+    INCONCLUSIVE,
+    NO_GROUP,
+    PASS,
+    Verdicts,
+    status_of,
+    what_would_settle,
+)
 
 LARGEST_DEFAULT_TOLERANCE = 0.02
 
@@ -29,7 +37,9 @@ def judge_scores(measured: Measurement, tolerance: Floats, alpha: float, *, raw:
 
     noise = MEAN_RANGE * calibration.null_sigma[group]
     outcome_rate, residual = measured.means["base_rate"].value[group], calibration.residual.value[group]
-    figure, source = ("The gap in outcomes at equal scores", "everyone's") if raw else ("ECCE", "the predicted")
+    figure, source = (
+        ("The gap in outcomes at equal scores", "everyone's") if raw else ("ECCE", "the predicted")
+    )
     reason = np.empty(len(group), object)
     for k, verdict in enumerate(status):
         start = f"{figure} is {ecce[k]:.4f} (noise level {noise[k]:.4f})"

@@ -37,6 +37,13 @@ def score_tolerance(spec: AuditSpec, outcome_rate: Floats, mean_score: Floats) -
     return default_tolerance(outcome_rate, mean_score if is_probability else np.full(len(mean_score), np.nan))
 
 
+def labels_incomplete(unlabelled_share: Floats, tolerance: Floats | float, complete: Bools | None) -> Bools:
+    """Unless a delay says whether labels are `complete`, they are when too few are missing to matter."""
+    if complete is not None:
+        return ~complete
+    return (unlabelled_share > 1e-12) & (unlabelled_share >= tolerance / 2)
+
+
 def judge(
     measured: Measurement,
     spec: AuditSpec,
@@ -45,17 +52,12 @@ def judge(
     labels_complete: Bools | None = None,
     immature_advice: str,
 ) -> Judgement:
-    """`tolerance` (see score_tolerance) and `labels_complete` have one value for each part.
-
-    Without `labels_complete`, a group's labels count as complete when too few are missing to matter.
-    """
+    """`tolerance` (see score_tolerance) and `labels_complete` have one value for each part."""
     groups = measured.groups
     tolerance = tolerance[groups.part]
     unlabelled = measured.unlabelled_share
-    if labels_complete is None:
-        immature = (unlabelled > 1e-12) & (unlabelled >= tolerance / 2)
-    else:
-        immature = ~labels_complete[groups.part]
+    complete = None if labels_complete is None else labels_complete[groups.part]
+    immature = labels_incomplete(unlabelled, tolerance, complete)
     decisions = Decisions(measured, _peers(groups, spec), spec.favorable_decision, immature)
 
     found = estimates(
@@ -88,7 +90,9 @@ def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement) -> 
     lost = divide(measured.rejected, measured.rejected + measured.n_rows)[verdicts.group]
     for k in np.flatnonzero((lost > MOST_REJECTED_SHARE) & (verdicts.status == PASS)):
         verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
+        verdicts.reason[k] = (
+            f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
+        )
 
 
 def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Floats, advice: str) -> None:

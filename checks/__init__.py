@@ -1,0 +1,20 @@
+"""fairmon's checks as Great Expectations. Importing this package registers them."""
+
+from fairmon.checks.expectations import (
+    ExpectFourFifths,
+    ExpectGroupCalibration,
+    ExpectIndependence,
+    ExpectPredictiveParity,
+    ExpectSeparation,
+)
+from fairmon.checks.suites import IncompleteSuiteError, run_checkpoint
+
+__all__ = [
+    "ExpectFourFifths",
+    "ExpectGroupCalibration",
+    "ExpectIndependence",
+    "ExpectPredictiveParity",
+    "ExpectSeparation",
+    "IncompleteSuiteError",
+    "run_checkpoint",
+]

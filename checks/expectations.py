@@ -1,0 +1,140 @@
+"""One expectation for each check."""
+
+from dataclasses import fields
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
+from great_expectations.compatibility.pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
+from great_expectations.core.metric_domain_types import MetricDomainTypes
+from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.metrics.metric_provider import metric_value
+from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
+
+from fairmon.auditing.api import run_audit, spec_from
+from fairmon.errors import InputError
+from fairmon.metrics.groups import group_name
+from fairmon.spec import AuditSpec
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
+
+_MOST_REASONS = 20
+_OPTIONS = tuple(option.name for option in fields(AuditSpec) if option.name != "checks")
+_Value = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+class _BatchRows(TableMetricProvider):
+    metric_name = "table.fairmon_rows"
+
+    @metric_value(engine=PandasExecutionEngine)  # type: ignore[untyped-decorator]
+    def _pandas(
+        cls, execution_engine: PandasExecutionEngine, metric_domain_kwargs: dict[str, Any], **_: Any
+    ) -> pd.DataFrame:
+        return execution_engine.get_compute_domain(metric_domain_kwargs, MetricDomainTypes.TABLE)[0]
+
+
+class FairnessExpectation(BatchExpectation):
+    """Succeeds when no group fails the check; under `strict`, when every group passes.
+
+    The batch is raw rows, and the options are those of `fairmon.audit`. With `stored`, it is rows of the table
+    `check_results`. `tolerance` is required because a saved suite leaves out values that equal a default.
+    """
+
+    check: ClassVar[str]
+    metric_dependencies: ClassVar[tuple[str, ...]] = (_BatchRows.metric_name,)
+    success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "stored", *_OPTIONS)
+
+    tolerance: float | Literal["auto"]
+    stored: bool = False
+    groups: list[str] | None = None
+    score: str | None = None
+    label: str | None = None
+    decision: str | None = None
+    threshold: float | None = None
+    positive: _Value | None = None
+    selected: _Value | None = None
+    favorable: Literal[0, 1] | None = None
+    weight: str | None = None
+    person: str | None = None
+    reference: dict[str, _Value] | None = None
+    where: str | None = None
+    raw_score: bool = False
+    strict: bool = False
+    crossings: list[list[str]] | None = None
+    unknown: list[str] | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def _validate(
+        self, metrics: dict[str, Any], runtime_configuration: Any = None, execution_engine: Any = None
+    ) -> dict[str, Any]:
+        batch = metrics[_BatchRows.metric_name]
+        verdicts = batch if self.stored else self._audit(batch)
+        verdicts = verdicts[verdicts["check_name"] == self.check]
+        if self.tolerance != "auto" and (verdicts["tolerance"] != self.tolerance).any():
+            raise InputError(f"These verdicts were not reached at a tolerance of {self.tolerance}.")
+        statuses = verdicts["status"]
+        telling = (
+            verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
+        )
+        return {
+            # With no defined figure, nothing was checked.
+            "success": bool(verdicts["observed"].notna().any())
+            and not run_fails(statuses, strict=self.strict),
+            "result": {
+                "observed_value": {
+                    status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)
+                },
+                "details": {
+                    "reasons": [
+                        f"{row.status}: {group_name(row.attributes, row.group_values)}: {row.reason}"
+                        for row in telling.head(_MOST_REASONS).itertuples()
+                    ]
+                },
+            },
+        }
+
+    def _audit(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Run beside the other checks that the columns allow, so that a whole suite holds together at 95%."""
+        options = {name: getattr(self, name) for name in _OPTIONS} | {"groups": self.groups or ()}
+        options["raw_score"] = self.raw_score or self.check == "predictive_parity"
+        if self.raw_score and self.check == "calibration":
+            raise InputError("Raw scores cannot be calibrated. Use ExpectPredictiveParity.")
+        checks = {**dict.fromkeys(spec_from(**options).tolerances, "auto"), self.check: self.tolerance}
+        return run_audit(rows, spec_from(checks=checks, **options)).checks
+
+
+class ExpectGroupCalibration(FairnessExpectation):
+    """Expect each group's ECCE to be within the tolerance."""
+
+    check: ClassVar[str] = "calibration"
+    description: str | None = "Each group's scores match its outcome rates."
+
+
+class ExpectPredictiveParity(FairnessExpectation):
+    """Expect each group's outcomes to be everyone's at the same raw score."""
+
+    check: ClassVar[str] = "predictive_parity"
+    description: str | None = "Equal scores mean equal outcome rates in each group."
+
+
+class ExpectIndependence(FairnessExpectation):
+    """Expect each group's rate of favourable decisions to be within the tolerance of the reference's."""
+
+    check: ClassVar[str] = "independence"
+    description: str | None = "Groups get the favourable decision about as often."
+
+
+class ExpectSeparation(FairnessExpectation):
+    """Expect independence to hold within each true label."""
+
+    check: ClassVar[str] = "separation"
+    description: str | None = "Groups with the same outcome get the same decisions."
+
+
+class ExpectFourFifths(FairnessExpectation):
+    """Expect each group's rate of favourable decisions, over the reference's, to reach the tolerance."""
+
+    check: ClassVar[str] = "four_fifths"
+    description: str | None = "No group's favourable rate is far below the reference's."
+
+
+EXPECTATIONS = {kind.check: kind for kind in FairnessExpectation.__subclasses__()}

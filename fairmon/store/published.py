@@ -1,0 +1,54 @@
+"""audit.duckdb: aggregates only, replaced whole, so that readers and the writer never meet."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from fairmon.database import Connection, connect, headline
+from fairmon.errors import InputError, OperationalError
+from fairmon.sql import literal, query
+
+AUDIT_FILE = "audit.duckdb"
+
+
+def publish(connection: Connection, folder: Path) -> None:
+    draft = folder / "audit.draft"
+    for leftover in (draft, folder / "audit.draft.wal"):
+        leftover.unlink(missing_ok=True)
+    # The default storage format would shut out DuckDB 1.x clients.
+    connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
+    connection.execute(query("publish", folder=literal(f"{folder.resolve()}{os.sep}")))
+    connection.execute("CHECKPOINT published; DETACH published")
+    draft.chmod(0o640)
+    draft.replace(folder / AUDIT_FILE)
+
+
+def ask(folder: Path, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:
+    """The column names and rows of one query. It can read the published tables, and nothing else."""
+    path = folder / AUDIT_FILE
+    if not path.exists():
+        raise InputError(f"{path} does not exist yet. Publish it with `fairmon run`.")
+    try:
+        with connect(path, read_only=True) as connection:
+            return _answer(connection, sql)
+    except duckdb.Error as error:
+        raise OperationalError(f"{path}: {headline(error)}") from error
+
+
+def _answer(connection: Connection, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:
+    connection.execute(
+        "SET enable_external_access = false; SET autoload_known_extensions = false; SET lock_configuration = true"
+    )
+    try:
+        kinds = {statement.type for statement in connection.extract_statements(sql)[-1:]}
+        if not kinds or not kinds <= {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}:
+            raise InputError("The audit tables are read-only. Give a query, such as a SELECT.")
+        result = connection.execute(sql)
+        return [column[0] for column in result.description], result.fetchall()
+    except (duckdb.IOException, duckdb.OutOfMemoryException):
+        raise
+    except duckdb.Error as error:
+        raise InputError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error

@@ -1,0 +1,17 @@
+-- From the store: the audit tables, in the attached database `published`. They hold no ids, features or rows.
+CREATE TABLE published.windows AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM windows ORDER BY monitor, window_start, 2;
+
+CREATE TABLE published.group_metrics AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM group_metrics;
+
+CREATE TABLE published.check_results AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM check_results;
+
+CREATE TABLE published.incidents AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM incidents ORDER BY monitor, opened_window;
+
+CREATE TABLE published.suite_results AS FROM suite_results;
+
+CREATE TABLE published.models AS
+SELECT * REPLACE ({folder} || artifact AS artifact) FROM models ORDER BY monitor, version;
