@@ -25,7 +25,7 @@ _Value = StrictBool | StrictInt | StrictFloat | StrictStr
 class _BatchRows(TableMetricProvider):
     metric_name = "table.fairmon_rows"
 
-    @metric_value(engine=PandasExecutionEngine)  # type: ignore[untyped-decorator]
+    @metric_value(engine=PandasExecutionEngine)
     def _pandas(
         cls, execution_engine: PandasExecutionEngine, metric_domain_kwargs: dict[str, Any], **_: Any
     ) -> pd.DataFrame:
@@ -72,21 +72,17 @@ class FairnessExpectation(BatchExpectation):
         if self.tolerance != "auto" and (verdicts["tolerance"] != self.tolerance).any():
             raise InputError(f"These verdicts were not reached at a tolerance of {self.tolerance}.")
         statuses = verdicts["status"]
-        telling = (
-            verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
-        )
+        telling = verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
         return {
             # With no defined figure, nothing was checked.
-            "success": bool(verdicts["observed"].notna().any())
-            and not run_fails(statuses, strict=self.strict),
+            "success": bool(verdicts["observed"].notna().any()) and not run_fails(statuses, strict=self.strict),
             "result": {
-                "observed_value": {
-                    status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)
-                },
+                "observed_value": {status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)},
                 "details": {
                     "reasons": [
                         f"{row.status}: {group_name(row.attributes, row.group_values)}: {row.reason}"
                         for row in telling.head(_MOST_REASONS).itertuples()
+                        if "reason" in telling
                     ]
                 },
             },

@@ -25,9 +25,7 @@ class IncompleteSuiteError(OperationalError):
     """A suite was empty, lost expectations when it was loaded, or could not evaluate one."""
 
 
-def run_checkpoint(
-    context: AbstractDataContext, name: str, batch_parameters: Mapping[str, Any]
-) -> CheckpointResult:
+def run_checkpoint(context: AbstractDataContext, name: str, batch_parameters: Mapping[str, Any]) -> CheckpointResult:
     """Run a saved checkpoint, and raise unless every saved expectation gave a result.
 
     Great Expectations drops the expectations that it cannot load, and passes what is left, even if that is nothing.
@@ -68,9 +66,7 @@ def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) ->
         suite = context.suites.add(gx.ExpectationSuite(name=name, expectations=expectations))
         asset = context.data_sources.add_pandas("fairmon").add_dataframe_asset("check_results")
         batch = asset.add_batch_definition_whole_dataframe("computed")
-        definition = context.validation_definitions.add(
-            gx.ValidationDefinition(name=name, data=batch, suite=suite)
-        )
+        definition = context.validation_definitions.add(gx.ValidationDefinition(name=name, data=batch, suite=suite))
         context.checkpoints.add(gx.Checkpoint(name=name, validation_definitions=[definition]))
         (validation,) = run_checkpoint(context, name, {"dataframe": verdicts}).run_results.values()
     check_of = {expectation.expectation_type: expectation.check for expectation in expectations}

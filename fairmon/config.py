@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -62,9 +62,7 @@ class Monitor(AuditSpec):
         if not self.tolerances:
             raise InputError("nothing can be checked. Add a label, a threshold or a decision column.")
         if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
-            raise InputError(
-                f"timezone: there is no zone {self.timezone!r}. {suggestion(self.timezone, zones)}"
-            )
+            raise InputError(f"timezone: there is no zone {self.timezone!r}. {suggestion(self.timezone, zones)}")
         if self.label_delay is not None:
             _duration(self.label_delay)
         if not 0 < self.false_alarms_per_year <= 365:
@@ -74,9 +72,7 @@ class Monitor(AuditSpec):
 
     def _check_retrain(self, retrain: Retrain) -> None:
         if "calibration" not in self.tolerances:
-            raise InputError(
-                "retrain: it starts on a calibration incident, so it needs the calibration check."
-            )
+            raise InputError("retrain: it starts on a calibration incident, so it needs the calibration check.")
         if not retrain.features:
             raise InputError("retrain.features: list at least one column.")
         for feature in retrain.features:
@@ -105,7 +101,7 @@ class Monitor(AuditSpec):
 class Project:
     folder: Path
     store: Path
-    monitors: dict[str, Monitor] = field(default_factory=dict)
+    monitors: dict[str, Monitor]
 
     def monitor(self, name: str) -> Monitor:
         if name not in self.monitors:
@@ -136,14 +132,12 @@ def _project(folder: Path, document: dict[str, Any]) -> Project:
     tables = document.get("monitors")
     if not tables or not isinstance(tables, dict):
         raise InputError("there is no monitor. Add a table such as [monitors.loans].")
-    monitors = {}
+    monitors: dict[str, Monitor] = {}
     for name, table in tables.items():
         _check_monitor_keys(f"monitors.{name}", table)
         # The name becomes a table and a folder, and neither tells letter case apart everywhere.
         if not re.fullmatch(r"\w[\w .-]{0,79}", name) or fold(name) in map(fold, monitors):
-            raise InputError(
-                f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -."
-            )
+            raise InputError(f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -.")
         merged = defaults | table
         if "retrain" in defaults and "retrain" in table:
             merged["retrain"] = defaults["retrain"] | table["retrain"]
@@ -192,10 +186,5 @@ def _monitor(place: str, table: dict[str, Any]) -> Monitor:
 def _duration(text: str) -> timedelta:
     match = re.fullmatch(r"(\d{1,5}) ?(h|d|w|hours?|days?|weeks?)", text.strip().lower())
     if not match:
-        raise InputError(
-            f'label_delay: write hours, days or weeks, as in "36h", "30d" or "8w", not {text!r}.'
-        )
-    return (
-        int(match[1])
-        * {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}[match[2][0]]
-    )
+        raise InputError(f'label_delay: write hours, days or weeks, as in "36h", "30d" or "8w", not {text!r}.')
+    return int(match[1]) * {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}[match[2][0]]

@@ -29,6 +29,6 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them when none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(name.lower(), by_lowercase, n=1):
+    if nearest := get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.7):
         return f"Did you mean {by_lowercase[nearest[0]]!r}?"
     return f"Choose from {listing(by_lowercase.values(), most=30)}."

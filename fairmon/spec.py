@@ -50,13 +50,12 @@ UNKNOWN_VALUES = (
     "?",
     "-",
 )
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 
 
 def fold(text: object) -> str:
     """The form in which names and values are compared: letter case and spacing do not count."""
-    return " ".join(
-        normalize("NFKC", str(text)).replace("\ufeff", "").replace("\u200b", "").casefold().split()
-    )
+    return " ".join(normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +94,7 @@ class AuditSpec:
         for option, columns in (("reference", self.reference), ("crossings", sum(self.crossings, ()))):
             for column in columns:
                 if column not in self.groups:
-                    raise InputError(
-                        f"{option}: {column!r} is not a group. {suggestion(column, self.groups)}"
-                    )
+                    raise InputError(f"{option}: {column!r} is not a group. {suggestion(column, self.groups)}")
         if self.checks is not None and not self.checks:
             raise InputError("checks is empty, so nothing would be checked. List some, or leave it out.")
         for name, tolerance in (self.checks or {}).items():

@@ -21,9 +21,7 @@ async def serve() -> None:
     gc.disable()
     from prefect.server.api.server import create_app
 
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
-    )
+    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
     gc.freeze()
     gc.enable()
     listener = socket.create_server(("127.0.0.1", 0))

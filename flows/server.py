@@ -69,9 +69,7 @@ def _local_server(password: str) -> Iterator[str]:
             assert server.stdout
             if not (port := server.stdout.readline().strip()).isdigit():
                 log.seek(0)
-                cause = next(
-                    (line for line in reversed(log.readlines()) if "Error" in line), "It gave no cause."
-                )
+                cause = next((line for line in reversed(log.readlines()) if "Error" in line), "It gave no cause.")
                 raise OperationalError(
                     f"A local Prefect server could not start in {get_current_settings().home}. {cause.strip()}"
                 )

@@ -55,7 +55,8 @@ def spec_from(**options: Any) -> AuditSpec:
         raise InputError('reference maps a column to a value, as in {"race": "White"}.')
     for option in given.keys() & {"groups", "unknown"}:
         given[option] = _names(given[option])
-    return AuditSpec(**given | {"crossings": tuple(map(_names, given.get("crossings", ())))})
+    given["crossings"] = tuple(map(_names, given.get("crossings", ())))
+    return AuditSpec(**given)
 
 
 def run_audit(data: Any, spec: AuditSpec) -> AuditResult:

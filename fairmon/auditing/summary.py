@@ -146,19 +146,14 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
 def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:
     rules = []
     if spec.has_decision:
-        rule = (
-            f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
-        )
+        rule = f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
         rules.append(f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable.")
     elif spec.raw_score:
         rules.append("There is no threshold, so decisions were not checked.")
     if judgement.checks:
         limits = ", ".join(f"{name} {v.tolerance[0]:.3g}" for name, v in judgement.checks.items())
         rules.append(f"Tolerances: {limits}. All verdicts hold together at 95%.")
-    if (
-        unlabelled := spec.label
-        and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]
-    ):
+    if unlabelled := spec.label and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]:
         rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
     if n_rejected:
         needed = " or ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)

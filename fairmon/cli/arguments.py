@@ -15,16 +15,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(
-        prog="fairmon", description="Watch production classifiers for unfairness.", epilog=_EXIT_STATUS
-    )
+    root = _Parser(prog="fairmon", description="Watch production classifiers for unfairness.", epilog=_EXIT_STATUS)
     root.add_argument("--version", action="store_true", help="print the version")
     commands = root.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=purpose, description=purpose.capitalize() + ".", epilog=_EXIT_STATUS
-        )
+        return commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", epilog=_EXIT_STATUS)
 
     demo = command("demo", "build a working project on simulated loans, and watch it drift and recover")
     demo.add_argument("directory", metavar="DIR", nargs="?", type=Path, default=Path("fairmon-demo"))

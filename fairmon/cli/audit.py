@@ -44,9 +44,7 @@ def _check(text: str) -> tuple[str, Tolerance]:
     try:
         return name.replace("-", "_"), float(tolerance) if tolerance else "auto"
     except ValueError as error:
-        raise InputError(
-            f"--check {text}: the tolerance must be a number, as in calibration=0.03."
-        ) from error
+        raise InputError(f"--check {text}: the tolerance must be a number, as in calibration=0.03.") from error
 
 
 def _reference(text: str) -> tuple[str, str]:

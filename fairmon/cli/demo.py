@@ -37,20 +37,14 @@ def execute(arguments: Namespace) -> int:
         lender.log_weeks(HEALTHY_WEEKS)
         _expect(not run().incidents.current, "the healthy weeks opened an incident")
 
-        _tell(
-            "2. Gig work dries up, and gig workers, most of them under 30, repay less often than their scores say."
-        )
+        _tell("2. Gig work dries up, and gig workers, most of them under 30, repay less often than their scores say.")
         lender.gig_work_has_dried_up = True
         lender.log_weeks(DRIFTED_WEEKS)
         drifted = run()
         _expect(bool(drifted.incidents.open), "the drift opened no incident")
-        _expect(
-            [model["gate"] for model in drifted.models] == ["passed"], "no retrained model passed the gate"
-        )
+        _expect([model["gate"] for model in drifted.models] == ["passed"], "no retrained model passed the gate")
 
-        _tell(
-            "3. The lender serves the retrained model. It sees employment and income, but never age or sex."
-        )
+        _tell("3. The lender serves the retrained model. It sees employment and income, but never age or sex.")
         lender.serve(drifted.models[0]["artifact"])
         lender.log_weeks(RECOVERED_WEEKS)
         _expect(not run().incidents.open, "the incident did not resolve")

@@ -1,6 +1,7 @@
 """Dispatch a command, and turn errors into one message and an exit status."""
 
 import gc
+import io
 import os
 import sys
 import traceback
@@ -14,6 +15,8 @@ from fairmon.errors import FairmonError, OperationalError
 def main() -> int:
     # Imports make millions of objects that live to the end. Searching them for garbage costs seconds.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return dispatch()
     finally:

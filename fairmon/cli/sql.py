@@ -12,9 +12,7 @@ def execute(arguments: Namespace) -> int:
     header, rows = ask(load_project(arguments.config).store, arguments.query)
     if arguments.format == "json":
         if repeated := [name for name in header if header.count(name) > 1]:
-            raise InputError(
-                f"Two columns are named {repeated[0]!r}, and JSON would lose one. Rename it with AS."
-            )
+            raise InputError(f"Two columns are named {repeated[0]!r}, and JSON would lose one. Rename it with AS.")
         print_json([dict(zip(header, row, strict=True)) for row in rows])
     else:
         (print_csv if arguments.format == "csv" else print_table)(header, rows)

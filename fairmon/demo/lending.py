@@ -39,9 +39,7 @@ class Lender:
     def log_weeks(self, count: int) -> None:
         for _ in range(count):
             loans = self._applicants()
-            log_odds = _usual_log_odds(loans) - 1.1 * self.gig_work_has_dried_up * (
-                loans["employment"] == "gig"
-            )
+            log_odds = _usual_log_odds(loans) - 1.1 * self.gig_work_has_dried_up * (loans["employment"] == "gig")
             loans["score"] = self._score(loans)
             loans["repaid"] = (self._random.random(WEEKLY_ROWS) < expit(log_odds)).astype(np.int8)
             self._week += 1
@@ -62,9 +60,7 @@ class Lender:
                 "income": random.lognormal(10.8, 0.45, n).round(-2),
                 "debt_ratio": random.beta(2, 4, n).round(3),
                 "late_payments": random.poisson(np.where(age == "18-29", 0.35, 0.65)),
-                "employment": np.where(
-                    is_gig, "gig", random.choice(["salaried", "hourly", "self-employed"], n)
-                ),
+                "employment": np.where(is_gig, "gig", random.choice(["salaried", "hourly", "self-employed"], n)),
             }
         )
 

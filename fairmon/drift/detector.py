@@ -43,9 +43,7 @@ class Drift:
     """An episode, and what its rows show from the onset to the peak."""
 
     episode: Episode
-    residual: (
-        float  # in the range below, as a share of the group's weight; positive when outcomes exceed scores
-    )
+    residual: float  # in the range below, as a share of the group's weight; positive when outcomes exceed scores
     score_low: float
     score_high: float
     tolerance: float
@@ -113,9 +111,7 @@ class _Detector:
             self.unexplained.level[self._overlapping(group)] = 0
         for episode in self.open:
             levels = self.whole.strongest
-            episode.explains.update(
-                np.flatnonzero(self._overlapping(episode.group) & (levels > threshold)).tolist()
-            )
+            episode.explains.update(np.flatnonzero(self._overlapping(episode.group) & (levels > threshold)).tolist())
             if levels[episode.group] > episode.peak_level:
                 episode.peak, episode.peak_level = window, levels[episode.group]
 
@@ -142,10 +138,7 @@ class _Detector:
         rivals[[other.group for other in self.open if other is not episode]] = False
         levels = self.whole.strongest * rivals
         group = self._pick(levels)
-        if (
-            levels[group] > max(threshold, levels[episode.group])
-            and self.whole.onset(group) <= episode.opened
-        ):
+        if levels[group] > max(threshold, levels[episode.group]) and self.whole.onset(group) <= episode.opened:
             episode.group, episode.onset = group, self.whole.onset(group)
             episode.recovery[:] = 0
             self.unexplained.level[self._overlapping(group)] = 0
@@ -155,7 +148,7 @@ class _Detector:
         totals = [window.bins[cells].sum(axis=0) for window in windows if window.mature[episode.group]]
         weight, positive, expected = np.sum(totals, axis=0).T
         residuals = (positive - expected) @ IN_RANGE / weight.sum()
-        widest = (np.abs(residuals) >= 0.95 * np.abs(residuals).max()).argmax()
+        widest = int((np.abs(residuals) >= 0.95 * np.abs(residuals).max()).argmax())
         return Drift(episode, float(residuals[widest]), *RANGE_SCORES[widest], windows[-1].tolerance)
 
 

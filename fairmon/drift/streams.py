@@ -11,7 +11,7 @@ from fairmon.metrics.totals import BIN_EDGES
 
 SHIFTS = np.array([0.03, 0.08, 0.2, 0.5, 1.2])
 _CUTS = (0.0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1.0)
-RANGE_SCORES = [(low, high) for low in _CUTS for high in _CUTS if low < high]
+RANGE_SCORES: list[tuple[float, float]] = [(low, high) for low in _CUTS for high in _CUTS if low < high]
 RANGE_SCORES.sort(key=lambda scores: scores[0] - scores[1])  # widest first
 SHAPE = (2, len(SHIFTS), len(RANGE_SCORES))  # direction (outcomes above, below the scores) x shift x range
 IN_RANGE = np.array([(low < BIN_EDGES) & (high >= BIN_EDGES) for low, high in RANGE_SCORES], float).T
@@ -32,7 +32,8 @@ class WindowEvidence:
 
     def beyond_tolerance(self) -> Floats:
         """Group x SHAPE. The allowance is charged where it would add the most: at scores near 0."""
-        return self._against_calibrated - self._allowance[:, None, None, None] * np.expm1(SHIFTS)[:, None]
+        charge = self._allowance[:, None, None, None] * np.expm1(SHIFTS)[:, None]
+        return np.asarray(self._against_calibrated - charge)
 
     def within_tolerance(self, group: int) -> Floats:
         """SHAPE: the evidence that one group is off by less than the tolerance, in each direction and range."""

@@ -32,9 +32,7 @@ class Runs:
 
     def _counts(self, column: str) -> Counter[str | None]:
         counts: Counter[str | None] = Counter()
-        for value, length in zip(
-            self.table[column].to_pylist(), self.table["length"].to_pylist(), strict=True
-        ):
+        for value, length in zip(self.table[column].to_pylist(), self.table["length"].to_pylist(), strict=True):
             counts[None if value is None else str(value)] += length
         return counts
 

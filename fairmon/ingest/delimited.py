@@ -15,7 +15,7 @@ from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.text import as_utf8_file, open_text
-from fairmon.sql import literal, query
+from fairmon.sql import literal, literals, query
 
 HEADER_SEARCH_LINES = 200
 MAX_LINE_BYTES = 2_000_000
@@ -37,8 +37,8 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
     header = _find_header(name, head, wanted)
     columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
     kept = [column for column in columns if column.name in wanted] or columns[:1]
-    table = temporary_name()
-    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text) as copy:
+    table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
+    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text) as (copy, has_quote):
         try:
             connection.execute(
                 query(
@@ -47,10 +47,12 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
                     path=literal(copy),
                     delimiter=literal(header.delimiter),
                     declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(columns))),
-                    later_cells=", ".join([*(column.sql for column in columns[1:]), "spare"]),
-                    kept=", ".join(f"{column.trimmed} AS {column.sql}" for column in kept),
-                    is_header=" AND ".join(f"trim({c.sql}) = {literal(c.name)}" for c in kept),
+                    second_cell=later_cells[0],
+                    later_cells=", ".join(later_cells),
+                    kept=", ".join(column.sql for column in kept),
+                    is_header=" AND ".join(f"{c.sql} IN {literals({c.name, f' {c.name}'})}" for c in kept),
                     max_line_bytes=MAX_LINE_BYTES,
+                    parallel=not has_quote,
                 )
             )
         except duckdb.InvalidInputException as error:
@@ -68,8 +70,11 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
 
 def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
     """The line and separator that give the most wanted columns: titles above it do not matter."""
-    if any(len(line) > MAX_LINE_BYTES or "\0" in line for line in head):
-        raise InputError(f"{name}: this is not a table of text. Use Parquet, CSV, JSON Lines or Excel.")
+    if any(len(line) > MAX_LINE_BYTES for line in head) or "\0" in "".join(head[:1]):
+        raise InputError(
+            f"{name}: this is not a table of text with lines of at most {MAX_LINE_BYTES:,} bytes. "
+            "Use Parquet, CSV, JSON Lines or Excel."
+        )
     candidates = []
     for start, line in enumerate(head):
         for delimiter in ",;\t|" if line.strip() else "":
@@ -80,9 +85,7 @@ def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
                 continue
             cells[0] = cells[0].removeprefix("# ")
             candidates.append(_Header(cells, delimiter, start + reader.line_num))
-        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(
-            wanted.names
-        ):
+        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(wanted.names):
             break
     if not candidates:
         raise InputError(f"{name}: the file is empty.")

@@ -18,9 +18,7 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
         try:
             table = pa.table(data)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"Expected a path or a table of rows, not {type(data).__name__}: {error}"
-            ) from error
+            raise InputError(f"Expected a path or a table of rows, not {type(data).__name__}: {error}") from error
         names = table.column_names
         arrays = {k: table.column(k) for k, name in enumerate(names) if name in wanted}
     relation, types = temporary_name(), {}

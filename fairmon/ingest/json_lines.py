@@ -16,7 +16,7 @@ from fairmon.sql import literal
 
 def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Source:
     records, table = temporary_name(), temporary_name()
-    with as_utf8_file(open_text(path)) as copy:
+    with as_utf8_file(open_text(path)) as (copy, _):
         try:
             connection.execute(f"CREATE TEMP TABLE {records} AS FROM read_json_objects({literal(copy)})")
         except duckdb.InvalidInputException as error:

@@ -5,7 +5,8 @@ from fairmon.errors import InputError
 from fairmon.ingest.source import Column, Source
 from fairmon.sql import literals, query
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
+MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
+MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
 
 
 def is_missing(column: Column) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fairmon.database import Connection
 from fairmon.errors import InputError, listing, suggestion
@@ -49,9 +50,7 @@ class Column:
     def text(self) -> str:
         """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
         if self.type in ("FLOAT", "DOUBLE"):
-            return (
-                f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
-            )
+            return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
         return f"{self.sql}::VARCHAR"
 
     @property
@@ -83,14 +82,14 @@ class Source:
 def described(connection: Connection, relation: str) -> list[Column]:
     """A typed relation's columns, with nested fields as `outer.inner`."""
     table = connection.sql(f"FROM {relation}")
-    pending = [(name, identifier(name), kind) for name, kind in zip(table.columns, table.types, strict=True)]
+    pending: list[tuple[str, str, Any]] = [
+        (name, identifier(name), kind) for name, kind in zip(table.columns, table.types, strict=True)
+    ]
     columns = []
     while pending:
         name, sql, kind = pending.pop(0)
         if kind.id == "struct":
-            pending += [
-                (f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children
-            ]
+            pending += [(f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children]
         else:
             columns.append(Column(name, sql, str(kind)))
     return columns

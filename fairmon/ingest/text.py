@@ -1,7 +1,6 @@
 """Bytes to text."""
 
 import io
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,11 +30,13 @@ def open_text(path: Path) -> TextIO:
 
 
 @contextmanager
-def as_utf8_file(*parts: TextIO) -> Iterator[Path]:
-    """A private copy that DuckDB can read in parallel."""
+def as_utf8_file(*parts: TextIO) -> Iterator[tuple[Path, bool]]:
+    """A private copy that DuckDB can read, without NUL padding, and whether it holds a quote."""
     with tempfile.TemporaryDirectory(prefix="fairmon-") as folder:
-        path = Path(folder, "rows")
+        path, has_quote = Path(folder, "rows"), False
         with path.open("w", encoding="utf-8", newline="") as copy:
             for part in parts:
-                shutil.copyfileobj(part, copy, 1 << 20)
-        yield path
+                while text := part.read(1 << 20):
+                    has_quote = has_quote or '"' in text
+                    copy.write(text.replace("\0", ""))
+        yield path, has_quote

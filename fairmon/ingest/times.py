@@ -43,16 +43,12 @@ def time(connection: Connection, source: Source, column: Column, date_order: str
     )
     # DuckDB's cast would read 23/04/24 as the year 23, so it only sees dates that lead with a full year.
     local = f"if(regexp_matches({clock}, '^\\d{{4}}[-/]'), TRY_CAST({clock} AS TIMESTAMP), NULL)"
-    if first_row(
-        connection, f"SELECT 1 FROM {source.relation} WHERE {text} NOT NULL AND {local} IS NULL LIMIT 1"
-    ):
+    if first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {text} NOT NULL AND {local} IS NULL LIMIT 1"):
         local = f"coalesce({local}, {_spelled_out(connection, source, column, clock, date_order)})"
     return Time(f"({local} - to_minutes({offset}))", f"regexp_matches({text}, '{_ZONE}')")
 
 
-def _spelled_out(
-    connection: Connection, source: Source, column: Column, clock: str, order: str | None
-) -> str:
+def _spelled_out(connection: Connection, source: Source, column: Column, clock: str, order: str | None) -> str:
     slashed = query("time_with_slashes", text=clock)
 
     def parsed(dates: list[str]) -> str:
@@ -71,13 +67,9 @@ def _spelled_out(
         counts = {name: n for name, n in zip(readings, unread, strict=True) if not (dotted and name == "mdy")}
         order, *rivals = [name for name, n in counts.items() if n == min(counts.values())]
         for rival in rivals:
-            if first_row(
-                connection, f"SELECT 1 FROM {rows} AND {readings[order]} <> {readings[rival]} LIMIT 1"
-            ):
+            if first_row(connection, f"SELECT 1 FROM {rows} AND {readings[order]} <> {readings[rival]} LIMIT 1"):
                 raise InputError(
                     f"{source.name}: in {column.name!r}, dates such as {example!r} can be read in more than one "
                     f'order. Set date_order = "{order}" or "{rival}".'
                 )
-    return (
-        f"if({numeric}, {parsed(_ORDERS[order])}, {parsed([*_NAMED_MONTHS, '%Y/%m/%d', '%Y/%m', '%Y%m%d'])})"
-    )
+    return f"if({numeric}, {parsed(_ORDERS[order])}, {parsed([*_NAMED_MONTHS, '%Y/%m/%d', '%Y/%m', '%Y%m%d'])})"

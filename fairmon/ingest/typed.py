@@ -1,12 +1,13 @@
 """One source's rows under fixed column names, checked."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import duckdb
 
 from fairmon.database import Connection, first_row, headline
-from fairmon.errors import InputError
+from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import is_missing, natural, number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import time
@@ -21,7 +22,7 @@ class LogColumns:
     time: str
     id: str | None = None
     model_version: str | None = None
-    features: Sequence[str] = field(default=())
+    features: Sequence[str] = ()
     date_order: str | None = None
 
 
@@ -54,18 +55,15 @@ def typed_rows(connection: Connection, source: Source, spec: AuditSpec, log: Log
 
     Labels, decisions and group values stay as written: a Vocabulary reads them across all sources.
     """
-    wanted = wanted_columns(spec, log)
+    if spec.where:
+        source = _narrowed(connection, source, wanted_columns(spec, log), spec)
     roles = {"score": spec.score, "label": spec.label, "decision": spec.decision, "weight": spec.weight}
     roles["person"] = spec.person
     if log:
         roles |= {"time": log.time, "id": log.id, "model_version": log.model_version}
     found = {role: source.column(name, role) for role, name in roles.items() if name}
     groups = {group_column(name): source.column(name, "group").text for name in spec.groups}
-    features = {
-        feature_column(name): source.column(name, "feature") for name in (log.features if log else ())
-    }
-    if spec.where:
-        source = _narrowed(connection, source, wanted, spec)
+    features = {feature_column(name): source.column(name, "feature") for name in (log.features if log else ())}
 
     selected = {"row_number": source.row_number, **groups}
     selected |= {role: found[role].sql for role in ("label", "decision") if role in found}
@@ -93,9 +91,7 @@ def _number_rules(role: str, column: Column, value: str, probability: bool) -> l
         hint = "Supply probabilities, or say that these are not with --raw-score (raw_score = true)."
         rules = [_Rule(column, f"{value} NOT BETWEEN 0 AND 1", f"outside 0 to 1. {hint}")]
     elif role == "weight":
-        rules = [
-            _Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be.")
-        ]
+        rules = [_Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be.")]
     else:
         rules = [_Rule(column, f"isinf({value})", "infinite.")]
     if not column.is_numeric:
@@ -121,21 +117,20 @@ def _enforce(connection: Connection, source: Source, rule: _Rule) -> None:
 
 def _narrowed(connection: Connection, source: Source, wanted: Wanted, spec: AuditSpec) -> Source:
     """The rows that match `where`, which sees columns under their own names and numbers as numbers."""
-    visible = [
-        f"{natural(connection, source, column, spec.decimal)} AS {identifier(column.name)}"
-        for column in source.columns
-        if wanted.in_where(column.name)
-    ]
-    matches = f"SELECT coalesce(({spec.where}\n)::BOOLEAN, false) FROM (SELECT {', '.join([*visible, '1'])})"
-    relation = (
-        f"(FROM (SELECT *, {source.row_number} AS _row_number, ({matches}) AS _matches FROM {source.relation}) "
-        "WHERE _matches)"
-    )
+    columns = [replace(column, sql=f"_column_{k}") for k, column in enumerate(source.columns)]
+    selected = [f"{source.row_number} AS _row_number"]
+    for column, renamed in zip(source.columns, columns, strict=True):
+        if column.name in wanted:
+            selected.append(f"{column.sql} AS {renamed.sql}")
+        if wanted.in_where(column.name):
+            selected.append(f"{natural(connection, source, column, spec.decimal)} AS {identifier(column.name)}")
+    relation = f"(FROM (SELECT {', '.join(selected)} FROM {source.relation}) WHERE ({spec.where}\n))"
     try:
         duckdb.SQLExpression(f"({spec.where}\n)")
         first_row(connection, f"SELECT count(*) FROM {relation}")
     except duckdb.Error as error:
-        raise InputError(
-            f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}"
-        ) from error
-    return Source(source.name, relation, source.columns, "_row_number", source.notes)
+        hint = ""
+        if unknown := re.search(r'Referenced column "(.*)"', headline(error)):
+            hint = f" {suggestion(unknown[1], (column.name for column in columns))} Text takes 'single quotes'."
+        raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}{hint}") from error
+    return Source(source.name, relation, columns, "_row_number", source.notes)

@@ -108,7 +108,7 @@ def _spellings(attribute: str, counts: Counts) -> dict[str, str]:
     tidy: Counter[str] = Counter()
     for text, count in counts.items():
         if text is not None and value_key(text):
-            tidy[text.strip()] += count
+            tidy[text.replace("\0", "").strip()] += count
     spellings: dict[str, str] = {}
     for text in sorted(tidy, key=lambda text: (-tidy[text], text)):
         spellings.setdefault(value_key(text), text)

@@ -25,9 +25,7 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
     }
     best = [name for name in sheets if matches[name] == max(matches.values())]
     if len(best) > 1 and matches[best[0]] == len(wanted.names):
-        raise InputError(
-            f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone."
-        )
+        raise InputError(f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone.")
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in sheets[best[0]])
     text.seek(0)

@@ -40,12 +40,8 @@ class GroupRobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     ) -> Self:
         """`sensitive_features` is one column or several. Missing values form a group of their own."""
         if sensitive_features is None:
-            raise InputError(
-                f"{type(self).__name__} needs each row's group in training: pass sensitive_features."
-            )
-        check_aligned(
-            {"X": X, "y": y, "sensitive_features": sensitive_features, "sample_weight": sample_weight}
-        )
+            raise InputError(f"{type(self).__name__} needs each row's group in training: pass sensitive_features.")
+        check_aligned({"X": X, "y": y, "sensitive_features": sensitive_features, "sample_weight": sample_weight})
         if pd.isna(np.asarray(y)).any():
             raise InputError("y has missing values. Leave out the rows that have no label.")
         self.classes_, labels = np.unique(np.ravel(y), return_inverse=True)

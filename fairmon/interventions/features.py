@@ -37,9 +37,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if np.ndim(X) != 2 or not all(np.shape(X)):
-        raise InputError(
-            f"X must be a table with at least one row and one column, not of shape {np.shape(X)}."
-        )
+        raise InputError(f"X must be a table with at least one row and one column, not of shape {np.shape(X)}.")
     frame = pd.DataFrame(X).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
@@ -49,9 +47,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
 def _categories(column: pd.Series) -> list[str] | None:
     if pd.api.types.is_numeric_dtype(column) or column.isna().all():
         return None
-    counts = (
-        column.dropna().astype(str).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    )
+    counts = column.dropna().astype(str).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     spellings: dict[str, str] = {}
     for text in counts.index[:MAX_CATEGORIES]:
         spellings.setdefault(value_key(text), text)

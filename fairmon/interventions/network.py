@@ -53,28 +53,18 @@ class GroupRobustMLPClassifier(GroupRobustClassifier):
 
     def _inputs(self, features: pd.DataFrame) -> NDArray[np.float32]:
         """Standardised numbers with a flag for each gap, and one column for each category."""
-        numbers = (features.select_dtypes("number").to_numpy(np.float32) - self.scaling_[0]) / self.scaling_[
-            1
-        ]
-        indicators = [
-            pd.get_dummies(column).to_numpy() for _, column in features.select_dtypes("category").items()
-        ]
-        return np.hstack(
-            [np.nan_to_num(numbers).clip(-10, 10), np.isnan(numbers), *indicators], dtype=np.float32
-        )
+        numbers = (features.select_dtypes("number").to_numpy(np.float32) - self.scaling_[0]) / self.scaling_[1]
+        indicators = [pd.get_dummies(column).to_numpy() for _, column in features.select_dtypes("category").items()]
+        return np.hstack([np.nan_to_num(numbers).clip(-10, 10), np.isnan(numbers), *indicators], dtype=np.float32)
 
     def _fit(self, rows: TrainingRows) -> None:
         require("torch", type(self).__name__)
         import torch
 
         numbers = rows.features.select_dtypes("number")
-        self.scaling_ = np.array(
-            [numbers.mean().fillna(0), numbers.std().replace(0, 1).fillna(1)], np.float32
-        )
+        self.scaling_ = np.array([numbers.mean().fillna(0), numbers.std().replace(0, 1).fillna(1)], np.float32)
         inputs = torch.from_numpy(self._inputs(rows.features))
-        labels, weights = (
-            torch.tensor(values, dtype=torch.float32) for values in (rows.labels, rows.weights)
-        )
+        labels, weights = (torch.tensor(values, dtype=torch.float32) for values in (rows.labels, rows.weights))
         group = torch.tensor(rows.groups[-1])
         training, held_out = (torch.tensor(np.flatnonzero(mask)) for mask in (~rows.held_out, rows.held_out))
         emphasis = torch.zeros(int(group.max()) + 1)
@@ -124,9 +114,7 @@ class GroupRobustMLPClassifier(GroupRobustClassifier):
         self.network_.load_state_dict({name: torch.tensor(value) for name, value in saved["state"].items()})
 
 
-def squared_kce_by_group(
-    scores: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor", size: int
-) -> "Tensor":
+def squared_kce_by_group(scores: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor", size: int) -> "Tensor":
     """Each group's squared KCE without the pairs of a row with itself, which would only measure its smallness."""
     order = (group * 2 + scores.detach().double()).argsort()
     scores, labels, weights, group = scores[order], labels[order], weights[order], group[order]

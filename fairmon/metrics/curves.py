@@ -98,9 +98,7 @@ def sorted_curves(keys: Keys, weights: Floats | None, offsets: Ints) -> Curves:
     return walk.finish()
 
 
-def _pool_ties(
-    keys: Keys, weights: Floats | None, starts: Ints
-) -> tuple[Floats, Floats | None, Floats, Ints]:
+def _pool_ties(keys: Keys, weights: Floats | None, starts: Ints) -> tuple[Floats, Floats | None, Floats, Ints]:
     """Distinct scores with their mass (None if all are 1), positive mass, and the groups' new starts."""
     scores = (keys >> _ONE).view(np.float64)
     positive = (keys & _ONE).view(np.int64).astype(np.float64)

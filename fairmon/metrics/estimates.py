@@ -83,9 +83,7 @@ def _calibration(calibration: Calibration, tolerance: Floats) -> dict[str, Estim
     # Noise only adds to ECE, by about this much when every bin is calibrated.
     ece_bias = np.sqrt(2 / np.pi * np.count_nonzero(weight, axis=1)) * sigma
     return {
-        "ece": Estimate(
-            ece, np.maximum(ece - ece_bias - Z95 * sigma, 0), np.minimum(ece + Z95 * sigma, 1), n
-        ),
+        "ece": Estimate(ece, np.maximum(ece - ece_bias - Z95 * sigma, 0), np.minimum(ece + Z95 * sigma, 1), n),
         "ecce": Estimate.around(curves.ecce, range_quantile(0.05) * sigma, n),
         "ecce_mad": Estimate.around(curves.ecce_mad, range_quantile(0.05) * sigma, n),
         "ecce_noise": Estimate.bare(MEAN_RANGE * calibration.null_sigma, n),

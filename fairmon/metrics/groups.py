@@ -63,7 +63,7 @@ class Groups:
     @cached_property
     def peer_set(self) -> Ints:
         changes = (np.diff(self.part, prepend=-1) != 0) | (np.diff(self.family, prepend=-1) != 0)
-        return np.cumsum(changes) - 1
+        return np.cumsum(changes, dtype=np.int64) - 1
 
     @property
     def is_everyone(self) -> Bools:

@@ -39,9 +39,7 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
 def _refuse(name: str, array: Floats, good: Any, expected: str) -> None:
     if not good.all():
         bad = array[~good]
-        raise InputError(
-            f"{name}: {len(bad):,} of {len(array):,} values are not {expected}, such as {bad[0]:g}."
-        )
+        raise InputError(f"{name}: {len(bad):,} of {len(array):,} values are not {expected}, such as {bad[0]:g}.")
 
 
 def as_labels(y_true: ArrayLike) -> Floats:
@@ -64,5 +62,5 @@ def as_weights(sample_weight: ArrayLike | None) -> Floats | None:
     _refuse("sample_weight", weights, np.isfinite(weights) & (weights >= 0), "finite and at least 0")
     if not weights.any():
         raise InputError("sample_weight: every weight is zero.")
-    weights = weights / weights.max()
-    return weights / weights.mean()
+    weights = weights / float(weights.max())
+    return weights / float(weights.mean())

@@ -70,9 +70,7 @@ def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilitie
         _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
         variance = divide(np.maximum(score_sum - score_squares, 0), means["base_rate"].weight ** 2)
         curves = group_curves(rows, groups)
-        calibration = Calibration(
-            curves, groups.total(totals.bins), means["residual"], variance, means["brier"].value
-        )
+        calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance, means["brier"].value)
     else:
         curves = group_curves(ranked(rows), groups)
         pooled = pooled_outcome_rates(rows, groups.part[groups.of_cell[0]])

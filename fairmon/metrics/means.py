@@ -55,9 +55,7 @@ class Mean:
         return replace(self, value=1 - self.value)
 
 
-def group_means(
-    rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool
-) -> dict[str, Mean]:
+def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool) -> dict[str, Mean]:
     means = {}
     for name, (quantity, counted, over) in DEFINITIONS.items():
         first, cross, second = moments[:, counted, QUANTITIES.index(quantity)].sum(axis=1).T
@@ -75,34 +73,32 @@ def group_means(
     return means if rows.person is None else _allow_for_people(means, rows, groups, probabilities)
 
 
-def _allow_for_people(
-    means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool
-) -> dict[str, Mean]:
+def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool) -> dict[str, Mean]:
     """Sum deviations by person before squaring them."""
     assert rows.person is not None
+    weights = np.ones(len(rows.score)) if rows.weight is None else rows.weight
+    per_row = quantities(rows.score, (rows.per_row(rows.label) == 1).astype(np.float64), probabilities)
+    weighted = dict(zip(QUANTITIES, [weights, *(weights * values for values in per_row)], strict=False))
+
+    # A unit is one person within one cell. People seldom change cells, so the later sums are over few units.
     people, person = np.unique(rows.person, return_inverse=True)
-    cell, state = rows.per_row(rows.cell), rows.per_row(rows.state)
-    weights = np.ones(len(cell)) if rows.weight is None else rows.weight
-    per_row = [1.0, *quantities(rows.score, rows.per_row(rows.label == 1) * 1.0, probabilities)]
-    weighted = {name: weights * values for name, values in zip(QUANTITIES, per_row, strict=False)}
+    units, unit = np.unique(rows.per_row(rows.cell) * len(people) + person, return_inverse=True)
+    unit_cell, unit_person = np.divmod(units, len(people))
+    slot = rows.per_row(rows.state) * len(units) + unit
+    per_unit = {q: np.bincount(slot, values, STATES * len(units)).reshape(STATES, -1) for q, values in weighted.items()}
 
     sums = {name: np.zeros((3, len(groups))) for name, (q, _, _) in DEFINITIONS.items() if q in weighted}
     for group_of_cell in groups.of_cell:
-        units, unit = np.unique(group_of_cell[cell] * len(people) + person, return_inverse=True)
-        group, slot = units // len(people), state * len(units) + unit
-        by_state = {
-            quantity: np.bincount(slot, values, STATES * len(units)).reshape(STATES, -1)
-            for quantity, values in weighted.items()
-        }
+        group, by_state = group_of_cell[unit_cell], per_unit
+        if len(units) > len(people):
+            members, member = np.unique(group * len(people) + unit_person, return_inverse=True)
+            group = members // len(people)
+            by_state = {q: np.array([np.bincount(member, row) for row in table]) for q, table in per_unit.items()}
         for name, totals in sums.items():
             quantity, counted, over = DEFINITIONS[name]
             weight = by_state["one"][over].sum(axis=0)
-            deviation = (
-                by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
-            )
-            totals += [
-                np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)
-            ]
+            deviation = by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
+            totals += [np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)]
 
     adjusted = dict(means)
     for name, (weight, squares, spread) in sums.items():

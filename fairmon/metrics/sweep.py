@@ -51,9 +51,7 @@ def _most_rising_bins(paths: Paths, start: Floats, mass: Floats) -> Ints:
         share, count, comparable = _edges(fewest + 1, most)
         for batch in batches(np.full(len(active), len(share)), _EDGES_AT_ONCE):
             group = active[batch]
-            outcomes = np.interp(
-                start[group, None] + mass[group, None] * share, paths.position, paths.outcomes
-            )
+            outcomes = np.interp(start[group, None] + mass[group, None] * share, paths.position, paths.outcomes)
             falls = (np.diff(outcomes, n=2) * count[:-2] < _FALL * mass[group, None]) & comparable
             stopped = falls.any(axis=1)
             bins[group[stopped]] = count[falls[stopped].argmax(axis=1)] - 1

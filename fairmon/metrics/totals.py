@@ -53,9 +53,7 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
         scores = rows.score[begin:end]
         weights = None if rows.weight is None else rows.weight[begin:end]
         moments = np.zeros((len(starts), len(QUANTITIES), 3))
-        moments[:, 0] = (
-            lengths[:, None] if weights is None else _moments(np.ones(end - begin), weights, starts)
-        )
+        moments[:, 0] = lengths[:, None] if weights is None else _moments(np.ones(end - begin), weights, starts)
         for k, values in enumerate(quantities(scores, np.repeat(outcome[runs], lengths), probabilities), 1):
             moments[:, k] = _moments(values, weights, starts)
         bins = np.zeros((len(starts) * BINS, 2))

@@ -88,16 +88,12 @@ class IncidentChanges:
 def update_incidents(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> IncidentChanges:
     """Recompute all incidents, so that late data gives what a run in order would have. Ids are kept."""
     columns = ", ".join(field.name for field in fields(Incident))
-    stored = [
-        Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")
-    ]
+    stored = [Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")]
     before = {incident.incident_id: incident for incident in stored}
     current: list[Incident] = []
     for found in _detect_all(store, monitor, vocabulary):
         if matches := [incident for incident in stored if incident.overlaps(found)]:
-            match = max(
-                matches, key=lambda old: (old.group == found.group, old.opened_window == found.opened_window)
-            )
+            match = max(matches, key=lambda old: (old.group == found.group, old.opened_window == found.opened_window))
             stored.remove(match)
             found = replace(found, incident_id=match.incident_id)
         current.append(found)
@@ -109,9 +105,7 @@ def update_incidents(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> 
         current=current,
         opened=[incident for incident in current if incident.incident_id not in before],
         resolved=[
-            i
-            for i in current
-            if i.resolved_window and (i.incident_id in was_open or i.incident_id not in before)
+            i for i in current if i.resolved_window and (i.incident_id in was_open or i.incident_id not in before)
         ],
         withdrawn=stored,
     )
@@ -121,9 +115,7 @@ def _detect_all(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> Itera
     if monitor.score_check is None:
         return
     windows = defaultdict(list)
-    for row in store.records(
-        "FROM window_totals WHERE monitor = $monitor ORDER BY model_version, window_start"
-    ):
+    for row in store.records("FROM window_totals WHERE monitor = $monitor ORDER BY model_version, window_start"):
         windows[row["model_version"]].append(row)
     all_starts = sorted({row["window_start"] for rows in windows.values() for row in rows})
     for version, rows in windows.items():
@@ -148,26 +140,18 @@ def _evidence(
     groups = _groups_of(list(cells), monitor)
     cell = np.array([cells[values] for values in row_cells])
     names = ("bin_weight", "bin_positive", "bin_score")
-    bins = np.stack(
-        [table[name].combine_chunks().flatten().to_numpy().reshape(-1, BINS) for name in names], axis=2
-    )
+    bins = np.stack([table[name].combine_chunks().flatten().to_numpy().reshape(-1, BINS) for name in names], axis=2)
     weight = table["weight"].to_numpy()
-    scale = (
-        table["weight_scale"].to_numpy() * _returning_people(store, monitor, vocabulary, version, cells)[cell]
-    )
+    scale = table["weight_scale"].to_numpy() * _returning_people(store, monitor, vocabulary, version, cells)[cell]
     offsets = offsets_of(np.unique(table["window_start"].to_numpy(), return_counts=True)[1])
 
     def each_window() -> Iterator[Evidence]:
         for window, a, b in zip(windows, offsets, offsets[1:], strict=False):
-            totals, scales, weights = (
-                sum_by(cell[a:b], values[a:b], len(cells)) for values in (bins, scale, weight)
-            )
+            totals, scales, weights = (sum_by(cell[a:b], values[a:b], len(cells)) for values in (bins, scale, weight))
             unlabelled = 1 - divide(groups.total(totals[:, :, 0].sum(axis=1)), groups.total(weights))
             tolerance, complete = window["tolerance"], window["labels_complete"]
             assert isinstance(tolerance, float)
-            incomplete = labels_incomplete(
-                unlabelled, tolerance, None if complete is None else np.array(complete)
-            )
+            incomplete = labels_incomplete(unlabelled, tolerance, None if complete is None else np.array(complete))
             yield Evidence(totals, scales, ~np.broadcast_to(incomplete, len(groups)), tolerance)
 
     return groups, each_window()

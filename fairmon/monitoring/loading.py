@@ -61,9 +61,7 @@ def load_logs(store: Store, monitor: Monitor, base: Path) -> Loaded:
     if not paths and not known:
         raise InputError(f"predictions: no file matches {listing(monitor.patterns)} in {base}.")
     if read_all and (gone := len(known.keys() - set(read))):
-        logger.info(
-            "%s: %d file(s) are gone, and their rows stay as they were first read.", store.monitor, gone
-        )
+        logger.info("%s: %d file(s) are gone, and their rows stay as they were first read.", store.monitor, gone)
     if seen:
         store.clear("files", "list_contains($paths, path)", paths=[entry["path"] for entry in seen])
         store.append("files", pa.Table.from_pylist(seen))
@@ -111,9 +109,7 @@ def _stage(store: Store, monitor: Monitor, path: Path, name: str, digest: str) -
 
 
 def _check_span(store: Store, monitor: Monitor) -> None:
-    spans = store.connection.execute(
-        f"SELECT min(time), max(time) FROM {store.log} GROUP BY model_version"
-    ).fetchall()
+    spans = store.connection.execute(f"SELECT min(time), max(time) FROM {store.log} GROUP BY model_version").fetchall()
     if not spans:
         where = f" where {monitor.where}" if monitor.where else ""
         raise InputError(f"predictions: {listing(monitor.patterns)} holds no rows{where}.")

@@ -69,9 +69,7 @@ class MonitorRun:
     def retrain(self) -> None:
         from fairmon.retraining.retrain import retrain_for
 
-        self.models += retrain_for(
-            self.store, self.monitor, self.windows.vocabulary, self.incidents.open, self.now
-        )
+        self.models += retrain_for(self.store, self.monitor, self.windows.vocabulary, self.incidents.open, self.now)
 
     def summary(self) -> RunSummary:
         store = self.store
@@ -80,7 +78,8 @@ class MonitorRun:
             "WHERE monitor = $monitor"
         ).fetchall()
         verdicts = store.execute(
-            "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $latest GROUP BY ALL",
+            "SELECT status, count(*) FROM check_results "
+            "WHERE monitor = $monitor AND window_start = $latest GROUP BY ALL",
             latest=latest,
         ).fetchall()
         return RunSummary(

@@ -15,11 +15,7 @@ def describe_run(run: RunSummary) -> str:
     lines = []
     for incident in incidents.open:
         state = "opened" if incident in incidents.opened else "still open"
-        overlap = (
-            f" It explains {plural(len(incident.explains), 'overlapping group')}."
-            if incident.explains
-            else ""
-        )
+        overlap = f" It explains {plural(len(incident.explains), 'overlapping group')}." if incident.explains else ""
         lines.append(f"Incident {incident.incident_id} {state}: {incident.describe(monitor)}{overlap}")
     for incident in incidents.resolved[-_MOST_PAST_INCIDENTS:]:
         assert incident.resolved_window
@@ -40,12 +36,8 @@ def describe_run(run: RunSummary) -> str:
         f"Read {plural(loaded.n_rows, 'row')} from {plural(loaded.n_files, 'file')}{repeats}. "
         f"Computed {plural(run.n_computed, 'window')}."
     )
-    counts = ", ".join(
-        f"{run.latest_verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS)
-    )
-    lines.append(
-        f"Verdicts in the latest {monitor.window}, {show_window(run.latest_window, monitor)}: {counts}."
-    )
+    counts = ", ".join(f"{run.latest_verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
+    lines.append(f"Verdicts in the latest {monitor.window}, {show_window(run.latest_window, monitor)}: {counts}.")
     if run.n_rejected:
         lines.append(f"Left out so far: {plural(run.n_rejected, 'row')} with no score, decision or weight.")
     if run.n_waiting_for_labels:
@@ -54,19 +46,19 @@ def describe_run(run: RunSummary) -> str:
             f"Not yet watched for drift: {plural(run.n_waiting_for_labels, 'window')} awaiting labels.{advice}"
         )
     if not monitor.score_check:
-        lines.append(
-            "Only calibration and predictive parity open incidents, and this monitor checks neither."
-        )
+        lines.append("Only calibration and predictive parity open incidents, and this monitor checks neither.")
     state = plural(len(incidents.open), "open incident") if incidents.open else "no open incident"
     return "\n".join([f"{run.name}: {state}.", *(paragraph(line, indent=2, hanging=2) for line in lines)])
 
 
 def _model(model: dict[str, Any]) -> list[str]:
     def worst(side: str) -> str:
-        return f"{model[f'worst_ecce_{side}']:.4f} ({model[f'worst_group_{side}']}; noise {model[f'worst_noise_{side}']:.4f})"
+        ecce, group, noise = (model[f"worst_{name}_{side}"] for name in ("ecce", "group", "noise"))
+        return f"{ecce:.4f} ({group}; noise {noise:.4f})"
 
     return [
-        f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. {model['reason']}",
+        f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. "
+        f"{model['reason']}",
         f"On {plural(model['n_judged'], 'later row')} that neither model saw, worst-group ECCE goes from "
         f"{worst('before')} to {worst('after')}, and accuracy from {model['accuracy_before']:.1%} to "
         f"{model['accuracy_after']:.1%}.",

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 from math import isclose
@@ -50,9 +50,9 @@ class Windows:
         self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=self.now)
 
     def check_results(self) -> pa.Table:
-        """The verdicts that this run computed."""
+        """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
         self._select(sorted(self.computed))
-        sql = f"FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
+        sql = f"SELECT check_name, observed, tolerance, status FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
         return self.store.connection.sql(sql, params={"monitor": self.store.monitor}).to_arrow_table()
 
     def _settings_changed(self) -> bool:
@@ -63,16 +63,12 @@ class Windows:
         if before is None or words is None:
             return True
         changed = [
-            key
-            for key, value in json.loads(json.dumps(settings)).items()
-            if json.loads(before).get(key) != value
+            key for key, value in json.loads(json.dumps(settings)).items() if json.loads(before).get(key) != value
         ]
         if not changed and _reads_differently(Vocabulary(**json.loads(words)), self.vocabulary):
             changed = ["the commonest spelling of a value"]
         if changed:
-            logger.info(
-                "%s: %s changed, so every window is computed again.", self.store.monitor, ", ".join(changed)
-            )
+            logger.info("%s: %s changed, so every window is computed again.", self.store.monitor, ", ".join(changed))
         return bool(changed)
 
     def _parts(self, sql: str, **values: object) -> set[Part]:
@@ -93,12 +89,8 @@ class Windows:
     def _tolerances(self) -> dict[Part, tuple[float, float]]:
         """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
         history = self.store.execute(query("outcome_history")).fetchall()
-        current = score_tolerance(
-            self.monitor, *(np.array([row[k] for row in history], float) for k in (2, 3))
-        )
-        return {
-            Part(row[1], row[0]): (now, row[4]) for row, now in zip(history, current.tolist(), strict=True)
-        }
+        current = score_tolerance(self.monitor, *(np.array([row[k] for row in history], float) for k in (2, 3)))
+        return {Part(row[1], row[0]): (now, row[4]) for row, now in zip(history, current.tolist(), strict=True)}
 
     def _select(self, parts: Sequence[Part]) -> pa.Table:
         """Number the parts, as the table `parts`."""
@@ -127,9 +119,7 @@ class Windows:
         cost = np.maximum(n_rows, np.minimum(n_rows, self._n_cells) * (_ROWS_AT_ONCE // _CELLS_AT_ONCE))
         for batch in batches(cost, _ROWS_AT_ONCE):
             keys = self._select(present[batch])
-            rows = (
-                f"(FROM {self.store.log} JOIN parts USING (model_version, window_start) WHERE NOT superseded)"
-            )
+            rows = f"(FROM {self.store.log} JOIN parts USING (model_version, window_start) WHERE NOT superseded)"
             for measured in self._measure(rows):
                 self._save(measured, present[batch], keys)
         self.computed.update(present)
@@ -142,9 +132,7 @@ class Windows:
 
     def _save(self, measured: Measurement, parts: Sequence[Part], keys: pa.Table) -> None:
         store, monitor = self.store, self.monitor
-        complete = store.connection.execute(
-            f"SELECT {self._labels_complete()} FROM parts ORDER BY part"
-        ).fetchall()
+        complete = store.connection.execute(f"SELECT {self._labels_complete()} FROM parts ORDER BY part").fetchall()
         labels_complete = None if monitor.delay is None else np.array(complete, bool)[:, 0]
         store.append("window_totals", window_totals(measured, keys, labels_complete))
         known = self._tolerances()
@@ -154,9 +142,7 @@ class Windows:
             if monitor.delay is None
             else f"The label_delay of {monitor.label_delay} has not passed."
         )
-        judgement = judge(
-            measured, monitor, tolerance, labels_complete=labels_complete, immature_advice=advice
-        )
+        judgement = judge(measured, monitor, tolerance, labels_complete=labels_complete, immature_advice=advice)
         everyone = measured.groups.is_everyone
         part = measured.groups.part[everyone]
         judged = keys.take(part).append_column("tolerance", [tolerance[part]])
@@ -173,9 +159,7 @@ class Windows:
 
 
 def _reads_differently(before: Vocabulary, now: Vocabulary) -> bool:
+    pairs: list[tuple[Mapping[str, object], Mapping[str, object]]]
     pairs = [(before.labels, now.labels), (before.decisions, now.decisions)]
-    return any(
-        new.get(key, value) != value
-        for old, new in [*pairs, *zip(before.spellings, now.spellings, strict=True)]
-        for key, value in old.items()
-    )
+    pairs += zip(before.spellings, now.spellings, strict=True)
+    return any(new.get(key, value) != value for old, new in pairs for key, value in old.items())

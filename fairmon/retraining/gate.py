@@ -44,18 +44,12 @@ def compare(rows: LabelledRows, scores: Floats, monitor: Monitor, incident: Inci
 
     for name, limit in LARGEST_LOSS.items():
         if figures[f"{name}_before"] - figures[f"{name}_after"] > limit:
-            return Comparison(
-                FAILED, f"Its {name} falls {change(name)}, more than the limit of {limit}.", figures
-            )
+            return Comparison(FAILED, f"Its {name} falls {change(name)}, more than the limit of {limit}.", figures)
     if newly := sorted(failing["after"] - failing["before"]):
-        return Comparison(
-            FAILED, f"It fails calibration for {listing(newly, 3)}; the logged scores do not.", figures
-        )
+        return Comparison(FAILED, f"It fails calibration for {listing(newly, 3)}; the logged scores do not.", figures)
     gain = _gain_in_sigmas(rows[inside], scores[inside])
     if gain is None:
-        return Comparison(
-            UNDECIDED, f"Too few later rows of {incident.group} to judge by: {inside.sum()}.", figures
-        )
+        return Comparison(UNDECIDED, f"Too few later rows of {incident.group} to judge by: {inside.sum()}.", figures)
     moved = f"ECCE for {incident.group} goes {change('incident_ecce')}"
     if abs(gain) < _Z_ONE_SIDED:
         return Comparison(UNDECIDED, f"{moved}, which is within noise.", figures)

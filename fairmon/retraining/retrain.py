@@ -33,9 +33,7 @@ def retrain_for(
     for version in dict.fromkeys(incident.model_version for incident in incidents):
         concerned = [incident for incident in incidents if incident.model_version == version]
         if model := _retrain(store, monitor, vocabulary, concerned, now):
-            store.append(
-                "models", pa.Table.from_pylist([{k: None if v != v else v for k, v in model.items()}])
-            )
+            store.append("models", pa.Table.from_pylist([{k: None if v != v else v for k, v in model.items()}]))
             yield model
 
 
@@ -84,13 +82,9 @@ def _fit_and_judge(
     from fairmon.interventions import GroupRobustMLPClassifier, GroupRobustXGBClassifier, save_model
 
     assert monitor.retrain
-    model = (GroupRobustMLPClassifier if monitor.retrain.model == "mlp" else GroupRobustXGBClassifier)(
-        random_state=0
-    )
+    model = (GroupRobustMLPClassifier if monitor.retrain.model == "mlp" else GroupRobustXGBClassifier)(random_state=0)
     weights = training_weights(training, incident.onset_window)
-    model.fit(
-        training.features, training.logged["label"], sensitive_features=training.groups, sample_weight=weights
-    )
+    model.fit(training.features, training.logged["label"], sensitive_features=training.groups, sample_weight=weights)
     comparison = compare(judged, model.predict_proba(judged.features)[:, 1], monitor, incident)
     artifact = f"models/{store.monitor}/v{version}/model.json"
     with shared_with_group():

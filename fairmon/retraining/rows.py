@@ -53,7 +53,9 @@ class LabelledRows:
 
 def mature_windows(store: Store, incident: Incident) -> dict[datetime, int]:
     """The windows of the incident's model version whose labels are complete, and how many labels each has."""
-    sql = "SELECT window_start, n_labelled FROM window_totals WHERE monitor = $monitor AND model_version = $v AND mature"
+    sql = (
+        "SELECT window_start, n_labelled FROM window_totals WHERE monitor = $monitor AND model_version = $v AND mature"
+    )
     return dict(store.execute(sql, v=incident.model_version).fetchall())
 
 
@@ -62,13 +64,12 @@ def labelled_rows(
 ) -> LabelledRows:
     connection = store.connection
     has_weight = "weight > 0" if monitor.weight else "true"
-    sql = query(
-        "training_rows", log=store.log, local_time=local_time(monitor), has_weight=has_weight, most=MOST_ROWS
-    )
+    sql = query("training_rows", log=store.log, local_time=local_time(monitor), has_weight=has_weight, most=MOST_ROWS)
     values = {"version": version, "labels": list(vocabulary.labels), "windows": windows}
     connection.execute(f"CREATE OR REPLACE TEMP TABLE training AS {sql}", values)
     logged = connection.execute(
-        "SELECT local_time AS time, window_start, score, list_contains($positives::VARCHAR[], label)::INTEGER AS label, "
+        "SELECT local_time AS time, window_start, score, "
+        "list_contains($positives::VARCHAR[], label)::INTEGER AS label, "
         f"{'weight' if monitor.weight else '1.0::DOUBLE'} AS weight, "
         f"{'person' if monitor.person else 'NULL::VARCHAR'} AS person FROM training",
         {"positives": vocabulary.positives},
@@ -80,13 +81,10 @@ def labelled_rows(
     groups = {}
     for k, attribute in enumerate(monitor.groups):
         written = column(group_column(attribute))
-        groups[attribute] = written.map(
-            {text: vocabulary.spelled(k, text) for text in written.dropna().unique()}
-        )
+        groups[attribute] = written.map({text: vocabulary.spelled(k, text) for text in written.dropna().unique()})
     source = Source("the store", "training", [], "rowid")
     features = {
-        name: column(natural(connection, source, Column(name, feature_column(name)), "."))
-        for name in monitor.features
+        name: column(natural(connection, source, Column(name, feature_column(name)), ".")) for name in monitor.features
     }
     connection.execute("DROP TABLE training")
     return LabelledRows(logged, pd.DataFrame(groups), pd.DataFrame(features))

@@ -47,9 +47,7 @@ class Store:
 
     def replace_setting(self, purpose: str, value: str) -> str | None:
         """Remember `value`, and return the one that it replaces."""
-        found = self.records(
-            "SELECT value FROM settings WHERE monitor = $monitor AND purpose = $p", p=purpose
-        )
+        found = self.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = $p", p=purpose)
         previous: str | None = found[0]["value"] if found else None
         if previous != value:
             self.clear("settings", "purpose = $purpose", purpose=purpose)

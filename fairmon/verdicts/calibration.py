@@ -21,7 +21,7 @@ LARGEST_DEFAULT_TOLERANCE = 0.02
 def default_tolerance(outcome_rate: Floats, mean_score: Floats) -> Floats:
     """A tenth of the rarer outcome's share, and 0.02 at most. With one class, the mean score stands in."""
     share = np.where((outcome_rate > 0) & (outcome_rate < 1), outcome_rate, mean_score)
-    return np.fmin(LARGEST_DEFAULT_TOLERANCE, np.minimum(share, 1 - share) / 10)
+    return np.asarray(np.fmin(LARGEST_DEFAULT_TOLERANCE, np.minimum(share, 1 - share) / 10))
 
 
 def judge_scores(measured: Measurement, tolerance: Floats, alpha: float, *, raw: bool) -> Verdicts:
@@ -37,9 +37,7 @@ def judge_scores(measured: Measurement, tolerance: Floats, alpha: float, *, raw:
 
     noise = MEAN_RANGE * calibration.null_sigma[group]
     outcome_rate, residual = measured.means["base_rate"].value[group], calibration.residual.value[group]
-    figure, source = (
-        ("The gap in outcomes at equal scores", "everyone's") if raw else ("ECCE", "the predicted")
-    )
+    figure, source = ("The gap in outcomes at equal scores", "everyone's") if raw else ("ECCE", "the predicted")
     reason = np.empty(len(group), object)
     for k, verdict in enumerate(status):
         start = f"{figure} is {ecce[k]:.4f} (noise level {noise[k]:.4f})"

@@ -90,9 +90,7 @@ def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement) -> 
     lost = divide(measured.rejected, measured.rejected + measured.n_rows)[verdicts.group]
     for k in np.flatnonzero((lost > MOST_REJECTED_SHARE) & (verdicts.status == PASS)):
         verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = (
-            f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
-        )
+        verdicts.reason[k] = f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
 
 
 def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Floats, advice: str) -> None:

@@ -100,9 +100,7 @@ def _worst_limits(
     value: Floats, limits: Limits, peers: Peers, among: Bools, scale: Scale
 ) -> tuple[Floats, Floats, Ints]:
     """The largest lower and upper limits of harm against the other peers in `among`."""
-    rivals = np.flatnonzero(
-        _leaders(value, limits[0], peers, among) | _leaders(value, limits[1], peers, among)
-    )
+    rivals = np.flatnonzero(_leaders(value, limits[0], peers, among) | _leaders(value, limits[1], peers, among))
     per_set = np.bincount(peers.set_of[rivals], minlength=peers.set_of[-1] + 1)
     counts = np.where(np.isnan(value), 0, per_set[peers.set_of])
     own, peer = (

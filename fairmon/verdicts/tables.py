@@ -30,9 +30,7 @@ def check_columns(judgement: Judgement) -> Columns:
     checks = judgement.checks
 
     def along(field: str, dtype: type) -> NDArray[Any]:
-        return np.concatenate(
-            [np.empty(0, dtype), *(getattr(verdicts, field) for verdicts in checks.values())]
-        )
+        return np.concatenate([np.empty(0, dtype), *(getattr(verdicts, field) for verdicts in checks.values())])
 
     # NO_GROUP is -1, which picks the None at the end.
     names = np.array([*judgement.groups.names, None], object)
