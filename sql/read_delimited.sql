@@ -5,6 +5,7 @@ SELECT
     {kept},
     trim(spare) AS spare,
     CASE
+        WHEN c0 = {end} THEN 'end'
         WHEN {is_header} THEN 'skip'
         WHEN NOT regexp_matches(coalesce({second_cell}, ''), '\w') AND regexp_matches(concat({later_cells}), '^[-=\s]*$')
             THEN if(regexp_matches(concat(c0), '^[-=\s]*(#|\x1a|$)'), 'skip', 'note')

@@ -19,6 +19,8 @@ from fairmon.sql import literal, literals, query
 
 HEADER_SEARCH_LINES = 200
 MAX_LINE_BYTES = 2_000_000
+# DuckDB silently drops all that follows a quote that is never closed. This line then goes missing too.
+_END = "#fairmon:end"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
     columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
     kept = [column for column in columns if column.name in wanted] or columns[:1]
     table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
-    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text) as (copy, has_quote):
+    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text, io.StringIO(f"\n{_END}\n")) as (
+        copy,
+        has_quote,
+    ):
         try:
             connection.execute(
                 query(
@@ -52,11 +57,15 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
                     kept=", ".join(column.sql for column in kept),
                     is_header=" AND ".join(f"{c.sql} IN {literals({c.name, f' {c.name}'})}" for c in kept),
                     max_line_bytes=MAX_LINE_BYTES,
+                    end=literal(_END),
                     parallel=not has_quote,
                 )
             )
         except duckdb.InvalidInputException as error:
             raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
+    n_rows, ended = first_row(connection, f"SELECT count(*), bool_or(kind = 'end') FROM {table}")
+    if not ended:
+        raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
     if overflow := first_row(connection, f"SELECT rowid + 1, spare FROM {table} WHERE spare <> '' LIMIT 1"):
         raise InputError(
             f"{name}: row {overflow[0]:,} has more cells than the header's {len(columns)} ({overflow[1]!r} is left "
@@ -64,7 +73,7 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
         )
     last, footers = first_row(connection, query("delimited_footer", table=table))
     notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
-    relation = f"(SELECT *, rowid + 1 AS row_number FROM {table} WHERE rowid <= {last} AND kind <> 'skip')"
+    relation = f"(SELECT *, rowid + 1 AS row_number FROM {table} WHERE rowid <= {last} AND kind IN ('data', 'note'))"
     return Source(name, relation, [column for column in columns if column.name], "row_number", notes)
 
 

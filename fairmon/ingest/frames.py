@@ -1,5 +1,6 @@
 """Tables that are already in memory."""
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,19 +14,21 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
     """A pandas frame, or anything that Arrow can take: Polars, Arrow, a DuckDB relation, a dict of columns."""
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         names = [str(name) for name in data.columns]
-        arrays = {k: _from_pandas(data.iloc[:, k]) for k, name in enumerate(names) if name in wanted}
+        arrays = {k: _from_pandas(data.iloc[:, k]) for k, name in enumerate(names) if wanted.within(name)}
     else:
         try:
             table = pa.table(data)
         except (TypeError, ValueError) as error:
             raise InputError(f"Expected a path or a table of rows, not {type(data).__name__}: {error}") from error
         names = table.column_names
-        arrays = {k: table.column(k) for k, name in enumerate(names) if name in wanted}
-    relation, types = temporary_name(), {}
+        arrays = {k: table.column(k) for k, name in enumerate(names) if wanted.within(name)}
+    relation, columns = temporary_name(), [Column(name, "NULL") for k, name in enumerate(names) if k not in arrays]
     if arrays:
-        connection.register(relation, pa.table({f"c{k}": array for k, array in arrays.items()}))
-        types = {column.name: column.type for column in described(connection, relation)}
-    columns = [Column(name, f"c{k}", types.get(f"c{k}", "VARCHAR")) for k, name in enumerate(names)]
+        # Columns go by position, since a frame's names may repeat or differ only in letter case.
+        connection.register(relation, pa.table({str(k): array for k, array in arrays.items()}))
+        for column in described(connection, relation):
+            position, dot, field = column.name.partition(".")
+            columns.append(replace(column, name=names[int(position)] + dot + field))
     return Source("the data", relation, columns, "row_number() OVER ()")
 
 

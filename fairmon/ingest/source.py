@@ -32,6 +32,10 @@ class Wanted:
     def __contains__(self, name: str) -> bool:
         return loose(name) in map(loose, self.names) or self.in_where(name)
 
+    def within(self, name: str) -> bool:
+        """Whether this column is wanted, or holds a nested field that is."""
+        return name in self or any(loose(wanted).startswith(f"{loose(name)}.") for wanted in self.names)
+
     def count_in(self, cells: Iterable[str]) -> int:
         return len(set(map(loose, cells)) & set(map(loose, self.names)))
 

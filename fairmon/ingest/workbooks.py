@@ -16,7 +16,7 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook. {error}") from error
     matches = {

@@ -24,6 +24,7 @@ from fairmon.verdicts.judge import labels_incomplete
 
 # A model version has stopped when this many later windows have rows, and none of them are its own.
 _WINDOWS_TO_RETIRE = 3
+_SCALE_MEMORY = 0.97
 
 Cell = tuple[str | None, ...]
 
@@ -146,13 +147,16 @@ def _evidence(
     offsets = offsets_of(np.unique(table["window_start"].to_numpy(), return_counts=True)[1])
 
     def each_window() -> Iterator[Evidence]:
+        recent = np.zeros((2, len(cells)))
         for window, a, b in zip(windows, offsets, offsets[1:], strict=False):
             totals, scales, weights = (sum_by(cell[a:b], values[a:b], len(cells)) for values in (bins, scale, weight))
             unlabelled = 1 - divide(groups.total(totals[:, :, 0].sum(axis=1)), groups.total(weights))
             tolerance, complete = window["tolerance"], window["labels_complete"]
             assert isinstance(tolerance, float)
             incomplete = labels_incomplete(unlabelled, tolerance, None if complete is None else np.array(complete))
-            yield Evidence(totals, scales, ~np.broadcast_to(incomplete, len(groups)), tolerance)
+            # Where weights go with outcomes, one window's own scale would discount just the rows of one label.
+            recent = _SCALE_MEMORY * recent + [weights * scales, weights]
+            yield Evidence(totals, np.nan_to_num(divide(*recent)), ~np.broadcast_to(incomplete, len(groups)), tolerance)
 
     return groups, each_window()
 

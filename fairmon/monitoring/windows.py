@@ -52,7 +52,8 @@ class Windows:
     def check_results(self) -> pa.Table:
         """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
         self._select(sorted(self.computed))
-        sql = f"SELECT check_name, observed, tolerance, status FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
+        columns = "check_name, observed, tolerance, status"
+        sql = f"SELECT {columns} FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
         return self.store.connection.sql(sql, params={"monitor": self.store.monitor}).to_arrow_table()
 
     def _settings_changed(self) -> bool:

@@ -1,0 +1,42 @@
+import re
+import shlex
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from fairmon.cli.main import dispatch
+from fairmon.config import Monitor
+from fairmon.metrics.estimates import METRICS
+from tests.support import simulated_log
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.usefixtures("prefect")
+def test_the_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fairmon.cli.run.show_progress", lambda: None)
+    rows = simulated_log(days=10)
+    log = rows.rename(columns={"id": "loan_id", "ts": "decided_at", "label": "repaid", "x": "income"})
+    log.to_csv("scores.csv")
+    Path("logs").mkdir()
+    log.assign(debt_ratio=0.3).to_parquet("logs/all.parquet")
+    Path("fairmon.toml").write_text(*blocks("README.md", "toml"))
+
+    commands = [shlex.split(line)[1:] for line in "".join(blocks("README.md", "sh")).splitlines() if "fairmon " in line]
+    commands += [["sql", query] for query in blocks("docs/reference.md", "sql")]
+    assert [dispatch(command) for command in commands] == [0] * 4
+    for example in blocks("README.md", "python") + blocks("docs/python.md", "python"):
+        exec(example, {"rows": rows})
+    assert capsys.readouterr().out.endswith("True\n[]\n")
+
+
+def test_every_key_and_metric_is_documented():
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "methods.md"))
+    names = [*(key.name for key in fields(Monitor)), *METRICS]
+    assert [name for name in names if not re.search(rf"`{name}[`.]", text)] == []

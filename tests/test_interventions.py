@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost as xgb
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fairmon
+from fairmon.interventions import GroupRobustMLPClassifier, GroupRobustXGBClassifier, load_model, save_model
+from tests.support import simulated_log
+
+ESTIMATORS = [GroupRobustXGBClassifier, pytest.param(GroupRobustMLPClassifier, marks=pytest.mark.needs(module="torch"))]
+ROWS = simulated_log(3000, shift=1.0)
+X = ROWS[["x", "segment"]]
+
+
+def test_the_penalty_fixes_a_small_group_that_plain_boosting_averages_away():
+    def sample(seed):
+        random, n = np.random.default_rng(seed), 60_000
+        minority = random.random(n) < 0.04
+        # The proxy is shared with as many people of the majority, who lose little by the correction.
+        features = pd.DataFrame({"x": random.normal(size=n), "proxy": minority | (random.random(n) < 0.04)})
+        return features, random.random(n) < 1 / (1 + np.exp(-features.x - minority)), minority
+
+    (features, labels, group), (new, outcomes, minority) = sample(0), sample(1)
+    worst = []
+    for rounds in (0, 60):
+        model = GroupRobustXGBClassifier(robust_rounds=rounds, random_state=0)
+        scores = model.fit(features, labels, sensitive_features=group).predict_proba(new)[:, 1]
+        worst.append(max(fairmon.metrics.ecce(outcomes[side], scores[side]) for side in (minority, ~minority)))
+    assert worst[1] < worst[0] / 2
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_text_gaps_and_unseen_categories_survive_saving(kind, tmp_path):
+    features = X.assign(
+        **{"gaps [<]": ROWS.x.mask(ROWS.id % 3 == 0), "kind": ROWS.sex.astype("category"), "none": None}
+    )
+    groups = ROWS[["race", "sex"]].mask(ROWS.id % 10 == 0)
+    model = kind(random_state=0).fit(features, ROWS.label.map({0: "bad", 1: "good"}), sensitive_features=groups)
+    save_model(model, tmp_path / "model.json")
+    loaded = load_model(tmp_path / "model.json")
+    assert np.array_equal(loaded.predict_proba(features), model.predict_proba(features))
+    assert (loaded.predict(features) == ROWS.label.map({0: "bad", 1: "good"})).mean() > 0.7
+    unseen, missing = (loaded.predict_proba(features.assign(segment=value)) for value in ("never seen", None))
+    assert np.array_equal(unseen, missing)
+    assert np.array_equal(loaded.predict_proba(features.iloc[:, ::-1].assign(race="Z")), loaded.predict_proba(features))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_seed_repeats_the_fit_and_weights_count(kind):
+    model = kind(random_state=0)
+    plain = [clone(model).fit(X, ROWS.label, sensitive_features=ROWS.race).predict_proba(X) for _ in range(2)]
+    weighted = model.fit(X, ROWS.label, sensitive_features=ROWS.race, sample_weight=1 + 3 * ROWS.label)
+    assert np.array_equal(*plain)
+    assert weighted.predict_proba(X)[:, 1].mean() > plain[0][:, 1].mean() + 0.1
+
+
+def test_the_booster_loads_in_plain_xgboost(tmp_path):
+    model = GroupRobustXGBClassifier(random_state=0).fit(X, ROWS.label, sensitive_features=ROWS.race)
+    save_model(model, tmp_path / "model.json")
+    plain = xgb.XGBClassifier()
+    plain.load_model(tmp_path / "model.json")
+    assert plain.predict_proba(X.astype({"segment": "category"})) == pytest.approx(model.predict_proba(X), abs=1e-6)
+
+
+def test_arrays_work_in_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), GroupRobustXGBClassifier(random_state=0))
+    pipeline.fit(X[["x"]].to_numpy(), list(ROWS.label), grouprobustxgbclassifier__sensitive_features=list(ROWS.race))
+    assert pipeline.score(X[["x"]].to_numpy(), ROWS.label) > 0.7
+
+
+def test_misuse_is_refused():
+    model = GroupRobustXGBClassifier(n_estimators=2, robust_rounds=1)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    for labels, groups, message in (
+        (ROWS.label, None, "pass sensitive_features"),
+        (ROWS.label, ROWS.race[::-1], "different indexes"),
+        (ROWS.id % 3, ROWS.race, "two classes"),
+        (ROWS.label.mask(ROWS.id == 0), ROWS.race, "missing values"),
+    ):
+        with pytest.raises(fairmon.InputError, match=message):
+            model.fit(X, labels, sensitive_features=groups)
+    with pytest.raises(fairmon.InputError, match="lacks the feature"):
+        model.fit(X, ROWS.label, sensitive_features=ROWS.race).predict(X[["x"]])
+
+
+@pytest.mark.needs(module="torch")
+def test_the_networks_penalty_is_squared_kce_less_its_diagonal():
+    import torch
+
+    from fairmon.interventions.network import squared_kce_by_group
+
+    rows = ROWS.assign(w=np.exp(ROWS.x), group=ROWS.id % 3, label=ROWS.label * 1.0)
+    found = squared_kce_by_group(*(torch.tensor(rows[name].to_numpy()) for name in ("score", "label", "w", "group")), 4)
+    for group, part in rows.groupby("group"):
+        diagonal = ((part.w * (part.label - part.score) / part.w.sum()) ** 2).sum()
+        assert found[group] == pytest.approx(fairmon.metrics.kce(part.label, part.score, part.w) ** 2 - diagonal)
+    assert found[3] == 0
