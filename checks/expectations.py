@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import pandas as pd
 from great_expectations.compatibility.pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 from great_expectations.core.metric_domain_types import MetricDomainTypes
+from great_expectations.core.suite_parameters import SuiteParameterDict
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
@@ -43,9 +44,9 @@ class FairnessExpectation(BatchExpectation):
     metric_dependencies: ClassVar[tuple[str, ...]] = (_BatchRows.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "stored", *_OPTIONS)
 
-    tolerance: float | Literal["auto"]
+    tolerance: float | Literal["auto"] | SuiteParameterDict
     stored: bool = False
-    groups: list[str] | None = None
+    groups: list[str] | StrictStr | None = None
     score: str | None = None
     label: str | None = None
     decision: str | None = None
@@ -62,6 +63,14 @@ class FairnessExpectation(BatchExpectation):
     crossings: list[list[str]] | None = None
     unknown: list[str] | None = None
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if self.description is None:
+            groups = [self.groups] if isinstance(self.groups, str) else self.groups
+            by = f" by {', '.join(groups)}" if groups else ""
+            self.description = f"No group{by} fails {self.check} at a tolerance of {self.tolerance}."
 
     def _validate(
         self, metrics: dict[str, Any], runtime_configuration: Any = None, execution_engine: Any = None
@@ -74,8 +83,8 @@ class FairnessExpectation(BatchExpectation):
         statuses = verdicts["status"]
         telling = verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
         return {
-            # With no defined figure, nothing was checked.
-            "success": bool(verdicts["observed"].notna().any()) and not run_fails(statuses, strict=self.strict),
+            # With no interval, nothing was checked.
+            "success": bool(verdicts["ci_low"].notna().any()) and not run_fails(statuses, strict=self.strict),
             "result": {
                 "observed_value": {status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)},
                 "details": {
@@ -102,35 +111,30 @@ class ExpectGroupCalibration(FairnessExpectation):
     """Expect each group's ECCE to be within the tolerance."""
 
     check: ClassVar[str] = "calibration"
-    description: str | None = "Each group's scores match its outcome rates."
 
 
 class ExpectPredictiveParity(FairnessExpectation):
     """Expect each group's outcomes to be everyone's at the same raw score."""
 
     check: ClassVar[str] = "predictive_parity"
-    description: str | None = "Equal scores mean equal outcome rates in each group."
 
 
 class ExpectIndependence(FairnessExpectation):
     """Expect each group's rate of favourable decisions to be within the tolerance of the reference's."""
 
     check: ClassVar[str] = "independence"
-    description: str | None = "Groups get the favourable decision about as often."
 
 
 class ExpectSeparation(FairnessExpectation):
     """Expect independence to hold within each true label."""
 
     check: ClassVar[str] = "separation"
-    description: str | None = "Groups with the same outcome get the same decisions."
 
 
 class ExpectFourFifths(FairnessExpectation):
     """Expect each group's rate of favourable decisions, over the reference's, to reach the tolerance."""
 
     check: ClassVar[str] = "four_fifths"
-    description: str | None = "No group's favourable rate is far below the reference's."
 
 
 EXPECTATIONS = {kind.check: kind for kind in FairnessExpectation.__subclasses__()}

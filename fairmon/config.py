@@ -45,7 +45,6 @@ class Monitor(AuditSpec):
     model_version: str | None = None
     window: Window = "day"
     timezone: str = "UTC"
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     label_delay: str | None = None
     false_alarms_per_year: float = 1.0
     engine: Literal["duckdb", "spark"] = "duckdb"
@@ -62,7 +61,8 @@ class Monitor(AuditSpec):
         if not self.tolerances:
             raise InputError("nothing can be checked. Add a label, a threshold or a decision column.")
         if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
-            raise InputError(f"timezone: there is no zone {self.timezone!r}. {suggestion(self.timezone, zones)}")
+            advice = suggestion(self.timezone, zones, otherwise='Name one such as "America/New_York".')
+            raise InputError(f"timezone: there is no zone {self.timezone!r}. {advice}")
         if self.label_delay is not None:
             _duration(self.label_delay)
         if not 0 < self.false_alarms_per_year <= 365:

@@ -26,9 +26,14 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them when none is near."""
+def nearest(name: str, choices: Iterable[str]) -> str | None:
     by_lowercase = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.7):
-        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
-    return f"Choose from {listing(by_lowercase.values(), most=30)}."
+    return next((by_lowercase[match] for match in get_close_matches(name.lower(), by_lowercase, cutoff=0.7)), None)
+
+
+def suggestion(name: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest choice, or lists them when none is near."""
+    choices = list(choices)
+    if (match := nearest(name, choices)) is not None:
+        return f"Did you mean {match!r}?"
+    return otherwise or f"Choose from {listing(choices, most=30)}."

@@ -26,6 +26,11 @@ UNKNOWN_VALUES = (
     "Information not provided",
     "Not applicable",
     "Not available",
+    "Race not available",
+    "Ethnicity not available",
+    "Sex not available",
+    "Free form text only",
+    "Information not provided by applicant in mail, Internet, or telephone application",
     "Not specified",
     "Not stated",
     "Not reported",
@@ -80,10 +85,11 @@ class AuditSpec:
     crossings: tuple[tuple[str, ...], ...] = ()
     unknown: tuple[str, ...] = UNKNOWN_VALUES
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
-        if not self.groups:
+        if not self.groups or not all(map(fold, self.groups)):
             raise InputError("groups: name at least one column, such as race or sex.")
         if self.score is None and self.decision is None:
             raise InputError("Name a score column, a decision column, or both.")

@@ -1,4 +1,4 @@
-"""Prefect flows: order and retries, with no fairness logic."""
+"""Prefect flows: the order of the stages, with no fairness logic."""
 
 import os
 

@@ -38,6 +38,8 @@ def audit(tmp_path, capsys):
         ("\n\n", OPTIONS, "the file is empty"),
         ("race,score,label\n", OPTIONS, "there are no rows"),
         ("race,score,label\nA,,1\n", OPTIONS, "no row has a value in 'score'"),
+        ("race,score,label\n,0.5,1\n", OPTIONS, "'race' is empty in every row"),
+        ("race,score,label\nA,0.5,0\n", [*OPTIONS, "--weight", "label"], "every weight in 'label' is zero"),
         ("race,score,label,score\nA,0.1,1,0.2\n", OPTIONS, "2 columns could be 'score'"),
         (GOOD + "".join(f"id{k},0.5,1\n" for k in range(10_001)), OPTIONS, "more than 10,000 groups"),
         (GOOD, [*OPTIONS, "--check", "calibraton"], "Did you mean 'calibration'?"),

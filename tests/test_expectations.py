@@ -72,6 +72,17 @@ def test_nothing_to_check_never_passes(rows):
     assert not validate(checks.ExpectGroupCalibration(tolerance=0.02, **OPTIONS), rows).success
 
 
+def test_one_decision_for_everyone_never_passes():
+    assert not validate(checks.ExpectFourFifths(tolerance=0.8, **OPTIONS), ROWS.assign(score=0.9)).success
+
+
+def test_a_tolerance_can_be_a_suite_parameter():
+    expectation = checks.ExpectGroupCalibration(tolerance={"$PARAMETER": "limit"}, groups="race", **COLUMNS)
+    batch = gx.get_context(mode="ephemeral").data_sources.pandas_default.read_dataframe(ROWS)
+    outcomes = [batch.validate(expectation, expectation_parameters={"limit": limit}).success for limit in (0.02, 0.2)]
+    assert outcomes == [False, True]
+
+
 def test_an_empty_suite_never_passes(tmp_path):
     save_checkpoint(tmp_path, [])
     with pytest.raises(checks.IncompleteSuiteError, match="is empty"):

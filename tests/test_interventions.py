@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +66,29 @@ def test_the_booster_loads_in_plain_xgboost(tmp_path):
     plain = xgb.XGBClassifier()
     plain.load_model(tmp_path / "model.json")
     assert plain.predict_proba(X.astype({"segment": "category"})) == pytest.approx(model.predict_proba(X), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ROWS.x.map(lambda x: Decimal(f"{x:.4f}")),
+        pd.Timestamp("2025-01-01") + pd.to_timedelta(ROWS.x * 100, unit="D"),
+        (pd.Timestamp("2025-01-01") + pd.to_timedelta(ROWS.x * 100, unit="D")).dt.strftime("%Y-%m-%d"),
+        ROWS.x.astype(str).mask(ROWS.id == 5, "unknown"),
+    ],
+)
+def test_numbers_and_times_in_other_forms_keep_their_order(written):
+    features = written.to_frame("x")
+    model = GroupRobustXGBClassifier(random_state=0)
+    model.fit(features[:2000], ROWS.x[:2000] > 0, sensitive_features=ROWS.race[:2000])
+    assert model.score(features[2000:], ROWS.x[2000:] > 0) > 0.98
+
+
+def test_true_and_1_are_the_same_feature_value():
+    flag = (ROWS.x > 0).to_frame("flag")
+    model = GroupRobustXGBClassifier(random_state=0).fit(flag.astype(str), ROWS.label, sensitive_features=ROWS.race)
+    assert np.array_equal(model.predict_proba(flag), model.predict_proba(flag.astype(int)))
+    assert len(np.unique(model.predict_proba(flag)[:, 1])) == 2
 
 
 def test_arrays_work_in_a_pipeline():

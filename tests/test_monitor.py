@@ -90,6 +90,54 @@ def test_a_run_reads_only_what_changed_and_keeps_the_rows_of_a_file_that_is_gone
     assert project.sql("FROM windows ORDER BY window_start").n_rows.tolist() == [500, 500, 400]
 
 
+def test_without_an_id_a_log_that_grew_and_was_renamed_counts_once(project):
+    rows = simulated_log(900)
+    project.configure(id=None)
+    project.write("app.csv", rows[:600])
+    project.run()
+    (project.folder / "logs" / "app.csv").unlink()
+    project.write("app.1.csv", rows)
+    project.run()
+    assert project.sql("FROM windows").n_rows.tolist() == [900]
+
+
+def test_changing_the_files_drops_the_old_ones_and_a_typo_is_refused(project):
+    project.write("staging.csv", simulated_log(100))
+    project.write("prod.csv", simulated_log(200, day=1))
+    project.run()
+    project.configure(predictions="lgos/prod*")
+    with pytest.raises(fairmon.InputError, match="no file matches"):
+        project.run()
+    project.configure(predictions="logs/prod*")
+    project.run()
+    assert project.sql("FROM windows").n_rows.tolist() == [200]
+
+
+def test_a_change_that_would_empty_the_windows_of_deleted_files_is_refused(project):
+    project.write("a.csv", simulated_log(100))
+    project.run()
+    (project.folder / "logs" / "a.csv").unlink()
+    project.configure(weight="x")
+    with pytest.raises(fairmon.InputError, match="weight changed"):
+        project.run()
+
+
+def test_a_log_with_no_usable_row_is_refused(project):
+    project.write("a.csv", simulated_log(100).assign(score=None))
+    with pytest.raises(fairmon.InputError, match="no row has a usable value"):
+        project.run()
+
+
+def test_a_rare_positive_label_need_not_appear_on_the_first_day(project):
+    project.configure(positive="fraud")
+    project.write("a.csv", simulated_log(100).assign(label="ok"))
+    project.run()
+    project.write("b.csv", simulated_log(100, day=1).assign(label=["Fraud", *["ok"] * 99]))
+    project.run()
+    rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND attributes = [] ORDER BY window_start")
+    assert rates.value.tolist() == [0, 0.01]
+
+
 def test_without_an_id_a_file_delivered_twice_counts_once(project):
     project.configure(id=None)
     for name in ("a.csv", "copy of a.csv"):
@@ -133,7 +181,7 @@ def test_windows_are_on_the_monitors_clock(project):
     ("rows", "message"),
     [
         (lambda rows: rows.drop(columns="score"), "no column 'score'"),
-        (lambda rows: rows.assign(score=rows.score * 100), "outside 0 to 1"),
+        (lambda rows: rows.assign(score=rows.score.mask(rows.index == 1, 7)), r"in row 2\) is outside 0 to 1"),
         (lambda rows: rows.assign(label=rows.id % 3), "must hold two values"),
         (lambda rows: rows.assign(ts="never"), "not a time"),
         (lambda rows: pd.DataFrame(), "the file is empty"),
@@ -285,6 +333,7 @@ def test_sql_reads_the_published_tables_and_nothing_else(project, capsys, tmp_pa
     assert sql(query, "--format", "json")[:2] == (0, expected + "\n")
     assert sql(query, "--format", "csv")[1].splitlines()[1] == "2025-01-06T00:00:00,100,,,'=1+1"
     assert "group_metrics" in sql("SHOW TABLES")[1]
+    assert "inconclusive" in sql("PIVOT check_results ON status USING count(*) GROUP BY check_name;")[1]
     before = snapshot(tmp_path)
     for refused in (
         "DELETE FROM windows",
@@ -293,6 +342,7 @@ def test_sql_reads_the_published_tables_and_nothing_else(project, capsys, tmp_pa
         f"ATTACH '{project.store}/store.duckdb' AS private; FROM private.logs.m",
         f"FROM '{project.folder}/logs/a.parquet'",
         "SET enable_external_access = true; SELECT 1",
+        f"COPY (PIVOT windows ON n_rows) TO '{project.store}/audit.duckdb' (FORMAT csv, USE_TMP_FILE false)",
         "SELEC 1",
         "FROM incidnets",
     ):

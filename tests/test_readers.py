@@ -115,6 +115,23 @@ def test_where_sees_numbers_as_numbers(tmp_path):
         )
 
 
+def test_where_sees_dates_as_dates():
+    frame = ROWS.assign(day=["12/31/2023", "1/15/2024", "2/1/2024"] * 100)
+    for where in ("day >= '2024-01-02'", "year(day) = 2024"):
+        assert_same(metrics(frame, where=where), metrics(frame[frame.day != "12/31/2023"]))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_score_at_the_threshold_is_not_above_it_in_any_precision(dtype):
+    frame = ROWS.assign(score=[0.29, 0.3, 0.31] * 100).astype({"score": dtype})
+    assert pick(metrics(frame, weight=None, threshold=0.3), [], metric="selection_rate").value == pytest.approx(1 / 3)
+
+
+def test_periods_are_groups_under_their_own_names():
+    frame = ROWS.assign(race=pd.Period("2024-01"))
+    assert pick(metrics(frame), ["2024-01"], metric="base_rate").n == 300
+
+
 def test_text_labels_and_decisions_need_their_positive_value():
     words = ROWS.assign(
         label=ROWS.label.map({1: "Repaid", 0: "defaulted"}),
@@ -136,7 +153,7 @@ def test_an_ambiguous_comma_is_refused_until_the_mark_is_named():
 
 
 def read_times(values, date_order=None):
-    spec, log = AuditSpec(groups=("race",), score="score"), LogColumns("ts", date_order=date_order)
+    spec, log = AuditSpec(groups=("race",), score="score", date_order=date_order), LogColumns("ts")
     with connect() as connection:
         source = open_frame(
             connection, pd.DataFrame({"ts": values, "race": "A", "score": 0.5}), wanted_columns(spec, log)

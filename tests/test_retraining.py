@@ -40,6 +40,8 @@ def test_a_model_that_loses_accuracy_is_rejected_and_tried_again_only_with_more_
     assert project.run().models == []
     project.write("c.parquet", simulated_log(4000, day=3, shift=1.2))
     assert [model["version"] for model in project.run().models] == [2]
+    project.configure(retrain=RETRAIN)
+    assert [model["gate"] for model in project.run().models] == ["passed"]
 
 
 def test_a_drift_that_no_feature_shows_does_not_pass_the_gate(project):

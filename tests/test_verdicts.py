@@ -73,6 +73,11 @@ def test_the_three_verdicts_and_their_figures():
     assert "0.700*" in str(result)
 
 
+def test_a_ratio_just_under_the_tolerance_is_not_rounded_up_to_it():
+    text = str(parity({"A": (5000, 10_000), "B": (3999, 10_000)}))
+    assert "0.799*" in text and "ratio of 0.799" in text
+
+
 def test_the_rows_asked_for_settle_an_inconclusive_check():
     reason = pick(parity({"A": (100, 200), "B": (70, 200)}).checks, ["B"], check_name="independence").reason
     more = int(reason.split("About ")[1].split()[0].replace(",", ""))
@@ -93,11 +98,11 @@ def test_a_tiny_group_is_not_the_reference_and_blocks_nobody():
 
 def test_a_group_fails_against_a_small_peer_when_that_is_clear():
     found = pick(parity({"A": (3000, 10_000), "B": (3000, 10_000), "small": (100, 100)}).checks, ["B"], tolerance=0.1)
-    assert (found.status, found.observed) == ("fail", 0)
-    assert "race=small" in found.reason
+    assert (found.status, found.observed) == ("fail", pytest.approx(0.7))
+    assert found.reference == "race=small" and found.ci_low < found.observed < found.ci_high
 
 
-@pytest.mark.parametrize("unknown", ["Not provided", "NOT APPLICABLE", "declined", None])
+@pytest.mark.parametrize("unknown", ["Not provided", "NOT APPLICABLE", "declined", "Race Not Available", None])
 def test_unknown_values_are_shown_and_never_the_reference(unknown):
     result = parity({"A": (500, 1000), "B": (480, 1000), unknown: (990, 1000)})
     assert set(result.checks.reference) == {"race=A"}

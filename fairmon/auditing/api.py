@@ -77,6 +77,11 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
     if not measured.n_rows[0]:
         needed = " and ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)
         raise InputError(f"{names}: no row has a value in {needed}.")
+    if not measured.means["selection_rate"].weight[0]:
+        raise InputError(f"{names}: every weight in {spec.weight!r} is zero.")
+    for attribute, spellings in zip(spec.groups, vocabulary.spellings, strict=True):
+        if not spellings:
+            raise InputError(f"{names}: the group column {attribute!r} is empty in every row.")
     everyone = (measured.means[name].value[:1] for name in ("base_rate", "mean_score"))
     judgement = judge(measured, spec, score_tolerance(spec, *everyone), immature_advice=_IMMATURE_ADVICE)
     notes = [note for source in sources for note in source.notes]
@@ -84,7 +89,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
@@ -93,5 +98,7 @@ def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
         return [open_frame(connection, data, wanted)]
     for pattern in patterns:
         if not find_files([Path(pattern)]):
-            raise InputError(f"{pattern}: there is no such file.")
+            raise InputError(
+                f"{pattern}: there is no such file{' (a pipe cannot be read)' if Path(pattern).is_fifo() else ''}."
+            )
     return [open_file(connection, path, wanted) for path in find_files(map(Path, patterns))]

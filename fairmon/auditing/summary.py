@@ -8,6 +8,7 @@ from fairmon.metrics.arrays import Ints
 from fairmon.spec import AuditSpec
 from fairmon.terminal import paragraph, plural, table
 from fairmon.verdicts.judge import Judgement
+from fairmon.verdicts.parity import show_ratio
 from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 
 _EXPLAINED_PER_CHECK = 3
@@ -104,7 +105,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
         "favourable": (favourable.tolist(), "{:.1%}".format),
         "ratio": (
             value["impact_ratio"].tolist(),
-            lambda ratio: f"{ratio:.3f}{'*' if ratio < ratio_limit else ' '}",
+            lambda ratio: show_ratio(ratio, ratio_limit) + ("*" if ratio < ratio_limit else " "),
         ),
         "FPR": (value["fpr"].tolist(), "{:.2%}".format),
         "FNR": (value["fnr"].tolist(), "{:.2%}".format),

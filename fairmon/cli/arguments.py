@@ -88,4 +88,5 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
         help="a group value that means unknown; replaces the list",
     )
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where numbers are ambiguous")
+    add("--date-order", choices=("dmy", "mdy", "ymd"), help="where dates in --where columns are ambiguous")
     _format_option(audit)

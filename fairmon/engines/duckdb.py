@@ -89,7 +89,7 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
     keys = {
         "part": f"{part}::BIGINT",
         "label": "label" if spec.label else "NULL",
-        "decision": "decision" if spec.decision else f"(score > '{spec.cutoff or 0!r}'::DOUBLE)::TINYINT",
+        "decision": "decision" if spec.decision else _above(spec.cutoff or 0),
         "usable": f"({score} IS NOT NULL AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT",
         **{f"g{k}": group_column(name) for k, name in enumerate(spec.groups)},
     }
@@ -105,6 +105,13 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         rows=rows,
     )
     return Runs(spec, connection.sql(sql).to_arrow_table())
+
+
+def _above(cutoff: float) -> str:
+    """A float32 score of 0.3 is a little more than the double 0.3, yet it is at the threshold and not above it."""
+    single = np.float32(cutoff)
+    highest_tie = max(float(cutoff), float(single)) if float(str(single)) == cutoff else float(cutoff)
+    return f"(score > '{highest_tie!r}'::DOUBLE)::TINYINT"
 
 
 def refuse_unbounded_columns(connection: Connection, rows: str, spec: AuditSpec) -> None:

@@ -13,7 +13,7 @@ import duckdb
 
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.source import Column, Source, Wanted
+from fairmon.ingest.source import Column, Source, Wanted, numbering
 from fairmon.ingest.text import as_utf8_file, open_text
 from fairmon.sql import literal, literals, query
 
@@ -63,17 +63,18 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
             )
         except duckdb.InvalidInputException as error:
             raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
+    row_number = numbering(connection, table)
     n_rows, ended = first_row(connection, f"SELECT count(*), bool_or(kind = 'end') FROM {table}")
     if not ended:
         raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
-    if overflow := first_row(connection, f"SELECT rowid + 1, spare FROM {table} WHERE spare <> '' LIMIT 1"):
+    if overflow := first_row(connection, f"SELECT {row_number}, spare FROM {table} WHERE spare <> '' LIMIT 1"):
         raise InputError(
             f"{name}: row {overflow[0]:,} has more cells than the header's {len(columns)} ({overflow[1]!r} is left "
             f"over). Put quotes around values that hold {header.delimiter!r}."
         )
     last, footers = first_row(connection, query("delimited_footer", table=table))
     notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
-    relation = f"(SELECT *, rowid + 1 AS row_number FROM {table} WHERE rowid <= {last} AND kind IN ('data', 'note'))"
+    relation = f"(SELECT *, {row_number} AS row_number FROM {table} WHERE rowid <= {last} AND kind IN ('data', 'note'))"
     return Source(name, relation, [column for column in columns if column.name], "row_number", notes)
 
 

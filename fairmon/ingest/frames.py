@@ -19,7 +19,9 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
         try:
             table = pa.table(data)
         except (TypeError, ValueError) as error:
-            raise InputError(f"Expected a path or a table of rows, not {type(data).__name__}: {error}") from error
+            raise InputError(
+                f"Expected a path or a table of rows, not {type(data).__name__}. If it is lazy, collect it first."
+            ) from error
         names = table.column_names
         arrays = {k: table.column(k) for k, name in enumerate(names) if wanted.within(name)}
     relation, columns = temporary_name(), [Column(name, "NULL") for k, name in enumerate(names) if k not in arrays]
@@ -33,9 +35,11 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
 
 
 def _from_pandas(series: Any) -> pa.Array:
-    # Object columns may mix types, and categories may be intervals, as from pandas.cut.
+    # Object columns may mix types, and categories may be intervals, as from pandas.cut. Periods would be numbers.
     if series.dtype == "category":
         series = series.cat.rename_categories(str)
-    elif series.dtype == object:
+    elif series.dtype == "float16":
+        series = series.astype("float32")
+    elif series.dtype == object or series.dtype.name.startswith(("period", "interval")):
         series = series.astype("string")
     return pa.array(series, from_pandas=True)

@@ -9,7 +9,7 @@ import duckdb
 
 from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.source import Column, Source, Wanted, loose
+from fairmon.ingest.source import Column, Source, Wanted, loose, numbering
 from fairmon.ingest.text import as_utf8_file, open_text
 from fairmon.sql import literal
 
@@ -21,15 +21,17 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
             connection.execute(f"CREATE TEMP TABLE {records} AS FROM read_json_objects({literal(copy)})")
         except duckdb.InvalidInputException as error:
             raise InputError(f"{path}: {headline(error).replace(str(copy), path.name)}") from error
-    (structure,) = first_row(connection, f"SELECT json_group_structure(json) FROM {records}")
+    structure, n_records = first_row(connection, f"SELECT json_group_structure(json), count(*) FROM {records}")
     if not isinstance(fields := json.loads(structure or "null"), dict):
         raise InputError(f"{path}: the file is empty, or does not hold one JSON object for each row.")
+    if n_records == 1 and all(isinstance(inner, dict) for inner in fields.values()):
+        raise InputError(f'{path}: this holds one object, not rows. In pandas, save it with orient="records".')
 
     # A field may be spelled differently from one record to the next.
     spellings: dict[str, list[tuple[str, ...]]] = {}
     for keys in _leaves(fields):
         spellings.setdefault(loose(".".join(keys)), []).append(keys)
-    columns, selected = [], ["rowid + 1 AS row_number"]
+    columns, selected = [], [f"{numbering(connection, records)} AS row_number"]
     for k, paths in enumerate(spellings.values()):
         columns.append(Column(".".join(paths[0]), f"c{k}"))
         if columns[-1].name in wanted:

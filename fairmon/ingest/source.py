@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairmon.database import Connection
+from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, listing, suggestion
 from fairmon.spec import fold
 from fairmon.sql import identifier
@@ -81,6 +81,12 @@ class Source:
             names = listing(column.name for column in found)
             raise InputError(f"{self.name}: {len(found)} columns could be {name!r}: {names}. Rename one.")
         return found[0]
+
+
+def numbering(connection: Connection, table: str) -> str:
+    """SQL for a new table's row numbers. Its row ids start far from 0 inside a transaction."""
+    (first,) = first_row(connection, f"SELECT coalesce(min(rowid), 0) FROM {table}")
+    return f"(rowid - {first} + 1)"
 
 
 def described(connection: Connection, relation: str) -> list[Column]:

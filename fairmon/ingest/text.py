@@ -25,7 +25,9 @@ def open_text(path: Path) -> TextIO:
         content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise InputError(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise InputError(
+            f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252. Save it as one."
+        )
     return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig" if match.encoding == "utf_8" else match.encoding)
 
 

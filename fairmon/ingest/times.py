@@ -15,6 +15,10 @@ _NAMED_MONTHS = [
     for month in ("%b", "%B")
 ]
 _ORDERS = {"dmy": ["%d/%m/%y", "%d/%m/%Y"], "mdy": ["%m/%d/%y", "%m/%d/%Y"], "ymd": ["%y/%m/%d"]}
+_FULL_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|\pL{3})[-/.]\d\d(\d\d)?"
+    r"|\d\d? \pL{3,9} \d{4}|\pL{3,9} \d\d?, \d{4})($|[T ,])"
+)
 _ZONE = r"(:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: UTC)?)$"
 
 
@@ -24,6 +28,12 @@ class Time:
 
     value: str
     is_utc: str
+
+
+def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
+    """Whether every value of a text column starts as a full date does."""
+    other = f"NOT {is_missing(column)} AND NOT regexp_matches({column.trimmed}, '{_FULL_DATE}')"
+    return column.type == "VARCHAR" and not first_row(connection, f"FROM {source.relation} WHERE {other} LIMIT 1")
 
 
 def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
@@ -70,6 +80,6 @@ def _spelled_out(connection: Connection, source: Source, column: Column, clock: 
             if first_row(connection, f"SELECT 1 FROM {rows} AND {readings[order]} <> {readings[rival]} LIMIT 1"):
                 raise InputError(
                     f"{source.name}: in {column.name!r}, dates such as {example!r} can be read in more than one "
-                    f'order. Set date_order = "{order}" or "{rival}".'
+                    f'order. Say which with --date-order (date_order = "{order}" or "{rival}").'
                 )
     return f"if({numeric}, {parsed(_ORDERS[order])}, {parsed([*_NAMED_MONTHS, '%Y/%m/%d', '%Y/%m', '%Y%m%d'])})"

@@ -10,7 +10,7 @@ from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import is_missing, natural, number
 from fairmon.ingest.source import Column, Source, Wanted
-from fairmon.ingest.times import time
+from fairmon.ingest.times import holds_dates, time
 from fairmon.spec import AuditSpec
 from fairmon.sql import identifier
 
@@ -23,7 +23,6 @@ class LogColumns:
     id: str | None = None
     model_version: str | None = None
     features: Sequence[str] = ()
-    date_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def typed_rows(connection: Connection, source: Source, spec: AuditSpec, log: Log
             rules += _number_rules(role, column, selected[role], probability)
     if log:
         column = found["time"]
-        moment = time(connection, source, column, log.date_order)
+        moment = time(connection, source, column, spec.date_order)
         selected |= {"time": moment.value, "time_is_utc": moment.is_utc}
         usable = f"coalesce({moment.value} BETWEEN '1971-01-01' AND '2200-01-01', false)"
         rules.append(_Rule(column, f"NOT {usable}", "missing or not a time from 1971 to 2199."))
@@ -116,14 +115,18 @@ def _enforce(connection: Connection, source: Source, rule: _Rule) -> None:
 
 
 def _narrowed(connection: Connection, source: Source, wanted: Wanted, spec: AuditSpec) -> Source:
-    """The rows that match `where`, which sees columns under their own names and numbers as numbers."""
+    """The rows that match `where`, which sees columns under their own names with numbers and dates as such."""
     columns = [replace(column, sql=f"_column_{k}") for k, column in enumerate(source.columns)]
     selected = [f"{source.row_number} AS _row_number"]
     for column, renamed in zip(source.columns, columns, strict=True):
         if column.name in wanted:
             selected.append(f"{column.sql} AS {renamed.sql}")
         if wanted.in_where(column.name):
-            selected.append(f"{natural(connection, source, column, spec.decimal)} AS {identifier(column.name)}")
+            if holds_dates(connection, source, column):
+                value = time(connection, source, column, spec.date_order).value
+            else:
+                value = natural(connection, source, column, spec.decimal)
+            selected.append(f"{value} AS {identifier(column.name)}")
     relation = f"(FROM (SELECT {', '.join(selected)} FROM {source.relation}) WHERE ({spec.where}\n))"
     try:
         duckdb.SQLExpression(f"({spec.where}\n)")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.errors import InputError, listing, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.spec import AuditSpec, Value, fold
 
@@ -30,7 +30,8 @@ class Vocabulary:
     @classmethod
     def learn(cls, spec: AuditSpec, labels: Counts, decisions: Counts, groups: list[Counts]) -> "Vocabulary":
         selected = spec.selected
-        if selected is None and not set(_two_valued_keys(decisions).values()) <= {"0", "1"}:
+        words = set(_two_valued_keys(decisions).values()) - {"0", "1"}
+        if selected is None and _outcome_key(spec.positive) in words:
             selected = spec.positive
         return cls(
             labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive"),
@@ -90,7 +91,8 @@ def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> 
             f"The {column} holds {listing(shown.values())}. Say which counts as 1 with --{option} ({option} = ...)."
         )
     one_key = "1" if one is None else _outcome_key(one)
-    if ranked and one_key not in ranked and not {one_key, *ranked} <= {"0", "1"}:
+    # One value that is nothing like the named one is a rare outcome that has not happened yet.
+    if one_key not in ranked and (len(ranked) == 2 or nearest(one_key, ranked)):
         raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")
     return {text: int(key == one_key) for text, key in keys.items()}
 

@@ -1,15 +1,20 @@
 """Feature tables with numbers, text, categories and gaps."""
 
+import logging
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairmon.errors import InputError, listing
 from fairmon.ingest.vocabulary import value_key
 
 MAX_CATEGORIES = 1000
+_FEW_VALUES, _STRAY_SHARE = 20, 0.2
+logger = logging.getLogger("fairmon")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Features:
 def _as_frame(X: Any) -> pd.DataFrame:
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
+    if hasattr(X, "toarray"):
+        X = X.toarray()
     if np.ndim(X) != 2 or not all(np.shape(X)):
         raise InputError(f"X must be a table with at least one row and one column, not of shape {np.shape(X)}.")
     frame = pd.DataFrame(X).infer_objects().rename(columns=str)
@@ -44,10 +51,38 @@ def _as_frame(X: Any) -> pd.DataFrame:
     return frame
 
 
+def _as_numbers(column: pd.Series) -> NDArray[np.float32]:
+    """Numbers, true and false as 1 and 0, and times as days. Anything else is missing."""
+    if pd.api.types.is_numeric_dtype(column):
+        return np.asarray(column.to_numpy(np.float32, na_value=np.nan))
+    index, distinct = pd.factorize(column)
+    text = pd.Series(distinct.astype(str), dtype=object).str.strip()
+    numbers = pd.to_numeric(text.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
+    times = pd.to_datetime(text.where(numbers.isna()), errors="coerce", format="ISO8601", utc=True)
+    days = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return np.append(numbers.fillna(days).to_numpy(np.float32), np.float32("nan"))[index]
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    """Text counts when it is true and false, or many numbers or times with a stray word at most."""
+    values = column.dropna()
+    kind = pd.api.types.infer_dtype(values)
+    if not len(values) or kind not in ("string", "mixed", "mixed-integer"):
+        return not len(values) or kind not in ("categorical", "period", "interval", "time", "timedelta64", "bytes")
+    words = {str(value).strip().lower() for value in values.unique()}
+    if words & {"true", "false"}:
+        return words <= {"true", "false", "0", "1", "0.0", "1.0"}
+    is_code = any(re.match(r"0\d", word) for word in words)
+    return len(words) > _FEW_VALUES and not is_code and bool(np.isnan(_as_numbers(values)).mean() <= _STRAY_SHARE)
+
+
 def _categories(column: pd.Series) -> list[str] | None:
-    if pd.api.types.is_numeric_dtype(column) or column.isna().all():
+    if _is_numeric(column):
         return None
     counts = column.dropna().astype(str).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    if len(counts) > MAX_CATEGORIES:
+        message = "Feature %r has %d different texts. Only the commonest %d are used, as categories."
+        logger.warning(message, column.name, len(counts), MAX_CATEGORIES)
     spellings: dict[str, str] = {}
     for text in counts.index[:MAX_CATEGORIES]:
         spellings.setdefault(value_key(text), text)
@@ -56,10 +91,9 @@ def _categories(column: pd.Series) -> list[str] | None:
 
 def _encoded(column: pd.Series, categories: list[str] | None) -> Any:
     if categories is None:
-        try:
-            numbers = column.to_numpy(np.float32, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Feature {column.name!r} held numbers in training. Now: {error}") from error
+        numbers, n_given = _as_numbers(column), column.count()
+        if n_given > _FEW_VALUES and np.isnan(numbers).all():
+            raise InputError(f"Feature {column.name!r} held numbers in training, and holds none now.")
         return np.where(np.isinf(numbers), np.nan, numbers)
     code_of = {value_key(text): code for code, text in enumerate(categories)}
     index, distinct = pd.factorize(column)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from fairmon.config import Monitor
 from fairmon.engines.duckdb import gather
 from fairmon.engines.spark import measure_on_spark
+from fairmon.errors import InputError, listing
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import batches
 from fairmon.metrics.kernel import Measurement
@@ -46,13 +47,16 @@ class Windows:
             touched = self._parts(f"SELECT DISTINCT window_start, model_version FROM {self.store.log}")
         self._compute(touched | self._newly_complete())
         self._compute(part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored))
+        if not self.store.records("FROM window_totals WHERE monitor = $monitor AND weight > 0 LIMIT 1"):
+            needed = filter(None, (self.monitor.score, self.monitor.decision, self.monitor.weight))
+            raise InputError(f"predictions: no row has a usable value in each of {listing(needed)}.")
         self.store.clear("windows")
         self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=self.now)
 
     def check_results(self) -> pa.Table:
         """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
         self._select(sorted(self.computed))
-        columns = "check_name, observed, tolerance, status"
+        columns = "check_name, ci_low, tolerance, status"
         sql = f"SELECT {columns} FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
         return self.store.connection.sql(sql, params={"monitor": self.store.monitor}).to_arrow_table()
 

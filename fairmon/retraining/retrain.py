@@ -1,8 +1,11 @@
 """Decide whether an incident needs a new model, fit it, and record it."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from datetime import datetime
+from math import ceil
 from typing import Any
 
 import pyarrow as pa
@@ -45,16 +48,18 @@ def _retrain(
     windows = mature_windows(store, incident)
     n_since_onset = sum(count for start, count in windows.items() if start >= incident.onset_window)
     models = store.records("FROM models WHERE monitor = $monitor")
-    for model in models:
-        answered = model["gate"] == PASSED or n_since_onset < GROWTH_TO_RETRY * model["n_since_onset"]
-        if model["incident_id"] == incident.incident_id and answered:
-            return None
+    assert monitor.retrain
+    settings = json.dumps(asdict(monitor.retrain))
+    tried = [m for m in models if (m["incident_id"], m["settings"]) == (incident.incident_id, settings)]
+    if any(model["gate"] == PASSED for model in tried):
+        return None
 
     def wait(cause: str) -> None:
         logger.info("%s: retraining waits for %s.", store.monitor, cause)
 
-    if n_since_onset < FEWEST_ROWS:
-        wait(f"{FEWEST_ROWS} rows with complete labels since the drift began; there are {n_since_onset}")
+    needed = max([FEWEST_ROWS, *(ceil(GROWTH_TO_RETRY * model["n_since_onset"]) for model in tried)])
+    if n_since_onset < needed:
+        wait(f"{needed:,} rows with complete labels since the drift began; there are {n_since_onset:,}")
         return None
     rows = labelled_rows(store, monitor, vocabulary, incident.model_version, list(windows))
     split = split_by_time(rows, incident.onset_window)
@@ -67,7 +72,7 @@ def _retrain(
         return None
     logger.info("%s: retraining on %s rows.", store.monitor, f"{len(training):,}")
     version = 1 + max((model["version"] for model in models), default=0)
-    record = {"version": version, "created_at": now, "n_since_onset": n_since_onset}
+    record = {"version": version, "created_at": now, "n_since_onset": n_since_onset, "settings": settings}
     return record | _fit_and_judge(store, monitor, incident, training, judged, version)
 
 

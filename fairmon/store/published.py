@@ -43,9 +43,13 @@ def _answer(connection: Connection, sql: str) -> tuple[Sequence[str], list[tuple
         "SET enable_external_access = false; SET autoload_known_extensions = false; SET lock_configuration = true"
     )
     try:
-        kinds = {statement.type for statement in connection.extract_statements(sql)[-1:]}
-        if not kinds or not kinds <= {duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN}:
-            raise InputError("The audit tables are read-only. Give a query, such as a SELECT.")
+        # Even so, DuckDB would let COPY write over the database's own file.
+        kinds = [statement.type for statement in connection.extract_statements(sql)]
+        if kinds == [duckdb.StatementType.MULTI]:
+            # PIVOT is of this kind. Only a query can stand in brackets.
+            sql = f"FROM ({sql.rstrip().rstrip(';')}\n)"
+        elif kinds != [duckdb.StatementType.SELECT]:
+            raise InputError("Give one query, such as a SELECT. The audit tables are read-only.")
         result = connection.execute(sql)
         return [column[0] for column in result.description], result.fetchall()
     except (duckdb.IOException, duckdb.OutOfMemoryException):

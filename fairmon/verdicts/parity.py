@@ -103,6 +103,7 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
             if status[k] == INCONCLUSIVE:
                 reason[k] += " " + what_would_settle(harm[k], low[k], high[k], limit, n[k])
     reference = np.choose(telling, [comparison.reference for comparison in comparisons])
+    low, high = (np.where(uniform | np.isnan(harm), np.nan, bound) for bound in (low, high))
     observed, low, high = (-harm, -high, -low) if is_ratio else (harm, low, high)
     return Verdicts(
         group,
@@ -115,6 +116,11 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
         reference[group],
         n[group],
     )
+
+
+def show_ratio(ratio: float, tolerance: float) -> str:
+    """Three decimals, but never rounded up to the tolerance that it misses."""
+    return f"{ratio - 0.0005 if ratio < tolerance <= round(ratio, 3) else ratio:.3f}"
 
 
 @dataclass(frozen=True)
@@ -132,7 +138,7 @@ class _Wording:
         if self.is_ratio:
             ratio = rates[group] / rates[peer]
             under = ratio < self.tolerance
-            figure = f"a ratio of {ratio:.3f}"
+            figure = f"a ratio of {show_ratio(ratio, self.tolerance)}"
             endings = {FAIL: "clearly under {}", PASS: "clearly not under {}"}
             open_ending = "under {}, but not beyond chance" if under else "not under {}, but it could be"
             bound = f"{self.tolerance:g}"

@@ -87,6 +87,8 @@ def compare(rate: Mean, limits: Limits, peers: Peers, scale: Scale, tolerance: f
     small = peers.eligible & ~qualifying & ~np.isnan(value)
     small_low, small_high, small_against = _worst_limits(value, limits, peers, small, scale)
     decisive = (small_low > tolerance) & ~(low > tolerance)
+    # The small peer that fails a group stands as its reference, so that the row describes one comparison.
+    reference = np.where(decisive, small_against, reference)
     return Comparison(
         harm=np.where(reference == NO_GROUP, np.nan, scale.harm(value, value[reference])),
         low=np.where(decisive, small_low, low),

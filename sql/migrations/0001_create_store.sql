@@ -54,7 +54,7 @@ CREATE TABLE models (
     monitor VARCHAR, version INTEGER, intervention VARCHAR, status VARCHAR, artifact VARCHAR,
     incident_id VARCHAR, created_at TIMESTAMP, gate VARCHAR, reason VARCHAR,
     n_trained BIGINT, trained_until TIMESTAMP, n_judged BIGINT, judged_from TIMESTAMP, judged_until TIMESTAMP,
-    n_since_onset BIGINT,
+    n_since_onset BIGINT, settings VARCHAR,
     incident_ecce_before DOUBLE, incident_ecce_after DOUBLE,
     worst_group_before VARCHAR, worst_ecce_before DOUBLE, worst_noise_before DOUBLE,
     worst_group_after VARCHAR, worst_ecce_after DOUBLE, worst_noise_after DOUBLE,
