@@ -60,6 +60,15 @@ def test_a_messy_file_gives_the_clean_result(tmp_path, name):
     assert_same(metrics(path), metrics(ROWS))
 
 
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("≥65", "utf-8"), ("Ж", "utf-8"), ("€5", "utf-8"), ("é", "cp1252"), ("ÄÖÜ", "cp1252")]
+)
+def test_rare_letters_are_read_as_written(tmp_path, name, encoding, rows):
+    (path := tmp_path / "rows.csv").write_text("race,score,label\nA,0.5,0\n" + f"{name},0.3,1\n" * rows, encoding)
+    assert pick(metrics(path, weight=None), [name], metric="base_rate").n == rows
+
+
 def test_every_format_gives_the_same_result(tmp_path):
     ROWS.to_parquet(tmp_path / "rows[1].parquet")
     ROWS.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)

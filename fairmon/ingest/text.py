@@ -14,21 +14,22 @@ from fairmon.errors import InputError
 
 def open_text(path: Path) -> TextIO:
     """The file, uncompressed and decoded, with plain line ends."""
-    import charset_normalizer
+    from bs4.dammit import UnicodeDammit
 
     try:
         with pa.input_stream(path) as stream:
             content = stream.read()
     except OSError as error:
         raise InputError(f"{path}: cannot be read. {error}") from error
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise InputError(
-            f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252. Save it as one."
-        )
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig" if match.encoding == "utf_8" else match.encoding)
+    if not content:
+        raise InputError(f"{path}: the file is empty.")
+    # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if decoded.contains_replacement_characters or not (decoded.original_encoding or "").startswith(
+        ("utf", "windows-1252")
+    ):
+        raise InputError(f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252.")
+    return io.TextIOWrapper(io.BytesIO(decoded.markup), decoded.original_encoding)
 
 
 @contextmanager
