@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 import pandas as pd
 from great_expectations.compatibility.pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 from great_expectations.core.metric_domain_types import MetricDomainTypes
-from great_expectations.core.suite_parameters import SuiteParameterDict
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
@@ -44,7 +43,7 @@ class FairnessExpectation(BatchExpectation):
     metric_dependencies: ClassVar[tuple[str, ...]] = (_BatchRows.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "stored", *_OPTIONS)
 
-    tolerance: float | Literal["auto"] | SuiteParameterDict
+    tolerance: float | Literal["auto"] | dict[str, Any]  # a dict names a suite parameter
     stored: bool = False
     groups: list[str] | StrictStr | None = None
     score: str | None = None

@@ -1,6 +1,7 @@
 """Bytes to text."""
 
 import io
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from typing import TextIO
 import pyarrow as pa
 
 from fairmon.errors import InputError
+
+# It would print a warning of its own beside the error that open_text raises.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def open_text(path: Path) -> TextIO:
@@ -21,10 +25,10 @@ def open_text(path: Path) -> TextIO:
             content = stream.read()
     except OSError as error:
         raise InputError(f"{path}: cannot be read. {error}") from error
-    if not content:
-        raise InputError(f"{path}: the file is empty.")
     # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if not decoded.markup:
+        raise InputError(f"{path}: the file is empty.")
     if decoded.contains_replacement_characters or not (decoded.original_encoding or "").startswith(
         ("utf", "windows-1252")
     ):

@@ -60,7 +60,7 @@ def _as_numbers(column: pd.Series) -> NDArray[np.float32]:
     numbers = pd.to_numeric(text.str.lower().replace({"true": "1", "false": "0"}), errors="coerce")
     times = pd.to_datetime(text.where(numbers.isna()), errors="coerce", format="ISO8601", utc=True)
     days = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return np.append(numbers.fillna(days).to_numpy(np.float32), np.float32("nan"))[index]
+    return np.asarray(np.append(numbers.fillna(days), np.nan)[index], np.float32)
 
 
 def _is_numeric(column: pd.Series) -> bool:
