@@ -118,7 +118,7 @@ def load_project(path: Path | str) -> Project:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
         raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
     try:
-        return _project(path.absolute().parent, document)
+        return _project(path.parent.resolve(), document)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -106,7 +106,7 @@ def test_rates_equal_fairlearn_and_scikit_learn(weight):
 def test_ece_bins_as_scikit_learn_does_with_scores_on_the_edges():
     frame = simulated_log(2000)
     frame["score"] = (frame.score * 20).round() / 20
-    observed, expected = calibration_curve(frame.label, frame.score, n_bins=10)
+    observed, expected = calibration_curve(frame.label, frame.score, n_bins=10, strategy="uniform")
     sizes = np.bincount(np.searchsorted(np.arange(1, 10) / 10, frame.score))
     ece = pick(fairmon.audit(frame, groups="race", **COLUMNS).metrics, [], metric="ece").value
     assert ece == pytest.approx(np.abs(observed - expected) @ sizes / 2000, abs=1e-12)
