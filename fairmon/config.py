@@ -11,7 +11,7 @@ from zoneinfo import available_timezones
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from fairmon.errors import InputError, suggestion
-from fairmon.spec import PARITY_CHECKS, AuditSpec, fold
+from fairmon.spec import PARITY_CHECKS, AuditSpec, fold, loose
 
 Window = Literal["hour", "day", "week", "month", "quarter", "year"]
 WINDOWS_PER_YEAR = {
@@ -76,9 +76,9 @@ class Monitor(AuditSpec):
         if not retrain.features:
             raise InputError("retrain.features: list at least one column.")
         for feature in retrain.features:
-            if fold(feature) == fold(self.label):
+            if loose(feature) == loose(self.label or ""):
                 raise InputError(f"retrain.features: {feature!r} is the label.")
-            if fold(feature) in map(fold, self.groups):
+            if loose(feature) in map(loose, self.groups):
                 raise InputError(
                     f"retrain.features: {feature!r} is a group, and with group_data = {retrain.group_data!r} "
                     "the model must not need one to predict."

@@ -1,5 +1,6 @@
 """What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
 
+import re
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Literal
@@ -61,6 +62,11 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 def fold(text: object) -> str:
     """The form in which names and values are compared: letter case and spacing do not count."""
     return " ".join(normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
+
+
+def loose(name: str) -> str:
+    """A column name without letter case, spaces, dashes or underscores."""
+    return re.sub(r"[\s_-]+", "", fold(name))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,8 @@ BASE = '[monitors.m]\npredictions = "*.csv"\ntime = "ts"\nscore = "s"\nlabel = "
         (BASE + "timezone = 'Europe/Pari'", "Did you mean 'Europe/Paris'?"),
         (BASE + "label_delay = 'soon'", "label_delay: write hours, days or weeks"),
         (BASE + "retrain = {features = ['Race']}", "'Race' is a group"),
+        (BASE.replace("race", "age_group") + "retrain = {features = ['Age group']}", "'Age group' is a group"),
+        (BASE.replace('"y"', '"is_bad"') + "retrain = {features = ['IsBad']}", "'IsBad' is the label"),
         (BASE + "retrain = {features = ['y']}", "'y' is the label"),
         (BASE.replace("favorable = 1", ""), "favorable is needed"),
         (BASE.replace('time = "ts"', ""), "monitors.m.time is missing"),

@@ -250,6 +250,16 @@ def test_a_window_matures_when_the_label_delay_has_passed(project, monkeypatch):
     assert pick(project.sql("FROM check_results"), ["C"], check_name="calibration").status == "fail"
 
 
+def test_separation_never_passes_when_only_one_decision_gets_labels(project):
+    rows = simulated_log(30_000)
+    project.configure(label_delay="1d")
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.score > 0.5)))
+    project.run()
+    verdicts = project.sql("FROM check_results WHERE check_name = 'separation'")
+    assert set(verdicts.status) == {"inconclusive"}
+    assert verdicts.reason.str.contains("Everyone with a label gets decision 1").all()
+
+
 def test_people_who_return_every_day_are_not_fresh_evidence(project):
     people = simulated_log(200, seed=3).assign(person=range(200))
     days = [people.assign(id=people.id + 1000 * day, ts=people.ts + timedelta(days=day)) for day in range(80)]

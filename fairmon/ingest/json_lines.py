@@ -9,8 +9,9 @@ import duckdb
 
 from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.source import Column, Source, Wanted, loose, numbering
+from fairmon.ingest.source import Column, Source, Wanted, numbering
 from fairmon.ingest.text import as_utf8_file, open_text
+from fairmon.spec import loose
 from fairmon.sql import literal
 
 

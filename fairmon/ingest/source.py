@@ -7,15 +7,10 @@ from typing import Any
 
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, listing, suggestion
-from fairmon.spec import fold
+from fairmon.spec import fold, loose
 from fairmon.sql import identifier
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
-
-
-def loose(name: str) -> str:
-    """A column name without letter case, spaces, dashes or underscores."""
-    return re.sub(r"[\s_-]+", "", fold(name))
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,11 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
     lows = np.array([comparison.low for comparison in comparisons])
     low, high = np.fmax.reduce(lows), np.max([comparison.high for comparison in comparisons], axis=0)
     status = status_of(low, high, np.full(len(low), limit))
-    selection = measured.means["selection_rate"].value
-    uniform = np.isin(selection[groups.is_everyone], (0, 1))[np.cumsum(groups.is_everyone) - 1]
+    # Everyone's rates of decision 1, over the rows that this check compares.
+    everyone = np.flatnonzero(groups.is_everyone)[np.cumsum(groups.is_everyone) - 1]
+    overall = np.array([measured.means[name].value[everyone] for name in _RATES[check]])
+    all_selected = np.fmin.reduce(overall) == 1
+    uniform = all_selected | (np.fmax.reduce(overall) == 0)
     status[uniform] = INCONCLUSIVE
     # One rate can fail a group whose other rate is undefined. Nothing else is known about such a group.
     harm = np.where(status == FAIL, np.fmax.reduce(harms), harms.max(axis=0))
@@ -93,7 +96,8 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
         if np.isnan(rate.value[k]):
             reason[k] = f"The group has no decisions{among}, so its rate is undefined."
         elif uniform[k]:
-            reason[k] = f"Everyone gets decision {selection[k]:.0f}, which shows nothing about parity."
+            who = "Everyone with a label" if check == "separation" else "Everyone"
+            reason[k] = f"{who} gets decision {int(all_selected[k])}, which shows nothing about parity."
         elif np.isnan(comparison.low[k]):
             reason[k] = f"There is no reference group to compare with{among}."
         elif np.isnan(comparison.harm[k]) and status[k] != FAIL:
