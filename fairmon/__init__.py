@@ -9,15 +9,7 @@ if TYPE_CHECKING:
     from fairmon import interventions, metrics
     from fairmon.auditing import AuditResult, audit
 
-__all__ = [
-    "AuditResult",
-    "FairmonError",
-    "InputError",
-    "OperationalError",
-    "audit",
-    "interventions",
-    "metrics",
-]
+__all__ = ["AuditResult", "FairmonError", "InputError", "OperationalError", "audit", "interventions", "metrics"]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,14 +14,7 @@ from fairmon.errors import InputError, suggestion
 from fairmon.spec import PARITY_CHECKS, AuditSpec, fold, loose
 
 Window = Literal["hour", "day", "week", "month", "quarter", "year"]
-WINDOWS_PER_YEAR = {
-    "hour": 8766.0,
-    "day": 365.25,
-    "week": 365.25 / 7,
-    "month": 12.0,
-    "quarter": 4.0,
-    "year": 1.0,
-}
+WINDOWS_PER_YEAR = {"hour": 8766.0, "day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0, "year": 1.0}
 _NO_EXTRA_KEYS = ConfigDict(extra="forbid")
 
 

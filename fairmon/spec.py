@@ -155,6 +155,11 @@ class AuditSpec:
         return self.decision is not None or self.cutoff is not None
 
     @property
+    def required_columns(self) -> list[str]:
+        """A row with no value in one of these is rejected."""
+        return [name for name in (self.score, self.decision, self.weight) if name]
+
+    @property
     def favorable_decision(self) -> int:
         return 1 if self.favorable is None else int(self.favorable)
 

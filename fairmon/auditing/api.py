@@ -75,7 +75,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
     vocabulary.check_reference(spec)
     measured = runs.measure(vocabulary)
     if not measured.n_rows[0]:
-        needed = " and ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)
+        needed = " and ".join(map(repr, spec.required_columns))
         raise InputError(f"{names}: no row has a value in {needed}.")
     if not measured.means["selection_rate"].weight[0]:
         raise InputError(f"{names}: every weight in {spec.weight!r} is zero.")

@@ -157,6 +157,6 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list
     if unlabelled := spec.label and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]:
         rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
     if n_rejected:
-        needed = " or ".join(repr(name) for name in (spec.score, spec.decision, spec.weight) if name)
+        needed = " or ".join(map(repr, spec.required_columns))
         rules.append(f"Left out: {plural(n_rejected, 'row')} with an empty or NaN {needed}.")
     return rules

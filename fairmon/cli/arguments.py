@@ -50,13 +50,7 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     add("files", metavar="FILE", nargs="+", help="Parquet, CSV, JSON Lines or Excel; a glob or a folder")
     add("--score", metavar="COL", help="the predicted probability of the positive label")
     add("--label", metavar="COL", help="the true outcome")
-    add(
-        "--group",
-        metavar="COL",
-        action="append",
-        required=True,
-        help="a protected attribute; repeat for more",
-    )
+    add("--group", metavar="COL", action="append", required=True, help="a protected attribute; repeat for more")
     add("--threshold", type=float, help="the decision is 1 when score > THRESHOLD (default: 0.5)")
     add("--decision", metavar="COL", help="the decision that was made, in place of a threshold")
     add("--positive", metavar="VALUE", help="the positive label, unless labels are 0/1, true/false or yes/no")
@@ -64,12 +58,7 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     add("--favorable", type=int, choices=(1, 0), help="the decision that people want (default: 1)")
     add("--weight", metavar="COL", help="sampling weights")
     add("--person", metavar="COL", help="who a row is about, when people have several rows")
-    add(
-        "--reference",
-        metavar="COL=VALUE",
-        action="append",
-        help="the group to compare with (default: the best)",
-    )
+    add("--reference", metavar="COL=VALUE", action="append", help="the group to compare with (default: the best)")
     add("--where", metavar="SQL", help="audit only the rows that match")
     add("--raw-score", action="store_true", help="scores are deciles or points, not probabilities")
     add(
@@ -81,12 +70,7 @@ def _audit_options(audit: argparse.ArgumentParser) -> None:
     )
     add("--strict", action="store_true", help="an inconclusive check fails the run too")
     add("--crossing", metavar="COL", action="append", nargs="+", help="also audit these groups crossed")
-    add(
-        "--unknown",
-        metavar="VALUE",
-        action="append",
-        help="a group value that means unknown; replaces the list",
-    )
+    add("--unknown", metavar="VALUE", action="append", help="a group value that means unknown; replaces the list")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where numbers are ambiguous")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="where dates in --where columns are ambiguous")
     _format_option(audit)

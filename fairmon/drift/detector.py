@@ -89,11 +89,13 @@ class _Detector:
         # A stream that has not drifted reaches a level h at most once in exp(h) windows.
         threshold = log(prod(SHAPE) * max(self.seen.sum(), 1) / self.chance)
 
-        whole = unexplained = self._weigh(evidence, np.ones(len(evidence.bins), bool))
+        whole = self._weigh(evidence, np.ones(len(evidence.bins), bool))
+        beyond = whole.beyond_tolerance()
+        self.whole.add(beyond, window)
         if self.open:
-            unexplained = self._weigh(evidence, ~np.any([self._cells(e.group) for e in self.open], axis=0))
-        self.whole.add(whole.beyond_tolerance(), window)
-        self.unexplained.add(unexplained.beyond_tolerance(), window)
+            outside = ~np.any([self._cells(episode.group) for episode in self.open], axis=0)
+            beyond = self._weigh(evidence, outside).beyond_tolerance()
+        self.unexplained.add(beyond, window)
 
         for episode in self.open:
             # Every direction and range must be shown within the tolerance, or a drift that changed its shape

@@ -13,6 +13,11 @@ def is_missing(column: Column) -> str:
     return f"list_contains({literals(MISSING_WORDS)}, lower(coalesce({column.trimmed}, '')))"
 
 
+def is_unread(column: Column, value: str) -> str:
+    """SQL for a cell that holds something, yet gives no `value`."""
+    return f"{value} IS NULL AND NOT {is_missing(column)}"
+
+
 def number(
     connection: Connection, source: Source, column: Column, decimal: str | None, *, probability: bool = False
 ) -> str:
@@ -20,8 +25,7 @@ def number(
     if column.is_numeric:
         return f"nullif({column.sql}::DOUBLE, 'nan')"
     plain = f"TRY_CAST({column.text} AS DOUBLE)"
-    unusual = f"SELECT 1 FROM {source.relation} WHERE {plain} IS NULL AND NOT {is_missing(column)} LIMIT 1"
-    if decimal != "," and not first_row(connection, unusual):
+    if decimal != "," and not source.has_row(connection, is_unread(column, plain)):
         return f"nullif({plain}, 'nan')"
 
     digits = f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
@@ -49,8 +53,7 @@ def natural(connection: Connection, source: Source, column: Column, decimal: str
         return column.sql
     text = column.trimmed
     words = f"NOT {is_missing(column)} AND regexp_matches({text}, '^0\\d|[^-+\\d\\s\\pZ.,eE%$€£\u2212]')"
-    if first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {words} LIMIT 1"):
+    if source.has_row(connection, words):
         return text
     value = number(connection, source, column, decimal)
-    unread = f"SELECT 1 FROM {source.relation} WHERE {value} IS NULL AND NOT {is_missing(column)} LIMIT 1"
-    return text if first_row(connection, unread) else value
+    return text if source.has_row(connection, is_unread(column, value)) else value

@@ -65,6 +65,9 @@ class Source:
     row_number: str  # from 1, below the header
     notes: Sequence[str] = ()
 
+    def has_row(self, connection: Connection, condition: str) -> bool:
+        return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
+
     def column(self, name: str, role: str) -> Column:
         found = [column for column in self.columns if column.name == name] or [
             column for column in self.columns if loose(column.name) == loose(name)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
-from fairmon.ingest.numbers import is_missing
+from fairmon.ingest.numbers import is_missing, is_unread
 from fairmon.ingest.source import Column, Source
 from fairmon.sql import literals, query
 
@@ -33,15 +33,14 @@ class Time:
 def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
     """Whether every value of a text column starts as a full date does."""
     other = f"NOT {is_missing(column)} AND NOT regexp_matches({column.trimmed}, '{_FULL_DATE}')"
-    return column.type == "VARCHAR" and not first_row(connection, f"FROM {source.relation} WHERE {other} LIMIT 1")
+    return column.type == "VARCHAR" and not source.has_row(connection, other)
 
 
 def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
     if column.type.startswith(("TIMESTAMP", "DATE")):
         return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type))
     as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"
-    words = f"SELECT 1 FROM {source.relation} WHERE {as_number} IS NULL AND NOT {is_missing(column)} LIMIT 1"
-    if not first_row(connection, words):
+    if not source.has_row(connection, is_unread(column, as_number)):
         return Time(query("time_from_number", number=as_number), f"({as_number} BETWEEN 1e8 AND 1e19)")
 
     text = f"upper({column.trimmed})"
@@ -53,7 +52,7 @@ def time(connection: Connection, source: Source, column: Column, date_order: str
     )
     # DuckDB's cast would read 23/04/24 as the year 23, so it only sees dates that lead with a full year.
     local = f"if(regexp_matches({clock}, '^\\d{{4}}[-/]'), TRY_CAST({clock} AS TIMESTAMP), NULL)"
-    if first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {text} NOT NULL AND {local} IS NULL LIMIT 1"):
+    if source.has_row(connection, f"{text} NOT NULL AND {local} IS NULL"):
         local = f"coalesce({local}, {_spelled_out(connection, source, column, clock, date_order)})"
     return Time(f"({local} - to_minutes({offset}))", f"regexp_matches({text}, '{_ZONE}')")
 
@@ -77,7 +76,7 @@ def _spelled_out(connection: Connection, source: Source, column: Column, clock: 
         counts = {name: n for name, n in zip(readings, unread, strict=True) if not (dotted and name == "mdy")}
         order, *rivals = [name for name, n in counts.items() if n == min(counts.values())]
         for rival in rivals:
-            if first_row(connection, f"SELECT 1 FROM {rows} AND {readings[order]} <> {readings[rival]} LIMIT 1"):
+            if source.has_row(connection, f"{numeric} AND {readings[order]} <> {readings[rival]}"):
                 raise InputError(
                     f"{source.name}: in {column.name!r}, dates such as {example!r} can be read in more than one "
                     f'order. Say which with --date-order (date_order = "{order}" or "{rival}").'

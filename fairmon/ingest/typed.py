@@ -8,7 +8,7 @@ import duckdb
 
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.numbers import is_missing, natural, number
+from fairmon.ingest.numbers import is_unread, natural, number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import holds_dates, time
 from fairmon.spec import AuditSpec
@@ -94,12 +94,12 @@ def _number_rules(role: str, column: Column, value: str, probability: bool) -> l
     else:
         rules = [_Rule(column, f"isinf({value})", "infinite.")]
     if not column.is_numeric:
-        rules.append(_Rule(column, f"{value} IS NULL AND NOT {is_missing(column)}", "not a number."))
+        rules.append(_Rule(column, is_unread(column, value), "not a number."))
     return rules
 
 
 def _enforce(connection: Connection, source: Source, rule: _Rule) -> None:
-    if not first_row(connection, f"SELECT 1 FROM {source.relation} WHERE {rule.broken} LIMIT 1"):
+    if not source.has_row(connection, rule.broken):
         return
     count, row, example = first_row(
         connection,

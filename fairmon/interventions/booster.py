@@ -67,12 +67,7 @@ class GroupRobustXGBClassifier(GroupRobustClassifier):
         )
         stop = xgb.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)
         plain = xgb.train(
-            params,
-            matrix,
-            self.n_estimators,
-            evals=[(validation, "held_out")],
-            callbacks=[stop],
-            verbose_eval=False,
+            params, matrix, self.n_estimators, evals=[(validation, "held_out")], callbacks=[stop], verbose_eval=False
         )
         # Left in place, this mark would make XGBoost's own classifier ignore the rounds that follow.
         plain.set_attr(best_iteration=None, best_score=None)
@@ -111,11 +106,7 @@ class _MomentPenalty:
     def __call__(self, margins: NDArray[Any], _: xgb.DMatrix) -> tuple[Floats, Floats]:
         rows = self.rows
         scores = expit(margins.astype(np.float64))
-        residual, slope, curvature = (
-            rows.weights * (rows.labels - scores),
-            2 * scores - 1,
-            scores * (1 - scores),
-        )
+        residual, slope, curvature = (rows.weights * (rows.labels - scores), 2 * scores - 1, scores * (1 - scores))
         push = np.zeros(len(scores))
         for k, group in enumerate(rows.groups):
             for moment, basis in enumerate((1.0, slope)):

@@ -66,9 +66,11 @@ def _as_numbers(column: pd.Series) -> NDArray[np.float32]:
 def _is_numeric(column: pd.Series) -> bool:
     """Text counts when it is true and false, or many numbers or times with a stray word at most."""
     values = column.dropna()
+    if not len(values):
+        return True
     kind = pd.api.types.infer_dtype(values)
-    if not len(values) or kind not in ("string", "mixed", "mixed-integer"):
-        return not len(values) or kind not in ("categorical", "period", "interval", "time", "timedelta64", "bytes")
+    if kind not in ("string", "mixed", "mixed-integer"):
+        return kind not in ("categorical", "period", "interval", "time", "timedelta64", "bytes")
     words = {str(value).strip().lower() for value in values.unique()}
     if words & {"true", "false"}:
         return words <= {"true", "false", "0", "1", "0.0", "1.0"}

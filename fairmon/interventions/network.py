@@ -38,17 +38,10 @@ class GroupRobustMLPClassifier(GroupRobustClassifier):
         self.random_state = random_state
 
     def _build(self, n_inputs: int) -> None:
-        require("torch", type(self).__name__)
         from torch import nn
 
         width = self.hidden_units
-        layers = [
-            nn.Linear(n_inputs, width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-            nn.ReLU(),
-            nn.Linear(width, 1),
-        ]
+        layers = [nn.Linear(n_inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)]
         self.network_ = nn.Sequential(*layers, nn.Flatten(0))
 
     def _inputs(self, features: pd.DataFrame) -> NDArray[np.float32]:
@@ -106,11 +99,12 @@ class GroupRobustMLPClassifier(GroupRobustClassifier):
         path.write_text(json.dumps({"scaling": self.scaling_.tolist(), "state": state}), encoding="utf-8")
 
     def _read(self, path: Path) -> None:
+        require("torch", type(self).__name__)
+        import torch
+
         saved = json.loads(path.read_text(encoding="utf-8"))
         self.scaling_ = np.array(saved["scaling"], np.float32)
         self._build(len(saved["state"]["0.weight"][0]))
-        import torch
-
         self.network_.load_state_dict({name: torch.tensor(value) for name, value in saved["state"].items()})
 
 

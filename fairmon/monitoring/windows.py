@@ -48,8 +48,8 @@ class Windows:
         self._compute(touched | self._newly_complete())
         self._compute(part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored))
         if not self.store.records("FROM window_totals WHERE monitor = $monitor AND weight > 0 LIMIT 1"):
-            needed = filter(None, (self.monitor.score, self.monitor.decision, self.monitor.weight))
-            raise InputError(f"predictions: no row has a usable value in each of {listing(needed)}.")
+            needed = listing(self.monitor.required_columns)
+            raise InputError(f"predictions: no row has a usable value in each of {needed}.")
         self.store.clear("windows")
         self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=self.now)
 
@@ -62,14 +62,13 @@ class Windows:
 
     def _settings_changed(self) -> bool:
         keys = [*(key.name for key in fields(AuditSpec)), "window", "timezone", "label_delay"]
-        settings = {key: getattr(self.monitor, key) for key in keys}
-        before = self.store.replace_setting("auditing", json.dumps(settings))
+        settings = json.dumps({key: getattr(self.monitor, key) for key in keys})
+        before = self.store.replace_setting("auditing", settings)
         words = self.store.replace_setting("vocabulary", json.dumps(asdict(self.vocabulary), sort_keys=True))
         if before is None or words is None:
             return True
-        changed = [
-            key for key, value in json.loads(json.dumps(settings)).items() if json.loads(before).get(key) != value
-        ]
+        old, new = json.loads(before), json.loads(settings)
+        changed = [key for key in new if old.get(key) != new[key]]
         if not changed and _reads_differently(Vocabulary(**json.loads(words)), self.vocabulary):
             changed = ["the commonest spelling of a value"]
         if changed:

@@ -39,8 +39,8 @@ def compare(rows: LabelledRows, scores: Floats, monitor: Monitor, incident: Inci
         figures |= {f"{name}_{side}": value for name, value in _figures(result, monitor, incident).items()}
         failing[side] = {_name(row, monitor) for row in result.checks.itertuples() if row.status == FAIL}
 
-    def change(name: str, digits: int = 4) -> str:
-        return f"from {figures[f'{name}_before']:.{digits}f} to {figures[f'{name}_after']:.{digits}f}"
+    def change(name: str) -> str:
+        return f"from {figures[f'{name}_before']:.4f} to {figures[f'{name}_after']:.4f}"
 
     for name, limit in LARGEST_LOSS.items():
         if figures[f"{name}_before"] - figures[f"{name}_after"] > limit:

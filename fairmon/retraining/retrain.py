@@ -14,13 +14,7 @@ from fairmon.config import Monitor
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.monitoring.incidents import Incident
 from fairmon.retraining.gate import FAILED, PASSED, compare
-from fairmon.retraining.rows import (
-    LabelledRows,
-    labelled_rows,
-    mature_windows,
-    split_by_time,
-    training_weights,
-)
+from fairmon.retraining.rows import LabelledRows, labelled_rows, mature_windows, split_by_time, training_weights
 from fairmon.store.private import Store, shared_with_group
 
 FEWEST_ROWS, FEWEST_OF_EACH_CLASS = 500, 20
@@ -77,12 +71,7 @@ def _retrain(
 
 
 def _fit_and_judge(
-    store: Store,
-    monitor: Monitor,
-    incident: Incident,
-    training: LabelledRows,
-    judged: LabelledRows,
-    version: int,
+    store: Store, monitor: Monitor, incident: Incident, training: LabelledRows, judged: LabelledRows, version: int
 ) -> dict[str, Any]:
     from fairmon.interventions import GroupRobustMLPClassifier, GroupRobustXGBClassifier, save_model
 

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from fairmon.database import Connection, connect, first_row, headline
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import identifier, migrations
+from fairmon.store.published import AUDIT_FILE
 
 LOCK_WAIT_SECONDS = 3600
 logger = logging.getLogger("fairmon")
@@ -74,10 +75,10 @@ def open_store(folder: Path, monitor: str) -> Iterator[Store]:
     folder.mkdir(mode=0o750, parents=True, exist_ok=True)
     with _locked(folder / "store.lock"), _umask(0o077):
         is_new = not path.exists()
-        if is_new and (folder / "audit.duckdb").exists():
+        if is_new and (folder / AUDIT_FILE).exists():
             raise OperationalError(
-                f"{path} is gone, and starting afresh would replace the history in audit.duckdb. "
-                "Restore it, or move audit.duckdb away."
+                f"{path} is gone, and starting afresh would replace the history in {AUDIT_FILE}. "
+                f"Restore it, or move {AUDIT_FILE} away."
             )
         try:
             with connect(path) as connection:
@@ -86,7 +87,7 @@ def open_store(folder: Path, monitor: str) -> Iterator[Store]:
                     _migrate(connection, path)
                 yield store
         except InputError:
-            if is_new and not (folder / "audit.duckdb").exists():
+            if is_new and not (folder / AUDIT_FILE).exists():
                 path.unlink()
                 (folder / "store.lock").unlink()
                 with suppress(OSError):

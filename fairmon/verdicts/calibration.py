@@ -5,15 +5,7 @@ import numpy as np
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.intervals import MEAN_RANGE, range_quantile
 from fairmon.metrics.kernel import Measurement
-from fairmon.verdicts.verdict import (
-    FAIL,
-    INCONCLUSIVE,
-    NO_GROUP,
-    PASS,
-    Verdicts,
-    status_of,
-    what_would_settle,
-)
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Verdicts, status_of, what_would_settle
 
 LARGEST_DEFAULT_TOLERANCE = 0.02
 

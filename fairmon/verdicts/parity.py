@@ -10,15 +10,7 @@ from fairmon.metrics.intervals import clopper_pearson, ratio_limits, wilson
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.means import Mean
 from fairmon.verdicts.peers import GAP, RATIO, Comparison, Peers, compare
-from fairmon.verdicts.verdict import (
-    FAIL,
-    INCONCLUSIVE,
-    NO_GROUP,
-    PASS,
-    Verdicts,
-    status_of,
-    what_would_settle,
-)
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Verdicts, status_of, what_would_settle
 
 # For each check: the rates of decision 1 that it compares, and the rows that each is taken over.
 _RATES = {
@@ -88,11 +80,7 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
     wording = _Wording(groups.names, is_ratio, tolerance)
     reason = np.empty(len(groups), object)
     for k in group.tolist():
-        rate, comparison, among = (
-            rates[telling[k]],
-            comparisons[telling[k]],
-            [*_RATES[check].values()][telling[k]],
-        )
+        rate, comparison, among = (rates[telling[k]], comparisons[telling[k]], [*_RATES[check].values()][telling[k]])
         if np.isnan(rate.value[k]):
             reason[k] = f"The group has no decisions{among}, so its rate is undefined."
         elif uniform[k]:

@@ -105,10 +105,7 @@ def _worst_limits(
     rivals = np.flatnonzero(_leaders(value, limits[0], peers, among) | _leaders(value, limits[1], peers, among))
     per_set = np.bincount(peers.set_of[rivals], minlength=peers.set_of[-1] + 1)
     counts = np.where(np.isnan(value), 0, per_set[peers.set_of])
-    own, peer = (
-        np.repeat(np.arange(len(value)), counts),
-        rivals[ranges(offsets_of(per_set)[peers.set_of], counts)],
-    )
+    own, peer = (np.repeat(np.arange(len(value)), counts), rivals[ranges(offsets_of(per_set)[peers.set_of], counts)])
     own, peer = own[own != peer], peer[own != peer]
     pair_low, pair_high = scale.limits(
         value[own], (limits[0][own], limits[1][own]), value[peer], (limits[0][peer], limits[1][peer])
