@@ -60,6 +60,10 @@ class FairnessExpectation(BatchExpectation):
     raw_score: bool = False
     strict: bool = False
     crossings: list[list[str]] | None = None
+    bands: dict[str, list[float]] | None = None
+    labels_for_decision: Literal[0, 1] | None = None
+    max_rejected_share: float | None = None
+    min_cell: int | None = None
     unknown: list[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

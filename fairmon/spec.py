@@ -89,6 +89,10 @@ class AuditSpec:
     checks: dict[str, Tolerance] | None = None
     strict: bool = False
     crossings: tuple[tuple[str, ...], ...] = ()
+    bands: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    labels_for_decision: Literal[0, 1] | None = None
+    max_rejected_share: float = 0.01
+    min_cell: int = 11
     unknown: tuple[str, ...] = UNKNOWN_VALUES
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -103,7 +107,9 @@ class AuditSpec:
             self._check_threshold(self.threshold)
         if self.favorable not in (None, 0, 1):
             raise InputError(f"favorable is the decision that people want, 1 or 0, not {self.favorable!r}.")
-        for option, columns in (("reference", self.reference), ("crossings", sum(self.crossings, ()))):
+        self._check_rows()
+        named = {"reference": self.reference, "crossings": sum(self.crossings, ()), "bands": self.bands}
+        for option, columns in named.items():
             for column in columns:
                 if column not in self.groups:
                     raise InputError(f"{option}: {column!r} is not a group. {suggestion(column, self.groups)}")
@@ -111,6 +117,19 @@ class AuditSpec:
             raise InputError("checks is empty, so nothing would be checked. List some, or leave it out.")
         for name, tolerance in (self.checks or {}).items():
             self._check_tolerance(name, tolerance)
+
+    def _check_rows(self) -> None:
+        for column, edges in self.bands.items():
+            if not edges or not all(map(isfinite, edges)) or list(edges) != sorted(set(edges)):
+                raise InputError(f"bands: give the edges of {column!r} in rising order, as in [25, 60].")
+        if self.labels_for_decision not in (None, 0, 1):
+            raise InputError(f"labels_for_decision is 1 or 0, not {self.labels_for_decision!r}.")
+        if self.labels_for_decision is not None and not (self.label and self.has_decision):
+            raise InputError("labels_for_decision needs a label, and a threshold or a decision column.")
+        if not 0 <= self.max_rejected_share <= 1:
+            raise InputError(f"max_rejected_share must lie from 0 to 1, not {self.max_rejected_share!r}.")
+        if self.min_cell < 1:
+            raise InputError(f"min_cell must be at least 1, not {self.min_cell!r}.")
 
     def _check_threshold(self, threshold: float) -> None:
         if self.decision is not None:
@@ -172,6 +191,11 @@ class AuditSpec:
             for name, value in listed.items()
             if not self._lacking(self._effective_name(name))
         }
+
+    @property
+    def needs_favorable(self) -> bool:
+        """Whether a check's verdict depends on which decision people want."""
+        return bool(set(self.tolerances) & set(PARITY_CHECKS))
 
     @property
     def score_check(self) -> str | None:

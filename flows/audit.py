@@ -1,12 +1,15 @@
 """The audit flow: logs to metrics, suites, incidents, models and published tables."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from fairmon.config import load_project
+from fairmon.flows.retrain import retrain_flow
 from fairmon.monitoring.run import MonitorRun, RunSummary, open_run
+from fairmon.retraining.schedule import retraining_is_due
 
 # Tasks share one open store, and their results hold figures that must not be written anywhere else.
 _stage = task(cache_policy=NO_CACHE, persist_result=False)
@@ -37,11 +40,6 @@ def detect_drift(run: MonitorRun) -> None:
 
 
 @_stage
-def retrain(run: MonitorRun) -> None:
-    run.retrain()
-
-
-@_stage
 def publish(run: MonitorRun) -> None:
     run.publish()
 
@@ -58,8 +56,5 @@ def audit_flow(config: Path, monitor: str) -> RunSummary:
             detect_drift(run)
         # Published first: nobody should wait for a model to learn of an incident.
         publish(run)
-        if run.may_retrain:
-            retrain(run)
-            if run.models:
-                publish(run)
-        return run.summary()
+        summary, is_due = run.summary(), retraining_is_due(run.store, run.monitor, run.now)
+    return replace(summary, models=retrain_flow(config, monitor)) if is_due else summary

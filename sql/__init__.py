@@ -17,8 +17,12 @@ def query(name: str, /, **fragments: object) -> str:
     return _text(name).format(**fragments)
 
 
+def names_in(folder: str) -> list[str]:
+    return sorted(f"{folder}/{path.stem}" for path in (_FOLDER / folder).glob("*.sql"))
+
+
 def migrations() -> list[str]:
-    return [path.read_text(encoding="utf-8") for path in sorted(_FOLDER.glob("migrations/*.sql"))]
+    return [_text(name) for name in names_in("migrations")]
 
 
 def identifier(name: str) -> str:

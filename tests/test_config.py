@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 import fairmon
-from fairmon.cli.arguments import parser
+from fairmon.cli.grammar import parser
 from fairmon.cli.main import dispatch
 from fairmon.config import Monitor, load_project
 

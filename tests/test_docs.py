@@ -37,6 +37,6 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
 
 
 def test_every_key_and_metric_is_documented():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("reference.md", "methods.md"))
+    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     names = [*(key.name for key in fields(Monitor)), *METRICS]
     assert [name for name in names if not re.search(rf"`{name}[`.]", text)] == []

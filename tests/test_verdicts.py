@@ -164,7 +164,7 @@ def test_outstanding_negative_labels_do_not_fail_a_perfect_model():
 
 def test_rows_without_a_score_are_counted_and_block_a_pass():
     frame = simulated_log(100_000)
-    lost = (frame.race == "B") & (frame.id % 20 == 0)
+    lost = (frame.race == "B") & (frame.id % 50 == 0)
     result = fairmon.audit(frame.assign(score=frame.score.mask(lost)), groups="race", **COLUMNS)
     assert result.n_rejected == lost.sum()
     assert f"Left out: {lost.sum():,} rows" in str(result)

@@ -23,6 +23,7 @@ def execute(arguments: Namespace) -> int:
         options.pop("files"),
         groups=options.pop("group"),
         crossings=options.pop("crossing"),
+        bands=dict(map(_band, options.pop("band") or ())),
         checks=checks and dict(map(_check, checks)),
         reference=references and dict(map(_reference, references)),
         **options,
@@ -45,6 +46,14 @@ def _check(text: str) -> tuple[str, Tolerance]:
         return name.replace("-", "_"), float(tolerance) if tolerance else "auto"
     except ValueError as error:
         raise InputError(f"--check {text}: the tolerance must be a number, as in calibration=0.03.") from error
+
+
+def _band(text: str) -> tuple[str, list[float]]:
+    column, _, edges = text.rpartition("=")
+    try:
+        return column.strip(), [float(edge) for edge in edges.split(",")]
+    except ValueError as error:
+        raise InputError(f"--band {text}: write the column and the edges, as in age=25,60.") from error
 
 
 def _reference(text: str) -> tuple[str, str]:

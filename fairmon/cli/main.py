@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
-from fairmon.cli.arguments import parser
+from fairmon.cli.grammar import parser
 from fairmon.errors import FairmonError, OperationalError
 
 

@@ -52,6 +52,9 @@ class Runs:
             decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
         else:
             decision = self._coded("decision", lambda text: text == "1")
+        if self.spec.labels_for_decision is not None:
+            # The few labels that the other decision gets, as from overrides, are no fair sample of it.
+            label[decision != self.spec.labels_for_decision] = UNLABELLED
         length = _numpy(self.table["length"], np.int64)
         usable = (self._coded("usable", lambda text: text == "1") == 1) & (decision >= 0)
         payload = self.table["payload"] if usable.all() else self.table["payload"].filter(usable)

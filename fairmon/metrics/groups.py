@@ -70,6 +70,11 @@ class Groups:
         return np.asarray((self.codes == ANY).all(axis=1))
 
     @property
+    def everyone(self) -> Ints:
+        """For each group, the group that holds all of its part."""
+        return np.flatnonzero(self.is_everyone)[np.cumsum(self.is_everyone) - 1]
+
+    @property
     def is_cell(self) -> Bools:
         return np.asarray((self.codes != ANY).all(axis=1))
 

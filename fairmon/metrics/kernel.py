@@ -1,6 +1,7 @@
 """The one kernel: rows by group in, exact statistics and score-bin totals out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from fairmon.metrics.curves import Curves, group_curves
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.means import LABELLED, Mean, group_means
 from fairmon.metrics.raw_scores import pooled_outcome_rates, ranked
-from fairmon.metrics.rows import Rows
-from fairmon.metrics.totals import QUANTITIES, cell_totals
+from fairmon.metrics.rows import UNLABELLED, Rows
+from fairmon.metrics.totals import QUANTITIES, Totals, cell_totals
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,23 @@ class Measurement:
     auc: Floats
     calibration: Calibration  # for raw scores: against everyone's outcome rate at the same score
     rejected: Ints
+    totals: Totals  # for each cell
 
     @property
     def n_rows(self) -> Ints:
         return self.means["selection_rate"].count
 
-    @property
-    def unlabelled_share(self) -> Floats:
-        return 1 - divide(self.means["base_rate"].weight, self.means["selection_rate"].weight)
+    def unlabelled_share(self, decision: int | None = None) -> Floats:
+        """Of each group's weight, or of the weight that got one decision."""
+        weight = self.groups.total(self.totals.moments[:, :, 0, 0]).reshape(len(self.groups), -1, 2)
+        weight = weight.sum(axis=2) if decision is None else weight[:, :, decision]
+        return divide(weight[:, UNLABELLED], weight.sum(axis=1))
+
+    def without(self, names: Iterable[str]) -> "Measurement":
+        """The same, with these means undefined."""
+        nothing, undefined = np.zeros(len(self.groups), np.int64), np.full(len(self.groups), np.nan)
+        blank = Mean(undefined, nothing, nothing * 0.0, undefined, undefined, nothing + 1.0)
+        return replace(self, means=self.means | dict.fromkeys(names, blank))
 
 
 def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilities: bool) -> Measurement:
@@ -82,4 +92,5 @@ def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilitie
         auc=np.where((base_rate > 0) & (base_rate < 1), curves.auc, np.nan),
         calibration=calibration,
         rejected=groups.total(rejected_per_cell),
+        totals=totals,
     )

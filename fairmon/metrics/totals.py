@@ -25,6 +25,7 @@ class Totals:
     count: Ints  # cell x state
     moments: Floats  # cell x state x quantity x (sum of w x, sum of w² x, sum of w² x²)
     bins: Floats  # cell x bin x (weight, positive weight, sum of w s), over labelled rows
+    histogram: Floats  # cell x bin: the weight of all rows
 
 
 def score_bin(scores: Floats) -> Ints:
@@ -68,6 +69,7 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
     for runs, moments, bins in in_parallel(block_sums, range(0, len(rows.score), BLOCK)):
         run_moments[runs] += moments
         run_bins[runs] += bins
+    histogram = sum_by(rows.cell, run_bins[..., 0], n_cells)
     run_bins[rows.label == UNLABELLED] = 0
     weight, score_sum = run_bins[..., 0], run_bins[..., 1]
     slot = rows.cell * STATES + rows.state
@@ -75,6 +77,7 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
         count=sum_by(slot, rows.length, n_cells * STATES).reshape(n_cells, STATES),
         moments=sum_by(slot, run_moments, n_cells * STATES).reshape(n_cells, STATES, len(QUANTITIES), 3),
         bins=sum_by(rows.cell, np.stack([weight, weight * outcome[:, None], score_sum], axis=-1), n_cells),
+        histogram=histogram,
     )
 
 

@@ -18,7 +18,7 @@ from fairmon.store.private import Store
 # A change to any of these changes what a file's rows are.
 _READING_KEYS = (
     *("id", "time", "model_version", "score", "raw_score", "label", "decision", "weight", "person"),
-    *("groups", "features", "where", "decimal", "date_order"),
+    *("groups", "feature_names", "where", "decimal", "date_order"),
 )
 # A log that was just rotated is among the last few files to have been written.
 _ROTATION_CANDIDATES = 3

@@ -51,7 +51,7 @@ def load_logs(store: Store, monitor: Monitor, base: Path) -> Loaded:
 
 def _prepare_table(store: Store, monitor: Monitor) -> None:
     store.connection.execute(query("create_log", log=store.log))
-    for column in (*map(group_column, monitor.groups), *map(feature_column, monitor.features)):
+    for column in (*map(group_column, monitor.groups), *map(feature_column, monitor.feature_names)):
         store.connection.execute(f"ALTER TABLE {store.log} ADD COLUMN IF NOT EXISTS {column} VARCHAR")
     if store.replace_setting("windows", window_start(monitor)) not in (None, window_start(monitor)):
         store.connection.execute(f"UPDATE {store.log} SET window_start = {window_start(monitor)}")
@@ -60,7 +60,7 @@ def _prepare_table(store: Store, monitor: Monitor) -> None:
 
 def _stage(store: Store, monitor: Monitor, base: Path, file: LogFile) -> None:
     path = Path(os.path.normpath(base / file.path))
-    log = LogColumns(monitor.time, monitor.id, monitor.model_version, monitor.features)
+    log = LogColumns(monitor.time, monitor.id, monitor.model_version, monitor.feature_names)
     source = open_file(store.connection, path, wanted_columns(monitor, log))
     for note in source.notes:
         logger.info(note)

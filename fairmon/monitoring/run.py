@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from fairmon.config import Monitor, Project
 from fairmon.engines import spark
-from fairmon.extras import require
+from fairmon.incidents.update import IncidentChanges, update_incidents
 from fairmon.monitoring.clock import local_now
-from fairmon.monitoring.incidents import IncidentChanges, update_incidents
 from fairmon.monitoring.loading import Loaded, load_logs
 from fairmon.monitoring.windows import Windows
+from fairmon.retraining.schedule import check_retraining_installed
 from fairmon.store.private import Store, open_store
 from fairmon.store.published import publish
 
@@ -30,7 +30,7 @@ class RunSummary:
     latest_verdicts: dict[str, int]
     n_waiting_for_labels: int
     incidents: IncidentChanges
-    models: list[dict[str, Any]]
+    models: list[dict[str, Any]] = field(default_factory=list)
 
 
 class MonitorRun:
@@ -39,7 +39,6 @@ class MonitorRun:
     def __init__(self, project: Project, monitor: Monitor, store: Store) -> None:
         self.project, self.monitor, self.store = project, monitor, store
         self.now = local_now(monitor)
-        self.models: list[dict[str, Any]] = []
 
     def load_logs(self) -> None:
         self.loaded = load_logs(self.store, self.monitor, self.project.folder)
@@ -62,15 +61,6 @@ class MonitorRun:
     def publish(self) -> None:
         publish(self.store.connection, self.store.folder)
 
-    @property
-    def may_retrain(self) -> bool:
-        return bool(self.monitor.retrain and self.incidents.open)
-
-    def retrain(self) -> None:
-        from fairmon.retraining.retrain import retrain_for
-
-        self.models += retrain_for(self.store, self.monitor, self.windows.vocabulary, self.incidents.open, self.now)
-
     def summary(self) -> RunSummary:
         store = self.store
         ((latest, n_rejected, n_waiting),) = store.execute(
@@ -92,7 +82,6 @@ class MonitorRun:
             latest_verdicts=dict(verdicts),
             n_waiting_for_labels=n_waiting if self.monitor.label else 0,
             incidents=self.incidents,
-            models=[model | {"artifact": store.folder / model["artifact"]} for model in self.models],
         )
 
 
@@ -100,8 +89,8 @@ def check_installed(monitor: Monitor) -> None:
     """Ask for a missing extra now, and not on the day of an incident."""
     if monitor.engine == "spark":
         spark.check_installed()
-    if monitor.retrain and monitor.retrain.model == "mlp":
-        require("torch", 'model = "mlp"')
+    if monitor.retrain:
+        check_retraining_installed(monitor.retrain)
 
 
 @contextmanager

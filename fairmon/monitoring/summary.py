@@ -1,9 +1,8 @@
 """A run in plain words."""
 
-from typing import Any
-
 from fairmon.monitoring.clock import show_window
 from fairmon.monitoring.run import RunSummary
+from fairmon.retraining.summary import describe_model
 from fairmon.terminal import paragraph, plural
 from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
@@ -30,7 +29,7 @@ def describe_run(run: RunSummary) -> str:
         for incident in incidents.withdrawn
     ]
     for model in run.models:
-        lines += _model(model)
+        lines += describe_model(model)
     repeats = f", of which {loaded.n_repeats:,} repeat an id and count once" if loaded.n_repeats else ""
     lines.append(
         f"Read {plural(loaded.n_rows, 'row')} from {plural(loaded.n_files, 'file')}{repeats}. "
@@ -49,18 +48,3 @@ def describe_run(run: RunSummary) -> str:
         lines.append("Only calibration and predictive parity open incidents, and this monitor checks neither.")
     state = plural(len(incidents.open), "open incident") if incidents.open else "no open incident"
     return "\n".join([f"{run.name}: {state}.", *(paragraph(line, indent=2, hanging=2) for line in lines)])
-
-
-def _model(model: dict[str, Any]) -> list[str]:
-    def worst(side: str) -> str:
-        ecce, group, noise = (model[f"worst_{name}_{side}"] for name in ("ecce", "group", "noise"))
-        return f"{ecce:.4f} ({group}; noise {noise:.4f})"
-
-    return [
-        f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. "
-        f"{model['reason']}",
-        f"On {plural(model['n_judged'], 'later row')} that neither model saw, worst-group ECCE goes from "
-        f"{worst('before')} to {worst('after')}, and accuracy from {model['accuracy_before']:.1%} to "
-        f"{model['accuracy_after']:.1%}.",
-        f"Saved as {model['artifact']}",
-    ]

@@ -9,10 +9,10 @@ import pandas as pd
 from fairmon.auditing import AuditResult, audit
 from fairmon.config import Monitor
 from fairmon.errors import listing
+from fairmon.incidents.update import Incident
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import group_name
-from fairmon.monitoring.incidents import Incident
 from fairmon.retraining.rows import LabelledRows
 from fairmon.verdicts.verdict import FAIL
 

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from fairmon.config import Monitor
+from fairmon.incidents.update import Incident
 from fairmon.ingest.vocabulary import Vocabulary
-from fairmon.monitoring.incidents import Incident
 from fairmon.retraining.gate import FAILED, PASSED, compare
 from fairmon.retraining.rows import LabelledRows, labelled_rows, mature_windows, split_by_time, training_weights
 from fairmon.store.private import Store, shared_with_group

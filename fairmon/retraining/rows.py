@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config import Monitor
+from fairmon.incidents.update import Incident
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Column, Source
 from fairmon.ingest.typed import feature_column, group_column
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.monitoring.clock import local_time
-from fairmon.monitoring.incidents import Incident
 from fairmon.sql import query
 from fairmon.store.private import Store
 
@@ -84,7 +84,8 @@ def labelled_rows(
         groups[attribute] = written.map({text: vocabulary.spelled(k, text) for text in written.dropna().unique()})
     source = Source("the store", "training", [], "rowid")
     features = {
-        name: column(natural(connection, source, Column(name, feature_column(name)), ".")) for name in monitor.features
+        name: column(natural(connection, source, Column(name, feature_column(name)), "."))
+        for name in monitor.feature_names
     }
     connection.execute("DROP TABLE training")
     return LabelledRows(logged, pd.DataFrame(groups), pd.DataFrame(features))

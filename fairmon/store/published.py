@@ -1,7 +1,8 @@
 """audit.duckdb: aggregates only, replaced whole, so that readers and the writer never meet."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import duckdb
 
 from fairmon.database import Connection, connect, headline
 from fairmon.errors import InputError, OperationalError
-from fairmon.sql import literal, query
+from fairmon.sql import literal, names_in, query
 
 AUDIT_FILE = "audit.duckdb"
 
@@ -20,22 +21,30 @@ def publish(connection: Connection, folder: Path) -> None:
         leftover.unlink(missing_ok=True)
     # The default storage format would shut out DuckDB 1.x clients.
     connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
-    connection.execute(query("publish", folder=literal(f"{folder.resolve()}{os.sep}")))
+    for name in names_in("published"):
+        connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
     connection.execute("CHECKPOINT published; DETACH published")
     draft.chmod(0o640)
     draft.replace(folder / AUDIT_FILE)
 
 
-def ask(folder: Path, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:
-    """The column names and rows of one query. It can read the published tables, and nothing else."""
+@contextmanager
+def open_published(folder: Path) -> Iterator[Connection]:
+    """The tables as the last run left them. A run that ends meanwhile changes nothing for this reader."""
     path = folder / AUDIT_FILE
     if not path.exists():
         raise InputError(f"{path} does not exist yet. Publish it with `fairmon run`.")
     try:
         with connect(path, read_only=True) as connection:
-            return _answer(connection, sql)
+            yield connection
     except duckdb.Error as error:
         raise OperationalError(f"{path}: {headline(error)}") from error
+
+
+def ask(folder: Path, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:
+    """The column names and rows of one query. It can read the published tables, and nothing else."""
+    with open_published(folder) as connection:
+        return _answer(connection, sql)
 
 
 def _answer(connection: Connection, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:

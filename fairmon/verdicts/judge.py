@@ -10,6 +10,7 @@ from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.rows import UNLABELLED
 from fairmon.spec import SCORE_CHECKS, AuditSpec
 from fairmon.verdicts.calibration import default_tolerance, judge_scores
 from fairmon.verdicts.parity import Decisions, impact_ratio, judge_decisions
@@ -17,7 +18,8 @@ from fairmon.verdicts.peers import Peers
 from fairmon.verdicts.verdict import INCONCLUSIVE, PASS, Verdicts
 
 ALPHA = 0.05
-MOST_REJECTED_SHARE = 0.01
+# For each decision that alone gets labels: the metrics that would need the other decision's labels too.
+_UNKNOWABLE = {1: ("tpr", "fpr", "fnr", "accuracy", "npv"), 0: ("tpr", "fpr", "fnr", "accuracy", "ppv", "fdr")}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ def judge(
     """`tolerance` (see score_tolerance) and `labels_complete` have one value for each part."""
     groups = measured.groups
     tolerance = tolerance[groups.part]
-    unlabelled = measured.unlabelled_share
+    unlabelled = measured.unlabelled_share(spec.labels_for_decision)
+    if spec.labels_for_decision is not None:
+        measured = measured.without(_UNKNOWABLE[spec.labels_for_decision])
+    elif (decision := labelled_decision(measured)) is not None:
+        immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
     complete = None if labels_complete is None else labels_complete[groups.part]
     immature = labels_incomplete(unlabelled, tolerance, complete)
     decisions = Decisions(measured, _peers(groups, spec), spec.favorable_decision, immature)
@@ -79,18 +85,38 @@ def judge(
         else:
             assert limit is not None
             verdicts = judge_decisions(name, decisions, limit, alpha)
-        _withhold_passes_on_lost_rows(verdicts, measured)
+        _withhold_passes_on_lost_rows(verdicts, measured, spec.max_rejected_share)
         if name in (*SCORE_CHECKS, "separation"):
             _withhold_until_labelled(verdicts, immature, unlabelled, immature_advice)
+        if spec.labels_for_decision is not None:
+            _explain_selective_labels(name, verdicts, spec)
         checks[name] = verdicts
     return Judgement(groups, {name: found.get(name, undefined) for name in METRICS}, checks, immature)
 
 
-def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement) -> None:
-    lost = divide(measured.rejected, measured.rejected + measured.n_rows)[verdicts.group]
-    for k in np.flatnonzero((lost > MOST_REJECTED_SHARE) & (verdicts.status == PASS)):
+def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement, limit: float) -> None:
+    shares = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
+    own, overall = shares[verdicts.group], shares[measured.groups.everyone[verdicts.group]]
+    for k in np.flatnonzero((np.maximum(own, overall) > limit) & (verdicts.status == PASS)):
+        lost = f"{own[k]:.1%} of the group's rows" if own[k] > limit else f"{overall[k]:.1%} of all rows"
         verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = f"{lost[k]:.1%} of the group's rows have no score, decision or weight. Supply them."
+        verdicts.reason[k] = f"{lost} were rejected, above the max_rejected_share of {limit:g}. Correct them."
+
+
+def labelled_decision(measured: Measurement) -> int | None:
+    """The decision whose rows get labels, if the other's hardly ever do."""
+    count = measured.totals.count.sum(axis=0).reshape(-1, 2)
+    coverage = divide(count[:UNLABELLED].sum(axis=0), count.sum(axis=0))
+    return next((d for d in (0, 1) if count[:, 1 - d].sum() >= 30 and coverage[1 - d] < coverage[d] / 10), None)
+
+
+def _explain_selective_labels(check: str, verdicts: Verdicts, spec: AuditSpec) -> None:
+    decision = spec.labels_for_decision
+    if check == "separation":
+        verdicts.reason[:] = f"Only decision {decision} gets labels, so error rates are undefined."
+    elif check in SCORE_CHECKS:
+        scores = "" if spec.cutoff is None else f", whose scores are {'above' if decision else 'up to'} {spec.cutoff:g}"
+        verdicts.reason[:] += f" This covers only rows with decision {decision}{scores}."
 
 
 def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Floats, advice: str) -> None:

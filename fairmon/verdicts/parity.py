@@ -65,8 +65,7 @@ def judge_decisions(check: str, decisions: Decisions, tolerance: float, alpha: f
     low, high = np.fmax.reduce(lows), np.max([comparison.high for comparison in comparisons], axis=0)
     status = status_of(low, high, np.full(len(low), limit))
     # Everyone's rates of decision 1, over the rows that this check compares.
-    everyone = np.flatnonzero(groups.is_everyone)[np.cumsum(groups.is_everyone) - 1]
-    overall = np.array([measured.means[name].value[everyone] for name in _RATES[check]])
+    overall = np.array([measured.means[name].value[groups.everyone] for name in _RATES[check]])
     all_selected = np.fmin.reduce(overall) == 1
     uniform = all_selected | (np.fmax.reduce(overall) == 0)
     status[uniform] = INCONCLUSIVE

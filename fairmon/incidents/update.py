@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from fairmon.config import WINDOWS_PER_YEAR, Monitor
 from fairmon.drift.detector import Drift, detect
+from fairmon.incidents.evidence import stored_evidence
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.groups import Groups, group_name
 from fairmon.monitoring.clock import show_window
-from fairmon.monitoring.evidence import stored_evidence
 from fairmon.store.private import Store
 
 # A model version has stopped when this many later windows have rows, and none of them are its own.
@@ -78,10 +78,14 @@ class IncidentChanges:
         return [incident for incident in self.current if incident.resolved_window is None]
 
 
+def stored_incidents(store: Store) -> list[Incident]:
+    columns = ", ".join(field.name for field in fields(Incident))
+    return [Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")]
+
+
 def update_incidents(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> IncidentChanges:
     """Recompute all incidents, so that late data gives what a run in order would have. Ids are kept."""
-    columns = ", ".join(field.name for field in fields(Incident))
-    stored = [Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")]
+    stored = stored_incidents(store)
     before = {incident.incident_id: incident for incident in stored}
     current: list[Incident] = []
     for found in _detect_all(store, monitor, vocabulary):

@@ -8,10 +8,4 @@ SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM group_metrics
 CREATE TABLE published.check_results AS
 SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM check_results;
 
-CREATE TABLE published.incidents AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM incidents ORDER BY monitor, opened_window;
-
 CREATE TABLE published.suite_results AS FROM suite_results;
-
-CREATE TABLE published.models AS
-SELECT * REPLACE ({folder} || artifact AS artifact) FROM models ORDER BY monitor, version;

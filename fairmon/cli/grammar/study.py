@@ -1,0 +1,7 @@
+"""The command that compares interventions."""
+
+from fairmon.cli.grammar.common import NewCommand
+
+
+def add_commands(command: NewCommand) -> None:
+    pass

@@ -1,0 +1,117 @@
+"""Read and check a whole fairmon.toml."""
+
+import re
+import tomllib
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+
+from fairmon.config.monitor import Monitor
+from fairmon.errors import InputError, suggestion
+from fairmon.spec import fold
+
+# A monitor's own table adds to these tables of [defaults]. Any other key replaces the default.
+_MERGED_TABLES = ("retrain", "alerts", "watch")
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    store: Path
+    monitors: dict[str, Monitor]
+
+    def monitor(self, name: str) -> Monitor:
+        if name not in self.monitors:
+            raise InputError(f"There is no monitor {name!r}. {suggestion(name, self.monitors)}")
+        return self.monitors[name]
+
+    def one_monitor(self, name: str | None) -> str:
+        """The monitor that a command is about. It need not be named when there is only one."""
+        if name is None and len(self.monitors) > 1:
+            raise InputError(f"Say which monitor with --monitor. {suggestion('', self.monitors)}")
+        name = next(iter(self.monitors)) if name is None else name
+        self.monitor(name)
+        return name
+
+
+def load_project(path: Path | str) -> Project:
+    path = Path(path)
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: there is no such file. Name the configuration with -c.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
+        raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
+    try:
+        return project_from(path.parent.resolve(), document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def project_from(folder: Path, document: dict[str, Any]) -> Project:
+    _check_keys("", document, ["store", "defaults", "monitors"])
+    store = document.get("store", "store")
+    if not isinstance(store, str) or not store:
+        raise InputError("store must be the name of a folder, in quotes.")
+    defaults = _checked_table("defaults", document.get("defaults", {}), Monitor)
+    tables = document.get("monitors")
+    if not tables or not isinstance(tables, dict):
+        raise InputError("there is no monitor. Add a table such as [monitors.loans].")
+    monitors: dict[str, Monitor] = {}
+    for name, written in tables.items():
+        table = _checked_table(f"monitors.{name}", written, Monitor)
+        # The name becomes a table and a folder, and neither tells letter case apart everywhere.
+        if not re.fullmatch(r"\w[\w .-]{0,79}", name) or fold(name) in map(fold, monitors):
+            raise InputError(f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -.")
+        merged = defaults | table
+        merged |= {key: defaults[key] | table[key] for key in _MERGED_TABLES if key in defaults and key in table}
+        if "decision" in table and "threshold" not in table:
+            merged.pop("threshold", None)
+        monitors[name] = _monitor(f"monitors.{name}", merged)
+    return Project(folder, folder / Path(store).expanduser(), monitors)
+
+
+def _checked_table(place: str, table: Any, shape: Any) -> dict[str, Any]:
+    """A table whose keys, at any depth, are fields of the dataclass `shape`. One name may stand for a list."""
+    kinds = {key.name: key.type for key in fields(shape)}
+    _check_keys(f"{place}.", table, list(kinds))
+    checked = dict(table)
+    for key, value in table.items():
+        inner = next((kind for kind in (kinds[key], *get_args(kinds[key])) if is_dataclass(kind)), None)
+        if inner and (isinstance(value, dict) or key in _MERGED_TABLES):
+            checked[key] = _checked_table(f"{place}.{key}", value, inner)
+        elif isinstance(value, str) and get_origin(kinds[key]) is tuple:
+            checked[key] = [value]
+    return checked
+
+
+def _check_keys(place: str, table: Any, known: list[str]) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{place[:-1]} must be a table, as in [{place[:-1]}].")
+    for key in table:
+        if key not in known:
+            raise InputError(f"unknown key {place}{key}. {suggestion(key, known)}")
+
+
+def _monitor(place: str, table: dict[str, Any]) -> Monitor:
+    # The shorter forms that the command line takes.
+    if isinstance(table.get("checks"), list):
+        table["checks"] = dict.fromkeys(map(str, table["checks"]), "auto")
+    if isinstance(table.get("reference"), str) and "=" in table["reference"]:
+        table["reference"] = dict([table["reference"].split("=", 1)])
+    try:
+        return TypeAdapter(Monitor).validate_python(table)
+    except ValidationError as invalid:
+        fault = invalid.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+            raise InputError(f"{place}: {cause}") from None
+        depth = 2 if fault["loc"][0] in (*_MERGED_TABLES, "checks", "reference", "bands") else 1
+        key = ".".join([place, *map(str, fault["loc"][:depth])])
+        if fault["type"] == "missing":
+            raise InputError(f"{key} is missing.") from None
+        expected = fault["msg"].removeprefix("Input ").replace("tuple", "list").replace("dictionary", "table")
+        # A table or a list may hold a URL with a secret in it.
+        given = "" if isinstance(fault["input"], dict | list) else f", not {fault['input']!r}"
+        raise InputError(f"{key} {expected}{given}.") from None

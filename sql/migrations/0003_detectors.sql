@@ -1,0 +1,1 @@
+-- Incidents of every kind, and the detectors' state.

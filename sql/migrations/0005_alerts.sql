@@ -1,0 +1,1 @@
+-- What people did about incidents, and the outbox.
