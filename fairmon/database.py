@@ -32,6 +32,12 @@ def first_row(connection: Connection, sql: str) -> tuple[Any, ...]:
     return next(iter(connection.execute(sql).fetchall()), ())
 
 
+def records(connection: Connection, sql: str, values: Any = None) -> list[dict[str, Any]]:
+    result = connection.execute(sql, values)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
 def temporary_name() -> str:
     return f"_fairmon_{next(_serial)}"
 

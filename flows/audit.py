@@ -8,7 +8,9 @@ from prefect.cache_policies import NO_CACHE
 
 from fairmon.config import load_project
 from fairmon.flows.retrain import retrain_flow
-from fairmon.monitoring.run import MonitorRun, RunSummary, open_run
+from fairmon.incidents.update import IncidentChanges, update_incidents
+from fairmon.monitoring.run import MonitorRun, open_run
+from fairmon.monitoring.summary import RunSummary
 from fairmon.retraining.schedule import retraining_is_due
 
 # Tasks share one open store, and their results hold figures that must not be written anywhere else.
@@ -35,8 +37,8 @@ def run_suite(run: MonitorRun) -> None:
 
 
 @_stage
-def detect_drift(run: MonitorRun) -> None:
-    run.detect_drift()
+def detect_drift(run: MonitorRun) -> IncidentChanges:
+    return update_incidents(run.store, run.monitor, run.now, run.changed_from)
 
 
 @_stage
@@ -53,8 +55,11 @@ def audit_flow(config: Path, monitor: str) -> RunSummary:
             load_logs(run)
             compute_windows(run)
             run_suite(run)
-            detect_drift(run)
+            incidents = detect_drift(run)
         # Published first: nobody should wait for a model to learn of an incident.
         publish(run)
-        summary, is_due = run.summary(), retraining_is_due(run.store, run.monitor, run.now)
+        summary, is_due = (
+            RunSummary(monitor, run.monitor, incidents, run.describe(), run.faults),
+            retraining_is_due(run.store, run.monitor, run.now),
+        )
     return replace(summary, models=retrain_flow(config, monitor)) if is_due else summary

@@ -7,5 +7,6 @@ spans AS (
 )
 SELECT
     $monitor, model_version, window_start,
-    coalesce(n_rows, 0), coalesce(n_labelled, 0), coalesce(n_rejected, 0), window_start + {step} > $now
+    coalesce(n_rows, 0), coalesce(n_labelled, 0), coalesce(n_rejected, 0), window_start + {step} > $now,
+    mature, tolerance
 FROM spans LEFT JOIN totals USING (model_version, window_start)

@@ -1,16 +1,11 @@
--- From a monitor's labelled rows: for each cell, squared residuals summed by person over all windows, and by row.
+-- From a monitor's current rows: for each model version, cell, label and decision, nothing but sums by person.
+-- For each mean, `sums` gives squared deviations summed by person over all windows, and by row.
 -- Their ratio is how much returning people multiply the variance.
-WITH residuals AS (
+WITH valued AS (
     SELECT
-        {cell} AS cell, coalesce(person, 'row ' || id) AS person, {weight} AS w,
-        list_contains($positives, label)::DOUBLE - {expected} AS residual
-    FROM {log}
-    WHERE NOT superseded AND model_version = $version AND list_contains($labels, label)
-        AND score IS NOT NULL AND {weight} > 0
+        model_version, {cell} AS cell, coalesce(person, 'row ' || id) AS person, {weight} AS w,
+        {label} AS y, {decision} AS d, {expected} AS s
+    FROM {rows}
 ),
-deviations AS (
-    SELECT cell, person, w * (residual - sum(w * residual) OVER whole / sum(w) OVER whole) AS deviation
-    FROM residuals WINDOW whole AS (PARTITION BY cell)
-),
-people AS (SELECT cell, sum(deviation) ^ 2 AS together, sum(deviation ^ 2) AS apart FROM deviations GROUP BY cell, person)
-SELECT cell, sum(together), sum(apart) FROM people GROUP BY cell
+people AS (SELECT model_version, cell, count(*) AS n_rows, {person_sums} FROM valued GROUP BY model_version, cell, person)
+SELECT model_version, cell, max(n_rows), {cell_sums} FROM people GROUP BY model_version, cell

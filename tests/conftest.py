@@ -49,7 +49,8 @@ def prefect():
 
 
 @pytest.fixture
-def project(tmp_path, prefect):
+def project(tmp_path):
+    """`refresh()` needs nothing more. `run()` needs the fixture `prefect` too."""
     from tests.support import Project
 
     return Project(tmp_path / "project")

@@ -10,6 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairmon.config import load_project
+from fairmon.incidents.update import update_incidents
+from fairmon.monitoring.run import open_run
+
 COLUMNS = {"score": "score", "label": "label"}
 OPTIONS = ["--score", "score", "--label", "label", "--group", "race"]
 
@@ -85,6 +89,17 @@ class Project:
         from fairmon.flows import audit_flow
 
         return audit_flow(self.config, "m")
+
+    def refresh(self, now=None):
+        """The data stages and the detector, without Prefect or the suite."""
+        with open_run(load_project(self.config), "m", now) as run:
+            with run.store.transaction():
+                run.load_logs()
+                run.compute_windows()
+                run.incidents = update_incidents(run.store, run.monitor, run.now, run.changed_from)
+            run.publish()
+            run.lines = run.describe()
+        return run
 
     def sql(self, query):
         with duckdb.connect(self.store / "audit.duckdb", read_only=True) as connection:

@@ -23,7 +23,7 @@ def test_each_window_equals_an_audit_of_its_rows(project):
     options = {"groups": ["race", "sex"], "weight": "w"}
     project.configure(**options)
     project.write("all.csv", rows)
-    project.run()
+    project.refresh()
     for day, part in rows.groupby(rows.ts.dt.normalize()):
         result = fairmon.audit(part, **options, **COLUMNS)
         for table, expected, key in (
@@ -52,7 +52,7 @@ def test_windows_include_gaps_and_count_what_was_left_out(project):
         "a.parquet", first.assign(score=first.score.mask(first.index < 3), label=first.label.mask(first.index >= 90))
     )
     project.write("c.parquet", simulated_log(50, day=2))
-    project.run()
+    project.refresh()
     windows = project.sql("SELECT n_rows, n_labelled, n_rejected, provisional FROM windows ORDER BY window_start")
     assert windows.values.tolist() == [[97, 87, 3, False], [0, 0, 0, False], [50, 50, 0, False]]
 
@@ -69,11 +69,11 @@ def test_any_order_of_arrival_gives_the_tables_of_one_run(project, tmp_path, see
     clean = Project(tmp_path / "clean")
     for name, rows in files.items():
         clean.write(name, rows)
-    assert len(clean.run().incidents.open) == 1
+    assert len(clean.refresh().incidents.open) == 1
     for batch in np.array_split(np.random.default_rng(seed).permutation(list(files)), 4):
         for name in batch:
             project.write(name, files[name])
-        project.run()
+        project.refresh()
     project.assert_publishes_the_same_as(clean)
     assert project.sql("SELECT sum(n_rows) AS n FROM windows").n[0] == 20_000
 
@@ -81,11 +81,11 @@ def test_any_order_of_arrival_gives_the_tables_of_one_run(project, tmp_path, see
 def test_a_run_reads_only_what_changed_and_keeps_the_rows_of_a_file_that_is_gone(project):
     for day in range(3):
         project.write(f"{day}.csv", simulated_log(500, day=day))
-    project.run()
-    assert (project.run().loaded.n_files, project.run().n_computed) == (0, 0)
+    project.refresh()
+    assert (project.refresh().loaded.n_files, project.refresh().n_computed) == (0, 0)
     (project.folder / "logs" / "0.csv").unlink()
     project.write("2.csv", simulated_log(400, day=2))
-    summary = project.run()
+    summary = project.refresh()
     assert (summary.loaded.n_files, summary.n_computed) == (1, 1)
     assert project.sql("FROM windows ORDER BY window_start").n_rows.tolist() == [500, 500, 400]
 
@@ -94,46 +94,46 @@ def test_without_an_id_a_log_that_grew_and_was_renamed_counts_once(project):
     rows = simulated_log(900)
     project.configure(id=None)
     project.write("app.csv", rows[:600])
-    project.run()
+    project.refresh()
     (project.folder / "logs" / "app.csv").unlink()
     project.write("app.1.csv", rows)
-    project.run()
+    project.refresh()
     assert project.sql("FROM windows").n_rows.tolist() == [900]
 
 
 def test_changing_the_files_drops_the_old_ones_and_a_typo_is_refused(project):
     project.write("staging.csv", simulated_log(100))
     project.write("prod.csv", simulated_log(200, day=1))
-    project.run()
+    project.refresh()
     project.configure(predictions="lgos/prod*")
     with pytest.raises(fairmon.InputError, match="no file matches"):
-        project.run()
+        project.refresh()
     project.configure(predictions="logs/prod*")
-    project.run()
+    project.refresh()
     assert project.sql("FROM windows").n_rows.tolist() == [200]
 
 
 def test_a_change_that_would_empty_the_windows_of_deleted_files_is_refused(project):
     project.write("a.csv", simulated_log(100))
-    project.run()
+    project.refresh()
     (project.folder / "logs" / "a.csv").unlink()
     project.configure(weight="x")
     with pytest.raises(fairmon.InputError, match="weight changed"):
-        project.run()
+        project.refresh()
 
 
 def test_a_log_with_no_usable_row_is_refused(project):
     project.write("a.csv", simulated_log(100).assign(score=None))
     with pytest.raises(fairmon.InputError, match="no row has a usable value"):
-        project.run()
+        project.refresh()
 
 
 def test_a_rare_positive_label_need_not_appear_on_the_first_day(project):
     project.configure(positive="fraud")
     project.write("a.csv", simulated_log(100).assign(label="ok"))
-    project.run()
+    project.refresh()
     project.write("b.csv", simulated_log(100, day=1).assign(label=["Fraud", *["ok"] * 99]))
-    project.run()
+    project.refresh()
     rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND attributes = [] ORDER BY window_start")
     assert rates.value.tolist() == [0, 0.01]
 
@@ -142,7 +142,7 @@ def test_without_an_id_a_file_delivered_twice_counts_once(project):
     project.configure(id=None)
     for name in ("a.csv", "copy of a.csv"):
         project.write(name, simulated_log(300))
-    project.run()
+    project.refresh()
     assert project.sql("FROM windows").n_rows.tolist() == [300]
 
 
@@ -161,9 +161,9 @@ def test_a_changed_setting_gives_the_tables_of_a_fresh_store(project, tmp_path, 
     fresh = Project(tmp_path / "fresh", **change)
     for each in (project, fresh):
         each.write("a.parquet", simulated_log(2000, days=3).assign(ts=lambda rows: rows.ts.dt.tz_localize("UTC")))
-        each.run()
+        each.refresh()
     project.configure(**change)
-    project.run()
+    project.refresh()
     project.assert_publishes_the_same_as(fresh)
 
 
@@ -172,7 +172,7 @@ def test_windows_are_on_the_monitors_clock(project):
     project.write(
         "a.csv", simulated_log(3).assign(ts=["2025-07-02T03:59:00Z", "2025-07-02T04:00:00Z", "2025-07-02 00:30"])
     )
-    project.run()
+    project.refresh()
     windows = project.sql("SELECT window_start::VARCHAR, n_rows FROM windows ORDER BY 1")
     assert windows.values.tolist() == [["2025-07-01 00:00:00", 1], ["2025-07-02 00:00:00", 2]]
 
@@ -190,32 +190,32 @@ def test_windows_are_on_the_monitors_clock(project):
 def test_bad_input_leaves_the_store_as_it_was(project, rows, message):
     project.write("bad.csv", rows(simulated_log(100, day=1)))
     with pytest.raises(fairmon.InputError, match=message):
-        project.run()
+        project.refresh()
     assert not project.store.exists()
 
     (project.folder / "logs" / "bad.csv").rename(project.folder / "bad.csv")
     project.write("a.csv", simulated_log(100))
-    project.run()
+    project.refresh()
     before = snapshot(project.store)
     (project.folder / "bad.csv").rename(project.folder / "logs" / "bad.csv")
     project.write("also-good.csv", simulated_log(100, day=2))
     with pytest.raises(fairmon.InputError, match=message):
-        project.run()
+        project.refresh()
     assert snapshot(project.store) == before
 
 
 def test_an_incident_opens_keeps_its_id_and_is_withdrawn_when_corrected_data_disproves_it(project):
     project.write("0.parquet", simulated_log(15_000, days=5))
-    assert project.run().incidents.current == []
+    assert project.refresh().incidents.current == []
     project.write("1.parquet", simulated_log(9000, day=6, days=3, shift=1.0))
-    (incident,) = project.run().incidents.opened
+    (incident,) = project.refresh().incidents.opened
     assert (incident.group, incident.direction) == ("race=C", "above")
     project.write("late.parquet", simulated_log(3000, day=5, shift=1.0))
-    (backfilled,) = project.run().incidents.open
+    (backfilled,) = project.refresh().incidents.open
     assert (backfilled.incident_id, backfilled.opened_window) == (incident.incident_id, datetime(2025, 1, 11))
     project.write("1.parquet", simulated_log(9000, day=6, days=3))
     project.write("late.parquet", simulated_log(3000, day=5))
-    assert f"Incident {incident.incident_id} withdrawn" in describe_run(project.run())
+    assert f"Incident {incident.incident_id} withdrawn" in describe_run(project.refresh())
     assert project.sql("FROM incidents").empty
 
 
@@ -223,16 +223,16 @@ def test_model_versions_are_audited_apart_and_a_stopped_one_resolves(project):
     project.configure(model_version="version")
     project.write("old.parquet", simulated_log(9000, days=3, shift=1.5).assign(version="v1"))
     project.write("new.parquet", simulated_log(9000, days=3, seed=1).assign(version="v2"))
-    assert [incident.model_version for incident in project.run().incidents.open] == ["v1"]
+    assert [incident.model_version for incident in project.refresh().incidents.open] == ["v1"]
     assert project.sql("SELECT sum(n_rows) AS n FROM windows").n[0] == 18_000
     project.write("newer.parquet", simulated_log(3000, day=3, days=3).assign(version="v2"))
-    assert [incident.resolution for incident in project.run().incidents.current] == ["version stopped"]
+    assert [incident.resolution for incident in project.refresh().incidents.current] == ["version stopped"]
 
 
 def test_outstanding_labels_raise_nothing(project):
     rows = simulated_log(30_000, days=3)
     project.write("a.parquet", rows.assign(label=rows.label.where((rows.label == 1) | (rows.id % 2 == 0))))
-    summary = project.run()
+    summary = project.refresh()
     assert (summary.incidents.current, summary.n_waiting_for_labels) == ([], 3)
     assert project.sql("FROM check_results WHERE status = 'fail'").empty
 
@@ -242,11 +242,11 @@ def test_a_window_matures_when_the_label_delay_has_passed(project, monkeypatch):
     project.configure(label_delay="7d")
     project.write("a.parquet", simulated_log(10_000, shift=1.5).assign(ts=today))
     monkeypatch.setattr("fairmon.monitoring.run.local_now", lambda monitor: today)
-    assert project.run().incidents.current == []
+    assert project.refresh().incidents.current == []
     assert project.sql("FROM windows").provisional.all()
     assert "label_delay" in pick(project.sql("FROM check_results"), ["C"], check_name="calibration").reason
     monkeypatch.setattr("fairmon.monitoring.run.local_now", lambda monitor: today + timedelta(days=8))
-    assert len(project.run().incidents.open) == 1
+    assert len(project.refresh().incidents.open) == 1
     assert pick(project.sql("FROM check_results"), ["C"], check_name="calibration").status == "fail"
 
 
@@ -254,7 +254,7 @@ def test_separation_never_passes_when_only_one_decision_gets_labels(project):
     rows = simulated_log(30_000)
     project.configure(label_delay="1d")
     project.write("a.parquet", rows.assign(label=rows.label.where(rows.score > 0.5)))
-    project.run()
+    project.refresh()
     verdicts = project.sql("FROM check_results WHERE check_name = 'separation'")
     assert set(verdicts.status) == {"inconclusive"}
     assert verdicts.reason.str.contains("Everyone with a label gets decision 1").all()
@@ -264,9 +264,9 @@ def test_people_who_return_every_day_are_not_fresh_evidence(project):
     people = simulated_log(200, seed=3).assign(person=range(200))
     days = [people.assign(id=people.id + 1000 * day, ts=people.ts + timedelta(days=day)) for day in range(80)]
     project.write("a.parquet", pd.concat(days))
-    assert project.run().incidents.open
+    assert project.refresh().incidents.open
     project.configure(person="person")
-    assert project.run().incidents.current == []
+    assert project.refresh().incidents.current == []
 
 
 def test_heavy_weights_on_positives_raise_no_incident(project):
@@ -275,26 +275,26 @@ def test_heavy_weights_on_positives_raise_no_incident(project):
     kept = (rows.label == 0) | (np.random.default_rng(2).random(len(rows)) < 1 / 40)
     project.configure(weight="w")
     project.write("a.parquet", rows[kept].assign(w=1 + 39 * rows.label))
-    assert project.run().incidents.current == []
+    assert project.refresh().incidents.current == []
 
 
 def test_raw_scores_open_a_predictive_parity_incident(project):
     project.configure(score="x", raw_score=True)
     project.write("a.parquet", simulated_log(20_000, days=4, shift=1.2))
-    first = project.run().incidents.open[0]
+    first = project.refresh().incidents.open[0]
     assert (first.check_name, first.group) == ("predictive_parity", "race=C")
 
 
 def test_a_log_of_decisions_alone_is_checked(project):
     project.configure(score=None, label=None, decision="label")
     project.write("a.parquet", simulated_log(10_000, shift=-2))
-    assert "checks neither" in describe_run(project.run())
+    assert "checks neither" in describe_run(project.refresh())
     assert pick(project.sql("FROM check_results"), ["C"], check_name="four_fifths").status == "fail"
 
 
 def test_the_published_file_is_confidential_readable_by_old_clients_and_never_blocks_a_run(project):
     project.write("a.parquet", simulated_log(500))
-    project.run()
+    project.refresh()
     modes = {name: stat.S_IMODE((project.store / f"{name}.duckdb").stat().st_mode) for name in ("store", "audit")}
     assert modes == {"store": 0o600, "audit": 0o640}
     assert (
@@ -311,21 +311,21 @@ def test_the_published_file_is_confidential_readable_by_old_clients_and_never_bl
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
         reader.stdout.readline()
         project.write("b.parquet", simulated_log(500, day=1))
-        project.run()
+        project.refresh()
         reader.communicate(b"\n")
     assert len(project.sql("FROM windows")) == 2
 
 
 def test_a_newer_or_lost_store_is_never_overwritten(project):
     project.write("a.parquet", simulated_log(100))
-    project.run()
+    project.refresh()
     with duckdb.connect(project.store / "store.duckdb") as connection:
         connection.execute("INSERT INTO migrations VALUES (999)")
     with pytest.raises(fairmon.OperationalError, match="newer fairmon"):
-        project.run()
+        project.refresh()
     (project.store / "store.duckdb").unlink()
     with pytest.raises(fairmon.OperationalError, match="is gone"):
-        project.run()
+        project.refresh()
 
 
 def test_sql_reads_the_published_tables_and_nothing_else(project, capsys, tmp_path):
@@ -334,7 +334,7 @@ def test_sql_reads_the_published_tables_and_nothing_else(project, capsys, tmp_pa
 
     assert "fairmon run" in sql("FROM windows")[2]
     project.write("a.parquet", simulated_log(100))
-    project.run()
+    project.refresh()
     capsys.readouterr()
     query = "SELECT window_start, n_rows, model_version, 1 / 0 AS odd, '=1+1' AS text FROM windows"
     expected = (
@@ -369,6 +369,6 @@ def test_spark_publishes_what_duckdb_does(project, tmp_path):
     rows = simulated_log(12_000, days=4, shift=1.0).rename(columns={"sex": "s.ex"})
     for each in (project, spark):
         each.write("a.parquet", rows.assign(w=np.exp(rows.x / 3), person=rows.id // 2))
-        each.run()
+        each.refresh()
     spark.assert_publishes_the_same_as(project)
     assert len(spark.sql("FROM windows")) == 4

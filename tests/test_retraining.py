@@ -8,6 +8,7 @@ import fairmon
 from fairmon.interventions import load_model
 from tests.support import simulated_log
 
+pytestmark = pytest.mark.usefixtures("prefect")
 RETRAIN = {"features": ["x", "segment"]}
 
 

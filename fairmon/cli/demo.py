@@ -8,8 +8,7 @@ from fairmon.cli.formats import print_table
 from fairmon.cli.run import show_progress
 from fairmon.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
 from fairmon.errors import OperationalError
-from fairmon.monitoring.run import RunSummary
-from fairmon.monitoring.summary import describe_run
+from fairmon.monitoring.summary import RunSummary, describe_run
 from fairmon.store.published import ask
 from fairmon.terminal import paragraph
 

@@ -92,7 +92,7 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
     keys = {
         "part": f"{part}::BIGINT",
         "label": "label" if spec.label else "NULL",
-        "decision": "decision" if spec.decision else _above(spec.cutoff or 0),
+        "decision": "decision" if spec.decision else above(spec.cutoff or 0),
         "usable": f"({score} IS NOT NULL AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT",
         **{f"g{k}": group_column(name) for k, name in enumerate(spec.groups)},
     }
@@ -110,7 +110,7 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
     return Runs(spec, connection.sql(sql).to_arrow_table())
 
 
-def _above(cutoff: float) -> str:
+def above(cutoff: float) -> str:
     """A float32 score of 0.3 is a little more than the double 0.3, yet it is at the threshold and not above it."""
     single = np.float32(cutoff)
     highest_tie = max(float(cutoff), float(single)) if float(str(single)) == cutoff else float(cutoff)

@@ -12,7 +12,6 @@ import pyarrow as pa
 from fairmon.config import WINDOWS_PER_YEAR, Monitor
 from fairmon.drift.detector import Drift, detect
 from fairmon.incidents.evidence import stored_evidence
-from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.groups import Groups, group_name
 from fairmon.monitoring.clock import show_window
 from fairmon.store.private import Store
@@ -83,12 +82,12 @@ def stored_incidents(store: Store) -> list[Incident]:
     return [Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")]
 
 
-def update_incidents(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> IncidentChanges:
+def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from: datetime | None) -> IncidentChanges:
     """Recompute all incidents, so that late data gives what a run in order would have. Ids are kept."""
     stored = stored_incidents(store)
     before = {incident.incident_id: incident for incident in stored}
     current: list[Incident] = []
-    for found in _detect_all(store, monitor, vocabulary):
+    for found in _detect_all(store, monitor):
         if matches := [incident for incident in stored if incident.overlaps(found)]:
             match = max(matches, key=lambda old: (old.group == found.group, old.opened_window == found.opened_window))
             stored.remove(match)
@@ -108,7 +107,7 @@ def update_incidents(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> 
     )
 
 
-def _detect_all(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> Iterator[Incident]:
+def _detect_all(store: Store, monitor: Monitor) -> Iterator[Incident]:
     if monitor.score_check is None:
         return
     windows = defaultdict(list)
@@ -117,7 +116,7 @@ def _detect_all(store: Store, monitor: Monitor, vocabulary: Vocabulary) -> Itera
     all_starts = sorted({row["window_start"] for rows in windows.values() for row in rows})
     for version, rows in windows.items():
         starts = [row["window_start"] for row in rows]
-        groups, evidence = stored_evidence(store, monitor, vocabulary, version, rows)
+        groups, evidence = stored_evidence(store, monitor, version, rows)
         later = [start for start in all_starts if start > starts[-1]]
         stopped = later[0] if len(later) >= _WINDOWS_TO_RETIRE else None
         chance = monitor.false_alarms_per_year / WINDOWS_PER_YEAR[monitor.window]

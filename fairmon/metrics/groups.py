@@ -46,6 +46,20 @@ class Groups:
         of_cell = inverse.reshape(len(families), -1)
         return cls(attributes, values, distinct[:, 0], distinct[:, 1], distinct[:, 2:], of_cell)
 
+    @classmethod
+    def named(
+        cls,
+        attributes: tuple[str, ...],
+        families: Sequence[tuple[int, ...]],
+        cells: Sequence[Sequence[str | None]],
+        cell_part: Sequence[int] | None = None,
+    ) -> "Groups":
+        """From each cell's values as they are shown."""
+        values = [sorted(set(column), key=lambda v: (v is None, v)) for column in zip(*cells, strict=True)]
+        code_of = [{value: code for code, value in enumerate(column)} for column in values]
+        codes = np.array([[code_of[k][value] for k, value in enumerate(cell)] for cell in cells])
+        return cls.of_cells(attributes, values, families, np.array(cell_part or [0] * len(cells)), codes)
+
     def __len__(self) -> int:
         return len(self.part)
 
@@ -77,6 +91,11 @@ class Groups:
     @property
     def is_cell(self) -> Bools:
         return np.asarray((self.codes != ANY).all(axis=1))
+
+    @property
+    def cells(self) -> Ints:
+        """For each cell, the group that is that cell alone."""
+        return np.asarray(self.of_cell[self.family[self.is_cell.argmax()]])
 
     @cached_property
     def keys(self) -> list[tuple[list[str], list[str | None]]]:

@@ -44,6 +44,7 @@ class Mean:
     share_squares: Floats  # sum of squared row shares: 1 / count with equal weights
     row_variance: Floats  # of the mean, if rows were independent
     inflation: Floats  # how much repeated people multiply that variance
+    people: Ints  # that its rows are about
 
     @property
     def effective_size(self) -> Floats:
@@ -56,6 +57,12 @@ class Mean:
 
 
 def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probabilities: bool) -> dict[str, Mean]:
+    means = means_of(count, moments)
+    return means if rows.person is None else _allow_for_people(means, rows, groups, probabilities)
+
+
+def means_of(count: Ints, moments: Floats) -> dict[str, Mean]:
+    """From each group's totals, as if each row were a person of its own."""
     means = {}
     for name, (quantity, counted, over) in DEFINITIONS.items():
         first, cross, second = moments[:, counted, QUANTITIES.index(quantity)].sum(axis=1).T
@@ -68,9 +75,10 @@ def group_means(rows: Rows, groups: Groups, count: Ints, moments: Floats, probab
             weight=weight,
             share_squares=divide(squares, weight**2),
             row_variance=divide(spread, weight**2),
-            inflation=np.ones(len(groups)),
+            inflation=np.ones(len(count)),
+            people=count[:, over].sum(axis=1),
         )
-    return means if rows.person is None else _allow_for_people(means, rows, groups, probabilities)
+    return means
 
 
 def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probabilities: bool) -> dict[str, Mean]:
@@ -87,7 +95,7 @@ def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probab
     slot = rows.per_row(rows.state) * len(units) + unit
     per_unit = {q: np.bincount(slot, values, STATES * len(units)).reshape(STATES, -1) for q, values in weighted.items()}
 
-    sums = {name: np.zeros((3, len(groups))) for name, (q, _, _) in DEFINITIONS.items() if q in weighted}
+    sums = {name: np.zeros((4, len(groups))) for name, (q, _, _) in DEFINITIONS.items() if q in weighted}
     for group_of_cell in groups.of_cell:
         group, by_state = group_of_cell[unit_cell], per_unit
         if len(units) > len(people):
@@ -98,10 +106,11 @@ def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probab
             quantity, counted, over = DEFINITIONS[name]
             weight = by_state["one"][over].sum(axis=0)
             deviation = by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
-            totals += [np.bincount(group, values, len(groups)) for values in (weight, weight**2, deviation**2)]
+            terms = (weight, weight**2, deviation**2, weight > 0)
+            totals += [np.bincount(group, values, len(groups)) for values in terms]
 
     adjusted = dict(means)
-    for name, (weight, squares, spread) in sums.items():
+    for name, (weight, squares, spread, n_people) in sums.items():
         mean = means[name]
         person_squares = divide(squares, weight**2)
         if_identical = person_squares / mean.share_squares
@@ -110,5 +119,5 @@ def _allow_for_people(means: dict[str, Mean], rows: Rows, groups: Groups, probab
         rate = mean.value if name in RATES else np.nan_to_num(means["base_rate"].value, nan=0.5)
         events = rate * (1 - rate) / person_squares
         inflation = (events * observed + _PRIOR_EVENTS * if_identical) / (events + _PRIOR_EVENTS)
-        adjusted[name] = replace(mean, inflation=np.fmax(inflation, 1))
+        adjusted[name] = replace(mean, inflation=np.fmax(inflation, 1), people=n_people.astype(np.int64))
     return adjusted

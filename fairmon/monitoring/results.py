@@ -6,6 +6,7 @@ import pyarrow as pa
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
+from fairmon.pooling.sums import sums_of
 from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.tables import Columns, check_columns, metric_columns
 
@@ -54,14 +55,6 @@ def window_totals(measured: Measurement, keys: pa.Table, labels_complete: Bools 
     return _with_keys(columns, measured.groups, keys).drop_columns(["attributes", "group_values"])
 
 
-def score_bins(measured: Measurement, keys: pa.Table) -> pa.Table:
-    cells, calibration = np.flatnonzero(measured.groups.is_cell), measured.calibration
-    columns: Columns = {
-        "group": cells,
-        "weight": measured.means["mean_score"].weight[cells],
-        "weight_scale": np.nan_to_num(calibration.weight_scale[cells]),
-        "bin_weight": calibration.bins[cells, :, 0],
-        "bin_positive": calibration.bins[cells, :, 1],
-        "bin_score": calibration.bins[cells, :, 2],
-    }
-    return _with_keys(columns, measured.groups, keys).drop_columns("attributes")
+def group_totals(measured: Measurement, keys: pa.Table, mature: Bools) -> pa.Table:
+    columns: Columns = {"group": np.arange(len(mature)), "mature": mature, **sums_of(measured)}
+    return _with_keys(columns, measured.groups, keys)

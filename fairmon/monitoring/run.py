@@ -1,8 +1,7 @@
-"""One run of one monitor: its stages, and what they found."""
+"""One run of one monitor, from its sources to its verdicts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -10,35 +9,25 @@ import pyarrow as pa
 
 from fairmon.config import Monitor, Project
 from fairmon.engines import spark
-from fairmon.incidents.update import IncidentChanges, update_incidents
-from fairmon.monitoring.clock import local_now
-from fairmon.monitoring.loading import Loaded, load_logs
+from fairmon.errors import FairmonError
+from fairmon.monitoring.clock import local_now, show_window
+from fairmon.monitoring.loading import load_logs
 from fairmon.monitoring.windows import Windows
 from fairmon.retraining.schedule import check_retraining_installed
 from fairmon.store.private import Store, open_store
 from fairmon.store.published import publish
-
-
-@dataclass(frozen=True)
-class RunSummary:
-    name: str
-    monitor: Monitor
-    loaded: Loaded
-    n_computed: int
-    n_rejected: int
-    latest_window: datetime
-    latest_verdicts: dict[str, int]
-    n_waiting_for_labels: int
-    incidents: IncidentChanges
-    models: list[dict[str, Any]] = field(default_factory=list)
+from fairmon.terminal import plural
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
 
 class MonitorRun:
     """Call the stages in the order in which they stand."""
 
-    def __init__(self, project: Project, monitor: Monitor, store: Store) -> None:
+    def __init__(self, project: Project, monitor: Monitor, store: Store, now: datetime | None = None) -> None:
         self.project, self.monitor, self.store = project, monitor, store
-        self.now = local_now(monitor)
+        self.now = now or local_now(monitor)
+        # What went wrong without stopping the run, such as one unreadable file.
+        self.faults: list[FairmonError] = []
 
     def load_logs(self) -> None:
         self.loaded = load_logs(self.store, self.monitor, self.project.folder)
@@ -46,6 +35,11 @@ class MonitorRun:
     def compute_windows(self) -> None:
         self.windows = Windows(self.store, self.monitor, self.now)
         self.windows.update(self.loaded.touched)
+
+    @property
+    def changed_from(self) -> datetime | None:
+        """The earliest window whose totals this run changed or removed."""
+        return min((part.window_start for part in self.windows.computed | self.loaded.touched), default=None)
 
     def new_verdicts(self) -> pa.Table:
         return self.windows.check_results()
@@ -55,34 +49,31 @@ class MonitorRun:
         span = {"run_at": self.now, "first_window": min(starts), "last_window": max(starts)}
         self.store.append("suite_results", pa.Table.from_pylist([span | result for result in results]))
 
-    def detect_drift(self) -> None:
-        self.incidents = update_incidents(self.store, self.monitor, self.windows.vocabulary)
-
     def publish(self) -> None:
         publish(self.store.connection, self.store.folder)
 
-    def summary(self) -> RunSummary:
-        store = self.store
+    def describe(self) -> list[str]:
+        """What was read and computed, in sentences for the terminal. They may name files and small groups."""
+        store, monitor, loaded = self.store, self.monitor, self.loaded
         ((latest, n_rejected, n_waiting),) = store.execute(
             "SELECT max(window_start), sum(n_rejected), count(*) FILTER (NOT mature) FROM window_totals "
             "WHERE monitor = $monitor"
         ).fetchall()
-        verdicts = store.execute(
-            "SELECT status, count(*) FROM check_results "
-            "WHERE monitor = $monitor AND window_start = $latest GROUP BY ALL",
-            latest=latest,
-        ).fetchall()
-        return RunSummary(
-            name=store.monitor,
-            monitor=self.monitor,
-            loaded=self.loaded,
-            n_computed=len(self.windows.computed),
-            n_rejected=n_rejected,
-            latest_window=latest,
-            latest_verdicts=dict(verdicts),
-            n_waiting_for_labels=n_waiting if self.monitor.label else 0,
-            incidents=self.incidents,
-        )
+        sql = "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $w GROUP BY ALL"
+        verdicts = dict(store.execute(sql, w=latest).fetchall())
+        counts = ", ".join(f"{verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
+        repeats = f", of which {loaded.n_repeats:,} repeat an id and count once" if loaded.n_repeats else ""
+        lines = [
+            f"Read {plural(loaded.n_rows, 'row')} from {plural(loaded.n_files, 'file')}{repeats}. "
+            f"Computed {plural(len(self.windows.computed), 'window')}.",
+            f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}.",
+        ]
+        if n_rejected:
+            lines.append(f"Left out so far: {plural(n_rejected, 'row')} with no score, decision or weight.")
+        if n_waiting and monitor.label:
+            advice = "" if monitor.label_delay else " If some never get one, set label_delay."
+            lines.append(f"Not yet watched for drift: {plural(n_waiting, 'window')} awaiting labels.{advice}")
+        return lines
 
 
 def check_installed(monitor: Monitor) -> None:
@@ -94,8 +85,8 @@ def check_installed(monitor: Monitor) -> None:
 
 
 @contextmanager
-def open_run(project: Project, name: str) -> Iterator[MonitorRun]:
+def open_run(project: Project, name: str, now: datetime | None = None) -> Iterator[MonitorRun]:
     monitor = project.monitor(name)
     check_installed(monitor)
     with open_store(project.store, name) as store:
-        yield MonitorRun(project, monitor, store)
+        yield MonitorRun(project, monitor, store, now)

@@ -18,14 +18,15 @@ from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import batches
 from fairmon.metrics.kernel import Measurement
 from fairmon.monitoring.clock import Part, window_step
-from fairmon.monitoring.results import judged_tables, score_bins, window_totals
+from fairmon.monitoring.people import update_returning_people
+from fairmon.monitoring.results import group_totals, judged_tables, window_totals
 from fairmon.monitoring.vocabulary import stored_vocabulary
 from fairmon.spec import AuditSpec
 from fairmon.sql import query
 from fairmon.store.private import Store
 from fairmon.verdicts.judge import judge, score_tolerance
 
-_RESULT_TABLES = ("window_totals", "score_bins", "group_metrics", "check_results")
+_RESULT_TABLES = ("window_totals", "group_totals", "group_metrics", "check_results")
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 5_000_000, 30_000
 _IN_PARTS = "(model_version, window_start) IN (SELECT model_version, window_start FROM parts)"
 logger = logging.getLogger("fairmon")
@@ -50,6 +51,8 @@ class Windows:
         if not self.store.records("FROM window_totals WHERE monitor = $monitor AND weight > 0 LIMIT 1"):
             needed = listing(self.monitor.required_columns)
             raise InputError(f"predictions: no row has a usable value in each of {needed}.")
+        if self.computed:
+            update_returning_people(self.store, self.monitor, self.vocabulary)
         self.store.clear("windows")
         self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=self.now)
 
@@ -158,8 +161,7 @@ class Windows:
         )
         for table, rows in judged_tables(judgement, keys).items():
             store.append(table, rows)
-        if monitor.score_check:
-            store.append("score_bins", score_bins(measured, keys))
+        store.append("group_totals", group_totals(measured, keys, ~judgement.immature))
 
 
 def _reads_differently(before: Vocabulary, now: Vocabulary) -> bool:

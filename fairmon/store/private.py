@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from fairmon.database import Connection, connect, first_row, headline
+from fairmon.database import Connection, connect, first_row, headline, records
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import identifier, migrations
 from fairmon.store.published import AUDIT_FILE
@@ -34,9 +34,7 @@ class Store:
         return self.connection.execute(sql, {"monitor": self.monitor, **values})
 
     def records(self, sql: str, **values: Any) -> list[dict[str, Any]]:
-        result = self.execute(sql, **values)
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        return records(self.connection, sql, {"monitor": self.monitor, **values})
 
     def append(self, table: str, rows: pa.Table) -> None:
         self.connection.register("_new_rows", rows)

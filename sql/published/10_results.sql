@@ -9,3 +9,9 @@ CREATE TABLE published.check_results AS
 SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM check_results;
 
 CREATE TABLE published.suite_results AS FROM suite_results;
+
+CREATE TABLE published.group_totals AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM group_totals;
+
+CREATE TABLE published.returning_people AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM returning_people;
