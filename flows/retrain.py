@@ -8,7 +8,6 @@ from prefect import flow
 from fairmon.config import load_project
 from fairmon.incidents.update import stored_incidents
 from fairmon.monitoring.clock import local_now
-from fairmon.monitoring.vocabulary import stored_vocabulary
 from fairmon.store.private import open_store
 from fairmon.store.published import publish
 
@@ -22,8 +21,7 @@ def retrain_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
     settings = project.monitor(monitor)
     with open_store(project.store, monitor) as store:
         incidents = [incident for incident in stored_incidents(store) if incident.resolved_window is None]
-        vocabulary, _ = stored_vocabulary(store, settings)
-        models = list(retrain_for(store, settings, vocabulary, incidents, local_now(settings)))
+        models = list(retrain_for(store, settings, incidents, local_now(settings)))
         if models:
             publish(store.connection, store.folder)
     return [model | {"artifact": project.store / model["artifact"]} for model in models]

@@ -13,7 +13,7 @@ from fairmon.incidents.update import Incident
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import group_name
-from fairmon.retraining.rows import LabelledRows
+from fairmon.monitoring.samples import Sample
 from fairmon.verdicts.verdict import FAIL
 
 PASSED, UNDECIDED, FAILED = "passed", "undecided", "failed"
@@ -30,8 +30,8 @@ class Comparison:
     figures: dict[str, Any]  # columns of the table `models`
 
 
-def compare(rows: LabelledRows, scores: Floats, monitor: Monitor, incident: Incident) -> Comparison:
-    logged, inside = rows.logged["score"].to_numpy(), rows.in_group(incident)
+def compare(rows: Sample, scores: Floats, monitor: Monitor, incident: Incident) -> Comparison:
+    logged, inside = rows.logged["score"].to_numpy(), rows.in_group(incident.attributes, incident.group_values)
     figures: dict[str, Any] = {}
     failing = {}
     for side, values in (("before", logged), ("after", scores)):
@@ -56,7 +56,7 @@ def compare(rows: LabelledRows, scores: Floats, monitor: Monitor, incident: Inci
     return Comparison(PASSED if gain > 0 else FAILED, f"{moved}, beyond noise.", figures)
 
 
-def _audit(rows: LabelledRows, scores: Floats, monitor: Monitor, tolerance: float) -> AuditResult:
+def _audit(rows: Sample, scores: Floats, monitor: Monitor, tolerance: float) -> AuditResult:
     # Groups go by position here, so that one named "score" or "label" cannot clash.
     groups = {f"g{k}": rows.groups[name] for k, name in enumerate(monitor.groups)}
     return audit(
@@ -91,7 +91,7 @@ def _figures(result: AuditResult, monitor: Monitor, incident: Incident) -> dict[
     }
 
 
-def _gain_in_sigmas(rows: LabelledRows, scores: Floats) -> float | None:
+def _gain_in_sigmas(rows: Sample, scores: Floats) -> float | None:
     """The fall in ECCE over its standard error, from a paired Bayesian bootstrap of people."""
     person = pd.factorize(rows.logged["person"])[0]
     person = np.unique(np.where(person < 0, -1 - np.arange(len(person)), person), return_inverse=True)[1]

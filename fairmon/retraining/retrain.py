@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.incidents.update import Incident
-from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.monitoring.samples import Sample
 from fairmon.retraining.gate import FAILED, PASSED, compare
-from fairmon.retraining.rows import LabelledRows, labelled_rows, mature_windows, split_by_time, training_weights
+from fairmon.retraining.rows import labelled_rows, mature_windows, split_by_time, training_weights
 from fairmon.store.private import Store, shared_with_group
 
 FEWEST_ROWS, FEWEST_OF_EACH_CLASS = 500, 20
@@ -24,19 +24,17 @@ logger = logging.getLogger("fairmon")
 
 
 def retrain_for(
-    store: Store, monitor: Monitor, vocabulary: Vocabulary, incidents: Sequence[Incident], now: datetime
+    store: Store, monitor: Monitor, incidents: Sequence[Incident], now: datetime
 ) -> Iterator[dict[str, Any]]:
     """The new rows of `models`: at most one for each model version, since one model serves all its groups."""
     for version in dict.fromkeys(incident.model_version for incident in incidents):
         concerned = [incident for incident in incidents if incident.model_version == version]
-        if model := _retrain(store, monitor, vocabulary, concerned, now):
+        if model := _retrain(store, monitor, concerned, now):
             store.append("models", pa.Table.from_pylist([{k: None if v != v else v for k, v in model.items()}]))
             yield model
 
 
-def _retrain(
-    store: Store, monitor: Monitor, vocabulary: Vocabulary, incidents: Sequence[Incident], now: datetime
-) -> dict[str, Any] | None:
+def _retrain(store: Store, monitor: Monitor, incidents: Sequence[Incident], now: datetime) -> dict[str, Any] | None:
     # A model made for the latest incident has also seen the drift behind the earlier ones.
     incident = max(incidents, key=lambda incident: (incident.opened_window, incident.observed))
     windows = mature_windows(store, incident)
@@ -55,7 +53,7 @@ def _retrain(
     if n_since_onset < needed:
         wait(f"{needed:,} rows with complete labels since the drift began; there are {n_since_onset:,}")
         return None
-    rows = labelled_rows(store, monitor, vocabulary, incident.model_version, list(windows))
+    rows = labelled_rows(store, monitor, incident.model_version)
     split = split_by_time(rows, incident.onset_window)
     if split is None:
         wait("later rows to judge a model on")
@@ -71,7 +69,7 @@ def _retrain(
 
 
 def _fit_and_judge(
-    store: Store, monitor: Monitor, incident: Incident, training: LabelledRows, judged: LabelledRows, version: int
+    store: Store, monitor: Monitor, incident: Incident, training: Sample, judged: Sample, version: int
 ) -> dict[str, Any]:
     from fairmon.interventions import GroupRobustMLPClassifier, GroupRobustXGBClassifier, save_model
 
