@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -12,57 +12,14 @@ import pyarrow as pa
 from fairmon.config import WINDOWS_PER_YEAR, Monitor
 from fairmon.drift.detector import Drift, detect
 from fairmon.incidents.evidence import stored_evidence
-from fairmon.metrics.groups import Groups, group_name
-from fairmon.monitoring.clock import show_window
+from fairmon.incidents.incident import Incident, read_incidents
+from fairmon.metrics.groups import Groups
 from fairmon.store.private import Store
+
+__all__ = ["Incident", "IncidentChanges", "stored_incidents", "update_incidents"]
 
 # A model version has stopped when this many later windows have rows, and none of them are its own.
 _WINDOWS_TO_RETIRE = 3
-
-
-@dataclass(frozen=True)
-class Incident:
-    """A row of the table `incidents`."""
-
-    incident_id: str
-    model_version: str
-    check_name: str
-    attributes: list[str]
-    group_values: list[str | None]
-    onset_window: datetime
-    opened_window: datetime
-    resolved_window: datetime | None
-    resolution: str | None
-    direction: str
-    score_low: float
-    score_high: float
-    observed: float
-    tolerance: float
-    explains: list[str]
-
-    @property
-    def group(self) -> str:
-        return group_name(self.attributes, self.group_values)
-
-    def overlaps(self, other: "Incident") -> bool:
-        """Whether both could be about the same rows."""
-        values = dict(zip(self.attributes, self.group_values, strict=True))
-        return (
-            (self.model_version, self.check_name) == (other.model_version, other.check_name)
-            and all(values.get(k, v) == v for k, v in zip(other.attributes, other.group_values, strict=True))
-            and self.onset_window < (other.resolved_window or datetime.max)
-            and other.onset_window < (self.resolved_window or datetime.max)
-        )
-
-    def describe(self, monitor: Monitor) -> str:
-        version = f" under model {self.model_version}" if self.model_version else ""
-        expected = "everyone's at the same score" if monitor.raw_score else "their scores"
-        whole = monitor.raw_score or (self.score_low, self.score_high) == (0, 1)
-        scores = "" if whole else f", at scores from {self.score_low:g} to {self.score_high:g}"
-        return (
-            f"{self.check_name} for {self.group}{version}. Since about {show_window(self.onset_window, monitor)}, "
-            f"outcomes run {self.direction} {expected} by {self.observed:.3f} (tolerance {self.tolerance:.3g}){scores}."
-        )
 
 
 @dataclass(frozen=True)
@@ -78,8 +35,7 @@ class IncidentChanges:
 
 
 def stored_incidents(store: Store) -> list[Incident]:
-    columns = ", ".join(field.name for field in fields(Incident))
-    return [Incident(**row) for row in store.records(f"SELECT {columns} FROM incidents WHERE monitor = $monitor")]
+    return read_incidents(store.connection, store.monitor)
 
 
 def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from: datetime | None) -> IncidentChanges:
@@ -96,6 +52,8 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     store.clear("incidents")
     if current:
         store.append("incidents", pa.Table.from_pylist([asdict(incident) for incident in current]))
+    if stored:
+        store.append("withdrawn_incidents", pa.Table.from_pylist([asdict(i) | {"withdrawn_at": now} for i in stored]))
     was_open = {key for key, incident in before.items() if incident.resolved_window is None}
     return IncidentChanges(
         current=current,
@@ -139,6 +97,7 @@ def _incident(
     return Incident(
         incident_id=hashlib.sha256(identity.encode()).hexdigest()[:10],
         model_version=version,
+        kind="scores",
         check_name=check,
         attributes=attributes,
         group_values=values,
@@ -150,6 +109,9 @@ def _incident(
         score_low=drift.score_low,
         score_high=drift.score_high,
         observed=abs(drift.residual),
+        observed_low=abs(drift.residual),
+        observed_high=abs(drift.residual),
+        n_people=1000,
         tolerance=drift.tolerance,
         explains=[groups.names[group] for group in sorted(episode.explains - {episode.group})],
     )

@@ -1,0 +1,76 @@
+"""An incident, as it is stored and published. This module is light on imports."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Literal
+
+from fairmon.config import Monitor
+from fairmon.database import Connection, records
+from fairmon.incidents import wording
+from fairmon.metrics.groups import group_name
+from fairmon.sql import literal
+
+Kind = Literal["scores", "parity", "silence", "shift"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    """A row of the table `incidents`. See docs/incidents.md for each column."""
+
+    incident_id: str = ""
+    model_version: str = ""
+    kind: Kind
+    check_name: str
+    attributes: list[str] = field(default_factory=list)
+    group_values: list[str | None] = field(default_factory=list)
+    onset_window: datetime
+    opened_window: datetime
+    resolved_window: datetime | None = None
+    resolution: str | None = None
+    metric: str | None = None
+    direction: str | None = None
+    score_low: float | None = None
+    score_high: float | None = None
+    reference: str | None = None
+    # The size of the gap over recent evidence, with its 95% interval. Silence has none.
+    observed: float | None = None
+    observed_low: float | None = None
+    observed_high: float | None = None
+    is_ratio: bool = False  # then smaller is worse
+    tolerance: float | None = None
+    n_people: int = 0  # behind the figures; with a reference, the smaller side
+    explains: list[str] = field(default_factory=list)
+
+    @property
+    def group(self) -> str:
+        return group_name(self.attributes, self.group_values)
+
+    def overlaps(self, other: "Incident") -> bool:
+        """Whether both could be about the same rows."""
+        values = dict(zip(self.attributes, self.group_values, strict=True))
+        return (
+            (self.model_version, self.check_name) == (other.model_version, other.check_name)
+            and all(values.get(k, v) == v for k, v in zip(other.attributes, other.group_values, strict=True))
+            and self.onset_window < (other.resolved_window or datetime.max)
+            and other.onset_window < (self.resolved_window or datetime.max)
+        )
+
+    def clearly_worse_than(self, level: float) -> bool:
+        """Whether the whole interval of the current gap is worse than `level`, which is on the scale of `observed`."""
+        if self.observed_low is None or self.observed_high is None:
+            return False
+        return self.observed_high < level if self.is_ratio else self.observed_low > level
+
+    def describe(self, monitor: Monitor, *, figures: bool = True) -> str:
+        """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
+        return wording.describe(self, monitor, figures)
+
+    def next_step(self, monitor: Monitor) -> str:
+        return wording.next_step(self, monitor)
+
+
+def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
+    """One monitor's rows of `incidents` or `withdrawn_incidents`, from the store or the published file."""
+    columns = ", ".join(column.name for column in fields(Incident))
+    sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
+    return [Incident(**row | {"model_version": row["model_version"] or ""}) for row in records(connection, sql)]
