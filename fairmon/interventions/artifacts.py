@@ -1,48 +1,156 @@
-"""Saved models: two JSON files and no pickle."""
+"""Saved models: JSON and the boosting libraries' own formats. Loading one runs no code from it."""
 
 import json
+from dataclasses import fields, is_dataclass
+from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import xgboost as xgb
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
+from fairmon import interventions
 from fairmon.errors import InputError
-from fairmon.interventions.base import GroupRobustClassifier
-from fairmon.interventions.booster import GroupRobustXGBClassifier
-from fairmon.interventions.features import Features
-from fairmon.interventions.network import GroupRobustMLPClassifier
+from fairmon.interventions.base import Intervention
+from fairmon.interventions.calibrators import Line, Sigmoid, Steps
+from fairmon.interventions.external import LoggedScores, NativeModel, as_classifier, library_of
+from fairmon.interventions.features import Design, Features
+from fairmon.interventions.groups import Groups
+from fairmon.interventions.multicalibration import Linear, Tree, Update
+from fairmon.interventions.trees import TreeModel
 
-FORMAT = 1
-_ESTIMATORS = {kind.intervention: kind for kind in (GroupRobustXGBClassifier, GroupRobustMLPClassifier)}
+FORMAT = 2
+# All that a file can ask to have built.
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(
+            getattr(interventions, name)
+            for name in interventions.__all__
+            if name.endswith(("Classifier", "Calibrator"))
+        ),
+        *(LoggedScores, NativeModel, Features, Design, Groups, Line, Sigmoid, Steps, Linear, Tree, Update),
+    )
+}
+
+
+def save_model(model: Any, path: Path | str) -> None:
+    """Write `path`, and beside it NAME.fairmon.json and any base model.
+
+    `model` is a fitted intervention, or a LightGBM or XGBoost model. Where it is nothing but trees, `path` loads in
+    plain XGBoost or LightGBM. Otherwise `path` does not, so that no one serves a base model without its calibrator.
+    """
+    path, model = Path(path), as_classifier(model)
+    if path.is_dir():
+        raise InputError(f"{path}: name a file such as model.json.")
+    if isinstance(model, Intervention):
+        check_is_fitted(model, "classes_")
+    files: dict[str, bytes] = {}
+    core = model
+    while getattr(core, "intervention", "") in ("tune_accuracy", "tune_worst_group", "reweighing"):
+        core = core.estimator_
+    is_native = isinstance(core, TreeModel | NativeModel)
+    state = _encode(model, files, is_native)
+    if not is_native:
+        files[""] = json.dumps({"fairmon": FORMAT, "load_with": "fairmon.interventions.load_model"}).encode()
+    digests = {suffix: sha256(content).hexdigest() for suffix, content in files.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for suffix, content in files.items():
+        _part(path, suffix).write_bytes(content)
+    _manifest(path).write_text(json.dumps({"format": FORMAT, "files": digests, "model": state}), encoding="utf-8")
+
+
+def load_model(path: Path | str) -> Any:
+    """The fitted classifier that `save_model` wrote, such as an `artifact` of the table `models`."""
+    path = Path(path)
+    if not (path.is_file() and _manifest(path).is_file()):
+        raise InputError(f"A saved model needs both {path} and {_manifest(path).name} beside it.")
+    try:
+        manifest = json.loads(_manifest(path).read_text(encoding="utf-8"))
+        if manifest["format"] != FORMAT:
+            raise InputError(f"{path} has format {manifest['format']}, and this fairmon reads format {FORMAT}.")
+        files = {}
+        for suffix, digest in manifest["files"].items():
+            part = _part(path, suffix)
+            files[suffix] = part.read_bytes() if part.is_file() else b""
+            if sha256(files[suffix]).hexdigest() != digest:
+                raise InputError(f"{part} is missing, or is not the file that was saved with {_manifest(path).name}.")
+        return _decode(manifest["model"], files)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{_manifest(path)} is damaged, or is not a fairmon model.") from error
 
 
 def _manifest(path: Path) -> Path:
     return path.with_suffix(".fairmon.json")
 
 
-def save_model(model: GroupRobustClassifier, path: Path | str) -> None:
-    """Write `path` (for the booster, a plain XGBoost model), and beside it what fairmon needs to load it."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    model._write(path)
-    manifest = {
-        "format": FORMAT,
-        "intervention": model.intervention,
-        "parameters": model.get_params(),
-        "classes": model.classes_.tolist(),
-        "features": model.features_.categories,
-    }
-    _manifest(path).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+def _part(path: Path, suffix: str) -> Path:
+    return path.with_suffix(suffix) if suffix else path
 
 
-def load_model(path: Path | str) -> GroupRobustClassifier:
-    """The fitted estimator behind an `artifact` of the table `models`."""
-    path = Path(path)
-    if not (path.is_file() and _manifest(path).is_file()):
-        raise InputError(f"A saved model needs both {path} and {_manifest(path).name} beside it.")
-    manifest = json.loads(_manifest(path).read_text(encoding="utf-8"))
-    if manifest["format"] > FORMAT:
-        raise InputError(f"{path} was saved by a newer fairmon. Upgrade to load it.")
-    model: GroupRobustClassifier = _ESTIMATORS[manifest["intervention"]](**manifest["parameters"])
-    model.classes_, model.features_ = np.array(manifest["classes"]), Features(manifest["features"])
-    model._read(path)
-    return model
+def _encode(value: Any, files: dict[str, bytes], is_native: bool) -> Any:
+    def each(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _encode(item, files, is_native) for name, item in items.items()}
+
+    if value is None or isinstance(value, str | int | float | np.generic):
+        return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, list | tuple):
+        return [_encode(item, files, is_native) for item in value]
+    if isinstance(value, dict):
+        return {"dict": each(value)}
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist(), "dtype": value.dtype.str}
+    if type(value).__name__ == "Booster":
+        library = library_of(value)
+        suffix = "" if is_native else {"xgboost": ".xgboost.json", "lightgbm": ".lightgbm.txt"}[library]
+        files[suffix] = bytes(value.save_raw("json")) if library == "xgboost" else value.model_to_string().encode()
+        return {library: suffix}
+    if _KINDS.get(type(value).__name__) is not type(value):
+        raise InputError(
+            f"{type(value).__name__} cannot be saved without pickle. fairmon saves its own estimators, "
+            "and LightGBM and XGBoost models."
+        )
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, "params": each({f.name: getattr(value, f.name) for f in fields(value)})}
+    params = {name: _as_setting(item) for name, item in value.get_params(deep=False).items()}
+    fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
+    return {"kind": type(value).__name__, "params": each(params), "fitted": each(fitted)}
+
+
+def _as_setting(value: Any) -> Any:
+    """A parameter as it is saved. A foreign or frozen base model is kept once, as the fitted `estimator_`."""
+    if isinstance(value, list | tuple):
+        return [item for item in map(_as_setting, value) if item is not None]
+    is_foreign = isinstance(value, FrozenEstimator) or (hasattr(value, "fit") and type(value) not in _KINDS.values())
+    if isinstance(value, Intervention):
+        return clone(value)
+    return None if is_foreign or isinstance(value, np.random.RandomState) else value
+
+
+def _decode(value: Any, files: dict[str, bytes]) -> Any:
+    def each(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _decode(item, files) for name, item in items.items()}
+
+    if isinstance(value, list):
+        return [_decode(item, files) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "dict" in value:
+        return each(value["dict"])
+    if "array" in value:
+        return np.array(value["array"], value["dtype"])
+    if "xgboost" in value:
+        return xgb.Booster(model_file=bytearray(files[value["xgboost"]]))
+    if "lightgbm" in value:
+        return import_module("lightgbm").Booster(model_str=files[value["lightgbm"]].decode())
+    built = _KINDS[value["kind"]](**each(value["params"]))
+    vars(built).update({name: item for name, item in each(value.get("fitted", {})).items() if name.endswith("_")})
+    if getattr(built, "estimator", True) is None and isinstance(built.estimator_, NativeModel):
+        built.estimator = FrozenEstimator(built.estimator_)
+    return built

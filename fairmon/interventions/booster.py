@@ -1,25 +1,22 @@
 """XGBoost with a penalty on each group's residual moments."""
 
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xgboost as xgb
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairmon.interventions.base import GroupRobustClassifier, TrainingRows
+from fairmon.interventions.base import TrainingRows
+from fairmon.interventions.trees import TreeModel
 from fairmon.metrics.arrays import Floats, divide
 
-_PATIENCE = 20
 _SMOOTHING = 0.3
 # A push this large already moves a row as far as a wrong label would.
 _LARGEST_PUSH = 4.0
 
 
-class GroupRobustXGBClassifier(GroupRobustClassifier):
+class GroupRobustXGBClassifier(TreeModel):
     """Fit XGBoost, then go on boosting against each group's miscalibration.
 
     The later rounds penalise each group's mean(y - s) and mean((y - s)(2s - 1)), which measure a shift and a wrong
@@ -30,6 +27,8 @@ class GroupRobustXGBClassifier(GroupRobustClassifier):
     """
 
     intervention = "group_robust_xgboost"
+    group_data = "training"
+    _held_out_share = 0.15
 
     def __init__(
         self,
@@ -51,42 +50,11 @@ class GroupRobustXGBClassifier(GroupRobustClassifier):
         self.random_state = random_state
 
     def _fit(self, rows: TrainingRows) -> None:
-        params = {
-            "objective": "binary:logistic",
-            "max_depth": self.max_depth,
-            "learning_rate": self.learning_rate,
-            "min_child_weight": 5,
-            "seed": rows.seed,
-            **(self.xgb_params or {}),
-        }
-        features, held_out = _for_xgboost(rows.features), rows.held_out
-        matrix = xgb.QuantileDMatrix(features, rows.labels, enable_categorical=True)
-        matrix.set_weight(rows.weights * ~held_out)
-        validation = xgb.DMatrix(
-            features[held_out], rows.labels[held_out], weight=rows.weights[held_out], enable_categorical=True
-        )
-        stop = xgb.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)
-        plain = xgb.train(
-            params, matrix, self.n_estimators, evals=[(validation, "held_out")], callbacks=[stop], verbose_eval=False
-        )
-        # Left in place, this mark would make XGBoost's own classifier ignore the rounds that follow.
-        plain.set_attr(best_iteration=None, best_score=None)
+        features, _ = self._boost(rows)
+        params = self._params(rows.seed)
+        matrix = xgb.QuantileDMatrix(features, rows.labels, enable_categorical=True, max_bin=params.get("max_bin"))
         objective = _MomentPenalty(rows, self.strength)
-        self.booster_ = xgb.train(params, matrix, self.robust_rounds, obj=objective, xgb_model=plain)
-
-    def _scores(self, features: pd.DataFrame) -> NDArray[np.floating[Any]]:
-        return np.asarray(self.booster_.inplace_predict(_for_xgboost(features)))
-
-    def _write(self, path: Path) -> None:
-        self.booster_.save_model(path)
-
-    def _read(self, path: Path) -> None:
-        self.booster_ = xgb.Booster(model_file=path)
-
-
-def _for_xgboost(features: pd.DataFrame) -> pd.DataFrame:
-    """XGBoost refuses [, ] and < in names."""
-    return features.rename(columns=lambda name: re.sub(r"[\[\]<]", lambda char: f"%{ord(char[0]):02X}", name))
+        self.booster_ = xgb.train(params, matrix, self.robust_rounds, obj=objective, xgb_model=self.booster_)
 
 
 class _MomentPenalty:

@@ -13,6 +13,7 @@ from fairmon.errors import InputError, listing
 from fairmon.ingest.vocabulary import value_key
 
 MAX_CATEGORIES = 1000
+_MAX_INDICATORS = 100
 _FEW_VALUES, _STRAY_SHARE = 20, 0.2
 logger = logging.getLogger("fairmon")
 
@@ -38,13 +39,57 @@ class Features:
         return pd.DataFrame({name: _encoded(frame[name], known) for name, known in self.categories.items()})
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Design:
+    """Features as a dense matrix: standardised numbers with a flag for each gap, and a column for each category."""
+
+    features: Features
+    centres: NDArray[np.float32]
+    scales: NDArray[np.float32]
+    gappy: NDArray[np.bool_]
+    indicators: dict[str, list[int]]  # the commonest categories of each text column
+
+    @classmethod
+    def learn(cls, X: Any) -> "Design":
+        features = Features.learn(X)
+        frame = features.encode(X)
+        numbers = frame.select_dtypes("number").astype(np.float64)
+        codes = {name: column.cat.codes for name, column in frame.select_dtypes("category").items()}
+        return cls(
+            features,
+            numbers.mean().fillna(0).to_numpy(np.float32),
+            numbers.std().replace(0, 1).fillna(1).to_numpy(np.float32),
+            numbers.isna().any().to_numpy(bool),
+            {name: code[code >= 0].value_counts().index[:_MAX_INDICATORS].tolist() for name, code in codes.items()},
+        )
+
+    def encode(self, X: Any) -> NDArray[np.float32]:
+        frame = self.features.encode(X)
+        numbers = (frame.select_dtypes("number").to_numpy(np.float32) - self.centres) / self.scales
+        flags = [frame[name].cat.codes.to_numpy()[:, None] == common for name, common in self.indicators.items()]
+        parts = [np.nan_to_num(numbers).clip(-10, 10), np.isnan(numbers[:, self.gappy]), *flags]
+        return np.hstack(parts, dtype=np.float32)
+
+
+def as_table(X: Any) -> Any:
+    """A pandas frame or a two-dimensional array."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
-    if hasattr(X, "toarray"):
+    elif hasattr(X, "toarray"):
         X = X.toarray()
-    if np.ndim(X) != 2 or not all(np.shape(X)):
-        raise InputError(f"X must be a table with at least one row and one column, not of shape {np.shape(X)}.")
+    elif not isinstance(X, pd.DataFrame):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        raise InputError(f"X must be a table, not of shape {X.shape}. Reshape your data to rows and columns.")
+    if not all(X.shape):
+        empty = "feature(s)" if len(X) else "sample(s)"
+        raise InputError(f"X has 0 {empty} (shape={X.shape}) while a minimum of 1 is required.")
+    if any(dtype.kind == "c" for dtype in (X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype])):
+        raise InputError("Complex data not supported.")
+    return X
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
     frame = pd.DataFrame(X).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")

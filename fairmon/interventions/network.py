@@ -1,111 +1,175 @@
-"""A feed-forward network with group DRO on calibration error (Hsu et al. 2023)."""
+"""A feed-forward network, with calibration losses and with group DRO (Hsu et al. 2023).
 
-import json
-from pathlib import Path
+Fitting needs the torch extra. A fitted network is plain arrays, and predicts without it.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from scipy.special import expit
 
+from fairmon.errors import InputError
 from fairmon.extras import require
-from fairmon.interventions.base import GroupRobustClassifier, TrainingRows
+from fairmon.interventions.base import Intervention, TrainingRows
+from fairmon.interventions.features import Design
+from fairmon.interventions.trees import check_loss
+from fairmon.metrics.arrays import Floats
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_BATCH, _PATIENCE, _GROUP_STEP = 512, 5, 0.1
+# The loss of a batch, given its logits, labels, weights and groups.
+Loss = Callable[["Tensor", "Tensor", "Tensor", "Tensor"], "Tensor"]
+_PATIENCE, _FEWEST_STEPS, _GROUP_STEP = 3, 16, 0.1
 
 
-class GroupRobustMLPClassifier(GroupRobustClassifier):
-    """Minimise log loss plus `strength` times the worst groups' kernel calibration error. Needs the torch extra."""
+class _Network(Intervention):
+    stage = "in-processing"
+    hidden_units: int
+    max_epochs: int
+    learning_rate: float
+    weight_decay: float
+    batch_size: int
 
+    def _train(self, rows: TrainingRows, group: Any, loss: Loss) -> None:
+        import torch
+
+        if min(self.hidden_units, self.max_epochs, self.batch_size) < 1 or self.learning_rate <= 0:
+            raise InputError("hidden_units, max_epochs, batch_size and learning_rate must all be above 0.")
+        self.design_ = Design.learn(rows.X)
+        inputs = torch.from_numpy(self.design_.encode(rows.X))
+        labels, weights = (torch.tensor(values, dtype=torch.float32) for values in (rows.labels, rows.weights))
+        groups = torch.tensor(group)
+        training, held_out = (torch.tensor(np.flatnonzero(mask)) for mask in (~rows.held_out, rows.held_out))
+        batch_size = min(self.batch_size, max(len(training) // _FEWEST_STEPS, 16))
+        generator = torch.Generator().manual_seed(rows.seed)
+        layers = [
+            ((torch.rand(n_in, n_out, generator=generator) * 2 - 1) / max(n_in, 1) ** 0.5, torch.zeros(n_out))
+            for n_in, n_out in pairwise([inputs.shape[1], self.hidden_units, self.hidden_units, 1])
+        ]
+        parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
+        optimiser = torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+
+        def batch_loss(batch: "Tensor") -> "Tensor":
+            return loss(_forward(layers, inputs[batch]), labels[batch], weights[batch], groups[batch])
+
+        best_loss, best_epoch = np.inf, -1
+        for epoch in range(self.max_epochs):
+            for batch in training[torch.randperm(len(training), generator=generator)].split(batch_size):
+                optimiser.zero_grad()
+                batch_loss(batch).backward()
+                optimiser.step()
+            with torch.no_grad():
+                found = float(batch_loss(held_out))
+            if found < best_loss:
+                best_loss, best_epoch = found, epoch
+                self.layers_ = [[tensor.detach().numpy().copy() for tensor in layer] for layer in layers]
+            elif epoch - best_epoch >= _PATIENCE:
+                break
+        if best_epoch < 0:
+            raise InputError("The network's loss is not finite. Lower learning_rate.")
+
+    def _scores(self, X: Any) -> Floats:
+        return np.asarray(expit(_forward(self.layers_, self.design_.encode(X).astype(np.float64))))
+
+
+class PlainMLPClassifier(_Network):
+    """Two hidden layers, with no group data. `loss` is "log", "brier", "focal" or "mmce"."""
+
+    group_data = "none"
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log",
+        hidden_units: int = 64,
+        max_epochs: int = 50,
+        learning_rate: float = 3e-3,
+        weight_decay: float = 0.01,
+        batch_size: int = 512,
+        random_state: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.hidden_units = hidden_units
+        self.max_epochs = max_epochs
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.random_state = random_state
+
+    @property
+    def intervention(self) -> str:  # type: ignore[override]
+        return f"{self.loss}_loss"
+
+    def _fit(self, rows: TrainingRows) -> None:
+        require("torch", type(self).__name__)
+        check_loss(self.loss)
+
+        def loss(logits: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor") -> "Tensor":
+            log_loss, scores = _log_loss(logits, labels), logits.sigmoid()
+            if self.loss == "brier":
+                return (weights * (labels - scores) ** 2).mean()
+            if self.loss == "focal":
+                return (weights * (labels - scores).abs() * log_loss).mean()
+            penalty = squared_kce_by_group(scores, labels, weights, group, 1)[0] if self.loss == "mmce" else 0
+            return (weights * log_loss).mean() + 4 * penalty
+
+        self._train(rows, np.zeros(len(rows.labels), np.int64), loss)
+
+
+class GroupRobustMLPClassifier(_Network):
+    """Minimise log loss plus `strength` times the worst groups' squared MMCE."""
+
+    group_data = "training"
     intervention = "group_dro_mlp"
 
     def __init__(
         self,
         *,
+        strength: float = 1.0,
         hidden_units: int = 64,
         max_epochs: int = 50,
         learning_rate: float = 3e-3,
-        strength: float = 1.0,
+        weight_decay: float = 0.01,
+        batch_size: int = 512,
         random_state: int | None = None,
     ) -> None:
+        self.strength = strength
         self.hidden_units = hidden_units
         self.max_epochs = max_epochs
         self.learning_rate = learning_rate
-        self.strength = strength
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
         self.random_state = random_state
-
-    def _build(self, n_inputs: int) -> None:
-        from torch import nn
-
-        width = self.hidden_units
-        layers = [nn.Linear(n_inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)]
-        self.network_ = nn.Sequential(*layers, nn.Flatten(0))
-
-    def _inputs(self, features: pd.DataFrame) -> NDArray[np.float32]:
-        """Standardised numbers with a flag for each gap, and one column for each category."""
-        numbers = (features.select_dtypes("number").to_numpy(np.float32) - self.scaling_[0]) / self.scaling_[1]
-        indicators = [pd.get_dummies(column).to_numpy() for _, column in features.select_dtypes("category").items()]
-        return np.hstack([np.nan_to_num(numbers).clip(-10, 10), np.isnan(numbers), *indicators], dtype=np.float32)
 
     def _fit(self, rows: TrainingRows) -> None:
         require("torch", type(self).__name__)
         import torch
 
-        numbers = rows.features.select_dtypes("number")
-        self.scaling_ = np.array([numbers.mean().fillna(0), numbers.std().replace(0, 1).fillna(1)], np.float32)
-        inputs = torch.from_numpy(self._inputs(rows.features))
-        labels, weights = (torch.tensor(values, dtype=torch.float32) for values in (rows.labels, rows.weights))
-        group = torch.tensor(rows.groups[-1])
-        training, held_out = (torch.tensor(np.flatnonzero(mask)) for mask in (~rows.held_out, rows.held_out))
-        emphasis = torch.zeros(int(group.max()) + 1)
+        emphasis = torch.zeros(int(rows.groups[-1].max()) + 1)
 
-        def losses(batch: "Tensor") -> tuple["Tensor", "Tensor"]:
-            logits, y, w = self.network_(inputs[batch]), labels[batch], weights[batch]
-            log_loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, y, w)
-            return log_loss, squared_kce_by_group(logits.sigmoid(), y, w, group[batch], len(emphasis))
+        def loss(logits: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor") -> "Tensor":
+            errors = squared_kce_by_group(logits.sigmoid(), labels, weights, group, len(emphasis))
+            if logits.requires_grad:
+                emphasis.add_(_GROUP_STEP * errors.detach())
+            return (weights * _log_loss(logits, labels)).mean() + self.strength * emphasis.softmax(0) @ errors
 
-        with torch.random.fork_rng():
-            torch.manual_seed(rows.seed)
-            self._build(inputs.shape[1])
-            optimiser = torch.optim.Adam(self.network_.parameters(), self.learning_rate)
-            best_loss, best_epoch, best_state = np.inf, 0, {}
-            for epoch in range(self.max_epochs):
-                for batch in training[torch.randperm(len(training))].split(_BATCH):
-                    log_loss, errors = losses(batch)
-                    emphasis += _GROUP_STEP * errors.detach()
-                    optimiser.zero_grad()
-                    (log_loss + self.strength * emphasis.softmax(0) @ errors).backward()
-                    optimiser.step()
-                with torch.no_grad():
-                    log_loss, errors = losses(held_out)
-                if (loss := float(log_loss + self.strength * emphasis.softmax(0) @ errors)) < best_loss:
-                    best_loss, best_epoch = loss, epoch
-                    best_state = {name: value.clone() for name, value in self.network_.state_dict().items()}
-                elif epoch - best_epoch >= _PATIENCE:
-                    break
-        self.network_.load_state_dict(best_state)
+        self._train(rows, rows.groups[-1], loss)
 
-    def _scores(self, features: pd.DataFrame) -> NDArray[np.floating[Any]]:
-        import torch
 
-        with torch.no_grad():
-            return np.asarray(self.network_(torch.from_numpy(self._inputs(features))).sigmoid().numpy())
+def _forward(layers: Any, values: Any) -> Any:
+    """The logits, for tensors and arrays alike."""
+    for weight, bias in layers[:-1]:
+        values = (values @ weight + bias).clip(0)
+    return (values @ layers[-1][0] + layers[-1][1])[:, 0]
 
-    def _write(self, path: Path) -> None:
-        state = {name: value.tolist() for name, value in self.network_.state_dict().items()}
-        path.write_text(json.dumps({"scaling": self.scaling_.tolist(), "state": state}), encoding="utf-8")
 
-    def _read(self, path: Path) -> None:
-        require("torch", type(self).__name__)
-        import torch
+def _log_loss(logits: "Tensor", labels: "Tensor") -> "Tensor":
+    from torch.nn.functional import binary_cross_entropy_with_logits
 
-        saved = json.loads(path.read_text(encoding="utf-8"))
-        self.scaling_ = np.array(saved["scaling"], np.float32)
-        self._build(len(saved["state"]["0.weight"][0]))
-        self.network_.load_state_dict({name: torch.tensor(value) for name, value in saved["state"].items()})
+    return binary_cross_entropy_with_logits(logits, labels, reduction="none")
 
 
 def squared_kce_by_group(scores: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor", size: int) -> "Tensor":

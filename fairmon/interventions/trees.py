@@ -1,0 +1,204 @@
+"""XGBoost as a base model, with the paper's losses."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost as xgb
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from fairmon.errors import InputError, suggestion
+from fairmon.interventions.base import Intervention, TrainingRows
+from fairmon.interventions.features import Features
+from fairmon.metrics.arrays import Floats, divide
+
+LOSSES = ("log", "brier", "focal", "mmce")
+# The slope of a row's loss in its log-odds, given the scores. Every loss is stepped with log loss's curvature.
+Slope = Callable[[Floats], Floats]
+_PATIENCE = 20
+_ALIASES = {"eta": "learning_rate", "random_state": "seed", "n_jobs": "nthread"}
+
+
+class TreeModel(Intervention):
+    """`n_estimators` is an upper bound, since boosting stops on held-out rows. `xgb_params` go to XGBoost."""
+
+    stage = "in-processing"
+    n_estimators: int
+    max_depth: int
+    learning_rate: float
+    xgb_params: dict[str, Any] | None
+
+    def _scores(self, X: Any) -> NDArray[np.floating[Any]]:
+        return np.asarray(self.booster_.inplace_predict(self._encoded(X)))
+
+    def _encoded(self, X: Any) -> pd.DataFrame:
+        return self.features_.encode(X).rename(columns=_for_xgboost)
+
+    def _params(self, seed: int) -> dict[str, Any]:
+        given = {_ALIASES.get(name, name): value for name, value in (self.xgb_params or {}).items()}
+        known = {*xgb.XGBClassifier().get_xgb_params(), "seed", "nthread", "lambda", "alpha", "max_cached_hist_node"}
+        if unknown := [name for name in given if name not in known]:
+            advice = suggestion(unknown[0], known, "See the list in XGBoost's documentation.")
+            raise InputError(f"XGBoost has no parameter {unknown[0]!r}. {advice}")
+        if given.get("objective", "binary:logistic") != "binary:logistic" or given.get("booster", "gbtree") != "gbtree":
+            raise InputError("XGBoost's objective must be 'binary:logistic', and its booster 'gbtree'.")
+        if isinstance(signs := given.get("monotone_constraints"), dict):
+            given["monotone_constraints"] = self._monotone(signs)
+        elif isinstance(signs, list):
+            given["monotone_constraints"] = tuple(signs)
+        defaults = {"max_depth": self.max_depth, "learning_rate": self.learning_rate, "min_child_weight": 5}
+        return {"objective": "binary:logistic", **defaults, "seed": seed, **given}
+
+    def _monotone(self, signs: dict[str, int]) -> tuple[int, ...]:
+        columns = self.features_.categories
+        for name, sign in signs.items():
+            if name not in columns:
+                raise InputError(f"monotone_constraints: {name!r} is not a feature. {suggestion(name, columns)}")
+            if sign not in (-1, 0, 1) or (sign and columns[name] is not None):
+                raise InputError(f"monotone_constraints: {name!r} must be a column of numbers, set to 1, 0 or -1.")
+        return tuple(signs.get(name, 0) for name in columns)
+
+    def _boost(self, rows: TrainingRows, slope: Slope | None = None) -> tuple[pd.DataFrame, xgb.DMatrix]:
+        """Fit `booster_` on the rows that are not held out. Returns all rows encoded, and those it trained on."""
+        self.features_ = Features.learn(rows.X)
+        params, features = self._params(rows.seed), self._encoded(rows.X)
+        weights = rows.weights[~rows.held_out]
+
+        def matrix(mask: Any, reference: xgb.DMatrix | None = None) -> xgb.DMatrix:
+            data = {"data": features[mask], "label": rows.labels[mask], "weight": rows.weights[mask]}
+            return xgb.QuantileDMatrix(**data, ref=reference, enable_categorical=True, max_bin=params.get("max_bin"))
+
+        def objective(margins: NDArray[Any], _: xgb.DMatrix) -> tuple[Floats, Floats]:
+            assert slope
+            scores = expit(margins.astype(np.float64)).clip(1e-9, 1 - 1e-9)
+            return weights * slope(scores), weights * scores * (1 - scores)
+
+        training = matrix(~rows.held_out)
+        start = {"base_score": float(np.average(rows.labels[~rows.held_out], weights=weights))}
+        try:
+            self.booster_ = xgb.train(
+                start | params,
+                training,
+                self.n_estimators,
+                obj=objective if slope else None,
+                evals=[(matrix(rows.held_out, training), "held_out")],
+                callbacks=[xgb.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)],
+                verbose_eval=False,
+            )
+        except xgb.core.XGBoostError as error:
+            raise InputError(f"XGBoost refused the fit: {str(error).splitlines()[0].rpartition(': ')[2]}") from error
+        # Left in place, this mark would make XGBoost's own classifier ignore any rounds that follow.
+        self.booster_.set_attr(best_iteration=None, best_score=None)
+        return features, training
+
+
+class PlainXGBClassifier(TreeModel):
+    """XGBoost with no group data. `loss` is "log", "brier", "focal" or "mmce"."""
+
+    group_data = "none"
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log",
+        n_estimators: int = 500,
+        max_depth: int = 6,
+        learning_rate: float = 0.1,
+        xgb_params: dict[str, Any] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.xgb_params = xgb_params
+        self.random_state = random_state
+
+    @property
+    def intervention(self) -> str:  # type: ignore[override]
+        return f"{self.loss}_loss"
+
+    def _fit(self, rows: TrainingRows) -> None:
+        check_loss(self.loss)
+        y, w = rows.labels[~rows.held_out], rows.weights[~rows.held_out]
+        slopes: dict[str, Slope] = {
+            "brier": lambda s: _brier_slope(s, y),
+            "focal": lambda s: _focal_slope(s, y),
+            "mmce": lambda s: s - y - 8 * s * (1 - s) * _smoothed_residual(s, w * (y - s)) / w.sum(),
+        }
+        self._boost(rows, slopes.get(self.loss))
+
+
+class BrierHeuristicXGBClassifier(TreeModel):
+    """Hsu et al. 2023: log loss plus `strength` times a Brier loss that leans to the groups where it is highest.
+
+    Each round multiplies a group's emphasis by exp(`group_step` x its Brier score over everyone's).
+    """
+
+    group_data = "training"
+    intervention = "brier_heuristic"
+
+    def __init__(
+        self,
+        *,
+        strength: float = 1.0,
+        group_step: float = 0.05,
+        n_estimators: int = 500,
+        max_depth: int = 6,
+        learning_rate: float = 0.1,
+        xgb_params: dict[str, Any] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.strength = strength
+        self.group_step = group_step
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.xgb_params = xgb_params
+        self.random_state = random_state
+
+    def _fit(self, rows: TrainingRows) -> None:
+        y, w, group = (values[~rows.held_out] for values in (rows.labels, rows.weights, rows.groups[-1]))
+        mass = np.bincount(group, w)
+        # A tiny group would otherwise give each of its rows the weight of thousands.
+        emphasis = np.where(mass >= min(30, mass.max()), 0.0, -np.inf)
+
+        def slope(scores: Floats) -> Floats:
+            errors = w * (y - scores) ** 2
+            emphasis[:] += self.group_step * np.nan_to_num(divide(np.bincount(group, errors), mass)) / errors.mean()
+            lean = self.strength * np.minimum(softmax(emphasis) * mass.sum() / mass.clip(1e-12), 20)[group]
+            # Scaled so that the mean step stays that of log loss.
+            return np.asarray((scores - y + lean * _brier_slope(scores, y)) / (1 + np.average(lean, weights=w)))
+
+        self._boost(rows, slope)
+
+
+def check_loss(loss: str) -> None:
+    if loss not in LOSSES:
+        raise InputError(f"loss: {loss!r} is not known. {suggestion(str(loss), LOSSES)}")
+
+
+def _brier_slope(scores: Floats, labels: Floats) -> Floats:
+    return 4 * (scores - labels) * scores * (1 - scores)
+
+
+def _focal_slope(scores: Floats, labels: Floats) -> Floats:
+    """Of -(1 - p) log(p), with p the probability given to the true label."""
+    p = np.where(labels == 1, scores, 1 - scores)
+    return np.asarray((2 * labels - 1) * (1 - p) * (p * np.log(p) - (1 - p)))
+
+
+def _smoothed_residual(scores: Floats, residuals: Floats) -> Floats:
+    """The sum of residuals under the Laplace kernel at each score: what squared MMCE pulls a score by."""
+    order = np.argsort(scores)
+    rising, ordered, found = np.exp(scores[order]), residuals[order], np.empty(len(scores))
+    found[order] = (ordered * rising).cumsum() / rising + (ordered / rising)[::-1].cumsum()[::-1] * rising - ordered
+    return found
+
+
+def _for_xgboost(name: str) -> str:
+    """XGBoost refuses [, ] and < in names."""
+    return re.sub(r"[\[\]<]", lambda char: f"%{ord(char[0]):02X}", name)
