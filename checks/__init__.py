@@ -5,6 +5,8 @@ from fairmon.checks.expectations import (
     ExpectGroupCalibration,
     ExpectIndependence,
     ExpectPredictiveParity,
+    ExpectRateGap,
+    ExpectRateRatio,
     ExpectSeparation,
 )
 from fairmon.checks.suites import IncompleteSuiteError, run_checkpoint
@@ -14,6 +16,8 @@ __all__ = [
     "ExpectGroupCalibration",
     "ExpectIndependence",
     "ExpectPredictiveParity",
+    "ExpectRateGap",
+    "ExpectRateRatio",
     "ExpectSeparation",
     "IncompleteSuiteError",
     "run_checkpoint",

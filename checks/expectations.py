@@ -12,7 +12,8 @@ from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
 from fairmon.auditing.api import run_audit, spec_from
-from fairmon.errors import InputError
+from fairmon.criteria import PARITY_CHECKS, RATES
+from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
 from fairmon.spec import AuditSpec
 from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
@@ -39,7 +40,6 @@ class FairnessExpectation(BatchExpectation):
     `check_results`. `tolerance` is required because a saved suite leaves out values that equal a default.
     """
 
-    check: ClassVar[str]
     metric_dependencies: ClassVar[tuple[str, ...]] = (_BatchRows.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "stored", *_OPTIONS)
 
@@ -58,6 +58,7 @@ class FairnessExpectation(BatchExpectation):
     reference: dict[str, _Value] | None = None
     where: str | None = None
     raw_score: bool = False
+    purpose: str | None = None
     strict: bool = False
     crossings: list[list[str]] | None = None
     bands: dict[str, list[float]] | None = None
@@ -75,13 +76,17 @@ class FairnessExpectation(BatchExpectation):
             by = f" by {', '.join(groups)}" if groups else ""
             self.description = f"No group{by} fails {self.check} at a tolerance of {self.tolerance}."
 
+    @property
+    def check(self) -> str:
+        return _CHECK_OF[type(self)]
+
     def _validate(
         self, metrics: dict[str, Any], runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict[str, Any]:
         batch = metrics[_BatchRows.metric_name]
         verdicts = batch if self.stored else self._audit(batch)
         verdicts = verdicts[verdicts["check_name"] == self.check]
-        if self.tolerance != "auto" and (verdicts["tolerance"] != self.tolerance).any():
+        if self.tolerance != "auto" and not verdicts["tolerance"].isin(self._spellings_of_tolerance()).all():
             raise InputError(f"These verdicts were not reached at a tolerance of {self.tolerance}.")
         statuses = verdicts["status"]
         telling = verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
@@ -100,6 +105,9 @@ class FairnessExpectation(BatchExpectation):
             },
         }
 
+    def _spellings_of_tolerance(self) -> list[Any]:
+        return [self.tolerance]
+
     def _audit(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Run beside the other checks that the columns allow, so that a whole suite holds together at 95%."""
         options = {name: getattr(self, name) for name in _OPTIONS} | {"groups": self.groups or ()}
@@ -113,31 +121,63 @@ class FairnessExpectation(BatchExpectation):
 class ExpectGroupCalibration(FairnessExpectation):
     """Expect each group's ECCE to be within the tolerance."""
 
-    check: ClassVar[str] = "calibration"
-
 
 class ExpectPredictiveParity(FairnessExpectation):
     """Expect each group's outcomes to be everyone's at the same raw score."""
-
-    check: ClassVar[str] = "predictive_parity"
 
 
 class ExpectIndependence(FairnessExpectation):
     """Expect each group's rate of favourable decisions to be within the tolerance of the reference's."""
 
-    check: ClassVar[str] = "independence"
-
 
 class ExpectSeparation(FairnessExpectation):
     """Expect independence to hold within each true label."""
-
-    check: ClassVar[str] = "separation"
 
 
 class ExpectFourFifths(FairnessExpectation):
     """Expect each group's rate of favourable decisions, over the reference's, to reach the tolerance."""
 
-    check: ClassVar[str] = "four_fifths"
+
+class _RateExpectation(FairnessExpectation):
+    scale: ClassVar[str]
+    success_keys: ClassVar[tuple[str, ...]] = ("rate", *FairnessExpectation.success_keys)
+
+    rate: str
+
+    @property
+    def check(self) -> str:
+        if self.rate not in RATES:
+            raise InputError(f"There is no rate {self.rate!r}. {suggestion(self.rate, RATES)}")
+        return f"{self.rate}_{self.scale}"
 
 
-EXPECTATIONS = {kind.check: kind for kind in FairnessExpectation.__subclasses__()}
+class ExpectRateGap(_RateExpectation):
+    """Expect each group's `rate`, such as "fpr", to be no worse than the reference's by more than the tolerance."""
+
+    scale: ClassVar[str] = "gap"
+
+
+class ExpectRateRatio(_RateExpectation):
+    """Expect each group's `rate`, over the reference's, not to pass the tolerance on the side that harms."""
+
+    scale: ClassVar[str] = "ratio"
+
+    def _spellings_of_tolerance(self) -> list[Any]:
+        return [self.tolerance, 1 / self.tolerance] if isinstance(self.tolerance, float) and self.tolerance else [0]
+
+
+_CHECK_OF: dict[type[FairnessExpectation], str] = {
+    ExpectGroupCalibration: "calibration",
+    ExpectPredictiveParity: "predictive_parity",
+    ExpectIndependence: "independence",
+    ExpectSeparation: "separation",
+    ExpectFourFifths: "four_fifths",
+}
+
+
+def expectation_for(check: str, **options: Any) -> FairnessExpectation:
+    for kind, name in _CHECK_OF.items():
+        if name == check:
+            return kind(**options)
+    kind = ExpectRateRatio if PARITY_CHECKS[check].is_ratio else ExpectRateGap
+    return kind(rate=check.rpartition("_")[0], **options)

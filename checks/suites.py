@@ -16,7 +16,7 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.exceptions import DataContextRequiredError
 
-from fairmon.checks.expectations import EXPECTATIONS
+from fairmon.checks.expectations import expectation_for
 from fairmon.errors import OperationalError
 from fairmon.spec import AuditSpec
 
@@ -59,7 +59,7 @@ def run_checkpoint(context: AbstractDataContext, name: str, batch_parameters: Ma
 def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) -> list[dict[str, Any]]:
     """Run a monitor's suite on rows of `check_results`. The result is rows of `suite_results`."""
     expectations = [
-        EXPECTATIONS[check](tolerance="auto" if limit is None else limit, stored=True, strict=spec.strict)
+        expectation_for(check, tolerance="auto" if limit is None else limit, stored=True, strict=spec.strict)
         for check, limit in spec.tolerances.items()
     ]
     with _own_context() as context:
@@ -69,11 +69,11 @@ def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) ->
         definition = context.validation_definitions.add(gx.ValidationDefinition(name=name, data=batch, suite=suite))
         context.checkpoints.add(gx.Checkpoint(name=name, validation_definitions=[definition]))
         (validation,) = run_checkpoint(context, name, {"dataframe": verdicts}).run_results.values()
-    check_of = {expectation.expectation_type: expectation.check for expectation in expectations}
+    check_of = {expectation.description: expectation.check for expectation in expectations}
     return [
         {
             "expectation": result.expectation_config.type,
-            "check_name": check_of[result.expectation_config.type],
+            "check_name": check_of[result.expectation_config.description],
             "success": result.success,
             **{f"n_{status}": count for status, count in result.result["observed_value"].items()},
         }

@@ -6,21 +6,14 @@ from math import isfinite
 from typing import Literal
 from unicodedata import normalize
 
+from fairmon.criteria import DEFAULT_CHECKS, MEANINGS, PARITY_CHECKS, PURPOSES, SCORE_CHECKS, needs_labels
 from fairmon.errors import InputError, suggestion
 
 Value = str | bool | int | float
 Tolerance = float | Literal["auto"]
 
-# None: the default follows the outcome rate (see verdicts.default_tolerance).
-DEFAULT_TOLERANCES: dict[str, float | None] = {
-    "calibration": None,
-    "predictive_parity": None,
-    "independence": 0.1,
-    "separation": 0.1,
-    "four_fifths": 0.8,
-}
-SCORE_CHECKS = ("calibration", "predictive_parity")
-PARITY_CHECKS = ("independence", "separation", "four_fifths")
+# Above this, a ratio is more likely a percentage written by mistake.
+_LARGEST_RATIO = 10
 UNKNOWN_VALUES = (
     "Unknown",
     "Not provided",
@@ -86,6 +79,7 @@ class AuditSpec:
     reference: dict[str, Value] = field(default_factory=dict)
     where: str | None = None
     raw_score: bool = False
+    purpose: str | None = None
     checks: dict[str, Tolerance] | None = None
     strict: bool = False
     crossings: tuple[tuple[str, ...], ...] = ()
@@ -108,6 +102,8 @@ class AuditSpec:
         if self.favorable not in (None, 0, 1):
             raise InputError(f"favorable is the decision that people want, 1 or 0, not {self.favorable!r}.")
         self._check_rows()
+        if self.purpose is not None:
+            self._adopt_purpose(self.purpose)
         named = {"reference": self.reference, "crossings": sum(self.crossings, ()), "bands": self.bands}
         for option, columns in named.items():
             for column in columns:
@@ -140,11 +136,35 @@ class AuditSpec:
                 "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
             )
 
+    def _adopt_purpose(self, name: str) -> None:
+        if name not in PURPOSES:
+            raise InputError(f"purpose: there is no purpose {name!r}. {suggestion(name, PURPOSES)}")
+        purpose = PURPOSES[name]
+        if purpose.favorable is not None:
+            if self.favorable not in (None, purpose.favorable):
+                effect, mirrored = ("helps", "fpr") if purpose.favorable else ("harms", "fnr")
+                raise InputError(
+                    f"purpose: {name} means that decision 1 {effect} people, but favorable is {self.favorable}. "
+                    f"If that is so, check {mirrored}_gap and {mirrored}_ratio in place of a purpose."
+                )
+            object.__setattr__(self, "favorable", purpose.favorable)
+        for check in purpose.checks:
+            if lacking := self._lacking(self._effective_name(check)):
+                raise InputError(f"purpose: {name} checks {check}, which needs {lacking}.")
+
     def _check_tolerance(self, name: str, tolerance: Tolerance) -> None:
-        if name not in DEFAULT_TOLERANCES:
-            raise InputError(f"checks: there is no check {name!r}. {suggestion(name, DEFAULT_TOLERANCES)}")
-        if tolerance != "auto" and not (isinstance(tolerance, int | float) and 0 <= tolerance <= 1):
-            raise InputError(f"checks: the tolerance of {name} must lie from 0 to 1, not {tolerance!r}.")
+        if name not in MEANINGS:
+            raise InputError(f"checks: there is no check {name!r}. {suggestion(name, MEANINGS)}")
+        parity = PARITY_CHECKS.get(name)
+        upper_ratio = parity is not None and parity.is_ratio and parity.high_is_harm(self.favorable_decision)
+        least, most = (1 / _LARGEST_RATIO, _LARGEST_RATIO) if upper_ratio else (0, 1)
+        if tolerance != "auto" and not (isinstance(tolerance, int | float) and least <= tolerance <= most):
+            why = ""
+            if parity and parity.is_ratio and not upper_ratio:
+                why = f" With decision {self.favorable_decision} favourable, the harm is a low ratio."
+            raise InputError(
+                f"checks: the tolerance of {name} must lie from {least} to {most}, not {tolerance!r}.{why}"
+            )
         if lacking := self._lacking(self._effective_name(name)):
             raise InputError(f"checks: {name} needs {lacking}.")
 
@@ -154,7 +174,7 @@ class AuditSpec:
     def _lacking(self, check: str) -> str | None:
         if check in SCORE_CHECKS and self.score is None:
             return "a score column"
-        if check in (*SCORE_CHECKS, "separation") and self.label is None:
+        if needs_labels(check) and self.label is None:
             return "a label column"
         if check in PARITY_CHECKS and not self.has_decision:
             return "a threshold or a decision column"
@@ -184,18 +204,24 @@ class AuditSpec:
 
     @property
     def tolerances(self) -> dict[str, float | None]:
-        """The checks that run. With none listed, every check that the columns allow."""
-        listed = self.checks or dict.fromkeys(("calibration", *PARITY_CHECKS), "auto")
-        return {
-            self._effective_name(name): DEFAULT_TOLERANCES[name] if value == "auto" else float(value)
-            for name, value in listed.items()
-            if not self._lacking(self._effective_name(name))
-        }
+        """The checks that run: the purpose's and those listed, or else the default ones that the columns allow.
+
+        None stands for a default that follows the outcome rate (see verdicts.default_tolerance).
+        """
+        purpose = PURPOSES.get(self.purpose or "")
+        preset = (*purpose.checks, *purpose.optional) if purpose else () if self.checks else DEFAULT_CHECKS
+        found: dict[str, float | None] = {}
+        for listed, value in {**dict.fromkeys(preset, "auto"), **(self.checks or {})}.items():
+            name, stated = self._effective_name(listed), None if value == "auto" else float(value)
+            if not self._lacking(name):
+                parity = PARITY_CHECKS.get(name)
+                found[name] = parity.tolerance(stated, self.favorable_decision) if parity else stated
+        return found
 
     @property
     def needs_favorable(self) -> bool:
         """Whether a check's verdict depends on which decision people want."""
-        return bool(set(self.tolerances) & set(PARITY_CHECKS))
+        return any(PARITY_CHECKS[name].needs_favorable for name in self.tolerances if name in PARITY_CHECKS)
 
     @property
     def score_check(self) -> str | None:

@@ -6,8 +6,10 @@ import pytest
 
 import fairmon
 from fairmon import checks
-from fairmon.checks.expectations import EXPECTATIONS
-from fairmon.spec import DEFAULT_TOLERANCES, AuditSpec
+from fairmon.checks.expectations import expectation_for
+from fairmon.checks.suites import check_stored_verdicts
+from fairmon.criteria import MEANINGS
+from fairmon.spec import AuditSpec
 from tests.support import COLUMNS, simulated_log
 
 ROWS = simulated_log(30_000, shift=0.7)
@@ -34,13 +36,13 @@ def validate(expectation, rows=ROWS):
 
 
 def test_there_is_an_expectation_for_each_check_with_every_option():
-    assert set(EXPECTATIONS) == set(DEFAULT_TOLERANCES)
+    assert [expectation_for(name, tolerance="auto").check for name in MEANINGS] == list(MEANINGS)
     assert {field.name for field in fields(AuditSpec)} - set(checks.ExpectSeparation.__fields__) == {"checks"}
 
 
 def test_a_users_saved_suite_gives_the_audits_verdicts(tmp_path):
     expected = fairmon.audit(ROWS, **OPTIONS).checks
-    ours = [EXPECTATIONS[name](tolerance="auto", **OPTIONS) for name in expected.check_name.unique()]
+    ours = [expectation_for(name, tolerance="auto", **OPTIONS) for name in expected.check_name.unique()]
     save_checkpoint(tmp_path, [gx.expectations.ExpectColumnValuesToNotBeNull(column="score"), *ours])
     outcome = run_reloaded(tmp_path)
     (validation,) = outcome.run_results.values()
@@ -54,6 +56,27 @@ def test_a_users_saved_suite_gives_the_audits_verdicts(tmp_path):
         assert result.success == ("fail" not in set(statuses))
         assert {k: v for k, v in result.result["observed_value"].items() if v} == statuses.value_counts().to_dict()
     assert "race=C" in " ".join(results["expect_group_calibration"].result["details"]["reasons"])
+
+
+def test_rate_expectations_keep_their_rate_when_saved(tmp_path):
+    rows = ROWS.assign(score=ROWS.score.mask(ROWS.race == "B", ROWS.score**0.5))
+    save_checkpoint(
+        tmp_path,
+        [
+            checks.ExpectRateRatio(rate="fpr", tolerance=0.8, favorable=0, **OPTIONS),
+            checks.ExpectRateGap(rate="fpr", tolerance=0.5, favorable=0, **OPTIONS),
+        ],
+    )
+    (validation,) = run_reloaded(tmp_path, rows).run_results.values()
+    outcomes = {result.expectation_config.type: result.success for result in validation.results}
+    assert outcomes == {"expect_rate_ratio": False, "expect_rate_gap": True}
+
+
+def test_a_monitors_suite_tells_rates_apart():
+    result = fairmon.audit(ROWS, purpose="punitive", checks=["fdr_ratio"], **OPTIONS)
+    found = check_stored_verdicts("m", result.spec, result.checks)
+    failures = (result.checks.status == "fail").groupby(result.checks.check_name).sum()
+    assert {row["check_name"]: row["n_fail"] for row in found} == failures.to_dict()
 
 
 def test_options_reach_the_audit():

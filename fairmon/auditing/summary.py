@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fairmon.criteria import MEANINGS, PARITY_CHECKS, fails_under, needs_labels
 from fairmon.metrics.arrays import Ints
 from fairmon.spec import AuditSpec
 from fairmon.terminal import paragraph, plural, table
@@ -13,13 +14,6 @@ from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 
 _EXPLAINED_PER_CHECK = 3
 _MOST_TABLE_ROWS = 100
-_MEANINGS = {
-    "calibration": "scores should match outcome rates",
-    "predictive_parity": "equal scores should mean equal outcome rates",
-    "independence": "groups should get the favourable decision about as often",
-    "separation": "groups with the same outcome should get the same decisions",
-    "four_fifths": "a group's favourable rate should be near the reference's",
-}
 _HEADINGS = {
     "calibration": "calib",
     "predictive_parity": "pred",
@@ -33,8 +27,8 @@ _MARKS = {PASS: "ok", FAIL: "FAIL", INCONCLUSIVE: "?"}
 def summary(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> str:
     sections = [
         _headline(spec, judgement),
-        *(_failures(name, verdicts, judgement) for name, verdicts in judgement.checks.items()),
-        _doubts(judgement),
+        *(_failures(name, verdicts, judgement, spec) for name, verdicts in judgement.checks.items()),
+        _doubts(judgement, spec),
         _group_table(spec, judgement),
         "\n".join(paragraph(line, hanging=2) for line in footnotes),
     ]
@@ -57,9 +51,9 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {plural(len(judgement.groups), 'group')}.")
 
 
-def _by_evidence(name: str, verdicts: Verdicts, status: str) -> Ints:
+def _by_evidence(verdicts: Verdicts, status: str, low_is_harm: bool) -> Ints:
     """The verdicts of one status, those whose interval lies furthest towards harm first."""
-    nearness = verdicts.high if name == "four_fifths" else -verdicts.low
+    nearness = verdicts.high if low_is_harm else -verdicts.low
     chosen = np.flatnonzero(verdicts.status == status)
     return chosen[np.lexsort((-verdicts.n[chosen], nearness[chosen]))]
 
@@ -69,27 +63,27 @@ def _entry(verdicts: Verdicts, k: int, judgement: Judgement, prefix: str = "") -
     return paragraph(f"{prefix}{who}: {verdicts.reason[k]}", indent=2, hanging=4)
 
 
-def _failures(name: str, verdicts: Verdicts, judgement: Judgement) -> str:
-    failing = _by_evidence(name, verdicts, FAIL)
+def _failures(name: str, verdicts: Verdicts, judgement: Judgement, spec: AuditSpec) -> str:
+    failing = _by_evidence(verdicts, FAIL, fails_under(name, spec.favorable_decision))
     if not len(failing):
         return ""
     # A whole attribute's group says more than its many crossings do.
     depth = [abs(len(judgement.groups.keys[verdicts.group[k]][0]) - 1) for k in failing]
     failing = failing[np.argsort(depth, kind="stable")]
-    lines = [f"{name} fails for {plural(len(failing), 'group')} ({_MEANINGS[name]}):"]
+    lines = [f"{name} fails for {plural(len(failing), 'group')} ({MEANINGS[name]}):"]
     lines += [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
     if len(failing) > _EXPLAINED_PER_CHECK:
         lines.append(f"  and {len(failing) - _EXPLAINED_PER_CHECK:,} more, marked FAIL in the table.")
     return "\n".join(lines)
 
 
-def _doubts(judgement: Judgement) -> str:
+def _doubts(judgement: Judgement, spec: AuditSpec) -> str:
     lines = []
     for name, verdicts in judgement.checks.items():
-        sign = -1 if name == "four_fifths" else 1
+        sign = -1 if fails_under(name, spec.favorable_decision) else 1
         beyond = sign * verdicts.observed > sign * verdicts.tolerance
-        waiting = judgement.immature[verdicts.group] & (name not in ("independence", "four_fifths"))
-        undecided = _by_evidence(name, verdicts, INCONCLUSIVE)
+        waiting = judgement.immature[verdicts.group] & needs_labels(name)
+        undecided = _by_evidence(verdicts, INCONCLUSIVE, sign < 0)
         if len(undecided):
             lead = undecided[(beyond | waiting)[undecided].argmax()]
             lines.append(_entry(verdicts, lead, judgement, f"{name}, {len(undecided):,} undecided, such as "))
@@ -112,6 +106,9 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
         "ECCE": (value["ecce"].tolist(), "{:.4f}".format),
         "noise": (value["ecce_noise"].tolist(), "{:.4f}".format),
     }
+    for name in filter(PARITY_CHECKS.__contains__, judgement.checks):
+        if (metric := PARITY_CHECKS[name].metrics[0]) in ("ppv", "fdr", "npv", "accuracy"):
+            formats[metric if metric == "accuracy" else metric.upper()] = (value[metric].tolist(), "{:.2%}".format)
     formats = {heading: column for heading, column in formats.items() if not np.isnan(column[0]).all()}
     marks = np.full((len(groups), len(judgement.checks)), "", object)
     for column, verdicts in enumerate(judgement.checks.values()):
@@ -131,7 +128,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
         name = "  " + " / ".join("(missing)" if v is None else v for v in values) if values else "everyone"
         cells = ["-" if np.isnan(column[group]) else show(column[group]) for column, show in formats.values()]
         rows.append([name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}", *cells, *marks[group]])
-    header = ["group", *formats, *(_HEADINGS[name] for name in judgement.checks)]
+    header = ["group", *formats, *(_HEADINGS.get(name, name) for name in judgement.checks)]
     lines = [table(header, rows, right=range(1, len(formats) + 1))]
     if len(hidden):
         lines.append(
@@ -151,6 +148,8 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list
         rules.append(f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable.")
     elif spec.raw_score:
         rules.append("There is no threshold, so decisions were not checked.")
+    if spec.purpose:
+        rules.append(f"The checks are those for the purpose {spec.purpose}.")
     if judgement.checks:
         limits = ", ".join(f"{name} {v.tolerance[0]:.3g}" for name, v in judgement.checks.items())
         rules.append(f"Tolerances: {limits}. All verdicts hold together at 95%.")

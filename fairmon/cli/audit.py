@@ -16,7 +16,7 @@ _CSV_COLUMNS = (
 
 def execute(arguments: Namespace) -> int:
     options = dict(vars(arguments))
-    for name in ("command", "version", "format"):
+    for name in ("command", "version", "format", "report"):
         del options[name]
     checks, references = options.pop("check"), options.pop("reference")
     result = audit(
@@ -37,6 +37,9 @@ def execute(arguments: Namespace) -> int:
         print(result)
     if arguments.format != "table":
         print(*result.rules, sep="\n", file=sys.stderr)
+    if arguments.report:
+        result.write_report(arguments.report)
+        print(f"Wrote {arguments.report}.", file=sys.stderr)
     return int(result.failed)
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairmon.criteria import PARITY_CHECKS, SCORE_CHECKS, needs_labels
 from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.rows import UNLABELLED
-from fairmon.spec import SCORE_CHECKS, AuditSpec
+from fairmon.spec import AuditSpec
 from fairmon.verdicts.calibration import default_tolerance, judge_scores
 from fairmon.verdicts.parity import Decisions, impact_ratio, judge_decisions
 from fairmon.verdicts.peers import Peers
@@ -64,7 +65,7 @@ def judge(
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
     complete = None if labels_complete is None else labels_complete[groups.part]
     immature = labels_incomplete(unlabelled, tolerance, complete)
-    decisions = Decisions(measured, _peers(groups, spec), spec.favorable_decision, immature)
+    decisions = Decisions(measured, peers_of(groups, spec), spec.favorable_decision, immature)
 
     found = estimates(
         measured,
@@ -86,7 +87,7 @@ def judge(
             assert limit is not None
             verdicts = judge_decisions(name, decisions, limit, alpha)
         _withhold_passes_on_lost_rows(verdicts, measured, spec.max_rejected_share)
-        if name in (*SCORE_CHECKS, "separation"):
+        if needs_labels(name):
             _withhold_until_labelled(verdicts, immature, unlabelled, immature_advice)
         if spec.labels_for_decision is not None:
             _explain_selective_labels(name, verdicts, spec)
@@ -112,7 +113,8 @@ def labelled_decision(measured: Measurement) -> int | None:
 
 def _explain_selective_labels(check: str, verdicts: Verdicts, spec: AuditSpec) -> None:
     decision = spec.labels_for_decision
-    if check == "separation":
+    assert decision is not None
+    if check in PARITY_CHECKS and set(PARITY_CHECKS[check].metrics) & set(_UNKNOWABLE[decision]):
         verdicts.reason[:] = f"Only decision {decision} gets labels, so error rates are undefined."
     elif check in SCORE_CHECKS:
         scores = "" if spec.cutoff is None else f", whose scores are {'above' if decision else 'up to'} {spec.cutoff:g}"
@@ -126,7 +128,7 @@ def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Fl
         verdicts.reason[k] = f"Labels may be incomplete: {share:.1%} of the group's rows have none. {advice}"
 
 
-def _peers(groups: Groups, spec: AuditSpec) -> Peers:
+def peers_of(groups: Groups, spec: AuditSpec) -> Peers:
     eligible, named = ~groups.is_everyone, np.zeros(len(groups), bool)
     for k, attribute in enumerate(groups.attributes):
         fixed = groups.codes[:, k] != ANY

@@ -28,8 +28,21 @@ def _negative_ratio_limits(own: Floats, own_limits: Limits, peer: Floats, peer_l
     return -high, -low
 
 
+def _complement_ratio_limits(own: Floats, own_limits: Limits, peer: Floats, peer_limits: Limits) -> Limits:
+    return ratio_limits(
+        1 - own, (1 - own_limits[1], 1 - own_limits[0]), 1 - peer, (1 - peer_limits[1], 1 - peer_limits[0])
+    )
+
+
+def _complement_ratio(own: Floats, peer: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (1 - own) / (1 - peer)
+
+
 GAP = Scale(lambda own, peer: peer - own, lambda own, a, peer, b: difference_limits(peer, b, own, a), 0.0)
 RATIO = Scale(lambda own, peer: -divide(own, peer), _negative_ratio_limits, -1.0)
+# For a rate whose high end is the harm, given as one minus that rate.
+COMPLEMENT_RATIO = Scale(_complement_ratio, _complement_ratio_limits, 1.0)
 
 
 @dataclass(frozen=True)

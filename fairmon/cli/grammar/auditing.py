@@ -1,5 +1,7 @@
 """The command that audits files once."""
 
+from pathlib import Path
+
 from fairmon.cli.grammar.common import NewCommand, format_option
 
 
@@ -20,12 +22,14 @@ def add_commands(command: NewCommand) -> None:
     add("--reference", metavar="COL=VALUE", action="append", help="the group to compare with (default: the best)")
     add("--where", metavar="SQL", help="audit only the rows that match")
     add("--raw-score", action="store_true", help="scores are deciles or points, not probabilities")
+    add("--purpose", metavar="NAME", help="choose checks by use: punitive, assistive, hiring, lending or risk_score")
     add(
         "--check",
         metavar="NAME[=TOLERANCE]",
         action="extend",
         nargs="+",
-        help="run only these: calibration, independence, separation, four_fifths",
+        help="run only these: calibration, independence, separation, four_fifths, or a rate's gap or ratio, "
+        "as in fpr_gap and fnr_ratio; with --purpose, run these too",
     )
     add("--strict", action="store_true", help="an inconclusive check fails the run too")
     add("--crossing", metavar="COL", action="append", nargs="+", help="also audit these groups crossed")
@@ -37,3 +41,4 @@ def add_commands(command: NewCommand) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where numbers are ambiguous")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="where dates in --where columns are ambiguous")
     format_option(audit)
+    add("--report", metavar="FILE.html", type=Path, help="also write a report that works offline")
