@@ -1,0 +1,192 @@
+"use strict";
+// Colours that stay apart with any colour vision (after Okabe and Ito). Each also has its own dash and marker.
+const COLOURS = ["#0b5cad", "#d55e00", "#008a65", "#b5578f", "#b87f00", "#3a9bd5", "#18202e", "#7a5c3e"];
+const DASHES = ["", "7,3", "2,2", "9,3,2,3", "4,4", "12,4", "1,4"];
+const MARKERS = {
+  circle: "M-4,0a4,4 0 1,0 8,0a4,4 0 1,0-8,0", square: "M-4,-4h8v8h-8z", diamond: "M0,-5L5,0L0,5L-5,0z",
+  "triangle-up": "M0,-5L5,4H-5z", "triangle-down": "M0,5L5,-4H-5z", cross: "M-1.5,-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z",
+};
+const PATTERNS = ["", "/", ".", "x", "\\", "-"];
+const [INK, MUTED, GRID] = ["#18202e", "#566072", "#e9ecf1"];
+const MOST_MARKERS = 30;
+let charts = [];
+
+const cycle = (list, k) => list[k % list.length];
+// Plotly reads tags and entities in its labels.
+const text = (value) => typeof value === "string" ? value.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`) : value;
+const isTime = (value) => typeof value === "string" && /^\d{4}-\d\d-\d\d(T[\d:.]+)?$/.test(value);
+const isCategory = (values) => values.some((value) => typeof value === "string" && !isTime(value));
+
+function look(series, position) {
+  const k = series.style ?? position;
+  if (series.kind === "guide" || series.kind === "band") return { colour: "#7c8799", dash: "4,3" };
+  return { colour: cycle(COLOURS, k), dash: cycle(DASHES, k), marker: cycle(Object.keys(MARKERS), k), pattern: cycle(PATTERNS, k) };
+}
+
+// One closed outline for each unbroken stretch, so that a gap in the data is a gap in the band.
+function band(series, colour) {
+  const x = [], y = [];
+  let stretch = [];
+  for (let k = 0; k <= series.x.length; k++) {
+    if (series.low[k] != null && series.high[k] != null) { stretch.push(k); continue; }
+    for (const j of stretch) { x.push(series.x[j]); y.push(series.high[j]); }
+    for (const j of stretch.reverse()) { x.push(series.x[j]); y.push(series.low[j]); }
+    x.push(null); y.push(null);
+    stretch = [];
+  }
+  return { x: x.map(text), y, mode: "lines", fill: "toself", fillcolor: `${colour}26`, line: { color: `${colour}26`, width: 0.5 }, hoverinfo: "skip" };
+}
+
+function traces(series, position, chart) {
+  const { colour, dash, marker, pattern } = look(series, position);
+  if (series.kind === "band") return [band(series, colour)];
+  const flat = isCategory(series.y), bounded = series.low.length > 0, values = flat ? series.x : series.y;
+  const format = (flat ? chart.x : chart.y).format.replace(/\.0?%/, ".1%") || ".4~g";
+  const trace = {
+    x: series.x.map(text), y: series.y.map(text), name: text(series.name), hovertext: series.labels.map(text),
+    meta: text(series.name), customdata: series.low.map((low, k) => [low, series.high[k]]),
+    hovertemplate: `<b>%{meta}</b>${series.labels.length ? "<br>%{hovertext}" : ""}<br>%{${flat ? "y" : "x"}}: `
+      + `%{${flat ? "x" : "y"}:${format}}${bounded ? ` (%{customdata[0]:${format}} to %{customdata[1]:${format}})` : ""}<extra></extra>`,
+    marker: { color: colour, symbol: marker, size: series.kind === "points" ? 8 : 5.5 },
+    line: { color: colour, width: series.kind === "guide" ? 1.2 : 1.8, dash: dash.replace(/\d+/g, "$&px") || "solid" },
+  };
+  if (series.kind === "guide") return [{ ...trace, mode: "lines", hovertemplate: undefined, hoverinfo: "skip" }];
+  if (series.kind === "steps") return [{ ...trace, mode: "lines", line: { ...trace.line, shape: "hv" } }];
+  if (series.kind === "line") {
+    // A point with no neighbour has no line, so it needs its marker.
+    const every = Math.ceil(series.y.length / (MOST_MARKERS / 3)), few = series.y.length <= MOST_MARKERS;
+    const size = series.y.map((_, k) => few || (chart.series.length > 1 && k % every === position % every)
+      || (series.y[k - 1] == null && series.y[k + 1] == null) ? 5.5 : 0);
+    const line = { ...trace, mode: "lines+markers", marker: { ...trace.marker, size, opacity: 1, line: { width: 0 } } };
+    return bounded ? [band(series, colour), line] : [line];
+  }
+  if (bounded) trace[flat ? "error_x" : "error_y"] = {
+    array: values.map((v, k) => series.high[k] == null ? null : series.high[k] - v),
+    arrayminus: values.map((v, k) => series.low[k] == null ? null : v - series.low[k]),
+    color: series.kind === "bar" ? INK : colour, thickness: 1.2, width: 0,
+  };
+  if (series.kind === "points") return [{ ...trace, mode: "markers", cliponaxis: false }];
+  const fill = { color: colour, pattern: { shape: pattern, fgcolor: "#fff", bgcolor: colour, size: 6, solidity: 0.25 } };
+  return [{ ...trace, type: "bar", orientation: flat ? "h" : "v", marker: fill }];
+}
+
+function axis(spec, values, width) {
+  const type = isCategory(values) ? "category" : values.some(isTime) ? "date" : spec.log ? "log" : "linear";
+  const found = {
+    type, title: { text: text(spec.title), standoff: 8 }, tickformat: spec.format.replace(/\.\d%/, ".2~%"), automargin: true, fixedrange: true,
+    gridcolor: GRID, zerolinecolor: "#b9c1ce", rangemode: spec.zero ? "tozero" : "normal", ticklabelstandoff: 4, nticks: 7,
+    range: spec.range && type === "log" ? spec.range.map(Math.log10) : spec.range ?? undefined,
+  };
+  if (type === "date") Object.assign(found, { nticks: Math.floor(width / 90), showgrid: false, ticks: "outside", tickcolor: GRID });
+  if (type !== "category") return found;
+  const names = [...new Set(values)], room = Math.floor(width / 16);
+  const short = (name) => name.length > room ? `${name.slice(0, room / 2)}…${name.slice(1 - room / 2)}` : name;
+  return { ...found, showgrid: false, tickvals: names.map(text), ticktext: names.map((name) => text(short(String(name)))) };
+}
+
+function layout(chart, width, height) {
+  const [x, y] = ["x", "y"].map((name) => axis(chart[name], chart.series.flatMap((series) => series[name]), width));
+  if (y.type === "category") y.autorange = "reversed";
+  const label = (words, more) => ({ text: text(words), showarrow: false, font: { size: 11, color: INK }, ...more });
+  const place = (value, scale) => scale.type === "log" ? Math.log10(value) : value;
+  const line = { color: INK, width: 1, dash: "3px,3px" }, shapes = [], annotations = [];
+  for (const span of chart.spans) {
+    shapes.push({ type: "rect", yref: "paper", x0: span.start, x1: span.end, y0: 0, y1: 1, fillcolor: "#b3261e12", line: { width: 0 }, layer: "below" });
+    annotations.push(label(span.label, { x: span.start, xanchor: "left", yref: "paper", y: 1, yanchor: "top", font: { size: 11, color: "#b3261e" } }));
+  }
+  for (const rule of chart.rules) {
+    if (rule.y != null) {
+      shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: rule.y, y1: rule.y, line });
+      annotations.push(label(rule.label, { xref: "paper", x: 0, xanchor: "left", y: place(rule.y, y), yanchor: "bottom", bgcolor: "#ffffffc0", yshift: 1 }));
+    } else {
+      shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: rule.x, x1: rule.x, line });
+      annotations.push(label(rule.label, { x: place(rule.x, x), xanchor: "right", xshift: 8, yref: "paper", y: 1, yanchor: "bottom" }));
+    }
+  }
+  return {
+    width, height, xaxis: x, yaxis: y, shapes, annotations: annotations.filter((a) => a.text), showlegend: false, dragmode: false,
+    margin: { l: 8, r: 12, t: 18, b: 8 }, bargap: 0.25, paper_bgcolor: "#fff0", plot_bgcolor: "#fff0",
+    font: { family: getComputedStyle(document.querySelector(".fairmon")).fontFamily, size: 12, color: MUTED },
+    hovermode: "closest", hoverlabel: { bgcolor: "#fff", font: { color: INK } },
+  };
+}
+
+function swatch(series, position) {
+  const { colour, dash, marker, pattern } = look(series, position);
+  const line = `<path d="M-13,0H13" stroke="${colour}" stroke-width="2" stroke-dasharray="${dash}"/>`;
+  const point = `<path d="${MARKERS[marker]}" fill="${colour}"/>`, box = `<path d="M-9,-6h18v12h-18z" fill="${colour}`;
+  const hatch = `<text y="3" fill="#fff" font-size="10" text-anchor="middle">${(pattern ?? "").repeat(3)}</text>`;
+  const shapes = { line: line + point, steps: line, guide: line, points: point, bar: `${box}"/>${hatch}`, band: `${box}40"/>` };
+  return `<svg viewBox="-13 -6 26 12" aria-hidden="true">${shapes[series.kind]}</svg>`;
+}
+
+function addLegend(plot, chart) {
+  const legend = Object.assign(document.createElement("div"), { className: "legend" });
+  for (const name of new Set(chart.series.map((series) => series.name).filter(Boolean))) {
+    const position = chart.series.findIndex((series) => series.name === name), button = document.createElement("button");
+    button.innerHTML = swatch(chart.series[position], position);
+    button.append(name);
+    button.ariaPressed = "true";
+    button.onclick = () => {
+      button.ariaPressed = String(chart.off.delete(name) || !chart.off.add(name));
+      draw(plot, chart);
+    };
+    legend.append(button);
+  }
+  if (legend.children.length > 1) plot.before(legend);
+}
+
+async function draw(plot, chart) {
+  const rows = new Set(chart.series.flatMap((series) => isCategory(series.y) ? series.y : [])).size;
+  const width = plot.clientWidth, height = rows ? 70 + rows * (14 + 10 * chart.series.length) : 280;
+  chart.width = width;
+  plot.style.cssText = `--height: ${height}px; --shape: ${width} / ${height}`;
+  const data = chart.series.flatMap((series, k) => chart.off.has(series.name) ? [] : traces(series, k, chart));
+  await Plotly.react(plot, data, layout(chart, width, height), { displayModeBar: false });
+  for (const svg of plot.querySelectorAll(".main-svg")) svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+}
+
+async function drawVisible() {
+  if (matchMedia("print").matches && document.body.dataset.ready) return;
+  for (const plot of document.querySelectorAll(".plot")) {
+    const chart = charts[plot.dataset.chart];
+    if (!chart || !plot.clientWidth || plot.clientWidth === chart.width) continue;
+    if (!chart.off) { chart.off = new Set(); addLegend(plot, chart); }
+    await draw(plot, chart);
+  }
+}
+
+function unpack(id) {
+  const packed = atob(document.getElementById(id).textContent), bytes = new Uint8Array(packed.length);
+  for (let k = 0; k < packed.length; k++) bytes[k] = packed.charCodeAt(k);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+}
+
+async function start() {
+  if (!document.getElementById("library")) return;
+  // An open frame holds back the page's load event, so that whatever prints or captures it on load gets the charts.
+  const hold = Object.assign(document.createElement("iframe"), { hidden: true });
+  document.body.append(hold);
+  hold.contentDocument?.open();
+  try {
+    const [library, data] = await Promise.all([unpack("library"), unpack("charts")]);
+    document.head.append(Object.assign(document.createElement("script"), { textContent: library }));
+    charts = JSON.parse(data);
+    await drawVisible();
+  } finally {
+    hold.contentDocument?.close();
+    hold.remove();
+  }
+}
+
+for (const menu of document.querySelectorAll(".choice > label > select")) menu.onchange = () => {
+  const options = menu.closest(".choice").querySelectorAll(":scope > .option");
+  options.forEach((option, k) => option.classList.toggle("chosen", k === menu.selectedIndex));
+  drawVisible();
+};
+let folded = [];
+addEventListener("beforeprint", () => (folded = [...document.querySelectorAll("details:not([open])")]).forEach((d) => (d.open = true)));
+addEventListener("afterprint", () => folded.forEach((d) => (d.open = false)));
+addEventListener("toggle", drawVisible, true);
+addEventListener("resize", drawVisible);
+start().then(() => (document.body.dataset.ready = "true"));

@@ -1,0 +1,133 @@
+"""A page as HTML. Charts travel as data, which Plotly draws in the browser."""
+
+import json
+import re
+import zlib
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from datetime import date
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from fairmon.errors import InputError, OperationalError
+from fairmon.report.page import Cell, Chart, Figure, Gauge, Page, Table
+from fairmon.terminal import printable
+
+_SIGNIFICANT_DIGITS = 4
+
+
+def document(page: Page) -> str:
+    charts: list[Chart] = []
+    body = _template("body.html").render(page=page, charts=charts, interactive=True)
+    script, library, library_hash = _asset("page.js"), "", ""
+    if charts:
+        library, library_hash = _plotly()
+    data = _packed(json.dumps(_plain(charts), separators=(",", ":"), allow_nan=False).encode())
+    hashes = f"{_hash(script.encode())} {library_hash}"
+    return _template("document.html").render(
+        page=page, body=body, style=_asset("page.css"), script=script, hashes=hashes, library=library, data=data
+    )
+
+
+def fragment(page: Page) -> str:
+    return f"<style>{_asset('page.css')}</style>{_template('body.html').render(page=page, interactive=False)}"
+
+
+def write_text(path: str | PathLike[str], text: str) -> None:
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text, encoding="utf-8", newline="")
+    except (IsADirectoryError, NotADirectoryError, FileExistsError, FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{target}: cannot be written. {error.strerror}.") from error
+    except OSError as error:
+        raise OperationalError(f"{target}: cannot be written. {error.strerror}.") from error
+
+
+def _asset(name: str) -> str:
+    return (Path(__file__).parent / "assets" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader("fairmon.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"kind": lambda block: type(block).__name__, "number": _number, "flush_right": _flush_right}
+    environment.filters |= {"along": _along, "base64": lambda text: b64encode(text.encode()).decode()}
+    return environment.get_template(name)
+
+
+@cache
+def _plotly() -> tuple[str, str]:
+    """Unpacked, it would take nearly all of a report's 5 MB."""
+    source = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return _packed(source), _hash(source)
+
+
+def _packed(content: bytes) -> str:
+    return b64encode(zlib.compress(content, 2)).decode()
+
+
+def _hash(script: bytes) -> str:
+    return f"'sha256-{b64encode(sha256(script).digest()).decode()}'"
+
+
+def _number(value: float | None) -> str:
+    if value is None or value != value:
+        return "\N{EN DASH}"
+    text = f"{value:,}" if isinstance(value, Integral) else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+    return re.sub("^-", "\N{MINUS SIGN}", text)
+
+
+def _flush_right(table: Table) -> list[bool]:
+    rows: list[Sequence[Cell]] = [row for row in table.rows if len(row) == len(table.header)]
+    return [any(isinstance(row[k], Real | Figure) for row in rows) for k in range(len(table.header))]
+
+
+def _along(value: float, gauge: Gauge) -> str:
+    start, end = gauge.scale
+    return f"{min(max((value - start) / (end - start), 0), 1):.1%}"
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it, with no more digits than a chart shows."""
+    if isinstance(value, str):
+        return printable(value)
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return _rounded(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "M":
+        return np.datetime_as_string(value, "m").tolist()
+    if isinstance(value, Sequence | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _rounded(values: np.ndarray[Any, Any]) -> list[float | None]:
+    finite = np.isfinite(values)
+    if not finite.any():
+        return [None] * len(values)
+    scale = np.ptp(values[finite]) or np.abs(values[finite]).max() or 1
+    smallest = np.abs(values[finite & (values != 0)]).min(initial=scale)
+    decimals = max(_SIGNIFICANT_DIGITS - int(np.log10(scale)), 1 - int(np.log10(max(smallest, 1e-12))), 0)
+    rounded: list[float | None] = np.where(finite, values.astype(float).round(decimals).astype(object), None).tolist()
+    return rounded
