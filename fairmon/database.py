@@ -9,6 +9,8 @@ from typing import Any
 
 import duckdb
 
+from fairmon.errors import InputError
+
 Connection = duckdb.DuckDBPyConnection
 _serial = count()
 
@@ -25,6 +27,15 @@ def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterat
         with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Blame the input called `name` for what goes wrong in a query over it."""
+    try:
+        yield
+    except (duckdb.DataError, duckdb.ProgrammingError, duckdb.IOException) as error:
+        raise InputError(f"{name}: cannot be read. {headline(error)}") from error
 
 
 def first_row(connection: Connection, sql: str) -> tuple[Any, ...]:

@@ -3,6 +3,6 @@
 SELECT
     {keys},
     count(*) AS length,
-    list({payload}) AS payload
+    {lists}
 FROM {rows}
 GROUP BY ALL

@@ -6,16 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
 from fairmon.auditing.result import AuditResult
-from fairmon.database import Connection, connect, headline
-from fairmon.engines.duckdb import gather, refuse_unbounded_columns
+from fairmon.database import Connection, connect, reading
+from fairmon.engines.duckdb import gather, refuse_no_rows, refuse_unbounded_columns
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.files import find_files, open_file
 from fairmon.ingest.frames import open_frame
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.typed import typed_rows, wanted_columns
+from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.kernel import Measurement
 from fairmon.spec import AuditSpec, Tolerance
 from fairmon.verdicts.judge import judge, score_tolerance
 
@@ -36,8 +36,8 @@ def audit(
 ) -> AuditResult:
     """Measure and check a model's scores or decisions, for everyone and for each group.
 
-    `data` is a table in memory, or one or more paths, globs or folders. `checks` lists checks, or maps them to
-    tolerances. The other options are those of `fairmon audit`: see docs/reference.md.
+    `data` is a table in memory, a Spark DataFrame, or one or more paths, globs or folders. `checks` lists
+    checks, or maps them to tolerances. The other options are those of `fairmon audit`: see docs/reference.md.
     """
     return run_audit(data, spec_from(groups=groups, score=score, label=label, checks=checks, **options))
 
@@ -60,20 +60,27 @@ def spec_from(**options: Any) -> AuditSpec:
 
 
 def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
+    if type(data).__module__.startswith("pyspark.sql"):
+        from fairmon.engines.spark_audit import measure_untyped
+
+        return _judged(spec, "the data", *measure_untyped(data, spec))
     with connect() as connection:
         sources = _open(connection, data, wanted_columns(spec))
         names = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
-        try:
+        with reading(names):
             rows = "(" + " UNION ALL ".join(typed_rows(connection, source, spec) for source in sources) + ")"
             refuse_unbounded_columns(connection, rows, spec)
             runs = gather(connection, rows, spec)
-        except (duckdb.DataError, duckdb.ProgrammingError, duckdb.IOException) as error:
-            raise InputError(f"{names}: cannot be read. {headline(error)}") from error
-    if not runs.table.num_rows:
-        raise InputError(f"{names}: there are no rows{f' where {spec.where}' if spec.where else ''}.")
+    refuse_no_rows(names, runs.table.num_rows, spec)
     vocabulary = runs.vocabulary()
     vocabulary.check_reference(spec)
-    measured = runs.measure(vocabulary)
+    notes = [note for source in sources for note in source.notes]
+    return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes)
+
+
+def _judged(
+    spec: AuditSpec, names: str, measured: Measurement, vocabulary: Vocabulary, notes: Sequence[str] = ()
+) -> AuditResult:
     if not measured.n_rows[0]:
         needed = " and ".join(map(repr, spec.required_columns))
         raise InputError(f"{names}: no row has a value in {needed}.")
@@ -84,7 +91,6 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
             raise InputError(f"{names}: the group column {attribute!r} is empty in every row.")
     everyone = (measured.means[name].value[:1] for name in ("base_rate", "mean_score"))
     judgement = judge(measured, spec, score_tolerance(spec, *everyone), immature_advice=_IMMATURE_ADVICE)
-    notes = [note for source in sources for note in source.notes]
     return AuditResult(spec, judgement, n_rejected=int(measured.rejected[0]), notes=notes)
 
 

@@ -1,8 +1,9 @@
 """Gather typed rows into runs with DuckDB, and measure them in this process."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, listing
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count, value_key
-from fairmon.metrics.arrays import Ints, sum_by
+from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
-from fairmon.metrics.rows import UNLABELLED, Rows
+from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows, weight_unit
 from fairmon.spec import AuditSpec
 from fairmon.sql import query
 
@@ -30,23 +31,53 @@ class Runs:
     spec: AuditSpec
     table: pa.Table
 
+    @cached_property
+    def length(self) -> Ints:
+        return as_numpy(self.table["length"], np.int64)
+
+    def _texts(self, column: str) -> tuple[list[str | None], NDArray[np.int32]]:
+        """A column's distinct values as text, and which of them each run has."""
+        encoded = self.table[column].combine_chunks().dictionary_encode("encode")
+        texts = [None if value is None else str(value) for value in encoded.dictionary.to_pylist()]
+        return texts, as_numpy(pa.chunked_array([encoded.indices]), np.int32)
+
     def _counts(self, column: str) -> Counter[str | None]:
+        texts, index = self._texts(column)
         counts: Counter[str | None] = Counter()
-        for value, length in zip(self.table[column].to_pylist(), self.table["length"].to_pylist(), strict=True):
-            counts[None if value is None else str(value)] += length
+        for text, count in zip(texts, np.bincount(index, self.length, len(texts)).tolist(), strict=True):
+            counts[text] += int(count)
         return counts
+
+    def _coded(self, column: str, code: Callable[[str | None], int]) -> Ints:
+        texts, index = self._texts(column)
+        return np.fromiter(map(code, texts), np.int64, len(texts))[index]
 
     def vocabulary(self) -> Vocabulary:
         groups = [self._counts(f"g{k}") for k in range(len(self.spec.groups))]
         return Vocabulary.learn(self.spec, self._counts("label"), self._counts("decision"), [*groups])
 
-    def _coded(self, column: str, code: Callable[[str | None], int]) -> Ints:
-        values = self.table[column].to_pylist()
-        codes = {value: code(None if value is None else str(value)) for value in set(values)}
-        return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
+    def measure(self, vocabulary: Vocabulary, *, rescale_weights: bool = False) -> Measurement:
+        """Rescaled weights cannot overflow, but their totals do not add up with another measurement's."""
+        cells, cell = distinct_rows(self.cell_keys(vocabulary))
+        groups = groups_of(self.spec, vocabulary, cells)
+        rows = self.rows(vocabulary, cell)
+        if rescale_weights and rows.weight is not None:
+            smallest = rows.weight.min(where=rows.weight > 0, initial=np.inf)
+            if (unit := weight_unit(smallest, rows.weight.max(initial=0))) != 1:
+                rows = replace(rows, weight=rows.weight / unit)
+        rejected = sum_by(cell, self.length, len(cells)) - sum_by(rows.cell, rows.length, len(cells))
+        return measure(rows, groups, rejected, probabilities=not self.spec.raw_score)
 
-    def measure(self, vocabulary: Vocabulary) -> Measurement:
-        groups, cell = self._groups(vocabulary)
+    def cell_keys(self, vocabulary: Vocabulary) -> Ints:
+        """For each run: its part, then the code of each group value."""
+        keys = [as_numpy(self.table["part"], np.int64)]
+        for k, spellings in enumerate(vocabulary.spellings):
+            code = {key: index for index, key in enumerate([*sorted(spellings), ""])}
+            keys.append(self._coded(f"g{k}", lambda text, code=code: code[value_key(text)]))  # type: ignore[misc]
+        return np.stack(keys, axis=1)
+
+    def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
+        """The rows that are not rejected, given each run's cell."""
         label = self._coded("label", lambda text: vocabulary.labels.get(text or "", UNLABELLED))
         if self.spec.decision:
             decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
@@ -55,35 +86,31 @@ class Runs:
         if self.spec.labels_for_decision is not None:
             # The few labels that the other decision gets, as from overrides, are no fair sample of it.
             label[decision != self.spec.labels_for_decision] = UNLABELLED
-        length = _numpy(self.table["length"], np.int64)
-        usable = (self._coded("usable", lambda text: text == "1") == 1) & (decision >= 0)
-        payload = self.table["payload"] if usable.all() else self.table["payload"].filter(usable)
-        rows = Rows(cell[usable], label[usable], decision[usable], length[usable], *self._per_row(payload))
-        rejected = sum_by(cell[~usable], length[~usable], groups.of_cell.shape[1])
-        return measure(rows, groups, rejected, probabilities=not self.spec.raw_score)
+        usable = (as_numpy(self.table["usable"], np.int8) == 1) & (decision >= 0)
+        kept = slice(None) if usable.all() else np.repeat(usable, self.length)
 
-    def _groups(self, vocabulary: Vocabulary) -> tuple[Groups, Ints]:
-        values: list[Sequence[str | None]] = []
-        keys = [_numpy(self.table["part"], np.int64)]
-        for k, spellings in enumerate(vocabulary.spellings):
-            code = {key: index for index, key in enumerate([*sorted(spellings), ""])}
-            values.append([spellings.get(key) for key in code])
-            keys.append(self._coded(f"g{k}", lambda text, code=code: code[value_key(text)]))  # type: ignore[misc]
-        cells, cell = np.unique(np.stack(keys, axis=1), axis=0, return_inverse=True)
-        check_group_count(f"Crossing {listing(self.spec.groups)}", np.bincount(cells[:, 0]).max())
-        return Groups.of_cells(self.spec.groups, values, self.spec.families, cells[:, 0], cells[:, 1:]), cell
+        def per_row(column: str, dtype: type[np.generic]) -> NDArray[Any] | None:
+            if column not in self.table.column_names:
+                return None
+            lists = self.table[column]
+            return as_numpy(pa.chunked_array([chunk.values for chunk in lists.chunks], lists.type.value_type), dtype)[
+                kept
+            ]
 
-    def _per_row(self, payload: pa.ChunkedArray) -> tuple[Any, Any, Any]:
-        items = pa.chunked_array([chunk.values for chunk in payload.chunks], payload.type.value_type)
-        if not (self.spec.weight or self.spec.person):
-            return _numpy(items, np.float64), None, None
-        fields = dict(zip(items.type.names, items.flatten(), strict=True))
-        weight = _numpy(fields["weight"], np.float64) if self.spec.weight else None
-        person = _numpy(fields["person"], np.uint64) if self.spec.person else None
-        if person is not None:
-            # A row about nobody known is a person of its own.
-            person = np.where(person == 0, np.arange(len(person), dtype=np.uint64), person)
-        return _numpy(fields["score"], np.float64), weight, person
+        score, weight, person = (
+            per_row("score", np.float64),
+            per_row("weight", np.float64),
+            per_row("person", np.uint64),
+        )
+        assert score is not None
+        return Rows(cell[usable], label[usable], decision[usable], self.length[usable], score, weight, person)
+
+
+def groups_of(spec: AuditSpec, vocabulary: Vocabulary, cells: Ints) -> Groups:
+    """From the distinct rows of `Runs.cell_keys`."""
+    check_group_count(f"Crossing {listing(spec.groups)}", np.bincount(cells[:, 0]).max())
+    values = [[*(spellings[key] for key in sorted(spellings)), None] for spellings in vocabulary.spellings]
+    return Groups.of_cells(spec.groups, values, spec.families, cells[:, 0], cells[:, 1:])
 
 
 def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") -> Runs:
@@ -96,15 +123,15 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         "usable": f"({score} IS NOT NULL AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT",
         **{f"g{k}": group_column(name) for k, name in enumerate(spec.groups)},
     }
-    fields = {
-        "weight": "weight" if spec.weight else None,
-        "person": "if(person IS NULL, 0::UBIGINT, hash(person))" if spec.person else None,
+    per_row = {
+        "score": score,
+        "weight": spec.weight and "weight",
+        "person": spec.person and f"if(person IS NULL, {NOBODY}::UBIGINT, hash(person))",
     }
-    extras = "".join(f", {name} := {sql}" for name, sql in fields.items() if sql)
     sql = query(
         "runs",
         keys=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),
-        payload=f"struct_pack(score := {score}{extras})" if extras else score,
+        lists=", ".join(f"list({sql}) AS {name}" for name, sql in per_row.items() if sql),
         rows=rows,
     )
     return Runs(spec, connection.sql(sql).to_arrow_table())
@@ -115,6 +142,11 @@ def above(cutoff: float) -> str:
     single = np.float32(cutoff)
     highest_tie = max(float(cutoff), float(single)) if float(str(single)) == cutoff else float(cutoff)
     return f"(score > '{highest_tie!r}'::DOUBLE)::TINYINT"
+
+
+def refuse_no_rows(name: str, count: int, spec: AuditSpec) -> None:
+    if not count:
+        raise InputError(f"{name}: there are no rows{f' where {spec.where}' if spec.where else ''}.")
 
 
 def refuse_unbounded_columns(connection: Connection, rows: str, spec: AuditSpec) -> None:
@@ -130,8 +162,8 @@ def refuse_unbounded_columns(connection: Connection, rows: str, spec: AuditSpec)
             raise InputError(f"The {column} column {name!r} must hold two values, but it has over 100.")
 
 
-def _numpy(column: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:
-    """A view of a column with no nulls. Arrow's own conversion would import pandas."""
+def as_numpy(column: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:
+    """A view of a column, with anything in place of its nulls. Arrow's own conversion would import pandas."""
     size = np.dtype(dtype).itemsize
     chunks = [np.frombuffer(c.buffers()[1], dtype, len(c), c.offset * size) for c in column.chunks if len(c)]
     return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])

@@ -1,26 +1,39 @@
-"""Measure a monitor's windows on Spark executors. Only aggregates come back."""
+"""Measure typed rows on Spark executors. Only aggregates come back."""
 
 import os
-import pickle
 import shutil
 import sys
 from collections.abc import Iterator
-from functools import partial
+from math import prod
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
+import numpy as np
 
-from fairmon.database import Connection, connect
-from fairmon.engines.duckdb import gather
-from fairmon.errors import InputError, OperationalError
+from fairmon.database import Connection
+from fairmon.engines.spark_tasks import (
+    Batches,
+    chunks,
+    group_columns,
+    kept,
+    results,
+    rows_per_task,
+    runs_of,
+    spark_faults,
+)
+from fairmon.errors import InputError
 from fairmon.extras import require
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.arrays import Ints, batches
 from fairmon.metrics.kernel import Measurement
 from fairmon.spec import AuditSpec
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
+
+# A cell's results take about as much memory as this many rows.
+_ROWS_PER_CELL = 150
+_FEWEST_TASKS = 4
 
 
 def check_installed() -> None:
@@ -29,45 +42,65 @@ def check_installed() -> None:
         raise InputError('engine = "spark" needs Java 17 or later. Install it, or set JAVA_HOME.')
 
 
-def measure_on_spark(
-    connection: Connection, rows: str, spec: AuditSpec, vocabulary: Vocabulary, master: str
-) -> Iterator[Measurement]:
-    """Measurements that together cover each `part` of the typed rows once."""
-    from pyspark.errors import PySparkException
-
-    roles = ["part", "score", "label", "decision", "weight", "person"]
-    table = connection.sql(
-        f"SELECT {', '.join([*roles, *map(group_column, spec.groups)])} FROM {rows}"
-    ).to_arrow_table()
-    # Spark reads dots and backticks in column names as syntax.
-    plain_names = [*roles, *(f"g{k}" for k in range(len(spec.groups)))]
-    measure = partial(_measure_partition, names=table.column_names, spec=spec, vocabulary=vocabulary)
-    try:
-        session = _session(master)
-        frame = session.createDataFrame(table.rename_columns(plain_names))
-        shuffled = frame.repartition(session.sparkContext.defaultParallelism, "part")
-        results = shuffled.mapInArrow(measure, "measurement binary").collect()
-    except PySparkException as error:
-        raise OperationalError(f"Spark at {master} failed: {str(error).strip().splitlines()[-1]}") from error
-    return (pickle.loads(result.measurement) for result in results)
-
-
-def _session(master: str) -> "SparkSession":
+def session(master: str) -> "SparkSession":
+    """The running session, or a new one that serves no web page. A local one listens on loopback alone."""
+    check_installed()
     from pyspark.sql import SparkSession
 
-    builder = SparkSession.builder.master(master).appName("fairmon")
     settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    return builder.config(map=dict(settings)).getOrCreate()
+        settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+        # The default of 200 suits a cluster. Here each task costs more than its share of the work.
+        settings["spark.sql.shuffle.partitions"] = str(2 * (os.cpu_count() or 1))
+    with spark_faults():
+        return SparkSession.builder.master(master).appName("fairmon").config(map=dict(settings)).getOrCreate()
 
 
-def _measure_partition(
-    batches: Iterator[pa.RecordBatch], names: list[str], spec: AuditSpec, vocabulary: Vocabulary
-) -> Iterator[pa.RecordBatch]:
-    if received := [batch for batch in batches if batch.num_rows]:
-        with connect() as connection:
-            connection.register("received", pa.Table.from_batches(received).rename_columns(names))
-            measured = gather(connection, "received", spec, part="part").measure(vocabulary)
-        yield pa.record_batch({"measurement": [pickle.dumps(measured)]})
+def measure_frame(frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary) -> Iterator[Measurement]:
+    """Measurements that together cover each `part` once, whole, in no set order.
+
+    The columns are `part` (from 0), g0 to gk, and those of score, label, decision, weight and person that `spec`
+    uses. Labels, decisions and group values are text as written.
+    """
+    from fairmon.engines.spark_split import measure_split
+
+    roles = [role for role in ("score", "label", "decision", "weight", "person") if getattr(spec, role)]
+    with spark_faults(), kept(frame) as held:
+        rows, limit = held.select("part", *roles, *group_columns(spec)), rows_per_task(frame)
+        part, size = np.array(sorted(rows.groupBy("part").count().collect()), np.int64).reshape(-1, 2).T
+        if (fits := size <= limit).any():
+            yield from _measure_whole(rows, part[fits], size[fits], spec, vocabulary)
+        for number in part[~fits].tolist():
+            yield measure_split(rows.where(rows.part == number), spec, vocabulary)
+
+
+def _measure_whole(
+    rows: "DataFrame", part: Ints, size: Ints, spec: AuditSpec, vocabulary: Vocabulary
+) -> Iterator[Measurement]:
+    """Each task measures a run of whole parts."""
+    import pyarrow as pa
+    from pyspark.sql.functions import broadcast
+
+    most_cells = min(prod(len(spellings) + 1 for spellings in vocabulary.spellings), int(size.max()))
+    cost = np.maximum(size, np.minimum(size, most_cells) * _ROWS_PER_CELL)
+    tasks = batches(cost, min(rows_per_task(rows), -(-int(cost.sum()) // _FEWEST_TASKS)))
+    task = np.repeat(np.arange(len(tasks), dtype=np.int32), [each.stop - each.start for each in tasks])
+    plan = rows.sparkSession.createDataFrame(pa.table({"part": part, "task": task}))
+
+    def measure(received: Batches) -> Iterator[Measurement]:
+        return (runs_of(table, spec).measure(vocabulary) for table in chunks(received))
+
+    return results(rows.join(broadcast(plan), "part").repartitionById(len(tasks), "task"), measure)
+
+
+def measure_on_spark(
+    connection: Connection, rows: str, spec: AuditSpec, vocabulary: Vocabulary, master: str
+) -> Iterator[Measurement]:
+    """The same for typed rows that DuckDB holds."""
+    roles = ["part", "score", "label", "decision", "weight", "person"]
+    columns = ", ".join([*roles, *map(group_column, spec.groups)])
+    table = connection.sql(f"SELECT {columns} FROM {rows}").to_arrow_table()
+    frame = session(master).createDataFrame(table.rename_columns([*roles, *group_columns(spec)]))
+    return measure_frame(frame, spec, vocabulary)

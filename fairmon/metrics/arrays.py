@@ -46,6 +46,21 @@ def sum_by(index: Ints, values: NDArray[Any], size: int) -> NDArray[Any]:
     return totals
 
 
+def distinct_rows(table: Ints) -> tuple[Ints, Ints]:
+    """`unique(table, axis=0, return_inverse=True)`, many times as fast for small whole numbers."""
+    code, size = np.zeros(len(table), np.int64), 1
+    for column in table.T:
+        low, span = column.min(), int(np.ptp(column)) + 1
+        if size * span >= 2**62:
+            seen, code = np.unique(code, return_inverse=True)
+            size = len(seen)
+        code, size = code * span + (column - low), size * span
+    seen, inverse = np.unique(code, return_inverse=True)
+    example = np.empty(len(seen), np.int64)
+    example[inverse] = np.arange(len(table))
+    return table[example], inverse
+
+
 def batches(lengths: Ints, limit: int) -> list[slice]:
     """Runs of consecutive segments of about `limit` items. A longer segment stands alone."""
     long = lengths > limit

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairmon.metrics import estimates
-from fairmon.metrics.curves import Curves, pack, sorted_curves
+from fairmon.metrics.curves import Curves, sorted_curves
 from fairmon.metrics.inputs import as_labels, as_probabilities, as_weights, check_aligned
+from fairmon.metrics.stretches import pack
 
 
 def _curves(y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None) -> Curves:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Bools, Ints, offsets_of
+from fairmon.metrics.arrays import Bools, Ints, distinct_rows, offsets_of
 
 ANY = -1
 
@@ -42,7 +42,7 @@ class Groups:
         for index, family in enumerate(families):
             keys[index, :, 1] = index
             keys[index][:, [2 + k for k in family]] = cell_codes[:, list(family)]
-        distinct, inverse = np.unique(keys.reshape(-1, keys.shape[2]), axis=0, return_inverse=True)
+        distinct, inverse = distinct_rows(keys.reshape(-1, keys.shape[2]))
         of_cell = inverse.reshape(len(families), -1)
         return cls(attributes, values, distinct[:, 0], distinct[:, 1], distinct[:, 2:], of_cell)
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from fairmon.metrics.arrays import Floats, Ints, divide
 from fairmon.metrics.curves import Curves, group_curves
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.means import LABELLED, Mean, group_means
+from fairmon.metrics.means import LABELLED, Mean, means_of
+from fairmon.metrics.people import allowing_for_people, person_sums
 from fairmon.metrics.raw_scores import pooled_outcome_rates, ranked
 from fairmon.metrics.rows import UNLABELLED, Rows
 from fairmon.metrics.totals import QUANTITIES, Totals, cell_totals
@@ -72,19 +74,56 @@ class Measurement:
         return replace(self, means=self.means | dict.fromkeys(names, blank))
 
 
+class Passes(Protocol):
+    """The passes over rows that a measurement takes, wherever those rows are."""
+
+    def totals(self, probabilities: bool) -> Totals: ...
+
+    def person_sums(self, means: dict[str, Mean], probabilities: bool) -> Floats | None:
+        """See people.person_sums. None if rows name no people."""
+
+    def curves(self, probabilities: bool) -> Curves:
+        """Of raw scores, only the AUC means anything."""
+
+    def at_pooled_rates(self) -> "Passes":
+        """With each score replaced by everyone's outcome rate at that score."""
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    rows: Rows
+    groups: Groups
+
+    def totals(self, probabilities: bool) -> Totals:
+        return cell_totals(self.rows, self.groups.of_cell.shape[1], probabilities)
+
+    def person_sums(self, means: dict[str, Mean], probabilities: bool) -> Floats | None:
+        return None if self.rows.person is None else person_sums(self.rows, self.groups, means, probabilities)
+
+    def curves(self, probabilities: bool) -> Curves:
+        return group_curves(self.rows if probabilities else ranked(self.rows), self.groups)
+
+    def at_pooled_rates(self) -> Passes:
+        return _InMemory(pooled_outcome_rates(self.rows, self.groups.part[self.groups.of_cell[0]]), self.groups)
+
+
 def measure(rows: Rows, groups: Groups, rejected_per_cell: Ints, *, probabilities: bool) -> Measurement:
-    totals = cell_totals(rows, groups.of_cell.shape[1], probabilities)
+    return measure_by(_InMemory(rows, groups), groups, rejected_per_cell, probabilities=probabilities)
+
+
+def measure_by(passes: Passes, groups: Groups, rejected_per_cell: Ints, *, probabilities: bool) -> Measurement:
+    totals = passes.totals(probabilities)
     moments = groups.total(totals.moments)
-    means = group_means(rows, groups, groups.total(totals.count), moments, probabilities)
+    means = means_of(groups.total(totals.count), moments)
+    if (sums := passes.person_sums(means, probabilities)) is not None:
+        means = allowing_for_people(means, sums)
+    curves = passes.curves(probabilities)
     if probabilities:
         _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
         variance = divide(np.maximum(score_sum - score_squares, 0), means["base_rate"].weight ** 2)
-        curves = group_curves(rows, groups)
         calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance, means["brier"].value)
     else:
-        curves = group_curves(ranked(rows), groups)
-        pooled = pooled_outcome_rates(rows, groups.part[groups.of_cell[0]])
-        calibration = measure(pooled, groups, rejected_per_cell, probabilities=True).calibration
+        calibration = measure_by(passes.at_pooled_rates(), groups, rejected_per_cell, probabilities=True).calibration
     base_rate = means["base_rate"].value
     return Measurement(
         groups=groups,

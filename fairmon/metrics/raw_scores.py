@@ -1,13 +1,46 @@
 """Scores that are not probabilities: only their order counts."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairmon.metrics.arrays import Ints, divide, offsets_of, ranges
+from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of, ranges
 from fairmon.metrics.rows import UNLABELLED, Rows
 
 _FEWEST_LEVELS, _MOST_LEVELS, _ROWS_PER_LEVEL = 20, 100, 100
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Ranges of one part's labelled scores, in rising order."""
+
+    top: Floats
+    sums: Floats  # (distinct scores, rows, weight, positive weight) x range
+
+    @classmethod
+    def of(cls, score: Floats, n_rows: Floats, weight: Floats, positive: Floats) -> "Levels":
+        """One for each distinct score."""
+        top, index = np.unique(score, return_inverse=True)
+        return cls(top, np.array([np.ones(len(top)), *(np.bincount(index, x) for x in (n_rows, weight, positive))]))
+
+    @classmethod
+    def chained(cls, pieces: Sequence["Levels"]) -> "Levels":
+        return cls(np.hstack([piece.top for piece in pieces]), np.hstack([piece.sums for piece in pieces]))
+
+    def pooled(self, rows_before: int, n_rows: int) -> "Levels":
+        """Levels of about equal size. Pooling some score ranges first, and then all, gives the same levels."""
+        wanted = int(np.clip(n_rows // _ROWS_PER_LEVEL, _FEWEST_LEVELS, _MOST_LEVELS))
+        distinct, counts = self.sums[:2]
+        if distinct.sum() <= wanted:
+            return self
+        level = ((rows_before + np.cumsum(counts) - counts / 2) * wanted / n_rows).astype(np.int64)
+        firsts = np.flatnonzero(np.diff(level, prepend=-1))
+        return Levels(np.maximum.reduceat(self.top, firsts), np.add.reduceat(self.sums, firsts, axis=1))
+
+    def rate_at(self, scores: Floats) -> Floats:
+        rates = np.append(np.nan_to_num(divide(self.sums[3], self.sums[2])).clip(0, 1), 0)
+        return rates[np.searchsorted(self.top, scores)]
 
 
 def ranked(rows: Rows) -> Rows:
@@ -27,12 +60,8 @@ def pooled_outcome_rates(rows: Rows, cell_part: Ints) -> Rows:
     run_counts = np.unique(cell_part[rows.cell[runs]], return_counts=True)[1]
     for part_runs in np.split(runs, offsets_of(run_counts)[1:])[:-1]:
         index = ranges(rows.offsets[part_runs], rows.length[part_runs])
-        _, level, counts = np.unique(rows.score[index], return_inverse=True, return_counts=True)
-        levels = int(np.clip(len(index) // _ROWS_PER_LEVEL, _FEWEST_LEVELS, _MOST_LEVELS))
-        if len(counts) > levels:
-            level = ((np.cumsum(counts) - counts / 2) * levels / len(index)).astype(np.int64)[level]
         weights = np.ones(len(index)) if rows.weight is None else rows.weight[index]
         labels = np.repeat(rows.label[part_runs], rows.length[part_runs])
-        rate = divide(np.bincount(level, weights * labels), np.bincount(level, weights))
-        rates[index] = np.nan_to_num(rate).clip(0, 1)[level]
+        levels = Levels.of(rows.score[index], np.ones(len(index)), weights, weights * labels).pooled(0, len(index))
+        rates[index] = levels.rate_at(rows.score[index])
     return replace(rows, score=rates)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import frexp
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from fairmon.metrics.arrays import Floats, Ints, offsets_of
 UNLABELLED = 2
 # A row's state is 2 * label + decision.
 STATES = 6
+# A row about nobody known is a person of its own.
+NOBODY = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,18 @@ class Rows:
     length: Ints
     score: Floats
     weight: Floats | None = None
-    person: NDArray[np.uint64] | None = None
+    person: NDArray[np.uint64] | None = None  # or NOBODY
+
+    @classmethod
+    def in_runs(
+        cls, slot: Ints, score: Floats, weight: Floats | None = None, person: NDArray[np.uint64] | None = None
+    ) -> "Rows":
+        """From rows in any order, each with its `slot`."""
+        order = np.argsort(slot, kind="stable")
+        slots, length = np.unique(slot, return_counts=True)
+        cell, state = np.divmod(slots, STATES)
+        weight, person = (None if weight is None else weight[order]), (None if person is None else person[order])
+        return cls(cell, state // 2, state % 2, length, score[order], weight, person)
 
     @cached_property
     def offsets(self) -> Ints:
@@ -36,5 +50,18 @@ class Rows:
     def state(self) -> Ints:
         return 2 * self.label + self.decision
 
+    @property
+    def slot(self) -> Ints:
+        """Cell and state in one number."""
+        return self.cell * STATES + self.state
+
     def per_row(self, per_run: Ints) -> Ints:
         return np.repeat(per_run, self.length)
+
+
+def weight_unit(smallest: float, largest: float) -> float:
+    """The power of two to divide weights by so that their squares stay in range, given those above zero."""
+    low, high = frexp(smallest)[1], frexp(largest)[1]
+    if max(-low, high) < 100:
+        return 1.0
+    return 2.0 ** (max((low + high) // 2, high - 350) - 1)

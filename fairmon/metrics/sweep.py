@@ -1,7 +1,8 @@
 """Monotonic sweep calibration error (Roelofs et al. 2022), for many groups at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,23 +12,61 @@ from fairmon.metrics.arrays import BLOCK, Bools, Floats, Ints, batches, divide, 
 MAX_BINS = 1000
 # Most sweeps stop early, so bin counts are tried in growing stages.
 _STAGES = (1, 4, 10, 24, 56, 128, 256, 512, MAX_BINS)
+_DISTINCT_EDGES = 0.3 * MAX_BINS**2
 _FALL = -1e-9
 _EDGES_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True)
 class Paths:
-    """Running weight, positive weight and residual over distinct scores. Group g spans bounds[g:g + 2]."""
+    """Running weight, positive weight and residual, straight between knots. Stretch k spans bounds[k:k + 2]."""
 
-    position: Floats
-    outcomes: Floats
-    residuals: Floats
+    knots: Floats
     bounds: Ints
+
+    @classmethod
+    def chained(cls, pieces: Sequence["Paths"], origins: Floats) -> "Paths":
+        """Single stretches end to end, each moved to its origin."""
+        offsets = 1 + offsets_of([piece.bounds[1] for piece in pieces])
+        knots = np.empty((3, offsets[-1]))
+        knots[:, 0] = 0
+        for k, (a, b) in enumerate(pairwise(offsets)):
+            np.add(pieces[k].knots[:, 1:], origins[:, k, None], out=knots[:, a:b])
+        return cls(knots, offsets[[0, -1]] - 1)
+
+    @property
+    def position(self) -> Floats:
+        return np.asarray(self.knots[0])
+
+    @property
+    def outcomes(self) -> Floats:
+        return np.asarray(self.knots[1])
+
+    @property
+    def residuals(self) -> Floats:
+        return np.asarray(self.knots[2])
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Each stretch's weight, positive weight and residual."""
+        return self.knots[:, self.bounds[1:]] - self.knots[:, self.bounds[:-1]]
+
+    def thinned(self, before: float, total: float) -> "Paths":
+        """One stretch with knots only at the bin edges that a sweep could ask for, if those are far fewer."""
+        mass = self.position[-1]
+        if len(self.position) * total < 4 * _DISTINCT_EDGES * mass:
+            return self
+        first, last = np.searchsorted(_every_edge(), [before / total, (before + mass) / total])
+        position = np.concatenate([[0], (_every_edge()[first:last] * total - before).clip(0, mass), [mass]])
+        rest = (np.interp(position[1:], self.position, path) for path in self.knots[1:])
+        knots = np.zeros((3, len(position)))
+        knots[:, 1:] = position[1:], *rest
+        return Paths(knots, np.array([0, len(position) - 1]))
 
 
 def sweep(paths: Paths) -> tuple[Floats, Ints]:
     """Each group's MSCE, and the number of equal-mass bins behind it."""
-    start, mass = paths.position[paths.bounds[:-1]], np.diff(paths.position[paths.bounds])
+    start, mass = paths.position[paths.bounds[:-1]], paths.totals[0]
     bins = _most_rising_bins(paths, start, mass)
     error = np.empty(len(bins))
     for batch in batches(bins, _EDGES_AT_ONCE):
@@ -77,3 +116,10 @@ def _edges(fewest: int, most: int) -> tuple[Floats, Ints, Bools]:
     counts = np.arange(fewest, most + 1)
     count = np.repeat(counts, counts + 1)
     return ranges(0 * counts, counts + 1) / count, count, count[:-2] == count[2:]
+
+
+@cache
+def _every_edge() -> Floats:
+    counts = np.arange(MAX_BINS // 2, MAX_BINS) + 1  # every smaller count divides one of these
+    edges = np.sort(ranges(0 * counts, counts) / np.repeat(counts, counts))
+    return edges[1:][edges[1:] > edges[:-1]]

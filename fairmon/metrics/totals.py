@@ -1,6 +1,6 @@
 """Sums that need no sort, and add up from cells to groups and from windows to periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -26,6 +26,9 @@ class Totals:
     moments: Floats  # cell x state x quantity x (sum of w x, sum of w² x, sum of w² x²)
     bins: Floats  # cell x bin x (weight, positive weight, sum of w s), over labelled rows
     histogram: Floats  # cell x bin: the weight of all rows
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
 
 def score_bin(scores: Floats) -> Ints:
@@ -72,7 +75,7 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
     histogram = sum_by(rows.cell, run_bins[..., 0], n_cells)
     run_bins[rows.label == UNLABELLED] = 0
     weight, score_sum = run_bins[..., 0], run_bins[..., 1]
-    slot = rows.cell * STATES + rows.state
+    slot = rows.slot
     return Totals(
         count=sum_by(slot, rows.length, n_cells * STATES).reshape(n_cells, STATES),
         moments=sum_by(slot, run_moments, n_cells * STATES).reshape(n_cells, STATES, len(QUANTITIES), 3),

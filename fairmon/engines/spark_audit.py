@@ -1,0 +1,94 @@
+"""Read a user's Spark DataFrame on the executors, each partition as if it were a file of its own."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from fairmon.database import reading
+from fairmon.engines.duckdb import refuse_no_rows, refuse_unbounded_columns
+from fairmon.engines.spark import measure_frame
+from fairmon.engines.spark_tasks import (
+    Batches,
+    chunks,
+    group_columns,
+    kept,
+    rows_per_task,
+    spark_faults,
+    task_connection,
+)
+from fairmon.errors import InputError
+from fairmon.ingest.frames import open_frame
+from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
+from fairmon.ingest.vocabulary import MAX_CELLS, Vocabulary
+from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.rows import weight_unit
+from fairmon.spec import AuditSpec
+
+_ROLE_TYPES = {"score": "double", "weight": "double", "label": "string", "decision": "string", "person": "string"}
+
+
+def measure_untyped(frame: DataFrame, spec: AuditSpec) -> tuple[Measurement, Vocabulary]:
+    if not hasattr(frame, "mapInArrow") or frame.isStreaming:
+        raise InputError("Expected a Spark DataFrame that is not a stream. Audit a stream in foreachBatch.")
+    with spark_faults(), kept(_typed(frame, spec)) as rows:
+        vocabulary = _vocabulary(rows, spec)
+        vocabulary.check_reference(spec)
+        if spec.weight:
+            smallest, largest = rows.where(rows.weight > 0).agg(sql.min("weight"), sql.max("weight")).collect()[0]
+            if (unit := weight_unit(smallest or 1, largest or 1)) != 1:
+                rows = rows.withColumn("weight", rows.weight / unit)
+        (measured,) = measure_frame(rows, spec, vocabulary)
+    return measured, vocabulary
+
+
+def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
+    """Typed rows. A partition that cannot be read ends in a row whose `fault` says why."""
+    names, wanted, limit = frame.columns, wanted_columns(spec), rows_per_task(frame)
+    sent = [str(k) for k, name in enumerate(names) if wanted.within(name)]
+    types = {role: kind for role, kind in _ROLE_TYPES.items() if getattr(spec, role)}
+    selected = [f"{role}::{kind} AS {role}" for role, kind in types.items()]
+    selected += [f"{group_column(name)}::string AS g{k}" for k, name in enumerate(spec.groups)]
+    types |= dict.fromkeys(group_columns(spec), "string") | {"fault": "string"}
+    schema = pa.schema({name: pa.type_for_alias(kind) for name, kind in types.items()})
+
+    def read(table: pa.Table, name: str) -> pa.Table:
+        # The columns that stayed behind keep their names, for messages that suggest one.
+        columns = [table[str(k)] if str(k) in sent else pa.nulls(len(table)) for k in range(len(names))]
+        with task_connection() as connection, reading(name):
+            source = replace(open_frame(connection, pa.table(columns, names=names), wanted), name=name)
+            rows = f"({typed_rows(connection, source, spec)})"
+            refuse_unbounded_columns(connection, rows, spec)
+            typed = connection.sql(f"SELECT {', '.join(selected)}, NULL::string AS fault FROM {rows}")
+            return typed.to_arrow_table().cast(schema)
+
+    def task(batches: Batches) -> Batches:
+        context, rows_above = TaskContext.get(), 0
+        try:
+            for table in chunks(batches, limit):
+                counted = f", counting from its row {rows_above + 1:,}" if rows_above else ""
+                yield from read(table, f"partition {context.partitionId()} of the data{counted}").to_batches()
+                rows_above += len(table)
+        except InputError as error:
+            yield pa.RecordBatch.from_pylist([{"fault": str(error)}], schema)
+
+    narrow = frame.toDF(*map(str, range(len(names)))).select(*sent or [sql.lit(0)])
+    typed = narrow.mapInArrow(task, ", ".join(f"{name} {kind}" for name, kind in types.items()))
+    return typed.withColumn("part", sql.lit(0))
+
+
+def _vocabulary(rows: DataFrame, spec: AuditSpec) -> Vocabulary:
+    if faults := rows.where(rows.fault.isNotNull()).select("fault").take(1):
+        raise InputError(faults[0].fault)
+    columns = [*(role for role in ("label", "decision") if getattr(spec, role)), *group_columns(spec)]
+    words = rows.unpivot([], list(columns), "column", "text").groupBy("column", "text").count()
+    counts: dict[str, Counter[str | None]] = {column: Counter() for column in ("label", "decision", *columns)}
+    # With any more than this, one column has too many values, and is refused.
+    for column, text, count in words.take(len(columns) * (MAX_CELLS + 1)):
+        counts[column][text] = count
+    refuse_no_rows("the data", len(counts["g0"]), spec)
+    groups = [counts[column] for column in group_columns(spec)]
+    return Vocabulary.learn(spec, counts["label"], counts["decision"], [*groups])

@@ -1,0 +1,196 @@
+"""Measure a part that is too large for one executor.
+
+Totals add up over any split of the rows. Sums over people add up once each person's rows are together. Curves join
+once ties are pooled and the rows are split by score range.
+"""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
+
+from fairmon.engines.duckdb import Runs, as_numpy, groups_of
+from fairmon.engines.spark_tasks import (
+    Batches,
+    chunks,
+    fetched,
+    group_columns,
+    kept,
+    pickled,
+    results,
+    rows_per_task,
+    runs_of,
+)
+from fairmon.errors import listing
+from fairmon.ingest.vocabulary import Vocabulary, check_group_count
+from fairmon.metrics.arrays import Floats, distinct_rows, sum_by
+from fairmon.metrics.curves import Curves, group_stretches
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.kernel import Measurement, Passes, measure_by
+from fairmon.metrics.means import Mean
+from fairmon.metrics.people import person_sums
+from fairmon.metrics.raw_scores import Levels, ranked
+from fairmon.metrics.rows import NOBODY, STATES, UNLABELLED, Rows
+from fairmon.metrics.stretches import joined
+from fairmon.metrics.totals import Totals, cell_totals
+from fairmon.spec import AuditSpec
+
+# Spark has no unsigned numbers, so a person's bits travel as signed ones.
+_TYPES = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}
+_MOST_SPELLED_CELLS = 1_000_000
+
+
+def measure_split(frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary) -> Measurement:
+    """`frame` holds the typed rows of one part."""
+    counted = frame.groupBy(frame.part.cast("long").alias("part"), *group_columns(spec)).count()
+    census = Runs(spec, counted.withColumnRenamed("count", "length").limit(_MOST_SPELLED_CELLS).toArrow())
+    if len(census.length) == _MOST_SPELLED_CELLS:
+        check_group_count(f"Crossing {listing(spec.groups)}", _MOST_SPELLED_CELLS)
+    cells, cell = distinct_rows(census.cell_keys(vocabulary))
+    groups, limit = groups_of(spec, vocabulary, cells), rows_per_task(frame)
+    columns = {"slot": "long", "score": "double", "weight": spec.weight and "double", "person": spec.person and "long"}
+
+    def code(batches: Batches) -> Batches:
+        for table in chunks(batches, limit):
+            runs = runs_of(table, spec)
+            _, position = distinct_rows(np.vstack([cells, runs.cell_keys(vocabulary)]))
+            yield _batch_of(runs.rows(vocabulary, position[len(cells) :]))
+
+    coded = frame.mapInArrow(code, ", ".join(f"{name} {kind}" for name, kind in columns.items() if kind))
+    with ExitStack() as held:
+        passes = _OnSpark(held.enter_context(kept(coded)), groups, int(census.length.sum()), held)
+        measured = measure_by(passes, groups, np.zeros(len(cells), np.int64), probabilities=not spec.raw_score)
+    rejected = sum_by(cell, census.length, len(cells)) - measured.totals.count.sum(axis=1)
+    return replace(measured, rejected=groups.total(rejected))
+
+
+def _batch_of(rows: Rows) -> pa.RecordBatch:
+    person = None if rows.person is None else rows.person.view(np.int64)
+    # Adding 0 makes -0 the same score as 0.
+    columns = {"slot": rows.per_row(rows.slot), "score": rows.score + 0.0, "weight": rows.weight, "person": person}
+    return pa.record_batch({name: values for name, values in columns.items() if values is not None})
+
+
+def _rows_of(table: pa.Table) -> Rows:
+    found = {name: as_numpy(table[name], kind) for name, kind in _TYPES.items() if name in table.column_names}
+    person = found["person"].view(np.uint64) if "person" in found else None
+    return Rows.in_runs(found["slot"], found["score"], found.get("weight"), person)
+
+
+def _range_of_score(cuts: list[float], first: int = 0) -> Column:
+    """How many cuts lie below the score, by binary search."""
+    if not cuts:
+        return sql.lit(first)
+    middle = len(cuts) // 2
+    lower, upper = _range_of_score(cuts[:middle], first), _range_of_score(cuts[middle + 1 :], first + middle + 1)
+    return sql.when(sql.col("score") <= cuts[middle], lower).otherwise(upper)
+
+
+@dataclass(frozen=True)
+class _Ranges:
+    """Labelled rows with their ties pooled, so that even one common score fits a task."""
+
+    frame: DataFrame  # slot, score, weight, n_rows and range, with a partition for each range
+    n_rows: Floats  # range
+    weight: Floats  # range x cell
+
+
+@dataclass(frozen=True)
+class _OnSpark:
+    """Tasks must not refer to `self`, which holds frames that cannot travel."""
+
+    frame: DataFrame
+    groups: Groups
+    n_rows: int
+    held: ExitStack
+
+    def totals(self, probabilities: bool) -> Totals:
+        n_cells, limit = self.groups.of_cell.shape[1], rows_per_task(self.frame)
+
+        def task(batches: Batches) -> Iterator[Totals]:
+            return (cell_totals(_rows_of(table), n_cells, probabilities) for table in chunks(batches, limit))
+
+        nothing = cell_totals(Rows.in_runs(np.empty(0, np.int64), np.empty(0)), n_cells, probabilities)
+        return reduce(add, results(self.frame.drop("person"), task), nothing)
+
+    def person_sums(self, means: dict[str, Mean], probabilities: bool) -> Floats | None:
+        if "person" not in self.frame.columns:
+            return None
+        groups, limit = self.groups, rows_per_task(self.frame)
+
+        def sums(frame: DataFrame, size: float) -> Iterator[Floats]:
+            def task(batches: Batches) -> Iterator[Floats]:
+                return (person_sums(_rows_of(table), groups, means, probabilities) for table in chunks(batches, size))
+
+            return results(frame, task)
+
+        is_nobody = self.frame.person == int(NOBODY.view(np.int64))
+        together = self.frame.where(~is_nobody).repartition(-(-self.n_rows // limit), "person")
+        each = (found for rows in [(together, np.inf), (self.frame.where(is_nobody), limit)] for found in sums(*rows))
+        first = next(each, None)
+        return None if first is None else reduce(add, each, first)
+
+    @cached_property
+    def _ranges(self) -> _Ranges:
+        weight = sql.sum("weight") if "weight" in self.frame.columns else sql.count("*").cast("double")
+        labelled = self.frame.where(self.frame.slot % STATES < 2 * UNLABELLED)
+        pooled = labelled.groupBy("slot", "score").agg(weight.alias("weight"), sql.count("*").alias("n_rows"))
+        pooled = self.held.enter_context(kept(pooled))
+        wanted = -(-pooled.count() // rows_per_task(self.frame)) or 1
+        shares = [k / wanted for k in range(1, wanted)]
+        cuts = sorted(set(pooled.approxQuantile("score", shares, 0.1 / wanted))) if shares else []
+        ranged = pooled.withColumn("range", _range_of_score(cuts))
+        sums = ranged.groupBy("range", "slot").agg(sql.sum("weight").alias("weight"), sql.sum("n_rows").alias("n"))
+        table, shape = sums.toArrow(), (len(cuts) + 1, self.groups.of_cell.shape[1])
+        index, slot, weights, n_rows = (column.to_numpy() for column in table.columns)
+        return _Ranges(
+            frame=ranged.repartitionById(len(cuts) + 1, "range"),
+            n_rows=np.bincount(index, n_rows, shape[0]),
+            weight=sum_by(np.ravel_multi_index((index, slot // STATES), shape), weights, np.prod(shape)).reshape(shape),
+        )
+
+    def curves(self, probabilities: bool) -> Curves:
+        groups = self.groups
+        weight = groups.total(self._ranges.weight.T).T
+        before, total = np.cumsum(weight, axis=0) - weight, weight.sum(axis=0)
+
+        def walk(batches: Batches) -> Batches:
+            for table in chunks(batches):
+                index, rows = table["range"][0].as_py(), _rows_of(table)
+                for group, stretch in group_stretches(
+                    rows if probabilities else ranked(rows), groups, before[index], total
+                ):
+                    yield pa.record_batch({"group": [group], "range": [index], "stretch": pickled([stretch])})
+
+        def join(table: pa.Table) -> pa.Table:
+            pieces = [pickle.loads(piece) for piece in table.sort_by("range")["stretch"].to_pylist()]
+            return pa.table({"result": pickled([(table["group"][0].as_py(), Curves.of(joined(pieces)))])})
+
+        stretches = self._ranges.frame.mapInArrow(walk, "group long, range long, stretch binary")
+        return Curves.placed(len(groups), fetched(stretches.groupBy("group").applyInArrow(join, "result binary")))
+
+    def at_pooled_rates(self) -> Passes:
+        counts = self._ranges.n_rows.astype(np.int64)
+        before, total = np.cumsum(counts) - counts, int(counts.sum())
+
+        def pool(batches: Batches) -> Iterator[Levels]:
+            for table in chunks(batches):
+                slot, score, weight, n_rows, index = (column.to_numpy() for column in table.columns)
+                yield Levels.of(score, n_rows, weight, weight * (slot % STATES // 2)).pooled(before[index[0]], total)
+
+        levels = Levels.chained([Levels.of(*np.empty((4, 0))), *results(self._ranges.frame, pool)]).pooled(0, total)
+
+        def rescore(batches: Batches) -> Batches:
+            return (
+                batch.set_column(1, "score", pa.array(levels.rate_at(batch["score"].to_numpy()))) for batch in batches
+            )
+
+        rescored = self.held.enter_context(kept(self.frame.mapInArrow(rescore, self.frame.schema)))
+        return replace(self, frame=rescored)
