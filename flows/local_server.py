@@ -1,44 +1,56 @@
 """A Prefect server on loopback, as a program: it prints its port, and stops when its standard input closes.
 
-Prefect's own temporary server takes requests from every local user, drops task history at exit, and outlives a
-parent that is killed.
+With a port as its argument (0 for any), it is a whole server, with the scheduler and the web interface. Without
+one, it only records runs. Prefect's own temporary server takes requests from every local user, drops task history
+at exit, and outlives a parent that is killed.
 """
 
 import asyncio
 import gc
+import os
 import socket
 import sys
-
-import uvicorn
-from filelock import FileLock
-from prefect.settings import get_current_settings
 
 # Time for the server's in-memory queue to hand the last task events to their recorder.
 _SETTLE_SECONDS = 0.3
 
 
-async def serve() -> None:
+async def serve(port: int | None) -> None:
     gc.disable()
+    import uvicorn
+    from filelock import FileLock
+    from prefect.settings import get_current_settings
+
+    settings = get_current_settings()
+    # This was started before anyone had read Prefect's settings.
+    if settings.api.url:
+        return
     from prefect.server.api.server import create_app
 
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
-    gc.freeze()
-    gc.enable()
-    listener = socket.create_server(("127.0.0.1", 0))
-    home = get_current_settings().home
+    listener = socket.create_server(("127.0.0.1", port or 0))
+    # Accepted sockets inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        create_app(ephemeral=port is None), log_level="error", lifespan="on", timeout_graceful_shutdown=5
+    )
+    server = uvicorn.Server(config)
     # Two servers that start together would both try to create the database.
-    with FileLock(home / "fairmon-start.lock"):
+    with FileLock(settings.home / "fairmon-start.lock"):
         serving = asyncio.create_task(server.serve([listener]))
         while not server.started:
             await asyncio.sleep(0.01)
             if serving.done():
                 sys.exit(1)
+    gc.freeze()
+    gc.enable()
     print(listener.getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
     await asyncio.sleep(_SETTLE_SECONDS)
     server.should_exit = True
     await serving
+    # Everything is written, and the parent is waiting. Freeing every object would take a second.
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    asyncio.run(serve())
+    asyncio.run(serve(int(sys.argv[1]) if sys.argv[1:] else None))

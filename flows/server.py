@@ -1,34 +1,98 @@
-"""The Prefect server that flows report to."""
+"""The Prefect server that flows report to. Prefect is imported only once a local one is on its way."""
 
 import os
 import secrets
+import select
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-
-import httpx
-from prefect.client.orchestration import get_client
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
-from prefect.settings import get_current_settings, temporary_settings
+from typing import IO
 
 from fairmon.errors import OperationalError
 
 _STOP_SECONDS = 15
+# Imported in the seconds that a server takes to start. A run with new rows needs them all, for Great Expectations.
+_SOON_NEEDED = (
+    "fairmon.flows.audit",
+    "pandas",
+    "prefect.flow_engine",
+    "prefect.task_engine",
+    "scipy.stats",
+    "sqlalchemy.orm",
+)
 
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
     """Use the server that the user configured, or else one on loopback that ends with this block."""
-    if url := get_current_settings().api.url:
-        _greet(url)
+    settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false"}
+    settings["PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION"] = "false"
+    with server_or_own(f"fairmon:{secrets.token_urlsafe()}", settings):
         yield
-        return
-    password = f"fairmon:{secrets.token_urlsafe()}"
-    with _local_server(password) as url, temporary_settings({"api.url": url, "api.auth_string": password}):
+
+
+@contextmanager
+def server_or_own(password: str, settings: dict[str, str], port: int | None = None) -> Iterator[str | None]:
+    """The value is the address of our own server, or None for the user's. See local_server for `port`."""
+    environment = settings | {"PREFECT_SERVER_API_AUTH_STRING": password}
+    with tempfile.TemporaryFile("w+") as log:
+        server = None if os.environ.get("PREFECT_API_URL") else _start(environment, port, log)
+        try:
+            from prefect.settings import get_current_settings
+
+            if url := get_current_settings().api.url:
+                if server:
+                    server.kill()
+                _greet(url)
+                yield None
+                return
+            server = server or _start(environment, port, log)
+            address = f"http://127.0.0.1:{_await_port(server, log)}"
+            with _reporting_to(address, password):
+                yield address
+        finally:
+            if server:
+                _stop(server)
+
+
+def _start(environment: dict[str, str], port: int | None, log: IO[str]) -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "fairmon.flows.local_server", *([] if port is None else [str(port)])],
+        env=os.environ | environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        text=True,
+        # Ctrl-C must not stop it before the flow has reported its end.
+        start_new_session=True,
+    )
+
+
+def _await_port(server: "subprocess.Popen[str]", log: IO[str]) -> str:
+    from prefect.settings import get_current_settings
+
+    assert server.stdout
+    for module in _SOON_NEEDED:
+        if not select.select([server.stdout], [], [], 0)[0]:
+            import_module(module)
+    if not (port := server.stdout.readline().strip()).isdigit():
+        log.seek(0)
+        cause = next((line for line in reversed(log.readlines()) if "Error" in line), "It gave no cause.")
+        home = get_current_settings().home
+        raise OperationalError(f"A local Prefect server could not start in {home}. {cause.strip()}")
+    return port
+
+
+@contextmanager
+def _reporting_to(address: str, password: str) -> Iterator[None]:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import temporary_settings
+
+    with temporary_settings({"api.url": f"{address}/api", "api.auth_string": password}):
         try:
             yield
         finally:
@@ -37,7 +101,18 @@ def prefect_server() -> Iterator[None]:
             EventsWorker.drain_all(timeout=_STOP_SECONDS)
 
 
+def _stop(server: "subprocess.Popen[str]") -> None:
+    try:
+        server.communicate(timeout=_STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        server.kill()
+        server.wait()
+
+
 def _greet(url: str) -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+
     try:
         with get_client(sync_client=True) as client:
             client.hello()
@@ -47,35 +122,3 @@ def _greet(url: str) -> None:
             f"The Prefect server at {address} does not answer ({type(error).__name__}). "
             "Start it, or unset PREFECT_API_URL to run without one."
         ) from error
-
-
-@contextmanager
-def _local_server(password: str) -> Iterator[str]:
-    settings = {"PREFECT_SERVER_API_AUTH_STRING": password, "PREFECT_SERVER_UI_ENABLED": "false"}
-    with tempfile.TemporaryFile("w+") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fairmon.flows.local_server"],
-            env=os.environ | settings,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-            # Ctrl-C must not stop it before the flow has reported its end.
-            start_new_session=True,
-        )
-        try:
-            # The server takes seconds to start, and so does this import.
-            import_module("fairmon.checks")
-            assert server.stdout
-            if not (port := server.stdout.readline().strip()).isdigit():
-                log.seek(0)
-                cause = next((line for line in reversed(log.readlines()) if "Error" in line), "It gave no cause.")
-                raise OperationalError(
-                    f"A local Prefect server could not start in {get_current_settings().home}. {cause.strip()}"
-                )
-            yield f"http://127.0.0.1:{port}/api"
-        finally:
-            try:
-                server.communicate(timeout=_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                server.kill()

@@ -2,35 +2,68 @@
 
 import logging
 import os
+import traceback
 import warnings
 from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
 
 from fairmon.cli.main import report
-from fairmon.config import load_project
-from fairmon.errors import FairmonError
-from fairmon.monitoring.run import check_installed
-from fairmon.monitoring.summary import describe_run
+from fairmon.config import Project, load_project
+from fairmon.config.schedule import cron
+from fairmon.errors import FairmonError, InputError, OperationalError
+from fairmon.flows import prefect_server
 
 
 def execute(arguments: Namespace) -> int:
     project = load_project(arguments.config)
-    names = list(dict.fromkeys(arguments.monitor or project.monitors))
-    for name in names:
-        check_installed(project.monitor(name))
+    names = chosen_monitors(project, arguments.monitor)
     show_progress()
-    from fairmon.flows import audit_flow, prefect_server
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(prefect_server())
+        except OperationalError as error:
+            alarm_for_all(project, names, error)
+            raise
+        return max([_run(arguments.config.absolute(), name) for name in names])
 
-    statuses = []
-    with prefect_server():
-        for name in names:
+
+def chosen_monitors(project: Project, named: list[str] | None) -> list[str]:
+    names = list(dict.fromkeys(named or project.monitors))
+    for name in names:
+        if (schedule := project.monitor(name).schedule) is not None:
             try:
-                summary = audit_flow(arguments.config.absolute(), name)
-            except FairmonError as error:
-                statuses.append(report(error, prefix=f"{name}: "))
-            else:
-                print(describe_run(summary), flush=True)
-                statuses.append(int(bool(summary.incidents.open)))
-    return max(statuses)
+                cron(schedule)
+            except InputError as error:
+                raise InputError(f"monitors.{name}.{error}") from error
+    return names
+
+
+def alarm_for_all(project: Project, names: list[str], error: FairmonError) -> None:
+    from fairmon.flows.alarms import raise_alarm
+
+    for name in names:
+        raise_alarm(project, name, error)
+
+
+def _run(config: Path, name: str) -> int:
+    """Whatever happens to one monitor, the next still runs."""
+    from fairmon.flows import audit_flow
+    from fairmon.monitoring.summary import describe_run
+
+    try:
+        summary = audit_flow(config, name)
+    except FairmonError as error:
+        return report(error, prefix=f"{name}: ")
+    except OSError as error:
+        return report(OperationalError(error), prefix=f"{name}: ")
+    except Exception as error:
+        traceback.print_exc()
+        return report(OperationalError(f"an unexpected {type(error).__name__} ended the run."), prefix=f"{name}: ")
+    print(describe_run(summary), flush=True)
+    for fault in summary.faults:
+        report(fault, prefix=f"{name}: ")
+    return summary.exit_status
 
 
 def show_progress() -> None:

@@ -1,0 +1,1 @@
+"""What people are told about incidents, models and faults, and what they did about it."""

@@ -1,0 +1,127 @@
+"""The ledger of what people did about incidents, and where that leaves each one. Light on imports."""
+
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from fairmon.config import Monitor
+from fairmon.database import Connection, records
+from fairmon.incidents.incident import Incident, read_incidents
+from fairmon.sql import literal
+
+if TYPE_CHECKING:
+    from fairmon.store.private import Store
+
+# Only fairmon writes "lapsed": an accepted gap got worse.
+Verb = Literal["acknowledged", "muted", "accepted", "reopened", "lapsed"]
+STATES = ("open", "acknowledged", "muted", "accepted")
+# However narrow its interval, a gap must grow by this share to count as worse.
+_LEAST_WORSENING = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """A row of the table `incident_actions`."""
+
+    incident_id: str
+    action: Verb
+    actor: str
+    reason: str
+    acted_at: datetime
+    ends_at: datetime | None = None
+    level: float | None = None
+    direction: str | None = None
+
+    def describe(self) -> str:
+        until = f" until {self.ends_at:%Y-%m-%d %H:%M}" if self.ends_at else ""
+        level = "" if self.level is None else f" up to {self.level:.3g}"
+        reason = f": {self.reason}" if self.reason else "."
+        return f"{self.action.capitalize()}{level}{until} by {self.actor} on {self.acted_at:%Y-%m-%d}{reason}"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An incident, with the action that is in force, and the mute or acceptance that ran out, if any."""
+
+    incident: Incident
+    action: Action | None = None
+    expired: Action | None = None
+
+    @property
+    def state(self) -> str:
+        if self.incident.resolved_window:
+            return "resolved"
+        return self.action.action if self.action and self.action.action in STATES else "open"
+
+    @property
+    def is_alarming(self) -> bool:
+        return self.state in ("open", "acknowledged")
+
+    @property
+    def has_outgrown_acceptance(self) -> bool:
+        if self.state != "accepted" or not self.action or self.action.level is None:
+            return False
+        # A calibration gap that changes sign is not the one that was justified.
+        has_turned = self.incident.kind == "scores" and self.incident.direction != self.action.direction
+        limit = self.incident.tolerance if has_turned else None
+        return self.incident.clearly_worse_than(self.action.level if limit is None else limit)
+
+    def describe(self, monitor: Monitor) -> list[str]:
+        """For the terminal."""
+        incident = self.incident
+        lines = [f"Incident {incident.incident_id} {self.state}: {incident.describe(monitor)}"]
+        return lines + ([self.action.describe()] if self.action else [])
+
+    def document(self, monitor: Monitor) -> dict[str, Any]:
+        return asdict(self.incident) | {
+            "model_version": self.incident.model_version or None,
+            "state": self.state,
+            "description": self.incident.describe(monitor),
+            "next_step": self.incident.next_step(monitor),
+            "action": self.action and asdict(self.action),
+        }
+
+
+def read_standings(connection: Connection, name: str, now: datetime) -> list[Standing]:
+    """Every incident of a monitor, from the store or the published file."""
+    columns = ", ".join(column.name for column in fields(Action))
+    history: dict[str, list[Action]] = {}
+    for row in records(
+        connection, f"SELECT {columns} FROM incident_actions WHERE monitor = {literal(name)} ORDER BY number"
+    ):
+        history.setdefault(row["incident_id"], []).append(Action(**row))
+    return [_standing(found, history.get(found.incident_id, []), now) for found in read_incidents(connection, name)]
+
+
+def _standing(incident: Incident, history: list[Action], now: datetime) -> Standing:
+    # Taking an incident on does not end its mute, so these are followed apart.
+    attention: Action | None = None
+    silence: Action | None = None
+    for action in history:
+        if action.action == "acknowledged":
+            attention = action
+        elif action.action in ("muted", "accepted"):
+            attention, silence = None, action
+        else:
+            attention, silence = action, None
+    if silence and silence.ends_at and silence.ends_at <= now:
+        return Standing(incident, attention, expired=silence)
+    return Standing(incident, silence or attention)
+
+
+def accepted_level(incident: Incident) -> float | None:
+    """The worst that the gap can be taken to be now. Noise in either estimate then cannot pass for worsening."""
+    if incident.observed is None or incident.observed_low is None or incident.observed_high is None:
+        return None
+    if incident.is_ratio:
+        return max(min(incident.observed_low, incident.observed - _LEAST_WORSENING * (1 - incident.observed)), 0)
+    return max(incident.observed_high, incident.observed * (1 + _LEAST_WORSENING))
+
+
+def record(store: "Store", action: Action) -> None:
+    values = asdict(action)
+    store.execute(
+        "INSERT INTO incident_actions BY NAME SELECT $monitor AS monitor, count(*) + 1 AS number, "
+        f"{', '.join(f'${name} AS {name}' for name in values)} FROM incident_actions WHERE monitor = $monitor",
+        **values,
+    )

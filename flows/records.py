@@ -1,0 +1,48 @@
+"""What a run leaves in Prefect: an artifact, and an event for each change to an incident."""
+
+import re
+from pathlib import Path
+
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+
+from fairmon.alerts.message import Alert
+from fairmon.alerts.text import fingerprint, inert
+from fairmon.config import Project
+from fairmon.incidents.incident import Incident
+from fairmon.monitoring.clock import local_now
+from fairmon.status.health import read_health
+from fairmon.status.markdown import health_markdown
+from fairmon.store.published import open_published
+
+
+def slug(name: str, place: Path | str) -> str:
+    """A monitor's name in the letters that Prefect allows everywhere. `place` tells apart those of one name."""
+    return "-".join([*re.findall("[a-z0-9]+", name.lower()), fingerprint(place, name, length=6)])
+
+
+def leave_artifact(project: Project, name: str) -> None:
+    monitor = project.monitor(name)
+    with open_published(project.store) as published:
+        health = read_health(published, name, monitor, local_now(monitor))
+    create_markdown_artifact(health_markdown(health), key=f"fairmon-{slug(name, project.store)}")
+
+
+def emit_events(name: str, news: list[tuple[Alert, Incident]]) -> None:
+    for alert, incident in news:
+        emit_event(
+            f"fairmon.incident.{alert.kind}",
+            {
+                "prefect.resource.id": f"fairmon.incident.{incident.incident_id}",
+                "prefect.resource.name": alert.title,
+                "fairmon.monitor": name,
+                "fairmon.check": incident.check_name,
+            },
+            payload={
+                "monitor": name,
+                "incident_id": incident.incident_id,
+                "check_name": incident.check_name,
+                "group": inert(incident.group),
+                "text": alert.body,
+            },
+        )

@@ -1,0 +1,36 @@
+"""A fairness audit as one task of anyone's flow."""
+
+from typing import Any
+
+from prefect import task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+
+from fairmon.auditing import AuditResult, audit
+from fairmon.errors import FairmonError
+from fairmon.status.markdown import verdicts_markdown
+from fairmon.verdicts.tables import check_columns
+from fairmon.verdicts.verdict import FAIL
+
+
+class CheckFailed(FairmonError):
+    """An audit failed. The message names the checks, and `result` has the rest."""
+
+    exit_status = 1
+    result: AuditResult
+
+
+# Neither the rows nor the exact figures may be written to Prefect's storage.
+@task(name="fairmon-audit", cache_policy=NO_CACHE, persist_result=False)
+def audit_task(data: Any, *, gate: bool = True, artifact_key: str = "fairmon-audit", **options: Any) -> AuditResult:
+    """`fairmon.audit(data, **options)`, with its verdicts as an artifact. As a `gate`, it fails when the audit does."""
+    result = audit(data, **options)
+    columns, names = check_columns(result.judgement), result.judgement.groups.names
+    verdicts = list(zip(columns["check_name"], (names[g] for g in columns["group"]), columns["status"], strict=True))
+    create_markdown_artifact(verdicts_markdown(verdicts), key=artifact_key)
+    if gate and result.failed:
+        failed = ", ".join(dict.fromkeys(check for check, _, status in verdicts if status == FAIL))
+        error = CheckFailed(f"The audit failed: {failed or 'under strict, every check must pass'}.")
+        error.result = result
+        raise error
+    return result
