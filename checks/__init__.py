@@ -1,5 +1,6 @@
 """fairmon's checks as Great Expectations. Importing this package registers them."""
 
+from fairmon.checks.anti_classification import ExpectAntiClassification
 from fairmon.checks.expectations import (
     ExpectFourFifths,
     ExpectGroupCalibration,
@@ -12,6 +13,7 @@ from fairmon.checks.expectations import (
 from fairmon.checks.suites import IncompleteSuiteError, run_checkpoint
 
 __all__ = [
+    "ExpectAntiClassification",
     "ExpectFourFifths",
     "ExpectGroupCalibration",
     "ExpectIndependence",

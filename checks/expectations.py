@@ -23,7 +23,7 @@ _OPTIONS = tuple(option.name for option in fields(AuditSpec) if option.name != "
 _Value = StrictBool | StrictInt | StrictFloat | StrictStr
 
 
-class _BatchRows(TableMetricProvider):
+class BatchRows(TableMetricProvider):
     metric_name = "table.fairmon_rows"
 
     @metric_value(engine=PandasExecutionEngine)
@@ -40,7 +40,7 @@ class FairnessExpectation(BatchExpectation):
     `check_results`. `tolerance` is required because a saved suite leaves out values that equal a default.
     """
 
-    metric_dependencies: ClassVar[tuple[str, ...]] = (_BatchRows.metric_name,)
+    metric_dependencies: ClassVar[tuple[str, ...]] = (BatchRows.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "stored", *_OPTIONS)
 
     tolerance: float | Literal["auto"] | dict[str, Any]  # a dict names a suite parameter
@@ -83,7 +83,7 @@ class FairnessExpectation(BatchExpectation):
     def _validate(
         self, metrics: dict[str, Any], runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict[str, Any]:
-        batch = metrics[_BatchRows.metric_name]
+        batch = metrics[BatchRows.metric_name]
         verdicts = batch if self.stored else self._audit(batch)
         verdicts = verdicts[verdicts["check_name"] == self.check]
         if self.tolerance != "auto" and not verdicts["tolerance"].isin(self._spellings_of_tolerance()).all():

@@ -11,6 +11,7 @@ from fairmon.checks.suites import check_stored_verdicts
 from fairmon.criteria import MEANINGS
 from fairmon.spec import AuditSpec
 from tests.support import COLUMNS, simulated_log
+from tests.test_explain import trained
 
 ROWS = simulated_log(30_000, shift=0.7)
 OPTIONS = {"groups": ["race"], **COLUMNS}
@@ -129,3 +130,14 @@ def test_an_expectation_that_raises_is_reported_with_its_cause(tmp_path):
     save_checkpoint(tmp_path, [checks.ExpectFourFifths(tolerance=0.8, **OPTIONS)])
     with pytest.raises(checks.IncompleteSuiteError, match="no column 'race'"):
         run_reloaded(tmp_path, ROWS.drop(columns="race"))
+
+
+def test_anti_classification_fails_a_saved_suite_only_for_a_model_that_uses_the_attribute(tmp_path):
+    outcomes = {}
+    for name, columns in {"blind": ["x", "segment"], "aware": ["x", "race"]}.items():
+        trained(ROWS[:3000], columns)[0].save_model(tmp_path / f"{name}.json")
+        expectation = checks.ExpectAntiClassification(model=str(tmp_path / f"{name}.json"), groups="race", tolerance=0)
+        save_checkpoint(tmp_path / name, [expectation])
+        outcomes[name] = run_reloaded(tmp_path / name, ROWS[:3000].drop(columns=["score", "label"])).success
+    assert outcomes == {"blind": True, "aware": False}
+    assert not validate(expectation, ROWS[ROWS.race == "A"]).success

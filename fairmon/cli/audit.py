@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
 
 from fairmon.auditing import audit
 from fairmon.cli.formats import print_csv, print_json
@@ -18,16 +19,7 @@ def execute(arguments: Namespace) -> int:
     options = dict(vars(arguments))
     for name in ("command", "version", "format", "report"):
         del options[name]
-    checks, references = options.pop("check"), options.pop("reference")
-    result = audit(
-        options.pop("files"),
-        groups=options.pop("group"),
-        crossings=options.pop("crossing"),
-        bands=dict(map(_band, options.pop("band") or ())),
-        checks=checks and dict(map(_check, checks)),
-        reference=references and dict(map(_reference, references)),
-        **options,
-    )
+    result = audit(options.pop("files"), **audit_options(options))
     if arguments.format == "json":
         print_json(result.to_dict())
     elif arguments.format == "csv":
@@ -41,6 +33,17 @@ def execute(arguments: Namespace) -> int:
         result.write_report(arguments.report)
         print(f"Wrote {arguments.report}.", file=sys.stderr)
     return int(result.failed)
+
+
+def audit_options(given: dict[str, Any]) -> dict[str, Any]:
+    """From the command line's forms to those of `fairmon.audit`. Other options pass through."""
+    options = dict(given)
+    checks, references = options.pop("check"), options.pop("reference")
+    options["groups"], options["crossings"] = options.pop("group"), options.pop("crossing")
+    options["bands"] = dict(map(_band, options.pop("band") or ()))
+    options["checks"] = checks and dict(map(_check, checks))
+    options["reference"] = references and dict(column_value("--reference", text) for text in references)
+    return options
 
 
 def _check(text: str) -> tuple[str, Tolerance]:
@@ -59,8 +62,8 @@ def _band(text: str) -> tuple[str, list[float]]:
         raise InputError(f"--band {text}: write the column and the edges, as in age=25,60.") from error
 
 
-def _reference(text: str) -> tuple[str, str]:
+def column_value(option: str, text: str) -> tuple[str, str]:
     column, equals, value = text.partition("=")
     if not equals:
-        raise InputError(f"--reference {text}: write the column too, as in race=White.")
+        raise InputError(f"{option} {text}: write the column too, as in race=White.")
     return column.strip(), value

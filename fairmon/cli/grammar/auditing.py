@@ -1,5 +1,7 @@
 """The command that audits files once."""
 
+from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 
 from fairmon.cli.grammar.common import NewCommand, format_option
@@ -7,11 +9,28 @@ from fairmon.cli.grammar.common import NewCommand, format_option
 
 def add_commands(command: NewCommand) -> None:
     audit = command("audit", "measure and check scores or decisions in files, once")
-    add = audit.add_argument
-    add("files", metavar="FILE", nargs="+", help="Parquet, CSV, JSON Lines or Excel; a glob or a folder")
+    audit.add_argument("files", metavar="FILE", nargs="+", help="Parquet, CSV, JSON Lines or Excel; a glob or a folder")
+    add_row_options(audit.add_argument, groups_required=True)
+    audit.add_argument("--strict", action="store_true", help="an inconclusive check fails the run too")
+    format_option(audit)
+    report_option(audit)
+
+
+def report_option(command: ArgumentParser) -> None:
+    command.add_argument("--report", metavar="FILE.html", type=Path, help="also write a report that works offline")
+
+
+def add_row_options(add: Callable[..., object], *, groups_required: bool) -> None:
+    """How rows are read and checked."""
     add("--score", metavar="COL", help="the predicted probability of the positive label")
     add("--label", metavar="COL", help="the true outcome")
-    add("--group", metavar="COL", action="append", required=True, help="a protected attribute; repeat for more")
+    add(
+        "--group",
+        metavar="COL",
+        action="append",
+        required=groups_required,
+        help="a protected attribute; repeat for more",
+    )
     add("--threshold", type=float, help="the decision is 1 when score > THRESHOLD (default: 0.5)")
     add("--decision", metavar="COL", help="the decision that was made, in place of a threshold")
     add("--positive", metavar="VALUE", help="the positive label, unless labels are 0/1, true/false or yes/no")
@@ -31,7 +50,6 @@ def add_commands(command: NewCommand) -> None:
         help="run only these: calibration, independence, separation, four_fifths, or a rate's gap or ratio, "
         "as in fpr_gap and fnr_ratio; with --purpose, run these too",
     )
-    add("--strict", action="store_true", help="an inconclusive check fails the run too")
     add("--crossing", metavar="COL", action="append", nargs="+", help="also audit these groups crossed")
     add("--band", metavar="COL=EDGE,EDGE", action="append", help="cut a number into groups, as in age=25,60")
     add("--labels-for-decision", type=int, choices=(1, 0), help="only rows with this decision ever get a label")
@@ -40,5 +58,3 @@ def add_commands(command: NewCommand) -> None:
     add("--unknown", metavar="VALUE", action="append", help="a group value that means unknown; replaces the list")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, where numbers are ambiguous")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="where dates in --where columns are ambiguous")
-    format_option(audit)
-    add("--report", metavar="FILE.html", type=Path, help="also write a report that works offline")

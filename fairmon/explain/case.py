@@ -1,0 +1,164 @@
+"""The rows that are being explained, and the two sets of them that a comparison is between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairmon.explain.finding import Units
+from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.groups import group_name
+from fairmon.metrics.raw_scores import pooled_outcome_rates
+from fairmon.metrics.rows import Rows
+from fairmon.monitoring.samples import Sample
+from fairmon.spec import AuditSpec
+from fairmon.verdicts.judge import score_tolerance
+
+if TYPE_CHECKING:
+    from fairmon.explain.models import Model
+
+# A group's `attributes` and `group_values`.
+Key = tuple[list[str], list[str | None]]
+# Fewer people than this show nothing that could be told from chance.
+_FEWEST_PEOPLE = 30
+
+
+class Unanswerable(Exception):
+    """These rows cannot answer one analysis. The message says what they lack."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    rows: Sample
+    spec: AuditSpec
+    inputs: Sequence[str]  # the features that the model has
+    candidates: Sequence[str]  # and those that it lacks
+    model: "Model | None" = None
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Bools) -> "Case":
+        return self if chosen.all() else replace(self, rows=self.rows[chosen])
+
+    def with_logged(self, **columns: Any) -> "Case":
+        return replace(self, rows=replace(self.rows, logged=self.rows.logged.assign(**columns)))
+
+    def _column(self, name: str) -> Floats:
+        return np.asarray(self.rows.logged[name].to_numpy(np.float64, na_value=np.nan))
+
+    @cached_property
+    def score(self) -> Floats:
+        return self._column("score")
+
+    @cached_property
+    def label(self) -> Floats:
+        return self._column("label")
+
+    @cached_property
+    def decision(self) -> Floats:
+        return self._column("decision")
+
+    @cached_property
+    def weight(self) -> Floats:
+        weight = self._column("weight")
+        return np.asarray(weight / weight.mean())
+
+    @cached_property
+    def person(self) -> Ints:
+        """A row about nobody known is a person of its own."""
+        codes, known = pd.factorize(self.rows.logged["person"])
+        return np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes)
+
+    @cached_property
+    def labelled(self) -> "Case":
+        if np.isnan(self.label).all():
+            raise Unanswerable("it needs complete labels")
+        return self[~np.isnan(self.label)]
+
+    @cached_property
+    def expected(self) -> Floats:
+        """For labelled rows: the score or, if scores are not probabilities, everyone's outcome rate at that score."""
+        if not self.spec.raw_score:
+            return self.score
+        zeros = np.zeros(len(self), np.int64)
+        rows = Rows(zeros, self.label.astype(np.int64), zeros, zeros + 1, self.score, self.weight)
+        return pooled_outcome_rates(rows, zeros[:1]).score
+
+    @cached_property
+    def tolerance(self) -> float:
+        """For labelled rows: how far outcomes may be from scores."""
+        means = (np.average(values, weights=self.weight, keepdims=True) for values in (self.label, self.score))
+        return float(score_tolerance(self.spec, *means)[0])
+
+    @cached_property
+    def units(self) -> Units:
+        known = ~np.isnan(self.label)
+        return Units.near(self.mean(self.label, known))
+
+    @property
+    def features(self) -> list[str]:
+        return [*self.inputs, *self.candidates]
+
+    @cached_property
+    def encoded(self) -> pd.DataFrame:
+        """All features, as floats and categories."""
+        from fairmon.interventions.features import Features
+
+        if not self.features:
+            raise Unanswerable("it needs features")
+        found = self.rows.features[self.features]
+        return Features.learn(found).encode(found)
+
+    @property
+    def fewest(self) -> int:
+        """No figure is about fewer people than this."""
+        return max(self.spec.min_cell, _FEWEST_PEOPLE)
+
+    def people(self, chosen: Bools) -> int:
+        return int(np.count_nonzero(np.bincount(self.person[chosen])))
+
+    def mean(self, values: Floats | Bools, chosen: Bools) -> float:
+        return float(np.average(values[chosen], weights=self.weight[chosen])) if chosen.any() else np.nan
+
+    def draw(self, share: float) -> Bools:
+        """About this share of the people, each with all their rows."""
+        return np.asarray(np.random.default_rng(self.seed).random(self.person.max() + 1)[self.person] < share)
+
+    def at_most(self, rows: int) -> "Case":
+        chosen = np.random.default_rng([self.seed, 1]).random(len(self)) < rows / len(self)
+        return self[chosen]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Two sets of a case's rows. Gaps are `own` minus `other`."""
+
+    own: Bools
+    other: Bools
+    name: str
+    other_name: str
+
+    def checked(self, case: Case, rows: str = "") -> "Sides":
+        for chosen, name in ((self.own, self.name), (self.other, self.other_name)):
+            if case.people(chosen) < case.fewest:
+                raise Unanswerable(f"it needs {case.fewest} people{rows} in {name}")
+        return self
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A group, and whom it is compared with: another group, or everyone else."""
+
+    focus: Key
+    against: Key | None = None
+
+    def sides(self, case: Case, rows: str = "") -> Sides:
+        own = case.rows.in_group(*self.focus)
+        other = ~own & (True if self.against is None else case.rows.in_group(*self.against))
+        other_name = "everyone else" if self.against is None else group_name(*self.against)
+        return Sides(own, other, group_name(*self.focus), other_name).checked(case, rows)

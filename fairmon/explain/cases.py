@@ -1,0 +1,82 @@
+"""From rows and options to a case: which features count, and where scores and labels come from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairmon.errors import InputError, listing
+from fairmon.explain.case import Case
+from fairmon.explain.reading import UNLOGGED
+from fairmon.monitoring.samples import Sample
+from fairmon.spec import AuditSpec, loose
+
+if TYPE_CHECKING:
+    from fairmon.explain.models import Model
+
+_COMPARED_ROWS = 2000
+
+
+def open_model(model: Any, features: Sequence[str]) -> "Model | None":
+    if model is None:
+        return None
+    from fairmon.explain.models import Model
+
+    return Model.open(model, features)
+
+
+def refuse_outcomes(spec: AuditSpec, features: Sequence[str]) -> None:
+    for role in ("label", "score", "decision"):
+        for name in features:
+            if loose(name) == loose(getattr(spec, role) or ""):
+                raise InputError(f"{name!r} is the {role}, so it cannot be a feature.")
+
+
+def likely_features(rows: Sample, names: Sequence[str]) -> list[str]:
+    """Of columns that nobody named: not ids, constants, or copies of the score, decision or label."""
+    some = rows[np.arange(len(rows)) % max(len(rows) // 20_000, 1) == 0]
+
+    def could_be(column: pd.Series) -> bool:
+        distinct = column.nunique(dropna=False)
+        if distinct < 2:
+            return False
+        if distinct == 2:
+            known = column.notna()
+            return not any(_decides(column[known], some.logged[role][known]) for role in ("label", "decision"))
+        if not pd.api.types.is_numeric_dtype(column):
+            return bool(distinct <= max(len(column) // 4, 20))
+        is_id = distinct == len(column) and (column % 1 == 0).all()
+        return not is_id and not column.rank().equals(some.logged["score"].rank())
+
+    return [name for name in names if could_be(some.features[name])]
+
+
+def _decides(column: pd.Series, outcome: pd.Series) -> bool:
+    return bool(outcome.nunique() == 2 and outcome.groupby(column).nunique().max() == 1)
+
+
+def case_of(
+    rows: Sample, spec: AuditSpec, inputs: Sequence[str], candidates: Sequence[str], model: "Model | None", seed: int
+) -> tuple[Case, list[str]]:
+    """The case, and notes on it."""
+    if missing := [name for name in inputs if name not in rows.features]:
+        raise InputError(f"The model needs {listing(missing)}, which the rows lack. A monitor stores those in `keep`.")
+    case = Case(rows, spec, inputs, [name for name in candidates if name not in inputs], model, seed)
+    notes = []
+    if model and spec.score == UNLOGGED:
+        scores = model.scores(rows.features, rows.groups)
+        case = case.with_logged(score=scores, **({} if spec.decision else {"decision": scores > (spec.cutoff or 0)}))
+    elif model and not spec.raw_score:
+        some = case.at_most(_COMPARED_ROWS)
+        apart = float(np.abs(model.scores(some.rows.features, some.rows.groups) - some.score).mean())
+        if apart > max(some.score.std() / 20, 1e-6):
+            notes.append(
+                f"The model's scores differ from the logged ones by {apart:.2g} on average, so it is not the model "
+                "that scored these rows, or its inputs were prepared differently. Swaps are about the model given."
+            )
+            case = replace(case, model=replace(model, gave_scores=False))
+    if spec.labels_for_decision is not None:
+        case = case.with_logged(label=np.where(case.decision == spec.labels_for_decision, case.label, np.nan))
+    return case, notes

@@ -1,0 +1,201 @@
+"""What changed: who applies, or what happens at the same score, and which features moved."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmon.explain.bins import Binned, binned_features
+from fairmon.explain.case import Case, Key, Sides, Unanswerable
+from fairmon.explain.finding import Finding, Show, Table, number, percent
+from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata
+from fairmon.metrics.arrays import Bools, Floats
+from fairmon.metrics.groups import group_name
+
+# A feature has moved when this share of rows would have to change bins to undo it.
+_LEAST_MOVE = 0.03
+_LEAST_DECISION_CHANGE = 0.01
+_FEATURES_TRIED = 3
+
+
+@dataclass(frozen=True)
+class _Split:
+    """A rate's change, as the part that the new scores imply and the part at the same score."""
+
+    figure: str
+    total: Gap
+    same_score: Gap
+    coverage: float
+    least: float
+
+    @property
+    def at_same_score(self) -> float:
+        return self.same_score.value * self.coverage
+
+    @property
+    def from_scores(self) -> float:
+        return self.total.value - self.at_same_score
+
+    @property
+    def moved_at_same_score(self) -> bool:
+        return self.same_score.stands_out(4, self.least)
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "figure": self.figure,
+            "before": self.total.other,
+            "after": self.total.own,
+            "change": self.total.value,
+            "from_scores": self.from_scores,
+            "at_same_score": self.at_same_score,
+            **{name: limit * self.coverage for name, limit in self.same_score.limits.items()},
+        }
+
+
+def periods(case: Case, since: pd.Timestamp, when: str, rows: str = "") -> Sides:
+    later = np.asarray(case.rows.logged["time"] >= since)
+    return Sides(later, ~later, f"the rows since {when}", f"the rows before {when}").checked(case, rows)
+
+
+def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Finding:
+    who, inside = group_name(*focus), case.rows.in_group(*focus)
+    if not inside.any():
+        raise Unanswerable(f"there are no rows of {who}")
+    case = case[inside]
+    sides = periods(case, since, when)
+    moved = _moved_features(case, sides)
+    shifted = moved[moved["moved"]]
+    splits, told, kinds, notes = [], [], [], []
+    try:
+        labelled = case.labelled
+        labelled_sides = periods(labelled, since, when, " with a label")
+        splits.append(
+            outcomes := _split(labelled, labelled_sides, "outcome rate", labelled.label, labelled.tolerance / 2)
+        )
+    except Unanswerable as lack:
+        notes.append(f"Outcomes were not compared: {lack}.")
+    else:
+        if outcomes.moved_at_same_score:
+            kind, sentence = _outcome_cause(labelled, labelled_sides, outcomes, shifted, who)
+            kinds.append(kind)
+            told.append(sentence)
+        else:
+            notes.append("Outcomes at the same score are as before.")
+    if case.spec.has_decision:
+        favourable = (case.decision == case.spec.favorable_decision).astype(np.float64)
+        with suppress(Unanswerable):
+            splits.append(decisions := _split(case, sides, "favourable decisions", favourable, _LEAST_DECISION_CHANGE))
+            if case.spec.decision and decisions.moved_at_same_score:
+                kinds.append("decisions")
+                told.append(
+                    f"The decision rule changed for {who}: at the same scores, {percent(decisions.same_score.own)} get "
+                    f"the favourable decision, against {percent(decisions.same_score.other)} before."
+                )
+    scores = plain_gap(case, sides, case.score)
+    if scores.stands_out(4, max(0.05 * float(case.score.std()), 1e-12)):
+        kinds.append("applicants" if len(shifted) or not case.features else "scores")
+        told.append(_score_cause(scores, shifted, who, has_features=bool(case.features)))
+    elif len(shifted) and "mix" not in kinds:
+        kinds.append("applicants")
+        told.append(f"The features of {who} moved, though the mean score did not: {_examples(shifted)}.")
+    elif not len(shifted):
+        notes.append(f"The mean score has not moved{', and nor has any feature' if case.features else ''}.")
+    shown: dict[str, tuple[str, Show]] = {
+        "figure": ("rate", str),
+        "before": ("before", case.units.rate),
+        "after": ("after", case.units.rate),
+    }
+    shown |= {"change": ("change, points", case.units.signed), "from_scores": ("= from scores", case.units.signed)}
+    shown |= {"at_same_score": ("+ at the same score", case.units.signed)}
+    tables = {
+        "rates": Table(pd.DataFrame([split.row() for split in splits]), shown),
+        "features": Table(moved),
+        "moved": Table(shifted, {"feature": ("feature", str), "distance": ("distance", percent), "how": ("how", str)}),
+    }
+    figures = {"group": who, "since": since.isoformat(), "kinds": kinds}
+    return Finding(
+        "changes", f"What changed for {who} since {when}", [*told, *notes], " ".join(told) or None, figures, tables
+    )
+
+
+def _split(case: Case, sides: Sides, figure: str, values: Floats, least: float) -> _Split:
+    strata = score_strata(case, sides)
+    if figure != "outcome rate" and not case.spec.decision:
+        # The threshold makes the decision, so no stratum may straddle it.
+        strata = np.where(strata < 0, -1, 2 * strata + case.decision.astype(np.int64))
+    matched = Matched.on(case, sides, strata)
+    return _Split(figure, plain_gap(case, sides, values), matched.gap(values), matched.coverage, least)
+
+
+def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataFrame, who: str) -> tuple[str, str]:
+    """Outcomes at one score also move when people arrive whom the model has always misjudged."""
+    gap = outcomes.same_score
+    stated = (
+        f"at the same scores, the outcome rate went from {case.units.rate(gap.other)} to {case.units.rate(gap.own)}"
+    )
+    features = {feature.name: feature for feature in binned_features(case)} if len(shifted) else {}
+    strata = score_strata(case, sides, most=20)
+    for row in shifted.head(_FEATURES_TRIED).itertuples():
+        feature = features[row.feature]
+        with suppress(Unanswerable):
+            matched = Matched.on(case, sides, np.where(strata < 0, -1, strata * feature.size + feature.codes))
+            # Wide strata leave some difference in scores, which the residuals take out.
+            left = matched.gap(case.label - case.expected)
+            if matched.coverage > 0.9 and abs(left.value) + left.error < abs(gap.value) / 2:
+                return "mix", (
+                    f"Who applies changed for {who}, in a way that the scores miss: {row.how}. So {stated}. At the "
+                    f"same {row.feature} too, it moved by only {case.units.size(left.value)}."
+                )
+    return "outcomes", f"Outcomes changed for {who}: {stated}."
+
+
+def _score_cause(scores: Gap, shifted: pd.DataFrame, who: str, *, has_features: bool) -> str:
+    stated = f"the mean score went from {scores.other:.3g} to {scores.own:.3g}"
+    if len(shifted):
+        return f"The inputs changed for {who}: {_examples(shifted)}. With them, {stated}."
+    if has_features:
+        return f"Scoring changed for {who}: {stated}, though no feature moved. Look for a release, or another input."
+    return f"For {who}, {stated}. Either who applies changed, or the model did: features would tell which."
+
+
+def _examples(shifted: pd.DataFrame) -> str:
+    return "; ".join(shifted["how"].head(2)) + (f"; and {len(shifted) - 2} more moved" if len(shifted) > 2 else "")
+
+
+def _moved_features(case: Case, sides: Sides) -> pd.DataFrame:
+    features = binned_features(case) if case.features else []
+    rows = [_movement(case, sides, feature, len(features)) for feature in features]
+    frame = pd.DataFrame(rows, columns=["feature", "distance", "moved", "how"]).astype({"moved": bool})
+    return frame.sort_values("distance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _movement(case: Case, sides: Sides, feature: Binned, n_features: int) -> tuple[str, float, bool, str | None]:
+    """The set of bins whose share changed most: one value of text, the numbers up to some edge, or the missing."""
+    sets: Bools = np.eye(feature.size, dtype=bool)
+    if feature.categories is None:
+        sets[:-1] = np.tri(feature.size - 1, feature.size, dtype=bool)
+    after, before = (
+        sets @ np.bincount(feature.codes[side], case.weight[side], feature.size) / case.weight[side].sum()
+        for side in (sides.own, sides.other)
+    )
+    change = np.abs(after - before).round(12)
+    # Of equal changes, name what went missing or what grew. Values that go missing also leave every range.
+    k = len(sets) - 1 if change[-1] >= 0.8 * change.max() else int(np.lexsort((after > before, change))[-1])
+    gap = plain_gap(case, sides, sets[k][feature.codes].astype(np.float64))
+    if abs(gap.value) <= max(critical(2 * n_features * feature.size) * gap.error, _LEAST_MOVE):
+        return feature.name, float(change[k]), False, None
+    how = f"the share where {feature.condition(sets[k])} went from {percent(gap.other)} to {percent(gap.own)}"
+    if feature.categories is None and not feature.exact and k < len(sets) - 1:
+        values = case.encoded[feature.name].to_numpy()
+        new, old = (_median(values[side], case.weight[side]) for side in (sides.own, sides.other))
+        if abs(new - old) > np.nanstd(values) / 20:
+            how = f"the median {feature.name} went from {number(old)} to {number(new)}"
+    return feature.name, float(change[k]), True, how
+
+
+def _median(values: Floats, weight: Floats) -> float:
+    if np.isnan(values).all():
+        return np.nan
+    return float(np.nanquantile(values, 0.5, weights=weight, method="inverted_cdf"))

@@ -1,0 +1,112 @@
+"""What one analysis returns, and how its figures are written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from fairmon.terminal import paragraph, table
+
+Show = Callable[[Any], str]
+_MOST_ROWS = 12
+
+
+def percent(share: float) -> str:
+    return f"{share:.2%}" if 0 < abs(share) < 0.01 else f"{share:.1%}"
+
+
+@dataclass(frozen=True)
+class Units:
+    """How outcome rates and their gaps are written. Rare outcomes need more decimals."""
+
+    decimals: int = 1
+
+    @classmethod
+    def near(cls, rate: float) -> "Units":
+        rarer = min(rate, 1 - rate)
+        return cls(1 if not 0 < rarer < 0.05 else 2 if rarer > 0.005 else 3)
+
+    def rate(self, share: float) -> str:
+        return f"{share:.{self.decimals}%}"
+
+    def size(self, gap: float) -> str:
+        return f"{abs(100 * gap):.{self.decimals}f} points"
+
+    def signed(self, gap: float) -> str:
+        return f"{100 * gap:+z.{self.decimals}f}"
+
+
+def number(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.4g}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+@dataclass(frozen=True)
+class Table:
+    """`shown` picks the columns that people see, each with its heading and format. Programs get all of `frame`."""
+
+    frame: pd.DataFrame
+    shown: dict[str, tuple[str, Show]] = field(default_factory=dict)
+
+    @property
+    def header(self) -> list[str]:
+        return [heading for heading, _ in self.shown.values()]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        rows = self.frame.to_dict("records")
+        return [["-" if pd.isna(row[k]) else show(row[k]) for k, (_, show) in self.shown.items()] for row in rows]
+
+    @property
+    def numeric(self) -> list[int]:
+        return [k for k, (_, show) in enumerate(self.shown.values()) if show is not str]
+
+    def __str__(self) -> str:
+        cells = self.cells
+        rest = f"\nand {len(cells) - _MOST_ROWS:,} more: --format json lists them all" * (len(cells) > _MOST_ROWS)
+        return table(self.header, cells[:_MOST_ROWS], right=self.numeric) + rest
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Finding:
+    """One analysis. Print it for plain words. `finding[name]` is one of its tables, as a DataFrame."""
+
+    name: str
+    title: str
+    summary: Sequence[str]
+    cause: str | None = None  # in one or two sentences, when something stands out from chance
+    figures: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    @property
+    def found(self) -> bool:
+        return self.cause is not None
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self.tables[name].frame
+
+    @property
+    def shown_tables(self) -> list[Table]:
+        return [found for found in self.tables.values() if found.shown and len(found.frame)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "title": self.title,
+            "found": self.found,
+            "cause": self.cause,
+            "summary": " ".join(self.summary),
+            "figures": {name: None if value != value else value for name, value in self.figures.items()},
+            "tables": {
+                name: self[name].astype(object).where(self[name].notna(), None).to_dict("records")
+                for name in self.tables
+            },
+        }
+
+    def __repr__(self) -> str:
+        tables = ("\n".join(f"  {line}" for line in str(found).split("\n")) for found in self.shown_tables)
+        return "\n\n".join([f"{paragraph(self.title)}\n{paragraph(' '.join(self.summary), indent=2)}", *tables])

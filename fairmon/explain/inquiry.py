@@ -1,0 +1,139 @@
+"""Run the analyses on one case, and put the likely cause first."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairmon.errors import InputError, suggestion
+from fairmon.explain.case import Case, Contrast, Key, Sides, Unanswerable
+from fairmon.explain.changes import find_changes, periods
+from fairmon.explain.cutoffs import sweep_thresholds
+from fairmon.explain.explanation import Explanation, Problem
+from fairmon.explain.finding import Finding
+from fairmon.explain.measuring import Audited
+from fairmon.explain.quantiles import outcome_gap, score_gap
+from fairmon.explain.reading import UNLOGGED
+from fairmon.explain.slices import find_slices
+from fairmon.explain.swaps import swap_attributes
+from fairmon.metrics.groups import group_name
+
+ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")
+# For each kind of problem, the analyses that can name its cause, the most telling first.
+CAUSES = {
+    "scores": ("changes", "slices", "qpd"),
+    "parity": ("changes", "reference_changes", "anti_classification", "qdd", "proxies"),
+    "shift": ("changes", "score_changes"),
+}
+EVERYONE: Key = ([], [])
+_PROXY_ROWS = 200_000
+logger = logging.getLogger("fairmon")
+
+
+def analyses_named(only: str | Sequence[str]) -> list[str]:
+    names = [name.replace("-", "_") for name in ([only] if isinstance(only, str) else only)]
+    for name in names:
+        if name not in ANALYSES:
+            raise InputError(f"only: there is no analysis {name!r}. {suggestion(name, ANALYSES)}")
+    return names
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """`case` has all the rows. With `since`, the earlier ones serve only as the past."""
+
+    case: Case
+    scores: Contrast | None = None  # whose outcomes are compared
+    parity: Contrast | None = None  # whose scores are compared
+    changed: Contrast = Contrast(EVERYONE)  # noqa: RUF009 (frozen)
+    since: pd.Timestamp | None = None
+    when: str = ""
+    quantiles: int = 10
+    thresholds: Sequence[float] | None = None
+    swapped_rows: int = 50_000
+
+    @cached_property
+    def now(self) -> Case:
+        return self.case if self.since is None else self.case[np.asarray(self.case.rows.logged["time"] >= self.since)]
+
+    def run(self, name: str) -> Finding:
+        case, now = self.case, self.now
+        has_scores = case.spec.score is not None and (case.spec.score != UNLOGGED or case.model is not None)
+        if name == "proxies":
+            from fairmon.explain.revealing import rank_proxies
+
+            return rank_proxies(now.at_most(_PROXY_ROWS), self._proxied())
+        if name == "anti_classification":
+            return swap_attributes(now.at_most(self.swapped_rows))
+        if name == "qdd" and not has_scores and case.spec.decision:
+            decided = now.with_logged(score=now.decision)
+            return score_gap(decided, _between(self.parity).sides(decided), 1)
+        if not has_scores:
+            raise Unanswerable("it needs scores or a model")
+        if name == "qdd":
+            return score_gap(now, _between(self.parity).sides(now), self.quantiles)
+        if name == "qpd":
+            return outcome_gap(now, _between(self.scores), self.quantiles)
+        if name == "slices":
+            return find_slices(case, self.scores.focus if self.scores else None, self.since)
+        if name == "thresholds":
+            return sweep_thresholds(Audited(now, labels_complete=True), self.thresholds)
+        return replace(self._over_time(name), name=name)
+
+    def _over_time(self, name: str) -> Finding:
+        if self.since is None:
+            raise Unanswerable("it needs --time and --since")
+        if name == "score_changes":
+            group = self.case[self.case.rows.in_group(*self.changed.focus)]
+            sides = periods(group, self.since, self.when)
+            found = score_gap(group, Sides(sides.own, sides.other, "after", "before"), self.quantiles, over_time=True)
+            return replace(
+                found, title=f"Scores by quantile (QDD): {group_name(*self.changed.focus)}, after against before"
+            )
+        who = self.changed.against if name == "reference_changes" else self.changed.focus
+        if who is None:
+            raise Unanswerable("there is no reference group")
+        return find_changes(self.case, who, self.since, self.when)
+
+    def _proxied(self) -> list[Contrast]:
+        if (contrast := self.parity or self.scores) and contrast.focus[0]:
+            return [contrast]
+        contrasts = []
+        for attribute, column in self.now.rows.groups.items():
+            values = column.value_counts().index
+            # Of two values, each reveals the other.
+            contrasts += [Contrast(([attribute], [value])) for value in (values[1:] if len(values) == 2 else values)]
+        return contrasts
+
+    def explain(
+        self, subject: str, problems: Sequence[tuple[str, str]], names: Sequence[str], notes: Sequence[str]
+    ) -> Explanation:
+        """`problems` has each one's kind and statement."""
+        findings, skipped = {}, {}
+        for name in names:
+            logger.info("Explaining %s: %s.", subject, name.replace("_", " "))
+            try:
+                findings[name] = self.run(name)
+            except Unanswerable as lack:
+                skipped[name] = str(lack)
+        told = [Problem(statement, _causes(findings, CAUSES.get(kind, ()))) for kind, statement in problems]
+        return Explanation(subject, told, findings, skipped, notes)
+
+
+def _between(contrast: Contrast | None) -> Contrast:
+    if contrast is None or not contrast.focus[0]:
+        raise Unanswerable("it needs a group to compare with others, as --focus names")
+    return contrast
+
+
+def _causes(findings: dict[str, Finding], names: Sequence[str]) -> list[str]:
+    """A slice that the group's gap does not come from is no cause. One that it does come from says what QPD would."""
+    explained = findings["slices"].figures["explains_group"] if "slices" in findings else None
+    needless = {
+        "slices": explained is False,
+        "qpd": explained and "qpd" in findings and not findings["qpd"].figures["recommended"],
+    }
+    return [cause for name in names if name in findings and not needless.get(name) and (cause := findings[name].cause)]

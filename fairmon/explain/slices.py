@@ -1,0 +1,142 @@
+"""Hidden slices: found on half of the people, and reported only if the other half confirms them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmon.explain.bins import Binned, binned, binned_features
+from fairmon.explain.case import Case, Key, Unanswerable
+from fairmon.explain.finding import Finding, Show, Table, percent
+from fairmon.explain.gaps import Gap, critical, standard_error
+from fairmon.explain.search import Search, Slice
+from fairmon.metrics.arrays import Bools
+from fairmon.metrics.functions import ecce
+from fairmon.metrics.groups import group_name
+
+_MOST_SLICES, _SEARCHED_ROWS = 4, 150_000
+
+
+def find_slices(case: Case, focus: Key | None = None, later: "pd.Timestamp | None" = None) -> Finding:
+    """With `later`, only rows from that time on are searched, and earlier ones show how each slice used to be."""
+    case = case.labelled
+    now = np.ones(len(case), bool) if later is None else np.asarray(case.rows.logged["time"] >= later)
+    features = [*binned_features(case), binned("score", pd.Series(case.score), case.fewest)]
+    searched = case.draw(min(0.5, _SEARCHED_ROWS / max(now.sum(), 1)))
+    if min(case.people(now & searched), case.people(now & ~searched)) < 2 * case.fewest:
+        raise Unanswerable(f"it needs about {4 * case.fewest} people with a label")
+    proposed = _proposed(case, features, now & searched)
+    group = now & case.rows.in_group(*focus) if focus and focus[0] else None
+    free, rows = np.ones(len(case), bool), []
+    for candidate in proposed:
+        inside = np.zeros(len(case), bool)
+        inside[candidate.holds(features, np.flatnonzero(free))] = True
+        if gap := _confirmed(case, inside, now & ~searched & free, len(proposed)):
+            free &= ~inside
+            rows.append({"slice": candidate.words(features), **_figures(case, gap, inside, now, group)})
+    columns = ["slice", "share", "outcome", "expected", "gap", "ci_low", "ci_high", "gap_before", "share_of_group"]
+    frame = pd.DataFrame(rows, columns=columns)
+    shown: dict[str, tuple[str, Show]] = {"slice": ("slice", str), "share": ("of rows", percent)}
+    shown |= {
+        "outcome": ("outcome", case.units.rate),
+        "expected": ("expected", case.units.rate),
+        "gap": ("gap, points", case.units.signed),
+    }
+    shown |= {"ci_low": ("95% from", case.units.signed), "ci_high": ("to", case.units.signed)}
+    if later is not None:
+        shown["gap_before"] = ("before", case.units.signed)
+    figures: dict[str, Any] = {"tolerance": case.tolerance, "explains_group": None}
+    if not rows:
+        nothing = f"No slice of the features is confirmed to be over {case.units.size(case.tolerance)} off its scores."
+        return Finding("slices", "Hidden slices", [nothing], None, figures, {"slices": Table(frame)})
+
+    # The slice that adds most to the group's gap, or else to everyone's.
+    share = frame["share_of_group"].fillna(0) if frame["share_of_group"].notna().any() else frame["share"]
+    told = [_described(case, rows[(share * frame["gap"].abs()).argmax()])]
+    if focus and group is not None and (part := _part_in_group(case, group, ~free)):
+        figures["explains_group"], sizes = part
+        slices = "this slice" if len(rows) == 1 else "the slices found"
+        amount = percent(case.mean(~free, group)) if sizes else "Nearly all" if part[0] else "Hardly any"
+        told.append(f"{amount} of {group_name(*focus)} is in {slices}. {sizes}".rstrip())
+    method = "Slices were found on some of the people, and their gaps come from the others."
+    if len(rows) > 1:
+        method += " Each leaves out the slices above it."
+    return Finding("slices", "Hidden slices", [*told, method], " ".join(told), figures, {"slices": Table(frame, shown)})
+
+
+def _described(case: Case, row: dict[str, Any]) -> str:
+    units = case.units
+    expected = "{} for everyone at those scores" if case.spec.raw_score else "a predicted {}"
+    before = ""
+    if not np.isnan(row["gap_before"]):
+        before = f" That gap of {units.signed(row['gap'])} points was {units.signed(row['gap_before'])} before."
+    return (
+        f"Where {row['slice']} ({percent(row['share'])} of rows), the outcome rate is {units.rate(row['outcome'])} "
+        f"against {expected.format(units.rate(row['expected']))}.{before}"
+    )
+
+
+def _part_in_group(case: Case, group: Bools, sliced: Bools) -> tuple[bool, str] | None:
+    """For a miscalibrated group: whether most of its error goes with the sliced rows, and the figures that say so."""
+    rest = group & ~sliced
+    if case.people(group) < case.fewest:
+        return None
+    whole = ecce(case.label[group], case.expected[group], case.weight[group])
+    if whole <= case.tolerance:
+        return None
+    if case.people(group & sliced) < case.fewest:
+        return False, ""
+    if case.people(rest) < case.fewest:
+        return True, ""
+    gap, left = _residual(case, group), _residual(case, rest)
+    outside = ecce(case.label[rest], case.expected[rest], case.weight[rest])
+    sizes = f"ECCE is {whole:.4f}, and {outside:.4f}"
+    if abs(gap.value) > whole / 2:
+        sizes = f"gap is {case.units.signed(gap.value)} points, and {case.units.signed(left.value)}"
+    return bool(outside - left.error < whole / 2), f"The group's {sizes} without those rows."
+
+
+def _proposed(case: Case, features: list[Binned], searched: Bools) -> list[Slice]:
+    expected, weight = case.expected, case.weight
+    variance = weight**2 * (expected * (1 - expected) + case.tolerance + 1e-6) * len(case) / (case.person.max() + 1)
+    sums = np.stack([np.ones(len(case)), weight, weight * (case.label - expected), variance])
+    rows, found = np.flatnonzero(searched), list[Slice]()
+    while len(found) < _MOST_SLICES:
+        best = Search(features, sums, rows, case.tolerance, case.fewest).best()
+        if not best.conditions:
+            break
+        found.append(best)
+        rows = np.setdiff1d(rows, best.holds(features, rows), assume_unique=True)
+    return found
+
+
+def _residual(case: Case, chosen: Bools) -> Gap:
+    """With the error of the calibration check, which holds for rare outcomes."""
+    share, expected, label = case.weight[chosen] / case.weight[chosen].sum(), case.expected[chosen], case.label[chosen]
+    terms = share * (label - expected - share @ (label - expected))
+    person = case.person[chosen]
+    # With few events, people's rows may agree far more than the residuals show.
+    if_identical = np.sum(np.bincount(person, share * np.sqrt(expected * (1 - expected) + case.tolerance)) ** 2)
+    if_independent = share**2 @ (expected * (1 - expected) + case.tolerance)
+    few_events = min(share @ expected, 1 - share @ expected) * case.people(chosen) < 10
+    error = max(standard_error(terms, person), np.sqrt(if_identical if few_events else if_independent))
+    return Gap(float(share @ label), float(share @ expected), float(error))
+
+
+def _confirmed(case: Case, inside: Bools, unseen: Bools, tests: int) -> Gap | None:
+    """Clearly beyond the tolerance, and clearly unlike the other rows."""
+    if min(case.people(unseen & inside), case.people(unseen & ~inside)) < case.fewest:
+        return None
+    gap, rest = _residual(case, unseen & inside), _residual(case, unseen & ~inside)
+    apart = np.sign(gap.value) * (gap.value - rest.value) / np.hypot(gap.error, rest.error)
+    return gap if min((abs(gap.value) - case.tolerance) / gap.error, apart) > critical(tests) else None
+
+
+def _figures(case: Case, gap: Gap, inside: Bools, now: Bools, group: Bools | None) -> dict[str, float]:
+    figures = {"share": case.mean(inside, now), "outcome": gap.own, "expected": gap.other, "gap": gap.value}
+    figures |= gap.limits | {"gap_before": np.nan, "share_of_group": np.nan}
+    if case.people(inside & ~now) >= case.fewest:
+        figures["gap_before"] = _residual(case, inside & ~now).value
+    if group is not None and case.people(group & inside) >= case.fewest:
+        figures["share_of_group"] = case.mean(inside, group)
+    return figures

@@ -1,0 +1,160 @@
+import json
+import pickle
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from benchmarks.planted import FEATURES, OPTIONS, applicants, scored
+from fairmon import explain
+from fairmon.auditing.api import spec_from
+from fairmon.cli.main import dispatch
+from fairmon.explain.reading import read_rows
+from tests.support import simulated_log
+from tests.test_explain import trained
+
+ROWS = applicants(3000)
+COLUMNS = ["--score", "score", "--label", "label", "--group", "race"]
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        status = dispatch(["explain", *map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_messy_files_give_what_the_clean_frame_does(tmp_path):
+    rows = scored(ROWS, missed=-2.0 * (ROWS.channel == "web"))
+    messy = rows.assign(
+        label=rows.label.map({1: "Repaid", 0: "Default"}),
+        race=rows.race.mask(rows.index % 5 == 4, rows.race.str.lower() + " "),
+    )
+    for name, part in (("a.csv", messy[:1000]), ("b.csv", messy[1000:])):
+        part.rename(columns=str.upper).to_csv(tmp_path / name, sep=";", decimal=",", index=False, encoding="utf-16")
+    options = OPTIONS | {"weight": "weight", "only": ["slices", "qpd"], "focus": {"race": "b"}}
+    found = explain.explain(tmp_path, positive="Repaid", where="income > 30", **options)
+    clean = explain.explain(rows[rows.income > 30], **options)
+    assert str(found).split("\n\nNot run")[0].startswith(str(clean)) and "channel = web" in str(found)
+
+
+def test_a_sample_keeps_small_groups_whole_and_their_shares():
+    rows = applicants(40_000).assign(race=lambda frame: frame.race.mask(frame.index % 200 == 0, "small"))
+    read = read_rows(rows, spec_from(score="score", groups="race"), [], all_others=False, time=None, most=6000)
+    race = read.rows.groups.race
+    assert len(read.rows) == pytest.approx(6000, rel=0.05) and (race == "small").sum() == 200
+    assert read.rows.logged.weight.groupby(race).sum().to_dict() == pytest.approx(
+        rows.race.value_counts().to_dict(), rel=0.06
+    )
+
+
+def test_unnamed_features_leave_out_ids_and_copies():
+    rows = ROWS.drop(columns=["luck", "weight"]).assign(
+        reference="r" + ROWS.person.astype(str), approved=ROWS.score > 0.5, bad=1 - ROWS.label, points=ROWS.score * 800
+    )
+    found = explain.proxies(rows, score="score", label="label", groups="race")
+    assert set(found["features"].feature) == {*FEATURES, "(all together)"}
+
+
+def test_json_and_the_report_keep_text_as_text(tmp_path, run):
+    markup = "<img src=x onerror=alert(1)>"
+    rows = scored(ROWS.assign(income=ROWS.income - 15 * (ROWS.race == "B")))
+    rows.replace({"B": markup}).rename(columns={"income": "<b>[income]"}).to_parquet(tmp_path / "log.parquet")
+    options = ["--feature", "<b>[income]", "debt", "--format", "json", "--report", tmp_path / "why.html"]
+    status, out, _ = run(tmp_path / "log.parquet", *COLUMNS, *options)
+    (found,) = json.loads(out)["explanations"]
+    assert (
+        status == 0
+        and markup in found["problems"][0]["statement"]
+        and "<b>[income]" in found["problems"][0]["causes"][0]
+    )
+    page = (tmp_path / "why.html").read_text()
+    assert "Likely cause" in page and markup not in page and "<b>[income]" not in page
+
+
+def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, run):
+    rows = scored(ROWS.assign(band=(ROWS.person % 4).astype(str)), missed=ROWS.person % 4 - 1.5)
+    model, inputs = trained(rows, ["income", "band", "race"])
+    model.save_model(tmp_path / "model.json")
+    rows.assign(score=model.predict_proba(inputs)[:, 1]).to_csv(tmp_path / "log.csv")
+    options = ["--model", tmp_path / "model.json", "--only", "qdd", "anti-classification", "--format", "json"]
+    (found,) = json.loads(run(tmp_path / "log.csv", *COLUMNS, *options)[1])["explanations"]
+    assert found["notes"] == [] and set(found["findings"]) == {"qdd", "anti_classification"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["log.csv"], "name its columns"),
+        (COLUMNS, "Name the file"),
+        (["--score", "score"], "--score is for files"),
+        (["log.csv", *COLUMNS, "--model", "model.pkl"], "Pickles are never loaded"),
+        (["log.csv", *COLUMNS, "--feature", "incom"], "Did you mean 'income'"),
+        (["log.csv", *COLUMNS, "--feature", "label"], "is the label"),
+        (["log.csv", *COLUMNS, "--focus", "race=Z"], "no row has race=Z"),
+        (["log.csv", *COLUMNS, "--only", "slice"], "Did you mean 'slices'"),
+        (["log.csv", *COLUMNS, "--since", "2026-02-01"], "go together"),
+        (["log.csv", *COLUMNS, "--time", "ts", "--since", "01/02/2026"], "as in 2026-03-01"),
+        (["log.csv", *COLUMNS, "--time", "ts", "--since", "2030-01-01"], "no row is from 2030-01-01"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, monkeypatch, run, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    ROWS[::20].to_csv("log.csv", index=False)
+    Path("model.pkl").write_bytes(pickle.dumps({"learner": 1}))
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1) and message in err
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS[:1],
+        ROWS[:150],
+        ROWS.assign(score=0.5),
+        ROWS.assign(label=0),
+        ROWS.assign(race="A"),
+        ROWS.assign(noise=None),
+    ],
+)
+def test_rows_with_little_to_say_still_get_an_answer(rows):
+    result = explain.explain(rows, **OPTIONS)
+    assert len(result.findings) + len(result.skipped) == 6 and "nan" not in str(result)
+    assert json.dumps(result.to_dict(), allow_nan=False) and result._repr_html_()
+
+
+def test_an_incident_is_traced_to_the_segment_that_drifted(project, run):
+    project.configure(keep=["x", "segment"], checks=["calibration"])
+    assert "holds no store yet" in run("-c", project.config)[2] and not project.store.exists()
+    project.write("before.parquet", simulated_log(20_000, days=5))
+    project.refresh()
+    assert run("-c", project.config)[:2] == (0, "No incident is open.\n")
+    project.write("after.parquet", simulated_log(20_000, day=5, days=5, shift=-1))
+    (incident,) = project.refresh().incidents.open
+
+    status, out, _ = run("-c", project.config)
+    lead = " ".join(out.split("\n\n")[0].split())
+    assert status == 0 and incident.incident_id in lead
+    assert "Likely cause: - Outcomes changed for race=C" in lead and "Where segment = new" in lead
+    (found,) = json.loads(run(incident.incident_id, "-c", project.config, "--format", "json")[1])["explanations"]
+    assert found["findings"]["slices"]["tables"]["slices"][0]["gap_before"] == pytest.approx(0, abs=0.04)
+    assert f"Did you mean '{incident.incident_id}'" in run(incident.incident_id[:-1], "-c", project.config)[2]
+
+
+@pytest.mark.parametrize("page", ["explain.md", "checks.md"])
+def test_the_examples_run(page, project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("log.parquet", simulated_log())
+    project.refresh()
+    rows = ROWS.rename(columns={"label": "repaid", "ts": "decided_at"})
+    rows.to_csv("scores.csv", index=False)
+    trained(ROWS, ["income", "debt"])[0].save_model("model.json")
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
+    assert commands and all(dispatch(shlex.split(line, comments=True)[1:]) in (0, 1) for line in commands)
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example, {"rows": pd.read_csv("scores.csv")})
