@@ -65,8 +65,14 @@ def test_the_lectures_aequitas_table(shared):
     }
     checks = fairmon.audit(
         shared / "data" / "compas.parquet",
-        **{"score": "decile_score", "raw_score": True, "threshold": 4, "label": "label", "groups": "race"},
-        **{"purpose": "punitive", "checks": ["fdr_ratio"], "reference": {"race": "Caucasian"}},
+        score="decile_score",
+        raw_score=True,
+        threshold=4,
+        label="label",
+        groups="race",
+        purpose="punitive",
+        checks=["fdr_ratio"],
+        reference={"race": "Caucasian"},
     ).checks
     found = {race: [pick(checks, [race], check_name=name) for name in ("fdr_ratio", "fpr_ratio")] for race in published}
     assert {race: tuple(round(row.observed, 2) for row in rows) for race, rows in found.items()} == published

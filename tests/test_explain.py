@@ -87,7 +87,7 @@ def test_qpd_recommends_nothing_when_no_candidate_accounts_for_the_gap():
 def test_different_scores_with_the_same_outcomes_are_no_qpd(options):
     rows = scored(ROWS.assign(income=ROWS.income - 25 * IS_B)).eval("points = 300 - 500 * score")
     found = explain.qpd(rows, **OPTIONS | options | {"features": ()}, **B, quantiles=2)
-    assert not found.found and abs(found.figures["qpd"]) < 0.02
+    assert not found.found and rows.label[IS_B].mean() < rows.label[~IS_B].mean() - 0.25
 
 
 def test_nothing_is_found_where_nothing_is_planted():

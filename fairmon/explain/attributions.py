@@ -84,7 +84,7 @@ def _representatives(case: Case, weight: Floats, most: int) -> tuple[Ints, Float
     rows = np.flatnonzero(weight)
     if len(rows) <= most:
         return rows, weight[rows]
-    rows = np.random.default_rng(case.seed).permutation(rows)
+    rows = case.random("ties").permutation(rows)
     rows = rows[np.argsort(case.score[rows], kind="stable")]
     running = np.cumsum(weight[rows])
     picked, times = np.unique(
@@ -95,7 +95,7 @@ def _representatives(case: Case, weight: Floats, most: int) -> tuple[Ints, Float
 
 def fitting_rows(case: Case, sides: Sides, share: float = 0.75, most: int = _TRAINING_ROWS) -> tuple[Bools, Bools]:
     """Rows to train on and other people's rows to stop on. A small side is not thinned with a large one."""
-    draw, kept = np.random.default_rng([case.seed, 2]).random(len(case)), np.zeros(len(case), bool)
+    draw, kept = case.random("training").random(len(case)), np.zeros(len(case), bool)
     for side in (sides.own, sides.other):
         kept |= side & (draw * side.sum() < most)
     training = case.draw(share)

@@ -125,12 +125,16 @@ class Case:
     def mean(self, values: Floats | Bools, chosen: Bools) -> float:
         return float(np.average(values[chosen], weights=self.weight[chosen])) if chosen.any() else np.nan
 
+    def random(self, use: str) -> np.random.Generator:
+        """A stream for each use, unlike any that simulated data may have been drawn from with the same seed."""
+        return np.random.default_rng([self.seed, *use.encode()])
+
     def draw(self, share: float) -> Bools:
         """About this share of the people, each with all their rows."""
-        return np.asarray(np.random.default_rng(self.seed).random(self.person.max() + 1)[self.person] < share)
+        return np.asarray(self.random("people").random(self.person.max() + 1)[self.person] < share)
 
     def at_most(self, rows: int) -> "Case":
-        chosen = np.random.default_rng([self.seed, 1]).random(len(self)) < rows / len(self)
+        chosen = self.random("rows").random(len(self)) < rows / len(self)
         return self[chosen]
 
 

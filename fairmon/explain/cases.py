@@ -48,9 +48,13 @@ def likely_features(rows: Sample, names: Sequence[str]) -> list[str]:
         if not pd.api.types.is_numeric_dtype(column):
             return bool(distinct <= max(len(column) // 4, 20))
         is_id = distinct == len(column) and (column % 1 == 0).all()
-        return not is_id and not column.rank().equals(some.logged["score"].rank())
+        return not is_id and not _follows(column, some.logged["score"])
 
     return [name for name in names if could_be(some.features[name])]
+
+
+def _follows(column: pd.Series, score: pd.Series) -> bool:
+    return bool(score.nunique() > 1 and column.nunique() > 1 and abs(column.rank().corr(score.rank())) > 0.9999)
 
 
 def _decides(column: pd.Series, outcome: pd.Series) -> bool:
