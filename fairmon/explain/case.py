@@ -72,7 +72,7 @@ class Case:
     def person(self) -> Ints:
         """A row about nobody known is a person of its own."""
         codes, known = pd.factorize(self.rows.logged["person"])
-        return np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes)
+        return np.asarray(np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes))
 
     @cached_property
     def labelled(self) -> "Case":

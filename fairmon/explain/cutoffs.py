@@ -66,7 +66,7 @@ def _sweeping_spec(case: Case) -> AuditSpec:
     spec = case.spec
     labelled = spec.labels_for_decision is None and not np.isnan(case.label).all()
     stated = {name: limit for name, limit in spec.tolerances.items() if name in PARITY_CHECKS}
-    checks = stated or {name: "auto" for name in DEFAULT_CHECKS if name in PARITY_CHECKS}
+    checks: dict[str, Any] = stated or {name: "auto" for name in DEFAULT_CHECKS if name in PARITY_CHECKS}
     checks = {name: limit for name, limit in checks.items() if labelled or not PARITY_CHECKS[name].needs_labels}
     if not checks:
         raise Unanswerable("its checks need labels for both decisions")
@@ -75,7 +75,8 @@ def _sweeping_spec(case: Case) -> AuditSpec:
     if labelled and spec.score_check:
         # It is not shown, but it takes its share of the 5%, so that verdicts at the current threshold are the audit's.
         checks[spec.score_check] = "auto"
-    return AuditSpec(**options | {"checks": checks, "label": spec.label if labelled else None})
+    options |= {"checks": checks, "label": spec.label if labelled else None}
+    return AuditSpec(**options)
 
 
 def _grid(case: Case) -> list[float]:

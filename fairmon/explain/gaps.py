@@ -21,7 +21,7 @@ def critical(tests: int = 1) -> float:
 
 def standard_error(terms: Floats, person: Ints) -> float:
     """Of a sum of centred terms. Repeated people never make it smaller."""
-    return float(np.sqrt(max(np.sum(np.bincount(person, terms) ** 2), terms @ terms)))
+    return float(np.sqrt(max(float(np.sum(np.bincount(person, terms) ** 2)), float(terms @ terms))))
 
 
 @dataclass(frozen=True)

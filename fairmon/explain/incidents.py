@@ -55,7 +55,7 @@ def explain_incidents(
 def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterator[tuple[str, Incident]]:
     if not (project.store / "store.duckdb").is_file():
         raise InputError(f"{project.store} holds no store yet. Make it with `fairmon run`.")
-    known = {}
+    known: dict[str, tuple[str, Incident]] = {}
     for name in project.monitors if monitor is None else [project.one_monitor(monitor)]:
         with open_store(project.store, name) as store:
             known |= {incident.incident_id: (name, incident) for incident in stored_incidents(store)}

@@ -35,7 +35,7 @@ def _score_gaps(case: Case, sides: Sides, bins: int) -> list[Gap]:
         edges = np.quantile(score, np.linspace(0, 1, bins + 1), weights=share, method="inverted_cdf")
         clipped = (score.clip(*edges[k : k + 2]) for k in range(bins))
         errors.append([bins * standard_error(share * (values - share @ values), person) for values in clipped])
-    return [Gap(*figures) for figures in zip(*means, np.hypot(*errors), strict=True)]
+    return [Gap(*figures) for figures in zip(*means, np.hypot(errors[0], errors[1]), strict=True)]
 
 
 def _quantile_table(gaps: list[Gap], sides: Sides, name: str, level: Show, show: Show, **columns: Floats) -> Table:
@@ -178,7 +178,7 @@ def _quantile_of(matched: Matched, most: int) -> Ints:
             case.people((quantile == k) & (side > 0)) for k in range(len(used)) for side in (matched.own, matched.other)
         )
         if all(size >= case.fewest for size in sizes):
-            return quantile
+            return np.asarray(quantile)
     return np.zeros(len(case), np.int64)
 
 

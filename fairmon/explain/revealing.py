@@ -10,7 +10,7 @@ import pandas as pd
 from fairmon.explain.attributions import fitting_rows
 from fairmon.explain.bins import Binned, binned_features
 from fairmon.explain.case import Case, Contrast, Sides, Unanswerable
-from fairmon.explain.finding import Finding, Table, joined
+from fairmon.explain.finding import Finding, Show, Table, joined
 from fairmon.explain.gaps import critical, standard_error
 from fairmon.explain.models import fit_trees
 from fairmon.metrics.arrays import Bools, Floats
@@ -43,13 +43,12 @@ def rank_proxies(case: Case, contrasts: Sequence[Contrast]) -> Finding:
     summary = [*told[:3], "An AUC of 0.5 is chance, and 1 is certainty."]
     if not told:
         summary.insert(0, f"No feature reveals the group: no AUC is clearly above {_WEAK} on held-out rows.")
-    shown = {"group": ("group", str)} if len(contrasts) > 1 else {}
-    table = Table(
-        frame,
-        shown
-        | {"feature": ("feature", str), "auc": ("AUC", "{:.3f}".format)}
-        | {"ci_low": ("95% from", "{:.3f}".format), "ci_high": ("to", "{:.3f}".format)},
-    )
+    shown: dict[str, tuple[str, Show]] = {"group": ("group", str)} if len(contrasts) > 1 else {}
+    shown["feature"] = ("feature", str)
+    shown |= {
+        k: (heading, "{:.3f}".format) for k, heading in (("auc", "AUC"), ("ci_low", "95% from"), ("ci_high", "to"))
+    }
+    table = Table(frame, shown)
     title = "Proxies" + (f": {rows[0]['group']} against {rows[0]['against']}" if len(contrasts) == 1 else "")
     return Finding("proxies", title, summary, " ".join(told[:3]) or None, {}, {"features": table})
 

@@ -38,7 +38,7 @@ class Search:
         best = Slice({})
         beam = [best]
         for _ in range(_DEPTH):
-            grown = {}
+            grown: dict[frozenset[int], Slice] = {}
             for start in beam:
                 rows = start.holds(self.features, self.rows)
                 sums = self.sums[:, rows]
@@ -77,7 +77,7 @@ class Search:
     def _with_best(self, start: Slice, k: int, rows: Ints, sums: Floats) -> Slice:
         feature = self.features[k]
         codes = feature.codes[rows].astype(np.intp)
-        by_bin = np.stack([np.bincount(codes, values, feature.size) for values in sums])
+        by_bin = np.stack([np.bincount(codes, values, feature.size) for values in sums], dtype=np.float64)
         options = _options(feature, by_bin)
         spent = sum(float(self._cost(self.features[j], chosen[None])[0]) for j, chosen in start.conditions.items())
         evidence = self._evidence(by_bin @ options.T) - self._cost(feature, options) - spent
@@ -93,12 +93,12 @@ class Search:
         return np.where(np.minimum(count, rest[0]) >= self.fewest, z * np.abs(z), -np.inf)
 
     def _cost(self, feature: Binned, options: Bools) -> Floats:
-        """About twice the log of the number of conditions that are as simple."""
+        """Grows with the log of the number of conditions that are as simple."""
         if feature.categories is not None:
             choices = options.sum(axis=1).astype(np.float64)
         else:
             choices = np.maximum(2.0 - options[:, 0] - options[:, max(feature.size - 2, 0)], 1)
-        return np.asarray(np.log(len(self.features)) + choices * np.log(feature.size)) * 1.5
+        return np.asarray(1.5 * (np.log(len(self.features)) + choices * np.log(feature.size)))
 
 
 def _options(feature: Binned, by_bin: Floats) -> Bools:

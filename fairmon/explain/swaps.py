@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, Table, joined, percent
+from fairmon.explain.finding import Finding, Show, Table, joined, percent
 from fairmon.spec import loose
 
 _MOST_VARIANTS = 30
@@ -31,7 +31,7 @@ def swap_attributes(case: Case) -> Finding:
     if absent := [row["attribute"] for row in rows if not row["inputs"]]:
         summary.append(f"No input of the model holds {joined(absent)}, though a proxy may still reveal it.")
     summary = [*used, *summary, f"The decision is 1 when the model's score > {threshold:g}."]
-    shown = {
+    shown: dict[str, tuple[str, Show]] = {
         "attribute": ("attribute", str),
         "inputs": ("inputs swapped", str),
         "changed": ("decisions changed", percent),
