@@ -1,29 +1,108 @@
 """The table [monitors.NAME.retrain]."""
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Literal
 
-from fairmon.errors import InputError
+from fairmon.config.durations import duration
+from fairmon.errors import InputError, listing, suggestion
+from fairmon.interventions.catalog import METHODS, GroupData, allowed
 from fairmon.spec import AuditSpec, loose
+
+FEWEST_ROWS = 100
+# These can move a score against the order of the base model's scores.
+_NOT_MONOTONE = ("multicalibration", "multiaccuracy", "histogram", "bbq", "enir", "platt_binner")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Retrain:
-    features: tuple[str, ...]
-    model: Literal["xgboost", "mlp"] = "xgboost"
-    group_data: Literal["training"] = "training"
-    intervention: Literal["auto"] = "auto"
+    """See docs/retraining.md for each key."""
+
+    features: tuple[str, ...] = ()
+    model: Literal["xgboost", "mlp", "scores"] | None = None
+    train: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    group_data: GroupData = "training"
+    intervention: str = "auto"
+    min_rows: int = 500
+    cooldown: str = "7d"
+    max_accuracy_loss: float = 0.01
+    max_auc_loss: float = 0.01
+    promote: Literal["manual", "auto"] = "manual"
+    mlflow: str | None = None
+
+    @property
+    def base_model(self) -> str:
+        """One of the values of `model`, or "custom" for a training function."""
+        return "custom" if self.train else self.model or ("xgboost" if self.features else "scores")
+
+    @property
+    def pause(self) -> timedelta:
+        return duration(self.cooldown, "retrain.cooldown")
+
+    @property
+    def methods(self) -> list[str]:
+        """The interventions that these settings allow."""
+        if self.train:
+            found = [m for m in allowed(self.group_data, "xgboost") if m.stage == "post-processing"]
+        else:
+            found = allowed(self.group_data, self.base_model)
+        barred = _NOT_MONOTONE if self.params.get("monotone_constraints") else ()
+        return ["custom"] * bool(self.train) + [method.name for method in found if method.name not in barred]
 
     def check_against(self, spec: AuditSpec) -> None:
         if "calibration" not in spec.tolerances:
             raise InputError("retrain: it starts on a calibration incident, so it needs the calibration check.")
-        if not self.features:
-            raise InputError("retrain.features: list at least one column.")
-        for feature in self.features:
+        self._check_model()
+        self._check_features(spec)
+        if self.intervention != "auto" and self.intervention not in self.methods:
+            raise InputError(f"retrain.intervention: {self._why_not(self.intervention)}")
+        duration(self.cooldown, "retrain.cooldown")
+        if self.min_rows < FEWEST_ROWS:
+            raise InputError(f"retrain.min_rows must be at least {FEWEST_ROWS}, not {self.min_rows}.")
+        for key in ("max_accuracy_loss", "max_auc_loss"):
+            if not 0 < getattr(self, key) <= 1:
+                raise InputError(f"retrain.{key} must be above 0, and 1 at most. One point is 0.01.")
+
+    def _check_model(self) -> None:
+        if self.train is not None:
+            if not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", self.train):
+                raise InputError(f'retrain.train: write "FILE.py:FUNCTION" or "MODULE:FUNCTION", not {self.train!r}.')
+            if self.model:
+                raise InputError("retrain: give a model or a train function, not both.")
+        if self.base_model != "scores" and not self.features:
+            raise InputError('retrain.features: list at least one column, or set model = "scores".')
+        if self.base_model == "scores" and len(self.features) > 1:
+            raise InputError('retrain.features: with model = "scores", name at most the one column to calibrate.')
+        if self.base_model == "scores" and self.params:
+            raise InputError("retrain.params: logged scores have no model to set. List features to train one.")
+        signs = self.params.get("monotone_constraints")
+        for name in signs if isinstance(signs, dict) else ():
+            if name not in self.features:
+                advice = suggestion(name, self.features)
+                raise InputError(f"retrain.params.monotone_constraints: {name!r} is not a feature. {advice}")
+
+    def _check_features(self, spec: AuditSpec) -> None:
+        for k, feature in enumerate(self.features):
             if loose(feature) == loose(spec.label or ""):
                 raise InputError(f"retrain.features: {feature!r} is the label.")
+            if loose(feature) in map(loose, self.features[:k]):
+                raise InputError(f"retrain.features: {feature!r} is listed twice.")
             if loose(feature) in map(loose, spec.groups):
-                raise InputError(
-                    f"retrain.features: {feature!r} is a group, and with group_data = {self.group_data!r} "
-                    "the model must not need one to predict."
+                advice = (
+                    'intervention = "group_feature" adds the groups itself'
+                    if self.group_data == "inference"
+                    else f"with group_data = {self.group_data!r} the model must not need one to predict"
                 )
+                raise InputError(f"retrain.features: {feature!r} is a group, and {advice}.")
+
+    def _why_not(self, name: str) -> str:
+        if name not in METHODS:
+            return f"there is no intervention {name!r}. {suggestion(name, ['auto', *self.methods])}"
+        if METHODS[name] not in allowed(self.group_data, "xgboost") + allowed(self.group_data, "mlp"):
+            return f"{name!r} needs group_data = {METHODS[name].group_data!r}, and it is {self.group_data!r}."
+        if name in _NOT_MONOTONE and self.params.get("monotone_constraints"):
+            return f"{name!r} would break the monotone constraints."
+        base = "a train function" if self.train else f"model = {self.base_model!r}"
+        return f"{name!r} does not work with {base}. These do: {listing(self.methods, most=len(METHODS))}."

@@ -1,1 +1,1 @@
-"""Fit a group-robust model for an open incident, and judge it on later rows."""
+"""Fit a new model for an open incident, and judge it on later rows."""

@@ -1,107 +1,94 @@
-"""Compare a candidate's scores with the logged ones, on rows that neither model saw."""
+"""Decide whether a candidate is better than the logged scores, on rows that it never saw."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairmon.auditing import AuditResult, audit
-from fairmon.config import Monitor
-from fairmon.errors import listing
-from fairmon.incidents.update import Incident
-from fairmon.metrics import ecce
-from fairmon.metrics.arrays import Floats
-from fairmon.metrics.groups import group_name
-from fairmon.monitoring.samples import Sample
+from fairmon.criteria import PARITY_CHECKS
+from fairmon.registry.records import FAILED, PASSED, UNDECIDED
+from fairmon.retraining.figures import Trial, card_figures, exact_figures
+from fairmon.retraining.paired import Change, Witness, accuracy_change, auc_change, bound, calibration_gain
 from fairmon.verdicts.verdict import FAIL
 
-PASSED, UNDECIDED, FAILED = "passed", "undecided", "failed"
-LARGEST_LOSS = {"accuracy": 0.01, "auc": 0.01}
-# Below this, the largest raw ECCE would only name the smallest group.
-FEWEST_ROWS_FOR_WORST = 100
-_FEWEST_PEOPLE, _RESAMPLES, _Z_ONE_SIDED = 30, 100, 1.645
+FEWEST_PEOPLE = 30
+_NAMES = {"accuracy": "accuracy", "auc": "AUC"}
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Verdict:
     gate: str
-    reason: str
+    reason: str  # follows the privacy rule
     figures: dict[str, Any]  # columns of the table `models`
+    card: dict[str, Any]
+    checks: list[dict[str, Any]]  # rows of the table `model_checks`
 
 
-def compare(rows: Sample, scores: Floats, monitor: Monitor, incident: Incident) -> Comparison:
-    logged, inside = rows.logged["score"].to_numpy(), rows.in_group(incident.attributes, incident.group_values)
-    figures: dict[str, Any] = {}
-    failing = {}
-    for side, values in (("before", logged), ("after", scores)):
-        result = _audit(rows, values, monitor, incident.tolerance)
-        figures |= {f"{name}_{side}": value for name, value in _figures(result, monitor, incident).items()}
-        failing[side] = {_name(row, monitor) for row in result.checks.itertuples() if row.status == FAIL}
+def judge_candidate(trial: Trial, witness: Witness, growth: float = 1) -> Verdict:
+    """`growth` is how many times the labelled rows of the first look there are now."""
+    retrain, needed = trial.monitor.retrain, bound(growth)
+    assert retrain
+    everyone, target = trial.pairs(trial.labelled), trial.pairs(trial.labelled & trial.rows.in_group(*trial.target))
+    changes = {"accuracy": accuracy_change(everyone, trial.rule.threshold, needed), "auc": auc_change(everyone, needed)}
+    limits = {"accuracy": retrain.max_accuracy_loss, "auc": retrain.max_auc_loss}
+    evidence = calibration_gain(target, witness) if target.person.max(initial=0) + 1 >= FEWEST_PEOPLE else np.nan
+    card = card_figures(trial, changes, limits)
 
-    def change(name: str) -> str:
-        return f"from {figures[f'{name}_before']:.4f} to {figures[f'{name}_after']:.4f}"
-
-    for name, limit in LARGEST_LOSS.items():
-        if figures[f"{name}_before"] - figures[f"{name}_after"] > limit:
-            return Comparison(FAILED, f"Its {name} falls {change(name)}, more than the limit of {limit}.", figures)
-    if newly := sorted(failing["after"] - failing["before"]):
-        return Comparison(FAILED, f"It fails calibration for {listing(newly, 3)}; the logged scores do not.", figures)
-    gain = _gain_in_sigmas(rows[inside], scores[inside])
-    if gain is None:
-        return Comparison(UNDECIDED, f"Too few later rows of {incident.group} to judge by: {inside.sum()}.", figures)
-    moved = f"ECCE for {incident.group} goes {change('incident_ecce')}"
-    if abs(gain) < _Z_ONE_SIDED:
-        return Comparison(UNDECIDED, f"{moved}, which is within noise.", figures)
-    return Comparison(PASSED if gain > 0 else FAILED, f"{moved}, beyond noise.", figures)
-
-
-def _audit(rows: Sample, scores: Floats, monitor: Monitor, tolerance: float) -> AuditResult:
-    # Groups go by position here, so that one named "score" or "label" cannot clash.
-    groups = {f"g{k}": rows.groups[name] for k, name in enumerate(monitor.groups)}
-    return audit(
-        rows.logged.assign(score=scores, **groups),
-        score="score",
-        label="label",
-        groups=list(groups),
-        crossings=[[f"g{k}" for k in family] for family in monitor.families if family],
-        weight="weight",
-        person="person" if monitor.person else None,
-        threshold=monitor.threshold,
-        checks={"calibration": tolerance},
-    )
+    faults = [
+        f"Its {_NAMES[name]} falls{_from_to(card[name])}, clearly more than the limit of {limits[name]:g}."
+        for name, change in changes.items()
+        if change.loss - change.margin > limits[name]
+    ]
+    faults += _harms(trial)
+    if faults:
+        gate, reason = FAILED, " ".join(faults)
+    else:
+        gate, reason = _weigh(trial, card, evidence >= needed, changes, limits)
+    figures = exact_figures(trial, changes)
+    figures |= {"evidence": evidence, "evidence_needed": needed, "selective_labels": trial.selective}
+    return Verdict(gate, reason, figures, card, trial.checks.drop(columns="group").to_dict("records"))
 
 
-def _name(row: Any, monitor: Monitor) -> str:
-    return group_name([monitor.groups[int(position[1:])] for position in row.attributes], row.group_values)
+def _harms(trial: Trial) -> list[str]:
+    worse = trial.checks[trial.checks["clearly_worse"]]
+    harms = [f"It makes {check} clearly worse for {groups}." for check, groups in _groups_by_check(worse)]
+    if len(worse) and worse["check_name"].isin(PARITY_CHECKS).all():
+        harms.append("Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them.")
+    return harms
 
 
-def _figures(result: AuditResult, monitor: Monitor, incident: Incident) -> dict[str, Any]:
-    metrics = result.metrics.assign(group=[_name(row, monitor) for row in result.metrics.itertuples()])
-    value = metrics.pivot_table(index="group", columns="metric", values="value", dropna=False)
-    size = metrics[metrics["metric"] == "ecce"].set_index("group")["n"]
-    worst = value["ecce"][size >= min(FEWEST_ROWS_FOR_WORST, size.max())].idxmax()
-    return {
-        "incident_ecce": float(value["ecce"].get(incident.group, np.nan)),
-        "worst_group": worst,
-        "worst_ecce": float(value["ecce"][worst]),
-        "worst_noise": float(value["ecce_noise"][worst]),
-        "accuracy": float(value["accuracy"]["everyone"]),
-        "auc": float(value["auc"]["everyone"]),
-    }
+def _groups_by_check(checks: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Groups are named without figures, since a crossing may be small. The table `model_checks` has those."""
+    for check, found in checks.groupby("check_name", sort=False)["group"]:
+        rest = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+        yield check, "; ".join(found.iloc[:_MOST_NAMED]) + rest
 
 
-def _gain_in_sigmas(rows: Sample, scores: Floats) -> float | None:
-    """The fall in ECCE over its standard error, from a paired Bayesian bootstrap of people."""
-    person = pd.factorize(rows.logged["person"])[0]
-    person = np.unique(np.where(person < 0, -1 - np.arange(len(person)), person), return_inverse=True)[1]
-    if len(np.unique(person)) < _FEWEST_PEOPLE:
-        return None
-    labels, logged, weights = (rows.logged[name].to_numpy() for name in ("label", "score", "weight"))
+def _weigh(
+    trial: Trial, card: dict[str, Any], improves: bool, changes: dict[str, Change], limits: dict[str, float]
+) -> tuple[str, str]:
+    """The gate of a candidate that does no clear harm."""
+    name, checks = trial.target_name, trial.checks
+    shown = next(group for group in card["groups"] if group["group"] == name)
+    figures = _from_to(shown["ecce_before"] is not None and {s: shown[f"ecce_{s}"] for s in ("before", "after")})
+    own = checks[(checks["group"] == name) & (checks["check_name"] == "calibration")]
+    still_fails = own[own["status_after"] == FAIL]
+    if not improves:
+        if (still_fails["observed_after"] >= still_fails["observed_before"]).any():
+            return FAILED, f"ECCE for {name} does not fall{figures and f' (it goes{figures})'}, and clearly fails."
+        if not figures or shown["n_labelled"] < FEWEST_PEOPLE:
+            return UNDECIDED, f"There are too few later rows of {name} to judge by."
+        return UNDECIDED, f"ECCE for {name} goes{figures}, which does not yet show a gain beyond noise."
+    gain = f"ECCE for {name} falls{figures}, beyond noise"
+    if doubts := [_NAMES[key] for key, change in changes.items() if not change.loss + change.margin <= limits[key]]:
+        return UNDECIDED, f"{gain}, but the rows do not yet show that it keeps its {' and '.join(doubts)}."
+    if suspects := [f"{check} for {groups}" for check, groups in _groups_by_check(checks[checks["may_be_worse"]])]:
+        return UNDECIDED, f"{gain}, but more rows must show whether it harms {', or '.join(suspects)}."
+    return PASSED, f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."
 
-    def gain(weights: Floats) -> float:
-        return ecce(labels, logged, weights) - ecce(labels, scores, weights)
 
-    random = np.random.default_rng(0)
-    resampled = [gain(weights * random.exponential(size=len(person))[person]) for _ in range(_RESAMPLES)]
-    return gain(weights) / max(float(np.std(resampled, ddof=1)), 1e-12)
+def _from_to(figures: Any) -> str:
+    return f" from {figures['before']:.4f} to {figures['after']:.4f}" if figures else ""

@@ -3,51 +3,70 @@
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 
 from fairmon.config import Monitor
-from fairmon.incidents.update import Incident
-from fairmon.metrics.arrays import Bools, Floats
-from fairmon.monitoring.samples import Sample, sample_rows
-from fairmon.store.private import Store
+from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.monitoring.samples import Sample
+from fairmon.registry.serving import Rule
 
-JUDGED_SHARE = 0.25
-# Rows from before the drift teach what did not change, but they also teach what did.
-_WEIGHT_BEFORE_ONSET = 0.25
-_HALVINGS_SINCE_ONSET = 3
+HELD_BACK_SHARE = 0.25
 
 
-def mature_windows(store: Store, incident: Incident) -> dict[datetime, int]:
-    """The windows of the incident's model version whose labels are complete, and how many labels each has."""
-    sql = (
-        "SELECT window_start, n_labelled FROM window_totals WHERE monitor = $monitor AND model_version = $v AND mature"
-    )
-    return dict(store.execute(sql, v=incident.model_version).fetchall())
-
-
-def labelled_rows(store: Store, monitor: Monitor, version: str) -> Sample:
-    rows = sample_rows(store, monitor, version)
-    return rows[np.asarray(rows.logged["label"].notna() & (rows.logged["weight"] > 0))]
+def has_label(rows: Sample) -> Bools:
+    return np.asarray(rows.logged["label"].notna() & (rows.logged["weight"] > 0))
 
 
 def since(rows: Sample, window: datetime) -> Bools:
     return np.asarray(rows.logged["window_start"] >= window)
 
 
-def split_by_time(rows: Sample, onset: datetime) -> tuple[Sample, Sample] | None:
-    """Earlier rows to train on and strictly later ones to judge on, both holding rows from after the onset."""
-    times = rows.logged["time"].to_numpy()
-    distinct, earlier = np.unique(times[since(rows, onset)], return_index=True)
+def column(rows: Sample, name: str) -> Floats:
+    return np.asarray(rows.logged[name], np.float64)
+
+
+def people(rows: Sample) -> Ints:
+    """A number from 0 for each person. A row that names nobody is a person of its own."""
+    person = pd.factorize(rows.logged["person"])[0]
+    nobody = person < 0
+    return np.asarray(np.where(nobody, person.max(initial=-1) + nobody.cumsum(), person), np.int64)
+
+
+def inputs(rows: Sample, monitor: Monitor) -> pd.DataFrame:
+    """What a model of this monitor is given: its features or, with none, the logged score."""
+    assert monitor.retrain
+    names = list(monitor.retrain.features)
+    return rows.features[names] if names else rows.logged[["score"]].set_axis([monitor.score], axis=1)
+
+
+def time_cut(rows: Sample, onset: datetime) -> datetime | None:
+    """The time from which about a quarter of the rows since the onset stand. Rows of one time stay together."""
+    recent = since(rows, onset)
+    distinct, earlier = np.unique(rows.logged["time"].to_numpy()[recent], return_index=True)
     if len(distinct) < 2:
         return None
-    wanted = (1 - JUDGED_SHARE) * since(rows, onset).sum()
-    cut = distinct[1:][np.abs(earlier[1:] - wanted).argmin()]
-    return rows[times < cut], rows[times >= cut]
+    cut: datetime = pd.Timestamp(distinct[1:][np.abs(earlier[1:] - (1 - HELD_BACK_SHARE) * recent.sum()).argmin()])
+    return cut
 
 
-def training_weights(rows: Sample, onset: datetime) -> Floats:
-    """Sampling weights that also favour the rows since the drift began, and the latest of those."""
-    recent = since(rows, onset)
-    later_rows = len(rows) - rows.logged["time"].rank(method="max").to_numpy()
-    recency = 0.5 ** np.minimum(_HALVINGS_SINCE_ONSET * later_rows / recent.sum(), 30)
-    weights: Floats = rows.logged["weight"].to_numpy() * recency * np.where(recent, 1, _WEIGHT_BEFORE_ONSET)
-    return weights
+def before(rows: Sample, time: datetime) -> Bools:
+    return np.asarray(rows.logged["time"] < time)
+
+
+def decision_rule(rows: Sample, monitor: Monitor) -> Rule:
+    """The monitor's threshold or, where decisions are logged, the one that gives as many of each."""
+    if monitor.cutoff is not None:
+        return Rule(monitor.cutoff)
+    scores, decisions, weights = (column(rows, name) for name in ("score", "decision", "weight"))
+    rate = np.average(decisions, weights=weights)
+    rising = bool(weights * (decisions - rate) @ scores >= 0)
+    share_below = 1 - rate if rising else rate
+    return Rule(float(np.quantile(scores, share_below, weights=weights, method="inverted_cdf")), rising)
+
+
+def labels_are_selective(rows: Sample, monitor: Monitor) -> bool:
+    """Whether the monitor says so, or one decision gets labels under half as often as the other."""
+    labelled = has_label(rows)
+    mature = rows.logged["window_start"].isin(rows.logged["window_start"][labelled])
+    coverage = pd.Series(labelled)[mature].groupby(rows.logged["decision"]).mean()
+    return monitor.labels_for_decision is not None or bool(coverage.min() < coverage.max() / 2)

@@ -1,20 +1,25 @@
 """A retraining in plain words."""
 
+import json
 from typing import Any
 
 from fairmon.terminal import plural
 
 
 def describe_model(model: dict[str, Any]) -> list[str]:
-    def worst(side: str) -> str:
-        ecce, group, noise = (model[f"worst_{name}_{side}"] for name in ("ecce", "group", "noise"))
-        return f"{ecce:.4f} ({group}; noise {noise:.4f})"
-
-    return [
+    """For a row of `models`. The figures are those of its card, and follow the privacy rule."""
+    lines = [
         f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. "
-        f"{model['reason']}",
-        f"On {plural(model['n_judged'], 'later row')} that neither model saw, worst-group ECCE goes from "
-        f"{worst('before')} to {worst('after')}, and accuracy from {model['accuracy_before']:.1%} to "
-        f"{model['accuracy_after']:.1%}.",
-        f"Saved as {model['artifact']}",
+        f"{model['reason']}"
     ]
+    if model["status"] == "retired":
+        return lines
+    card = json.loads(model["card"])
+    facts = [
+        f"{name} goes from {card[key]['before']:{form}} to {card[key]['after']:{form}}"
+        for key, name, form in (("accuracy", "accuracy", ".1%"), ("auc", "AUC", ".3f"))
+        if card[key]
+    ]
+    if facts:
+        lines.append(f"On {plural(model['n_judged'], 'later row')} that it never saw, {', and '.join(facts)}.")
+    return [*lines, f"Saved as {model['artifact']}, with its card beside it."]

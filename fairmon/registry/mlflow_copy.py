@@ -1,0 +1,143 @@
+"""A copy of the registry in MLflow. fairmon's own stays the record: nothing is read back."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock
+
+from fairmon.config import Project
+from fairmon.errors import InputError, OperationalError
+from fairmon.extras import require
+from fairmon.registry.layout import CARD_FILE, version_folder
+from fairmon.registry.records import PROMOTED, Row, stored_models
+from fairmon.secrets import expand, redact
+from fairmon.store.private import Store, open_store
+
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    # MLflow's own default tries a dead server for four minutes. The next run tries again anyway.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+}
+_PARAMETERS = ("intervention", "base_model", "group_data", "incident_id", "n_trained", "trained_from", "trained_until")
+_TAGS = ("status", "gate", "reason")
+
+
+def copy_is_stale(store: Store, uri: str) -> bool:
+    copied = store.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = 'mlflow'")
+    models = stored_models(store)
+    return bool(models) and copied != [{"value": _state(models, uri)}]
+
+
+def update_copy(project: Project, name: str) -> None:
+    """Bring MLflow up to date, if the monitor names one. The store is not locked meanwhile."""
+    retrain = project.monitor(name).retrain
+    if retrain is None or retrain.mlflow is None:
+        return
+    require("mlflow", "retrain.mlflow")
+    with open_store(project.store, name) as store:
+        if not copy_is_stale(store, retrain.mlflow):
+            return
+        models = stored_models(store)
+    for variable, value in _ENVIRONMENT.items():
+        os.environ.setdefault(variable, value)
+    try:
+        with FileLock(project.store / f"mlflow-{name}.lock", mode=0o600):
+            _copy(project, name, expand(retrain.mlflow), models)
+    except InputError:
+        raise
+    except Exception as error:  # MLflow passes on the errors of every database and file store that it can use
+        cause = redact(str(error).partition("\n")[0], retrain.mlflow)
+        raise OperationalError(f"MLflow was not updated, and the next run will try again. {cause}") from None
+    with open_store(project.store, name) as store:
+        store.replace_setting("mlflow", _state(models, retrain.mlflow))
+
+
+def _state(models: dict[int, Row], uri: str) -> str:
+    changing = [[model[key] for key in ("version", "n_looks", *_TAGS)] for model in models.values()]
+    return hashlib.sha256(json.dumps([uri, changing]).encode()).hexdigest()
+
+
+def _copy(project: Project, monitor: str, uri: str, models: dict[int, Row]) -> None:
+    from mlflow import MlflowClient
+
+    name, location = f"fairmon-{monitor}", None
+    if uri.startswith("sqlite:///"):
+        # Left to MLflow, both the database and the artifacts would go wherever the command was run.
+        database = project.folder / uri.removeprefix("sqlite:///")
+        uri, location = f"sqlite:///{database}", (database.parent / "mlartifacts").as_uri()
+    client = MlflowClient(uri, uri)
+    known = client.get_experiment_by_name(name)
+    experiment = known.experiment_id if known else client.create_experiment(name, location)
+    if not client.search_registered_models(f"name = '{name}'"):
+        client.create_registered_model(name)
+    copies = {copy.tags.get("fairmon.id"): copy for copy in client.search_model_versions(f"name = '{name}'")}
+    promoted = None
+    for version, model in models.items():
+        folder = version_folder(project.store, monitor, version)
+        # A store that starts afresh reuses version numbers.
+        identity = f"v{version} {model['created_at']}"
+        copy = copies.get(identity)
+        if not folder.is_dir():
+            continue
+        copy = copy or _register(client, experiment, name, identity, model, folder)
+        _update(client, copy, model, folder)
+        promoted = copy.version if model["status"] == PROMOTED else promoted
+    if promoted:
+        client.set_registered_model_alias(name, PROMOTED, promoted)
+    elif PROMOTED in client.get_registered_model(name).aliases:
+        client.delete_registered_model_alias(name, PROMOTED)
+
+
+def _register(client: Any, experiment: str, name: str, identity: str, model: Row, folder: Path) -> Any:
+    from mlflow.entities import Param
+    from mlflow.pyfunc import save_model
+
+    run = client.create_run(experiment, run_name=f"v{model['version']}").info
+    client.log_batch(run.run_id, params=[Param(key, str(model[key])) for key in _PARAMETERS])
+    with TemporaryDirectory() as draft:
+        # A loader module and plain files, so no pickle. fairmon is not on PyPI, so pip must not be told to fetch it.
+        save_model(f"{draft}/model", loader_module=__name__, data_path=str(folder), pip_requirements=["mlflow"])
+        client.log_artifacts(run.run_id, f"{draft}/model", "model")
+    client.set_terminated(run.run_id)
+    tags = {"fairmon.id": identity, "fairmon.version": str(model["version"])}
+    return client.create_model_version(name, f"{run.artifact_uri}/model", run.run_id, tags)
+
+
+def _update(client: Any, copy: Any, model: Row, folder: Path) -> None:
+    tags = {f"fairmon.{key}": str(model[key]) for key in (*_TAGS, "n_looks")}
+    if tags.items() <= copy.tags.items():
+        return
+    card = json.loads(model["card"])
+    target = next(group for group in card["groups"] if group["group"] == card["target"])
+    for side in ("before", "after"):
+        figures = {"incident_ecce": target[f"ecce_{side}"]} | {
+            k: (card[k] or {}).get(side) for k in ("accuracy", "auc")
+        }
+        for key, value in figures.items():
+            if value is not None:
+                client.log_metric(copy.run_id, f"{key}_{side}", value, step=model["n_looks"])
+    client.log_artifact(copy.run_id, str(folder / CARD_FILE))
+    for key, text in tags.items():
+        client.set_model_version_tag(copy.name, copy.version, key, text)
+
+
+class _Scorer:
+    def __init__(self, folder: str) -> None:
+        from fairmon.registry.serving import ServedModel
+
+        self._model = ServedModel.load(folder)
+
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        return self._model.predict_proba(model_input)[:, 1]
+
+
+def _load_pyfunc(folder: str) -> _Scorer:
+    """What `mlflow.pyfunc.load_model` calls."""
+    return _Scorer(folder)

@@ -1,0 +1,111 @@
+"""A registered model in a serving process. Nothing here opens a database, takes a lock or loads Prefect."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmon.config import load_project
+from fairmon.errors import InputError, listing
+from fairmon.metrics.arrays import Floats, Ints
+from fairmon.registry.layout import MODEL_FILE, SERVING_FILE, pointer_file, version_folder
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How scores become decisions: 1 above `threshold` or, if not `rising`, 1 up to it."""
+
+    threshold: float
+    rising: bool = True
+
+    def decide(self, scores: Floats) -> Ints:
+        return np.asarray((scores > self.threshold) == self.rising, np.int64)
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A fitted estimator with the columns that it reads. `groups` is empty unless it needs them to predict."""
+
+    version: int
+    estimator: Any
+    features: list[str]
+    groups: list[str]
+    rule: Rule
+
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
+        """`X` is a table that holds `features` and `groups`, by name. A calibrator also takes the scores alone."""
+        table = self._table(X)
+        inputs = _columns(table, self.features)
+        if not self.groups:
+            return np.asarray(self.estimator.predict_proba(inputs))
+        groups = _columns(table, self.groups) if sensitive_features is None else sensitive_features
+        return np.asarray(self.estimator.predict_proba(inputs, sensitive_features=groups))
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints:
+        """Decisions at the monitor's threshold."""
+        return self.rule.decide(self.predict_proba(X, sensitive_features=sensitive_features)[:, 1])
+
+    def save(self, folder: Path) -> None:
+        from fairmon.interventions import save_model
+
+        save_model(self.estimator, folder / MODEL_FILE)
+        inputs = {"version": self.version, "features": self.features, "groups": self.groups} | asdict(self.rule)
+        (folder / SERVING_FILE).write_text(json.dumps(inputs, indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "ServedModel":
+        """From a version's folder, wherever it was copied to."""
+        from fairmon.interventions import load_model
+
+        estimator, path = load_model(Path(folder, MODEL_FILE)), Path(folder, SERVING_FILE)
+        try:
+            saved = json.loads(path.read_text(encoding="utf-8"))
+            rule = Rule(saved["threshold"], saved["rising"])
+            return cls(saved["version"], estimator, saved["features"], saved["groups"], rule)
+        except (FileNotFoundError, KeyError, ValueError) as error:
+            raise InputError(f"{path} is missing or damaged.") from error
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        if isinstance(X, dict) and not any(map(np.ndim, X.values())):
+            X = [X]
+        table = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
+        is_unnamed = isinstance(X, pd.Series) or isinstance(table.columns, pd.RangeIndex)
+        return table.set_axis(self.features, axis=1) if is_unnamed and table.shape[1] == len(self.features) else table
+
+
+def load_promoted(project: Path | str = "fairmon.toml", monitor: str | None = None) -> ServedModel:
+    """The promoted model. `project` is the configuration file, or the store's folder."""
+    store, name = _locate(Path(project), monitor)
+    version = promoted_version(store, name)
+    if version is None:
+        raise InputError(f"Monitor {name!r} has no promoted model. See `fairmon models`.")
+    return ServedModel.load(version_folder(store, name, version))
+
+
+def promoted_version(project: Path | str = "fairmon.toml", monitor: str | None = None) -> int | None:
+    """The version that `load_promoted` would load, or None. It is cheap enough to poll."""
+    try:
+        return int(json.loads(pointer_file(*_locate(Path(project), monitor)).read_bytes())["version"])
+    except FileNotFoundError:
+        return None
+
+
+def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
+    if not path.is_dir():
+        project = load_project(path)
+        return project.store, project.one_monitor(monitor)
+    names = sorted(folder.name for folder in (path / "models").glob("*/"))
+    if monitor in names or (monitor is None and len(names) == 1):
+        return path, monitor or names[0]
+    if not names:
+        raise InputError(f"{path} holds no models. Name a store's folder, or the configuration file.")
+    raise InputError(f"Name the monitor. {path} holds models of {listing(names)}.")
+
+
+def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    if missing := [name for name in names if name not in table.columns]:
+        raise InputError(f"X lacks the column(s) {listing(missing)}.")
+    return table[names]
