@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, unquote
 
 from fairmon.errors import InputError
@@ -19,6 +21,13 @@ def expand(text: str) -> str:
         return os.environ[match[1]]
 
     return _VARIABLE.sub(value, text)
+
+
+def expand_all(settings: Mapping[str, Any]) -> dict[str, Any]:
+    def expanded(value: Any) -> Any:
+        return expand_all(value) if isinstance(value, Mapping) else expand(value) if isinstance(value, str) else value
+
+    return {key: expanded(value) for key, value in settings.items()}
 
 
 def redact(message: object, *templates: str) -> str:

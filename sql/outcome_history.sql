@@ -11,7 +11,7 @@ SELECT
     coalesce(sum(score_sum) OVER so_far / nullif(sum(weight) OVER so_far, 0), 'nan') AS mean_score,
     tolerance
 FROM (
-    SELECT *, coalesce(labels_complete, labelled_weight > 0.99 * weight) AS settled
+    SELECT *, coalesce(labels_complete, labelled_weight > 0.99 * labellable_weight) AS settled
     FROM window_totals WHERE monitor = $monitor
 )
 WINDOW so_far AS (ORDER BY window_start)

@@ -1,11 +1,12 @@
--- From a monitor's current rows: for each model version, cell, label and decision, nothing but sums by person.
--- For each mean, `sums` gives squared deviations summed by person over all windows, and by row.
--- Their ratio is how much returning people multiply the variance.
-WITH valued AS (
+-- From current rows: for each model version and cell, the most rows of one person, and for each mean the sums that
+-- give its squared deviations by person and by row.
+WITH stated AS (
     SELECT
-        model_version, {cell} AS cell, coalesce(person, 'row ' || id) AS person, {weight} AS w,
-        {label} AS y, {decision} AS d, {expected} AS s
-    FROM {rows}
+        model_version, {cell}, person, score, label - {expected} AS residual, {weight} AS w,
+        2 * coalesce(label, 2) + decision AS state
+    FROM ({rows}) AS counted JOIN parts USING (part)
+    WHERE decision IS NOT NULL AND person IS NOT NULL
 ),
-people AS (SELECT model_version, cell, count(*) AS n_rows, {person_sums} FROM valued GROUP BY model_version, cell, person)
-SELECT model_version, cell, max(n_rows), {cell_sums} FROM people GROUP BY model_version, cell
+valued AS (SELECT model_version, {cell}, person, {values} FROM stated),
+people AS (SELECT model_version, {cell}, count(*) AS n_rows, {by_person} FROM valued GROUP BY model_version, {cell}, person)
+SELECT model_version, {cell}, max(n_rows), {by_cell} FROM people GROUP BY model_version, {cell}

@@ -1,11 +1,13 @@
--- From the lines below a header: one row for each, as text. `spare` catches a cell too many.
+-- From the lines below a header: one row for each, as text. `spare` catches a cell too many, or the mark
+-- of a broken line.
 -- Repeated headers, blank rows, rules and comments are of the kind 'skip'. A 'note' is a footer unless data follows it.
 CREATE TEMP TABLE {table} AS
 SELECT
     {kept},
-    trim(spare) AS spare,
+    if(starts_with(c0, {broken}), c0, trim(spare)) AS spare,
     CASE
         WHEN c0 = {end} THEN 'end'
+        WHEN starts_with(c0, {broken}) THEN 'broken'
         WHEN {is_header} THEN 'skip'
         WHEN NOT regexp_matches(coalesce({second_cell}, ''), '\w') AND regexp_matches(concat({later_cells}), '^[-=\s]*$')
             THEN if(regexp_matches(concat(c0), '^[-=\s]*(#|\x1a|$)'), 'skip', 'note')

@@ -64,10 +64,26 @@ def command(*arguments, cwd=None, env=None):
     return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, env=env)
 
 
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
     return json.dumps(value)
+
+
+def refresh(config, now=None):
+    """The data stages and the detector, without Prefect or the suite."""
+    with open_run(load_project(config), "m", now) as run:
+        with run.store.transaction():
+            run.load_logs()
+            run.compute_windows()
+            run.incidents = update_incidents(run.store, run.monitor, run.now, run.changed_from)
+        run.publish()
+        run.lines = run.describe()
+    return run
 
 
 class Project:
@@ -82,8 +98,19 @@ class Project:
         self.config.write_text("[monitors.m]\n" + "".join(f"{key} = {toml(v)}\n" for key, v in self.keys.items()))
 
     def write(self, name, rows):
-        path = self.folder / "logs" / name
-        rows.to_csv(path, index=False) if name.endswith(".csv") else rows.to_parquet(path)
+        path = (self.folder / "logs" / name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if ".csv" in name:
+            rows.to_csv(path, index=False)
+        elif ".jsonl" in name:
+            # pandas would round scores.
+            path.write_text("".join(json.dumps(row, default=str) + "\n" for row in rows.to_dict("records")))
+        else:
+            rows.to_parquet(path)
+        return path
+
+    def count(self, column="n_rows"):
+        return self.sql(f"SELECT sum({column})::BIGINT AS n FROM windows").n[0]
 
     def run(self):
         from fairmon.flows import audit_flow
@@ -91,22 +118,14 @@ class Project:
         return audit_flow(self.config, "m")
 
     def refresh(self, now=None):
-        """The data stages and the detector, without Prefect or the suite."""
-        with open_run(load_project(self.config), "m", now) as run:
-            with run.store.transaction():
-                run.load_logs()
-                run.compute_windows()
-                run.incidents = update_incidents(run.store, run.monitor, run.now, run.changed_from)
-            run.publish()
-            run.lines = run.describe()
-        return run
+        return refresh(self.config, now)
 
     def sql(self, query):
         with duckdb.connect(self.store / "audit.duckdb", read_only=True) as connection:
             return connection.sql(query).df()
 
     def assert_publishes_the_same_as(self, other):
-        for table in ("windows", "group_metrics", "check_results"):
+        for table in ("windows", "group_metrics", "check_results", "join_coverage"):
             assert_same(*(project.sql(f"FROM {table} ORDER BY ALL") for project in (self, other)))
         query = "SELECT * EXCLUDE (incident_id) FROM incidents ORDER BY ALL"
         assert_same(self.sql(query), other.sql(query))

@@ -10,8 +10,8 @@ import pytest
 import fairmon
 from fairmon.database import connect
 from fairmon.ingest.frames import open_frame
-from fairmon.ingest.typed import LogColumns, typed_rows, wanted_columns
-from fairmon.spec import AuditSpec
+from fairmon.ingest.source import Wanted
+from fairmon.ingest.times import time
 from tests.support import COLUMNS, assert_same, pick, simulated_log
 
 ROWS = simulated_log(300).round({"score": 3}).replace({"race": {"A": "Métis, other", "B": 'O\'Brien "B"'}})
@@ -162,12 +162,10 @@ def test_an_ambiguous_comma_is_refused_until_the_mark_is_named():
 
 
 def read_times(values, date_order=None):
-    spec, log = AuditSpec(groups=("race",), score="score", date_order=date_order), LogColumns("ts")
     with connect() as connection:
-        source = open_frame(
-            connection, pd.DataFrame({"ts": values, "race": "A", "score": 0.5}), wanted_columns(spec, log)
-        )
-        return connection.sql(f"SELECT time, time_is_utc FROM ({typed_rows(connection, source, spec, log)})").fetchall()
+        source = open_frame(connection, pd.DataFrame({"ts": values}), Wanted(["ts"]))
+        moment = time(connection, source, source.column("ts", "time"), date_order)
+        return connection.sql(f"SELECT {moment.value}, {moment.is_utc} FROM {source.relation}").fetchall()
 
 
 @pytest.mark.parametrize(
@@ -211,7 +209,21 @@ def test_day_and_month_are_never_guessed():
     assert read_times(["01/02/2024", "13/02/2024"])[0][0] == datetime(2024, 2, 1)
 
 
-@pytest.mark.parametrize("value", ["soon", None, "1970-01-01", "2024-02-30"])
-def test_a_bad_time_is_refused_by_row(value):
-    with pytest.raises(fairmon.InputError, match=r"column 'ts' .* in row 2"):
-        read_times(["2024-01-01", value])
+def test_one_odd_time_does_not_change_how_the_others_are_read():
+    moment = datetime(2024, 4, 23, 15, 30)
+    assert [row[0] for row in read_times(["1713886200", "soon", "2024-04-23 15:30"])] == [moment, None, moment]
+
+
+def test_a_number_is_cut_into_bands(tmp_path):
+    frame = ROWS.assign(race=["24,5", "25", "59", "60", "Declined", None] * 50)
+    found = metrics(frame, bands={"race": [25, 60]})
+    names = ["under 25", "25 to under 60", "60 or more", "Declined", None]
+    assert [pick(found, [name], metric="base_rate").n for name in names] == [50, 100, 50, 50, 50]
+
+
+def test_partition_folders_are_columns_and_unfinished_files_are_not_read(tmp_path):
+    ROWS.to_parquet(tmp_path / "log", partition_cols=["race"])
+    for junk in ("_temporary/0/part.parquet", "part.parquet.tmp", ".part.parquet.crc"):
+        (path := tmp_path / "log" / junk).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("half")
+    assert_same(metrics(tmp_path / "log"), metrics(ROWS))

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fairmon.auditing.result import AuditResult
 from fairmon.database import Connection, connect, reading
 from fairmon.engines.duckdb import gather, refuse_no_rows, refuse_unbounded_columns
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.files import find_files, open_file
+from fairmon.ingest.files import open_files
 from fairmon.ingest.frames import open_frame
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.typed import typed_rows, wanted_columns
@@ -102,9 +101,4 @@ def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
     patterns = data if isinstance(data, list | tuple) else [data]
     if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
         return [open_frame(connection, data, wanted)]
-    for pattern in patterns:
-        if not find_files([Path(pattern)]):
-            raise InputError(
-                f"{pattern}: there is no such file{' (a pipe cannot be read)' if Path(pattern).is_fifo() else ''}."
-            )
-    return [open_file(connection, path, wanted) for path in find_files(map(Path, patterns))]
+    return open_files(connection, patterns, wanted)

@@ -3,12 +3,14 @@
 import re
 import tomllib
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
 from fairmon.config.monitor import Monitor
+from fairmon.config.sources import ROLES, Feed
 from fairmon.errors import InputError, suggestion
 from fairmon.spec import fold
 
@@ -21,6 +23,7 @@ class Project:
     folder: Path
     store: Path
     monitors: dict[str, Monitor]
+    publish_to: Feed | None = None
 
     def monitor(self, name: str) -> Monitor:
         if name not in self.monitors:
@@ -51,7 +54,7 @@ def load_project(path: Path | str) -> Project:
 
 
 def project_from(folder: Path, document: dict[str, Any]) -> Project:
-    _check_keys("", document, ["store", "defaults", "monitors"])
+    _check_keys("", document, ["store", "publish_to", "defaults", "monitors"])
     store = document.get("store", "store")
     if not isinstance(store, str) or not store:
         raise InputError("store must be the name of a folder, in quotes.")
@@ -70,7 +73,17 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
         if "decision" in table and "threshold" not in table:
             merged.pop("threshold", None)
         monitors[name] = _monitor(f"monitors.{name}", merged)
-    return Project(folder, folder / Path(store).expanduser(), monitors)
+    return Project(folder, folder / Path(store).expanduser(), monitors, _destination(document.get("publish_to")))
+
+
+def _destination(written: Any) -> Feed | None:
+    if written is None:
+        return None
+    table = {"path": written} if isinstance(written, str) else written
+    _check_keys("publish_to.", table, ["path", "options"])
+    if not isinstance(table.get("path"), str) or not isinstance(table.get("options", {}), dict):
+        raise InputError("publish_to must be a folder or URL in quotes, or a table with a path and options.")
+    return Feed(path=(table["path"],), options=table.get("options", {}))
 
 
 def _checked_table(place: str, table: Any, shape: Any) -> dict[str, Any]:
@@ -95,20 +108,30 @@ def _check_keys(place: str, table: Any, known: list[str]) -> None:
             raise InputError(f"unknown key {place}{key}. {suggestion(key, known)}")
 
 
+@cache
+def monitor_adapter() -> TypeAdapter[Monitor]:
+    return TypeAdapter(Monitor)
+
+
 def _monitor(place: str, table: dict[str, Any]) -> Monitor:
     # The shorter forms that the command line takes.
     if isinstance(table.get("checks"), list):
         table["checks"] = dict.fromkeys(map(str, table["checks"]), "auto")
     if isinstance(table.get("reference"), str) and "=" in table["reference"]:
         table["reference"] = dict([table["reference"].split("=", 1)])
+    # In full, so that a mistake inside a source is not reported as "should be a string".
+    for role in ROLES:
+        if role in table and not isinstance(table[role], dict):
+            table[role] = {"path": [table[role]] if isinstance(table[role], str) else table[role]}
     try:
-        return TypeAdapter(Monitor).validate_python(table)
+        return monitor_adapter().validate_python(table)
     except ValidationError as invalid:
-        fault = invalid.errors()[0]
+        fault = next((e for e in invalid.errors() if "Feed" in e["loc"]), invalid.errors()[0])
         if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
             raise InputError(f"{place}: {cause}") from None
         depth = 2 if fault["loc"][0] in (*_MERGED_TABLES, "checks", "reference", "bands") else 1
-        key = ".".join([place, *map(str, fault["loc"][:depth])])
+        steps = fault["loc"][:3:2] if "Feed" in fault["loc"] else fault["loc"][:depth]
+        key = ".".join([place, *map(str, steps)])
         if fault["type"] == "missing":
             raise InputError(f"{key} is missing.") from None
         expected = fault["msg"].removeprefix("Input ").replace("tuple", "list").replace("dictionary", "table")

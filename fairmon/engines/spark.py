@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairmon.database import Connection
 from fairmon.engines.spark_tasks import (
     Batches,
     chunks,
@@ -22,7 +21,6 @@ from fairmon.engines.spark_tasks import (
 )
 from fairmon.errors import InputError
 from fairmon.extras import require
-from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import Ints, batches
 from fairmon.metrics.kernel import Measurement
@@ -93,14 +91,3 @@ def _measure_whole(
         return (runs_of(table, spec).measure(vocabulary) for table in chunks(received))
 
     return results(rows.join(broadcast(plan), "part").repartitionById(len(tasks), "task"), measure)
-
-
-def measure_on_spark(
-    connection: Connection, rows: str, spec: AuditSpec, vocabulary: Vocabulary, master: str
-) -> Iterator[Measurement]:
-    """The same for typed rows that DuckDB holds."""
-    roles = ["part", "score", "label", "decision", "weight", "person"]
-    columns = ", ".join([*roles, *map(group_column, spec.groups)])
-    table = connection.sql(f"SELECT {columns} FROM {rows}").to_arrow_table()
-    frame = session(master).createDataFrame(table.rename_columns([*roles, *group_columns(spec)]))
-    return measure_frame(frame, spec, vocabulary)

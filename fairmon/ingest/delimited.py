@@ -13,7 +13,8 @@ import duckdb
 
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.source import Column, Source, Wanted, numbering
+from fairmon.ingest.broken_lines import BROKEN, is_cut_short, with_broken_lines_marked
+from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, numbering
 from fairmon.ingest.text import as_utf8_file, open_text
 from fairmon.sql import literal, literals, query
 
@@ -39,43 +40,87 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
     header = _find_header(name, head, wanted)
     columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
     kept = [column for column in columns if column.name in wanted] or columns[:1]
-    table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
-    with as_utf8_file(io.StringIO("".join(head[header.lines :])), text, io.StringIO(f"\n{_END}\n")) as (
-        copy,
-        has_quote,
-    ):
-        try:
-            connection.execute(
-                query(
-                    "read_delimited",
-                    table=table,
-                    path=literal(copy),
-                    delimiter=literal(header.delimiter),
-                    declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(columns))),
-                    second_cell=later_cells[0],
-                    later_cells=", ".join(later_cells),
-                    kept=", ".join(column.sql for column in kept),
-                    is_header=" AND ".join(f"{c.sql} IN {literals({c.name, f' {c.name}'})}" for c in kept),
-                    max_line_bytes=MAX_LINE_BYTES,
-                    end=literal(_END),
-                    parallel=not has_quote,
-                )
-            )
-        except duckdb.InvalidInputException as error:
-            raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
-    row_number = numbering(connection, table)
-    n_rows, ended = first_row(connection, f"SELECT count(*), bool_or(kind = 'end') FROM {table}")
-    if not ended:
-        raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
-    if overflow := first_row(connection, f"SELECT {row_number}, spare FROM {table} WHERE spare <> '' LIMIT 1"):
-        raise InputError(
-            f"{name}: row {overflow[0]:,} has more cells than the header's {len(columns)} ({overflow[1]!r} is left "
-            f"over). Put quotes around values that hold {header.delimiter!r}."
-        )
+    body, ending = io.StringIO("".join(head[header.lines :])), f"\n{_END}\n"
+    with as_utf8_file(body, text, io.StringIO(ending)) as (copy, has_quote):
+        table = None
+        if not (wanted.lenient and is_cut_short(_last_line(copy, ending), header.delimiter, len(columns))):
+            try:
+                table = _load(connection, name, copy, header, columns, kept, has_quote)
+            except InputError:
+                if not wanted.lenient:
+                    raise
+        if table is None:
+            _mark_broken_lines(name, copy, ending, header)
+            table = _load(connection, name, copy, header, columns, kept, has_quote)
     last, footers = first_row(connection, query("delimited_footer", table=table))
     notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
-    relation = f"(SELECT *, {row_number} AS row_number FROM {table} WHERE rowid <= {last} AND kind IN ('data', 'note'))"
-    return Source(name, relation, [column for column in columns if column.name], "row_number", notes)
+    first = "REPLACE (if(kind = 'broken', NULL, c0) AS c0)" if kept[0] is columns[0] else ""
+    relation = (
+        f"(SELECT * {first}, {numbering(connection, table)} AS row_number FROM {table} "
+        f"WHERE rowid <= {last} AND kind IN ('data', 'note', 'broken'))"
+    )
+    fault = f"if(kind = 'broken', spare[{len(BROKEN) + 1}:], NULL)"
+    return Source(name, relation, [column for column in columns if column.name], "row_number", notes, fault)
+
+
+def _load(
+    connection: Connection,
+    name: str,
+    copy: Path,
+    header: _Header,
+    columns: Sequence[Column],
+    kept: Sequence[Column],
+    has_quote: bool,
+) -> str:
+    table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
+    sql = query(
+        "read_delimited",
+        table=table,
+        path=literal(copy),
+        delimiter=literal(header.delimiter),
+        declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(columns))),
+        second_cell=later_cells[0],
+        later_cells=", ".join(later_cells),
+        kept=", ".join(column.sql for column in kept),
+        is_header=" AND ".join(f"{c.sql} IN {literals({c.name, f' {c.name}'})}" for c in kept),
+        max_line_bytes=MAX_LINE_BYTES,
+        end=literal(_END),
+        broken=literal(BROKEN),
+        parallel=not has_quote,
+    )
+    try:
+        connection.execute(sql)
+    except duckdb.InvalidInputException as error:
+        raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
+    n_rows, ended, overflows = first_row(
+        connection, f"SELECT count(*), bool_or(kind = 'end'), bool_or(spare <> '' AND kind <> 'broken') FROM {table}"
+    )
+    if not ended:
+        raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
+    if overflows:
+        row, cell = first_row(
+            connection, f"SELECT {numbering(connection, table)}, spare FROM {table} WHERE spare <> ''"
+        )
+        raise InputError(
+            f"{name}: row {row:,} has more cells than the header's {len(columns)} ({cell!r} is left over). "
+            f"Put quotes around values that hold {header.delimiter!r}."
+        )
+    return table
+
+
+def _last_line(copy: Path, ending: str) -> str:
+    with copy.open("rb") as file:
+        file.seek(max(copy.stat().st_size - (1 << 16), 0))
+        return file.read().decode(errors="ignore").removesuffix(ending).rpartition("\n")[2]
+
+
+def _mark_broken_lines(name: str, copy: Path, ending: str, header: _Header) -> None:
+    lines = io.StringIO(copy.read_text(encoding="utf-8").removesuffix(ending)).readlines()
+    if long := next((k for k, line in enumerate(lines, header.lines + 1) if len(line) > MAX_LINE_BYTES), None):
+        raise InputError(f"{name}: line {long:,} is longer than {MAX_LINE_BYTES:,} bytes, which is the limit.")
+    with copy.open("w", encoding="utf-8") as file:
+        file.writelines(with_broken_lines_marked(lines, header.delimiter, len(header.cells)))
+        file.write(ending)
 
 
 def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
@@ -98,7 +143,7 @@ def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
         if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(wanted.names):
             break
     if not candidates:
-        raise InputError(f"{name}: the file is empty.")
+        raise EmptyFileError(f"{name}: the file is empty.")
     return max(candidates, key=lambda header: (wanted.count_in(header.cells), sum(map(bool, header.cells))))
 
 

@@ -21,8 +21,14 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
         try:
             connection.execute(f"CREATE TEMP TABLE {records} AS FROM read_json_objects({literal(copy)})")
         except duckdb.InvalidInputException as error:
-            raise InputError(f"{path}: {headline(error).replace(str(copy), path.name)}") from error
-    structure, n_records = first_row(connection, f"SELECT json_group_structure(json), count(*) FROM {records}")
+            if not wanted.lenient or "maximum_object_size" in str(error):
+                raise InputError(f"{path}: {headline(error).replace(str(copy), path.name)}") from error
+            lines = f"read_json_objects({literal(copy)}, format = 'newline_delimited', ignore_errors = true)"
+            connection.execute(f"CREATE TEMP TABLE {records} AS FROM {lines}")
+    is_record = "starts_with(json, '{')" if wanted.lenient else "true"
+    structure, n_records = first_row(
+        connection, f"SELECT json_group_structure(json), count(*) FROM {records} WHERE {is_record}"
+    )
     if not isinstance(fields := json.loads(structure or "null"), dict):
         raise InputError(f"{path}: the file is empty, or does not hold one JSON object for each row.")
     if n_records == 1 and all(isinstance(inner, dict) for inner in fields.values()):
@@ -32,14 +38,15 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
     spellings: dict[str, list[tuple[str, ...]]] = {}
     for keys in _leaves(fields):
         spellings.setdefault(loose(".".join(keys)), []).append(keys)
-    columns, selected = [], [f"{numbering(connection, records)} AS row_number"]
+    fault = f"if({is_record}, NULL, 'the line is not a JSON object') AS fault"
+    columns, selected = [], [f"{numbering(connection, records)} AS row_number", fault]
     for k, paths in enumerate(spellings.values()):
         columns.append(Column(".".join(paths[0]), f"c{k}"))
         if columns[-1].name in wanted:
             selected.append(f"coalesce({', '.join(f'json ->> {_pointer(keys)}' for keys in paths)}) AS c{k}")
     connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(selected)} FROM {records}")
     connection.execute(f"DROP TABLE {records}")
-    return Source(str(path), table, columns, "row_number")
+    return Source(str(path), table, columns, "row_number", fault="fault", is_sparse=True)
 
 
 def _leaves(fields: dict[str, Any]) -> Iterator[tuple[str, ...]]:

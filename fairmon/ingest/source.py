@@ -13,12 +13,17 @@ from fairmon.sql import identifier
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 
 
+class EmptyFileError(InputError):
+    """To a monitor, an empty file is a log that has not been written to yet."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns that a reader should keep."""
 
     names: Sequence[str]
     where: str | None = None
+    lenient: bool = False  # a line that cannot be read is a row with a fault, and no error
 
     def in_where(self, name: str) -> bool:
         word = rf"(?<!\w){re.escape(fold(name))}(?!\w)"
@@ -56,6 +61,15 @@ class Column:
     def trimmed(self) -> str:
         return f"nullif(trim({self.text}, ' \t\u00a0\u202f\u200b\ufeff'), '')"
 
+    @property
+    def key(self) -> str:
+        """An id. A column with gaps is often saved with 7.0 for 7, but 007 is another id."""
+        if self.is_numeric and not self.type.startswith("DECIMAL"):
+            return self.text
+        return (
+            f"if(contains({self.text}, '.0'), regexp_replace({self.trimmed}, '^(\\d+)\\.0+$', '\\1'), {self.trimmed})"
+        )
+
 
 @dataclass(frozen=True)
 class Source:
@@ -64,6 +78,8 @@ class Source:
     columns: Sequence[Column]
     row_number: str  # from 1, below the header
     notes: Sequence[str] = ()
+    fault: str = "NULL::VARCHAR"  # why a row's line cannot be read; its cells are then null
+    is_sparse: bool = False  # writers leave out a field that has no value, so a whole file may lack it
 
     def has_row(self, connection: Connection, condition: str) -> bool:
         return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))

@@ -11,6 +11,7 @@ from typing import TextIO
 import pyarrow as pa
 
 from fairmon.errors import InputError
+from fairmon.ingest.source import EmptyFileError
 
 # It would print a warning of its own beside the error that open_text raises.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -28,7 +29,7 @@ def open_text(path: Path) -> TextIO:
     # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     if not decoded.markup:
-        raise InputError(f"{path}: the file is empty.")
+        raise EmptyFileError(f"{path}: the file is empty.")
     if decoded.contains_replacement_characters or not (decoded.original_encoding or "").startswith(
         ("utf", "windows-1252")
     ):

@@ -6,7 +6,7 @@ from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
 from fairmon.ingest.numbers import is_missing, is_unread
 from fairmon.ingest.source import Column, Source
-from fairmon.sql import literals, query
+from fairmon.sql import literal, literals, query
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = [
@@ -19,6 +19,7 @@ _FULL_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|\pL{3})[-/.]\d\d(\d\d)?"
     r"|\d\d? \pL{3,9} \d{4}|\pL{3,9} \d\d?, \d{4})($|[T ,])"
 )
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?Z?)?"
 _ZONE = r"(:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: UTC)?)$"
 
 
@@ -28,6 +29,13 @@ class Time:
 
     value: str
     is_utc: str
+
+
+def on_clock(value: str, is_utc: str, timezone: str) -> str:
+    """SQL for a time on the clock of `timezone`."""
+    if timezone == "UTC":
+        return value
+    return f"if({is_utc}, timezone({literal(timezone)}, timezone('UTC', {value})), {value})"
 
 
 def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
@@ -40,9 +48,22 @@ def time(connection: Connection, source: Source, column: Column, date_order: str
     if column.type.startswith(("TIMESTAMP", "DATE")):
         return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type))
     as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"
+    counted = Time(query("time_from_number", number=as_number), f"({as_number} BETWEEN 1e8 AND 1e19)")
     if not source.has_row(connection, is_unread(column, as_number)):
-        return Time(query("time_from_number", number=as_number), f"({as_number} BETWEEN 1e8 AND 1e19)")
+        return counted
+    written = _written(connection, source, column, date_order)
+    if not source.has_row(connection, f"{as_number} NOT NULL"):
+        return written
+    return Time(
+        f"if({as_number} NOT NULL, {counted.value}, {written.value})", f"coalesce({counted.is_utc}, {written.is_utc})"
+    )
 
+
+def _written(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
+    # Most logs hold nothing but ISO times, which need no searching.
+    iso = f"regexp_full_match({column.text}, '{_ISO}')"
+    if not source.has_row(connection, f"NOT {iso}"):
+        return Time(f"TRY_CAST({column.text} AS TIMESTAMP)", f"ends_with({column.text}, 'Z')")
     text = f"upper({column.trimmed})"
     clock = f"regexp_replace({text}, '{_ZONE}', '\\1')"
     offset = " + ".join(

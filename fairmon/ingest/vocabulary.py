@@ -10,6 +10,7 @@ from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.spec import AuditSpec, Value, fold
 
 MAX_CELLS = 10_000
+_MOST_STRAY_SHARE = 0.25
 # For each column as written: how many rows hold each text.
 Counts = Mapping[str | None, int]
 
@@ -39,10 +40,6 @@ class Vocabulary:
             spellings=[_spellings(name, counts) for name, counts in zip(spec.groups, groups, strict=True)],
         )
 
-    @property
-    def positives(self) -> list[str]:
-        return [text for text, label in self.labels.items() if label]
-
     def spelled(self, attribute: int, text: str | None) -> str | None:
         return self.spellings[attribute].get(value_key(text))
 
@@ -70,22 +67,48 @@ def _two_valued_keys(counts: Counts) -> dict[str, str]:
     return {text: key for text, key in keys.items() if key in present or (none_is_outcome and key == "none")}
 
 
-def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> dict[str, int]:
+def _ranked(counts: Counts) -> tuple[dict[str, str], Counter[str], dict[str, str]]:
+    """Each text's key, each key's rows, and each key's commonest spelling, commonest first."""
     keys = _two_valued_keys(counts)
     rows: Counter[str] = Counter()
-    shown: dict[str, str] = {}
+    spelling: dict[str, str] = {}
     for text in sorted(keys, key=lambda text: (-counts[text], text)):
         rows[keys[text]] += counts[text]
-        shown.setdefault(keys[text], text.strip())
-    ranked = [key for key, _ in rows.most_common()]
-    if len(ranked) > 2:
-        usual = ["0", "1"] if {"0", "1"} <= set(ranked) else ranked[:2]
-        extra = [key for key in ranked if key not in usual]
+        spelling.setdefault(keys[text], text.strip())
+    return keys, rows, {key: spelling[key] for key, _ in rows.most_common()}
+
+
+def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
+    """The texts that are neither of a column's two values, nor a word for none."""
+    keys, _, shown = _ranked(counts)
+    ranked = list(shown)
+    if one is not None and _outcome_key(one) in ranked:
+        usual = sorted(ranked, key=lambda key: key != _outcome_key(one))[:2]
+    elif one is None and ranked and (ranked[0] in ("0", "1") or {"0", "1"} <= set(ranked)):
+        usual = ["0", "1"]
+    else:
+        # Until the named value turns up, a second word may be a mistyped form of it.
+        usual = ranked[:2]
+    return frozenset(text for text, key in keys.items() if key not in usual)
+
+
+def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_SHARE) -> None:
+    """A few stray values are bad rows. Many mean that the column is not what it was taken for."""
+    keys, rows, shown = _ranked(counts)
+    extra = {keys[text] for text in stray_words(counts, None)}
+    n_stray = sum(rows[key] for key in extra)
+    if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
         raise InputError(
-            f"The {column} must hold two values, but beside {listing(shown[key] for key in usual)} it has "
-            f"{listing((shown[key] for key in extra), most=5)} in {sum(rows[key] for key in extra):,} row(s). "
+            f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
+            f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {n_stray:,} row(s). "
             "Correct them, or leave them out with --where (where = ...)."
         )
+
+
+def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> dict[str, int]:
+    refuse_many_strays(f"The {column}", counts, share=0)
+    keys, _, shown = _ranked(counts)
+    ranked = list(shown)
     if one is None and not set(ranked) <= {"0", "1"}:
         raise InputError(
             f"The {column} holds {listing(shown.values())}. Say which counts as 1 with --{option} ({option} = ...)."

@@ -1,95 +1,199 @@
-"""Pull new and changed log files into the store."""
+"""Bring the stored rows up to date with the sources, and find the windows that this touches."""
 
-import logging
-import os
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
-import duckdb
-
-from fairmon.config import WINDOWS_PER_YEAR, Monitor
-from fairmon.database import first_row, headline
-from fairmon.errors import InputError, listing
-from fairmon.ingest.files import open_file
-from fairmon.ingest.typed import LogColumns, feature_column, group_column, typed_rows, wanted_columns
-from fairmon.monitoring.clock import Part, window_start
-from fairmon.monitoring.ledger import LogFile, find_changes
-from fairmon.sql import literal, query
+from fairmon.config.sources import Role
+from fairmon.errors import FairmonError, InputError
+from fairmon.ingest.narrowing import OUTSIDE
+from fairmon.monitoring.deliveries import Survey, survey
+from fairmon.monitoring.erasure import erased_keys
+from fairmon.monitoring.ledger import InputFile, Ledger
+from fairmon.monitoring.overwrites import ALL, NONE, outdated_rows, updated_rows
+from fairmon.rows.base import Rows, among
+from fairmon.rows.current import Part
+from fairmon.rows.layout import layout_of, row_schema, stored_group
+from fairmon.rows.reading import Delivery, Reader, Receipt
+from fairmon.sql import query
 from fairmon.store.private import Store
 
-MAX_WINDOWS = 200_000
-logger = logging.getLogger("fairmon")
 
-
-@dataclass(frozen=True)
+@dataclass
 class Loaded:
-    n_files: int
-    n_rows: int
-    n_repeats: int
-    touched: set[Part]
+    files: list[InputFile] = field(default_factory=list)  # the versions that this run read
+    altered: set[int] = field(default_factory=set)  # the files that gained or lost stored rows
+    touched: set[Part] = field(default_factory=set)
+    faults: list[FairmonError] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def load_logs(store: Store, monitor: Monitor, base: Path) -> Loaded:
-    """A changed file replaces its rows. The rows of a file that is gone stay."""
-    connection = store.connection
-    changes = find_changes(store, monitor, base)
-    _prepare_table(store, monitor)
-    if not (changes.to_read or changes.to_drop):
-        return Loaded(0, 0, 0, set())
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE staged AS FROM {store.log} LIMIT 0")
-    for file in changes.to_read:
-        _stage(store, monitor, base, file)
-    replaced = [*(file.path for file in changes.to_read), *changes.to_drop]
-    connection.execute("CREATE OR REPLACE TEMP TABLE read_paths AS SELECT unnest($paths)", {"paths": replaced})
-    touched = connection.execute(query("merge_log", log=store.log)).fetchall()
-    _check_span(store, monitor)
-    (n_rows,) = first_row(connection, "SELECT count(*) FROM staged")
-    (n_repeats,) = first_row(connection, "SELECT count(*) FROM rivals WHERE loses")
-    connection.execute("DROP TABLE staged; DROP TABLE changed; DROP TABLE rivals")
-    return Loaded(len(changes.to_read), n_rows, n_repeats, {Part(start, version) for version, start in touched})
+class Loader:
+    def __init__(self, store: Store, rows: Rows, ledger: Ledger, base: Path, run_id: int, now: datetime) -> None:
+        self.store, self.rows, self.ledger, self.monitor = store, rows, ledger, rows.monitor
+        self.base, self.run_id, self.now = base, run_id, now
+        self.reader = Reader(self.monitor, base, erased_keys(store))
+        self.loaded = Loaded()
 
+    def load(self) -> Loaded:
+        self._is_first = not self.ledger.live("predictions")
+        for role in self.monitor.feeds:
+            try:
+                found = survey(self.store, self.monitor, role, self.ledger, self.base)
+            except InputError:
+                raise
+            except FairmonError as error:
+                self.loaded.faults.append(error)
+                continue
+            self.loaded.notes += found.notes
+            self._load(role, found)
+        self._check_columns_exist()
+        self.ledger.save()
+        self.ledger.register(self.rows)
+        return self.loaded
 
-def _prepare_table(store: Store, monitor: Monitor) -> None:
-    store.connection.execute(query("create_log", log=store.log))
-    for column in (*map(group_column, monitor.groups), *map(feature_column, monitor.feature_names)):
-        store.connection.execute(f"ALTER TABLE {store.log} ADD COLUMN IF NOT EXISTS {column} VARCHAR")
-    if store.replace_setting("windows", window_start(monitor)) not in (None, window_start(monitor)):
-        store.connection.execute(f"UPDATE {store.log} SET window_start = {window_start(monitor)}")
-        _check_span(store, monitor)
+    def _load(self, role: Role, found: Survey) -> None:
+        known = self.ledger.current(role)
+        receipts = self.rows.add(self.reader, role, found.deliveries) if found.deliveries else []
+        failed = [receipt for receipt in receipts if receipt.fault]
+        is_unproven = found.settings_changed or (role == "predictions" and not known)
+        if failed and len(failed) == len(receipts) and is_unproven:
+            # Not one odd file, but a mistake in the configuration.
+            raise failed[0].error
+        self.loaded.faults += [receipt.error for receipt in failed]
+        if void := [receipt.file_id for receipt in failed if receipt.n_rows]:
+            self.rows.delete(role, among(void))
+        entries = (self._enter(*pair, found, known) for pair in zip(found.deliveries, receipts, strict=True))
+        if (arrived := [entry for entry in entries if entry]) or found.taken_out:
+            self._merge(role, arrived, known, found.taken_out)
 
-
-def _stage(store: Store, monitor: Monitor, base: Path, file: LogFile) -> None:
-    path = Path(os.path.normpath(base / file.path))
-    log = LogColumns(monitor.time, monitor.id, monitor.model_version, monitor.feature_names)
-    source = open_file(store.connection, path, wanted_columns(monitor, log))
-    for note in source.notes:
-        logger.info(note)
-    # Without an id, a file delivered twice is still known by its content.
-    own_id = f"'{file.sha256[:16]}:' || row_number"
-    roles = {
-        "id": f"coalesce(id, {own_id})" if monitor.id else own_id,
-        "model_version": "coalesce(model_version, '')" if monitor.model_version else "''",
-    }
-    try:
-        store.connection.execute(
-            f"INSERT INTO staged BY NAME SELECT COLUMNS(lambda name: name NOT IN ('id', 'model_version')), "
-            f"{roles['id']} AS id, {roles['model_version']} AS model_version, {literal(file.path)} AS path, "
-            f"false AS superseded, {window_start(monitor)} AS window_start "
-            f"FROM ({typed_rows(store.connection, source, monitor, log)})"
+    def _enter(
+        self, delivery: Delivery, receipt: Receipt, found: Survey, known: dict[str, InputFile]
+    ) -> InputFile | None:
+        """Record a delivery in the ledger, and return it if it is a new version."""
+        file, before = found.located.get(delivery.name), known.get(delivery.name)
+        self.loaded.notes += receipt.notes
+        entry = InputFile(
+            delivery.file_id, delivery.role, delivery.name, "current", self.run_id, self.now, found.reading
         )
-    except (duckdb.DataError, duckdb.ProgrammingError) as error:
-        raise InputError(f"{path}: cannot be read. {headline(error)}") from error
+        if receipt.fault:
+            # The message may quote a cell, which the published tables must not.
+            entry.status, entry.fault = "unreadable", receipt.fault
+            self.ledger.files.append(entry)
+            return None
+        # An emptied log is about to be written again. What then comes shows whether that is a correction.
+        is_emptied = not receipt.n_rows and self.monitor.feeds[delivery.role].overwrite != "replaces"
+        is_new = not before or not (receipt.is_unchanged or (is_emptied and receipt.sha256 != before.sha256))
+        target = entry if is_new or before is None else before
+        target.cursor = receipt.cursor
+        if file:
+            target.signature, target.modified = file.signature, file.modified
+        if not is_new:
+            return None
+        entry.size, entry.sha256, entry.n_rows = delivery.size, receipt.sha256, receipt.n_rows
+        entry.first_row, entry.columns = receipt.first_row, receipt.columns
+        self.ledger.files.append(entry)
+        self.loaded.files.append(entry)
+        return entry
+
+    def _merge(
+        self, role: Role, arrived: list[InputFile], known: dict[str, InputFile], taken_out: list[InputFile]
+    ) -> None:
+        rows, key = self.rows, join_key(self.ledger, role, ignoring=[known[f.path] for f in arrived if f.path in known])
+        self.ledger.register(rows)
+        leaving: dict[str, list[InputFile]] = defaultdict(list)
+        revising = [file for file in arrived if file.path in known]
+        for new in revising:
+            if self.monitor.feeds[role].cursor:
+                earlier = [file for file in self.ledger.live(role) if file.path == new.path and file is not new]
+                leaving[updated_rows(rows, role, earlier, new, key)] += earlier
+            else:
+                leaving[outdated_rows(rows, role, known[new.path], new, key)].append(known[new.path])
+            known[new.path].status = "rotated"
+        leaving.pop(NONE, None)
+        revised = [file for files in leaving.values() for file in files]
+        leaves = " OR ".join(f"({among(f.file_id for f in fs)} AND {rule})" for rule, fs in leaving.items()) or NONE
+        whole = [file for file in arrived if file.path not in known] + taken_out
+        self._touch(role, key, among(f.file_id for f in whole), revising, revised, leaves)
+
+        if leaving or taken_out:
+            rows.delete(role, f"{leaves} OR {among(file.file_id for file in taken_out)}")
+        if role == "predictions" and self.monitor.where and self.monitor.feeds[role].cursor:
+            rows.delete(role, f"{among(file.file_id for file in arrived)} AND fault = '{OUTSIDE}'")
+        for file in [*leaving.get(ALL, ()), *taken_out]:
+            file.status = "replaced"
+        self.loaded.altered |= {file.file_id for file in (*arrived, *revised, *taken_out)}
+        if role == "predictions" and not self.monitor.feeds[role].cursor:
+            self._mark_repeats({file.first_row for file in (*arrived, *revised, *taken_out)})
+
+    def _touch(
+        self, role: Role, key: str, whole: str, revising: list[InputFile], revised: list[InputFile], leaves: str
+    ) -> None:
+        rows, predictions = self.rows, self.rows.table("predictions")
+        if self._is_first:
+            self._touch_windows_of(predictions if role == "predictions" else None)
+            return
+        changed = query(
+            "changed_rows",
+            rows=rows.table(role),
+            key=key,
+            content=", ".join(row_schema(self.monitor).names[2:]),
+            arrives=among(file.file_id for file in revising),
+            revised=among(file.file_id for file in (*revising, *revised)),
+            leaves=leaves,
+            whole=whole,
+        )
+        rows.keep("changed", changed)
+        self._touch_windows_of("changed" if role == "predictions" else None)
+        if self.monitor.id or role != "predictions":
+            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
+
+    def _touch_windows_of(self, relation: str | None) -> None:
+        if relation:
+            found = self.rows.tuples(f"SELECT DISTINCT {self.rows.window_start}, model_version FROM {relation}")
+            self.loaded.touched |= {Part(*row) for row in found if row[0]}
+
+    def _mark_repeats(self, first_rows: set[str]) -> None:
+        """Rows without an id count once when their file is a copy of another, or of its beginning."""
+        alike = defaultdict(list)
+        for file in self.ledger.live("predictions"):
+            if file.first_row in first_rows and file.n_rows:
+                alike[file.first_row].append(file)
+        table = self.rows.table("predictions")
+        columns = ["id", "score", "decision", *map(stored_group, self.monitor.groups)]
+        same = " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in columns)
+        for files in alike.values():
+            repeats = set()
+            if len(files) > 1:
+                sql = query("contained_files", rows=table, chosen=among(file.file_id for file in files), same=same)
+                pairs, rank = set(self.rows.tuples(sql)), {f.file_id: (f.n_rows, k) for k, f in enumerate(files)}
+                repeats = {inner for inner, outer in pairs if (outer, inner) not in pairs or rank[outer] > rank[inner]}
+            if flipped := [file for file in files if file.is_repeat != (file.file_id in repeats)]:
+                self._touch_windows_of(f"{table} WHERE {among(file.file_id for file in flipped)}")
+            for file in flipped:
+                file.is_repeat = not file.is_repeat
+                self.loaded.altered.add(file.file_id)
+
+    def _check_columns_exist(self) -> None:
+        """A column that any of several sources or files may supply must be in one of them."""
+        layouts = {role: layout_of(self.monitor, role) for role in self.monitor.feeds}
+        read = {role: [file for file in self.ledger.live(role) if file.columns] for role in layouts}
+        seen = {column for files in read.values() for file in files for column in file.columns}
+        for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
+            roles = [role for role, layout in layouts.items() if stored in layout.columns]
+            if stored[:2] in ("g_", "f_") and stored not in seen and all(read[role] for role in roles):
+                raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
 
 
-def _check_span(store: Store, monitor: Monitor) -> None:
-    spans = store.connection.execute(f"SELECT min(time), max(time) FROM {store.log} GROUP BY model_version").fetchall()
-    if not spans:
-        where = f" where {monitor.where}" if monitor.where else ""
-        raise InputError(f"predictions: {listing(monitor.patterns)} holds no rows{where}.")
-    years = sum((last - first).total_seconds() for first, last in spans) / (365.25 * 86400)
-    if years * WINDOWS_PER_YEAR[monitor.window] + len(spans) > MAX_WINDOWS:
-        first, last = min(spans)[0], max(last for _, last in spans)
+def join_key(ledger: Ledger, role: Role, ignoring: list[InputFile] | None = None) -> str:
+    if role != "demographics":
+        return "id"
+    files = [file for file in ledger.current(role).values() if file.columns and file not in (ignoring or ())]
+    by_key = {"person" if "person" in file.columns else "id": file.path for file in files}
+    if len(by_key) > 1:
         raise InputError(
-            f"Column {monitor.time!r} runs from {first} to {last} in {len(spans):,} model version(s), which is more "
-            f"than the limit of {MAX_WINDOWS:,} windows. Correct the times, or use a longer window."
+            f"demographics: {by_key['person']} has the person column, but {by_key['id']} has only the id. "
+            "Give every file the same key, or name it with demographics.id or demographics.person."
         )
+    return next(iter(by_key), "id")

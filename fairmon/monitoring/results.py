@@ -1,14 +1,22 @@
 """Measurements and judgements as rows of the store's tables. `keys` names the window of each part."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.database import Connection
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
+from fairmon.monitoring.clock import show_window
 from fairmon.pooling.sums import sums_of
+from fairmon.store.private import Store
 from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.tables import Columns, check_columns, metric_columns
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
 _TEXT_LIST = pa.list_(pa.string())
 
@@ -33,9 +41,15 @@ def judged_tables(judgement: Judgement, keys: pa.Table) -> dict[str, pa.Table]:
     }
 
 
-def window_totals(measured: Measurement, keys: pa.Table, labels_complete: Bools | None) -> pa.Table:
+def window_totals(
+    measured: Measurement, keys: pa.Table, labels_complete: Bools | None, labelled: int | None
+) -> pa.Table:
+    """`labelled` is the only decision that gets labels, if there is one."""
     everyone = np.flatnonzero(measured.groups.is_everyone)
     labels, scores = measured.means["base_rate"], measured.means["mean_score"]
+    by_decision = (
+        measured.groups.total(measured.totals.moments[:, :, 0, 0]).reshape(len(scores.weight), -1, 2).sum(axis=1)
+    )
 
     def total(weight: Floats, value: Floats) -> Floats:
         return (weight * np.nan_to_num(value))[everyone]
@@ -47,6 +61,7 @@ def window_totals(measured: Measurement, keys: pa.Table, labels_complete: Bools 
         "n_rejected": measured.rejected[everyone],
         "weight": scores.weight[everyone],
         "labelled_weight": labels.weight[everyone],
+        "labellable_weight": (scores.weight if labelled is None else by_decision[:, labelled])[everyone],
         "positive_weight": total(labels.weight, labels.value),
         "score_sum": total(scores.weight, scores.value),
     }
@@ -58,3 +73,32 @@ def window_totals(measured: Measurement, keys: pa.Table, labels_complete: Bools 
 def group_totals(measured: Measurement, keys: pa.Table, mature: Bools) -> pa.Table:
     columns: Columns = {"group": np.arange(len(mature)), "mature": mature, **sums_of(measured)}
     return _with_keys(columns, measured.groups, keys)
+
+
+def origins(
+    connection: Connection, tally: pa.Table, keys: pa.Table, roles: Sequence[Role], run_id: int
+) -> dict[str, pa.Table]:
+    """`tally` counts rows by part, `is_broken`, and each source's file."""
+    connection.register("tally", tally)
+    connection.register("tally_keys", keys)
+    pieces = (
+        f"SELECT part, is_broken, n_rows, '{role}' AS source, {role}_file AS file_id FROM tally" for role in roles
+    )
+    rows = f"({' UNION ALL '.join(pieces)}) JOIN tally_keys USING (part)"
+    selected = {
+        "provenance": f"{run_id} AS run_id, file_id, sum(n_rows)::BIGINT AS n_rows FROM {rows} WHERE file_id NOT NULL",
+        "join_coverage": "source, sum(n_rows)::BIGINT AS n_rows, sum(n_rows * (file_id NOT NULL)::INTEGER)::BIGINT "
+        f"AS n_matched FROM {rows} WHERE source <> 'predictions' AND NOT is_broken",
+    }
+    return {
+        table: connection.sql(f"SELECT model_version, window_start, {sql} GROUP BY ALL").to_arrow_table()
+        for table, sql in selected.items()
+    }
+
+
+def describe_latest_window(store: Store, monitor: Monitor) -> str:
+    ((latest,),) = store.execute("SELECT max(window_start) FROM window_totals WHERE monitor = $monitor").fetchall()
+    sql = "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $w GROUP BY ALL"
+    verdicts = dict(store.execute(sql, w=latest).fetchall())
+    counts = ", ".join(f"{verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
+    return f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}."

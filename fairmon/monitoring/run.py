@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -9,37 +10,94 @@ import pyarrow as pa
 
 from fairmon.config import Monitor, Project
 from fairmon.engines import spark
-from fairmon.errors import FairmonError
-from fairmon.monitoring.clock import local_now, show_window
-from fairmon.monitoring.loading import load_logs
+from fairmon.errors import FairmonError, InputError, listing
+from fairmon.monitoring.clock import local_now
+from fairmon.monitoring.erasure import expire
+from fairmon.monitoring.holdings import Holdings
+from fairmon.monitoring.joins import describe_coverage, examine_join, stored_joins
+from fairmon.monitoring.labels import NEVER, describe_labels, labels_known_until, refuse_feed_of_one_class
+from fairmon.monitoring.ledger import Ledger
+from fairmon.monitoring.loading import Loader
+from fairmon.monitoring.provenance import next_run_id, record_run, what_changed
+from fairmon.monitoring.quarantine import describe_quarantine, list_rejected_rows
+from fairmon.monitoring.results import describe_latest_window
+from fairmon.monitoring.vocabulary import count_words, learn_meanings
 from fairmon.monitoring.windows import Windows
 from fairmon.retraining.schedule import check_retraining_installed
+from fairmon.rows.engines import follow_engine
+from fairmon.store.exports import export_parquet
 from fairmon.store.private import Store, open_store
 from fairmon.store.published import publish
 from fairmon.terminal import plural
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+
+_MOST_NOTES = 10
 
 
 class MonitorRun:
-    """Call the stages in the order in which they stand."""
+    """Call the stages in the order in which they stand, all but `publish` in one transaction."""
 
     def __init__(self, project: Project, monitor: Monitor, store: Store, now: datetime | None = None) -> None:
         self.project, self.monitor, self.store = project, monitor, store
         self.now = now or local_now(monitor)
         # What went wrong without stopping the run, such as one unreadable file.
         self.faults: list[FairmonError] = []
+        self._notes: list[str] = []
 
     def load_logs(self) -> None:
-        self.loaded = load_logs(self.store, self.monitor, self.project.folder)
+        store, monitor = self.store, self.monitor
+        self._run_id, ledger = next_run_id(store), Ledger(store)
+        self._engines = follow_engine(store, monitor, {f.file_id: f.n_rows for f in ledger.live()}, self.project.folder)
+        rows = self._engines[0]
+        self.loaded = Loader(store, rows, ledger, self.project.folder, self._run_id, self.now).load()
+        self.faults += self.loaded.faults
+        self._notes += self.loaded.notes
+        count_words(store, rows, ledger, self.loaded.altered)
+        self.holdings = Holdings(rows, ledger, learn_meanings(store, monitor, ledger))
+        if self.loaded.altered or stored_joins(store).keys() != self.holdings.keys.keys():
+            store.clear("joins")
+            for role, key in self.holdings.keys.items():
+                store.append("joins", pa.Table.from_pylist([asdict(examine_join(rows, ledger, role, key))]))
 
     def compute_windows(self) -> None:
-        self.windows = Windows(self.store, self.monitor, self.now)
-        self.windows.update(self.loaded.touched)
+        store, rows, ledger, meanings = self.store, self.holdings.rows, self.holdings.ledger, self.holdings.meanings
+        broken_joins = {role: join.problem for role, join in stored_joins(store).items() if join.problem}
+        self.faults += map(InputError, broken_joins.values())
+        # An event that fails to match would count as no event.
+        is_blind = "labels" in broken_joins and self.monitor.missing_label is not None
+        labels_until = NEVER if is_blind else labels_known_until(rows, ledger, self.now)
+        if changed := what_changed(store, self.monitor, meanings):
+            self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
+        self.windows = Windows(store, self.holdings, self._run_id, labels_until)
+        self.windows.update(self.loaded.touched, everything=bool(changed))
+        if late := self.loaded.touched & self.windows.expired:
+            self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
+        relisted = {file.file_id for file in ledger.files} if changed else self.loaded.altered
+        list_rejected_rows(store, rows, ledger, meanings, relisted)
+        if n_expired := expire(store, rows, ledger, self.now):
+            self._notes.append(f"Retention removed {plural(n_expired, 'prediction')}. Their results stay.")
+        self._refuse_an_empty_monitor()
+        refuse_feed_of_one_class(store, rows, meanings)
+        self.windows.fill_gaps(self.now)
+        files = self.loaded.files
+        counts = {"n_files_read": len(files), "n_rows_read": sum(file.n_rows for file in files)}
+        counts |= {"n_windows_computed": len(self.windows.computed), "n_faults": len(self.faults)}
+        record_run(store, self.monitor, self._run_id, self.now, **counts)
+
+    def _refuse_an_empty_monitor(self) -> None:
+        if self.store.records("FROM window_totals WHERE monitor = $monitor AND weight > 0 LIMIT 1"):
+            return
+        if self.faults:
+            raise self.faults[0]
+        if rejected := describe_quarantine(self.store, self.holdings.meanings):
+            needed = listing([self.monitor.time, *self.monitor.required_columns])
+            raise InputError(f"predictions: no row has a usable value in each of {needed}. {rejected[0]}")
+        where = f" where {self.monitor.where}" if self.monitor.where else ""
+        raise InputError(" ".join([f"predictions: there are no rows{where}.", *self._notes[:1]]))
 
     @property
     def changed_from(self) -> datetime | None:
         """The earliest window whose totals this run changed or removed."""
-        return min((part.window_start for part in self.windows.computed | self.loaded.touched), default=None)
+        return min((part.window_start for part in self.windows.computed | self.windows.removed), default=None)
 
     def new_verdicts(self) -> pa.Table:
         return self.windows.check_results()
@@ -51,29 +109,30 @@ class MonitorRun:
 
     def publish(self) -> None:
         publish(self.store.connection, self.store.folder)
+        for engine in self._engines:
+            engine.release()
+        if self.project.publish_to:
+            try:
+                export_parquet(self.project.store, self.project.publish_to, self.project.folder)
+            except FairmonError as error:
+                if str(error) not in map(str, self.faults):
+                    self.faults.append(error)
 
     def describe(self) -> list[str]:
         """What was read and computed, in sentences for the terminal. They may name files and small groups."""
-        store, monitor, loaded = self.store, self.monitor, self.loaded
-        ((latest, n_rejected, n_waiting),) = store.execute(
-            "SELECT max(window_start), sum(n_rejected), count(*) FILTER (NOT mature) FROM window_totals "
-            "WHERE monitor = $monitor"
-        ).fetchall()
-        sql = "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $w GROUP BY ALL"
-        verdicts = dict(store.execute(sql, w=latest).fetchall())
-        counts = ", ".join(f"{verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
-        repeats = f", of which {loaded.n_repeats:,} repeat an id and count once" if loaded.n_repeats else ""
+        store, files = self.store, self.loaded.files
+        rest = len(self._notes) - _MOST_NOTES
         lines = [
-            f"Read {plural(loaded.n_rows, 'row')} from {plural(loaded.n_files, 'file')}{repeats}. "
+            *self._notes[:_MOST_NOTES],
+            *([f"There are {plural(rest, 'more such note')}."] if rest > 0 else []),
+            f"Read {plural(sum(file.n_rows for file in files), 'row')} from {plural(len(files), 'file')}. "
             f"Computed {plural(len(self.windows.computed), 'window')}.",
-            f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}.",
+            describe_latest_window(store, self.monitor),
+            *describe_coverage(store),
         ]
-        if n_rejected:
-            lines.append(f"Left out so far: {plural(n_rejected, 'row')} with no score, decision or weight.")
-        if n_waiting and monitor.label:
-            advice = "" if monitor.label_delay else " If some never get one, set label_delay."
-            lines.append(f"Not yet watched for drift: {plural(n_waiting, 'window')} awaiting labels.{advice}")
-        return lines
+        if rejected := describe_quarantine(store, self.holdings.meanings):
+            lines.append(f'{rejected[0]} List them with: fairmon sql "FROM quarantine"')
+        return lines + describe_labels(store, self.monitor)
 
 
 def check_installed(monitor: Monitor) -> None:

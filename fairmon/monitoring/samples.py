@@ -1,21 +1,29 @@
 """A bounded sample of a monitor's stored rows, for retraining and explanations."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.engines.duckdb import above
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Column, Source
-from fairmon.ingest.typed import feature_column, group_column
 from fairmon.metrics.arrays import Bools
-from fairmon.monitoring.clock import local_time
-from fairmon.monitoring.vocabulary import stored_vocabulary
+from fairmon.monitoring.holdings import Holdings, numbered
+from fairmon.monitoring.labels import NEVER
+from fairmon.monitoring.ledger import Ledger
+from fairmon.monitoring.vocabulary import learn_meanings
+from fairmon.rows.current import Part
+from fairmon.rows.engines import open_rows
+from fairmon.sql import query
 from fairmon.store.private import Store
 
+Cell = tuple[str | None, ...]
 MOST_ROWS = 1_000_000
 
 
@@ -57,38 +65,86 @@ def sample_rows(
 
     Beyond about `most` rows, the largest crossings of all attributes are thinned, and small ones stay whole.
     """
-    connection, (vocabulary, _) = store.connection, stored_vocabulary(store, monitor)
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE sampled AS SELECT *, {local_time(monitor)} AS local_time FROM {store.log} "
-        "WHERE NOT superseded AND score IS NOT NULL AND model_version = $1 AND window_start >= $2 "
-        f"AND window_start < $3 ORDER BY local_time DESC, id LIMIT {most}",
-        [version, start or datetime.min, end or datetime.max],
+    ledger, rows = Ledger(store), open_rows(store, monitor)
+    ledger.register(rows)
+    holdings = Holdings(rows, ledger, learn_meanings(store, monitor, ledger))
+    chosen = "monitor = $monitor AND model_version = $v AND window_start >= $a AND window_start < $b"
+    period = {"v": version, "a": start or datetime.min, "b": end or datetime.max}
+    windows = store.records(f"FROM window_totals WHERE {chosen} AND NOT expired ORDER BY window_start", **period)
+    cells = store.records(
+        "SELECT window_start, group_values, mature, list_sum(state_rows) AS n FROM group_totals "
+        f"WHERE {chosen} AND len(attributes) = {len(monitor.groups)}",
+        **period,
     )
-    rows = connection.execute(
-        f"SELECT local_time AS time, window_start, score, {'decision' if monitor.decision else above(monitor.cutoff or 0)}"
-        f" AS decision, label, {'weight' if monitor.weight else '1.0::DOUBLE'} AS weight, person FROM sampled"
-    ).df()
-    if monitor.decision:
-        rows["decision"] = rows["decision"].map(vocabulary.decisions)
-    mature = store.records("FROM window_totals WHERE monitor = $monitor AND model_version = $v AND mature", v=version)
-    rows["label"] = (
-        rows["label"]
-        .map(vocabulary.labels)
-        .where(rows["window_start"].isin([m["window_start"] for m in mature]))
-        .astype(float)
-    )
+    known = {window["window_start"]: window for window in windows}
+    cells = [cell for cell in cells if cell["window_start"] in known]
+    chances = _chances(cells, most)
+    parts = [Part(window["window_start"], version) for window in windows]
+    drawn = [
+        _draw(holdings, numbered(batch, [known[part.window_start]["labels_complete"] for part in batch]), chances)
+        # With no window there is still a query to run, for the columns' types.
+        for batch in holdings.in_batches(parts, np.array([window["n_rows"] for window in windows], np.int64))
+    ] or [_draw(holdings, numbered([Part(NEVER, version)], [None]), chances)]
+    store.connection.register("drawn", pa.concat_tables(drawn))
+    store.connection.execute("CREATE OR REPLACE TEMP TABLE sampled AS FROM drawn ORDER BY time, id, score")
+    store.connection.unregister("drawn")
 
-    def column(sql: str) -> pd.Series:
-        return connection.execute(f"SELECT {sql} AS value FROM sampled").df()["value"]
+    def columns(*selected: str) -> pd.DataFrame:
+        return store.connection.execute(f"SELECT {', '.join(selected)} FROM sampled").df()
 
-    groups = {}
+    logged = columns("time", "window_start", "score", "decision", "label::DOUBLE AS label", "weight", "person")
+    groups = pd.DataFrame(index=logged.index)
     for k, attribute in enumerate(monitor.groups):
-        written = column(group_column(attribute))
-        groups[attribute] = written.map({text: vocabulary.spelled(k, text) for text in written.dropna().unique()})
+        written = columns(f"g{k}").iloc[:, 0]
+        spelled = {text: holdings.meanings.vocabulary.spelled(k, text) for text in written.dropna().unique()}
+        groups[attribute] = written.map(spelled).astype("str")
+    sample = Sample(logged, groups, pd.DataFrame(index=logged.index))
+    logged.loc[
+        ~logged["window_start"].isin([start for start, window in known.items() if window["mature"]]), "label"
+    ] = np.nan
+    waiting = defaultdict(list)
+    for cell in cells:
+        if not cell["mature"] and known[cell["window_start"]]["mature"]:
+            waiting[tuple(cell["group_values"])].append(cell["window_start"])
+    for values, starts in waiting.items():
+        logged.loc[
+            sample.in_group(list(monitor.groups), list(values)) & logged["window_start"].isin(starts), "label"
+        ] = np.nan
     source = Source("the store", "sampled", [], "rowid")
-    features = {
-        n: column(natural(connection, source, Column(n, feature_column(n)), ".")) for n in monitor.feature_names
-    }
-    order = np.argsort(rows["time"].to_numpy(), kind="stable")
-    parts = (rows, pd.DataFrame(groups), pd.DataFrame(features, index=rows.index))
-    return Sample(*(part.iloc[order].reset_index(drop=True) for part in parts))
+    for k, name in enumerate(monitor.feature_names):
+        sample.features[name] = columns(natural(store.connection, source, Column(name, f"f{k}"), ".")).iloc[:, 0]
+    store.connection.execute("DROP TABLE sampled")
+    return sample
+
+
+def _chances(cells: list[dict[str, Any]], most: int) -> dict[Cell, float]:
+    """The chance that a row of each cell is drawn, such that no cell gives more rows than it must."""
+    sizes: Counter[Cell] = Counter()
+    for cell in cells:
+        sizes[tuple(cell["group_values"])] += cell["n"]
+    chances, room = {}, float(most)
+    for k, (values, size) in enumerate(sorted(sizes.items(), key=lambda item: item[1])):
+        taken = min(size, room / (len(sizes) - k))
+        chances[values], room = taken / size if size else 1.0, room - taken
+    return chances
+
+
+def _draw(holdings: Holdings, parts: pa.Table, chances: dict[Cell, float]) -> pa.Table:
+    """A row's luck follows from its id, so every engine and every rerun draws the same ones."""
+    rows, monitor = holdings.rows, holdings.rows.monitor
+    groups = [f"g{k}" for k in range(len(monitor.groups))]
+    rows.keep("counted_rows", holdings.select(parts, features=True))
+    written = rows.fetch(f"SELECT DISTINCT {', '.join(groups)} FROM counted_rows")
+    spell = holdings.meanings.vocabulary.spelled
+    chance = [chances.get(tuple(starmap(spell, enumerate(cell.values()))), 1.0) for cell in written.to_pylist()]
+    bounds = [f"{int(p * 16**12):012x}" if p < 1 else "g" for p in chance]
+    lottery = written.append_column("chance", pa.array(chance, pa.float64()))
+    rows.register("lottery", lottery.append_column("bound", pa.array(bounds, pa.string())))
+    sql = query(
+        "draw_sample",
+        columns=", ".join([*(f"counted.{g}" for g in groups), *(f"f{k}" for k in range(len(monitor.feature_names)))]),
+        weight="weight" if monitor.weight else "1",
+        person="person" if monitor.person else "CAST(NULL AS STRING)",
+        same_cell=" AND ".join(f"counted.{g} IS NOT DISTINCT FROM lottery.{g}" for g in groups),
+    )
+    return rows.fetch(sql)

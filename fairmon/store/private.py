@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from fairmon.database import Connection, connect, first_row, headline, records
 from fairmon.errors import InputError, OperationalError
-from fairmon.sql import identifier, migrations
+from fairmon.sql import literal, migrations
 from fairmon.store.published import AUDIT_FILE
 
 LOCK_WAIT_SECONDS = 3600
@@ -27,7 +28,6 @@ class Store:
         self.connection = connection
         self.folder = folder
         self.monitor = monitor
-        self.log = f"logs.{identifier(monitor)}"
 
     def execute(self, sql: str, **values: Any) -> Connection:
         """Run a statement that names this monitor as $monitor."""
@@ -37,6 +37,8 @@ class Store:
         return records(self.connection, sql, {"monitor": self.monitor, **values})
 
     def append(self, table: str, rows: pa.Table) -> None:
+        if not len(rows):
+            return
         self.connection.register("_new_rows", rows)
         self.execute(f"INSERT INTO {table} BY NAME SELECT $monitor AS monitor, * FROM _new_rows")
         self.connection.unregister("_new_rows")
@@ -44,11 +46,13 @@ class Store:
     def clear(self, table: str, where: str = "true", **values: Any) -> None:
         self.execute(f"DELETE FROM {table} WHERE monitor = $monitor AND ({where})", **values)
 
+    def setting(self, purpose: str) -> str | None:
+        found = self.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = $p", p=purpose)
+        return str(found[0]["value"]) if found else None
+
     def replace_setting(self, purpose: str, value: str) -> str | None:
         """Remember `value`, and return the one that it replaces."""
-        found = self.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = $p", p=purpose)
-        previous: str | None = found[0]["value"] if found else None
-        if previous != value:
+        if (previous := self.setting(purpose)) != value:
             self.clear("settings", "purpose = $purpose", purpose=purpose)
             self.append("settings", pa.table({"purpose": [purpose], "value": [value]}))
         return previous
@@ -59,7 +63,9 @@ class Store:
         try:
             yield
         except BaseException:
-            self.connection.rollback()
+            # A full disk ends the transaction by itself.
+            with suppress(duckdb.Error):
+                self.connection.rollback()
             raise
         self.connection.commit()
 
@@ -81,8 +87,7 @@ def open_store(folder: Path, monitor: str) -> Iterator[Store]:
         try:
             with connect(path) as connection:
                 store = Store(connection, folder, monitor)
-                with store.transaction():
-                    _migrate(connection, path)
+                _migrate(store, path)
                 yield store
         except InputError:
             if is_new and not (folder / AUDIT_FILE).exists():
@@ -128,12 +133,38 @@ def shared_with_group() -> AbstractContextManager[None]:
     return _umask(0o027)
 
 
-def _migrate(connection: Connection, path: Path) -> None:
+def _migrate(store: Store, path: Path) -> None:
+    connection, scripts = store.connection, migrations()
     connection.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER)")
     (applied,) = first_row(connection, "SELECT count(*) FROM migrations")
-    scripts = migrations()
     if applied > len(scripts):
         raise OperationalError(f"{path} was written by a newer fairmon. Upgrade to open it.")
+    if 0 < applied < len(scripts):
+        backup = path.with_name(f"store.v{applied}.backup")
+        connection.execute("CHECKPOINT")
+        shutil.copyfile(path, backup.with_suffix(".draft"))
+        backup.with_suffix(".draft").replace(backup)
+        logger.info("Upgrading the store. It is kept as it was in %s.", backup)
     for number, script in enumerate(scripts[applied:], applied + 1):
-        connection.execute(script)
-        connection.execute(f"INSERT INTO migrations VALUES ({number})")
+        with store.transaction():
+            connection.execute(script)
+            connection.execute(f"INSERT INTO migrations VALUES ({number})")
+
+
+def rewrite_store(store: Store) -> list[Path]:
+    """Copy what is live to a new file, since deleted rows linger in the old one, and delete the backups.
+
+    The store cannot be used after this. The result is the backups that there were.
+    """
+    path, draft = store.folder / "store.duckdb", store.folder / "store.draft"
+    for leftover in store.folder.glob("store.draft*"):
+        leftover.unlink()
+    store.connection.execute(
+        f"CHECKPOINT; ATTACH {literal(draft)} AS rewritten; COPY FROM DATABASE store TO rewritten; DETACH rewritten"
+    )
+    store.connection.close()
+    draft.replace(path)
+    backups = sorted(store.folder.glob("store.v*"))
+    for backup in backups:
+        backup.unlink()
+    return backups

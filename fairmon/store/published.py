@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,18 @@ def publish(connection: Connection, folder: Path) -> None:
         leftover.unlink(missing_ok=True)
     # The default storage format would shut out DuckDB 1.x clients.
     connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
-    for name in names_in("published"):
-        connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
-    connection.execute("CHECKPOINT published; DETACH published")
+    try:
+        for name in names_in("published"):
+            connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
+        with connection.cursor() as inside:
+            inside.execute(f"USE published; {query('auditor_views')}")
+        connection.execute("CHECKPOINT published; DETACH published")
+    except duckdb.Error:
+        with suppress(duckdb.Error):
+            connection.execute("DETACH published")
+        # On a full disk, the space is needed.
+        draft.unlink(missing_ok=True)
+        raise
     draft.chmod(0o640)
     draft.replace(folder / AUDIT_FILE)
 

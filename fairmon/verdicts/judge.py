@@ -7,7 +7,7 @@ import numpy as np
 
 from fairmon.criteria import PARITY_CHECKS, SCORE_CHECKS, needs_labels
 from fairmon.ingest.vocabulary import value_key
-from fairmon.metrics.arrays import Bools, Floats, divide
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
@@ -61,7 +61,7 @@ def judge(
     unlabelled = measured.unlabelled_share(spec.labels_for_decision)
     if spec.labels_for_decision is not None:
         measured = measured.without(_UNKNOWABLE[spec.labels_for_decision])
-    elif (decision := labelled_decision(measured)) is not None:
+    elif (decision := labelled_decision(measured.totals.count)) is not None:
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
     complete = None if labels_complete is None else labels_complete[groups.part]
     immature = labels_incomplete(unlabelled, tolerance, complete)
@@ -104,9 +104,9 @@ def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement, lim
         verdicts.reason[k] = f"{lost} were rejected, above the max_rejected_share of {limit:g}. Correct them."
 
 
-def labelled_decision(measured: Measurement) -> int | None:
-    """The decision whose rows get labels, if the other's hardly ever do."""
-    count = measured.totals.count.sum(axis=0).reshape(-1, 2)
+def labelled_decision(counts: Ints) -> int | None:
+    """The decision whose rows get labels, if the other's hardly ever do. `counts` is anything x state."""
+    count = counts.sum(axis=0).reshape(-1, 2)
     coverage = divide(count[:UNLABELLED].sum(axis=0), count.sum(axis=0))
     return next((d for d in (0, 1) if count[:, 1 - d].sum() >= 30 and coverage[1 - d] < coverage[d] / 10), None)
 

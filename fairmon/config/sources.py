@@ -1,0 +1,62 @@
+"""Where a monitor's predictions, labels, demographics and features come from."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Literal
+
+from fairmon.config.durations import duration
+from fairmon.errors import InputError
+
+Role = Literal["predictions", "labels", "demographics", "features"]
+ROLES: tuple[Role, ...] = ("predictions", "labels", "demographics", "features")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed:
+    """A source in full. See docs/sources.md for each key."""
+
+    path: tuple[str, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict, repr=False)
+    url: str | None = field(default=None, repr=False)
+    query: str | None = None
+    cursor: str | None = None
+    look_back: str | int | None = None
+    id: str | None = None
+    person: str | None = None
+    overwrite: Literal["auto", "replaces", "adds"] = "auto"
+
+    def check(self, role: Role) -> None:
+        if bool(self.path) == bool(self.url or self.query) or bool(self.url) != bool(self.query):
+            raise InputError(f"{role}: give a path, or a url and a query.")
+        if self.cursor and not self.query:
+            raise InputError(f"{role}: a cursor needs a url and a query.")
+        if self.look_back is not None and not self.cursor:
+            raise InputError(f"{role}: look_back needs a cursor, such as updated_at.")
+        if isinstance(self.look_back, str):
+            duration(self.look_back, f"{role}.look_back")
+        if self.person and (self.id or role != "demographics"):
+            raise InputError(f"{role}: only demographics can be joined by person, and then not by id too.")
+        if self.id and role == "predictions":
+            raise InputError("predictions: name their id with the monitor's own key, id.")
+
+    @property
+    def overlap(self) -> timedelta | int | None:
+        return duration(self.look_back, "look_back") if isinstance(self.look_back, str) else self.look_back
+
+    @property
+    def templates(self) -> list[str]:
+        """The settings that may hold ${VARIABLES}."""
+        return [*self.path, self.url or "", *_texts(self.options)]
+
+
+Source = str | tuple[str, ...] | Feed
+
+
+def as_feed(source: Source) -> Feed:
+    return source if isinstance(source, Feed) else Feed(path=(source,) if isinstance(source, str) else source)
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [text for inner in value.values() for text in _texts(inner)]
+    return [value] if isinstance(value, str) else []

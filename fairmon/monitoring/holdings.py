@@ -1,0 +1,47 @@
+"""What a store holds of one monitor: its rows, the files that they came from, and what their words mean."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fairmon.config.sources import Role
+from fairmon.metrics.arrays import Ints, batches
+from fairmon.monitoring.ledger import Ledger
+from fairmon.monitoring.loading import join_key
+from fairmon.monitoring.vocabulary import Meanings
+from fairmon.rows.base import Rows
+from fairmon.rows.current import CurrentRows, Part
+
+
+@dataclass(frozen=True)
+class Holdings:
+    rows: Rows
+    ledger: Ledger
+    meanings: Meanings
+
+    @property
+    def keys(self) -> dict[Role, str]:
+        return {role: join_key(self.ledger, role) for role in self.rows.monitor.feeds if role != "predictions"}
+
+    def select(self, parts: pa.Table, *, features: bool = False) -> str:
+        """SQL for the rows that count: see CurrentRows.select and `numbered`."""
+        repeats = [file.file_id for file in self.ledger.live("predictions") if file.is_repeat]
+        current = CurrentRows(self.rows, self.keys, repeats, self.meanings.labels, self.meanings.decisions)
+        return current.select(parts, features=features)
+
+    def in_batches(self, parts: Sequence[Part], costs: Ints) -> Iterator[Sequence[Part]]:
+        """`costs` are in rows."""
+        return (parts[batch] for batch in batches(costs, self.rows.batch_rows))
+
+
+def numbered(parts: Sequence[Part], labels_complete: Sequence[bool | None]) -> pa.Table:
+    return pa.table(
+        {
+            "model_version": pa.array([part.model_version for part in parts], pa.string()),
+            "window_start": pa.array([part.window_start for part in parts], pa.timestamp("us")),
+            "part": np.arange(len(parts)),
+            "labels_complete": pa.array(labels_complete, pa.bool_()),
+        }
+    )

@@ -1,0 +1,67 @@
+"""How well each joined source matches the predictions."""
+
+from dataclasses import dataclass
+
+from fairmon.config.sources import Role
+from fairmon.monitoring.ledger import Ledger
+from fairmon.rows.base import Rows, loose_key
+from fairmon.sql import query
+from fairmon.store.private import Store
+
+_KEYS_TRIED_FROM_EACH_FILE = 500
+# Below this share of both sides, a join has matched almost nothing.
+_ALMOST_NOTHING = 0.01
+
+
+@dataclass(frozen=True)
+class Join:
+    """A row of the table `joins`."""
+
+    source: Role
+    joined_by: str
+    n_source_rows: int
+    keys_differ: bool
+    problem: str | None
+
+
+def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
+    """Try some of the source's keys as they are, and again without leading zeros, letter case and dashes."""
+    sql = query(
+        "near_keys",
+        predictions=rows.table("predictions"),
+        rows=rows.table(role),
+        key=key, loose=loose_key(key),
+        most=_KEYS_TRIED_FROM_EACH_FILE,
+    )
+    ((n_near, n_exact),) = rows.tuples(sql)
+    column = getattr(rows.monitor, key)
+    problem = None
+    if keys_differ := n_near - n_exact > _ALMOST_NOTHING * n_near:
+        problem = (
+            f"{role}: the join on {column!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, because "
+            "they differ from the predictions' in leading zeros, letter case or dashes, as 007 does from 7. "
+            "Write them the same way in both."
+        )
+    return Join(role, column or key, sum(file.n_rows for file in ledger.live(role)), keys_differ, problem)
+
+
+def stored_joins(store: Store) -> dict[Role, Join]:
+    return {
+        row["source"]: Join(**row)
+        for row in store.records("SELECT * EXCLUDE (monitor) FROM joins WHERE monitor = $monitor")
+    }
+
+
+def describe_coverage(store: Store) -> list[str]:
+    sql = "SELECT source, sum(n_rows), sum(n_matched) FROM join_coverage WHERE monitor = $monitor GROUP BY ALL ORDER BY ALL"
+    joins, lines = stored_joins(store), []
+    for role, n_rows, n_matched in store.execute(sql).fetchall():
+        if (join := joins.get(role)) and join.n_source_rows:
+            line = f"{role.capitalize()} match {n_matched:,} of {n_rows:,} predictions ({n_matched / n_rows:.1%})."
+            if n_matched < _ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.keys_differ:
+                line += (
+                    f" That is almost nothing of their {join.n_source_rows:,} rows. Unless they came before their "
+                    f"predictions, the join on {join.joined_by!r} is broken: check that both sides hold the same ids."
+                )
+            lines.append(line)
+    return lines

@@ -1,0 +1,75 @@
+"""The columns in which rows are kept, and what each source contributes to them."""
+
+import hashlib
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.ingest.typed import audit_roles
+
+_COMMON = {
+    "file_id": pa.int64(),
+    "row_number": pa.int64(),
+    "id": pa.string(),
+    "fault": pa.string(),  # why the row is in quarantine
+    "is_broken": pa.bool_(),  # its line could not be read, so its group is not known
+    "model_version": pa.string(),
+    "time": pa.timestamp("us"),
+    "time_is_utc": pa.bool_(),
+    "score": pa.float64(),
+    "decision": pa.string(),
+    "weight": pa.float64(),
+    "person": pa.string(),
+    "label": pa.string(),
+    "label_time": pa.timestamp("us"),  # on the monitor's clock
+}
+
+
+def stored_group(attribute: str) -> str:
+    """A name that needs no quoting in any engine's SQL."""
+    return "g_" + hashlib.sha256(attribute.encode()).hexdigest()[:12]
+
+
+def stored_feature(feature: str) -> str:
+    return "f" + stored_group(feature)[1:]
+
+
+def row_schema(monitor: Monitor) -> pa.Schema:
+    """Labels, decisions and group values are kept as they were written."""
+    further = [*map(stored_group, monitor.groups), *map(stored_feature, monitor.feature_names)]
+    return pa.schema(_COMMON | dict.fromkeys(further, pa.string()))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For one source: the name in it of each stored column."""
+
+    columns: dict[str, str]
+    optional: frozenset[str]  # stored columns that another source may supply instead
+
+
+def layout_of(monitor: Monitor, role: Role) -> Layout:
+    feed = monitor.feeds[role]
+    groups = {stored_group(name): name for name in monitor.groups}
+    features = {stored_feature(name): name for name in monitor.feature_names}
+    outcome = {"label": monitor.label, "label_time": monitor.label_time}
+    wanted: dict[str, str | None] = {"id": feed.id or monitor.id}
+    optional: list[str] = []
+    if role == "predictions":
+        wanted |= {"time": monitor.time, "model_version": monitor.model_version, **audit_roles(monitor)}
+        wanted |= {**groups, **features, **(dict.fromkeys(outcome) if monitor.labels else outcome)}
+        optional = [*(groups if monitor.demographics else ()), *(features if monitor.features else ())]
+    elif role == "labels":
+        wanted |= outcome
+        # A feed of events may be a bare list of ids.
+        optional = [] if monitor.missing_label is None else ["label"]
+    elif role == "demographics":
+        wanted |= {"person": None if feed.id else feed.person or monitor.person, **groups}
+        wanted |= {"id": None} if feed.person else {}
+        optional = [*groups, *(("id", "person") if wanted["id"] and wanted["person"] else ())]
+    else:
+        wanted |= features
+        optional = list(features)
+    return Layout({stored: name for stored, name in wanted.items() if name}, frozenset(optional))

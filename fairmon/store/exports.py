@@ -1,0 +1,40 @@
+"""The audit tables as Parquet, in a folder or any fsspec store."""
+
+import tempfile
+from pathlib import Path
+
+from fairmon.config.sources import Feed
+from fairmon.errors import FairmonError
+from fairmon.ingest.locations import filesystem, is_url
+from fairmon.secrets import expand, redact
+from fairmon.sql import identifier, literal
+from fairmon.store.published import open_published
+
+
+def export_parquet(store: Path, destination: Feed, base: Path) -> None:
+    """One file for each table, each replaced whole."""
+    target = expand(destination.path[0])
+    target = target if is_url(target) else str(base / Path(target).expanduser())
+    with tempfile.TemporaryDirectory(prefix="fairmon-") as folder:
+        with open_published(store) as published:
+            for (table,) in published.execute("SELECT table_name FROM duckdb_tables()").fetchall():
+                path = Path(folder, f"{table}.parquet")
+                published.execute(f"COPY {identifier(table)} TO {literal(path)} (COMPRESSION zstd)")
+        try:
+            _upload(sorted(Path(folder).iterdir()), target, destination)
+        except FairmonError as error:
+            raise type(error)(f"publish_to: {redact(error, *destination.templates)}") from None
+
+
+def _upload(files: list[Path], target: str, destination: Feed) -> None:
+    with filesystem(target, destination.options) as (system, root):
+        is_local = "file" in system.protocol
+        if is_local:
+            Path(root).mkdir(mode=0o750, parents=True, exist_ok=True)
+        for file in files:
+            # A reader never sees a file half written.
+            draft, final = f"{root}/.{file.name}.draft", f"{root}/{file.name}"
+            system.put_file(str(file), draft)
+            if is_local:
+                Path(draft).chmod(0o640)
+            system.mv(draft, final)

@@ -1,0 +1,115 @@
+-- Views and macros for auditors, in the published database. They use only SQL that DuckDB 1.0 can run.
+CREATE MACRO group_name(attributes, group_values) AS coalesce(nullif(array_to_string([
+    attributes[k] || '=' || coalesce(group_values[k], '(missing)') FOR k IN range(1, len(attributes) + 1)
+], ', '), ''), 'everyone');
+
+-- A small group's raw figure is mostly noise, so the worst is the one whose interval lies furthest past the tolerance.
+CREATE VIEW worst_groups AS
+SELECT
+    monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
+    observed, ci_low, ci_high, tolerance, status, n, attributes, group_values
+FROM check_results WHERE observed IS NOT NULL
+QUALIFY row_number() OVER (
+    PARTITION BY monitor, model_version, window_start, check_name
+    ORDER BY
+        status = 'fail' DESC,
+        CASE WHEN (check_name = 'four_fifths' OR check_name LIKE '%ratio') AND tolerance <= 1 THEN -ci_high ELSE ci_low END DESC NULLS LAST,
+        n DESC, attributes, group_values
+) = 1;
+
+-- "Now" is the latest window in which a check could be judged: for checks that need labels, the latest mature one.
+CREATE VIEW failing_now AS
+WITH judged AS (
+    SELECT results.* FROM check_results AS results JOIN windows
+        ON results.monitor = windows.monitor AND results.window_start = windows.window_start
+        AND results.model_version IS NOT DISTINCT FROM windows.model_version
+    WHERE mature OR check_name IN ('independence', 'four_fifths') OR check_name LIKE 'selection_rate%' OR status = 'fail'
+    QUALIFY results.window_start >= coalesce(
+        max(results.window_start) FILTER (WHERE NOT provisional) OVER (PARTITION BY results.monitor, check_name),
+        results.window_start
+    )
+)
+SELECT
+    monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
+    observed, ci_low, ci_high, tolerance, n, reason, attributes, group_values
+FROM judged WHERE status = 'fail';
+
+CREATE MACRO group_history(of_monitor, of_group) AS TABLE
+SELECT model_version, window_start, metric, value, ci_low, ci_high, n
+FROM group_metrics
+WHERE monitor = of_monitor AND lower(group_name(attributes, group_values)) = lower(of_group)
+ORDER BY metric, window_start, model_version;
+
+-- Label metrics use only the windows in which a group's labels are complete. `last_day` is included.
+CREATE MACRO roll_up(of_monitor, first_day, last_day) AS TABLE
+WITH chosen AS (
+    SELECT *, CASE WHEN mature THEN 1 ELSE 0 END AS m FROM group_totals
+    WHERE monitor = of_monitor AND CAST(window_start AS DATE) BETWEEN CAST(first_day AS DATE) AND CAST(last_day AS DATE)
+),
+bins AS (
+    SELECT model_version, attributes, group_values, bin, sum(m * (positive - score)) AS residual
+    FROM (
+        SELECT model_version, attributes, group_values, m, unnest(bin_positive) AS positive, unnest(bin_score) AS score,
+            unnest(range(len(bin_score))) AS bin
+        FROM chosen
+    )
+    GROUP BY model_version, attributes, group_values, bin
+),
+paths AS (
+    SELECT *, sum(residual) OVER (PARTITION BY model_version, attributes, group_values ORDER BY bin) AS path FROM bins
+),
+spans AS (
+    SELECT model_version, attributes, group_values, greatest(max(path), 0) - least(min(path), 0) AS span
+    FROM paths GROUP BY model_version, attributes, group_values
+),
+sums AS (
+    SELECT
+        model_version, attributes, group_values, min(window_start) AS first_window, max(window_start) AS last_window,
+        sum(state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4] + state_rows[5] + state_rows[6]) AS n_rows,
+        sum(m * (state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4])) AS n_labelled,
+        sum(state_weight[2] + state_weight[4] + state_weight[6]) AS ones,
+        sum(state_weight[1] + state_weight[3] + state_weight[5]) AS zeros,
+        sum(m * state_weight[1]) AS tn, sum(m * state_weight[2]) AS fp,
+        sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp,
+        sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
+        sum(m * forecast_variance) AS variance
+    FROM chosen GROUP BY model_version, attributes, group_values
+),
+figures AS (
+    SELECT
+        sums.*,
+        unnest([
+            'selection_rate', 'mean_score', 'base_rate', 'tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'npv', 'accuracy',
+            'brier', 'log_loss', 'binned_ecce', 'ecce_noise'
+        ]) AS metric,
+        unnest([ones, scores, tp + fn, tp, fp, fn, tp, fp, tn, tp + tn, brier, log_loss, span, sqrt(8 / pi() * variance)]) AS top,
+        unnest([
+            ones + zeros, ones + zeros, tn + fp + fn + tp, tp + fn, fp + tn, tp + fn, tp + fp, tp + fp, tn + fn,
+            tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp
+        ]) AS bottom
+    FROM sums JOIN spans ON sums.model_version IS NOT DISTINCT FROM spans.model_version
+        AND sums.attributes = spans.attributes AND sums.group_values IS NOT DISTINCT FROM spans.group_values
+),
+-- What no window could define, such as error rates under selective labels, stays undefined.
+defined AS (SELECT DISTINCT metric FROM group_metrics WHERE monitor = of_monitor AND value IS NOT NULL)
+SELECT
+    model_version, group_name(attributes, group_values) AS group_name, metric,
+    CASE WHEN replace(metric, 'binned_', '') IN (SELECT metric FROM defined) THEN top / nullif(bottom, 0) END AS value,
+    CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
+    attributes, group_values
+FROM figures
+ORDER BY model_version, len(attributes), attributes, group_values, metric;
+
+CREATE MACRO compare_versions(of_monitor, before, after, first_day := '1970-01-01', last_day := '2200-01-01') AS TABLE
+SELECT
+    group_name, metric,
+    max(value) FILTER (WHERE model_version = before) AS value_before,
+    max(value) FILTER (WHERE model_version = after) AS value_after,
+    value_after - value_before AS change,
+    max(n_rows) FILTER (WHERE model_version = before) AS n_before,
+    max(n_rows) FILTER (WHERE model_version = after) AS n_after,
+    attributes, group_values
+FROM roll_up(of_monitor, first_day, last_day)
+WHERE model_version IN (before, after)
+GROUP BY group_name, metric, attributes, group_values
+ORDER BY len(attributes), attributes, group_values, metric;

@@ -1,0 +1,25 @@
+-- From a monitor's stored rows: those that count in the windows of `parts`, joined, with labels and decisions as
+-- 0 or 1. A rejected row has no score and no decision.
+WITH wanted AS (
+    SELECT *
+    FROM (
+        SELECT *, {local_time} AS local_time, {window_start} AS window_start FROM {predictions}
+        WHERE time >= {earliest} AND time < {latest} AND (id IS NOT NULL OR NOT {is_repeat})
+    ) AS timed
+    JOIN parts USING (model_version, window_start)
+),
+joined AS (SELECT {joined_columns} FROM ({winners}) AS predictions {joins}),
+decoded AS (
+    SELECT
+        joined.*, label_words.value AS label_value, {decision} AS decision_value,
+        fault IS NULL AND NOT coalesce(label_words.is_stray, false) AND {decision} IS NOT NULL AS is_usable
+    FROM joined
+    LEFT JOIN label_words ON joined.label = label_words.word
+    LEFT JOIN decision_words ON joined.decision = decision_words.word
+)
+SELECT
+    {kept_columns},
+    CASE WHEN is_usable THEN score END AS score,
+    CASE WHEN is_usable THEN decision_value END AS decision,
+    CASE WHEN {can_have_label} THEN coalesce(label_value, CASE WHEN labels_complete THEN {missing_label} END) END AS label
+FROM decoded

@@ -1,0 +1,25 @@
+-- From the store: where the results came from, and what was left out of them. No cell's value is published.
+CREATE TABLE published.runs AS FROM runs ORDER BY monitor, run_id;
+
+CREATE TABLE published.input_files AS
+SELECT monitor, file_id, source, path, status, run_id, read_at, size, nullif(sha256, '') AS sha256, n_rows
+FROM input_files ORDER BY monitor, file_id;
+
+CREATE TABLE published.provenance AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM provenance;
+
+CREATE TABLE published.quarantine AS
+SELECT monitor, source, path AS file, row_number, reason, window_start, file_id
+FROM quarantine JOIN input_files USING (monitor, file_id) ORDER BY monitor, source, file, row_number;
+
+CREATE TABLE published.join_coverage AS
+SELECT * REPLACE (nullif(model_version, '') AS model_version), n_matched / n_rows AS coverage FROM join_coverage;
+
+CREATE TABLE published.joins AS
+SELECT monitor, source, joined_by, n_source_rows, n_predictions, n_matched, problem
+FROM joins LEFT JOIN (
+    SELECT monitor, source, sum(n_rows)::BIGINT AS n_predictions, sum(n_matched)::BIGINT AS n_matched
+    FROM join_coverage GROUP BY ALL
+) USING (monitor, source);
+
+CREATE TABLE published.erasures AS FROM erasures;
