@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,7 +14,7 @@ from fairmon.database import Connection, connect, headline
 from fairmon.engines.duckdb import above
 from fairmon.errors import InputError
 from fairmon.ingest import times
-from fairmon.ingest.files import find_files, open_file
+from fairmon.ingest.files import open_files
 from fairmon.ingest.frames import open_frame
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Column, Source, Wanted
@@ -78,10 +77,7 @@ def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
     patterns = data if isinstance(data, list | tuple) else [data]
     if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
         return [open_frame(connection, data, wanted)]
-    for pattern in patterns:
-        if not find_files([Path(pattern)]):
-            raise InputError(f"{pattern}: there is no such file.")
-    return [open_file(connection, path, wanted) for path in find_files(map(Path, patterns))]
+    return open_files(connection, patterns, wanted)
 
 
 def _other_columns(sources: list[Source], taken: list[str]) -> list[str]:
