@@ -140,4 +140,4 @@ if __name__ == "__main__":
             print(f"{case}: passes {pass_rate(case, 400):.1%}; naively {naive_pass_rate(case, 100):.0%}", flush=True)
     print("A loss at the limit passes:", limit_pass_rates(400), flush=True)
     for harm in (0, 0.05):
-        print(f"The whole gate, with a harm of {harm}:", whole_gate(30, harm), sep="\n")
+        print(f"The whole gate, with a harm of {harm}:", whole_gate(25, harm), sep="\n")

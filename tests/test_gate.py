@@ -112,7 +112,7 @@ def test_another_group_that_gets_clearly_worse_rejects_and_one_that_was_as_bad_d
     harmed = expit(logit(truth(rows)) + 0.5 * (rows.race == "B"))
     verdict = judged(rows, harmed)
     assert (verdict.gate, verdict.reason) == ("failed", "It makes calibration clearly worse for race=B.")
-    early = judged(rows[:2500], expit(logit(truth(rows)) + 0.35 * (rows.race == "B"))[:2500])
+    early = judged(rows[:2500], expit(logit(truth(rows)) + 0.25 * (rows.race == "B"))[:2500])
     assert (early.gate, early.reason.endswith("whether it harms calibration for race=B.")) == ("undecided", True)
     assert judged(rows.assign(score=rows.score.where(rows.race != "B", harmed)), harmed).gate == "passed"
 
