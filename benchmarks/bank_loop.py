@@ -35,4 +35,5 @@ def write_project(data: Path, folder: Path) -> Path:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         config = write_project(Path(sys.argv[1]), Path(folder))
-        subprocess.run([sys.executable, "-m", "fairmon", "run", "-c", config], check=False)
+        for command in (["run"], ["models", "show"]):
+            subprocess.run([sys.executable, "-m", "fairmon", *command, "-c", config], check=False)

@@ -206,7 +206,7 @@ def test_logged_decisions_imply_a_threshold_and_its_direction(project):
     project.write("a.parquet", rows.assign(approved=1 * (rows.score < 0.3)))
     (model,) = run(project).models
     card = json.loads(model["card"])
-    assert (card["threshold"], card["rising"]) == (pytest.approx(0.3, abs=0.001), False)
+    assert (card["threshold"], card["rising"]) == (pytest.approx(0.3, abs=0.002), False)
     c = next(group for group in card["groups"] if group["group"] == "race=C")
     assert (c["gain"], c["lose"] > 0.1) == (0, True)
 

@@ -98,13 +98,13 @@ def _switch(project: Project, name: str, arguments: Namespace) -> None:
     version, now = _version(arguments.model), local_now(project.monitor(name))
     if arguments.action == "promote" and version is None:
         raise InputError("Name the version to promote, as in `fairmon models promote 2`.")
-    who = {"actor": arguments.by or this_user(), "reason": (arguments.reason or "").strip() or None}
+    actor, reason = arguments.by or this_user(), (arguments.reason or "").strip() or None
     with open_store(project.store, name) as store:
         with store.transaction():
             if version is None:
-                done = roll_back(store, now, **who)
+                done = roll_back(store, now, actor=actor, reason=reason)
             else:
-                done = promote(store, version, now, force=arguments.force, **who)
+                done = promote(store, version, now, actor=actor, reason=reason, force=arguments.force)
         publish_registry(store)
     print(paragraph(done), flush=True)
     update_copy(project, name)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 from datetime import datetime
 
+from fairmon.alerts.stages import tell_of_models
 from fairmon.cli.main import report
 from fairmon.cli.run import show_progress
 from fairmon.config import Project, load_project
@@ -29,8 +30,8 @@ def execute(arguments: Namespace) -> int:
     outcome = retrain(project, name, order)
     for model in outcome.models:
         print("\n".join(paragraph(line, hanging=2) for line in describe_model(model)))
-    if outcome.faults:
-        return max(map(report, outcome.faults))
+    if faults := outcome.faults + tell_of_models(project, name, next(iter(outcome.faults), None)):
+        return max(map(report, faults))
     return int(outcome.models[-1]["gate"] == FAILED)
 
 

@@ -35,7 +35,8 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
     monitor = project.monitor(name)
     assert monitor.retrain
     training, later = _split(rows, order)
-    fitter = Fitter(monitor, project.folder, order.onset, decision_rule(rows, monitor), version)
+    rule = decision_rule(rows[before(rows, later.logged["time"].min())], monitor)
+    fitter = Fitter(monitor, project.folder, order.onset, rule, version)
     intervention, tried = fitter.pick(training)
     fitted = fitter.fit(intervention, training)
     folder = version_folder(project.store, name, version)
@@ -47,7 +48,7 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
         path.chmod(0o750 if path.is_dir() else 0o640)
 
     recent = training[since(training, order.onset)]
-    attributes, group_values = target = order.target or _least_calibrated(recent, monitor, fitter.rule)
+    attributes, group_values = target = order.target or _least_calibrated(recent, monitor, rule)
     inside = recent.in_group(*target)
     weights = recency_weights(recent, order.onset)[inside]
     witness = find_witness(column(recent, "label")[inside], column(recent, "score")[inside], weights)
