@@ -1,1 +1,1 @@
-"""Accumulate evidence of miscalibration over windows. Everything here is a pure function of score-bin totals."""
+"""Accumulate evidence over windows. Everything here is a pure function of the windows' totals."""

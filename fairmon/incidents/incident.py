@@ -32,11 +32,11 @@ class Incident:
     score_low: float | None = None
     score_high: float | None = None
     reference: str | None = None
-    # The size of the gap over recent evidence, with its 95% interval. Silence has none.
+    # The size of the gap over recent evidence, with its 99% interval. Silence has none.
     observed: float | None = None
     observed_low: float | None = None
     observed_high: float | None = None
-    is_ratio: bool = False  # then smaller is worse
+    is_ratio: bool = False
     tolerance: float | None = None
     n_people: int = 0  # behind the figures; with a reference, the smaller side
     explains: list[str] = field(default_factory=list)
@@ -44,6 +44,18 @@ class Incident:
     @property
     def group(self) -> str:
         return group_name(self.attributes, self.group_values)
+
+    @property
+    def smaller_is_worse(self) -> bool:
+        """True of a ratio such as four-fifths. Where a high rate is the harm, a larger ratio is worse."""
+        return self.is_ratio and self.direction == "below"
+
+    @property
+    def is_within_tolerance(self) -> bool:
+        """Whether the current figure is, with or without the evidence to resolve the incident."""
+        if self.observed is None or self.tolerance is None:
+            return False
+        return self.observed >= self.tolerance if self.smaller_is_worse else self.observed <= self.tolerance
 
     def overlaps(self, other: "Incident") -> bool:
         """Whether both could be about the same rows."""
@@ -59,7 +71,7 @@ class Incident:
         """Whether the whole interval of the current gap is worse than `level`, which is on the scale of `observed`."""
         if self.observed_low is None or self.observed_high is None:
             return False
-        return self.observed_high < level if self.is_ratio else self.observed_low > level
+        return self.observed_high < level if self.smaller_is_worse else self.observed_low > level
 
     def describe(self, monitor: Monitor, *, figures: bool = True) -> str:
         """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""

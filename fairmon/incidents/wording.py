@@ -3,20 +3,112 @@
 from typing import TYPE_CHECKING
 
 from fairmon.config import Monitor
+from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
+from fairmon.criteria import PARITY_CHECKS
 from fairmon.monitoring.clock import show_window
 
 if TYPE_CHECKING:
     from fairmon.incidents.incident import Incident
 
+_SILENCES = {
+    LOGS_STOPPED: "no new rows, so nothing is watched",
+    LABELS_STOPPED: "rows without their labels, so the checks that need labels are blind",
+    GROUP_VANISHED: "no usable rows of this group, while the log goes on",
+}
+_SILENCE_STEPS = {
+    LOGS_STOPPED: (
+        "Check the job that writes the predictions, and that its files still match `predictions`. "
+        "If such a pause is normal, set watch.logs_stopped to a longer time."
+    ),
+    LABELS_STOPPED: (
+        "Check the job that delivers the labels, and that their ids match the predictions'. "
+        "If labels take this long, set label_delay to the time that they take."
+    ),
+    GROUP_VANISHED: (
+        "Check whether its rows are filtered out upstream, rejected, or logged under another value. "
+        "If the group is gone for good, accept the incident."
+    ),
+}
+
 
 def describe(incident: "Incident", monitor: Monitor, figures: bool) -> str:
+    who = "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
     version = f" under model {incident.model_version}" if incident.model_version else ""
-    since = f"{incident.check_name} for {incident.group}{version}. Since about {show_window(incident.onset_window, monitor)}"
-    if not figures:
-        return f"{since}, it is beyond the tolerance."
-    expected = "everyone's at the same score" if monitor.raw_score else "their scores"
-    return f"{since}, outcomes run {incident.direction} {expected} by {incident.observed:.3f}."
+    onset = show_window(incident.onset_window, monitor)
+    when = f"Since about {onset}"
+    if incident.resolved_window:
+        when = f"From about {onset} until {show_window(incident.resolved_window, monitor)}"
+    start = f"{incident.check_name}{who}{version}. {when}:"
+    if incident.kind == "silence":
+        return f"{start} {_SILENCES[incident.check_name]}."
+    finding = {"scores": _scores, "parity": _parity, "shift": _shift}[incident.kind]
+    what, size = finding(incident, monitor, figures and incident.observed is not None)
+    sentences = [f"{start} {what}."]
+    if size:
+        sentences.append(f"{'At its height' if incident.resolved_window else 'Lately'} {size}.")
+        if incident.is_within_tolerance and not incident.resolved_window:
+            sentences.append("It stays open until there is enough evidence that it is over.")
+    if incident.kind == "shift":
+        sentences.append("This uses no labels, so it cannot reveal calibration drift.")
+    return " ".join(sentences)
 
 
 def next_step(incident: "Incident", monitor: Monitor) -> str:
-    return "Look for a change in the group's inputs or labels at that time. If the data is right, retrain."
+    onset = show_window(incident.onset_window, monitor)
+    if incident.kind == "silence":
+        return _SILENCE_STEPS[incident.check_name]
+    if incident.kind == "shift":
+        return (
+            f"Look for a change in the group's inputs, or in who applies, around {onset}. "
+            "If the change is expected, accept the incident. Only labels can show whether the model is still right."
+        )
+    if incident.kind == "parity":
+        return (
+            f"Look for a change in the model, the threshold or the group's inputs around {onset}. "
+            "If the gap is known and justified, accept the incident with the reason."
+        )
+    cure = "see `fairmon models` for a retrained model" if monitor.retrain else "recalibrate or retrain the model"
+    return f"Look for a change in the group's inputs or labels around {onset}. If the data is right, {cure}."
+
+
+def _size(incident: "Incident", scale: float, decimals: int, unit: str = "") -> str:
+    values = (incident.observed, incident.observed_low, incident.observed_high)
+    observed, low, high = (f"{scale * (value or 0):.{decimals}f}".replace("inf", "infinity") for value in values)
+    return f"{observed}{unit} (99% interval {low} to {high}; tolerance {scale * (incident.tolerance or 0):.3g})"
+
+
+def _scores(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+    expected = "everyone's at the same score" if monitor.raw_score else "its scores"
+    if not figures:
+        return f"its outcomes depart from {expected} by more than the tolerance", None
+    whole = (incident.score_low, incident.score_high) == (0, 1)
+    scores = (
+        ", across all scores" if whole else f", mostly at scores from {incident.score_low:g} to {incident.score_high:g}"
+    )
+    decimals = 3 if (incident.tolerance or 1) >= 0.01 else 4
+    what = f"its outcomes run {incident.direction} {expected}{'' if monitor.raw_score else scores}"
+    return what, f"the gap (ECCE) is {_size(incident, 1, decimals)}"
+
+
+def _parity(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+    check = PARITY_CHECKS[incident.check_name]
+    rate = next(rate for rate in check.rates if rate.metric == incident.metric)
+    peer = incident.reference if figures else "a peer"
+    what = f"its {rate.words} is {incident.direction} that of {peer}"
+    if check.of_favourable:
+        what = f"it gets the favourable decision less often than {peer}{rate.among if figures else ''}"
+    if not figures:
+        return f"{what}, beyond the tolerance", None
+    if check.is_ratio:
+        return what, f"the ratio is {_size(incident, 1, 3)}"
+    return what, f"the gap is {_size(incident, 100, 1, ' points')}"
+
+
+def _shift(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+    if not figures:
+        return "its predictions differ from those of its baseline by more than the tolerance", None
+    moved = f"has {'risen' if incident.direction == 'above' else 'fallen'} from its baseline"
+    if incident.metric == "mean_score":
+        return f"its mean score {moved}", f"the change is {_size(incident, 1, 2, ' standard deviations')}"
+    share = "selection rate" if incident.metric == "selection_rate" else f"share of scores above {incident.score_low:g}"
+    return f"its {share} {moved}", f"the change is {_size(incident, 100, 1, ' points')}"

@@ -13,3 +13,10 @@ CREATE TABLE incidents (
 
 -- Incidents that corrected data or settings disproved, as they last stood.
 CREATE TABLE withdrawn_incidents AS SELECT *, NULL::TIMESTAMP AS withdrawn_at FROM incidents;
+
+-- What the detectors knew after some windows, so that a run need not start from the first. It can be emptied at any time.
+-- A null model_version stands for all versions together. `arrays` is a NumPy archive, and the rest JSON.
+CREATE TABLE detector_states (
+    monitor VARCHAR, model_version VARCHAR, settings VARCHAR, position BIGINT, window_start TIMESTAMP,
+    cells VARCHAR, episodes VARCHAR, arrays BLOB
+);

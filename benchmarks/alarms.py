@@ -1,0 +1,244 @@
+"""False alarms and days to detect, on simulated logs.
+
+python -m benchmarks.alarms [rules] [shapes] [checks] [--data FOLDER] [--effort 1.0]
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
+
+from benchmarks.alarms_logs import ROWS_PER_DAY, Change, Scores, Shape
+
+DRIFTS = {
+    "G to 0.05": Change("race=G", 0.05),
+    "G to 0.10": Change("race=G", 0.10),
+    "F to 0.04": Change("race=F", 0.04),
+    "F to 0.04, slope": Change("race=F", 0.04, "slope"),
+    "E to 0.03": Change("race=E", 0.03),
+    "A to 0.025": Change("race=A", 0.025),
+}
+QUIET_DAYS, WATCHED_DAYS = 30, 300
+
+
+def show(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    show(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def rate(counts):
+    """A mean and its standard error."""
+    return f"{np.mean(counts):.2f} ± {np.std(counts) / len(counts) ** 0.5:.2f}" if any(counts) else "0"
+
+
+def median(delays):
+    return (
+        f"{days:.0f}" if (days := np.quantile(delays, 0.5, method="higher")) <= WATCHED_DAYS else f"over {WATCHED_DAYS}"
+    )
+
+
+def daily_ecce(shape, block):
+    """Group x day: ECCE, and how many standard errors it lies above the tolerance."""
+    weight, positive, score, squares = (
+        shape.layout.total(block.columns[name])
+        for name in ("bin_weight", "bin_positive", "bin_score", "residual_squares")
+    )
+    n, path = weight.sum(axis=2), np.cumsum(positive - score, axis=2)
+    ecce = (path.max(axis=2).clip(0) - path.min(axis=2).clip(None, 0)) / n
+    expected = (score * (1 - score / np.maximum(weight, 1))).sum(axis=2) + shape.tolerance * n
+    return ecce, (ecce - shape.tolerance) * n / np.sqrt(np.maximum(squares[..., 0], expected))
+
+
+def rules(effort, random):
+    """fairmon beside three rules that judge each day alone."""
+    shape = Shape()
+
+    def simulate(days, change, detected_days):
+        (block,), (detector,) = shape.blocks(days, [change], random), shape.detectors(["calibration"])
+        detector.feed(block.part(0, detected_days))
+        return daily_ecce(shape, block), detector.episodes
+
+    years = {
+        ecce: [simulate(365, Change(ecce=ecce), 365) for _ in range(round(n * effort))]
+        for ecce, n in ((0, 200), (0.01, 200), (0.02, 1000))
+    }
+    # The per-window test gets the threshold at which it raises as many false alarms as fairmon.
+    false_incidents = np.mean([len(episodes) for _, episodes in years[0.02]])
+    limit = np.quantile([z.max(axis=0) for (_, z), _ in years[0.02]], 1 - false_incidents / 365)
+
+    def above_usual(ecce, _):
+        first = ecce[:, :QUIET_DAYS]
+        return (ecce > first.mean(axis=1)[:, None] + 3 * first.std(axis=1)[:, None]) & (
+            np.arange(ecce.shape[1]) >= QUIET_DAYS
+        )
+
+    others = {
+        "daily ECCE above 0.05": lambda ecce, _: ecce > 0.05,
+        "above the first month's mean + 3 SD": above_usual,
+        f"daily test, {limit:.2f} sigma above the tolerance": lambda _, z: z > limit,
+    }
+    cells = {
+        name: [rate([rule(*daily).any(axis=0).sum() for daily, _ in runs]) for runs in years.values()]
+        for name, rule in others.items()
+    }
+    cells["fairmon"] = [rate([len(episodes) for _, episodes in runs]) for runs in years.values()]
+    means = {name: [] for name in cells}
+    for drift in DRIFTS.values():
+        group = shape.layout.groups.names.index(drift.who)
+        runs = [
+            simulate(QUIET_DAYS + WATCHED_DAYS, replace(drift, day=QUIET_DAYS), 4 * QUIET_DAYS)
+            for _ in range(round(1000 * effort))
+        ]
+        delays = {
+            name: [np.append(rule(*daily)[group, QUIET_DAYS:], True).argmax() + 1 for daily, _ in runs]
+            for name, rule in others.items()
+        }
+        delays["fairmon"] = [
+            min(
+                (e.opened + 1 - QUIET_DAYS for e in episodes if e.group == group and e.opened >= QUIET_DAYS),
+                default=np.inf,
+            )
+            for _, episodes in runs
+        ]
+        for name, days in delays.items():
+            cells[name].append(median(days))
+            means[name].append(f"{np.mean(np.array(days) <= np.quantile(days, 0.5, method='higher')):.0%}")
+    header("Rule", "Perfect model", "All at 0.01", "All at 0.02", *DRIFTS)
+    for name, row in cells.items():
+        show(name, *row)
+    print("\nShare that fairmon had found by its median:", ", ".join(means["fairmon"]))
+
+
+def real_scores(path, score):
+    """Each race's own scores, in its own share of 3,000 rows a day."""
+    rows = duckdb.sql(
+        f"SELECT race, list(s) FROM (SELECT race, {score} AS s FROM read_parquet($path)) GROUP BY race ORDER BY race",
+        params={"path": str(path)},
+    ).fetchall()
+    total = sum(len(scores) for _, scores in rows)
+    shape = Shape(rows_per_day={race: 3000 * len(scores) / total for race, scores in rows})
+    return shape, [Change(f"race={race}", scores=Scores.of(np.array(scores))) for race, scores in rows]
+
+
+def shapes(effort, random, data):
+    """Calibration's false incidents with every group at the tolerance, and all checks' with a perfect model."""
+    rare = Shape(scores=Scores.logit_normal(-5.5), tolerance=0.001)
+    edges = np.arange(-3, 3.1, 1.0)
+    log_normal = tuple((ndtr(z + 0.5) - ndtr(z - 0.5), np.exp(z), 1) for z in edges)
+    weekly = np.array([1.6, 1.4, 1.3, 1.3, 1.1, 0.25, 0.05])
+    cases = {
+        "default": (Shape(), 300),
+        "69 groups": (Shape(groups=("race", "sex", "age")), 100),
+        "hourly windows": (Shape(window="hour"), 40),
+        "weekly windows": (Shape(window="week"), 500),
+        "monthly windows": (Shape(window="month"), 1000),
+        "300 rows a week, weekly windows": (Shape(window="week", volume=300 / 140_000), 500),
+        "1% outcome rate, tolerance 0.001": (rare, 300),
+        "log-normal weights": (Shape(kinds=log_normal), 200),
+        "log-normal weights, 1% outcome rate": (replace(rare, kinds=log_normal), 200),
+        "one positive in 40 kept, with weight 40": (Shape(positives_kept=1 / 40), 200),
+        "a third of rows from people who return for 30 days": (Shape(kinds=((2 / 3, 1, 1), (1 / 3, 1, 30))), 200),
+        "volume swings 32-fold in each week": (Shape(swing=lambda days: weekly[days.astype(int) % 7]), 300),
+    }
+    bases = {name: (shape, [Change()], years) for name, (shape, years) in cases.items()}
+    if data:
+        by_decile = "avg(label) OVER (PARTITION BY decile_score)"
+        bases["ACS employment scores, 9 races"] = (
+            *real_scores(data / "acs_employment_ma_scored.parquet", "score"),
+            200,
+        )
+        bases["COMPAS deciles as outcome rates, 6 races"] = (*real_scores(data / "compas.parquet", by_decile), 200)
+    header("Log", "Years", "Outcomes above", "Outcomes below", "Wrong slope", "Perfect model, all checks")
+    for name, (shape, base, years) in bases.items():
+        years, cells = max(round(years * effort), 2), []
+        for sign, form in ((1, "shift"), (-1, "shift"), (1, "slope")):
+            changes = [replace(change, ecce=sign * shape.tolerance, form=form) for change in base]
+            cells.append(rate([len(shape.episodes(365, changes, random)) for _ in range(years)]))
+        # The races of real data differ in their scores, which is a real gap and no false alarm.
+        checks = None if len(base) == 1 else ["calibration", "prediction_shift"]
+        show(name, years, *cells, rate([all_incidents(shape, base, random, checks) for _ in range(years // 2)]))
+    band = [len(Shape().episodes(365, [Change(ecce=0.02, form="band")], random)) for _ in range(round(300 * effort))]
+    print("\nEvery group at the tolerance, all of it in the middle third of rows:", rate(band))
+
+
+def all_incidents(shape, changes, random, checks):
+    detectors = shape.detectors(checks)
+    for block in shape.blocks(365, changes, random):
+        for detector in detectors:
+            detector.feed(block)
+    return sum(len(detector.episodes) for detector in detectors)
+
+
+def harm(check, scores):
+    """The true figure of a group with these scores, beside one with the default scores."""
+
+    def rates(own):
+        selected = own.share * (own.score > 0.5)
+        of_label = [selected @ chance / (own.share @ chance) for chance in (own.score, 1 - own.score)]
+        return np.array([selected.sum(), *of_label, *np.cumsum(own.share)])
+
+    usual, own = rates(Scores.logit_normal()), rates(scores)
+    figures = {
+        "independence": usual[0] - own[0],
+        "separation": (usual - own)[1:3].max(),
+        "four_fifths": own[0] / usual[0],
+    }
+    return figures.get(check, np.abs(usual - own)[3:].max())
+
+
+def scores_at(check, figure):
+    return Scores.logit_normal(brentq(lambda mean: harm(check, Scores.logit_normal(mean)) - figure, -3, -0.5))
+
+
+def checks(effort, random):
+    """The parity checks and the watch without labels."""
+    cases = {
+        "independence": (0.1, 0.15),
+        "separation": (0.1, 0.15),
+        "four_fifths": (0.8, 0.7),
+        "prediction_shift": (0.1, 0.2),
+    }
+    logs = {"default": (Shape(), 300), "69 groups": (Shape(groups=("race", "sex", "age")), 100)}
+    logs |= {"hourly": (Shape(window="hour"), 20), "monthly": (Shape(window="month"), 500)}
+    header("Check", "At the tolerance", *logs, "Drift to", "C", "F", "G")
+    for check, (tolerance, drifted) in cases.items():
+        at_tolerance, beyond = scores_at(check, tolerance), scores_at(check, drifted)
+        day = QUIET_DAYS if check == "prediction_shift" else 0
+        changes = [Change(f"race={race}", scores=at_tolerance, day=day) for race in list(ROWS_PER_DAY)[1:]]
+        false = [
+            rate([len(shape.episodes(365, changes, random, check)) for _ in range(max(round(years * effort), 2))])
+            for shape, years in logs.values()
+        ]
+        delays = []
+        for race in "CFG":
+            drift, shape = [Change(f"race={race}", scores=beyond, day=QUIET_DAYS)], Shape()
+            runs = [shape.episodes(QUIET_DAYS + WATCHED_DAYS, drift, random, check) for _ in range(round(100 * effort))]
+            delays.append(median([episodes[0].opened + 1 - QUIET_DAYS if episodes else np.inf for episodes in runs]))
+        show(check, tolerance, *false, drifted, *delays)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=["rules", "shapes", "checks"])
+    parser.add_argument("--data", type=Path, help="the folder of the public datasets")
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated years")
+    arguments = parser.parse_args()
+    for table in arguments.tables:
+        random = np.random.default_rng(2025)
+        if table == "shapes":
+            shapes(arguments.effort, random, arguments.data)
+        else:
+            {"rules": rules, "checks": checks}[table](arguments.effort, random)
+
+
+if __name__ == "__main__":
+    main()

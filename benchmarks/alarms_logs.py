@@ -1,0 +1,167 @@
+"""Simulated logs whose true calibration error and parity gaps are known, drawn as totals and not as rows.
+
+Scores lie on a fine grid, so each window is a few multinomial and binomial draws, with the same law as its rows.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit, ndtri
+
+from fairmon.config import WINDOWS_PER_YEAR, Monitor
+from fairmon.drift.block import Block, Layout
+from fairmon.drift.detector import Detector
+from fairmon.drift.episode import Episode
+from fairmon.drift.watchers import signals_of
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.totals import BIN_EDGES, BINS
+
+ROWS_PER_DAY = {"A": 12000, "B": 3000, "C": 2400, "D": 1400, "E": 800, "F": 300, "G": 100}
+VALUES = {"sex": ["F", "M"], "age": ["18-29", "30-44", "45-59", "60+"]}
+QUANTILES = ndtri((np.arange(20_000) + 0.5) / 20_000)
+_CELL_WINDOWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One score for each bin: the mean of a sample's scores in it."""
+
+    score: np.ndarray
+    share: np.ndarray
+
+    @classmethod
+    def of(cls, sample):
+        bins = np.searchsorted(BIN_EDGES, sample)
+        count = np.bincount(bins, minlength=BINS)
+        score = np.where(count > 0, np.bincount(bins, sample, BINS) / np.maximum(count, 1), BIN_EDGES)
+        return cls(score.clip(1e-9, 1 - 1e-9), count / count.sum())
+
+    @classmethod
+    def logit_normal(cls, mean=-0.5, spread=1.4):
+        return cls.of(expit(mean + spread * QUANTILES))
+
+    @cache  # noqa: B019 (there are few, and they last as long as the program)
+    def outcome_rates(self, ecce, form="shift"):
+        """With this true ECCE. A negative one turns the distortion round."""
+        middle = np.abs(np.cumsum(self.share) - self.share / 2 - 0.5) < 1 / 6
+
+        def rates(amount):
+            change = {"shift": 1, "slope": -logit(self.score), "band": 3 * middle}[form]
+            return expit(logit(self.score) + np.sign(ecce) * amount * change)
+
+        def miss(amount):
+            return np.ptp(np.cumsum([0, *(self.share * (rates(amount) - self.score))])) - abs(ecce)
+
+        return rates(brentq(miss, 0, 5) if ecce else 0)
+
+
+@dataclass(frozen=True)
+class Change:
+    """From `day` until `until`, the cells whose names hold `who` have this true ECCE, or these scores."""
+
+    who: str = ""
+    ecce: float = 0.0
+    form: str = "shift"
+    scores: Scores | None = None
+    day: float = 0
+    until: float = np.inf
+
+
+@dataclass(frozen=True)
+class Shape:
+    groups: tuple[str, ...] = ("race",)
+    window: str = "day"
+    rows_per_day: dict[str, float] = field(default_factory=ROWS_PER_DAY.copy)  # for each race
+    volume: float = 1.0  # multiplies those rows
+    scores: Scores = field(default_factory=Scores.logit_normal)
+    tolerance: float = 0.02
+    swing: Callable[[np.ndarray], np.ndarray] = np.ones_like  # the volume's factor on each day
+    # The kinds of row: (share of rows, weight, for how many windows running a person returns with the same row).
+    kinds: tuple[tuple[float, float, int], ...] = ((1.0, 1.0, 1),)
+    positives_kept: float = 1.0  # the rest are dropped, and these weigh more
+    settings: dict = field(default_factory=dict)
+
+    @cached_property
+    def monitor(self):
+        keys = {"predictions": "*", "time": "ts", "score": "score", "label": "label", "favorable": 1}
+        return Monitor(**keys | self.settings, groups=self.groups, window=self.window)
+
+    @cached_property
+    def cells(self):
+        return list(product(self.rows_per_day, *(VALUES[name] for name in self.groups[1:])))
+
+    @cached_property
+    def layout(self):
+        return Layout(Groups.named(self.groups, self.monitor.families, self.cells))
+
+    @property
+    def window_days(self):
+        return WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[self.window]
+
+    def blocks(self, days, changes, random) -> Iterator[Block]:
+        starts = np.arange(round(days / self.window_days)) * self.window_days
+        step = max(_CELL_WINDOWS_AT_ONCE // len(self.cells), 1)
+        for first in range(0, len(starts), step):
+            yield self._block(first, starts[first : first + step], changes, random)
+
+    def _truth(self, days, changes):
+        """Cell x window x bin: the share of rows, their score and their outcome rate."""
+        truth = np.empty((3, len(self.cells), len(days), BINS))
+        names = [", ".join(map("=".join, zip(self.groups, cell, strict=True))) for cell in self.cells]
+        for change in (Change(), *changes):
+            scores = change.scores or self.scores
+            hit = np.outer([change.who in name for name in names], (days >= change.day) & (days < change.until))
+            values = [scores.share, scores.score, scores.outcome_rates(change.ecce, change.form)]
+            truth[:, hit] = np.array(values)[:, None]
+        return truth
+
+    def _block(self, first, days, changes, random):
+        share, score, rate = self._truth(days, changes)
+        per_day = (
+            np.array([self.rows_per_day[cell[0]] for cell in self.cells]) * len(self.rows_per_day) / len(self.cells)
+        )
+        expected = (per_day[:, None] * self.swing(days) * self.volume * self.window_days)[..., None] * share
+        # For negatives and positives: the rows, their weight, and the sum of their squared weights.
+        sums = np.zeros((3, 2, *score.shape))
+        for (part, weight, repeats), label in product(self.kinds, (0, 1)):
+            kept = self.positives_kept if label else 1
+            people = random.poisson((expected * part * kept * (rate if label else 1 - rate))[:, ::repeats])
+            rows = np.repeat(people, repeats, axis=1)[:, : len(days)]
+            sums[:, label] += [rows, rows * weight / kept, rows * (weight / kept) ** 2]
+        selected = BIN_EDGES > 0.5
+        states = np.zeros((3, *score.shape[:2], 6))
+        for label, decision in product((0, 1), (0, 1)):
+            states[..., 2 * label + decision] = sums[:, label] @ (selected == decision)
+        weight = sums[1].sum(axis=0)
+        columns = {
+            "n_people": states[0].sum(axis=2, keepdims=True),
+            **dict(zip(("state_rows", "state_weight", "state_squares"), states, strict=True)),
+            "bin_weight": weight,
+            "bin_all_weight": weight,
+            "bin_positive": sums[1, 1],
+            "bin_score": weight * score,
+            "residual_squares": (sums[2, 0] * score**2 + sums[2, 1] * (1 - score) ** 2).sum(axis=2, keepdims=True),
+        }
+        inflation = np.full(len(self.cells), sum(part * repeats for part, _, repeats in self.kinds))
+        metrics = ("residual", "selection_rate", "tpr", "fpr", "mean_score")
+        mature = np.ones((len(self.layout), len(days)), bool)
+        return Block(
+            first, days, np.full(len(days), self.tolerance), mature, columns, dict.fromkeys(metrics, inflation)
+        )
+
+    def detectors(self, checks=None):
+        signals = signals_of(self.monitor, self.layout.groups)
+        return [Detector(signal, self.layout) for signal in signals if checks is None or signal.check in checks]
+
+    def episodes(self, days, changes, random, check="calibration") -> list[Episode]:
+        (detector,) = self.detectors([check])
+        for block in self.blocks(days, changes, random):
+            detector.feed(block)
+        return detector.episodes
+
+    def name(self, episode):
+        return self.layout.groups.names[episode.group]

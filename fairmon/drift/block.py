@@ -1,0 +1,70 @@
+"""Consecutive windows' totals, as the detectors take them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairmon.metrics.arrays import Bools, Floats
+from fairmon.metrics.groups import ANY, Groups
+
+
+@dataclass(frozen=True)
+class Block:
+    first: int  # the position of the first window, among the windows that have rows
+    days: Floats  # for each window: its start, in days since any fixed date
+    tolerance: Floats  # for each window: that of calibration
+    mature: Bools  # group x window
+    columns: Mapping[str, Floats]  # columns of group_totals: cell x window x entry
+    inflation: Mapping[str, Floats]  # for some metrics: how much returning people multiply each cell's variance
+
+    def __len__(self) -> int:
+        return len(self.days)
+
+    def part(self, start: int, stop: int | None = None) -> "Block":
+        windows = slice(start, stop)
+        return replace(
+            self,
+            first=self.first + start,
+            days=self.days[windows],
+            tolerance=self.tolerance[windows],
+            mature=self.mature[:, windows],
+            columns={name: values[:, windows] for name, values in self.columns.items()},
+        )
+
+    def inflated(self, weight: Floats, *metrics: str) -> Floats:
+        """Cell x window weights, each times the cell's largest inflation of these metrics."""
+        known = [self.inflation[metric] for metric in metrics if metric in self.inflation]
+        return weight * np.max(known, axis=0)[:, None] if known else weight
+
+
+class Layout:
+    """Which cells make up each group."""
+
+    def __init__(self, groups: Groups) -> None:
+        self.groups = groups
+        n_families, self.n_cells = groups.of_cell.shape
+        cells = np.tile(np.arange(self.n_cells), n_families)
+        self._members = csr_array((np.ones(len(cells)), (groups.of_cell.ravel(), cells)))
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def total(self, per_cell: Floats | Bools) -> Floats:
+        """As Groups.total, and several times as fast on wide arrays."""
+        totals: Floats = self._members @ per_cell.reshape(self.n_cells, -1)
+        return totals.reshape(-1, *per_cell.shape[1:])
+
+    def cells_of(self, group: int) -> Bools:
+        return np.asarray(self.groups.of_cell[self.groups.family[group]] == group)
+
+    def touching(self, cells: Bools) -> Bools:
+        """The groups that hold any of these cells."""
+        return self.total(cells) > 0
+
+    @cached_property
+    def depth(self) -> Floats:
+        """How many attributes each group fixes."""
+        return np.asarray((self.groups.codes != ANY).sum(axis=1), float)

@@ -1,0 +1,90 @@
+"""CUSUMs of log-likelihood ratios: one for each size of drift, stream and group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairmon.metrics.arrays import Floats
+
+Levels = NDArray[np.float32]
+# The largest change in log odds that a CUSUM is tuned to. The bound in `evidence` holds up to here.
+_LARGEST_TILT = 1.5
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How far each window lies beyond the tolerance. Arrays are group x window x stream, in effective rows.
+
+    A stream is one way to be beyond it, such as "outcomes above the scores in the top third of scores".
+    """
+
+    excess: Floats  # has a mean of 0 or less within the tolerance
+    variance: Floats  # of the excess, at the tolerance
+    skew: Floats  # its third cumulant over its variance, from -1 to 1
+    usual_variance: Floats  # in a recent window
+    exposure: Floats  # what a gap of 1 would add to the excess
+    allowance: Floats  # what the tolerance takes from the excess
+
+
+def evidence(contrast: Contrast, sizes: Floats) -> Levels:
+    """Window x size x stream x group: the log-likelihood ratio of each size of drift against the tolerance.
+
+    A size is in standard deviations of a usual window. The polynomial bounds the cumulant function of a sum of
+    0/1 outcomes from above, so rare outcomes do not look more surprising than they are.
+    """
+    excess, variance, skew, usual = (
+        _by_window(np.broadcast_to(values, contrast.excess.shape))
+        for values in (contrast.excess, contrast.variance, contrast.skew, contrast.usual_variance)
+    )
+    tilt = tilts(sizes.astype(np.float32)[:, None, None], usual)
+    # tilt * (excess - variance * tilt / 2 * (1 + skew * tilt / 3 + tilt² / 8)), in place
+    ratio: Levels = tilt * (variance / -16)
+    for term in (variance * skew / -6, variance / -2, excess):
+        ratio += term
+        ratio *= tilt
+    return ratio
+
+
+def tilts(sizes: NDArray[Any], usual_variance: NDArray[Any]) -> NDArray[Any]:
+    """The change in log odds that moves a usual window by each size."""
+    tilt: NDArray[Any] = sizes / np.sqrt(usual_variance + 1e-12)
+    return np.minimum(tilt, _LARGEST_TILT, out=tilt)
+
+
+def _by_window(values: NDArray[Any]) -> Levels:
+    return np.ascontiguousarray(values.transpose(1, 2, 0), np.float32)[:, None]
+
+
+@dataclass
+class Cusum:
+    """Arrays are size x stream x group."""
+
+    level: Levels
+    since: NDArray[np.int32]  # the window at which the level began its rise from 0
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Cusum":
+        return cls(np.zeros(shape, np.float32), np.zeros(shape, np.int32))
+
+    def copy(self) -> "Cusum":
+        return Cusum(self.level.copy(), self.since.copy())
+
+    def path(self, steps: Levels) -> Levels:
+        """The level after each step, written over the steps."""
+        level = self.level
+        for step in steps:
+            step += level
+            level = np.maximum(step, 0, out=step)
+        return steps
+
+    def follow(self, path: Levels, first: int) -> None:
+        """Move to the end of a path that starts at window `first`."""
+        self.since[self.level == 0] = first
+        following = np.arange(first + 1, first + len(path), dtype=np.int32)[:, None, None, None]
+        np.maximum(self.since, ((path[:-1] == 0) * following).max(axis=0, initial=0), out=self.since)
+        self.level = path[-1].copy()
+
+    def onset(self, group: int) -> int:
+        return int(self.since[..., group].flat[self.level[..., group].argmax()])

@@ -1,0 +1,47 @@
+"""Evidence that a group is back within the tolerance."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from fairmon.config import WINDOWS_PER_YEAR
+from fairmon.drift.cusum import Contrast, Levels, evidence
+from fairmon.drift.episode import Episode
+from fairmon.drift.signal import Signal, ratio
+from fairmon.drift.thresholds import thresholds
+from fairmon.metrics.arrays import Bools
+
+# How often a group that stays right at the tolerance is called recovered: in a year, and in one window at most.
+_MISTAKES_PER_YEAR, _LARGEST_CHANCE = 0.5, 0.02
+# Evidence beyond the threshold is kept up to this much, so that old evidence cannot outweigh new.
+_RESERVE = 2.0
+# A small group could never be shown to be within a tight tolerance. It has recovered when its gap is under the one
+# that lies this many standard errors from none in a quarter of a year.
+_VISIBLE = 3.0
+
+
+class Recovery:
+    def __init__(self, signal: Signal) -> None:
+        self._sizes = signal.sizes
+        mistakes = min(_MISTAKES_PER_YEAR, _LARGEST_CHANCE * signal.windows_per_year)
+        self._thresholds = thresholds(signal.windows_per_year, mistakes).astype(np.float32)[:, None, None]
+        self._visible = _VISIBLE / np.sqrt(max(signal.windows_per_year, WINDOWS_PER_YEAR["month"]) / 4)
+
+    def follow(self, contrast: Contrast, episodes: list[Episode]) -> tuple[Levels, Bools]:
+        """The credit after each window (window x size x stream x episode), and who has then recovered.
+
+        Every stream must show it, or a drift that changed its shape would count as gone.
+        """
+        groups = [episode.group for episode in episodes]
+        own = Contrast(*(getattr(contrast, field.name)[groups] for field in fields(Contrast)))
+        unseen = np.maximum(self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance, 0)
+        path = evidence(replace(own, excess=unseen - own.excess, skew=-own.skew), self._sizes)
+        credit = np.stack([episode.credit or np.zeros(path.shape[1:3]) for episode in episodes], axis=2)
+        credit, most = credit.astype(np.float32), self._thresholds + np.float32(_RESERVE)
+        for step in path:
+            step += credit
+            credit = np.minimum(np.maximum(step, 0, out=step), most, out=step)
+        shown = (path > self._thresholds).any(axis=1)
+        undefined = (own.usual_variance == 0).transpose(1, 2, 0)
+        has_evidence = (own.exposure > 0).any(axis=2).T
+        return path, (shown | undefined).all(axis=1) & shown.any(axis=1) & has_evidence

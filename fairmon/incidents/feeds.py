@@ -1,0 +1,58 @@
+"""What earlier runs saw of a log or its labels: how far it reached, and how late it usually is."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from pydantic import TypeAdapter
+
+from fairmon.config import Monitor
+from fairmon.incidents.calendar import Calendar
+from fairmon.store.private import Store
+
+_ARRIVALS_KEPT = 8
+
+
+@dataclass
+class Feed:
+    reach: datetime  # the end of its newest window
+    amount: int  # changes when something arrives
+    arrived: datetime  # the run that last found something new
+    checked: datetime  # the last run
+    lag: timedelta  # how far behind the clock it is when all is well
+    waits: list[timedelta] = field(default_factory=list)  # how long runs found nothing, before each recent arrival
+    is_live: bool = False
+
+    def follow(self, reach: datetime, amount: int, now: datetime, calendar: Calendar) -> None:
+        if (reach, amount) != (self.reach, self.amount):
+            self.waits = [*self.waits, calendar.busy_time(self.arrived, self.checked)][-_ARRIVALS_KEPT:]
+            # One late arrival may only mean that the run came late. History is as old as it is.
+            lag = min(now - reach, self.arrived - self.reach) if self.is_live else now - reach
+            self.reach, self.amount, self.arrived, self.lag = reach, amount, now, max(lag, timedelta(0))
+        self.checked = now
+
+    @property
+    def usual_wait(self) -> timedelta:
+        """The longest wait may have been an outage, so the second longest counts, once there are two."""
+        return min(sorted(self.waits)[-2:], default=timedelta(0))
+
+    def overdue(self, calendar: Calendar) -> timedelta:
+        return calendar.busy_time(min(self.reach, self.arrived), self.checked - self.lag)
+
+
+_FEEDS = TypeAdapter(dict[str, Feed])
+
+
+def _source(monitor: Monitor) -> str:
+    """Other files, or another clock, make other feeds."""
+    return json.dumps([monitor.window, monitor.timezone, monitor.patterns, monitor.where])
+
+
+def stored_feeds(store: Store, monitor: Monitor) -> dict[str, Feed]:
+    saved = store.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = 'feeds'")
+    is_same = store.replace_setting("feed source", _source(monitor)) == _source(monitor)
+    return _FEEDS.validate_json(saved[0]["value"]) if saved and is_same else {}
+
+
+def save_feeds(store: Store, feeds: dict[str, Feed]) -> None:
+    store.replace_setting("feeds", _FEEDS.dump_json(feeds).decode())

@@ -1,0 +1,145 @@
+"""Logs and labels that stop. Unlike other incidents, these depend on when data arrived."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from math import ceil
+from statistics import median
+from typing import NamedTuple
+
+from fairmon.config import Monitor
+from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
+from fairmon.incidents.calendar import Calendar, window_end, window_length, window_of
+from fairmon.incidents.feeds import Feed, save_feeds, stored_feeds
+from fairmon.incidents.incident import Incident
+from fairmon.store.private import Store
+
+_DAY, _NO_TIME = timedelta(days=1), timedelta(0)
+# A log that ends longer ago than this is history.
+_HISTORY = timedelta(days=90)
+# A feed has stopped when it has missed this many deliveries. It delivers once a day or a window at most.
+_DELIVERIES_MISSED = 1.5
+# Without a label_delay, labels may fall this much further behind than they were.
+_LABEL_PATIENCE = timedelta(days=7)
+# A window's labels have come when it has this part of the usual share. They are missed when this many are wanting.
+_LABELS_CAME, _LABELS_MISSED = 0.25, 20
+
+
+class _Window(NamedTuple):
+    start: datetime
+    n_rows: int
+    n_labelled: int
+    mature: bool
+
+
+def silences(store: Store, monitor: Monitor, stored: Sequence[Incident], now: datetime) -> Iterator[Incident]:
+    """Past silences stay on record, and an open one goes on or is resolved. A new one has no id yet."""
+    sql = (
+        "SELECT window_start, sum(n_rows)::BIGINT AS n, sum(n_labelled)::BIGINT, coalesce(bool_and(mature), false) "
+        "FROM window_totals WHERE monitor = $monitor AND window_start <= $soon GROUP BY ALL HAVING n > 0 ORDER BY ALL"
+    )
+    # A row with a wrong date, far ahead, is no sign of life.
+    windows = [_Window(*row) for row in store.execute(sql, soon=now + _DAY).fetchall()]
+    past = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
+    if not windows:
+        yield from past
+        return
+    yield from (incident for incident in past if incident.resolved_window)
+    ongoing = {incident.check_name: incident for incident in past if not incident.resolved_window}
+
+    watch = _Watch(monitor, windows, stored_feeds(store, monitor), now)
+    found = {LOGS_STOPPED: watch.logs_stopped(), LABELS_STOPPED: watch.labels_stopped()}
+    save_feeds(store, watch.feeds)
+    if found[LOGS_STOPPED] and monitor.watch.logs_stopped and LABELS_STOPPED not in ongoing:
+        found[LABELS_STOPPED] = None  # one outage, one page
+    for check, incident in found.items():
+        is_on = getattr(monitor.watch, check) is not False
+        # In history, labels that turn up later never stopped, so that incident is withdrawn and not resolved.
+        before = ongoing.get(check) if watch.follows_the_clock or check == LOGS_STOPPED else None
+        if incident and is_on:
+            yield before or incident
+        elif before:
+            ended = max(window_of(now, monitor), before.opened_window)
+            yield replace(before, resolved_window=ended, resolution="no longer watched" if incident else "resumed")
+
+
+class _Watch:
+    def __init__(self, monitor: Monitor, windows: list[_Window], feeds: dict[str, Feed], now: datetime) -> None:
+        self.monitor, self.windows, self.feeds, self.now = monitor, windows, feeds, now
+        self.end = window_end(windows[-1].start, monitor)
+        self.calendar = Calendar([window.start for window in windows], monitor)
+        self._is_expected = bool(monitor.schedule or monitor.watch.limit(LOGS_STOPPED))
+        self.log = self._follow_log()
+        self.follows_the_clock = self.log.is_live or self._is_expected or bool(monitor.watch.limit(LABELS_STOPPED))
+
+    def logs_stopped(self) -> Incident | None:
+        limit = self.monitor.watch.limit(LOGS_STOPPED) or self._patience(self.log)
+        if (self.log.is_live or self._is_expected) and self.log.overdue(self.calendar) > limit:
+            return self._incident(LOGS_STOPPED, self.end)
+        return None
+
+    def labels_stopped(self) -> Incident | None:
+        monitor, stated = self.monitor, self.monitor.watch.limit(LABELS_STOPPED)
+        if monitor.label is None:
+            return None
+        shares = [window.n_labelled / window.n_rows for window in self.windows if window.n_labelled]
+        usual = median(shares) if shares else 1.0
+
+        def without_labels(windows: list[_Window], *, due: bool) -> list[_Window]:
+            """The last run of them."""
+            came = [w.n_labelled >= _LABELS_CAME * usual * w.n_rows and (w.mature or not due) for w in windows]
+            return windows[len(came) - came[::-1].index(True) :] if any(came) else windows
+
+        def are_missed(windows: list[_Window]) -> bool:
+            return usual * sum(window.n_rows for window in windows) >= _LABELS_MISSED
+
+        waiting = without_labels(self.windows, due=False)
+        feed = self._follow_labels(self.windows[: len(self.windows) - len(waiting)])
+        if monitor.delay is not None and (shares or self.log.is_live):
+            clock = self.now if self.log.is_live else min(self.end, self.now)
+            due = [window for window in self.windows if window_end(window.start, monitor) + monitor.delay <= clock]
+            late = without_labels(due, due=True)
+            enough = ceil((stated or _DELIVERIES_MISSED * _DAY) / window_length(monitor))
+            if len(late) >= enough and are_missed(late):
+                return self._incident(
+                    LABELS_STOPPED, late[0].start, None if self.log.is_live else late[enough - 1].start
+                )
+        # Without a delay, only the pace of earlier labels says when these are due.
+        by_pace = stated or (monitor.delay is None and shares and self.follows_the_clock)
+        limit = stated or max(self._patience(feed), _LABEL_PATIENCE)
+        if by_pace and are_missed(waiting) and feed.overdue(self.calendar) > limit:
+            return self._incident(LABELS_STOPPED, waiting[0].start)
+        return None
+
+    def _patience(self, feed: Feed) -> timedelta:
+        delivery = max(window_length(self.monitor), _DAY, feed.usual_wait)
+        return _DELIVERIES_MISSED * delivery + 2 * self.calendar.usual_pause
+
+    def _follow_log(self) -> Feed:
+        now, is_recent = self.now, self.now - self.end < _HISTORY
+        if (feed := self.feeds.get(LOGS_STOPPED)) is None:
+            # Where rows are expected, a log that ended weeks ago has stopped already.
+            is_due = is_recent and self._is_expected
+            lag = _NO_TIME if is_due else max(now - self.end, _NO_TIME)
+            feed = self.feeds[LOGS_STOPPED] = Feed(self.end, 0, now, now, lag, is_live=is_due)
+        # A log that is always late is live too, if it keeps pace with the clock.
+        keeps_pace = self.end > feed.reach and now - feed.arrived >= (self.end - feed.reach) / 2
+        feed.is_live |= is_recent and (keeps_pace or self.calendar.busy_time(self.end, now) <= self._patience(feed))
+        # More history is no sign of life in a live log.
+        amount = self.windows[-1].n_rows if feed.is_live else sum(window.n_rows for window in self.windows)
+        feed.amount = feed.amount or amount
+        feed.follow(self.end, amount, now, self.calendar)
+        return feed
+
+    def _follow_labels(self, labelled: list[_Window]) -> Feed:
+        reach = window_end(labelled[-1].start, self.monitor) if labelled else self.windows[0].start
+        amount = sum(window.n_labelled for window in (labelled[-1:] if self.log.is_live else self.windows))
+        first_sight = Feed(reach, amount, self.now, self.now, max(self.now - reach, _NO_TIME))
+        feed = self.feeds.setdefault(LABELS_STOPPED, first_sight)
+        feed.is_live = self.log.is_live
+        feed.follow(reach, amount, self.now, self.calendar)
+        return feed
+
+    def _incident(self, check: str, onset: datetime, opened: datetime | None = None) -> Incident:
+        opened = opened or window_of(self.now, self.monitor)
+        return Incident(kind="silence", check_name=check, onset_window=min(onset, opened), opened_window=opened)
