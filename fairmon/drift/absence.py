@@ -36,7 +36,8 @@ _FIELDS = (
 
 
 class Absence:
-    check, columns = GROUP_VANISHED, ("n_people", "state_rows")
+    check = GROUP_VANISHED
+    columns: tuple[str, ...] = ("n_people", "state_rows")
 
     def __init__(self, monitor: Monitor, layout: Layout) -> None:
         self.layout = layout

@@ -49,7 +49,7 @@ class Calibration(Signal):
         cuts = equal_cuts(mass, SEGMENTS)
 
         def in_ranges(per_bin: Floats) -> Floats:
-            return sums_up_to(cuts, per_bin) @ _TO_RANGES
+            return np.asarray(sums_up_to(cuts, per_bin) @ _TO_RANGES)
 
         weight, score = now[..., _BIN_WEIGHT], now[..., _BIN_SCORE]
         residuals = now[..., _BIN_POSITIVE] - score
@@ -63,7 +63,7 @@ class Calibration(Signal):
         def variance_at_tolerance(per_bin: Floats, total: Floats) -> Floats:
             # The outcomes that the tolerance allows for are spread as a shift in log odds would spread them.
             allowed = tolerance * total
-            return np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed)
+            return np.asarray(np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed))
 
         total, counted = now[..., _WEIGHT, None], to_rows * block.mature[..., None]
         unusual = unusual_weights(now[..., _WEIGHT], now[..., _SQUARES], worth)[..., None]

@@ -50,7 +50,8 @@ def evidence(contrast: Contrast, sizes: Floats) -> Levels:
 def tilts(sizes: NDArray[Any], usual_variance: NDArray[Any]) -> NDArray[Any]:
     """The change in log odds that moves a usual window by each size."""
     tilt: NDArray[Any] = sizes / np.sqrt(usual_variance + 1e-12)
-    return np.minimum(tilt, _LARGEST_TILT, out=tilt)
+    np.minimum(tilt, _LARGEST_TILT, out=tilt)
+    return tilt
 
 
 def _by_window(values: NDArray[Any]) -> Levels:

@@ -62,9 +62,10 @@ class Detector:
     def state(self) -> State:
         assert self._memory is not None
         cusums = {"whole": self._whole} | ({"unexplained": self._unexplained} if self.open else {})
-        arrays = {f"{name}_level": cusum.level.T for name, cusum in cusums.items()}
-        arrays |= {f"{name}_since": (cusum.since * (cusum.level > 0)).T for name, cusum in cusums.items()}
-        return State({"memory": self._memory}, arrays, self.open)
+        levels = {f"{name}_level": cusum.level.T for name, cusum in cusums.items()}
+        # Only where it matters, as zeros take no space.
+        since = {f"{name}_since": (cusum.since * (cusum.level > 0)).T for name, cusum in cusums.items()}
+        return State({"memory": self._memory}, {**levels, **since}, self.open)
 
     def restore(self, state: State) -> None:
         def cusum(name: str) -> Cusum:
@@ -89,7 +90,7 @@ class Detector:
             unexplained = self._strength(rest_path, thresholds)
             credit, recovered = self._recovery.follow(contrast, episodes)
 
-        happens = ((strength > 0) & (unexplained > 0)).any(axis=1)
+        happens = np.minimum(strength, unexplained).max(axis=1) > 0
         for k, episode in enumerate(episodes):
             peak = np.maximum(np.maximum.accumulate(strength[:, episode.group]), episode.peak_strength)
             happens |= recovered[:, k] | (strength[:, episode.rivals] > peak[:, None] + _RENAMING_LEAD).any(axis=1)

@@ -41,7 +41,7 @@ class Recovery:
         for step in path:
             step += credit
             credit = np.minimum(np.maximum(step, 0, out=step), most, out=step)
-        shown = (path > self._thresholds).any(axis=1)
+        shown = np.asarray((path > self._thresholds).any(axis=1))
         undefined = (own.usual_variance == 0).transpose(1, 2, 0)
         has_evidence = (own.exposure > 0).any(axis=2).T
         return path, (shown | undefined).all(axis=1) & shown.any(axis=1) & has_evidence

@@ -49,7 +49,7 @@ class Signal(ABC):
         claim = np.maximum(ratio(volume, volume[0]), _SMALL_SHARE) ** -0.4
         share = claim / np.maximum((claim * (volume > 0)).sum(axis=0), claim)
         alone = thresholds(self.windows_per_year, self._false_alarms_per_year)
-        return alone[:, None] - np.log(share).T[:, None] + self._stream_factor(contrast)
+        return np.asarray(alone[:, None] - np.log(share).T[:, None] + self._stream_factor(contrast))
 
     def _stream_factor(self, contrast: Contrast) -> Floats:
         return np.asarray(np.log(len(self.handicap)))

@@ -85,7 +85,7 @@ def _range_factors() -> Floats:
     steps = (window + drift for window in standardise.astype(np.float32) @ noise)
     rates = _simulated_log_rate(steps, np.tile(RANGE_HANDICAP, 2)[:, None])
     # The stream that sits at the tolerance raises its own alarms, whatever this sample shows.
-    return np.maximum(rates.max(axis=1) - _log_rate(1.0), 0)
+    return np.asarray(np.maximum(rates.max(axis=1) - _log_rate(1.0), 0))
 
 
 def _simulated_log_rate(steps: Iterable[Levels], handicap: Floats) -> Floats:

@@ -69,7 +69,7 @@ def _hours(time: datetime) -> float:
 
 
 def _busy_hours(with_rows: Ints) -> Bools:
-    """For each hour of the week. One that the log has not reached yet goes by the time of day, and weekends are idle."""
+    """For each hour of the week. One that the log has not reached goes by the time of day, with weekends idle."""
     passed = np.arange(with_rows[0], with_rows[-1] + 1)
     had, chances = (
         np.bincount(hours % _HOURS_A_WEEK, minlength=_HOURS_A_WEEK).reshape(7, 24) for hours in (with_rows, passed)

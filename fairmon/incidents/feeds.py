@@ -1,12 +1,10 @@
 """What earlier runs saw of a log or its labels: how far it reached, and how late it usually is."""
 
-import json
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter
 
-from fairmon.config import Monitor
 from fairmon.incidents.calendar import Calendar
 from fairmon.store.private import Store
 
@@ -43,15 +41,9 @@ class Feed:
 _FEEDS = TypeAdapter(dict[str, Feed])
 
 
-def _source(monitor: Monitor) -> str:
-    """Other files, or another clock, make other feeds."""
-    return json.dumps([monitor.window, monitor.timezone, monitor.patterns, monitor.where])
-
-
-def stored_feeds(store: Store, monitor: Monitor) -> dict[str, Feed]:
+def stored_feeds(store: Store) -> dict[str, Feed]:
     saved = store.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = 'feeds'")
-    is_same = store.replace_setting("feed source", _source(monitor)) == _source(monitor)
-    return _FEEDS.validate_json(saved[0]["value"]) if saved and is_same else {}
+    return _FEEDS.validate_json(saved[0]["value"]) if saved else {}
 
 
 def save_feeds(store: Store, feeds: dict[str, Feed]) -> None:

@@ -25,7 +25,7 @@ from fairmon.metrics.totals import BIN_EDGES
 _MISS = 0.01
 # Recent evidence is the last week, or as much of the last year as it takes to hold this many of the group's rows.
 _RECENT, _LONGEST, _ENOUGH_ROWS = timedelta(days=7), timedelta(days=365), 2000
-# The range that is named is the narrowest with this much of the gap. It is all scores if it holds this much of the rows.
+# The narrowest range with this much of the gap is named, unless it holds this much of the rows.
 _MOST_OF_THE_GAP, _MOST_ROWS = 0.9, 0.75
 _EDGES = np.concatenate([[0], BIN_EDGES])
 
@@ -167,7 +167,7 @@ def _shift(incident: Incident, episode: Episode, signal: Shift, history: History
     k = int(np.abs(share - usual).round(9).argmax())
     moved, metric = share[k] - usual[k], signal.metrics[k]
     sides = [(RateSums(now), share[k]), (RateSums(baseline), usual[k])]
-    variance = sum(ratio(max(p * (1 - p), 0.01), sums.weight * sums.rows_per_weight)[0] for sums, p in sides)
+    variance = sum(ratio(np.maximum(p * (1 - p), 0.01), sums.weight * sums.rows_per_weight)[0] for sums, p in sides)
     margin, unit = -ndtri(_MISS / 2) * np.sqrt(variance), SHARE_PER_DEVIATION if metric == "mean_score" else 1
     if metric == "score_distribution":
         edge = float(_EDGES[signal.cuts(baseline)[0, k - signal.metrics.index(metric)]])

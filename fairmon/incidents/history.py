@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.config import Monitor
+from fairmon.criteria import PARITY_CHECKS
 from fairmon.drift.block import Block, Layout
 from fairmon.metrics.arrays import Floats, sum_by
 from fairmon.metrics.groups import Groups
@@ -40,7 +41,11 @@ class History:
 
     @property
     def inflations(self) -> list[tuple[Any, ...]]:
-        return [(r["group_values"], r["metric"], r["inflation"]) for r in self._returning if r["inflation"] != 1]
+        """Those that bear on this monitor's incidents."""
+        parity = (PARITY_CHECKS[check].metrics for check in self.monitor.tolerances if check in PARITY_CHECKS)
+        metrics = {"residual", "selection_rate", "mean_score"}.union(*parity)
+        rows = (row for row in self._returning if row["metric"] in metrics and row["inflation"] != 1)
+        return [(row["group_values"], row["metric"], row["inflation"]) for row in rows]
 
     def find_cells(self, known: Iterable[Cell], first: int) -> None:
         """Settle the groups: those of the known cells, and of any that the windows from `first` on add."""

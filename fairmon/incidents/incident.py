@@ -84,5 +84,6 @@ class Incident:
 def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
     """One monitor's rows of `incidents` or `withdrawn_incidents`, from the store or the published file."""
     columns = ", ".join(column.name for column in fields(Incident))
+    columns = columns.replace("model_version", "coalesce(model_version, '') AS model_version")
     sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
-    return [Incident(**row | {"model_version": row["model_version"] or ""}) for row in records(connection, sql)]
+    return [Incident(**row) for row in records(connection, sql)]

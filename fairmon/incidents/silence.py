@@ -47,7 +47,7 @@ def silences(store: Store, monitor: Monitor, stored: Sequence[Incident], now: da
     yield from (incident for incident in past if incident.resolved_window)
     ongoing = {incident.check_name: incident for incident in past if not incident.resolved_window}
 
-    watch = _Watch(monitor, windows, stored_feeds(store, monitor), now)
+    watch = _Watch(monitor, windows, stored_feeds(store), now)
     found = {LOGS_STOPPED: watch.logs_stopped(), LABELS_STOPPED: watch.labels_stopped()}
     save_feeds(store, watch.feeds)
     if found[LOGS_STOPPED] and monitor.watch.logs_stopped and LABELS_STOPPED not in ongoing:
@@ -117,7 +117,9 @@ class _Watch:
 
     def _follow_log(self) -> Feed:
         now, is_recent = self.now, self.now - self.end < _HISTORY
-        if (feed := self.feeds.get(LOGS_STOPPED)) is None:
+        feed = self.feeds.get(LOGS_STOPPED)
+        if feed is None or (self.end < feed.reach and not is_recent):
+            self.feeds.clear()  # it may have been pointed at an old log
             # Where rows are expected, a log that ended weeks ago has stopped already.
             is_due = is_recent and self._is_expected
             lag = _NO_TIME if is_due else max(now - self.end, _NO_TIME)
