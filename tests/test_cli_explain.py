@@ -39,7 +39,8 @@ def test_messy_files_give_what_the_clean_frame_does(tmp_path):
     options = OPTIONS | {"weight": "weight", "only": ["slices", "qpd"], "focus": {"race": "b"}}
     found = explain.explain(tmp_path, positive="Repaid", where="income > 30", **options)
     clean = explain.explain(rows[rows.income > 30], **options)
-    assert str(found).split("\n\nNot run")[0].startswith(str(clean)) and "channel = web" in str(found)
+    assert list(map(str, found.findings.values())) == list(map(str, clean.findings.values()))
+    assert "channel = web" in str(found)
 
 
 def test_a_sample_keeps_small_groups_whole_and_their_shares():
@@ -83,7 +84,7 @@ def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, r
     rows.assign(score=model.predict_proba(inputs)[:, 1]).to_csv(tmp_path / "log.csv")
     options = ["--model", tmp_path / "model.json", "--only", "qdd", "anti-classification", "--format", "json"]
     (found,) = json.loads(run(tmp_path / "log.csv", *COLUMNS, *options)[1])["explanations"]
-    assert found["notes"] == [] and set(found["findings"]) == {"qdd", "anti_classification"}
+    assert "differ" not in " ".join(found["notes"]) and set(found["findings"]) == {"qdd", "anti_classification"}
 
 
 @pytest.mark.parametrize(
@@ -91,6 +92,7 @@ def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, r
     [
         (["log.csv"], "name its columns"),
         (COLUMNS, "Name the file"),
+        (["log.csv", "--group", "race"], "Name a score column"),
         (["--score", "score"], "--score is for files"),
         (["log.csv", *COLUMNS, "--model", "model.pkl"], "Pickles are never loaded"),
         (["log.csv", *COLUMNS, "--feature", "incom"], "Did you mean 'income'"),

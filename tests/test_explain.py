@@ -195,6 +195,11 @@ def test_what_changed_tells_the_kinds_of_change_apart(kind):
     assert found["features"].query("moved").feature.tolist() == moved
 
 
+def test_a_change_in_the_mix_of_groups_is_named():
+    rows = ROWS.assign(race=ROWS.race.mask(LATER & (ROWS.index % 2 == 0), "B"))
+    assert "race = B went from" in explain.what_changed(rows, **OPTIONS, **PERIODS).cause
+
+
 def test_a_feature_that_went_missing_is_named():
     rows = ROWS.assign(debt=ROWS.debt.mask(LATER & IS_B))
     assert "debt is missing went from 0.0% to 100.0%" in explain.what_changed(rows, **OPTIONS, **PERIODS, **B).cause

@@ -141,13 +141,15 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
     return "\n".join([*lines, "   ".join(legend)]).rstrip()
 
 
+def decision_rule(spec: AuditSpec) -> str:
+    if not spec.has_decision:
+        return "There is no threshold, so decisions were not checked."
+    rule = f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
+    return f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable."
+
+
 def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:
-    rules = []
-    if spec.has_decision:
-        rule = f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
-        rules.append(f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable.")
-    elif spec.raw_score:
-        rules.append("There is no threshold, so decisions were not checked.")
+    rules = [decision_rule(spec)]
     if spec.purpose:
         rules.append(f"The checks are those for the purpose {spec.purpose}.")
     if judgement.checks:

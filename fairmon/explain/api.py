@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from fairmon.auditing.api import spec_from
+from fairmon.auditing.summary import decision_rule
 from fairmon.errors import InputError, listing, suggestion
-from fairmon.explain.case import Case, Contrast, Key, Unanswerable
+from fairmon.explain.case import UNLOGGED, Case, Contrast, Key, Unanswerable
 from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
 from fairmon.explain.explanation import Explanation
 from fairmon.explain.finding import Finding
 from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named
 from fairmon.explain.measuring import Audited
-from fairmon.explain.reading import UNLOGGED, read_rows
+from fairmon.explain.reading import read_rows
 from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Bools
 from fairmon.monitoring.samples import MOST_ROWS
@@ -42,7 +43,11 @@ def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanat
     names = [name for name in ANALYSES if name != "changes" or options.get("since") is not None]
     names = analyses_named(only) if only else names
     opened = _open(data, **options)
-    return opened.inquiry.explain("the rows", opened.problems, names, opened.notes)
+    case = opened.inquiry.case
+    if not case.has_scores and not case.spec.decision and names != ["proxies"]:
+        raise InputError("Name a score column, a decision column or a model. Only proxies need none of them.")
+    rule = [decision_rule(case.spec)] if names != ["proxies"] else []
+    return opened.inquiry.explain("the rows", opened.problems, names, [*rule, *opened.notes])
 
 
 def qdd(data: Any, **options: Any) -> Finding:
@@ -142,7 +147,7 @@ def _aimed(inquiry: Inquiry, focus: Contrast | None, against: Key | None, notes:
     """Audit the rows, to find the groups to explain and the labels to trust."""
     case = inquiry.case
     contrasts, problems, changed = {"scores": focus, "parity": focus}, [], focus
-    if case.spec.score != UNLOGGED or case.model:
+    if case.has_scores or case.spec.decision:
         audited = Audited(inquiry.now, labels_complete=False)
         for kind in contrasts:
             if worst := audited.worst(scores=kind == "scores", only=focus):

@@ -20,6 +20,8 @@ from fairmon.verdicts.judge import score_tolerance
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
 
+# The name of a score column that is not in the data: a model supplies the scores, or nothing needs them.
+UNLOGGED = "the model's score"
 # A group's `attributes` and `group_values`.
 Key = tuple[list[str], list[str | None]]
 # Fewer people than this show nothing that could be told from chance.
@@ -99,6 +101,10 @@ class Case:
     def units(self) -> Units:
         known = ~np.isnan(self.label)
         return Units.near(self.mean(self.label, known))
+
+    @property
+    def has_scores(self) -> bool:
+        return self.spec.score is not None and (self.spec.score != UNLOGGED or self.model is not None)
 
     @property
     def features(self) -> list[str]:

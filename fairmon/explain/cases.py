@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.errors import InputError, listing
-from fairmon.explain.case import Case
-from fairmon.explain.reading import UNLOGGED
+from fairmon.explain.case import UNLOGGED, Case
 from fairmon.monitoring.samples import Sample
 from fairmon.spec import AuditSpec, loose
 
@@ -72,7 +71,7 @@ def case_of(
     if model and spec.score == UNLOGGED:
         scores = model.scores(rows.features, rows.groups)
         case = case.with_logged(score=scores, **({} if spec.decision else {"decision": scores > (spec.cutoff or 0)}))
-    elif model and not spec.raw_score:
+    elif model and spec.score and not spec.raw_score:
         some = case.at_most(_COMPARED_ROWS)
         apart = float(np.abs(model.scores(some.rows.features, some.rows.groups) - some.score).mean())
         if apart > max(some.score.std() / 20, 1e-6):

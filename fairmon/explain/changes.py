@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.explain.bins import Binned, binned_features
+from fairmon.explain.bins import Binned, binned, binned_features
 from fairmon.explain.case import Case, Key, Sides, Unanswerable
 from fairmon.explain.finding import Finding, Show, Table, number, percent
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata
@@ -99,7 +99,7 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
         told.append(_score_cause(scores, shifted, who, has_features=bool(case.features)))
     elif len(shifted) and "mix" not in kinds:
         kinds.append("applicants")
-        told.append(f"The features of {who} moved, though the mean score did not: {_examples(shifted)}.")
+        told.append(f"Who applies changed for {who}, though the mean score did not: {_examples(shifted)}.")
     elif not len(shifted):
         notes.append(f"The mean score has not moved{', and nor has any feature' if case.features else ''}.")
     shown: dict[str, tuple[str, Show]] = {
@@ -135,7 +135,7 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
     stated = (
         f"at the same scores, the outcome rate went from {case.units.rate(gap.other)} to {case.units.rate(gap.own)}"
     )
-    features = {feature.name: feature for feature in binned_features(case)} if len(shifted) else {}
+    features = {feature.name: feature for feature in _traits(case)} if len(shifted) else {}
     strata = score_strata(case, sides, most=20)
     for row in shifted.head(_FEATURES_TRIED).itertuples():
         feature = features[row.feature]
@@ -154,7 +154,7 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
 def _score_cause(scores: Gap, shifted: pd.DataFrame, who: str, *, has_features: bool) -> str:
     stated = f"the mean score went from {scores.other:.3g} to {scores.own:.3g}"
     if len(shifted):
-        return f"The inputs changed for {who}: {_examples(shifted)}. With them, {stated}."
+        return f"Who applies changed for {who}, or their inputs did: {_examples(shifted)}. With them, {stated}."
     if has_features:
         return f"Scoring changed for {who}: {stated}, though no feature moved. Look for a release, or another input."
     return f"For {who}, {stated}. Either who applies changed, or the model did: features would tell which."
@@ -164,8 +164,19 @@ def _examples(shifted: pd.DataFrame) -> str:
     return "; ".join(shifted["how"].head(2)) + (f"; and {len(shifted) - 2} more moved" if len(shifted) > 2 else "")
 
 
+def _traits(case: Case) -> list[Binned]:
+    """The features, and the protected attributes, since a change in who applies may show only in those."""
+    groups = case.rows.groups.drop(columns=case.features, errors="ignore")
+    attributes = [
+        binned(name, column.astype("category"), case.fewest)
+        for name, column in groups.items()
+        if column.nunique(dropna=False) > 1
+    ]
+    return [*(binned_features(case) if case.features else []), *attributes]
+
+
 def _moved_features(case: Case, sides: Sides) -> pd.DataFrame:
-    features = binned_features(case) if case.features else []
+    features = _traits(case)
     rows = [_movement(case, sides, feature, len(features)) for feature in features]
     frame = pd.DataFrame(rows, columns=["feature", "distance", "moved", "how"]).astype({"moved": bool})
     return frame.sort_values("distance", ascending=False, kind="stable", ignore_index=True)

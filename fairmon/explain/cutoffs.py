@@ -124,13 +124,11 @@ def _advice(wide: pd.DataFrame, by_check: pd.DataFrame, current: float | None) -
     if not len(now):
         return None, f"Every check is within its tolerance at {joined([f'{t:g}' for t in clear['threshold']])}."
     old = now.iloc[0]
-    new = clear.iloc[(clear["favourable"] - old["favourable"]).abs().argmin()]
+    new = clear.iloc[(clear["threshold"] - old["threshold"]).abs().argmin()]
     effects = [
         f"{words} from {percent(old[name])} to {percent(new[name])}"
         for name, words in (("favourable", "favourable decisions"), ("accuracy", "accuracy"))
-        if not np.isnan(old[name])
+        if not np.isnan(old[name] + new[name])
     ]
-    return float(new["threshold"]), (
-        f"The nearest threshold with every check within its tolerance is {new['threshold']:g}. "
-        f"It takes {joined(effects)}."
-    )
+    nearest = f"The nearest threshold with every check within its tolerance is {new['threshold']:g}."
+    return float(new["threshold"]), f"{nearest} It takes {joined(effects)}." if effects else nearest

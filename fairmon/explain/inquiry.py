@@ -16,7 +16,6 @@ from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.finding import Finding
 from fairmon.explain.measuring import Audited
 from fairmon.explain.quantiles import outcome_gap, score_gap
-from fairmon.explain.reading import UNLOGGED
 from fairmon.explain.slices import find_slices
 from fairmon.explain.swaps import swap_attributes
 from fairmon.metrics.groups import group_name
@@ -61,17 +60,16 @@ class Inquiry:
 
     def run(self, name: str) -> Finding:
         case, now = self.case, self.now
-        has_scores = case.spec.score is not None and (case.spec.score != UNLOGGED or case.model is not None)
         if name == "proxies":
             from fairmon.explain.revealing import rank_proxies
 
             return rank_proxies(now.at_most(_PROXY_ROWS), self._proxied())
         if name == "anti_classification":
             return swap_attributes(now.at_most(self.swapped_rows))
-        if name == "qdd" and not has_scores and case.spec.decision:
+        if name == "qdd" and not case.has_scores and case.spec.decision:
             decided = now.with_logged(score=now.decision)
             return score_gap(decided, _between(self.parity).sides(decided), 1)
-        if not has_scores:
+        if not case.has_scores:
             raise Unanswerable("it needs scores or a model")
         if name == "qdd":
             return score_gap(now, _between(self.parity).sides(now), self.quantiles)

@@ -20,6 +20,7 @@ from fairmon.report.page import (
     Series,
     Table,
 )
+from fairmon.terminal import plural
 
 _MOST_BARS, _MOST_ROWS = 10, 100
 _SECTIONS = {
@@ -50,12 +51,14 @@ def page_of(explanations: Sequence[Explanation]) -> Page:
         sections += [Section(_SECTIONS[name], _blocks(found), part) for name, found in explanation.findings.items()]
         if explanation.footnotes:
             sections.append(Section("Notes", [Items(explanation.footnotes)], part))
-    lead = "These are associations in the logged rows. They say where to look, and do not prove a cause."
-    return Page(
-        "Why it fails" if any(e.problems for e in explanations) else "What stands out",
-        lead if explanations else "No incident is open.",
-        [Section("", leads), *sections],
-    )
+    problems = [(explanation, problem) for explanation in explanations for problem in explanation.problems]
+    if len(problems) == 1 and problems[0][1].causes:
+        lead = "Likely cause: " + " ".join(problems[0][1].causes[:2])
+        leads = [Finding(Badge("fail", "Fails"), problems[0][1].statement, problems[0][1].causes[2:])]
+    else:
+        lead = f"{plural(len(problems), 'problem')} to explain." if explanations else "No incident is open."
+    caveat = "Associations in the logged rows: they say where to look, and prove no cause."
+    return Page("Why it fails" if problems else "What stands out", lead, [Section("", leads), *sections], caveat)
 
 
 def _blocks(found: finding.Finding) -> list[Block]:

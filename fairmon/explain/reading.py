@@ -13,6 +13,7 @@ import pandas as pd
 from fairmon.database import Connection, connect, headline
 from fairmon.engines.duckdb import above
 from fairmon.errors import InputError
+from fairmon.explain.case import UNLOGGED
 from fairmon.ingest import times
 from fairmon.ingest.files import open_files
 from fairmon.ingest.frames import open_frame
@@ -24,9 +25,6 @@ from fairmon.monitoring.samples import MOST_ROWS, Sample
 from fairmon.spec import AuditSpec, loose
 from fairmon.sql import query
 from fairmon.terminal import plural
-
-# The name of a score column that is not in the data: a model supplies the scores, or nothing needs them.
-UNLOGGED = "the model's score"
 
 
 class _Everything(Wanted):
