@@ -73,7 +73,7 @@ if __name__ == "__main__":
     results = []
     for dataset in DATASETS:
         table = pd.read_parquet(Path(sys.argv[1]) / f"{dataset}.parquet")
-        table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+        table = table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "category"))
         results.append(pd.DataFrame([trial(table, seed) for seed in range(int(sys.argv[2]) if sys.argv[2:] else 8)]))
         print(line(dataset, results[-1]), flush=True)
     everything = pd.concat(results)
