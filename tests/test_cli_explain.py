@@ -85,6 +85,8 @@ def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, r
     options = ["--model", tmp_path / "model.json", "--only", "qdd", "anti-classification", "--format", "json"]
     (found,) = json.loads(run(tmp_path / "log.csv", *COLUMNS, *options)[1])["explanations"]
     assert "differ" not in " ".join(found["notes"]) and set(found["findings"]) == {"qdd", "anti_classification"}
+    rows.assign(income="high").to_csv(tmp_path / "log.csv")
+    assert "takes 'income' as numbers" in run(tmp_path / "log.csv", *COLUMNS, *options)[2]
 
 
 @pytest.mark.parametrize(
@@ -98,6 +100,7 @@ def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, r
         (["log.csv", *COLUMNS, "--feature", "incom"], "Did you mean 'income'"),
         (["log.csv", *COLUMNS, "--feature", "label"], "is the label"),
         (["log.csv", *COLUMNS, "--focus", "race=Z"], "no row has race=Z"),
+        (["log.csv", *COLUMNS, "--focus", "race=B", "--against", "race=b"], "the group being explained"),
         (["log.csv", *COLUMNS, "--only", "slice"], "Did you mean 'slices'"),
         (["log.csv", *COLUMNS, "--since", "2026-02-01"], "go together"),
         (["log.csv", *COLUMNS, "--time", "ts", "--since", "01/02/2026"], "as in 2026-03-01"),
@@ -120,7 +123,7 @@ def test_bad_input_gets_one_message(tmp_path, monkeypatch, run, arguments, messa
         ROWS.assign(score=0.5),
         ROWS.assign(label=0),
         ROWS.assign(race="A"),
-        ROWS.assign(noise=None),
+        ROWS.assign(noise=None, debt=float("inf")),
     ],
 )
 def test_rows_with_little_to_say_still_get_an_answer(rows):

@@ -186,7 +186,7 @@ CHANGES = {
 def test_what_changed_tells_the_kinds_of_change_apart(kind):
     rows, options, words = CHANGES[kind]
     found = explain.what_changed(rows, **OPTIONS, **PERIODS, **options)
-    assert found.figures["kinds"] == [kind] and words in found.cause
+    assert list(found.figures["kinds"]) == [kind] and words in found.cause
     outcome = found["rates"].iloc[0]
     assert outcome.from_scores + outcome.at_same_score == pytest.approx(
         rows.label[LATER].mean() - rows.label[~LATER].mean()
@@ -234,6 +234,20 @@ def test_the_likely_cause_comes_first():
     assert result.problems[0].statement.startswith("calibration fails for race=B")
     assert result.problems[0].causes[0].startswith("Where channel = broker")
     assert result["slices"].figures["explains_group"]
+
+
+def test_a_slice_that_is_off_in_one_small_group_alone_is_found_within_it():
+    rows = applicants(30_000).assign(race=lambda frame: np.where(frame.index % 12, "A", "B"))
+    rows = scored(rows, missed=-2.5 * ((rows.race == "B") & (rows.channel == "web")))
+    result = explain.explain(rows, **OPTIONS, checks={"calibration": 0.03}, only="slices")
+    assert not result["slices"].found
+    assert result.problems[0].causes[0].startswith("Within race=B: Where channel = web")
+
+
+def test_a_change_in_outcomes_is_no_cause_of_unequal_selection():
+    result = explain.explain(scored(POORER, missed=-1.0 * (IS_B & LATER)), **OPTIONS, **PERIODS, only="changes")
+    calibration, independence = result.problems
+    assert "Outcomes changed" in calibration.causes[0] and not independence.causes
 
 
 def test_late_labels_are_not_taken_for_a_cause():

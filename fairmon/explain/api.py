@@ -15,11 +15,12 @@ from fairmon.explain.case import UNLOGGED, Case, Contrast, Key, Unanswerable
 from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
 from fairmon.explain.explanation import Explanation
 from fairmon.explain.finding import Finding
-from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named
+from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named, kind_of
 from fairmon.explain.measuring import Audited
 from fairmon.explain.reading import read_rows
 from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Bools
+from fairmon.metrics.groups import group_name
 from fairmon.monitoring.samples import MOST_ROWS
 from fairmon.spec import Value
 
@@ -146,6 +147,7 @@ def _open(
 def _aimed(inquiry: Inquiry, focus: Contrast | None, against: Key | None, notes: list[str]) -> _Opened:
     """Audit the rows, to find the groups to explain and the labels to trust."""
     case = inquiry.case
+    failing = []
     contrasts, problems, changed = {"scores": focus, "parity": focus}, [], focus
     if case.has_scores or case.spec.decision:
         audited = Audited(inquiry.now, labels_complete=False)
@@ -153,7 +155,8 @@ def _aimed(inquiry: Inquiry, focus: Contrast | None, against: Key | None, notes:
             if worst := audited.worst(scores=kind == "scores", only=focus):
                 contrasts[kind] = worst.contrast
                 if worst.fails:
-                    problems.append((kind, worst.statement))
+                    problems.append((kind_of(worst.check), worst.statement))
+                    failing.append(kind)
                     changed = changed or worst.contrast
         if case.spec.label and (doubted := _doubted_labels(case, audited, inquiry)).any():
             case = case.with_logged(label=np.where(doubted, np.nan, case.label))
@@ -162,12 +165,13 @@ def _aimed(inquiry: Inquiry, focus: Contrast | None, against: Key | None, notes:
                 "and late labels would mislead. If the missing ones are a fair sample, leave them out with --where."
             )
     # With nothing to choose between them, both comparisons are about one group.
-    failing = [kind for kind, _ in problems]
     usable = {kind: found for kind, found in contrasts.items() if found and found.focus[0]}
     leading = next((usable[kind] for kind in (*failing, *usable) if kind in usable), None)
     scores = contrasts["scores"] if "scores" in failing else leading and Contrast(leading.focus)
     parity = contrasts["parity"] if "parity" in failing else leading
     if against:
+        if any(found and found.focus == against for found in (scores, parity)):
+            raise InputError(f"against: {group_name(*against)} is the group being explained. Name another with focus.")
         scores, parity = (found and replace(found, against=against) for found in (scores, parity))
     aimed = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or Contrast(EVERYONE))
     return _Opened(aimed, problems, notes)

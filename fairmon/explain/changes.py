@@ -67,7 +67,7 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     sides = periods(case, since, when)
     moved = _moved_features(case, sides)
     shifted = moved[moved["moved"]]
-    splits, told, kinds, notes = [], [], [], []
+    splits, notes, kinds = [], [], dict[str, str]()
     try:
         labelled = case.labelled
         labelled_sides = periods(labelled, since, when, " with a label")
@@ -79,8 +79,7 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     else:
         if outcomes.moved_at_same_score:
             kind, sentence = _outcome_cause(labelled, labelled_sides, outcomes, shifted, who)
-            kinds.append(kind)
-            told.append(sentence)
+            kinds[kind] = sentence
         else:
             notes.append("Outcomes at the same score are as before.")
     if case.spec.has_decision:
@@ -88,18 +87,16 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
         with suppress(Unanswerable):
             splits.append(decisions := _split(case, sides, "favourable decisions", favourable, _LEAST_DECISION_CHANGE))
             if case.spec.decision and decisions.moved_at_same_score:
-                kinds.append("decisions")
-                told.append(
+                kinds["decisions"] = (
                     f"The decision rule changed for {who}: at the same scores, {percent(decisions.same_score.own)} get "
                     f"the favourable decision, against {percent(decisions.same_score.other)} before."
                 )
     scores = plain_gap(case, sides, case.score)
     if scores.stands_out(4, max(0.05 * float(case.score.std()), 1e-12)):
-        kinds.append("applicants" if len(shifted) or not case.features else "scores")
-        told.append(_score_cause(scores, shifted, who, has_features=bool(case.features)))
+        kind = "applicants" if len(shifted) or not case.features else "scores"
+        kinds[kind] = _score_cause(scores, shifted, who, has_features=bool(case.features))
     elif len(shifted) and "mix" not in kinds:
-        kinds.append("applicants")
-        told.append(f"Who applies changed for {who}, though the mean score did not: {_examples(shifted)}.")
+        kinds["applicants"] = f"Who applies changed for {who}, though the mean score did not: {_examples(shifted)}."
     elif not len(shifted):
         notes.append(f"The mean score has not moved{', and nor has any feature' if case.features else ''}.")
     shown: dict[str, tuple[str, Show]] = {
@@ -114,6 +111,7 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
         "features": Table(moved),
         "moved": Table(shifted, {"feature": ("feature", str), "distance": ("distance", percent), "how": ("how", str)}),
     }
+    told = list(kinds.values())
     figures = {"group": who, "since": since.isoformat(), "kinds": kinds}
     return Finding(
         "changes", f"What changed for {who} since {when}", [*told, *notes], " ".join(told) or None, figures, tables

@@ -13,7 +13,7 @@ from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import Contrast, Key
 from fairmon.explain.cases import case_of, open_model
 from fairmon.explain.explanation import Explanation, Problem
-from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named
+from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named, kind_of
 from fairmon.incidents.incident import Incident
 from fairmon.incidents.update import stored_incidents
 from fairmon.metrics.groups import group_name
@@ -46,8 +46,9 @@ def explain_incidents(
             explanations.append(Explanation(subject, [Problem(statement, [incident.next_step(settings)])], {}, {}, []))
             continue
         inquiry, notes = _inquiry(_rows(project, name, incident), settings, incident, model, seed)
-        analyses = names or [*CAUSES[incident.kind], *(["thresholds"] if incident.kind == "parity" else [])]
-        problems = [(incident.kind, statement)]
+        kind = "shift" if incident.kind == "shift" else kind_of(incident.check_name)
+        analyses = names or [*CAUSES[kind], *(["thresholds"] if incident.kind == "parity" else [])]
+        problems = [(kind, statement)]
         explanations.append(replace(inquiry, quantiles=quantiles).explain(subject, problems, analyses, notes))
     return explanations
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fairmon.criteria import SCORE_CHECKS, needs_labels
 from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import Case, Contrast, Key, Sides, Unanswerable
 from fairmon.explain.changes import find_changes, periods
@@ -23,13 +24,21 @@ from fairmon.metrics.groups import group_name
 ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")
 # For each kind of problem, the analyses that can name its cause, the most telling first.
 CAUSES = {
-    "scores": ("changes", "slices", "qpd"),
-    "parity": ("changes", "reference_changes", "anti_classification", "qdd", "proxies"),
+    "scores": ("changes", "slices", "group_slices", "qpd"),
+    "selection": ("changes", "reference_changes", "anti_classification", "qdd", "proxies"),
+    "errors": ("changes", "reference_changes", "anti_classification", "qdd", "qpd", "proxies"),
     "shift": ("changes", "score_changes"),
 }
+# The kinds of change that cannot have caused each kind of problem.
+_BESIDE_THE_POINT = {"scores": ("decisions",), "selection": ("outcomes", "mix")}
 EVERYONE: Key = ([], [])
 _PROXY_ROWS = 200_000
 logger = logging.getLogger("fairmon")
+
+
+def kind_of(check: str) -> str:
+    """The kind of problem that a failure of this check is."""
+    return "scores" if check in SCORE_CHECKS else "errors" if needs_labels(check) else "selection"
 
 
 def analyses_named(only: str | Sequence[str]) -> list[str]:
@@ -77,6 +86,12 @@ class Inquiry:
             return outcome_gap(now, _between(self.scores), self.quantiles)
         if name == "slices":
             return find_slices(case, self.scores.focus if self.scores else None, self.since)
+        if name == "group_slices":
+            focus = _between(self.scores).focus
+            found = find_slices(case[case.rows.in_group(*focus)], focus, self.since)
+            within = f"Within {group_name(*focus)}:"
+            cause = found.cause and f"{within} {found.cause}"
+            return replace(found, name=name, title=f"Hidden slices within {group_name(*focus)}", cause=cause)
         if name == "thresholds":
             return sweep_thresholds(Audited(now, labels_complete=True), self.thresholds)
         return replace(self._over_time(name), name=name)
@@ -110,15 +125,24 @@ class Inquiry:
         self, subject: str, problems: Sequence[tuple[str, str]], names: Sequence[str], notes: Sequence[str]
     ) -> Explanation:
         """`problems` has each one's kind and statement."""
-        findings, skipped = {}, {}
-        for name in names:
+        findings: dict[str, Finding] = {}
+        skipped = {}
+        names = [step for name in names for step in ([name, "group_slices"] if name == "slices" else [name])]
+        for name in dict.fromkeys(names):
+            if name == "group_slices" and not self._needs_closer_look(findings, problems):
+                continue
             logger.info("Explaining %s: %s.", subject, name.replace("_", " "))
             try:
                 findings[name] = self.run(name)
             except Unanswerable as lack:
                 skipped[name] = str(lack)
-        told = [Problem(statement, _causes(findings, CAUSES.get(kind, ()))) for kind, statement in problems]
+        told = [Problem(statement, _causes(findings, kind)) for kind, statement in problems]
         return Explanation(subject, told, findings, skipped, notes)
+
+    def _needs_closer_look(self, findings: dict[str, Finding], problems: Sequence[tuple[str, str]]) -> bool:
+        """A slice that is off within one small group alone is diluted among everyone's rows."""
+        is_group = self.scores is not None and bool(self.scores.focus[0]) and "scores" in dict(problems)
+        return is_group and "slices" in findings and not findings["slices"].figures["explains_group"]
 
 
 def _between(contrast: Contrast | None) -> Contrast:
@@ -127,11 +151,20 @@ def _between(contrast: Contrast | None) -> Contrast:
     return contrast
 
 
-def _causes(findings: dict[str, Finding], names: Sequence[str]) -> list[str]:
+def _causes(findings: dict[str, Finding], kind: str) -> list[str]:
     """A slice that the group's gap does not come from is no cause. One that it does come from says what QPD would."""
-    explained = findings["slices"].figures["explains_group"] if "slices" in findings else None
-    needless = {
-        "slices": explained is False,
-        "qpd": explained and "qpd" in findings and not findings["qpd"].figures["recommended"],
-    }
-    return [cause for name in names if name in findings and not needless.get(name) and (cause := findings[name].cause)]
+    causes, sliced = [], False
+    for found in (findings[name] for name in CAUSES[kind] if name in findings):
+        figures = found.figures
+        sliced |= bool(figures.get("explains_group"))
+        if "kinds" in figures:
+            causes += [
+                told for change, told in figures["kinds"].items() if change not in _BESIDE_THE_POINT.get(kind, ())
+            ]
+        elif (
+            found.cause
+            and figures.get("explains_group") is not False
+            and not (sliced and found.name == "qpd" and not figures["recommended"])
+        ):
+            causes.append(found.cause)
+    return causes

@@ -139,6 +139,11 @@ class Model:
         """A file's 7 is the model's category, whether that was 7 or "7"."""
         features = features[self.features]
         booster = self._booster
+        for name, kind in zip(self.features, (booster.feature_types or ()) if booster else (), strict=False):
+            if kind != "c" and features[name].count() and not pd.api.types.is_numeric_dtype(features[name]):
+                raise InputError(
+                    f"The model takes {name!r} as numbers, but the rows hold text. Code it as in training."
+                )
         for name, known in (booster.get_categories(export_to_arrow=True).to_arrow() or ()) if booster else ():
             if known is not None and name in features:
                 code_of = {value_key(value): code for code, value in enumerate(known.to_pylist())}

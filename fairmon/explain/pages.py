@@ -28,6 +28,7 @@ _SECTIONS = {
     "reference_changes": "What changed for the reference",
     "score_changes": "How the scores moved",
     "slices": "Hidden slices",
+    "group_slices": "Hidden slices within the group",
     "qpd": "Outcomes at the same score",
     "qdd": "Scores by quantile",
     "anti_classification": "Swapping the attribute",

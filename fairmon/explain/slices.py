@@ -90,10 +90,11 @@ def _part_in_group(case: Case, group: Bools, sliced: Bools) -> tuple[bool, str] 
         return True, ""
     gap, left = _residual(case, group), _residual(case, rest)
     outside = ecce(case.label[rest], case.expected[rest], case.weight[rest])
+    inside = f"There, its gap is {case.units.signed(_residual(case, group & sliced).value)} points."
     sizes = f"ECCE is {whole:.4f}, and {outside:.4f}"
     if abs(gap.value) > whole / 2:
         sizes = f"gap is {case.units.signed(gap.value)} points, and {case.units.signed(left.value)}"
-    return bool(outside - left.error < whole / 2), f"The group's {sizes} without those rows."
+    return bool(outside - left.error < whole / 2), f"{inside} Its whole {sizes} without those rows."
 
 
 def _proposed(case: Case, features: list[Binned], searched: Bools) -> list[Slice]:
