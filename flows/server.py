@@ -14,12 +14,12 @@ from typing import IO
 from fairmon.errors import OperationalError
 
 _STOP_SECONDS = 15
-# Imported in the seconds that a server takes to start. A run with new rows needs them all, for Great Expectations.
+# Imported while a server starts, most certain first. The last two are for Great Expectations, which new rows need.
 _SOON_NEEDED = (
     "fairmon.flows.audit",
     "pandas",
-    "prefect.flow_engine",
-    "prefect.task_engine",
+    "fastapi",
+    "apprise",
     "scipy.stats",
     "sqlalchemy.orm",
 )

@@ -71,6 +71,8 @@ def show_progress() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     # Great Expectations imports Spark wherever it is installed, and Spark warns about features that go unused.
     warnings.filterwarnings("ignore", module="pyspark")
+    # The same for the processes that `serve` starts.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:PySpark does not yet fully support")
     logger = logging.getLogger("fairmon")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
