@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from fairmon.alerts.message import Alert, compose
@@ -43,15 +44,15 @@ def fault_alert(name: str, stage: str, outcome: str, causes: Sequence[str], now:
     return compose(name, stage, "failed", headline, [*lines, meaning], now, keys)
 
 
-def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str]) -> None:
-    """Alert once for each cause, and once more when the stage works again."""
+def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
+    """Alert once for each cause, unless the alert `said_by` has, and once more when the stage works again."""
     name, told = outbox.store.monitor, set[str]()
     for earlier in outbox.history().get(stage, []):
         told = told | set(earlier.causes) if earlier.causes else set()
     if causes:
         alert = fault_alert(name, stage, outcome, causes, outbox.now)
         if not told.issuperset(alert.causes or ()):
-            outbox.add(alert)
+            outbox.add(replace(alert, summary_id=said_by))
     elif told:
         lines = [f"The latest {stage} completed without a fault."]
         outbox.add(compose(name, stage, "recovered", f"{stage} works again", lines, outbox.now))

@@ -6,7 +6,7 @@ from datetime import datetime
 from fairmon.alerts.text import fingerprint, inert
 
 # The kinds that ask someone to act, and those that say there is no more need to.
-ALARMS = ("opened", "reopened", "worsened", "unmuted", "summary", "failed")
+ALARMS = ("opened", "reopened", "worsened", "unmuted", "summary", "failed", "model failed")
 ALL_CLEARS = ("resolved", "withdrawn", "past", "quiet summary", "recovered")
 
 

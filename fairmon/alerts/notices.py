@@ -140,16 +140,18 @@ class Notices:
         return {incident.group, incident.reference or incident.group} <= allowed
 
 
-def queue_model_events(outbox: Outbox) -> None:
+def queue_model_events(outbox: Outbox) -> list[Alert]:
     """One alert for each thing that happened to a model."""
-    store = outbox.store
+    store, alerts = outbox.store, []
     for event in store.records(
         "FROM model_events WHERE monitor = $monitor AND 'model ' || event_id NOT IN "
         "(SELECT subject FROM alerts WHERE monitor = $monitor) ORDER BY occurred_at, rowid"
     ):
         what = "retraining" if event["version"] is None else f"model v{event['version']}"
         subject, kind = f"model {event['event_id']}", f"model {event['kind']}"
-        outbox.add(compose(store.monitor, subject, kind, f"{what} {event['kind']}", [event["text"]], outbox.now))
+        alerts.append(compose(store.monitor, subject, kind, f"{what} {event['kind']}", [event["text"]], outbox.now))
+        outbox.add(alerts[-1])
+    return alerts
 
 
 def _what_is_new(standing: Standing, last: Alert | None) -> str | None:

@@ -67,8 +67,8 @@ def tell_of_models(project: Project, name: str, error: Exception | None = None) 
     with open_store(project.store, name) as store:
         outbox = Outbox(store, monitor, local_now(monitor))
         with store.transaction():
-            queue_model_events(outbox)
-            queue_faults(outbox, "retraining", "failed", [cause_of(error, monitor)] if error else [])
+            said = next((alert.alert_id for alert in queue_model_events(outbox) if alert.kind == "model failed"), None)
+            queue_faults(outbox, "retraining", "failed", [cause_of(error, monitor)] if error else [], said_by=said)
         return _deliver_and_publish(outbox) if outbox.has_changed else []
 
 

@@ -1,0 +1,141 @@
+"""Real HTTP and SMTP servers on loopback, and a monitor that reports to them without Prefect."""
+
+import json
+import socket
+import threading
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pandas as pd
+import pytest
+
+from fairmon.alerts.stages import record_run, tell_of_audit
+from fairmon.cli.main import dispatch
+from fairmon.config import load_project
+from fairmon.incidents.update import update_incidents
+from fairmon.monitoring.run import open_run
+from tests.support import simulated_log
+
+FIRST_DAY = datetime(2025, 1, 6)
+
+
+class Webhook(HTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.status, self.accepted, self.refused = 200, [], []
+        self.url = f"json://127.0.0.1:{self.server_port}/hook"
+
+    def take(self):
+        taken, self.accepted = self.accepted, []
+        return taken
+
+    def titles(self):
+        return [message["title"] for message in self.take()]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        (self.server.accepted if self.server.status == 200 else self.server.refused).append(message)
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def webhook():
+    with Webhook() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def mail_server():
+    """The URL, and the list that mail arrives in."""
+    from aiosmtpd.controller import Controller
+
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):
+            inbox.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
+            return "250 OK"
+
+    inbox = []
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = Controller(Handler(), hostname="127.0.0.1", port=port, server_hostname="localhost", ready_timeout=60)
+    server.start()
+    try:
+        yield f"mailto://127.0.0.1:{port}?from=fairmon@example.com&to=oncall@example.com", inbox
+    finally:
+        server.stop()
+
+
+def recent_log(n, **options):
+    """A simulated log that ends now, for runs on the real clock."""
+    rows = simulated_log(n, **options)
+    return rows.assign(ts=rows["ts"] + (pd.Timestamp.now("UTC").tz_localize(None) - rows["ts"].max()))
+
+
+class Watched:
+    """A project with a webhook, whose clock stands just after its newest day of logs."""
+
+    def __init__(self, project, hook, capsys):
+        self.project, self.hook, self.capsys = project, hook, capsys
+        self.days, self.now = 0, FIRST_DAY
+        project.configure(checks={"calibration": 0.02}, alerts={"urls": [hook.url]})
+
+    def log(self, days=1, *, shift=0.0, n=3000, edit=lambda rows: rows):
+        rows = simulated_log(n * days, day=self.days, days=days, shift=shift)
+        self.project.write(f"{self.days}.parquet", edit(rows))
+        self.days += days
+        self.now = max(self.now, FIRST_DAY + timedelta(days=self.days))
+
+    def run(self, faults=(), before_alerts=lambda run: None):
+        with open_run(load_project(self.project.config), "m") as run:
+            with run.store.transaction():
+                run.load_logs()
+                run.compute_windows()
+                update_incidents(run.store, run.monitor, run.now, run.changed_from)
+                run.faults += faults
+                is_backfill = record_run(run)
+            run.publish()
+            before_alerts(run)
+            return tell_of_audit(run, is_backfill=is_backfill)
+
+    def open_incident(self, shift=1.0):
+        self.log(2, shift=shift)
+        (standing,) = self.run().standings
+        return standing.incident.incident_id
+
+    def command(self, *arguments):
+        """The exit status, and all that was printed."""
+        self.capsys.readouterr()
+        status = dispatch([*arguments, "-c", str(self.project.config)])
+        return status, "".join(self.capsys.readouterr())
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server
+
+
+@pytest.fixture
+def watched(project, hook, capsys, monkeypatch):
+    found = Watched(project, hook, capsys)
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            found.now += timedelta(seconds=1)
+            return found.now
+
+    monkeypatch.setattr("fairmon.monitoring.clock.datetime", Clock)
+    return found
