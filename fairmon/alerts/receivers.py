@@ -41,8 +41,11 @@ class Receiver:
     def service(self) -> "NotifyBase":
         from apprise import Apprise, AppriseAsset
 
-        # Apprise's log can quote a URL, and Prefect may be collecting it. Its default icons are fetched from the web.
-        logging.getLogger("apprise").propagate = False
+        # Apprise's log can quote a URL, and Prefect may be collecting it.
+        logger = logging.getLogger("apprise")
+        logger.propagate = False
+        logger.setLevel(logging.WARNING)
+        # Its default icons are fetched from the web.
         asset = AppriseAsset(app_id="fairmon", app_desc="fairmon", app_url="", image_url_mask="", image_url_logo="")
         try:
             service = Apprise.instantiate(expand(self.template), asset)
