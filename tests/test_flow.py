@@ -58,7 +58,8 @@ def test_the_demo_tells_its_story_and_leaves_a_working_project(tmp_path):
     with closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as history:
         assert set(history.execute("SELECT state_type FROM flow_run")) == {("COMPLETED",)}
         # Six tasks in each of four audits, down to the last before the server stopped.
-        assert history.execute("SELECT state_type FROM task_run").fetchall() == [("COMPLETED",)] * 24
+        tasks = history.execute("SELECT state_type FROM task_run WHERE name NOT LIKE 'fairmon-retrain%'").fetchall()
+        assert tasks == [("COMPLETED",)] * 24
 
     again = command("demo", "story", cwd=tmp_path, env=env)
     assert again.returncode == 2 and "already exists" in again.stderr
@@ -107,12 +108,12 @@ def test_no_fault_stops_another_monitor_and_the_highest_status_wins(project, hoo
 
 
 @pytest.mark.usefixtures("prefect")
-def test_a_run_of_the_example_deployment_stops_when_its_store_is_gone(project, hook, monkeypatch):
-    from prefect.cli._app import app
+def test_a_run_of_the_example_deployment_stops_when_its_store_is_gone(project, hook):
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.actions import WorkPoolCreate
     from prefect.flow_engine import run_flow
     from prefect.flows import load_flow_from_entrypoint
+    from prefect.settings import get_current_settings
     from prefect.variables import Variable
 
     project.configure(alerts={"urls": [hook.url]}, checks=["calibration"])
@@ -121,11 +122,10 @@ def test_a_run_of_the_example_deployment_stops_when_its_store_is_gone(project, h
     (project.folder / "prefect.yaml").write_text(
         example.replace("/data", str(project.folder)).replace(": loans\n      ", ": m\n      ")
     )
-    monkeypatch.chdir(project.folder)
+    env = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
     with get_client(sync_client=True) as client:
         client.create_work_pool(WorkPoolCreate(name="fairmon", type="process"))
-        with pytest.raises(SystemExit, match="0"):
-            app(["deploy", "--all"])
+        subprocess.run([sys.executable, "-m", "prefect", "deploy", "--all"], cwd=project.folder, env=env, check=True)
         deployment = client.read_deployment_by_name("fairmon-audit/loans")
         assert client.read_deployment_by_name(deployment.parameters["retrain_deployment"])
 
@@ -171,7 +171,7 @@ def test_serve_catches_up_schedules_retrains_apart_and_stops_everything(project,
             return set(history.execute(f"SELECT flow.name, state_type FROM {joined}"))
 
     home = tmp_path / "prefect"
-    project.configure(alerts={"urls": [hook.url]}, schedule="0 6 1 1 *", retrain={"features": ["x", "segment"]})
+    project.configure(alerts={"urls": [hook.url]}, schedule="@weekly", retrain={"features": ["x", "segment"]})
     project.write("a.csv", recent_log(12000, days=4, shift=1.5))
     program, env = Path(sys.executable).with_name("fairmon"), os.environ | {"PREFECT_HOME": str(home)}
     with subprocess.Popen(

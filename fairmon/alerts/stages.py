@@ -15,7 +15,7 @@ from fairmon.alerts.notices import Notices, queue_model_events
 from fairmon.alerts.outbox import Outbox
 from fairmon.alerts.receivers import receivers_of
 from fairmon.alerts.text import fingerprint
-from fairmon.config import Project
+from fairmon.config import Monitor, Project
 from fairmon.errors import FairmonError
 from fairmon.incidents.incident import Incident
 from fairmon.monitoring.clock import local_now
@@ -76,22 +76,18 @@ def tell_of_failure(project: Project, name: str, error: BaseException, spare_hom
     """Raise the alarm from the store, or else from a spare outbox in `spare_home`, or else with no memory at all."""
     monitor = project.monitor(name)
     now, causes = local_now(monitor), [cause_of(error, monitor)]
+    spare = _spare(project, name, spare_home)
+    # An alarm that began in the spare outbox goes on there, which knows what has been said.
+    is_in_spare = spare.exists()
     # Opening would make a store that is gone, and wait once more for one that is locked.
-    folders = [project.store] if has_store(project) and not isinstance(error.__cause__, Timeout) else []
-    folders += [_spare(project, name, spare_home)] if monitor.alerts.urls else []
-    for folder in folders:
-        with suppress(Exception), open_store(folder, name) as store:
-            outbox = Outbox(store, monitor, now)
-            with store.transaction():
-                (last,) = store.records("FROM last_runs WHERE monitor = $monitor") or [{}]
-                _note_run(store, now, "failed", causes, last.get("published_at"), last.get("n_windows"))
-                queue_faults(outbox, "run", "failed", causes)
-            faults = outbox.deliver()
-            # Publishing may be the very thing that fails, and the alarm has been raised.
-            with suppress(Exception):
-                if (folder / AUDIT_FILE).exists():
-                    publish(store.connection, folder)
-            return faults
+    if has_store(project) and not isinstance(error.__cause__, Timeout):
+        with suppress(Exception):
+            faults = _record_failure(project.store, name, monitor, causes, with_alarm=not is_in_spare)
+            if not is_in_spare:
+                return faults
+    if monitor.alerts.urls:
+        with suppress(Exception):
+            return _record_failure(spare, name, monitor, causes, with_alarm=True)
     faults = []
     for receiver in receivers_of(name, monitor):
         try:
@@ -100,6 +96,24 @@ def tell_of_failure(project: Project, name: str, error: BaseException, spare_hom
         except FairmonError as fault:
             faults.append(type(fault)(f"The alarm did not get to {receiver.name}. {fault}"))
     return faults
+
+
+def _record_failure(
+    folder: Path, name: str, monitor: Monitor, causes: list[str], *, with_alarm: bool
+) -> list[FairmonError]:
+    with open_store(folder, name) as store:
+        outbox = Outbox(store, monitor, local_now(monitor))
+        with store.transaction():
+            (last,) = store.records("FROM last_runs WHERE monitor = $monitor") or [{}]
+            _note_run(store, outbox.now, "failed", causes, last.get("published_at"), last.get("n_windows"))
+            if with_alarm:
+                queue_faults(outbox, "run", "failed", causes)
+        faults = outbox.deliver()
+        # Publishing may be the very thing that fails, and the alarm has been raised.
+        with suppress(Exception):
+            if (folder / AUDIT_FILE).exists():
+                publish(store.connection, folder)
+        return faults
 
 
 def clear_spare(project: Project, name: str, spare_home: Path) -> list[FairmonError]:
