@@ -8,7 +8,7 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from fairmon.alerts.faults import cause_of
-from fairmon.alerts.stages import Told, clear_spare, record_run, tell_of_audit, tell_of_models
+from fairmon.alerts.stages import Told, clear_spare, note_success, tell_of_audit, tell_of_models
 from fairmon.config import Project, load_project
 from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows.alarms import StoreMemory, raise_alarm, spare_home
@@ -105,7 +105,7 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
             compute_windows(run)
             run_suite(run)
             incidents = detect_drift(run)
-            is_backfill = record_run(run)
+            is_backfill = note_success(run)
         # Published first, so that whoever is paged finds the incident. Nobody waits for a model to learn of it.
         publish(run)
         told = send_alerts(run, is_backfill)

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from fairmon.alerts.stages import record_run, tell_of_audit
+from fairmon.alerts.stages import note_success, tell_of_audit
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.incidents.update import update_incidents
@@ -104,7 +104,7 @@ class Watched:
                 run.compute_windows()
                 update_incidents(run.store, run.monitor, run.now, run.changed_from)
                 run.faults += faults
-                is_backfill = record_run(run)
+                is_backfill = note_success(run)
             run.publish()
             before_alerts(run)
             return tell_of_audit(run, is_backfill=is_backfill)

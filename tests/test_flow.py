@@ -98,7 +98,7 @@ def test_no_fault_stops_another_monitor_and_the_highest_status_wins(project, hoo
         ["fairmon m", "incident opened"],
     ]
     (key,) = project.sql("FROM incidents WHERE monitor = 'm'")["incident_id"]
-    dispatch(["incidents", "-c", str(project.config), "mute", key, "--until", "1d", "--why", "Known"])
+    dispatch(["incidents", "-c", str(project.config), "mute", key, "--until", "1d", "--reason", "Known"])
     assert run("m") == 0 and "m: 1 muted incident." in capsys.readouterr().out
 
     about_it = {"resource": {"id": [f"fairmon.incident.{key}"]}}

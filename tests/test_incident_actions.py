@@ -26,7 +26,7 @@ def test_the_ledger_keeps_who_and_why_and_only_mute_and_accept_silence(watched, 
         (["reopen"], ("open", True)),
     ]
     for (verb, *options), expected in steps:
-        assert watched.command("incidents", verb, key[:5], *options, "--who", "Ann", "--why", f"it's {verb}")[0] == 0
+        assert watched.command("incidents", verb, key[:5], *options, "--by", "Ann", "--reason", f"it's {verb}")[0] == 0
         assert json.loads(watched.command("incidents", "--format", "json")[1])[0]["state"] == expected[0]
         assert states(watched.run()) == [expected]
     ledger = watched.project.sql("FROM incident_actions")
@@ -39,7 +39,9 @@ def test_the_ledger_keeps_who_and_why_and_only_mute_and_accept_silence(watched, 
 def test_a_mute_that_ends_alerts_once(watched, hook):
     key = watched.open_incident()
     hook.take()
-    watched.command("incidents", "mute", key, "--until", f"{watched.now + timedelta(days=2):%Y-%m-%d}", "--why", "Soon")
+    watched.command(
+        "incidents", "mute", key, "--until", f"{watched.now + timedelta(days=2):%Y-%m-%d}", "--reason", "Soon"
+    )
     for expected in ("muted", "open", "open"):
         watched.log(shift=1.0)
         assert watched.run().standings[0].state == expected
@@ -50,7 +52,9 @@ def test_an_accepted_gap_is_quiet_until_it_clearly_worsens(watched, hook):
     watched.log(4, shift=0.5)
     key = watched.open_incident(shift=0.5)
     hook.take()
-    assert "alerts again once it is clearly above" in watched.command("incidents", "accept", key, "--why", "Known")[1]
+    assert (
+        "alerts again once it is clearly above" in watched.command("incidents", "accept", key, "--reason", "Known")[1]
+    )
     for _ in range(4):
         watched.log(3, shift=0.5)
         assert states(watched.run()) == [("accepted", False)]
@@ -77,7 +81,13 @@ def test_worse_means_beyond_both_intervals_and_by_more_than_a_trifle(is_ratio, a
     def incident(interval):
         figures = dict(zip(("observed_low", "observed", "observed_high"), interval, strict=True))
         return Incident(
-            kind="parity", check_name="c", onset_window=day, opened_window=day, is_ratio=is_ratio, **figures
+            kind="parity",
+            direction="below",
+            check_name="c",
+            onset_window=day,
+            opened_window=day,
+            is_ratio=is_ratio,
+            **figures,
         )
 
     day = datetime(2025, 1, 1)
@@ -90,12 +100,12 @@ def test_bad_answers_are_refused_and_leave_no_record(watched):
     key = watched.open_incident()
     for arguments, cause in [
         (["ack", f"{key[:-1]}z"], f"Did you mean '{key}'"),
-        (["mute", key, "--why", "x"], "--until"),
-        (["mute", key, "--why", "x", "--until", "2024-01-01"], "has passed"),
-        (["mute", key, "--why", "x", "--until", "soon"], "write a date"),
-        (["accept", key], "--why"),
-        (["accept", key, "--why", " "], "cannot be blank"),
-        (["accept", key, "--why", "x", "--up-to", "0.03"], "already clearly worse"),
+        (["mute", key, "--reason", "x"], "--until"),
+        (["mute", key, "--reason", "x", "--until", "2024-01-01"], "has passed"),
+        (["mute", key, "--reason", "x", "--until", "soon"], "write a date"),
+        (["accept", key], "--reason"),
+        (["accept", key, "--reason", " "], "cannot be blank"),
+        (["accept", key, "--reason", "x", "--up-to", "0.03"], "already clearly worse"),
     ]:
         status, text = watched.command("incidents", *arguments)
         assert status == 2 and cause in text

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
+from math import isfinite
 from typing import TYPE_CHECKING, Any, Literal
 
 from fairmon.config import Monitor
@@ -111,11 +112,13 @@ def _standing(incident: Incident, history: list[Action], now: datetime) -> Stand
 
 def accepted_level(incident: Incident) -> float | None:
     """The worst that the gap can be taken to be now. Noise in either estimate then cannot pass for worsening."""
-    if incident.observed is None or incident.observed_low is None or incident.observed_high is None:
+    observed = incident.observed
+    if observed is None or not isfinite(observed):
         return None
-    if incident.is_ratio:
-        return max(min(incident.observed_low, incident.observed - _LEAST_WORSENING * (1 - incident.observed)), 0)
-    return max(incident.observed_high, incident.observed * (1 + _LEAST_WORSENING))
+    grown = observed + _LEAST_WORSENING * (observed - incident.is_ratio)
+    far_end = incident.observed_low if incident.smaller_is_worse else incident.observed_high
+    levels = [level for level in (grown, far_end, incident.tolerance) if level is not None and isfinite(level)]
+    return max(min(levels), 0) if incident.smaller_is_worse else max(levels)
 
 
 def record(store: "Store", action: Action) -> None:

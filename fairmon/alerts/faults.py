@@ -45,7 +45,7 @@ def fault_alert(name: str, stage: str, outcome: str, causes: Sequence[str], now:
 
 
 def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
-    """Alert once for each cause, unless the alert `said_by` has, and once more when the stage works again."""
+    """Alert once for each cause, and once more when the stage works again, unless the alert `said_by` tells it."""
     name, told = outbox.store.monitor, set[str]()
     for earlier in outbox.history().get(stage, []):
         told = told | set(earlier.causes) if earlier.causes else set()
@@ -55,4 +55,5 @@ def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str]
             outbox.add(replace(alert, summary_id=said_by))
     elif told:
         lines = [f"The latest {stage} completed without a fault."]
-        outbox.add(compose(name, stage, "recovered", f"{stage} works again", lines, outbox.now))
+        alert = compose(name, stage, "recovered", f"{stage} works again", lines, outbox.now)
+        outbox.add(replace(alert, summary_id=said_by))

@@ -124,10 +124,10 @@ class Notices:
         return incident.describe(self.monitor, figures=self._may_show_figures(incident))
 
     def _may_show_figures(self, incident: Incident) -> bool:
-        if incident.observed is None:
-            return incident.n_people >= self.monitor.min_cell or not incident.attributes
+        if incident.observed is None or incident.n_people < self.monitor.min_cell:
+            return False
         pooled = pool(self.published, self.name, self.monitor, start=incident.onset_window)
-        if pooled is None or incident.n_people < self.monitor.min_cell:
+        if pooled is None:
             return False
         groups = pooled.judgement.groups
         shown = disclose(pooled.measured, pooled.judgement, self.monitor.min_cell)

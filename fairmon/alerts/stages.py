@@ -25,6 +25,8 @@ from fairmon.store.published import AUDIT_FILE, open_published, publish
 
 # A run that adds more windows than this is reading history.
 _MOST_NEW_WINDOWS = 2
+# Alerts that show that retraining works.
+_JUDGED = ("model passed", "model undecided", "model rejected")
 
 
 @dataclass(frozen=True)
@@ -39,25 +41,33 @@ def has_store(project: Project) -> bool:
     return (project.store / "store.duckdb").exists()
 
 
-def record_run(run: MonitorRun) -> bool:
+def note_success(run: MonitorRun) -> bool:
     """Note that the audit got through, and say whether it was a backfill."""
     ((n_windows,),) = run.store.execute(
         "SELECT count(DISTINCT window_start) FROM windows WHERE monitor = $monitor"
     ).fetchall()
     before = run.store.records("FROM last_runs WHERE monitor = $monitor AND n_windows IS NOT NULL")
-    causes = [cause_of(fault, run.monitor) for fault in run.faults]
-    _note_run(run.store, run.now, "partial" if causes else "completed", causes, run.now, n_windows)
+    causes, now = _causes(run), local_now(run.monitor)
+    _note_run(run.store, now, "partial" if causes else "completed", causes, now, n_windows)
     return not before or n_windows - before[0]["n_windows"] > _MOST_NEW_WINDOWS
 
 
 def tell_of_audit(run: MonitorRun, *, is_backfill: bool) -> Told:
     """Queue and send the alerts for results that are published."""
-    store, outbox = run.store, Outbox(run.store, run.monitor, run.now)
+    store, outbox, causes = run.store, Outbox(run.store, run.monitor, run.now), _causes(run)
     with open_published(store.folder) as published, store.transaction():
         news = Notices(outbox, published).queue(is_backfill=is_backfill)
-        queue_faults(outbox, "run", "partial", [cause_of(fault, run.monitor) for fault in run.faults])
+        queue_faults(outbox, "run", "partial", causes)
         queue_model_events(outbox)
-    faults = _deliver_and_publish(outbox)
+        # Publishing can add a fault of its own.
+        is_revised = bool(causes) and store.records(
+            "UPDATE last_runs SET outcome = 'partial', cause = $cause "
+            "WHERE monitor = $monitor AND outcome = 'completed' RETURNING outcome",
+            cause=causes[0],
+        )
+    faults = outbox.deliver()
+    if outbox.has_changed or is_revised:
+        run.publish()
     return Told(read_standings(store.connection, store.monitor, run.now), news, outbox.n_delivered, faults)
 
 
@@ -67,9 +77,16 @@ def tell_of_models(project: Project, name: str, error: Exception | None = None) 
     with open_store(project.store, name) as store:
         outbox = Outbox(store, monitor, local_now(monitor))
         with store.transaction():
-            said = next((alert.alert_id for alert in queue_model_events(outbox) if alert.kind == "model failed"), None)
-            queue_faults(outbox, "retraining", "failed", [cause_of(error, monitor)] if error else [], said_by=said)
-        return _deliver_and_publish(outbox) if outbox.has_changed else []
+            said = {alert.kind: alert.alert_id for alert in queue_model_events(outbox)}
+            if error:
+                queue_faults(outbox, "retraining", "failed", [cause_of(error, monitor)], said.get("model failed"))
+            elif judged := next((said[kind] for kind in _JUDGED if kind in said), None):
+                queue_faults(outbox, "retraining", "completed", [], judged)
+        if not outbox.has_changed:
+            return []
+        faults = outbox.deliver()
+        publish(store.connection, store.folder)
+        return faults
 
 
 def tell_of_failure(project: Project, name: str, error: BaseException, spare_home: Path) -> list[FairmonError]:
@@ -134,11 +151,8 @@ def _spare(project: Project, name: str, home: Path) -> Path:
     return home / "fairmon-outboxes" / fingerprint(project.store, name)
 
 
-def _deliver_and_publish(outbox: Outbox) -> list[FairmonError]:
-    faults = outbox.deliver()
-    if outbox.has_changed:
-        publish(outbox.store.connection, outbox.store.folder)
-    return faults
+def _causes(run: MonitorRun) -> list[str]:
+    return [cause_of(fault, run.monitor) for fault in run.faults]
 
 
 def _note_run(

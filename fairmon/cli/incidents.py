@@ -1,6 +1,5 @@
 """`fairmon incidents`: list them, and put on record what was done about one."""
 
-import getpass
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
@@ -69,13 +68,14 @@ def _find(standings: dict[str, list[Standing]], given: str) -> tuple[str, str]:
 
 
 def _act(project: Project, name: str, key: str, arguments: Namespace) -> None:
+    from fairmon.registry.records import this_user
     from fairmon.status.prometheus import write_metrics
     from fairmon.store.private import open_store
 
     monitor, verb = project.monitor(name), _VERBS[arguments.verb]
-    actor, reason = (arguments.who or getpass.getuser()).strip(), arguments.why.strip()
+    actor, reason = (arguments.by or this_user()).strip(), arguments.reason.strip()
     if not actor or not (reason or verb == "acknowledged"):
-        raise InputError("--who and --why go on record, so they cannot be blank.")
+        raise InputError("--by and --reason go on record, so they cannot be blank.")
     ends_at = None if arguments.until is None else _end(arguments.until, monitor)
     with open_store(project.store, name) as store:
         # A run may have ended while this waited for the store.
@@ -91,7 +91,7 @@ def _act(project: Project, name: str, key: str, arguments: Namespace) -> None:
     write_metrics(project, name)
     print(paragraph(f"Incident {key}, {found.incident.check_name} for {found.incident.group}. {action.describe()}"))
     if action.level is not None:
-        size, side = found.incident.observed, "below" if found.incident.is_ratio else "above"
+        size, side = found.incident.observed, "below" if found.incident.smaller_is_worse else "above"
         print(f"It stands at {size:.3g}, and alerts again once it is clearly {side} {action.level:.3g}.")
 
 

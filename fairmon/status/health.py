@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fairmon.alerts.actions import Standing, read_standings
 from fairmon.config import WINDOWS_PER_YEAR, Monitor
 from fairmon.config.schedule import next_run
+from fairmon.criteria import needs_labels
 from fairmon.database import Connection, first_row, records
 from fairmon.errors import InputError, OperationalError
 from fairmon.pooling import Period, pool
@@ -15,7 +16,6 @@ from fairmon.terminal import plural
 from fairmon.verdicts.tables import check_columns
 
 _RECENT_DAYS, _FEWEST_WINDOWS = 30, 3
-_CHECKS_WITHOUT_LABELS = ("independence", "four_fifths")
 # How long after its time a scheduled run may take to end.
 _GRACE = timedelta(hours=1)
 
@@ -117,9 +117,7 @@ def _recent_verdicts(
     if mature == newest:
         return _pooled_verdicts(published, name, monitor, newest)
     early, late = (_pooled_verdicts(published, name, monitor, last) for last in (mature, newest))
-    return [v for v in early if v.check_name not in _CHECKS_WITHOUT_LABELS] + [
-        v for v in late if v.check_name in _CHECKS_WITHOUT_LABELS
-    ]
+    return [v for v in early if needs_labels(v.check_name)] + [v for v in late if not needs_labels(v.check_name)]
 
 
 def _pooled_verdicts(published: Connection, name: str, monitor: Monitor, last: datetime) -> list[Verdict]:

@@ -42,8 +42,8 @@ def _add_incident_verbs(incidents: ArgumentParser) -> None:
     def verb(name: str, purpose: str, *aliases: str) -> ArgumentParser:
         parser = verbs.add_parser(name, aliases=aliases, help=purpose, description=f"{purpose.capitalize()}.")
         parser.add_argument("id", metavar="ID", help="the incident's id, or its first four characters or more")
-        parser.add_argument("--why", metavar="TEXT", required=name != "ack", default="", help="goes on record")
-        parser.add_argument("--who", metavar="NAME", help="goes on record; default: your login name")
+        parser.add_argument("--reason", metavar="TEXT", required=name != "ack", default="", help="goes on record")
+        parser.add_argument("--by", metavar="NAME", help="goes on record; default: your user name")
         _repeat_options(parser)
         return parser
 
