@@ -87,15 +87,12 @@ class Runs:
             # The few labels that the other decision gets, as from overrides, are no fair sample of it.
             label[decision != self.spec.labels_for_decision] = UNLABELLED
         usable = (as_numpy(self.table["usable"], np.int8) == 1) & (decision >= 0)
-        kept = slice(None) if usable.all() else np.repeat(usable, self.length)
 
         def per_row(column: str, dtype: type[np.generic]) -> NDArray[Any] | None:
             if column not in self.table.column_names:
                 return None
-            lists = self.table[column]
-            return as_numpy(pa.chunked_array([chunk.values for chunk in lists.chunks], lists.type.value_type), dtype)[
-                kept
-            ]
+            lists = self.table[column] if usable.all() else self.table[column].filter(usable)
+            return as_numpy(pa.chunked_array([chunk.values for chunk in lists.chunks], lists.type.value_type), dtype)
 
         score, weight, person = (
             per_row("score", np.float64),
@@ -163,7 +160,7 @@ def refuse_unbounded_columns(connection: Connection, rows: str, spec: AuditSpec)
 
 
 def as_numpy(column: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:
-    """A view of a column, with anything in place of its nulls. Arrow's own conversion would import pandas."""
+    """A copy of a column, with anything in place of its nulls. Arrow's own conversion would import pandas."""
     size = np.dtype(dtype).itemsize
     chunks = [np.frombuffer(c.buffers()[1], dtype, len(c), c.offset * size) for c in column.chunks if len(c)]
-    return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])
+    return np.concatenate([np.empty(0, dtype), *chunks])

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from math import prod
 from operator import add
 
 import numpy as np
@@ -30,20 +31,20 @@ from fairmon.engines.spark_tasks import (
 )
 from fairmon.errors import listing
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Floats, distinct_rows, sum_by
+from fairmon.metrics.arrays import Floats, Ints, distinct_rows, sum_by
 from fairmon.metrics.curves import Curves, group_stretches
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, Passes, measure_by
 from fairmon.metrics.means import Mean
 from fairmon.metrics.people import person_sums
-from fairmon.metrics.raw_scores import Levels, ranked
+from fairmon.metrics.raw_scores import Levels, outcome_rates, ranked
 from fairmon.metrics.rows import NOBODY, STATES, UNLABELLED, Rows
 from fairmon.metrics.stretches import joined
 from fairmon.metrics.totals import Totals, cell_totals
 from fairmon.spec import AuditSpec
 
 # Spark has no unsigned numbers, so a person's bits travel as signed ones.
-_TYPES = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}
+_TYPES: dict[str, type[np.generic]] = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}
 _MOST_SPELLED_CELLS = 1_000_000
 
 
@@ -98,7 +99,7 @@ class _Ranges:
     """Labelled rows with their ties pooled, so that even one common score fits a task."""
 
     frame: DataFrame  # slot, score, weight, n_rows and range, with a partition for each range
-    n_rows: Floats  # range
+    n_rows: Ints  # range
     weight: Floats  # range x cell
 
 
@@ -152,8 +153,8 @@ class _OnSpark:
         index, slot, weights, n_rows = (column.to_numpy() for column in table.columns)
         return _Ranges(
             frame=ranged.repartitionById(len(cuts) + 1, "range"),
-            n_rows=np.bincount(index, n_rows, shape[0]),
-            weight=sum_by(np.ravel_multi_index((index, slot // STATES), shape), weights, np.prod(shape)).reshape(shape),
+            n_rows=sum_by(index, n_rows, shape[0]),
+            weight=sum_by(np.ravel_multi_index((index, slot // STATES), shape), weights, prod(shape)).reshape(shape),
         )
 
     def curves(self, probabilities: bool) -> Curves:
@@ -177,20 +178,25 @@ class _OnSpark:
         return Curves.placed(len(groups), fetched(stretches.groupBy("group").applyInArrow(join, "result binary")))
 
     def at_pooled_rates(self) -> Passes:
-        counts = self._ranges.n_rows.astype(np.int64)
+        counts = self._ranges.n_rows
         before, total = np.cumsum(counts) - counts, int(counts.sum())
 
         def pool(batches: Batches) -> Iterator[Levels]:
             for table in chunks(batches):
-                slot, score, weight, n_rows, index = (column.to_numpy() for column in table.columns)
-                yield Levels.of(score, n_rows, weight, weight * (slot % STATES // 2)).pooled(before[index[0]], total)
+                levels = Levels.of(table["score"].to_numpy(), table["n_rows"].to_numpy())
+                yield levels.pooled(before[table["range"][0].as_py()], total)
 
-        levels = Levels.chained([Levels.of(*np.empty((4, 0))), *results(self._ranges.frame, pool)]).pooled(0, total)
+        levels = Levels.chained([Levels.of(np.empty(0)), *results(self._ranges.frame, pool)]).pooled(0, total)
+
+        def add_up(batches: Batches) -> Iterator[Floats]:
+            for rows in map(_rows_of, chunks(batches)):
+                yield levels.sums(levels.index(rows.score), rows.per_row(rows.label), rows.weight)
+
+        rates = outcome_rates(sum(results(self._ranges.frame, add_up), np.zeros((len(levels.top) + 1, 2))))
 
         def rescore(batches: Batches) -> Batches:
-            return (
-                batch.set_column(1, "score", pa.array(levels.rate_at(batch["score"].to_numpy()))) for batch in batches
-            )
+            for batch in batches:
+                yield batch.set_column(1, "score", pa.array(rates[levels.index(batch["score"].to_numpy())]))
 
         rescored = self.held.enter_context(kept(self.frame.mapInArrow(rescore, self.frame.schema)))
         return replace(self, frame=rescored)

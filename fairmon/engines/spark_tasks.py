@@ -36,7 +36,7 @@ def group_columns(spec: AuditSpec) -> list[str]:
 @contextmanager
 def spark_faults() -> Iterator[None]:
     """Turn Spark's errors, with their pages of stack frames, into one line."""
-    from py4j.protocol import Py4JError
+    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
     from pyspark.errors import PySparkException
 
     try:

@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairmon.metrics.arrays import BLOCK, Floats, Ints, batches, divide, in_parallel, offsets_of, ranges
+from fairmon.metrics.arrays import BLOCK, Floats, Ints, Keys, batches, divide, in_parallel, offsets_of, order_of, ranges
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.rows import UNLABELLED, Rows
-from fairmon.metrics.stretches import LABEL_BIT, Keys, Stretches, joined, pack, walk
+from fairmon.metrics.stretches import LABEL_BIT, Stretches, joined, pack, walk
 from fairmon.metrics.sweep import sweep
+
+_SAMPLE_EVERY = 64
 
 
 @dataclass(frozen=True)
@@ -49,78 +51,98 @@ class Curves:
 
 
 def group_curves(rows: Rows, groups: Groups) -> Curves:
-    """Curves of every group's labelled rows, whose scores lie from 0 to 1."""
+    """Curves of every group's labelled rows, whose scores lie from 0 to 1. Reorders the rows within their runs."""
     members = _Members(rows, groups)
 
     def measure(batch: slice) -> tuple[Ints, Curves]:
-        keys, weights = members.collect(batch)
-        return members.present[batch], sorted_curves(keys, weights, offsets_of(members.sizes[batch]))
+        if members.sizes[batch.start] <= BLOCK:
+            return members.present[batch], Curves.of(members.walk_together(batch))
+        return members.present[batch], Curves.of(members.walk_in_blocks(batch.start, 0, members.weights[batch.start]))
 
-    return Curves.placed(len(groups), in_parallel(measure, batches(members.sizes, BLOCK)))
+    # The longest jobs go first, so that the threads finish together.
+    jobs = sorted(batches(members.sizes, BLOCK), key=lambda batch: -members.sizes[batch.start])
+    return Curves.placed(len(groups), in_parallel(measure, jobs))
 
 
 def group_stretches(rows: Rows, groups: Groups, before: Floats, total: Floats) -> Iterator[tuple[int, Stretches]]:
     """Each group's stretch in one score range, given its labelled weight below that range and in all."""
     members = _Members(rows, groups)
     for k, group in enumerate(members.present.tolist()):
-        keys, weights = members.collect(slice(k, k + 1))
-        _sort(keys, weights)
-        yield group, _in_blocks(keys, weights, before[group], total[group])
+        yield group, members.walk_in_blocks(k, before[group], total[group])
 
 
 class _Members:
     """The runs of each group that has labelled weight."""
 
     def __init__(self, rows: Rows, groups: Groups) -> None:
-        labelled = np.flatnonzero(rows.label != UNLABELLED)
-        if rows.weight is not None and len(labelled):
-            labelled = labelled[np.add.reduceat(rows.weight, rows.offsets[:-1])[labelled] > 0]
+        run_weight = rows.length * 1.0 if rows.weight is None else np.add.reduceat(rows.weight, rows.offsets[:-1])
+        labelled = np.flatnonzero((rows.label != UNLABELLED) & (run_weight > 0))
         group = groups.of_cell[:, rows.cell[labelled]].ravel()
-        self.rows = rows
         self.runs = np.tile(labelled, len(groups.of_cell))[np.argsort(group, kind="stable")]
         self.present, run_counts = np.unique(group, return_counts=True)
         self.run_offsets = offsets_of(run_counts)
-        self.sizes = np.diff(offsets_of(rows.length[self.runs])[self.run_offsets])
+        self.weights = np.add.reduceat(run_weight[self.runs], self.run_offsets[:-1])
+        large = np.add.reduceat(rows.length[self.runs], self.run_offsets[:-1]) > BLOCK
+        rows.sort_runs(np.unique(self.runs[np.repeat(large, run_counts)]))
+        self.rows = rows.with_common_ties_pooled()
+        self.sizes = np.add.reduceat(self.rows.length[self.runs], self.run_offsets[:-1])
 
-    def collect(self, batch: slice) -> tuple[Keys, Floats | None]:
-        rows, runs = self.rows, self.runs[self.run_offsets[batch.start] : self.run_offsets[batch.stop]]
-        starts, lengths = rows.offsets[runs], rows.length[runs]
-        if lengths.mean() < 256:
-            index = ranges(starts, lengths)
-            keys = pack(rows.score[index], np.repeat(rows.label[runs], lengths))
-            return keys, None if rows.weight is None else rows.weight[index]
-        slices = [slice(start, start + length) for start, length in zip(starts, lengths, strict=True)]
-        keys = np.empty(lengths.sum(), np.uint64)
-        for run, source, (a, b) in zip(runs, slices, pairwise(offsets_of(lengths)), strict=True):
-            pack(rows.score[source], rows.label[run : run + 1], out=keys[a:b])
-        return keys, None if rows.weight is None else np.concatenate([rows.weight[source] for source in slices])
-
-
-def sorted_curves(keys: Keys, weights: Floats | None, offsets: Ints) -> Curves:
-    """Curves of consecutive groups of packed rows. Sorts `keys` and `weights` in place."""
-    for a, b in pairwise(offsets.tolist()):
-        _sort(keys[a:b], None if weights is None else weights[a:b])
-    if weights is not None:
+    def walk_together(self, batch: slice) -> Stretches:
+        runs = self.runs[self.run_offsets[batch.start] : self.run_offsets[batch.stop]]
+        keys, weights = self._packed(runs, self.rows.offsets[runs], self.rows.length[runs])
+        sizes = self.sizes[batch]
+        offsets = offsets_of(sizes)
+        if weights is None:
+            for a, b in pairwise(offsets.tolist()):
+                keys[a:b].sort()
+            return walk(keys, None, offsets[:-1])
+        order = order_of(keys)
+        order = order[np.repeat(np.arange(len(sizes), dtype=np.uint16), sizes)[order].argsort(kind="stable")]
         # Running sums span the groups, so each group's weights are brought to one scale.
-        sizes = np.diff(offsets)
-        weights /= np.repeat(np.add.reduceat(weights, offsets[:-1]) / sizes, sizes)
-    return Curves.of(walk(keys, weights, offsets[:-1]) if len(offsets) > 2 else _in_blocks(keys, weights, 0, len(keys)))
+        return walk(keys[order], weights[order] / np.repeat(self.weights[batch] / sizes, sizes), offsets[:-1])
+
+    def walk_in_blocks(self, member: int, before: float, total: float) -> Stretches:
+        runs = self.runs[self.run_offsets[member] : self.run_offsets[member + 1]]
+        cuts = self._cuts(runs) if self.sizes[member] > BLOCK else self.rows.offsets[[runs, runs + 1]]
+        blocks = (_in_order(*self._packed(runs, a, b - a)) for a, b in pairwise(cuts) if (b > a).any())
+        return _walk_blocks(blocks, before, total)
+
+    def _cuts(self, runs: Ints) -> Ints:
+        """Boundary x run: where sorted runs pass from one block of scores to the next."""
+        score, starts, ends = self.rows.score, self.rows.offsets[runs], self.rows.offsets[runs + 1]
+        offsets = offsets_of(ends - starts)
+        sampled = np.arange(0, offsets[-1], _SAMPLE_EVERY)
+        sample = np.sort(score[sampled + (starts - offsets[:-1])[np.searchsorted(offsets, sampled, "right") - 1]])
+        tops = np.concatenate([[-1], sample[BLOCK // _SAMPLE_EVERY :: BLOCK // _SAMPLE_EVERY], [2]])
+        return np.array([a + score[a:b].searchsorted(tops, "right") for a, b in zip(starts, ends, strict=True)]).T
+
+    def _packed(self, runs: Ints, starts: Ints, lengths: Ints) -> tuple[Keys, Floats | None]:
+        index = ranges(starts, lengths)
+        keys = pack(self.rows.score.take(index), np.repeat(self.rows.label[runs].view(np.uint64), lengths))
+        return keys, None if self.rows.weight is None else self.rows.weight.take(index)
 
 
-def _sort(keys: Keys, weights: Floats | None) -> None:
-    if weights is None:
-        keys.sort()
-    else:
-        order = keys.argsort()
-        keys[:], weights[:] = keys[order], weights[order]
-
-
-def _in_blocks(keys: Keys, weights: Floats | None, before: float, total: float) -> Stretches:
+def whole_stretch(keys: Keys, weights: Floats | None) -> Stretches:
+    """Of one group's packed rows, which it may reorder."""
+    keys, weights = _in_order(keys, weights)
     # A block never ends inside a tie.
     cuts = sorted({0, *np.searchsorted(keys, keys[BLOCK::BLOCK] | LABEL_BIT, side="right").tolist(), len(keys)})
+    blocks = ((keys[a:b], None if weights is None else weights[a:b]) for a, b in pairwise(cuts))
+    return _walk_blocks(blocks, 0, len(keys) if weights is None else weights.sum())
+
+
+def _in_order(keys: Keys, weights: Floats | None) -> tuple[Keys, Floats | None]:
+    if weights is None:
+        keys.sort()
+        return keys, None
+    order = order_of(keys)
+    return keys.take(order), weights.take(order)
+
+
+def _walk_blocks(blocks: Iterable[tuple[Keys, Floats | None]], before: float, total: float) -> Stretches:
     pieces = []
-    for a, b in pairwise(cuts):
-        piece = walk(keys[a:b], None if weights is None else weights[a:b], np.zeros(1, np.int64))
+    for keys, weights in blocks:
+        piece = walk(keys, weights, np.zeros(1, np.int64))
         pieces.append(piece.thinned(before, total))
         before += piece.paths.totals[0, 0]
     return joined(pieces)

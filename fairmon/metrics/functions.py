@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairmon.metrics import estimates
-from fairmon.metrics.curves import Curves, sorted_curves
+from fairmon.metrics.curves import Curves, whole_stretch
 from fairmon.metrics.inputs import as_labels, as_probabilities, as_weights, check_aligned
-from fairmon.metrics.stretches import pack
+from fairmon.metrics.stretches import Stretches, pack
 
 
 def _curves(y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None) -> Curves:
     check_aligned({"y_true": y_true, "y_prob": y_prob, "sample_weight": sample_weight})
     keys = pack(as_probabilities(y_prob), as_labels(y_true))
-    return sorted_curves(keys, as_weights(sample_weight), np.array([0, len(keys)]))
+    return Curves.of(whole_stretch(keys, as_weights(sample_weight)))
 
 
 def ecce(y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

@@ -86,7 +86,7 @@ class Groups:
     @property
     def everyone(self) -> Ints:
         """For each group, the group that holds all of its part."""
-        return np.flatnonzero(self.is_everyone)[np.cumsum(self.is_everyone) - 1]
+        return np.asarray(np.flatnonzero(self.is_everyone)[np.cumsum(self.is_everyone) - 1])
 
     @property
     def is_cell(self) -> Bools:

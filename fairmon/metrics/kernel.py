@@ -70,7 +70,7 @@ class Measurement:
     def without(self, names: Iterable[str]) -> "Measurement":
         """The same, with these means undefined."""
         nothing, undefined = np.zeros(len(self.groups), np.int64), np.full(len(self.groups), np.nan)
-        blank = Mean(undefined, nothing, nothing * 0.0, undefined, undefined, nothing + 1.0, nothing)
+        blank = Mean(undefined, nothing, np.zeros(len(nothing)), undefined, undefined, np.ones(len(nothing)), nothing)
         return replace(self, means=self.means | dict.fromkeys(names, blank))
 
 

@@ -1,10 +1,13 @@
 """How much less a mean is worth when people have several rows."""
 
 from dataclasses import replace
+from functools import cache, reduce
+from itertools import pairwise
+from operator import add
 
 import numpy as np
 
-from fairmon.metrics.arrays import Floats, divide
+from fairmon.metrics.arrays import BLOCK, Bools, Floats, Ints, divide, in_parallel, is_first, order_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.means import DEFINITIONS, RATES, Mean
 from fairmon.metrics.rows import NOBODY, STATES, Rows
@@ -12,36 +15,101 @@ from fairmon.metrics.totals import QUANTITIES, quantities
 
 # How many events' worth of doubt is given to "all of a person's rows agree".
 _PRIOR_EVENTS = 2.0
+# Multiplying by an odd number merges no two keys, and spreads small ones over the leading bits.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in DEFINITIONS.values()}
 
 
 def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilities: bool) -> Floats:
     """Mean x (squared weight, squared deviation, count) x group, over people. Separate people's sums add up."""
+    sums = np.zeros((len(groups), len(DEFINITIONS), 3))
+    if len(rows.score):
+        values = np.nan_to_num([means[name].value for name in DEFINITIONS])
+        run = np.repeat(np.arange(len(rows.length), dtype=np.int32), rows.length)
+
+        def block_sums(block: tuple[Ints, Bools]) -> list[tuple[Ints, Floats]]:
+            index, first = block
+            runs, person = run.take(index), np.cumsum(first) - 1
+            # A unit is one person within one cell. People seldom change cells, so the later sums are over few units.
+            cell, person, unit = _pairs(rows.cell.take(runs), person)
+            by_unit = _sums_by(unit, rows, index, 2 * rows.label.take(runs) + rows.decision.take(runs), probabilities)
+            found = []
+            for group_of_cell in groups.of_cell:
+                group, _, member = _pairs(group_of_cell.take(cell), person)
+                found.append(_squares(group, {key: np.bincount(member, x) for key, x in by_unit.items()}, values))
+            return found
+
+        for found in in_parallel(block_sums, _blocks_of_whole_people(rows, groups)):
+            for group, squares in found:
+                sums[group] += squares
+    return np.moveaxis(sums, 0, 2)
+
+
+def _blocks_of_whole_people(rows: Rows, groups: Groups) -> list[tuple[Ints, Bools]]:
+    """Row numbers, and where each person's begin. A person in two parts counts as two."""
     assert rows.person is not None
-    weights = np.ones(len(rows.score)) if rows.weight is None else rows.weight
-    per_row = quantities(rows.score, (rows.per_row(rows.label) == 1).astype(np.float64), probabilities)
-    weighted = dict(zip(QUANTITIES, [weights, *(weights * values for values in per_row)], strict=False))
+    keys = rows.person.copy()
+    nobody = np.flatnonzero(keys == NOBODY)
+    keys[nobody] = nobody
+    keys *= _SCRAMBLE
+    parts, part = np.unique(groups.part[groups.of_cell[0]], return_inverse=True)
+    if part_bits := (len(parts) - 1).bit_length():
+        keys >>= np.uint64(part_bits)
+        keys |= rows.per_row(part[rows.cell]).view(np.uint64) << np.uint64(64 - part_bits)
+    order = order_of(keys)
+    keys.sort()
+    cuts = sorted({0, *np.searchsorted(keys, keys[BLOCK::BLOCK]).tolist(), len(keys)})
+    return [(order[a:b], is_first(keys[a:b])) for a, b in pairwise(cuts)]
 
-    # A unit is one person within one cell. People seldom change cells, so the later sums are over few units.
-    named = np.where(rows.person == NOBODY, np.arange(len(weights), dtype=np.uint64), rows.person)
-    people, person = np.unique(named, return_inverse=True)
-    units, unit = np.unique(rows.per_row(rows.cell) * len(people) + person, return_inverse=True)
-    unit_cell, unit_person = np.divmod(units, len(people))
-    slot = rows.per_row(rows.state) * len(units) + unit
-    per_unit = {q: np.bincount(slot, values, STATES * len(units)).reshape(STATES, -1) for q, values in weighted.items()}
 
-    sums = np.zeros((len(DEFINITIONS), 3, len(groups)))
-    for group_of_cell in groups.of_cell:
-        group, by_state = group_of_cell[unit_cell], per_unit
-        if len(units) > len(people):
-            members, member = np.unique(group * len(people) + unit_person, return_inverse=True)
-            group = members // len(people)
-            by_state = {q: np.array([np.bincount(member, row) for row in table]) for q, table in per_unit.items()}
-        for totals, (name, (quantity, counted, over)) in zip(sums, DEFINITIONS.items(), strict=True):
-            if quantity in weighted:
-                weight = by_state["one"][over].sum(axis=0)
-                deviation = by_state[quantity][counted].sum(axis=0) - np.nan_to_num(means[name].value)[group] * weight
-                totals += [np.bincount(group, values, len(groups)) for values in (weight**2, deviation**2, weight > 0)]
+def _pairs(major: Ints, person: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs in order, and which of them each item is."""
+    code = (major << 32) | person
+    order = order_of(code.view(np.uint64))
+    code = code.take(order)
+    first = is_first(code)
+    which = np.empty(len(code), np.int64)
+    which[order] = np.cumsum(first) - 1
+    code = code.take(np.flatnonzero(first))
+    return code >> 32, code & (2**32 - 1), which
+
+
+def _sums_by(unit: Ints, rows: Rows, index: Ints, state: Ints, probabilities: bool) -> dict[int | str, Floats]:
+    """Each unit's weight in each state, and its weighted sum of each quantity over the states where that counts."""
+    size, weights = int(unit.max()) + 1, None if rows.weight is None else rows.weight.take(index)
+    sums: dict[int | str, Floats] = dict(
+        enumerate(np.bincount(state * size + unit, weights, STATES * size).reshape(STATES, size) * 1.0)
+    )
+    per_row = quantities(rows.score.take(index), (state // 2 == 1) * 1.0, probabilities)
+    for quantity, values in zip(QUANTITIES[1:], per_row, strict=False):
+        counted = _COUNTED[quantity].take(state)
+        sums[quantity] = np.bincount(unit, values * (counted if weights is None else counted * weights))
     return sums
+
+
+def _squares(group: Ints, sums: dict[int | str, Floats], values: Floats) -> tuple[Ints, Floats]:
+    """From each person's sums within a group, in order of group."""
+    starts = np.flatnonzero(is_first(group))
+    present, sizes = group[starts], np.diff(starts, append=len(group))
+
+    @cache
+    def weight_in(*states: int) -> Floats:
+        return reduce(add, (sums[state] for state in states))
+
+    @cache
+    def squares_and_count(*states: int) -> tuple[Floats, Floats]:
+        weight = weight_in(*states)
+        return np.add.reduceat(weight * weight, starts), np.add.reduceat((weight > 0) * 1.0, starts)
+
+    found = np.zeros((len(present), len(DEFINITIONS), 3))
+    for k, (quantity, counted, over) in enumerate(DEFINITIONS.values()):
+        if quantity == "one" or quantity in sums:
+            deviation = np.repeat(values[k, present], sizes)
+            deviation *= weight_in(*over)
+            deviation -= weight_in(*counted) if quantity == "one" else sums[quantity]
+            found[:, k, 1] = np.add.reduceat(np.square(deviation, out=deviation), starts)
+            found[:, k, 0], found[:, k, 2] = squares_and_count(*over)
+    return present, found
 
 
 def allowing_for_people(means: dict[str, Mean], sums: Floats) -> dict[str, Mean]:

@@ -1,7 +1,7 @@
 """Scores that are not probabilities: only their order counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of, ranges
 from fairmon.metrics.rows import UNLABELLED, Rows
 
 _FEWEST_LEVELS, _MOST_LEVELS, _ROWS_PER_LEVEL = 20, 100, 100
+_BITS_OF_ONE = int(np.float64(1).view(np.int64))
 
 
 @dataclass(frozen=True)
@@ -16,37 +17,69 @@ class Levels:
     """Ranges of one part's labelled scores, in rising order."""
 
     top: Floats
-    sums: Floats  # (distinct scores, rows, weight, positive weight) x range
+    n_scores: Ints  # distinct ones
+    n_rows: Ints
 
     @classmethod
-    def of(cls, score: Floats, n_rows: Floats, weight: Floats, positive: Floats) -> "Levels":
+    def of(cls, score: Floats, n_rows: Ints | None = None) -> "Levels":
         """One for each distinct score."""
-        top, index = np.unique(score, return_inverse=True)
-        return cls(top, np.array([np.ones(len(top)), *(np.bincount(index, x) for x in (n_rows, weight, positive))]))
+        top, counts = np.unique(score, return_counts=True)
+        if n_rows is not None:
+            counts = np.add.reduceat(n_rows[score.argsort()], offsets_of(counts)[:-1])
+        return cls(top, np.broadcast_to(1, len(top)), counts)
 
     @classmethod
     def chained(cls, pieces: Sequence["Levels"]) -> "Levels":
-        return cls(np.hstack([piece.top for piece in pieces]), np.hstack([piece.sums for piece in pieces]))
+        return cls(*(np.hstack([getattr(piece, field.name) for piece in pieces]) for field in fields(cls)))
 
     def pooled(self, rows_before: int, n_rows: int) -> "Levels":
         """Levels of about equal size. Pooling some score ranges first, and then all, gives the same levels."""
         wanted = int(np.clip(n_rows // _ROWS_PER_LEVEL, _FEWEST_LEVELS, _MOST_LEVELS))
-        distinct, counts = self.sums[:2]
-        if distinct.sum() <= wanted:
+        if self.n_scores.sum() <= wanted:
             return self
-        level = ((rows_before + np.cumsum(counts) - counts / 2) * wanted / n_rows).astype(np.int64)
-        firsts = np.flatnonzero(np.diff(level, prepend=-1))
-        return Levels(np.maximum.reduceat(self.top, firsts), np.add.reduceat(self.sums, firsts, axis=1))
+        # A score's level is where the middle of its rows falls. Doubling keeps the numbers whole.
+        middles = np.cumsum(self.n_rows)
+        middles *= 2
+        middles -= self.n_rows
+        lowest = -(-2 * n_rows * np.arange(wanted) // wanted) - 2 * rows_before
+        bounds = np.unique([*np.searchsorted(middles, lowest), len(middles)])
+        sums = (np.add.reduceat(counts, bounds[:-1]) for counts in (self.n_scores, self.n_rows))
+        return Levels(self.top[bounds[1:] - 1], *sums)
 
-    def rate_at(self, scores: Floats) -> Floats:
-        rates = np.append(np.nan_to_num(divide(self.sums[3], self.sums[2])).clip(0, 1), 0)
-        return rates[np.searchsorted(self.top, scores)]
+    def index(self, scores: Floats) -> Ints:
+        """Each score's level. Those above every labelled score get one more."""
+        return np.searchsorted(self.top, scores)
+
+    def sums(self, index: Ints, labels: Ints, weights: Floats | None) -> Floats:
+        """Level x label: the weight of these rows."""
+        return np.bincount(2 * index + labels, weights, 2 * len(self.top) + 2).reshape(-1, 2) * 1.0
+
+
+def outcome_rates(level_sums: Floats) -> Floats:
+    return np.nan_to_num(divide(level_sums[:, 1], level_sums.sum(axis=1)))
 
 
 def ranked(rows: Rows) -> Rows:
-    """The same order of scores, mapped into 0 to 1."""
-    distinct, rank = np.unique(rows.score, return_inverse=True)
-    return replace(rows, score=rank / max(len(distinct), 1))
+    """A copy with the same order of scores, mapped into 0 to 1."""
+    return replace(rows, score=_order_within_unit(rows.score), weight=_copy(rows.weight), person=None)
+
+
+def _copy(values: Floats | None) -> Floats | None:
+    return None if values is None else values.copy()
+
+
+def _order_within_unit(scores: Floats) -> Floats:
+    """Count off each score's bits from those of the smallest size, downwards if it is negative."""
+    bits = np.abs(scores).view(np.int64)
+    smallest = int(bits.min(where=bits > 0, initial=2**63 - 1))
+    if (span := max(int(bits.max(initial=0)) - smallest + 1, 0)) > _BITS_OF_ONE // 4:
+        distinct, rank = np.unique(scores, return_inverse=True)
+        return rank / len(distinct)
+    bits -= smallest - 1
+    np.maximum(bits, 0, out=bits)
+    bits *= 1 - 2 * (scores < 0).view(np.int8)
+    bits += _BITS_OF_ONE - span
+    return bits.view(np.float64)
 
 
 def pooled_outcome_rates(rows: Rows, cell_part: Ints) -> Rows:
@@ -60,8 +93,8 @@ def pooled_outcome_rates(rows: Rows, cell_part: Ints) -> Rows:
     run_counts = np.unique(cell_part[rows.cell[runs]], return_counts=True)[1]
     for part_runs in np.split(runs, offsets_of(run_counts)[1:])[:-1]:
         index = ranges(rows.offsets[part_runs], rows.length[part_runs])
-        weights = np.ones(len(index)) if rows.weight is None else rows.weight[index]
-        labels = np.repeat(rows.label[part_runs], rows.length[part_runs])
-        levels = Levels.of(rows.score[index], np.ones(len(index)), weights, weights * labels).pooled(0, len(index))
-        rates[index] = levels.rate_at(rows.score[index])
+        scores, labels = rows.score[index], np.repeat(rows.label[part_runs], rows.length[part_runs])
+        levels = Levels.of(scores).pooled(0, len(index))
+        level = levels.index(scores)
+        rates[index] = outcome_rates(levels.sums(level, labels, None if rows.weight is None else rows.weight[index]))[level]
     return replace(rows, score=rates)

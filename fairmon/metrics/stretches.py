@@ -6,14 +6,14 @@ machine, and score ranges on a cluster.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.arrays import Floats, Ints, Keys, is_first
 from fairmon.metrics.sweep import Paths
 
-Keys = NDArray[np.uint64]
 LABEL_BIT = np.uint64(1)
 
 
@@ -34,13 +34,13 @@ class Stretches:
         return replace(self, paths=self.paths.thinned(before, total))
 
 
-def pack(scores: Floats, labels: NDArray[np.generic], out: Keys | None = None) -> Keys:
+def pack(scores: Floats, labels: NDArray[np.generic]) -> Keys:
     """Put the label under the score's bits, so that a plain sort orders both.
 
     Scores are not negative, so their sign bit is spare and their bits sort as they do.
     """
-    keys: Keys = np.left_shift(scores.view(np.uint64), LABEL_BIT, out=out)
-    keys |= labels.astype(np.uint64)
+    keys: Keys = scores.view(np.uint64) << LABEL_BIT
+    keys |= labels.astype(np.uint64, copy=False)
     return keys
 
 
@@ -50,35 +50,43 @@ def walk(keys: Keys, weights: Floats | None, starts: Ints) -> Stretches:
     position, outcomes, residuals = knots = np.empty((3, len(scores) + 1))
     knots[:, 0] = 0
     if mass is None:
+        position[:] = np.arange(len(position), dtype=np.float64)
+        outcomes[1:] = np.cumsum(positive)
+        positive = positive.astype(np.float64)
         residual = positive - scores
-        position[:] = np.arange(len(position))
     else:
+        position[1:], outcomes[1:] = _running(mass, positive)
         residual = positive - mass * scores
-        np.cumsum(mass, out=position[1:])
-    np.cumsum(positive, out=outcomes[1:])
-    np.cumsum(residual, out=residuals[1:])
-    paths = Paths(knots, np.append(starts, len(scores)))
     middle = position[1:] + position[:-1]
     middle *= positive
 
     # For s <= t the Laplace kernel is exp(s) / exp(t), so the double sum is one running sum.
     growth = np.exp(scores)
-    tilted = np.cumsum(residual * growth)
+    residuals[1:], tilted = _running(residual, residual * growth)
+    paths = Paths(knots, np.append(starts, len(scores)))
     tilted_ends = np.append(0, tilted[paths.bounds[1:] - 1])
     damped = np.divide(residual, growth, out=growth)
     damped_sum = np.add.reduceat(damped, starts)
-    tilted *= damped
+    damped *= tilted
     residual *= residual
-    pairs = np.add.reduceat(tilted, starts) - tilted_ends[:-1] * damped_sum
+    pairs = np.add.reduceat(damped, starts) - tilted_ends[:-1] * damped_sum
     return Stretches(
         paths=paths,
         highest=np.maximum(np.maximum.reduceat(residuals[1:], starts) - residuals[starts], 0),
         lowest=np.minimum(np.minimum.reduceat(residuals[1:], starts) - residuals[starts], 0),
         rank_sum=np.add.reduceat(middle, starts) / 2 - position[starts] * paths.totals[1],
         kernel_sum=2 * pairs - np.add.reduceat(residual, starts),
-        tilted=np.diff(tilted_ends),
+        tilted=tilted_ends[1:] - tilted_ends[:-1],
         damped=damped_sum,
     )
+
+
+def _running(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Two running sums, as one of complex numbers: each step waits for the last, so the second costs nothing."""
+    both = np.empty(len(first), np.complex128)
+    both.real, both.imag = first, second
+    both = np.cumsum(both)
+    return both.real, both.imag
 
 
 def joined(pieces: Sequence[Stretches]) -> Stretches:
@@ -101,17 +109,15 @@ def joined(pieces: Sequence[Stretches]) -> Stretches:
     )
 
 
-def _pool_ties(keys: Keys, weights: Floats | None, starts: Ints) -> tuple[Floats, Floats | None, Floats, Ints]:
+def _pool_ties(keys: Keys, weights: Floats | None, starts: Ints) -> tuple[Floats, Floats | None, NDArray[Any], Ints]:
     """Distinct scores with their mass (None if all are 1), positive mass, and the stretches' new starts."""
     scores = (keys >> LABEL_BIT).view(np.float64)
-    positive = (keys & LABEL_BIT).view(np.int64).astype(np.float64)
-    if weights is not None:
-        positive *= weights
-    is_first = np.empty(len(keys), bool)
-    np.not_equal(scores[1:], scores[:-1], out=is_first[1:])
-    is_first[starts] = True
-    if is_first.all():
+    labels = (keys & LABEL_BIT).view(np.int64)
+    positive = labels if weights is None else labels * weights
+    first = is_first(scores)
+    first[starts] = True
+    if first.all():
         return scores, weights, positive, starts
-    firsts = np.flatnonzero(is_first)
+    firsts = np.flatnonzero(first)
     mass = np.diff(firsts, append=len(keys)) * 1.0 if weights is None else np.add.reduceat(weights, firsts)
     return scores[firsts], mass, np.add.reduceat(positive, firsts), np.searchsorted(firsts, starts)
