@@ -32,13 +32,15 @@ def divide(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 
 def offsets_of(lengths: ArrayLike) -> Ints:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64, copy=False)
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """`arange(start, start + length)` for each pair, end to end."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    index = np.repeat(starts - offsets[:-1], lengths)
+    index += np.arange(offsets[-1])
+    return index
 
 
 def sum_by(index: Ints, values: NDArray[Any], size: int) -> NDArray[Any]:
@@ -72,8 +74,17 @@ def batches(lengths: Ints, limit: int) -> list[slice]:
     return [slice(a, b) for a, b in pairwise([*starts.tolist(), len(lengths)])]
 
 
+def blocks_of_sorted(values: NDArray[Any], tie_bits: Any = None) -> list[slice]:
+    """Blocks that never end inside a tie. Keys that differ only in `tie_bits` tie."""
+    marks = values[BLOCK::BLOCK]
+    ends = np.searchsorted(values, marks if tie_bits is None else marks | tie_bits, side="right")
+    return [slice(a, b) for a, b in pairwise(sorted({0, *ends.tolist(), len(values)}))]
+
+
 def order_of(keys: Keys) -> Ints:
     """`argsort`, three times as fast: each key's leading bits are sorted with its index beneath them."""
+    if len(keys) < 2048:
+        return keys.argsort()
     index_bits, lowest = len(keys).bit_length(), keys.min()
     spare_bits = 64 - int(keys.max() - lowest).bit_length()
     mask = np.uint64((1 << index_bits) - 1)
@@ -82,22 +93,22 @@ def order_of(keys: Keys) -> Ints:
     packed &= ~mask
     packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
-    if spare_bits >= index_bits:
-        return np.bitwise_and(packed, mask, out=packed).view(np.int64)
-    order = (packed & mask).view(np.int64)
-    found = keys[order]
-    if len(falls := np.flatnonzero(found[1:] < found[:-1])):
-        # Keys that share their leading bits are side by side, but in any order.
-        leading = np.unique(packed[falls] & ~mask)
-        starts = np.searchsorted(packed, leading)
-        unsure = ranges(starts, np.searchsorted(packed, leading | mask, side="right") - starts)
-        order[unsure] = order[unsure[found[unsure].argsort()]]
+    # Keys that share their leading bits are now side by side, but in any order.
+    shared = np.zeros(len(keys) + 1, bool)
+    if spare_bits < index_bits:
+        np.less_equal(packed[1:] ^ packed[:-1], mask, out=shared[1:-1])
+    unsure = np.flatnonzero(shared[1:] | shared[:-1])
+    order = np.bitwise_and(packed, mask, out=packed).view(np.int64)
+    found = keys.take(order.take(unsure))
+    if (found[1:] < found[:-1]).any():
+        order[unsure] = order[unsure[found.argsort(kind="stable")]]
     return order
 
 
 def is_first(values: NDArray[Any]) -> Bools:
     """Where a run of equal values begins."""
-    first = np.ones(len(values), bool)
+    first = np.empty(len(values), bool)
+    first[:1] = True
     np.not_equal(values[1:], values[:-1], out=first[1:])
     return first
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairmon.metrics.arrays import BLOCK, Floats, Ints, Keys, batches, divide, in_parallel, offsets_of, order_of, ranges
+from fairmon.metrics.arrays import BLOCK, Floats, Ints, Keys, batches, blocks_of_sorted, divide, in_parallel, offsets_of, order_of, ranges
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.rows import UNLABELLED, Rows
-from fairmon.metrics.stretches import LABEL_BIT, Stretches, joined, pack, walk
+from fairmon.metrics.stretches import LABEL_BIT, ONE_STRETCH, Stretches, joined, pack, walk
 from fairmon.metrics.sweep import sweep
 
 _SAMPLE_EVERY = 64
@@ -34,7 +34,7 @@ class Curves:
         return cls(
             ecce=(whole.highest - whole.lowest) / mass,
             ecce_mad=np.maximum(whole.highest, np.abs(whole.lowest)) / mass,
-            kce=np.sqrt(np.maximum(whole.kernel_sum, 0)) / mass,
+            kce=whole.kce,
             auc=np.clip(divide(whole.rank_sum - positive**2 / 2, positive * (mass - positive)), 0, 1),
             msce=msce,
             msce_bins=bins.astype(np.float64),
@@ -96,7 +96,7 @@ class _Members:
             for a, b in pairwise(offsets.tolist()):
                 keys[a:b].sort()
             return walk(keys, None, offsets[:-1])
-        order = order_of(keys)
+        order = order_of(keys >> LABEL_BIT)
         order = order[np.repeat(np.arange(len(sizes), dtype=np.uint16), sizes)[order].argsort(kind="stable")]
         # Running sums span the groups, so each group's weights are brought to one scale.
         return walk(keys[order], weights[order] / np.repeat(self.weights[batch] / sizes, sizes), offsets[:-1])
@@ -105,7 +105,7 @@ class _Members:
         runs = self.runs[self.run_offsets[member] : self.run_offsets[member + 1]]
         cuts = self._cuts(runs) if self.sizes[member] > BLOCK else self.rows.offsets[[runs, runs + 1]]
         blocks = (_in_order(*self._packed(runs, a, b - a)) for a, b in pairwise(cuts) if (b > a).any())
-        return _walk_blocks(blocks, before, total)
+        return walk_blocks(blocks, before, total)
 
     def _cuts(self, runs: Ints) -> Ints:
         """Boundary x run: where sorted runs pass from one block of scores to the next."""
@@ -122,27 +122,27 @@ class _Members:
         return keys, None if self.rows.weight is None else self.rows.weight.take(index)
 
 
-def whole_stretch(keys: Keys, weights: Floats | None) -> Stretches:
+def sorted_blocks(keys: Keys, weights: Floats | None) -> list[tuple[Keys, Floats | None]]:
     """Of one group's packed rows, which it may reorder."""
     keys, weights = _in_order(keys, weights)
-    # A block never ends inside a tie.
-    cuts = sorted({0, *np.searchsorted(keys, keys[BLOCK::BLOCK] | LABEL_BIT, side="right").tolist(), len(keys)})
-    blocks = ((keys[a:b], None if weights is None else weights[a:b]) for a, b in pairwise(cuts))
-    return _walk_blocks(blocks, 0, len(keys) if weights is None else weights.sum())
+    if len(keys) <= BLOCK:
+        return [(keys, weights)]
+    return [(keys[each], None if weights is None else weights[each]) for each in blocks_of_sorted(keys, LABEL_BIT)]
 
 
 def _in_order(keys: Keys, weights: Floats | None) -> tuple[Keys, Floats | None]:
     if weights is None:
         keys.sort()
         return keys, None
-    order = order_of(keys)
+    order = order_of(keys >> LABEL_BIT)
     return keys.take(order), weights.take(order)
 
 
-def _walk_blocks(blocks: Iterable[tuple[Keys, Floats | None]], before: float, total: float) -> Stretches:
+def walk_blocks(blocks: Iterable[tuple[Keys, Floats | None]], before: float, total: float) -> Stretches:
+    """As one stretch, given the group's weight below these blocks and in all."""
     pieces = []
     for keys, weights in blocks:
-        piece = walk(keys, weights, np.zeros(1, np.int64))
+        piece = walk(keys, weights, ONE_STRETCH)
         pieces.append(piece.thinned(before, total))
         before += piece.paths.totals[0, 0]
     return joined(pieces)

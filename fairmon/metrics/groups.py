@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Bools, Ints, distinct_rows, offsets_of
+from fairmon.metrics.arrays import Bools, Ints, distinct_rows
 
 ANY = -1
 
@@ -63,16 +63,13 @@ class Groups:
     def __len__(self) -> int:
         return len(self.part)
 
-    @cached_property
-    def _members(self) -> tuple[Ints, Ints]:
-        flat = self.of_cell.ravel()
-        return np.argsort(flat, kind="stable") % self.of_cell.shape[1], offsets_of(np.bincount(flat))[:-1]
-
     def total(self, per_cell: NDArray[Any]) -> NDArray[Any]:
         """Add up something that is known for each cell."""
-        cells, starts = self._members
-        totals: NDArray[Any] = np.add.reduceat(per_cell[cells], starts, axis=0)
-        return totals
+        columns = per_cell.reshape(len(per_cell), -1).T
+        totals = np.empty((len(columns), len(self)), per_cell.dtype)
+        for total, column in zip(totals, columns, strict=True):
+            total[:] = np.bincount(self.of_cell.ravel(), np.concatenate([column.copy()] * len(self.of_cell)), len(self))
+        return totals.T.reshape(len(self), *per_cell.shape[1:])
 
     @cached_property
     def peer_set(self) -> Ints:

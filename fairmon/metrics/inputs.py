@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairmon.errors import InputError
-from fairmon.metrics.arrays import Floats
+from fairmon.metrics.arrays import Bools, Floats
 
 
 def check_aligned(arguments: Mapping[str, Any]) -> None:
@@ -37,7 +37,7 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
 
 
 def _refuse(name: str, array: Floats, good: Any, expected: str) -> None:
-    if not good.all():
+    if np.count_nonzero(good) < len(array):
         bad = array[~good]
         raise InputError(f"{name}: {len(bad):,} of {len(array):,} values are not {expected}, such as {bad[0]:g}.")
 
@@ -46,6 +46,15 @@ def as_labels(y_true: ArrayLike) -> Floats:
     labels = _numbers("y_true", y_true)
     _refuse("y_true", labels, (labels == 0) | (labels == 1), "0 or 1")
     return labels
+
+
+def is_positive(y_true: ArrayLike) -> Bools:
+    """`as_labels` as truth values. Whole numbers are checked without a copy."""
+    if isinstance(y_true, np.ndarray) and y_true.dtype.kind in "biu" and y_true.ndim == 1:
+        positive: Bools = y_true == 1
+        if np.count_nonzero(positive) == np.count_nonzero(y_true):
+            return positive
+    return np.equal(as_labels(y_true), 1)
 
 
 def as_probabilities(y_prob: ArrayLike) -> Floats:
@@ -60,7 +69,8 @@ def as_weights(sample_weight: ArrayLike | None) -> Floats | None:
         return None
     weights = _numbers("sample_weight", sample_weight)
     _refuse("sample_weight", weights, np.isfinite(weights) & (weights >= 0), "finite and at least 0")
-    if not weights.any():
+    if not (largest := float(weights.max())):
         raise InputError("sample_weight: every weight is zero.")
-    weights = weights / float(weights.max())
-    return weights / float(weights.mean())
+    weights = weights / largest
+    weights *= len(weights) / weights.sum()
+    return weights

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 from functools import cache, reduce
-from itertools import pairwise
 from operator import add
 
 import numpy as np
 
-from fairmon.metrics.arrays import BLOCK, Bools, Floats, Ints, divide, in_parallel, is_first, order_of
+from fairmon.metrics.arrays import Bools, Floats, Ints, blocks_of_sorted, divide, in_parallel, is_first, order_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.means import DEFINITIONS, RATES, Mean
 from fairmon.metrics.rows import NOBODY, STATES, Rows
@@ -58,8 +57,7 @@ def _blocks_of_whole_people(rows: Rows, groups: Groups) -> list[tuple[Ints, Bool
         keys |= rows.per_row(part[rows.cell]).view(np.uint64) << np.uint64(64 - part_bits)
     order = order_of(keys)
     keys.sort()
-    cuts = sorted({0, *np.searchsorted(keys, keys[BLOCK::BLOCK]).tolist(), len(keys)})
-    return [(order[a:b], is_first(keys[a:b])) for a, b in pairwise(cuts)]
+    return [(order[block], is_first(keys[block])) for block in blocks_of_sorted(keys)]
 
 
 def _pairs(major: Ints, person: Ints) -> tuple[Ints, Ints, Ints]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of, ranges
+from fairmon.metrics.arrays import BLOCK, Floats, Ints, batches, blocks_of_sorted, divide, in_parallel, offsets_of, ranges
 from fairmon.metrics.rows import UNLABELLED, Rows
 
 _FEWEST_LEVELS, _MOST_LEVELS, _ROWS_PER_LEVEL = 20, 100, 100
@@ -61,11 +62,8 @@ def outcome_rates(level_sums: Floats) -> Floats:
 
 def ranked(rows: Rows) -> Rows:
     """A copy with the same order of scores, mapped into 0 to 1."""
-    return replace(rows, score=_order_within_unit(rows.score), weight=_copy(rows.weight), person=None)
-
-
-def _copy(values: Floats | None) -> Floats | None:
-    return None if values is None else values.copy()
+    weight = None if rows.weight is None else rows.weight.copy()
+    return replace(rows, score=_order_within_unit(rows.score), weight=weight, person=None)
 
 
 def _order_within_unit(scores: Floats) -> Floats:
@@ -92,9 +90,25 @@ def pooled_outcome_rates(rows: Rows, cell_part: Ints) -> Rows:
     runs = runs[np.argsort(cell_part[rows.cell[runs]], kind="stable")]
     run_counts = np.unique(cell_part[rows.cell[runs]], return_counts=True)[1]
     for part_runs in np.split(runs, offsets_of(run_counts)[1:])[:-1]:
-        index = ranges(rows.offsets[part_runs], rows.length[part_runs])
-        scores, labels = rows.score[index], np.repeat(rows.label[part_runs], rows.length[part_runs])
-        levels = Levels.of(scores).pooled(0, len(index))
-        level = levels.index(scores)
-        rates[index] = outcome_rates(levels.sums(level, labels, None if rows.weight is None else rows.weight[index]))[level]
+        _fill_rates(rates, rows, part_runs)
     return replace(rows, score=rates)
+
+
+def _fill_rates(rates: Floats, rows: Rows, runs: Ints) -> None:
+    def index_of(some: Ints) -> Ints:
+        return ranges(rows.offsets[some], rows.length[some])
+
+    def level_and_sums(some: Ints) -> tuple[NDArray[np.uint8], Floats]:
+        index, labels = index_of(some), np.repeat(rows.label[some], rows.length[some])
+        level = levels.index(rows.score[index])
+        return level.astype(np.uint8), levels.sums(level, labels, None if rows.weight is None else rows.weight[index])
+
+    jobs = [runs[batch] for batch in batches(rows.length[runs], BLOCK)]
+    ordered = np.concatenate([rows.score[index_of(some)] for some in jobs])
+    ordered.sort()
+    blocks = [Levels.of(ordered[block]).pooled(block.start, len(ordered)) for block in blocks_of_sorted(ordered)]
+    levels = Levels.chained(blocks).pooled(0, len(ordered))
+    found, sums = zip(*in_parallel(level_and_sums, jobs), strict=True)
+    rate = outcome_rates(np.sum(sums, axis=0))
+    for some, level in zip(jobs, found, strict=True):
+        rates[index_of(some)] = rate[level]

@@ -4,17 +4,18 @@ A small group is one stretch, and many are walked at once. A large group is many
 machine, and score ranges on a cluster.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Floats, Ints, Keys, is_first
+from fairmon.metrics.arrays import Bools, Floats, Ints, Keys, is_first
 from fairmon.metrics.sweep import Paths
 
 LABEL_BIT = np.uint64(1)
+ONE_STRETCH = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,22 @@ class Stretches:
     tilted: Floats  # sum of r exp(s)
     damped: Floats  # sum of r exp(-s)
 
+    @property
+    def kce(self) -> Floats:
+        return np.asarray(np.sqrt(np.maximum(self.kernel_sum, 0)) / self.paths.totals[0])
+
     def thinned(self, before: float, total: float) -> "Stretches":
         """This one stretch in bounded space, given its group's weight below it and in all."""
         return replace(self, paths=self.paths.thinned(before, total))
 
 
-def pack(scores: Floats, labels: NDArray[np.generic]) -> Keys:
+def pack(scores: Floats, labels: Keys | Bools) -> Keys:
     """Put the label under the score's bits, so that a plain sort orders both.
 
     Scores are not negative, so their sign bit is spare and their bits sort as they do.
     """
     keys: Keys = scores.view(np.uint64) << LABEL_BIT
-    keys |= labels.astype(np.uint64, copy=False)
+    keys |= labels
     return keys
 
 
@@ -81,6 +86,16 @@ def walk(keys: Keys, weights: Floats | None, starts: Ints) -> Stretches:
     )
 
 
+def residual_extremes(blocks: Iterable[tuple[Keys, Floats | None]]) -> tuple[float, float]:
+    """Only `highest` and `lowest` of one group's blocks, at a third of the cost of walking and joining them."""
+    highest = lowest = before = 0.0
+    for keys, weights in blocks:
+        scores, mass, positive, _ = _pool_ties(keys, weights, ONE_STRETCH)
+        path = (positive - (scores if mass is None else mass * scores)).cumsum()
+        highest, lowest, before = max(highest, before + path.max()), min(lowest, before + path.min()), before + path[-1]
+    return highest, lowest
+
+
 def _running(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """Two running sums, as one of complex numbers: each step waits for the last, so the second costs nothing."""
     both = np.empty(len(first), np.complex128)
@@ -116,7 +131,7 @@ def _pool_ties(keys: Keys, weights: Floats | None, starts: Ints) -> tuple[Floats
     positive = labels if weights is None else labels * weights
     first = is_first(scores)
     first[starts] = True
-    if first.all():
+    if np.count_nonzero(first) == len(first):
         return scores, weights, positive, starts
     firsts = np.flatnonzero(first)
     mass = np.diff(firsts, append=len(keys)) * 1.0 if weights is None else np.add.reduceat(weights, firsts)

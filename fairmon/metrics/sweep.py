@@ -57,11 +57,16 @@ class Paths:
         if len(self.position) * total < 4 * _DISTINCT_EDGES * mass:
             return self
         first, last = np.searchsorted(_every_edge(), [before / total, (before + mass) / total])
-        position = np.concatenate([[0], (_every_edge()[first:last] * total - before).clip(0, mass), [mass]])
-        rest = (np.interp(position[1:], self.position, path) for path in self.knots[1:])
-        knots = np.zeros((3, len(position)))
-        knots[:, 1:] = position[1:], *rest
-        return Paths(knots, np.array([0, len(position) - 1]))
+        edges = np.concatenate([[0], (_every_edge()[first:last] * total - before).clip(0, mass), [mass]])
+        steps = np.arange(len(self.position), dtype=np.float64)
+        # Rows with no weights or ties are one step apart, which saves a search.
+        step = edges if mass == steps[-1] and (self.position == steps).all() else np.interp(edges, self.position, steps)
+        below = np.minimum(step.astype(np.intp), len(steps) - 2)
+        left, knots = self.knots.take(below, axis=1), self.knots.take(below + 1, axis=1)
+        knots -= left
+        knots *= step - below
+        knots += left
+        return Paths(knots, np.array([0, len(edges) - 1]))
 
 
 def sweep(paths: Paths) -> tuple[Floats, Ints]:

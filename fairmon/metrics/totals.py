@@ -13,6 +13,7 @@ BIN_EDGES: Floats = np.concatenate([_TAIL, np.arange(50, 1000, 50), 1000 - _TAIL
 BINS = len(BIN_EDGES)
 QUANTITIES = ("one", "score", "residual", "brier", "log_loss")
 LOG_LOSS_CLIP = 1e-15
+_LABELS = UNLABELLED + 1
 
 # Scaling by a power of two is exact, and no slot holds two edges.
 _SLOTS = 2048
@@ -48,46 +49,53 @@ def quantities(scores: Floats, labels: Floats, probabilities: bool) -> list[Floa
 
 def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
     outcome = (rows.label == 1).astype(np.float64)
+    first_bin = (rows.cell * _LABELS + rows.label) * BINS
 
-    def block_sums(begin: int) -> tuple[slice, Floats, Floats]:
+    def block_sums(begin: int) -> tuple[slice, Floats, tuple[Ints, Floats, Floats] | None]:
         end = min(begin + BLOCK, len(rows.score))
         runs = slice(np.searchsorted(rows.offsets, begin, "right") - 1, np.searchsorted(rows.offsets, end))
         starts = np.maximum(rows.offsets[runs] - begin, 0)
         lengths = np.diff(starts, append=end - begin)
         scores = rows.score[begin:end]
         weights = None if rows.weight is None else rows.weight[begin:end]
-        moments = np.zeros((len(starts), len(QUANTITIES), 3))
-        moments[:, 0] = lengths[:, None] if weights is None else _moments(np.ones(end - begin), weights, starts)
+        moments = np.zeros((len(QUANTITIES), 3, len(starts)))
+        moments[0] = lengths if weights is None else _moments(np.ones(end - begin), weights, starts)
         for k, values in enumerate(quantities(scores, np.repeat(outcome[runs], lengths), probabilities), 1):
-            moments[:, k] = _moments(values, weights, starts)
-        bins = np.zeros((len(starts) * BINS, 2))
-        if probabilities:
-            index = score_bin(scores) + np.repeat(np.arange(len(starts)) * BINS, lengths)
-            bins[:, 0] = np.bincount(index, weights, len(bins))
-            bins[:, 1] = np.bincount(index, scores if weights is None else scores * weights, len(bins))
-        return runs, moments, bins.reshape(-1, BINS, 2)
+            moments[k] = _moments(values, weights, starts)
+        return runs, moments, _binned(scores, weights, first_bin[runs], lengths) if probabilities else None
 
-    run_moments = np.zeros((len(rows.cell), len(QUANTITIES), 3))
-    run_bins = np.zeros((len(rows.cell), BINS, 2))
-    for runs, moments, bins in in_parallel(block_sums, range(0, len(rows.score), BLOCK)):
-        run_moments[runs] += moments
-        run_bins[runs] += bins
-    histogram = sum_by(rows.cell, run_bins[..., 0], n_cells)
-    run_bins[rows.label == UNLABELLED] = 0
-    weight, score_sum = run_bins[..., 0], run_bins[..., 1]
-    slot = rows.slot
+    moments, slot = np.zeros((len(QUANTITIES) * 3, n_cells * STATES)), rows.slot
+    weight, score_sum = bins = np.zeros((2, n_cells * _LABELS * BINS))
+    for runs, run_moments, binned in in_parallel(block_sums, range(0, len(rows.score), BLOCK)):
+        for total, values in zip(moments, run_moments.reshape(len(moments), -1), strict=True):
+            np.add.at(total, slot[runs], values)
+        if binned is not None:
+            np.add.at(weight, binned[0], binned[1])
+            np.add.at(score_sum, binned[0], binned[2])
+    (negative, positive, unlabelled), scores = bins.reshape(2, n_cells, _LABELS, BINS).swapaxes(1, 2)
+    labelled = negative + positive
     return Totals(
         count=sum_by(slot, rows.length, n_cells * STATES).reshape(n_cells, STATES),
-        moments=sum_by(slot, run_moments, n_cells * STATES).reshape(n_cells, STATES, len(QUANTITIES), 3),
-        bins=sum_by(rows.cell, np.stack([weight, weight * outcome[:, None], score_sum], axis=-1), n_cells),
-        histogram=histogram,
+        moments=moments.T.reshape(n_cells, STATES, len(QUANTITIES), 3),
+        bins=np.stack([labelled, positive, scores[0] + scores[1]], axis=-1),
+        histogram=labelled + unlabelled,
     )
 
 
-def _moments(values: Floats, weights: Floats | None, starts: Ints) -> Floats:
+def _binned(scores: Floats, weights: Floats | None, first_bin: Ints, lengths: Ints) -> tuple[Ints, Floats, Floats]:
+    """Bin numbers, counted from each run's first, with weights and weighted scores to add to them."""
+    weighted = scores if weights is None else scores * weights
+    if (size := len(lengths) * BINS) > len(scores):
+        each = np.ones(len(scores)) if weights is None else weights
+        return score_bin(scores) + np.repeat(first_bin, lengths), each, weighted
+    index = score_bin(scores) + np.repeat(np.arange(0, size, BINS), lengths)
+    sums = (np.bincount(index, values, size).astype(np.float64) for values in (weights, weighted))
+    return (first_bin[:, None] + np.arange(BINS)).ravel(), next(sums), next(sums)
+
+
+def _moments(values: Floats, weights: Floats | None, starts: Ints) -> list[Floats]:
     if weights is None:
         total = np.add.reduceat(values, starts)
-        return np.stack([total, total, np.add.reduceat(values * values, starts)], axis=1)
+        return [total, total, np.add.reduceat(values * values, starts)]
     weighted = values * weights
-    terms = (weighted, weighted * weights, weighted * weighted)
-    return np.stack([np.add.reduceat(term, starts) for term in terms], axis=1)
+    return [np.add.reduceat(term, starts) for term in (weighted, weighted * weights, weighted * weighted)]
