@@ -1,4 +1,6 @@
+import io
 import runpy
+import threading
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,14 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 import fairmon
+from fairmon.metrics.arrays import order_of
+from fairmon.metrics.groups import Groups
 from fairmon.metrics.intervals import range_quantile
+from fairmon.metrics.kernel import measure
+from fairmon.metrics.people import person_sums
+from fairmon.metrics.rows import NOBODY, STATES, Rows
 from fairmon.metrics.totals import BIN_EDGES, score_bin
+from fairmon.verdicts.judge import judge
 from tests import oracles
 from tests.support import COLUMNS, assert_same, pick, simulated_log
 
@@ -198,3 +206,126 @@ def test_range_quantile_matches_simulated_brownian_motion():
 def test_bad_arrays_are_refused(arguments, message):
     with pytest.raises(fairmon.InputError, match=message):
         fairmon.metrics.ecce(*arguments)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200, 1e307, 1e-310])
+def test_weights_at_the_ends_of_the_float_range_change_nothing(scale):
+    frame = simulated_log(500).assign(w=np.arange(500) % 8, person=np.arange(500) // 3)
+    options = {"groups": "race", "weight": "w", "person": "person", **COLUMNS}
+    first, second = (fairmon.audit(rows, **options) for rows in (frame, frame.assign(w=frame.w * scale)))
+    assert_same(first.metrics, second.metrics)
+    assert_same(first.checks, second.checks)
+    assert fairmon.metrics.kce(frame.label, frame.score, frame.w * scale) == pytest.approx(
+        pick(first.metrics, [], metric="kce").value
+    )
+
+
+@pytest.mark.parametrize("spread", [1, 2**20, 2**63])
+def test_order_of_sorts_keys_that_differ_only_in_their_last_bits(spread):
+    random = np.random.default_rng(0)
+    keys = random.choice(random.integers(0, spread, 3000, np.uint64), 9000) + random.integers(0, 9, 9000, np.uint64)
+    order = order_of(keys)
+    assert (np.sort(order) == np.arange(9000)).all()
+    assert (keys[order] == np.sort(keys)).all()
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("digits", [17, 7])
+def test_a_group_too_large_to_keep_its_whole_path_is_still_exact(weight, digits):
+    random = np.random.default_rng(0)
+    s, w = random.random(1_500_000).round(digits), random.lognormal(size=1_500_000)
+    y = (random.random(len(s)) < s**1.1).astype(int)
+    frame = pd.DataFrame({"score": s, "label": y, "w": w, "g": 0})
+    metrics = fairmon.audit(frame, groups="g", weight=weight, **COLUMNS).metrics
+    w = w if weight else np.ones(len(s))
+    sums = pd.DataFrame({"mass": w, "outcome": w * y, "residual": w * (y - s)}).groupby(s).sum() / w.sum()
+    mass, outcome, residual = np.insert(sums.cumsum().to_numpy(), 0, 0, axis=0).T.copy()
+
+    def binned(path, bins):
+        return np.diff(np.interp(np.linspace(0, 1, bins + 1), mass, path)) * bins
+
+    bins = next(bins for bins in range(1, 1000) if (np.diff(binned(outcome, bins + 1)) < -1e-9).any())
+    assert bins > 50
+    for name, expected in {"ecce": np.ptp(residual), "msce": np.sqrt(np.mean(binned(residual, bins) ** 2))}.items():
+        assert pick(metrics, [], metric=name).value == pytest.approx(expected, abs=1e-11)
+
+
+def random_rows(n, n_parts, random, weighted=True):
+    """Rows of people who move between cells and parts, with the groups that they form and the same as a frame."""
+    cells = np.array([(part, a, b) for part in range(n_parts) for a in range(3) for b in range(2)])
+    groups = Groups.of_cells(("a", "b"), [], [(), (0,), (1,), (0, 1)], cells[:, 0], cells[:, 1:])
+    slot, score = random.integers(0, len(cells) * STATES, n), random.random(n).round(5)
+    weight = random.integers(0, 4, n) * 1.0 if weighted else None
+    person = np.where(random.random(n) < 0.1, NOBODY, random.integers(0, n // 5, n, np.uint64))
+    frame = pd.DataFrame({"cell": slot // STATES, "label": slot % STATES // 2, "decision": slot % 2, "score": score})
+    frame = frame.assign(
+        w=1.0 if weight is None else weight, person=np.where(person == NOBODY, -1 - np.arange(n), person)
+    )
+    return Rows.in_runs(slot, score, weight, person), groups, frame
+
+
+@pytest.mark.parametrize(("n", "n_parts", "weighted"), [(900, 3, True), (80_000, 1, False), (80_000, 3, True)])
+def test_sums_over_people_follow_their_definition(n, n_parts, weighted):
+    rows, groups, frame = random_rows(n, n_parts, np.random.default_rng(0), weighted)
+    means = measure(rows, groups, np.zeros(6 * n_parts, int), probabilities=True).means
+    sums = dict(zip(means, person_sums(rows, groups, means, probabilities=True), strict=True))
+    cases = {
+        "mean_score": frame.eval("x = score"),
+        "fpr": frame.query("label == 0").eval("x = decision"),
+        "residual": frame.query("label < 2").eval("x = label - score"),
+    }
+    for name, chosen in cases.items():
+        every = pd.concat(chosen.assign(group=of_cell[chosen.cell]) for of_cell in groups.of_cell)
+        every["deviation"] = every.w * (every.x - means[name].value[every.group])
+        people = every.groupby(["group", "person"])[["w", "deviation"]].sum()
+        expected = (people**2).assign(n=people.w > 0).groupby("group").sum()
+        np.testing.assert_allclose(sums[name].T, expected.to_numpy(), rtol=1e-10)
+
+
+def test_parts_measured_together_equal_each_alone():
+    rows, groups, frame = random_rows(70_000, 40, np.random.default_rng(1))
+    curves = measure(rows, groups, np.zeros(240, int), probabilities=True).calibration.curves
+    for group in range(0, len(groups), 37):
+        part = frame[(groups.of_cell[groups.family[group]][frame.cell] == group) & (frame.label < 2)]
+        for name in CURVES:
+            expected = getattr(fairmon.metrics, name)(part.label, part.score, part.w)
+            assert getattr(curves, name)[group] == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize(("n", "stretch"), [(3000, 1), (90_000, 1), (3000, 300)])
+def test_raw_scores_count_only_by_their_order(n, stretch):
+    frame = simulated_log(n, shift=0.5).assign(w=np.linspace(0.1, 5, n))
+    points = np.sign(frame.x.round(3)) * 10 ** (stretch * np.tanh(frame.x.round(3).abs()) - stretch / 2)
+    result = fairmon.audit(frame.assign(score=points), groups="race", weight="w", raw_score=True, **COLUMNS)
+    counts = points.map(points.value_counts())
+    levels = min(n // 100, 100)
+    level = ((points.rank(method="max") - counts / 2) * levels / n).astype(int)
+    pooled = (frame.w * frame.label).groupby(level).transform("sum") / frame.w.groupby(level).transform("sum")
+    for race, part in frame.groupby("race"):
+        auc = sklearn.roc_auc_score(part.label, points[part.index], sample_weight=part.w)
+        assert pick(result.metrics, [race], metric="auc").value == pytest.approx(auc, abs=1e-10)
+        gap = fairmon.metrics.ecce(part.label, pooled[part.index], part.w)
+        assert pick(result.checks, [race], check_name="predictive_parity").observed == pytest.approx(gap, abs=1e-10)
+
+
+def test_a_long_audit_shows_progress_on_a_terminal_and_erases_it(monkeypatch):
+    shown = threading.Event()
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def flush(self):
+            if "Measuring" in self.getvalue():
+                shown.set()
+
+    def slow_judge(*arguments, **options):
+        assert shown.wait(60)
+        return judge(*arguments, **options)
+
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    monkeypatch.setattr("fairmon.auditing.api.judge", slow_judge)
+    fairmon.audit(simulated_log(), groups="race", **COLUMNS)
+    *_, line, blank, rest = terminal.getvalue().split("\r")
+    assert line.startswith("Measuring 3,000 rows (")
+    assert (blank, rest) == (" " * len(line), "")

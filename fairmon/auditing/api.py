@@ -5,9 +5,10 @@ from dataclasses import fields
 from os import PathLike
 from typing import Any
 
+from fairmon.auditing.progress import Progress, showing_progress
 from fairmon.auditing.result import AuditResult
 from fairmon.database import Connection, connect, reading
-from fairmon.engines.duckdb import gather, refuse_no_rows, refuse_unbounded_columns
+from fairmon.engines.duckdb import Runs, gather, refuse_no_rows, refuse_unbounded_columns
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.files import open_files
 from fairmon.ingest.frames import open_frame
@@ -59,22 +60,32 @@ def spec_from(**options: Any) -> AuditSpec:
 
 
 def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
-    if type(data).__module__.startswith("pyspark.sql"):
-        from fairmon.engines.spark_audit import measure_untyped
+    with showing_progress() as progress:
+        if type(data).__module__.startswith("pyspark.sql"):
+            from fairmon.engines.spark_audit import measure_untyped
 
-        return _judged(spec, "the data", *measure_untyped(data, spec))
+            progress.stage("Measuring on Spark")
+            return _judged(spec, "the data", *measure_untyped(data, spec))
+        names, runs, notes = _read(data, spec, progress)
+        progress.stage(f"Measuring {runs.length.sum():,} rows")
+        vocabulary = runs.vocabulary()
+        vocabulary.check_reference(spec)
+        return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes)
+
+
+def _read(data: Any, spec: AuditSpec, progress: Progress) -> tuple[str, Runs, list[str]]:
+    """What messages call the input, its rows, and the readers' notes."""
     with connect() as connection:
         sources = _open(connection, data, wanted_columns(spec))
         names = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
         with reading(names):
+            progress.stage("Checking values")
             rows = "(" + " UNION ALL ".join(typed_rows(connection, source, spec) for source in sources) + ")"
             refuse_unbounded_columns(connection, rows, spec)
-            runs = gather(connection, rows, spec)
+            with progress.query("Grouping rows", connection):
+                runs = gather(connection, rows, spec)
     refuse_no_rows(names, runs.table.num_rows, spec)
-    vocabulary = runs.vocabulary()
-    vocabulary.check_reference(spec)
-    notes = [note for source in sources for note in source.notes]
-    return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes)
+    return names, runs, [note for source in sources for note in source.notes]
 
 
 def _judged(

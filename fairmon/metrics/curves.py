@@ -6,7 +6,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairmon.metrics.arrays import BLOCK, Floats, Ints, Keys, batches, blocks_of_sorted, divide, in_parallel, offsets_of, order_of, ranges
+from fairmon.metrics.arrays import (
+    BLOCK,
+    Floats,
+    Ints,
+    Keys,
+    batches,
+    blocks_of_sorted,
+    divide,
+    in_parallel,
+    offsets_of,
+    order_of,
+    ranges,
+)
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.rows import UNLABELLED, Rows
 from fairmon.metrics.stretches import LABEL_BIT, ONE_STRETCH, Stretches, joined, pack, walk

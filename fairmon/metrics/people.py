@@ -49,7 +49,7 @@ def _blocks_of_whole_people(rows: Rows, groups: Groups) -> list[tuple[Ints, Bool
     assert rows.person is not None
     keys = rows.person.copy()
     nobody = np.flatnonzero(keys == NOBODY)
-    keys[nobody] = nobody
+    keys[nobody] = NOBODY - nobody.view(np.uint64)
     keys *= _SCRAMBLE
     parts, part = np.unique(groups.part[groups.of_cell[0]], return_inverse=True)
     if part_bits := (len(parts) - 1).bit_length():

@@ -6,7 +6,17 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import BLOCK, Floats, Ints, batches, blocks_of_sorted, divide, in_parallel, offsets_of, ranges
+from fairmon.metrics.arrays import (
+    BLOCK,
+    Floats,
+    Ints,
+    batches,
+    blocks_of_sorted,
+    divide,
+    in_parallel,
+    offsets_of,
+    ranges,
+)
 from fairmon.metrics.rows import UNLABELLED, Rows
 
 _FEWEST_LEVELS, _MOST_LEVELS, _ROWS_PER_LEVEL = 20, 100, 100

@@ -79,7 +79,9 @@ class Rows:
         if np.count_nonzero(first) >= len(first) / 2:
             return self
         firsts = np.flatnonzero(first)
-        weight = np.diff(firsts, append=len(first)) * 1.0 if self.weight is None else np.add.reduceat(self.weight, firsts)
+        weight = (
+            np.diff(firsts, append=len(first)) * 1.0 if self.weight is None else np.add.reduceat(self.weight, firsts)
+        )
         length = np.diff(np.searchsorted(firsts, self.offsets))
         return replace(self, length=length, score=self.score[firsts], weight=weight, person=None)
 
