@@ -1,29 +1,28 @@
-"""XGBoost with a penalty on each group's residual moments."""
+"""XGBoost that is calibrated for each group, and needs no group to predict."""
 
+import json
 from typing import Any
 
 import numpy as np
 import xgboost as xgb
-from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
+from fairmon.interventions.correction import Correction, Limits, fit_correction
+from fairmon.interventions.group_errors import GroupErrors, recalibrated
 from fairmon.interventions.trees import TreeModel
-from fairmon.metrics.arrays import Floats, divide
-
-_SMOOTHING = 0.3
-# A push this large already moves a row as far as a wrong label would.
-_LARGEST_PUSH = 4.0
 
 
 class GroupRobustXGBClassifier(TreeModel):
-    """Fit XGBoost, then go on boosting against each group's miscalibration.
+    """Fit XGBoost, measure each group's miscalibration, and add trees that correct it through the features.
 
-    The later rounds penalise each group's mean(y - s) and mean((y - s)(2s - 1)), which measure a shift and a wrong
-    slope. The result, `booster_`, is a plain XGBoost model.
+    The result, `booster_`, is a plain XGBoost model. If no group's error stands out from noise, it gets no further
+    trees, and `corrected_` is false.
 
-    `n_estimators` bounds the first fit, which stops early on held-out rows. `strength` scales the penalty, and
-    `xgb_params` go to XGBoost as they are.
+    `robust_rounds` is the number of correcting trees. `strength` weighs the groups' errors against log loss, and is
+    lowered as far as needed to lose at most `max_accuracy_loss` of expected accuracy. To help the worst groups, the
+    correction may move a well-calibrated one; `tolerance` keeps such a group's mean error within that figure.
     """
 
     intervention = "group_robust_xgboost"
@@ -36,8 +35,10 @@ class GroupRobustXGBClassifier(TreeModel):
         n_estimators: int = 500,
         max_depth: int = 6,
         learning_rate: float = 0.1,
-        robust_rounds: int = 60,
+        robust_rounds: int = 64,
         strength: float = 10.0,
+        max_accuracy_loss: float = 0.002,
+        tolerance: float | None = None,
         xgb_params: dict[str, Any] | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -46,44 +47,51 @@ class GroupRobustXGBClassifier(TreeModel):
         self.learning_rate = learning_rate
         self.robust_rounds = robust_rounds
         self.strength = strength
+        self.max_accuracy_loss = max_accuracy_loss
+        self.tolerance = tolerance
         self.xgb_params = xgb_params
         self.random_state = random_state
 
     def _fit(self, rows: TrainingRows) -> None:
-        features, _ = self._boost(rows)
-        params = self._params(rows.seed)
-        matrix = xgb.QuantileDMatrix(features, rows.labels, enable_categorical=True, max_bin=params.get("max_bin"))
-        objective = _MomentPenalty(rows, self.strength)
-        self.booster_ = xgb.train(params, matrix, self.robust_rounds, obj=objective, xgb_model=self.booster_)
+        for name in ("robust_rounds", "strength", "max_accuracy_loss", "tolerance"):
+            if not 0 <= (getattr(self, name) or 0) < np.inf:
+                raise InputError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")
+        features = self._boost(rows)
+        self.corrected_ = False
+        if not (self.robust_rounds and self.strength and self.max_accuracy_loss):
+            return
+        margins = self.booster_.inplace_predict(features, predict_type="margin").astype(np.float64)
+        scale, shift, residuals = recalibrated(rows, margins)
+        margins = (scale * margins + shift).clip(-30, 30)
+        errors = GroupErrors.measure(rows, expit(margins), residuals)
+        self.corrected_, correction = errors.is_evident, None
+        if self.corrected_:
+            limits = Limits(self.strength, self.max_accuracy_loss, self.tolerance)
+            params = self._params(rows.seed)
+            correction = fit_correction(
+                features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds
+            )
+            scale, shift = correction.scale * scale, correction.scale * shift + correction.shift
+        if correction or scale != 1:
+            self.booster_ = _merged(self.booster_, scale, shift, correction)
 
 
-class _MomentPenalty:
-    """The gradient of log loss plus the penalty. Its multipliers are smoothed over rounds, to damp oscillation."""
-
-    def __init__(self, rows: TrainingRows, strength: float) -> None:
-        self.rows = rows
-        self.group_weights = [np.bincount(group, rows.weights) for group in rows.groups]
-        self.multipliers = [np.zeros((2, len(weight))) for weight in self.group_weights]
-        # A small group counts for more than its share, but not for as much as a large one.
-        self.gains = [
-            strength / len(rows.groups) * np.nan_to_num(np.sqrt(divide(len(rows.labels), weight)))
-            for weight in self.group_weights
-        ]
-        self.squared_weights = [np.bincount(group, rows.weights**2) for group in rows.groups]
-
-    def __call__(self, margins: NDArray[Any], _: xgb.DMatrix) -> tuple[Floats, Floats]:
-        rows = self.rows
-        scores = expit(margins.astype(np.float64))
-        residual, slope, curvature = (rows.weights * (rows.labels - scores), 2 * scores - 1, scores * (1 - scores))
-        push = np.zeros(len(scores))
-        for k, group in enumerate(rows.groups):
-            for moment, basis in enumerate((1.0, slope)):
-                total = np.bincount(group, residual * basis)
-                # Only what stands out from a group's noise is worth chasing.
-                noise = self.squared_weights[k] * np.mean(curvature * basis**2)
-                excess = total * np.nan_to_num(divide(total**2, total**2 + noise))
-                target = self.gains[k] * np.nan_to_num(divide(excess, self.group_weights[k]))
-                self.multipliers[k][moment] += _SMOOTHING * (target - self.multipliers[k][moment])
-                push += self.multipliers[k][moment][group] * basis
-        curvature = rows.weights * np.maximum(curvature, 1e-6)
-        return -residual - push.clip(-_LARGEST_PUSH, _LARGEST_PUSH) * curvature, curvature
+def _merged(booster: xgb.Booster, scale: float, shift: float, correction: Correction | None) -> xgb.Booster:
+    """One model. XGBoost has no call that scales or joins trees, so this edits its JSON."""
+    document = json.loads(booster.save_raw("json"))
+    settings, model = document["learner"]["learner_model_param"], document["learner"]["gradient_booster"]["model"]
+    trees, weights = model["trees"], [scale] * len(model["trees"])
+    start = float(logit(json.loads(settings["base_score"])[0]))
+    if correction:
+        added = json.loads(correction.trees.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        model["iteration_indptr"] += range(len(trees) + 1, len(trees) + len(added) + 1)
+        trees += added
+        weights += correction.tree_weights.tolist()
+    for number, (tree, weight) in enumerate(zip(trees, weights, strict=True)):
+        # The first tree takes the shift. A leaf keeps its value where an inner node keeps its cut.
+        offset = (scale - 1) * start + shift if number == 0 else 0.0
+        nodes = zip(tree["left_children"], tree["split_conditions"], strict=True)
+        tree["split_conditions"] = [float(weight * value + offset) if child < 0 else value for child, value in nodes]
+        tree["id"] = number
+    model["tree_info"], model["gbtree_model_param"]["num_trees"] = [0] * len(trees), str(len(trees))
+    return xgb.Booster(model_file=bytearray(json.dumps(document), "utf-8"))

@@ -48,7 +48,8 @@ class CalibratedClassifier(Wrapper):
 class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
     """A calibrator for each group, or for each crossing of several attributes.
 
-    A group that is unseen, or has under `min_rows` held-out rows or five of either class, gets everyone's.
+    Each is blended with everyone's, by how far the group's difference stands out from noise. A group that is unseen,
+    or has under `min_rows` held-out rows or five of either class, gets everyone's alone.
     """
 
     stage = "post-processing"
@@ -70,17 +71,27 @@ class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
         self.groups_ = Groups.learn(held.sensitive)
         self.calibrator_ = fit(scores, held.labels, held.weights)
         self.calibrators_: list[ScoreMap | None] = [None] * len(self.groups_.cells)
+        self.shares_ = np.zeros(len(self.groups_.cells))
         for cell, index in members(self.groups_.crossed(held.sensitive)).items():
             labels, weights = held.labels[index], held.weights[index]
             if len(index) >= self.min_rows and min(labels.sum(), (1 - labels).sum()) >= _FEWEST_OF_EACH_CLASS:
                 self.calibrators_[cell] = fit(scores[index], labels, weights / weights.mean())
+                self.shares_[cell] = _own_share(self.calibrator_(scores[index]), labels, weights)
 
     def _group_scores(self, X: Any, sensitive: pd.DataFrame) -> Floats:
-        scores = self._scores(X).copy()
+        scores = self._scores(X)
+        blended = self.calibrator_(scores)
         for cell, index in members(self.groups_.crossed(sensitive)).items():
-            own = self.calibrators_[cell] if cell >= 0 else None
-            scores[index] = (own or self.calibrator_)(scores[index])
-        return scores
+            if cell >= 0 and (own := self.calibrators_[cell]):
+                blended[index] += self.shares_[cell] * (own(scores[index]) - blended[index])
+        return np.asarray(blended.clip(0, 1))
+
+
+def _own_share(scores: Floats, labels: Floats, weights: Floats) -> float:
+    """James-Stein shrinkage, from the score test of a shift and a slope, whose mean is 2 under noise alone."""
+    shapes = weights * np.array([np.ones(len(scores)), scores - scores.mean()])
+    found, covariance = shapes @ (labels - scores), shapes * (scores * (1 - scores) + 1e-4) @ shapes.T
+    return float(1 - 2 / max(found @ np.linalg.pinv(covariance) @ found, 2))
 
 
 class GroupRobustCalibrator(Wrapper):

@@ -126,7 +126,8 @@ def _is_numeric(column: pd.Series) -> bool:
 def _categories(column: pd.Series) -> list[str] | None:
     if _is_numeric(column):
         return None
-    counts = column.dropna().astype(str).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    seen = column.value_counts()
+    counts = seen[seen > 0].groupby(str).sum().sort_values(ascending=False, kind="stable")
     if len(counts) > MAX_CATEGORIES:
         message = "Feature %r has %d different texts. Only the commonest %d are used, as categories."
         logger.warning(message, column.name, len(counts), MAX_CATEGORIES)
@@ -142,7 +143,9 @@ def _encoded(column: pd.Series, categories: list[str] | None) -> Any:
         if n_given > _FEW_VALUES and np.isnan(numbers).all():
             raise InputError(f"Feature {column.name!r} held numbers in training, and holds none now.")
         return np.where(np.isinf(numbers), np.nan, numbers)
-    code_of = {value_key(text): code for code, text in enumerate(categories)}
     index, distinct = pd.factorize(column)
-    codes = np.array([*(code_of.get(value_key(value), -1) for value in distinct), -1])
-    return pd.Categorical.from_codes(codes[index], categories)
+    values, code_of = list(map(str, distinct.tolist())), {text: code for code, text in enumerate(categories)}
+    if respelled := [value for value in values if value not in code_of]:
+        by_key = {value_key(text): code for text, code in code_of.items()}
+        code_of |= {value: by_key.get(value_key(value), -1) for value in respelled}
+    return pd.Categorical.from_codes(np.array([*map(code_of.get, values), -1])[index], categories)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.tree import DecisionTreeRegressor
 
@@ -41,7 +40,7 @@ class Linear:
     intercept: float
 
     def __call__(self, inputs: Matrix) -> Floats:
-        return np.asarray(inputs @ self.slopes + self.intercept, np.float64)
+        return np.asarray(np.einsum("ij,j->i", inputs, self.slopes) + self.intercept)
 
 
 @dataclass(frozen=True)
@@ -172,8 +171,12 @@ class MulticalibratedClassifier(Wrapper):
 
 def _residual_model(inputs: Matrix, residuals: Floats, weights: Floats, options: dict[str, Any]) -> Linear | Tree:
     if options["learner"] == "ridge":
-        ridge = Ridge(options["alpha"]).fit(inputs, residuals, weights)
-        return Linear(ridge.coef_, float(ridge.intercept_))
+        # By hand, since scikit-learn's checks take longer than these hundreds of small fits.
+        centre, mean = (weights / weights.sum()).astype(np.float32) @ inputs, np.average(residuals, weights=weights)
+        scaled = (inputs - centre) * np.sqrt(weights, dtype=np.float32)[:, None]
+        gram = scaled.T @ scaled + options["alpha"] * np.eye(len(centre))
+        slopes = np.linalg.solve(gram, (np.sqrt(weights) * residuals).astype(np.float32) @ scaled)
+        return Linear(slopes, float(mean - centre @ slopes))
     learner = DecisionTreeRegressor(max_depth=options["max_depth"], min_samples_leaf=_FEWEST_ROWS, random_state=0)
     tree = learner.fit(inputs, residuals, weights, check_input=False).tree_
     children = np.array([tree.children_left, tree.children_right])

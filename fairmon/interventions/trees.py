@@ -61,8 +61,8 @@ class TreeModel(Intervention):
                 raise InputError(f"monotone_constraints: {name!r} must be a column of numbers, set to 1, 0 or -1.")
         return tuple(signs.get(name, 0) for name in columns)
 
-    def _boost(self, rows: TrainingRows, slope: Slope | None = None) -> tuple[pd.DataFrame, xgb.DMatrix]:
-        """Fit `booster_` on the rows that are not held out. Returns all rows encoded, and those it trained on."""
+    def _boost(self, rows: TrainingRows, slope: Slope | None = None) -> pd.DataFrame:
+        """Fit `booster_` on the rows that are not held out. Returns all rows, encoded."""
         self.features_ = Features.learn(rows.X)
         params, features = self._params(rows.seed), self._encoded(rows.X)
         weights = rows.weights[~rows.held_out]
@@ -92,7 +92,7 @@ class TreeModel(Intervention):
             raise InputError(f"XGBoost refused the fit: {str(error).splitlines()[0].rpartition(': ')[2]}") from error
         # Left in place, this mark would make XGBoost's own classifier ignore any rounds that follow.
         self.booster_.set_attr(best_iteration=None, best_score=None)
-        return features, training
+        return features
 
 
 class PlainXGBClassifier(TreeModel):

@@ -1,0 +1,196 @@
+"""Trees that carry each group's correction through the features, so that no group is needed to predict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost as xgb
+from scipy.optimize import lsq_linear
+from scipy.special import entr, expit
+
+from fairmon.interventions.base import TrainingRows
+from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors, summer
+from fairmon.metrics.arrays import Floats, Ints
+
+TREES_A_STAGE = 8
+# How much a shift, a slope and a bend of the same size add to squared ECCE, roughly.
+_SHAPE_WEIGHTS = np.array([[1.0], [0.3], [0.15]])
+# A large group's first rows say all that is needed about its features.
+_MOST_TRAINING_ROWS, _MOST_HELD_OUT_ROWS = 30_000, 6_000
+# Log loss may rise by this share for each unit of accuracy that may be lost: 1% for 0.2 points.
+_LOG_LOSS_ALLOWANCE = 5.0
+_GUARD = 30.0  # how much more an error counts beyond a group's ceiling
+_TREES = {"learning_rate": 0.2, "min_child_weight": 60, "reg_lambda": 60, "base_score": 0}
+_INHERITED = ("max_depth", "max_bin", "monotone_constraints", "interaction_constraints", "seed", "nthread", "device")
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The new log-odds are shift + scale x the old + the sum of each tree times its weight."""
+
+    shift: float
+    scale: float
+    trees: xgb.Booster
+    tree_weights: Floats
+
+
+@dataclass(frozen=True)
+class Limits:
+    strength: float
+    max_accuracy_loss: float
+    tolerance: float | None
+
+
+class _Sample:
+    """Some rows, with the directions in which their log-odds may move: a constant, themselves, and each stage."""
+
+    def __init__(self, index: Ints, weights: Floats, margins: Floats, errors: GroupErrors) -> None:
+        self.index, self.weights, self.margins = index, weights / weights.sum(), margins[index]
+        self.scores, self.group = expit(self.margins), errors.group[:, index]
+        self.variance = self.scores * (1 - self.scores)
+        self.directions = np.array([np.ones(len(index)), self.margins])
+        self.boosted = np.zeros(len(index))
+
+    def add_stage(self, boosted: Floats) -> None:
+        self.directions = np.vstack([self.directions, boosted - self.boosted])
+        self.boosted = boosted
+
+
+class _Problem:
+    """Minimise the log loss that a correction costs, plus a penalty on the errors that it leaves.
+
+    All of it is measured on held-out rows, since trees recognise the groups of their own rows too well.
+    """
+
+    def __init__(self, sample: _Sample, errors: GroupErrors, limits: Limits, is_monotone: bool) -> None:
+        self.sample, self.shapes, self.limits, self.is_monotone = sample, errors.shapes, limits, is_monotone
+        self.summing = summer(sample.group, sample.weights, len(errors.sizes))
+        self.shares = self.summing.sum(1).clip(1e-300)
+        self.truth = errors.truth(sample.scores, sample.group)
+        measured = np.bincount(sample.group.ravel(), minlength=len(errors.sizes)) >= 5
+        trust = measured * errors.sizes / (errors.sizes + HALF_TRUSTED_ROWS)
+        self.trust = trust / max(trust.max(), 1e-12)
+        self.mean_variance = float(sample.weights @ sample.variance)
+        self.strength = limits.strength / self.mean_variance / len(sample.group)
+        # A group's mean error takes up part of the tolerance, and leaves the rest to its other errors.
+        room = np.inf if limits.tolerance is None else 0.75 * limits.tolerance
+        self.ceilings = np.maximum(np.abs(self.moments(np.zeros(2))[0]), room)
+
+    def scores(self, blend: Floats) -> Floats:
+        return np.asarray(expit(self.sample.margins + blend @ self.sample.directions))
+
+    def moments(self, blend: Floats) -> Floats:
+        """Each group's mean residual times each shape."""
+        scores = self.scores(blend)
+        terms = (self.truth - scores) * self.shapes(scores, self.sample.group)
+        return np.asarray((self.summing @ terms.reshape(3, -1).T).T / self.shares)
+
+    def penalty(self, moments: Floats) -> tuple[float, Floats, Floats]:
+        """Its value, and its slope and curvature in each moment."""
+        harm = np.sign(moments[0]) * (np.abs(moments[0]) - self.ceilings).clip(0)
+        curvature = self.trust * _SHAPE_WEIGHTS
+        slope = curvature * moments
+        value = (np.sum(slope * moments) + _GUARD * self.trust @ harm**2) / 2
+        slope[0] += _GUARD * self.trust * harm
+        curvature[0] += _GUARD * self.trust * (harm != 0)
+        return self.strength * float(value), self.strength * slope, self.strength * curvature
+
+    def log_loss_cost(self, blend: Floats) -> float:
+        sample, change = self.sample, blend @ self.sample.directions
+        divergence = np.logaddexp(0, sample.margins + change) - np.logaddexp(0, sample.margins) - sample.scores * change
+        return float(sample.weights @ divergence)
+
+    def spent(self, blend: Floats) -> float:
+        """The accuracy that is lost if the old scores were right. With a rare outcome, log loss sets the limit."""
+        sample = self.sample
+        flipped = (self.scores(blend) > 0.5) != (sample.scores > 0.5)
+        entropy = sample.weights @ (entr(sample.scores) + entr(1 - sample.scores))
+        accuracy = sample.weights @ (flipped * np.abs(2 * sample.scores - 1))
+        return float(max(accuracy, self.log_loss_cost(blend) / entropy / _LOG_LOSS_ALLOWANCE))
+
+    def improved(self, blend: Floats) -> Floats:
+        """One Gauss-Newton step, halved until it helps."""
+        sample, scores = self.sample, self.scores(blend)
+        value, slope, curvature = self.penalty(self.moments(blend))
+        changes = (self.truth - scores) * self.shapes.slopes(scores, sample.group) - self.shapes(scores, sample.group)
+        directions = np.tile(sample.directions.T, (len(sample.group), 1))
+        by_shape = [self.summing * part.ravel() @ directions for part in changes * (scores * (1 - scores))]
+        jacobian = np.vstack([part / self.shares[:, None] for part in by_shape])
+        gram = sample.directions * (sample.weights * sample.variance) @ sample.directions.T
+        hessian = gram + np.diag(1e-4 * np.diag(gram) + 1e-12) + jacobian.T * curvature.ravel() @ jacobian
+        gradient = sample.directions @ (sample.weights * (scores - sample.scores)) + slope.ravel() @ jacobian
+        # A negative weight would turn a monotone tree upside down.
+        lowest = np.array([-np.inf, -0.9, *[0 if self.is_monotone else -np.inf] * (len(blend) - 2)])
+        root = np.linalg.cholesky(hessian)
+        step = lsq_linear(root.T, -np.linalg.solve(root, gradient), (lowest - blend, np.inf), method="bvls").x
+        value += self.log_loss_cost(blend)
+        for _ in range(8):
+            if self.penalty(self.moments(blend + step))[0] + self.log_loss_cost(blend + step) < value:
+                return np.asarray(np.maximum(blend + step, lowest))
+            step /= 2
+        return blend
+
+    def within_limit(self, blend: Floats, attempts: int) -> Floats:
+        """Weaken the penalty while the correction costs too much."""
+        for _ in range(attempts):
+            if (spent := self.spent(blend)) <= self.limits.max_accuracy_loss:
+                break
+            self.strength *= float(np.clip(self.limits.max_accuracy_loss / spent, 0.3, 0.9))
+            blend = self.improved(blend)
+        return blend
+
+    def descent(self, blend: Floats, training: _Sample) -> Floats:
+        """Where each training row's log-odds would have to go. It depends on the row's group, and not on its label."""
+        change = blend @ training.directions
+        pulls = self.penalty(self.moments(blend))[1] / self.shares
+        shapes = self.shapes(expit(training.margins + change), training.group)
+        return np.asarray((pulls[:, training.group] * shapes).sum((0, 1)) - change)
+
+
+def fit_correction(
+    features: pd.DataFrame,
+    margins: Floats,
+    rows: TrainingRows,
+    errors: GroupErrors,
+    limits: Limits,
+    *,
+    params: dict[str, Any],
+    rounds: int,
+) -> Correction:
+    """Grow trees in stages towards what the penalty asks for. After each stage, weigh all stages afresh."""
+    random = np.random.default_rng(rows.seed)
+
+    def sample(mask: Any, most: int) -> _Sample:
+        cell = rows.groups[-1]
+        chance = (most / np.bincount(cell[mask], minlength=cell.max() + 1).clip(most))[cell]
+        index = np.flatnonzero(mask & (random.random(len(mask)) < chance))
+        return _Sample(index, (rows.weights / chance)[index], margins, errors)
+
+    used = rows.weights > 0
+    training, held = (
+        sample(used & ~rows.held_out, _MOST_TRAINING_ROWS),
+        sample(used & rows.held_out, _MOST_HELD_OUT_ROWS),
+    )
+    options = {"enable_categorical": True, "max_bin": params.get("max_bin"), "nthread": params.get("nthread")}
+    matrix = xgb.QuantileDMatrix(features.iloc[training.index], **options)
+    held_matrix = xgb.QuantileDMatrix(features.iloc[held.index], ref=matrix, **options)
+    trees = xgb.Booster(_TREES | {name: params[name] for name in _INHERITED if name in params}, [matrix, held_matrix])
+    problem = _Problem(held, errors, limits, is_monotone=bool(params.get("monotone_constraints")))
+    curvature = training.weights * training.variance
+    curvature *= len(margins) / curvature.sum()
+    blend = np.zeros(2)
+    for first in range(0, rounds, TREES_A_STAGE):
+        target = problem.descent(blend, training)
+        target /= np.sqrt(np.average(target**2, weights=curvature)) + 1e-300
+        boosted = training.boosted
+        for tree in range(first, min(first + TREES_A_STAGE, rounds)):
+            trees.boost(matrix, tree, grad=curvature * (boosted - training.boosted - target), hess=curvature)
+            boosted = trees.predict(matrix, output_margin=True).astype(np.float64)
+        training.add_stage(boosted)
+        held.add_stage(trees.predict(held_matrix, output_margin=True).astype(np.float64))
+        blend = problem.within_limit(problem.improved(np.append(blend, 0)), attempts=1)
+    blend = problem.within_limit(problem.improved(blend), attempts=20)
+    while problem.spent(blend) > limits.max_accuracy_loss + 1e-12:
+        blend = 0.9 * blend
+    return Correction(blend[0], 1 + blend[1], trees, np.repeat(blend[2:], TREES_A_STAGE)[:rounds])

@@ -1,0 +1,121 @@
+"""Fit and measure each method in each trial, for as long as the budget lasts."""
+
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from itertools import groupby
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from fairmon.errors import InputError
+from fairmon.extras import require
+from fairmon.interventions.catalog import MODELS, allowed, method_named
+from fairmon.spec import AuditSpec, Value
+from fairmon.study.journal import Journal
+from fairmon.study.measure import Judge, measured_groups
+from fairmon.study.result import StudyResult
+from fairmon.study.table import Columns, as_names, read_table
+from fairmon.study.trial import BASELINE, Trial, split
+
+# A short budget still reaches a good method of every regime.
+_FIRST = (BASELINE, "group_robust_calibrator", "per_group_calibrator", "group_robust_xgboost", "group_dro_mlp")
+Names = str | Sequence[str] | None
+
+
+def run_study(
+    data: Any,
+    *,
+    label: str,
+    groups: str | Sequence[str],
+    features: Names = None,
+    exclude: Names = None,
+    positive: Value | None = None,
+    weight: str | None = None,
+    person: str | None = None,
+    where: str | None = None,
+    decimal: str | None = None,
+    models: Names = None,
+    methods: Names = None,
+    trials: int = 3,
+    seed: int = 0,
+    max_rows: int = 300_000,
+    min_group_rows: int | None = None,
+    max_accuracy_loss: float = 0.005,
+    budget: float = inf,
+    cache: str | Path | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> StudyResult:
+    """Compare the interventions on `data`: a frame, a path or several. See docs/study.md for each option.
+
+    No fit starts once `budget` seconds have passed. With a `cache` folder, a later call goes on from there.
+    """
+    started = time.monotonic()
+    for name, value, least in (("trials", trials, 1), ("max_rows", max_rows, 1), ("seed", seed, 0)):
+        if not least <= value < 2**31:
+            raise InputError(f"{name} must be a whole number from {least} up, not {value}.")
+    if not 0 <= max_accuracy_loss <= 1:
+        raise InputError(f"max_accuracy_loss must lie from 0 to 1, not {max_accuracy_loss}.")
+    plan, notes = _plan(as_names(models), as_names(methods))
+    names = {"groups": as_names(groups), "features": as_names(features), "exclude": as_names(exclude)}
+    columns = Columns(
+        label=label, positive=positive, weight=weight, person=person, where=where, decimal=decimal, **names
+    )
+    table = read_table(data, columns, max_rows, seed)
+    # The smallest group tends to be the worst by chance alone, and would hide every real difference.
+    min_rows = min(max(len(table.labels) // 100, 150), 2000) if min_group_rows is None else min_group_rows
+    measured = measured_groups(table, min_rows)
+    journal = Journal(None if cache is None else Path(cache), table, [seed, min_rows])
+    jobs = [(model, method, trial) for trial in range(trials) for model, method in plan]
+    pending = [job for job in jobs if job not in journal.outcomes]
+    n_done = n_resumed = len(jobs) - len(pending)
+    progress(f"{len(table.labels):,} rows, {len(measured)} groups, {len(jobs)} fits, {n_resumed} of them done before.")
+
+    def is_late() -> bool:
+        return n_done > n_resumed and time.monotonic() - started > budget
+
+    for (model, trial), batch in groupby(pending, key=lambda job: (job[0], job[2])):
+        if is_late():
+            break
+        judge = Judge(table, split(table, seed, trial)[2], measured, AuditSpec.min_cell, seed)
+        fits = Trial(table, model, seed, trial)
+        for _, method, _ in batch:
+            if is_late():
+                break
+            begun = time.monotonic()
+            scores = fits.scores(method)
+            journal.add(judge.outcome(model, method, trial, scores, time.monotonic() - begun))
+            n_done += 1
+            progress(f"[{n_done}/{len(jobs)}] trial {trial + 1}, {model}, {method}: {time.monotonic() - begun:.1f} s")
+    return StudyResult(
+        outcomes=[journal.outcomes[job] for job in jobs if job in journal.outcomes],
+        n_planned=len(jobs),
+        n_rows=len(table.labels),
+        label=label,
+        features=list(table.features.columns),
+        groups=list(measured),
+        min_group_rows=min_rows,
+        max_accuracy_loss=max_accuracy_loss,
+        notes=[*table.notes, *notes],
+    )
+
+
+def _plan(models: tuple[str, ...], methods: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[str]]:
+    """The pairs of base model and method in one trial, and notes on them."""
+    notes = []
+    if not models:
+        models = MODELS if find_spec("torch") else ("xgboost",)
+        notes = [] if "mlp" in models else ["The network is left out, since the torch extra is not installed."]
+    elif "mlp" in models:
+        require("torch", "--model mlp")
+    if unknown := [model for model in models if model not in MODELS]:
+        raise InputError(f"model: a study trains {' and '.join(MODELS)}, not {unknown[0]!r}.")
+    for name in methods:
+        if not any(map(method_named(name).supports, models)):
+            raise InputError(f"method: {name!r} does not work with {' or '.join(models)}.")
+    plan = []
+    for model in models:
+        fitting = allowed("inference", model)
+        chosen = [m.name for m in fitting if (m.name in (BASELINE, *methods) if methods else m.aim == "calibration")]
+        plan += [(model, name) for name in dict.fromkeys([*(name for name in _FIRST if name in chosen), *chosen])]
+    return plan, notes

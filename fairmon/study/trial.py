@@ -1,0 +1,68 @@
+"""One split of the rows, and every method fitted on it for one base model."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from fairmon.interventions.base import Intervention
+from fairmon.interventions.catalog import METHODS, build
+from fairmon.interventions.recipes import GRIDS, grid_of
+from fairmon.metrics.arrays import Floats, Ints
+from fairmon.study.table import Table
+
+BASELINE = "tune_accuracy"
+
+
+def split(table: Table, seed: int, trial: int) -> tuple[Ints, Ints, Ints]:
+    """Training, validation and test rows: 60%, 20% and 20% of the people."""
+    size = table.people.max() + 1
+    place = np.random.default_rng([seed, trial]).permutation(size)[table.people] / size
+    part = np.digitize(place, [0.6, 0.8])
+    return np.flatnonzero(part == 0), np.flatnonzero(part == 1), np.flatnonzero(part == 2)
+
+
+class Trial:
+    """The grid is fitted once. Post-processors wrap its most accurate model, and other methods take its settings."""
+
+    def __init__(self, table: Table, model: str, seed: int, trial: int) -> None:
+        self.model, self.seed = model, seed + trial
+        training, validation, test = split(table, seed, trial)
+        known = np.concatenate([training, validation])
+        self.X, self.labels = table.features.iloc[known], table.labels[known]
+        self.arguments = {
+            "sensitive_features": table.groups.iloc[known],
+            "sample_weight": table.weights[known],
+            "held_out": np.arange(len(known)) >= len(training),
+        }
+        self.test_X, self.test_groups = table.features.iloc[test], table.groups.iloc[test]
+        self.fitted: dict[str, Intervention] = {}
+
+    def scores(self, name: str) -> Floats:
+        groups = {"sensitive_features": self.test_groups} if METHODS[name].group_data == "inference" else {}
+        return self._method(name).predict_proba(self.test_X, **groups)[:, 1]
+
+    def _method(self, name: str) -> Intervention:
+        if name not in self.fitted:
+            self.fitted[name] = self._fit(self._unfitted(name))
+        return self.fitted[name]
+
+    def _unfitted(self, name: str) -> Any:
+        estimator = build(name, model=self.model, random_state=self.seed)
+        if name.startswith("tune_"):
+            return estimator.set_params(candidates=self._grid)
+        if name == "group_dro_mlp_temperature":
+            return estimator.set_params(estimator=FrozenEstimator(self._method("group_dro_mlp")))
+        best = self._method(BASELINE).best_index_
+        if METHODS[name].stage == "post-processing":
+            return estimator.set_params(estimator=self._grid[best])
+        return build(name, model=self.model, params=GRIDS[self.model][best], random_state=self.seed)
+
+    @cached_property
+    def _grid(self) -> list[Any]:
+        points = grid_of(self.model, {"random_state": self.seed})
+        return [FrozenEstimator(self._fit(point)) for point in points]
+
+    def _fit(self, estimator: Intervention) -> Intervention:
+        return estimator.fit(self.X, self.labels, **self.arguments)
