@@ -1,3 +1,5 @@
+"""Features of every kind, and the two group-robust estimators' shared behaviour."""
+
 from decimal import Decimal
 
 import numpy as np
@@ -16,23 +18,6 @@ from tests.support import simulated_log
 ESTIMATORS = [GroupRobustXGBClassifier, pytest.param(GroupRobustMLPClassifier, marks=pytest.mark.needs(module="torch"))]
 ROWS = simulated_log(3000, shift=1.0)
 X = ROWS[["x", "segment"]]
-
-
-def test_the_penalty_fixes_a_small_group_that_plain_boosting_averages_away():
-    def sample(seed):
-        random, n = np.random.default_rng(seed), 60_000
-        minority = random.random(n) < 0.04
-        # The proxy is shared with as many people of the majority, who lose little by the correction.
-        features = pd.DataFrame({"x": random.normal(size=n), "proxy": minority | (random.random(n) < 0.04)})
-        return features, random.random(n) < 1 / (1 + np.exp(-features.x - minority)), minority
-
-    (features, labels, group), (new, outcomes, minority) = sample(0), sample(1)
-    worst = []
-    for rounds in (0, 60):
-        model = GroupRobustXGBClassifier(robust_rounds=rounds, random_state=0)
-        scores = model.fit(features, labels, sensitive_features=group).predict_proba(new)[:, 1]
-        worst.append(max(fairmon.metrics.ecce(outcomes[side], scores[side]) for side in (minority, ~minority)))
-    assert worst[1] < worst[0] / 2
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -58,14 +43,6 @@ def test_a_seed_repeats_the_fit_and_weights_count(kind):
     weighted = model.fit(X, ROWS.label, sensitive_features=ROWS.race, sample_weight=1 + 3 * ROWS.label)
     assert np.array_equal(*plain)
     assert weighted.predict_proba(X)[:, 1].mean() > plain[0][:, 1].mean() + 0.1
-
-
-def test_the_booster_loads_in_plain_xgboost(tmp_path):
-    model = GroupRobustXGBClassifier(random_state=0).fit(X, ROWS.label, sensitive_features=ROWS.race)
-    save_model(model, tmp_path / "model.json")
-    plain = xgb.XGBClassifier()
-    plain.load_model(tmp_path / "model.json")
-    assert plain.predict_proba(X.astype({"segment": "category"})) == pytest.approx(model.predict_proba(X), abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,157 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from fairmon.cli.main import dispatch
+from fairmon.metrics import ecce, kce, msce
+from fairmon.study import StudyResult, run_study
+from fairmon.study.measure import Judge, Outcome, measured_groups
+from fairmon.study.table import Columns, read_table
+from fairmon.study.trial import split
+
+FEW = ["--model", "xgboost", "--method", "platt", "per_group_calibrator", "--trials", "2"]
+
+
+def loans(n=4000, shift=1.5):
+    random = np.random.default_rng(0)
+    race = random.choice(["A", "<b>B</b>", "rare"], n, p=[0.7, 0.29, 0.01])
+    x = random.normal(size=n)
+    label = random.random(n) < expit(x + shift * (race == "<b>B</b>"))
+    return pd.DataFrame({"id": range(n), "race": race, "x": x.round(2), "outcome": np.where(label, "repaid", "lost")})
+
+
+def table_of(data, max_rows=10**6, **options):
+    empty = dict.fromkeys(("weight", "person", "where", "decimal")) | {"features": (), "exclude": ()}
+    return read_table(
+        data, Columns(label="outcome", groups=("race",), positive="repaid", **empty | options), max_rows, 0
+    )
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    loans().to_csv("loans.csv", index=False, sep=";", decimal=",")
+
+    def run(*options):
+        status = dispatch(
+            ["study", "loans.csv", "--label", "outcome", "--positive", "repaid", "--group", "race", *options]
+        )
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_it_recommends_group_data_only_where_it_helps(study, tmp_path):
+    status, out, err = study(*FEW, "--report", "study.html")
+    assert status == 0 and "[6/6] trial 2, xgboost" in err
+    assert "Left out as ids" in out and "race=<b>B</b>" in out and "rare" not in out
+    page = (tmp_path / "study.html").read_text()
+    assert "Worst-group ECCE against group data" in page and "<b>B</b>" not in page
+    found = json.loads(study(*FEW, "--format", "json")[1])
+    assert [r["method"] for r in found["recommendations"]] == ["tune_accuracy"] * 3 + ["per_group_calibrator"]
+    assert found["features"] == ["x"] and found["complete"]
+    assert study(*FEW, "--format", "csv")[1].startswith("model,group_data,method,stage,trials,ecce,ecce_sd,noise_floor")
+
+
+def test_a_budget_stops_it_and_a_rerun_ends_with_the_same_figures(study, tmp_path):
+    def figures(out):
+        return [{k: v for k, v in trial.items() if k != "seconds"} for trial in json.loads(out)["trials"]]
+
+    assert "ended after 1 of 6 fits" in study(*FEW, "--budget", "0s")[1]
+    (journal,) = (tmp_path / ".fairmon-study").iterdir()
+    journal.write_text(journal.read_text() + '\n{"model": "xgb')
+    _, resumed, err = study(*FEW, "--format", "json")
+    assert "1 of them done before" in err and "[1/6]" not in err
+    assert journal.stat().st_mode & 0o077 == 0
+    assert figures(resumed) == figures(study(*FEW, "--format", "json", "--cache", "other")[1])
+    assert "0 of them done before" in study(*FEW, "--budget", "0", "--where", "x > -2")[2]
+
+
+@pytest.mark.needs(module="torch")
+def test_every_calibration_method_runs_on_both_base_models():
+    result = run_study(loans(500), label="outcome", positive="repaid", groups="race", trials=1, min_group_rows=80)
+    assert result.methods.groupby("model").method.nunique().to_dict() == {"xgboost": 20, "mlp": 20}
+    assert result.methods.groupby("model").pareto.any().all() and result.methods.auc.min() > 0.6
+
+
+def test_figures_equal_the_public_metrics_and_the_floor_is_a_calibrated_models_error():
+    table = table_of(loans(20_000, shift=0).assign(w=lambda rows: 1 + rows.id % 3), weight="w")
+    test = split(table, 0, 0)[2]
+    rows = table.groups.assign(y=table.labels, w=table.weights, s=expit(table.features.x)).iloc[test]
+    found = Judge(table, test, measured_groups(table, 1000), 11, 0).outcome("xgboost", "platt", 0, rows.s.to_numpy(), 0)
+    parts = [rows[rows.race == name] for name in ("A", "<b>B</b>")]
+    expected = [max(metric(part.y, part.s, part.w) for part in parts) for metric in (ecce, msce, kce)]
+    assert [found.ecce, found.msce, found.kce] == pytest.approx(expected)
+    sigma = np.sqrt((parts[1].w ** 2 * parts[1].s * (1 - parts[1].s)).sum()) / parts[1].w.sum()
+    assert found.noise_floor == pytest.approx(1.6 * sigma, rel=0.3)
+
+
+def test_splits_are_60_20_20_and_keep_a_person_together():
+    table = table_of(loans().assign(who=lambda rows: rows.id // 4), person="who")
+    parts = split(table, 0, 0)
+    assert [len(part) for part in parts] == [2400, 800, 800]
+    assert sum(len(set(table.people[part])) for part in parts) == 1000
+    assert set(parts[2]) != set(split(table, 0, 1)[2])
+
+
+def test_several_files_are_sampled_as_one_and_spellings_merge(tmp_path):
+    rows = loans().assign(tags=lambda rows: [[1, 2]] * len(rows))
+    rows[:2000].to_parquet(tmp_path / "a.parquet")
+    rows[2000:].assign(race=rows.race.str.lower(), outcome=rows.outcome.mask(rows.id % 2 == 0)).to_csv(
+        tmp_path / "b.csv"
+    )
+    table = table_of(tmp_path, max_rows=3000, features=("X", "tags"))
+    assert table.groups.race.nunique() == 3 and list(table.features) == ["x", "tags"]
+    assert "3,000 of 4,000" in table.notes[0] and "no label" in table.notes[1]
+
+
+def result_of(**errors):
+    """Three trials of each method, given as (ECCE, accuracy), with noise of about 0.003."""
+    random = np.random.default_rng(0)
+    outcomes = [
+        Outcome("xgboost", name, trial, error, 0, 0, "race=A", 0.02, 0, accuracy, 0.8, 0, random.normal(0, 0.003, 20))
+        for trial in range(3)
+        for name, (error, accuracy) in errors.items()
+    ]
+    return StudyResult(outcomes, len(outcomes), 1000, "y", ["x"], ["race=A"], 150, 0.005, [])
+
+
+def test_recommendations_need_a_clear_gain_at_little_cost_and_the_frontier_does_not():
+    result = result_of(
+        tune_accuracy=(0.060, 0.8),
+        isotonic=(0.059, 0.8),
+        group_robust_calibrator=(0.061, 0.8),
+        brier_heuristic=(0.020, 0.79),
+        reweighing=(0.010, 0.8),
+        group_robust_xgboost=(0.030, 0.798),
+        group_feature=(0.029, 0.8),
+    )
+    assert [r.method for r in result.recommendations] == ["tune_accuracy"] * 2 + ["group_robust_xgboost"] * 2
+    assert list(result.methods.method[result.methods.pareto]) == ["isotonic", "brier_heuristic"]
+    assert set(replace(result, outcomes=result.outcomes[:-1]).methods.trials) == {2}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--feature", "race"], "cannot be one"),
+        (["--exclude", "xx"], "no column 'xx'"),
+        (["--exclude", "x"], "No column is left"),
+        (["--method", "plat"], "Did you mean 'platt'"),
+        (["--method", "group_dro_mlp", "--model", "xgboost"], "does not work with xgboost"),
+        (["--budget", "soon"], "as in 90s"),
+        (["--trials", "0"], "trials must be"),
+        (["--max-rows", "100"], "needs 200 labelled rows"),
+        (["--min-group-rows", "2000"], "Fewer than two groups"),
+        (["--weight", "x"], "no number from 0 up"),
+        (["--where", "nope > 1"], "nope"),
+        (["--report", "loans.csv"], "name an HTML file"),
+    ],
+)
+def test_bad_input_gets_one_message(study, options, message):
+    status, out, err = study(*options)
+    assert (status, out) == (2, "") and message in err
