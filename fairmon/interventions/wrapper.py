@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention, TrainingRows
@@ -83,13 +85,22 @@ def fit_base(estimator: Any, rows: TrainingRows) -> Any:
             rows.X, labels, sensitive_features=sensitive, sample_weight=rows.weights, held_out=rows.held_out
         )
     index = np.flatnonzero(~rows.held_out)
-    keyword = f"{base.steps[-1][0]}__sample_weight" if isinstance(base, Pipeline) else "sample_weight"
-    weights = {keyword: rows.weights[index]} if np.ptp(rows.weights) else {}
+    weights = _as_argument(base, rows.weights[index]) if np.ptp(rows.weights) else {}
     return as_classifier(base.fit(with_categories(base, _safe_indexing(rows.X, index)), labels[index], **weights))
 
 
 def scores_of(model: Any, X: Any) -> Floats:
     return as_probabilities(np.asarray(model.predict_proba(X))[:, 1])
+
+
+def _as_argument(base: Any, weights: Floats) -> dict[str, Floats]:
+    """A pipeline's weights go to its last step."""
+    step, last = base.steps[-1] if isinstance(base, Pipeline) else ("", base)
+    if not has_fit_parameter(last, "sample_weight"):
+        raise InputError(f"{type(last).__name__} takes no sample_weight, and these rows have weights.")
+    return {
+        f"{step}__sample_weight" if step and not get_config()["enable_metadata_routing"] else "sample_weight": weights
+    }
 
 
 def _is_pandas(rows: TrainingRows) -> bool:

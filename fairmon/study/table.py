@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from fairmon.database import Connection, connect, reading
 from fairmon.errors import InputError, listing
-from fairmon.ingest.files import find_files, open_file
+from fairmon.ingest.files import open_files
 from fairmon.ingest.frames import open_frame
 from fairmon.ingest.numbers import natural, number
 from fairmon.ingest.source import Source, Wanted
@@ -107,9 +106,7 @@ def _read(data: Any, columns: Columns, max_rows: int, seed: int) -> tuple[pd.Dat
     patterns = data if isinstance(data, list | tuple) else [data]
     with connect() as connection, reading("the data"):
         if patterns and all(isinstance(pattern, str | PathLike) for pattern in patterns):
-            if absent := [pattern for pattern in patterns if not find_files([Path(pattern)])]:
-                raise InputError(f"{absent[0]}: there is no such file.")
-            sources = [open_file(connection, path, wanted) for path in find_files(map(Path, patterns))]
+            sources = open_files(connection, patterns, wanted)
         else:
             sources = [open_frame(connection, data, wanted)]
         selects = [_select(connection, source, columns, k) for k, source in enumerate(sources)]
