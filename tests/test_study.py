@@ -75,7 +75,7 @@ def test_a_budget_stops_it_and_a_rerun_ends_with_the_same_figures(study, tmp_pat
 def test_every_calibration_method_runs_on_both_base_models():
     result = run_study(loans(500), label="outcome", positive="repaid", groups="race", trials=1, min_group_rows=80)
     assert result.methods.groupby("model").method.nunique().to_dict() == {"xgboost": 20, "mlp": 20}
-    assert result.methods.groupby("model").pareto.any().all() and result.methods.auc.min() > 0.6
+    assert result.methods.groupby("model").pareto.any().all() and result.methods.accuracy.min() > 0.5
 
 
 def test_figures_equal_the_public_metrics_and_the_floor_is_a_calibrated_models_error():

@@ -1,5 +1,6 @@
 """One method's figures on the test rows of one trial."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 from fairmon.errors import InputError
 from fairmon.interventions.groups import partitions
 from fairmon.interventions.scorers import group_rows
-from fairmon.metrics.arrays import Floats, Ints, offsets_of
-from fairmon.metrics.curves import Curves, pack, sorted_curves
+from fairmon.metrics import ecce, kce, msce
+from fairmon.metrics.arrays import Floats, Ints
 from fairmon.study.table import Table
 
 _REDRAWS, _RESAMPLES = 10, 20
@@ -54,37 +55,32 @@ class Judge:
         members = {name: index for name, index in members.items() if len(set(self.people[index])) >= min_cell}
         if not members or len(set(self.labels)) < 2:
             raise InputError(f"The test rows must hold both labels, and a group of {min_cell} people. Add rows.")
-        self.names = ["everyone", *members]
-        self.index = np.concatenate([np.arange(len(test)), *members.values()])
-        self.offsets = offsets_of([len(test), *map(len, members.values())])
+        self.members = members
 
     def outcome(self, model: str, method: str, trial: int, scores: Floats, seconds: float) -> Outcome:
         random, size = np.random.default_rng([self.seed, trial]), self.people.max() + 1
-        # In order once, so that the sorts that follow have little to do.
-        group = np.repeat(np.arange(len(self.names)), np.diff(self.offsets))
-        index = self.index[np.lexsort((scores[self.index], group))]
 
-        def curves(labels: Floats, weights: Floats) -> Curves:
-            given = weights[index] if np.ptp(weights) else None
-            return sorted_curves(pack(scores[index], labels[index]), given, self.offsets)
+        def by_group(metric: Callable[..., float], labels: Floats, weights: Floats) -> list[float]:
+            is_weighted = np.ptp(weights) > 0
+            return [metric(labels[k], scores[k], weights[k] if is_weighted else None) for k in self.members.values()]
 
         def worst(labels: Floats, weights: Floats) -> float:
-            return float(curves(labels, weights).ecce[1:].max())
+            return max(by_group(ecce, labels, weights))
 
         # Chance and resampling act on people, whose rows may be alike.
         redrawn = [(random.random(size)[self.people] < scores).astype(np.float64) for _ in range(_REDRAWS)]
         resamples = [self.weights * random.exponential(size=size)[self.people] for _ in range(_RESAMPLES)]
-        found = curves(self.labels, self.weights)
+        errors = by_group(ecce, self.labels, self.weights)
         return Outcome(
             model,
             method,
             trial,
-            ecce=float(found.ecce[1:].max()),
-            msce=float(found.msce[1:].max()),
-            kce=float(found.kce[1:].max()),
-            worst_group=self.names[1 + int(found.ecce[1:].argmax())],
+            ecce=max(errors),
+            msce=max(by_group(msce, self.labels, self.weights)),
+            kce=max(by_group(kce, self.labels, self.weights)),
+            worst_group=list(self.members)[int(np.argmax(errors))],
             noise_floor=float(np.mean([worst(labels, self.weights) for labels in redrawn])),
-            overall_ecce=float(found.ecce[0]),
+            overall_ecce=ecce(self.labels, scores, self.weights),
             accuracy=float(np.average((scores > 0.5) == self.labels, weights=self.weights)),
             auc=float(roc_auc_score(self.labels, scores, sample_weight=self.weights)),
             seconds=seconds,
