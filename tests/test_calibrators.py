@@ -22,7 +22,8 @@ ONES, WEIGHTS = np.ones(4000), RANDOM.exponential(size=4000)
 
 @pytest.mark.parametrize("name", sorted(set(CALIBRATORS) - {"temperature"}))
 def test_it_comes_near_the_true_probability(name):
-    assert np.abs(CALIBRATORS[name](SCORES, LABELS, ONES)(SCORES) - TRUTH).mean() < 0.04 < 0.1 < np.abs(SCORES - TRUTH).mean()
+    calibrated = CALIBRATORS[name](SCORES, LABELS, ONES)(SCORES)
+    assert np.abs(calibrated - TRUTH).mean() < 0.04 < 0.1 < np.abs(SCORES - TRUTH).mean()
 
 
 @pytest.mark.parametrize("name", CALIBRATORS)

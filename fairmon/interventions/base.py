@@ -85,7 +85,7 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sensitive = sensitive.astype(object).where(pd.Series(mask), None, axis=0)
         self._fit(TrainingRows(X, labels, weights, sensitive, mask, seed))
         self.classes_, self.n_features_in_ = classes, X.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
             self.feature_names_in_ = np.array(X.columns, object)
         return self

@@ -91,7 +91,7 @@ def _own_share(scores: Floats, labels: Floats, weights: Floats) -> float:
     """James-Stein shrinkage, from the score test of a shift and a slope, whose mean is 2 under noise alone."""
     shapes = weights * np.array([np.ones(len(scores)), scores - scores.mean()])
     found, covariance = shapes @ (labels - scores), shapes * (scores * (1 - scores) + 1e-4) @ shapes.T
-    return float(1 - 2 / max(found @ np.linalg.pinv(covariance) @ found, 2))
+    return 1 - 2 / max(float(found @ np.linalg.pinv(covariance) @ found), 2)
 
 
 class GroupRobustCalibrator(Wrapper):

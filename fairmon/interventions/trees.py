@@ -161,7 +161,7 @@ class BrierHeuristicXGBClassifier(TreeModel):
         self.random_state = random_state
 
     def _fit(self, rows: TrainingRows) -> None:
-        y, w, group = (values[~rows.held_out] for values in (rows.labels, rows.weights, rows.groups[-1]))
+        y, w, group = rows.labels[~rows.held_out], rows.weights[~rows.held_out], rows.groups[-1][~rows.held_out]
         mass = np.bincount(group, w)
         # A tiny group would otherwise give each of its rows the weight of thousands.
         emphasis = np.where(mass >= min(30, mass.max()), 0.0, -np.inf)

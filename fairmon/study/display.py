@@ -6,7 +6,21 @@ import numpy as np
 
 from fairmon.errors import listing
 from fairmon.interventions.catalog import GROUP_DATA, METHODS
-from fairmon.report.page import Axis, Badge, Block, Chart, Facts, Figure, Finding, Page, Rule, Section, Series, Table
+from fairmon.report.page import (
+    Axis,
+    Badge,
+    Block,
+    Cell,
+    Chart,
+    Facts,
+    Figure,
+    Finding,
+    Page,
+    Rule,
+    Section,
+    Series,
+    Table,
+)
 from fairmon.study.result import StudyResult
 from fairmon.study.trial import BASELINE
 from fairmon.terminal import paragraph, plural, table
@@ -33,7 +47,7 @@ def text(result: StudyResult) -> str:
 
 
 def page(result: StudyResult) -> Page:
-    advice = [
+    advice: list[list[Cell]] = [
         [*row[:3], *map(Figure, row[3:]), recommendation.reason]
         for row, recommendation in zip(_advice(result), result.recommendations, strict=True)
     ]
