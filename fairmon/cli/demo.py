@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from fairmon.cli.formats import print_table
+from fairmon.cli.main import dispatch
 from fairmon.cli.run import show_progress
 from fairmon.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
 from fairmon.errors import OperationalError
@@ -13,8 +14,8 @@ from fairmon.store.published import ask
 from fairmon.terminal import paragraph
 
 _HISTORY = (
-    "SELECT window_start::DATE AS week, round(observed, 3) AS ecce, status FROM check_results "
-    "WHERE check_name = 'calibration' AND group_values = ['18-29'] ORDER BY week"
+    "SELECT window_start::DATE AS week, model_version AS model, round(observed, 3) AS ecce, status "
+    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] ORDER BY week"
 )
 
 
@@ -43,15 +44,18 @@ def execute(arguments: Namespace) -> int:
         _expect(bool(drifted.incidents.open), "the drift opened no incident")
         _expect([model["gate"] for model in drifted.models] == ["passed"], "no retrained model passed the gate")
 
-        _tell("3. The lender serves the retrained model. It sees employment and income, but never age or sex.")
-        lender.serve(drifted.models[0]["artifact"])
+        _tell("3. The lender promotes the retrained model. It sees employment and income, but never age or sex.")
+        promotion = ["promote", str(drifted.models[0]["version"]), "--by", "demo", "--reason", "It passed the gate."]
+        _expect(dispatch(["models", *promotion, "-c", str(lender.config)]) == 0, "the model was not promoted")
+        lender.serve_promoted_model()
         lender.log_weeks(RECOVERED_WEEKS)
         _expect(not run().incidents.open, "the incident did not resolve")
 
     _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
     print_table(*ask(lender.config.parent / "store", _HISTORY))
     config = shlex.quote(str(Path(arguments.directory, lender.config.name)))
-    print(f'\nExplore the project:\n  fairmon sql -c {config} "FROM incidents"\n  fairmon run -c {config}')
+    commands = ("status", "incidents --all", "alerts", "models show", 'sql "FROM incidents"', "run")
+    print("\nExplore the project:", *(f"  fairmon {command} -c {config}" for command in commands), sep="\n")
     return 0
 
 

@@ -28,19 +28,21 @@ class Lender:
         self.config.write_bytes(Path(__file__).with_name("fairmon.toml").read_bytes())
         self.gig_work_has_dried_up = False
         self._score: Callable[[pd.DataFrame], Floats] = lambda applicants: expit(_usual_log_odds(applicants))
+        self._model = "original"
         self._random, self._week = np.random.default_rng(2026), 0
 
-    def serve(self, artifact: Path) -> None:
-        from fairmon.interventions import load_model
+    def serve_promoted_model(self) -> None:
+        from fairmon.registry import load_promoted
 
-        model = load_model(artifact)
+        model = load_promoted(self.config)
+        self._model = f"v{model.version}"
         self._score = lambda applicants: model.predict_proba(applicants)[:, 1]
 
     def log_weeks(self, count: int) -> None:
         for _ in range(count):
             loans = self._applicants()
             log_odds = _usual_log_odds(loans) - 1.1 * self.gig_work_has_dried_up * (loans["employment"] == "gig")
-            loans["score"] = self._score(loans)
+            loans["model"], loans["score"] = self._model, self._score(loans)
             loans["repaid"] = (self._random.random(WEEKLY_ROWS) < expit(log_odds)).astype(np.int8)
             self._week += 1
             loans.to_parquet(self.config.parent / "logs" / f"week-{self._week:02}.parquet")
