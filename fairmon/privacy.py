@@ -5,19 +5,21 @@
     safe = shown.redact(judgement)                           # the same judgement, without those that may not
 
 `shown_groups` is the rule for one figure. Figures of a period and of its windows must be judged together, with
-`disclose_within`. Where a group is hidden in a window, pool it over a longer period. Verdicts always travel.
+`disclose_over_time`. Where a group is hidden in a window, pool it over a longer period. Verdicts always travel.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from heapq import heapify, heappop, heappush
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
+from fairmon.subtraction import Knowledge
 from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.verdict import FAIL, NO_GROUP, Verdicts
 
@@ -48,8 +50,7 @@ class Disclosure:
 
     def metric(self, name: str) -> Bools:
         """For a metric or a check. Others' `impact_ratio` and verdicts also tell of their reference: see `redact`."""
-        known = (tier for start, tier in _TIER_OF.items() if name == start or name.startswith(f"{start}_"))
-        return self.tiers[next(known, "by_decision")]
+        return self.tiers[_tier(name)]
 
     @property
     def withheld(self) -> str:
@@ -79,47 +80,22 @@ class Disclosure:
         return replace(verdicts, observed=observed, low=low, high=high, reason=reason, reference=reference, n=n)
 
 
+class Layer(NamedTuple):
+    """The same rows, cut into periods in one way."""
+
+    measured: Measurement
+    judgement: Judgement
+    part_of: Ints  # for each part of the finest layer, the part here that holds it, or -1
+
+
 def disclose(measured: Measurement, judgement: Judgement, min_cell: int) -> Disclosure:
     """Each part on its own. Groups that fail, and references, are the last to be hidden as cover for others."""
-    first = _telling(judgement)
-
-    def rule(tier: str, mean: str, among: Bools) -> Bools:
-        return shown_groups(measured.groups, measured.means[mean].people, min_cell, among=among, first=first)
-
-    return _by_tier(measured, min_cell, rule)
-
-
-def disclose_within(
-    whole: Measurement, shown: Disclosure, measured: Measurement, whole_part: Ints, *, people_return: bool
-) -> Disclosure:
-    """For the windows in `measured`, when the figures in `shown` travel for the periods in `whole` too.
-
-    `whole_part` gives each window's period. With `people_return`, all windows may be about the same people.
-    """
-    groups, periods = measured.groups, whole.groups
-    position = {(int(periods.part[g]), *map(tuple, key)): g for g, key in enumerate(periods.keys)}
-    keys = zip(whole_part[groups.part].tolist(), groups.keys, strict=True)
-    in_whole = np.array([position[part, *map(tuple, key)] for part, key in keys])
-    cells, members = groups.cells, _members(groups)
-    whole_members: dict[int, list[int]] = {}
-    for group, period in enumerate(in_whole.tolist()):
-        whole_members.setdefault(period, []).extend(members[group])
-
-    def rule(tier: str, mean: str, among: Bools) -> Bools:
-        people, told = measured.means[mean].people, shown.tiers[tier]
-        allowed = among & told[in_whole] & ~_is_small(people, shown.min_cell)
-        if not _is_small(people[cells], shown.min_cell).any():
-            return allowed
-        known = _Knowledge(
-            people[cells], groups.part[cells], shown.min_cell, in_whole[cells] if people_return else None
-        )
-        for period in np.flatnonzero(told).tolist():
-            known.learn(whole_members[period], regardless=True)
-        for group in _in_order(groups, people, allowed, np.zeros(len(groups), bool)):
-            allowed[group] = known.learn(members[group])
-        return allowed
-
-    return _by_tier(measured, shown.min_cell, rule)
+    first, tiers, shown = _telling(judgement), {}, np.ones(len(measured.groups), bool)
+    for tier, means in _TIERS.items():
+        for mean in means:
+            shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=first)
+        tiers[tier] = shown
+    return Disclosure(min_cell, tiers)
 
 
 def shown_groups(
@@ -132,100 +108,132 @@ def shown_groups(
     """
     shown = ~_is_small(people, min_cell) & (True if among is None else among)
     cells = groups.cells
-    at_risk = np.isin(groups.part, groups.part[cells][_is_small(people[cells], min_cell)])
-    if (shown & at_risk).any():
-        known, members = _Knowledge(people[cells], groups.part[cells], min_cell, None), _members(groups)
-        for group in _in_order(groups, people, shown & at_risk, shown if first is None else first):
+    at_risk = shown & np.isin(groups.part, groups.part[cells][_is_small(people[cells], min_cell)])
+    if at_risk.any():
+        known, members = Knowledge(people[cells], np.arange(len(cells)), people[cells], min_cell), _members(groups)
+        for group in _in_order(groups, people, at_risk, shown if first is None else first):
             shown[group] = known.learn(members[group])
     return shown
 
 
-class _Knowledge:
-    """The sums over cells that a reader can form, in echelon form.
+def disclose_over_time(
+    layers: Sequence[Layer], shown: Disclosure, names: Iterable[str], *, people_return: bool
+) -> list[Disclosure]:
+    """For the metrics or checks in `names`, in each layer after the first, whose disclosure is `shown`.
 
-    Each row has a guard: cells with at least `min_cell` people, in which it is non-zero and all later rows are zero.
-    Any combination of rows therefore covers the whole guard of the earliest row that it uses.
+    Layers run from the whole period to its shortest parts. With `people_return`, a cell's windows may all be about
+    the same people.
     """
+    finest, min_cell = layers[-1].measured, shown.min_cell
+    homes = [_homes(finest.groups, layer) for layer in layers]
+    members = [
+        _members(finest.groups, home, len(layer.measured.groups)) for home, layer in zip(homes, layers, strict=True)
+    ]
+    first, pieces = [_telling(layer.judgement) for layer in layers], finest.groups.cells
+    depths = [_depth(layer.measured.groups).tolist() for layer in layers]
+    allowed = [np.ones(len(layer.measured.groups), bool) for layer in layers]
 
-    def __init__(self, people: Ints, part: Ints, min_cell: int, same_people: Ints | None) -> None:
-        self._people: list[int] = people.tolist()
-        self._pivot_order = list(zip(part.tolist(), self._people, strict=True))
-        self._min_cell = min_cell
-        self._same_people = None if same_people is None else same_people.tolist()
-        self._rows: list[dict[int, float]] = []
-        self._guards: list[list[int]] = []
-        self._owner: dict[int, int] = {}
+    def narrow(told: Bools, people: list[Ints]) -> None:
+        allowed[0] = told
+        for k in range(1, len(layers)):
+            allowed[k] = allowed[k] & ~_is_small(people[k], min_cell)
+            allowed[k][homes[k][(homes[k] >= 0) & ~told[homes[0]]]] = False
+        if not _is_small(people[-1][pieces], min_cell).any():
+            return
+        known = Knowledge(people[-1][pieces], homes[0][pieces], people[0], min_cell, people_return=people_return)
+        whole, *shorter = (
+            [(k, group) for group in _in_order(layer.measured.groups, people[k], allowed[k], first[k])]
+            for k, layer in enumerate(layers)
+        )
+        safe = all(known.learn(members[0][group]) for _, group in whole)
+        # Single attributes at every length of step come before any crossing.
+        for k, group in sorted(chain(*shorter), key=lambda entry: depths[entry[0]][entry[1]]):
+            allowed[k][group] = safe and known.learn(members[k][group])
 
-    def learn(self, cells: Iterable[int], *, regardless: bool = False) -> bool:
-        """Add the sum over `cells`, unless it would expose a few people."""
-        row = {cell: 1.0 for cell in cells if self._people[cell]}
-        waiting = [self._owner[cell] for cell in row if cell in self._owner]
-        heapify(waiting)
-        narrowed: dict[int, list[int]] = {}
-        while waiting:
-            k = heappop(waiting)
-            if k in narrowed:
-                continue
-            by_factor: dict[float, list[int]] = {}
-            for cell in self._guards[k]:
-                by_factor.setdefault(round(row.get(cell, 0) / self._rows[k][cell], 12), []).append(cell)
-            factor, narrowed[k] = max(by_factor.items(), key=lambda item: self._count(item[1]))
-            if self._count(narrowed[k]) < self._min_cell and not regardless:
-                return False
-            for cell, value in self._rows[k].items() if factor else ():
-                row[cell] = row.get(cell, 0) - factor * value
-                if abs(row[cell]) < 1e-9:
-                    del row[cell]
-                elif self._owner.get(cell, k) > k:
-                    heappush(waiting, self._owner[cell])
-        if not row:
-            return True
-        large = [cell for cell in row if self._people[cell] >= self._min_cell]
-        guard = [min(large, key=self._pivot_order.__getitem__)] if large else list(row)
-        if self._count(guard) < self._min_cell and not regardless:
-            return False
-        for k, kept in narrowed.items():
-            for cell in set(self._guards[k]).difference(kept):
-                del self._owner[cell]
-            self._guards[k] = kept
-        self._owner.update(dict.fromkeys(guard, len(self._rows)))
-        self._rows.append(row)
-        self._guards.append(guard)
-        return True
-
-    def _count(self, cells: list[int]) -> int:
-        if self._same_people is None:
-            return sum(self._people[cell] for cell in cells)
-        most: dict[int, int] = {}
-        for cell in cells:
-            most[self._same_people[cell]] = max(most.get(self._same_people[cell], 0), self._people[cell])
-        return sum(most.values())
+    deepest = max(list(_TIERS).index(_tier(name)) for name in names)
+    found = [{tier: np.zeros_like(mask) for tier in _TIERS} for mask in allowed]
+    last: list[Bools | Ints] = [np.zeros(0, bool)]
+    for tier in list(_TIERS)[: deepest + 1]:
+        for mean in _TIERS[tier]:
+            people = [layer.measured.means[mean].people for layer in layers]
+            # When every row has a label, the second tier repeats the first.
+            if not all(map(np.array_equal, [shown.tiers[tier], *people], last)):
+                narrow(shown.tiers[tier], people)
+            last = [shown.tiers[tier], *people]
+        for tiers, mask in zip(found, allowed, strict=True):
+            tiers[tier] = mask
+    return [Disclosure(min_cell, tiers) for tiers in found[1:]]
 
 
-def _by_tier(measured: Measurement, min_cell: int, rule: Callable[[str, str, Bools], Bools]) -> Disclosure:
-    tiers, shown = {}, np.ones(len(measured.groups), bool)
-    for tier, means in _TIERS.items():
-        for mean in means:
-            shown = rule(tier, mean, shown)
-        tiers[tier] = shown
-    return Disclosure(min_cell, tiers)
+def shown_bins(
+    measured: Measurement, judgement: Judgement, mean: str, shown: Disclosure, bin_weight: Floats, wanted: list[int]
+) -> dict[int, list[int]]:
+    """For the `wanted` groups: where runs of score bins start, whose totals may travel. Earlier groups get more runs.
+
+    `bin_weight` is group x bin, over the rows of `mean`. With weights, a bin's people are estimated from its weight.
+    """
+    groups, over = measured.groups, measured.means[mean]
+    cells, n_bins, told = groups.cells, bin_weight.shape[1], shown.metric(mean)
+    per_weight = divide(over.people, over.count * over.share_squares * over.weight)
+    people = np.nan_to_num(bin_weight * per_weight[:, None] + 1e-9) * (bin_weight > 0)
+    known = Knowledge(people[cells].ravel(), np.repeat(cells, n_bins), over.people, shown.min_cell)
+    members = _members(groups)
+
+    def learn(group: int, start: int, stop: int) -> bool:
+        return known.learn(cell * n_bins + k for cell in members[group] for k in range(start, stop))
+
+    in_use = told & np.isin(groups.part, groups.part[wanted])
+    order = _in_order(groups, over.people, in_use, _telling(judgement))
+    if not all(learn(group, 0, n_bins) for group in order):
+        return {}
+    starts: dict[int, list[int]] = {}
+    for group in filter(told.__getitem__, wanted):
+        cuts, below = [0], np.cumsum(np.append(0, people[group])).tolist()
+        for k in range(1, n_bins):
+            if min(below[k] - below[cuts[-1]], below[-1] - below[k]) >= shown.min_cell and learn(group, cuts[-1], k):
+                cuts.append(k)
+        starts[group] = cuts
+    return starts
+
+
+def _tier(name: str) -> str:
+    known = (tier for start, tier in _TIER_OF.items() if name == start or name.startswith(f"{start}_"))
+    return next(known, "by_decision")
+
+
+def _homes(finest: Groups, layer: Layer) -> Ints:
+    """For each of the finest groups, the layer's group that holds it, or -1."""
+    groups = layer.measured.groups
+    position = {(part, name): g for g, (part, name) in enumerate(zip(groups.part.tolist(), _keys(groups), strict=True))}
+    return np.array(
+        [position.get(key, -1) for key in zip(layer.part_of[finest.part].tolist(), _keys(finest), strict=True)]
+    )
+
+
+def _keys(groups: Groups) -> list[tuple[str | None, ...]]:
+    return [(*attributes, *values) for attributes, values in groups.keys]
 
 
 def _is_small(people: Ints, min_cell: int) -> Bools:
     return (people > 0) & (people < min_cell)
 
 
-def _members(groups: Groups) -> list[list[int]]:
-    members: list[list[int]] = [[] for _ in range(len(groups))]
-    for family in groups.of_cell.tolist():
+def _members(groups: Groups, home: Ints | None = None, n_homes: int = 0) -> list[list[int]]:
+    """The cells of each group or, given each group's `home`, of each home."""
+    members: list[list[int]] = [[] for _ in range(n_homes or len(groups))]
+    for family in (groups.of_cell if home is None else home[groups.of_cell]).tolist():
         for cell, group in enumerate(family):
-            members[group].append(cell)
+            if group >= 0:
+                members[group].append(cell)
     return members
 
 
+def _depth(groups: Groups) -> Ints:
+    return np.asarray(np.maximum((groups.codes != ANY).sum(axis=1), 1))
+
+
 def _in_order(groups: Groups, people: Ints, chosen: Bools, first: Bools) -> list[int]:
-    depth = np.maximum((groups.codes != ANY).sum(axis=1), 1)
-    order = np.lexsort((-people * np.where(groups.is_everyone, _EVERYONE_YIELDS_TO, 1), ~first, depth))
+    order = np.lexsort((-people * np.where(groups.is_everyone, _EVERYONE_YIELDS_TO, 1), ~first, _depth(groups)))
     return [int(group) for group in order[chosen[order]]]
 
 
