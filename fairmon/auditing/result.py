@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from fairmon.auditing.summary import stated_rules, summary
+from fairmon.engines.duckdb import Runs
+from fairmon.metrics.kernel import Measurement
 from fairmon.spec import AuditSpec
 from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.tables import Columns, check_columns, metric_columns
@@ -13,6 +16,9 @@ from fairmon.verdicts.verdict import run_fails
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fairmon.compliance import ComplianceTable, Counts
+    from fairmon.report.view import View
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -23,6 +29,8 @@ class AuditResult:
     judgement: Judgement
     n_rejected: int
     notes: Sequence[str]
+    measured: Measurement | None = None
+    runs: Runs | None = None  # the rows, unless Spark holds them
 
     @cached_property
     def metrics(self) -> "pd.DataFrame":
@@ -47,8 +55,54 @@ class AuditResult:
         tables = {"metrics": metric_columns(self.judgement), "checks": check_columns(self.judgement)}
         return {name: self._rows(columns) for name, columns in tables.items()}
 
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """One HTML file that works offline. Like `to_markdown` and the notebook's display, it follows `min_cell`."""
+        from fairmon.report.audit import audit_page
+
+        audit_page(self._view, self._counts, self.notes).write(path)
+
+    def to_markdown(self) -> str:
+        """What failed and what is uncertain, for a pull request or a CI job's summary."""
+        from fairmon.report.audit import brief_page
+        from fairmon.report.markdown import markdown
+
+        return markdown(brief_page(self._view, every_verdict=False))
+
+    def adverse_impact(self) -> "ComplianceTable":
+        """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
+        from fairmon.compliance import adverse_impact
+
+        return adverse_impact(self._counts)
+
+    def local_law_144(
+        self, *, sex: str | None = None, race: str | None = None, exclude_small: bool = False
+    ) -> "ComplianceTable":
+        """New York City's bias audit tables. Name the two groups, unless they are named like sex and race."""
+        from fairmon.compliance import local_law_144
+
+        return local_law_144(self._counts, sex=sex, race=race, exclude_small=exclude_small)
+
     def __repr__(self) -> str:
         return summary(self.spec, self.judgement, self.rules)
+
+    def _repr_html_(self) -> str:
+        from fairmon.report.audit import brief_page
+
+        return brief_page(self._view, every_verdict=True).fragment()
+
+    @cached_property
+    def _view(self) -> "View":
+        from fairmon.report.view import View
+
+        assert self.measured
+        return View.of_audit(self.spec, self.measured, self.judgement)
+
+    @cached_property
+    def _counts(self) -> "Counts":
+        from fairmon.compliance import Counts
+
+        assert self.measured
+        return Counts.of(self.spec, self.measured, runs=self.runs)
 
     def _with_group_keys(self, columns: Columns) -> dict[str, Any]:
         expanded: dict[str, Any] = {}

@@ -9,6 +9,7 @@ Page("Study", "What fairness costs.", [Section("Results", ["A paragraph.", chart
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from numbers import Real
 from os import PathLike
 from typing import Any, Literal
 
@@ -43,6 +44,7 @@ class Series:
     high: Values = ()
     labels: Sequence[str] = ()  # for each point, shown on hover
     style: int | None = None  # series with one number share a colour, dash and marker; by default, their position
+    faint: bool = False  # a line that is only context
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,14 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Label:
+    """A table cell that is flush left, with a smaller line below."""
+
+    text: str
+    detail: str
+
+
+@dataclass(frozen=True)
 class Gauge:
     """A table cell that draws a value, its interval and its limit on a scale."""
 
@@ -102,7 +112,7 @@ class Gauge:
     tone: Tone = "neutral"
 
 
-Cell = str | int | float | Badge | Figure | Gauge | None
+Cell = str | int | float | Badge | Figure | Label | Gauge | None
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,11 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     title: str = ""
     note: str = ""
+
+    @property
+    def flush_right(self) -> list[bool]:
+        rows = [row for row in self.rows if len(row) == len(self.header)]
+        return [any(isinstance(row[k], Real | Figure) for row in rows) for k in range(len(self.header))]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from datetime import date
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from numbers import Integral, Real
+from math import isfinite
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from fairmon.errors import InputError, OperationalError
-from fairmon.report.page import Cell, Chart, Figure, Gauge, Page, Table
+from fairmon.report.page import Chart, Gauge, Page
 from fairmon.terminal import printable
 
 _SIGNIFICANT_DIGITS = 4
@@ -67,7 +68,7 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"kind": lambda block: type(block).__name__, "number": _number, "flush_right": _flush_right}
+    environment.filters |= {"kind": lambda block: type(block).__name__, "number": _number}
     environment.filters |= {"along": _along, "base64": lambda text: b64encode(text.encode()).decode()}
     return environment.get_template(name)
 
@@ -94,11 +95,6 @@ def _number(value: float | None) -> str:
     return re.sub("^-", "\N{MINUS SIGN}", text)
 
 
-def _flush_right(table: Table) -> list[bool]:
-    rows: list[Sequence[Cell]] = [row for row in table.rows if len(row) == len(table.header)]
-    return [any(isinstance(row[k], Real | Figure) for row in rows) for k in range(len(table.header))]
-
-
 def _along(value: float, gauge: Gauge) -> str:
     start, end = gauge.scale
     return f"{min(max((value - start) / (end - start), 0), 1):.1%}"
@@ -119,7 +115,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+    return None if isinstance(value, float) and not isfinite(value) else value
 
 
 def _rounded(values: np.ndarray[Any, Any]) -> list[float | None]:
@@ -129,5 +125,4 @@ def _rounded(values: np.ndarray[Any, Any]) -> list[float | None]:
     scale = np.ptp(values[finite]) or np.abs(values[finite]).max() or 1
     smallest = np.abs(values[finite & (values != 0)]).min(initial=scale)
     decimals = max(_SIGNIFICANT_DIGITS - int(np.log10(scale)), 1 - int(np.log10(max(smallest, 1e-12))), 0)
-    rounded: list[float | None] = np.where(finite, values.astype(float).round(decimals).astype(object), None).tolist()
-    return rounded
+    return [value if isfinite(value) else None for value in values.astype(float).round(decimals).tolist()]

@@ -12,10 +12,16 @@ const MOST_MARKERS = 30;
 let charts = [];
 
 const cycle = (list, k) => list[k % list.length];
-// Plotly reads tags and entities in its labels.
-const text = (value) => typeof value === "string" ? value.replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`) : value;
+// Plotly reads tags, entities and %{templates} in its labels.
+const text = (value) => typeof value === "string" ? value.replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`) : value;
 const isTime = (value) => typeof value === "string" && /^\d{4}-\d\d-\d\d(T[\d:.]+)?$/.test(value);
 const isCategory = (values) => values.some((value) => typeof value === "string" && !isTime(value));
+
+// Lines over time fill the whole width, and leave no room for a label.
+function ruleInLegend(chart) {
+  const rules = chart.rules.filter((rule) => rule.y != null);
+  return rules.length === 1 && chart.series.some((series) => isTime(series.x[0])) ? rules[0] : null;
+}
 
 function look(series, position) {
   const k = series.style ?? position;
@@ -42,29 +48,32 @@ function traces(series, position, chart) {
   if (series.kind === "band") return [band(series, colour)];
   const flat = isCategory(series.y), bounded = series.low.length > 0, values = flat ? series.x : series.y;
   const format = (flat ? chart.x : chart.y).format.replace(/\.0?%/, ".1%") || ".4~g";
+  const where = series.labels.length && isTime(series.x[0]) ? "" : flat ? "%{y}: " : "%{x}: ";
   const trace = {
     x: series.x.map(text), y: series.y.map(text), name: text(series.name), hovertext: series.labels.map(text),
     meta: text(series.name), customdata: series.low.map((low, k) => [low, series.high[k]]),
-    hovertemplate: `<b>%{meta}</b>${series.labels.length ? "<br>%{hovertext}" : ""}<br>%{${flat ? "y" : "x"}}: `
+    hovertemplate: `<b>%{meta}</b>${series.labels.length ? "<br>%{hovertext}" : ""}<br>${where}`
       + `%{${flat ? "x" : "y"}:${format}}${bounded ? ` (%{customdata[0]:${format}} to %{customdata[1]:${format}})` : ""}<extra></extra>`,
     marker: { color: colour, symbol: marker, size: series.kind === "points" ? 8 : 5.5 },
-    line: { color: colour, width: series.kind === "guide" ? 1.2 : 1.8, dash: dash.replace(/\d+/g, "$&px") || "solid" },
+    opacity: series.faint ? 0.55 : 1,
+    line: { color: colour, width: series.kind === "guide" || series.faint ? 1.2 : 2.1, dash: dash.replace(/\d+/g, "$&px") || "solid" },
   };
   if (series.kind === "guide") return [{ ...trace, mode: "lines", hovertemplate: undefined, hoverinfo: "skip" }];
   if (series.kind === "steps") return [{ ...trace, mode: "lines", line: { ...trace.line, shape: "hv" } }];
-  if (series.kind === "line") {
-    // A point with no neighbour has no line, so it needs its marker.
-    const every = Math.ceil(series.y.length / (MOST_MARKERS / 3)), few = series.y.length <= MOST_MARKERS;
-    const size = series.y.map((_, k) => few || (chart.series.length > 1 && k % every === position % every)
-      || (series.y[k - 1] == null && series.y[k + 1] == null) ? 5.5 : 0);
-    const line = { ...trace, mode: "lines+markers", marker: { ...trace.marker, size, opacity: 1, line: { width: 0 } } };
-    return bounded ? [band(series, colour), line] : [line];
-  }
-  if (bounded) trace[flat ? "error_x" : "error_y"] = {
-    array: values.map((v, k) => series.high[k] == null ? null : series.high[k] - v),
-    arrayminus: values.map((v, k) => series.low[k] == null ? null : v - series.low[k]),
+  const whiskers = (wanted) => ({
+    array: values.map((v, k) => wanted(k) && series.high[k] != null ? series.high[k] - v : null),
+    arrayminus: values.map((v, k) => wanted(k) && series.low[k] != null ? v - series.low[k] : null),
     color: series.kind === "bar" ? INK : colour, thickness: 1.2, width: 0,
-  };
+  });
+  if (series.kind === "line") {
+    // A point with no neighbour has no line or band, so it needs a marker and whiskers.
+    const alone = (k) => series.y[k - 1] == null && series.y[k + 1] == null;
+    const every = Math.ceil(series.y.length / (MOST_MARKERS / 3)), few = series.y.length <= MOST_MARKERS;
+    const size = series.y.map((_, k) => few || (chart.series.length > 1 && k % every === position % every) || alone(k) ? 5.5 : 0);
+    const line = { ...trace, mode: "lines+markers", marker: { ...trace.marker, size, opacity: 1, line: { width: 0 } } };
+    return bounded ? [band(series, colour), { ...line, error_y: whiskers(alone) }] : [line];
+  }
+  if (bounded) trace[flat ? "error_x" : "error_y"] = whiskers(() => true);
   if (series.kind === "points") return [{ ...trace, mode: "markers", cliponaxis: false }];
   const fill = { color: colour, pattern: { shape: pattern, fgcolor: "#fff", bgcolor: colour, size: 6, solidity: 0.25 } };
   return [{ ...trace, type: "bar", orientation: flat ? "h" : "v", marker: fill }];
@@ -90,19 +99,26 @@ function layout(chart, width, height) {
   const label = (words, more) => ({ text: text(words), showarrow: false, font: { size: 11, color: INK }, ...more });
   const place = (value, scale) => scale.type === "log" ? Math.log10(value) : value;
   const line = { color: INK, width: 1, dash: "3px,3px" }, shapes = [], annotations = [];
-  for (const span of chart.spans) {
+  const paper = "#ffffffc0", clock = (time) => Date.parse(time) || time;
+  const along = (value) => x.range && x.type === "date" ? (clock(value) - clock(x.range[0])) / (clock(x.range[1]) - clock(x.range[0])) : 0;
+  chart.spans.forEach((span, k) => {
     shapes.push({ type: "rect", yref: "paper", x0: span.start, x1: span.end, y0: 0, y1: 1, fillcolor: "#b3261e12", line: { width: 0 }, layer: "below" });
-    annotations.push(label(span.label, { x: span.start, xanchor: "left", yref: "paper", y: 1, yanchor: "top", font: { size: 11, color: "#b3261e" } }));
-  }
-  for (const rule of chart.rules) {
-    if (rule.y != null) {
-      shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: rule.y, y1: rule.y, line });
-      annotations.push(label(rule.label, { xref: "paper", x: 0, xanchor: "left", y: place(rule.y, y), yanchor: "bottom", bgcolor: "#ffffffc0", yshift: 1 }));
-    } else {
-      shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: rule.x, x1: rule.x, line });
-      annotations.push(label(rule.label, { x: place(rule.x, x), xanchor: "right", xshift: 8, yref: "paper", y: 1, yanchor: "bottom" }));
+    const side = along(span.start) > 0.8 ? { x: span.end, xanchor: "right" } : { x: span.start, xanchor: "left" };
+    if (chart.spans.findIndex((other) => other.label === span.label) === k) {
+      annotations.push(label(span.label, { ...side, yref: "paper", y: 1, yanchor: "bottom", font: { size: 11, color: "#b3261e" } }));
     }
+  });
+  for (const rule of chart.rules.filter((rule) => rule.y != null)) {
+    shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: rule.y, y1: rule.y, line });
+    if (rule !== ruleInLegend(chart)) annotations.push(label(rule.label, { xref: "paper", x: 0, xanchor: "left", y: place(rule.y, y), yanchor: "bottom", bgcolor: paper, yshift: 1 }));
+    y.autorangeoptions = { include: [0.96 * rule.y, 1.12 * rule.y] };
   }
+  chart.rules.filter((rule) => rule.y == null).forEach((rule, k) => {
+    shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: rule.x, x1: rule.x, line });
+    // Over time, the top edge is kept for spans, and labels take turns in three rows.
+    const inside = { xanchor: along(rule.x) > 0.75 ? "right" : "left", yanchor: "top", yshift: -15 * (k % 3), bgcolor: paper };
+    annotations.push(label(rule.label, { x: place(rule.x, x), yref: "paper", y: 1, ...(x.type === "date" ? inside : { yanchor: "bottom" }) }));
+  });
   return {
     width, height, xaxis: x, yaxis: y, shapes, annotations: annotations.filter((a) => a.text), showlegend: false, dragmode: false,
     margin: { l: 8, r: 12, t: 18, b: 8 }, bargap: 0.25, paper_bgcolor: "#fff0", plot_bgcolor: "#fff0",
@@ -133,7 +149,14 @@ function addLegend(plot, chart) {
     };
     legend.append(button);
   }
-  if (legend.children.length > 1) plot.before(legend);
+  if (legend.children.length < 2) legend.replaceChildren();
+  if (ruleInLegend(chart)) {
+    const key = document.createElement("span");
+    key.innerHTML = `<svg viewBox="-13 -6 26 12" aria-hidden="true"><path d="M-13,0H13" stroke="${INK}" stroke-dasharray="3,3"/></svg>`;
+    key.append(ruleInLegend(chart).label);
+    legend.append(key);
+  }
+  plot.before(legend);
 }
 
 async function draw(plot, chart) {

@@ -1,0 +1,54 @@
+"""The report of one audit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairmon.compliance.counts import Counts
+from fairmon.report import findings
+from fairmon.report.compliance import compliance_section
+from fairmon.report.method import made_by, method, settings, utc_now
+from fairmon.report.page import Block, Details, Facts, Items, Page, Section
+from fairmon.report.quality import completeness
+from fairmon.report.scores import scores_section
+from fairmon.report.verdicts import rates_section, rates_table, verdict_table, verdicts_section
+from fairmon.report.view import View
+from fairmon.report.words import title
+
+_TITLE = "Fairness audit"
+# A comment on GitHub holds 65,536 characters.
+_MOST_IN_BRIEF = 100
+
+
+def audit_page(view: View, counts: Counts, notes: Sequence[str]) -> Page:
+    badge, lead = findings.headline(view)
+    quality: list[Block] = [Facts(completeness(view)), *([Items(notes)] if notes else [])]
+    sections = [
+        Section("", _first_screen(view)),
+        verdicts_section(view),
+        rates_section(view),
+        scores_section(view),
+        compliance_section(view, counts),
+        Section("Data quality", quality),
+        Section("Method", [method(view)]),
+        Section("Provenance", [Facts(settings(view.spec) | made_by(utc_now()))]),
+    ]
+    return Page(_TITLE, lead, [section for section in sections if section.blocks], view.scope(), badge)
+
+
+def brief_page(view: View, *, every_verdict: bool) -> Page:
+    """For a notebook or a comment: the first screen, with tables folded below it."""
+    view = replace(view, most_listed=_MOST_IN_BRIEF)
+    badge, lead = findings.headline(view)
+    checks = view.judgement.checks if every_verdict else ()
+    folded = [Details(f"{title(check)}, by group", [verdict_table(view, check, 0)]) for check in checks]
+    blocks = [*_first_screen(view), *folded, Details("Rates, by group", [rates_table(view, 0)]), _rules(view)]
+    return Page(_TITLE, lead, [Section("", blocks)], view.scope(), badge)
+
+
+def _first_screen(view: View) -> list[Block]:
+    return [*findings.failures(view), *findings.doubts(view), *findings.scoreboard(view)]
+
+
+def _rules(view: View) -> str:
+    privacy = f"No figure that could reveal fewer than {view.spec.min_cell} people is shown."
+    return " ".join([*(f"{name}: {value}." for name, value in settings(view.spec).items()), privacy])

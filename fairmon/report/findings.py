@@ -1,0 +1,124 @@
+"""The first screen: what failed, for whom, by how much, and what is still uncertain."""
+
+from collections.abc import Callable, Container
+
+import numpy as np
+
+from fairmon.criteria import MEANINGS, needs_labels
+from fairmon.metrics.groups import ANY
+from fairmon.report import words
+from fairmon.report.page import Badge, Cell, Figure, Finding, Label, Table
+from fairmon.report.view import View
+from fairmon.terminal import plural
+from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+
+_MOST_NAMED = 3
+
+
+def headline(view: View, scope: str = "") -> tuple[Badge, str]:
+    checks = list(view.judgement.checks)
+    failed = [check for check in checks if view.count(FAIL, check)]
+    undecided, passed = view.count(INCONCLUSIVE), view.count(PASS)
+    total = undecided + passed + view.count(FAIL)
+    doubt = f"{undecided:,} of {plural(total, 'verdict')} {'is' if undecided == 1 else 'are'} still uncertain."
+    if failed:
+        share = "The check" if len(checks) == 1 else f"{len(failed)} of {len(checks)} checks"
+        names = words.listed([check_name(check) for check in failed])
+        who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.failing)}), "group")
+        verb = "fails" if len(failed) == 1 else "fail"
+        lead = f"{words.sentence(names)[:-1]} {verb} for {who}. {doubt * bool(undecided)}"
+        return Badge("fail", f"{share} {verb}{scope}."), lead.strip()
+    if not total:
+        return Badge("inconclusive", "Nothing was checked."), "Give a label, a threshold or a decision column."
+    if undecided and view.spec.strict:
+        return Badge("fail", f"Not every check passes{scope}."), f"{doubt} Under strict, that is a failure."
+    if undecided:
+        opening = "No check fails" if passed else "Nothing could be decided"
+        return Badge("inconclusive", f"{opening}{scope}."), doubt
+    return Badge("pass", f"Every check passes{scope}."), f"All {plural(total, 'verdict')} are within the tolerance."
+
+
+def check_name(check: str) -> str:
+    """Inside a sentence."""
+    name = words.title(check)
+    return name if name[:2].isupper() else name.lower()
+
+
+def failures(
+    view: View, since: Callable[[str, int], str] = lambda check, group: "", told: Container[tuple[str, int | None]] = ()
+) -> list[Finding]:
+    """A line for each failing check. `told` holds the checks and groups that an incident's finding stands for."""
+    lines: dict[str, list[str]] = {}
+    for check, verdicts in view.judgement.checks.items():
+        order = [k for k in view.by_evidence(check, verdicts.status == FAIL) if (check, verdicts.group[k]) not in told]
+        if order:
+            lead, group = order[0], int(verdicts.group[order[0]])
+            size = f", on {plural(verdicts.n[lead], 'row')}" if verdicts.n[lead] else ""
+            line = f"{words.title(check)}{size}: {_lower(verdicts.reason[lead])} {since(check, group)}".strip()
+            if len(order) > 1:
+                line += f" It also fails for {_others(view, group, verdicts.group[order[1:]].tolist())}."
+            lines.setdefault(words.fault(check, view.name(group)), []).append(line)
+    return [Finding(words.BADGES[FAIL], title, told_here) for title, told_here in lines.items()]
+
+
+def _others(view: View, lead: int, others: list[int]) -> str:
+    groups = view.groups
+    fixed = groups.codes[lead] != ANY
+    within = {
+        g
+        for g in others
+        if groups.part[g] == groups.part[lead] and (groups.codes[g] == groups.codes[lead])[fixed].all()
+    }
+    if not fixed.any():
+        within = set()
+    names = [view.name(group) for group in others if group not in within]
+    parts = [f"{plural(len(within), 'group')} within that one"] * bool(within) + [
+        words.listed(names, _MOST_NAMED)
+    ] * bool(names)
+    return ", and for ".join(parts)
+
+
+def doubts(view: View) -> list[Finding]:
+    if not (total := view.count(INCONCLUSIVE)):
+        return []
+    n_waiting, leaning, examples = 0, 0, []
+    for check, verdicts in view.judgement.checks.items():
+        undecided = verdicts.status == INCONCLUSIVE
+        waiting = undecided & view.judgement.immature[verdicts.group] & needs_labels(check)
+        n_waiting += int(waiting.sum())
+        leaning += int((undecided & ~waiting & view.beyond(check)).sum())
+        nearness = view.nearness(check)
+        examples += [(nearness[k], verdicts.n[k], check, k) for k in np.flatnonzero(undecided & ~waiting)]
+    lines = []
+    if n_waiting:
+        lines.append(f"{n_waiting:,} of them {'waits' if n_waiting == 1 else 'wait'} for labels.")
+    if leaning:
+        lines.append(f"In {leaning:,} of them the figure is beyond the tolerance, but that could be chance.")
+    if examples:
+        nearest, _, check, k = max(examples)
+        verdicts, opening = view.judgement.checks[check], "Nearest to failing is" if np.isfinite(nearest) else "One is"
+        lines.append(f"{opening} {check_name(check)} for {view.name(verdicts.group[k])}: {_lower(verdicts.reason[k])}")
+    title = f"{plural(total, 'verdict')} could still go either way"
+    return [Finding(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
+
+
+def scoreboard(view: View) -> list[Table]:
+    rows: list[list[Cell]] = []
+    for check, verdicts in view.judgement.checks.items():
+        counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
+        worst = FAIL if counts[0] else INCONCLUSIVE if counts[1] or not counts[2] else PASS
+        limits = dict.fromkeys(words.limit(check, limit) for limit in np.unique(verdicts.tolerance))
+        bound = (
+            f"{'at least' if view.fails_under(check) else 'at most'} {' to '.join([*limits][:: len(limits) - 1 or 1])}"
+        )
+        rows.append(
+            [Label(words.title(check), words.sentence(MEANINGS[check])), words.BADGES[worst], *counts, Figure(bound)]
+        )
+    header = ["Check", "Verdict", "Fail", "Inconclusive", "Pass", "Tolerance"]
+    return [Table(header, rows)] if rows else []
+
+
+def _lower(reason: str) -> str:
+    if reason.startswith("Gets "):
+        return f"the group g{reason[1:]}"
+    return reason if reason[:2].isupper() else reason[:1].lower() + reason[1:]

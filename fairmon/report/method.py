@@ -1,0 +1,69 @@
+"""How a report's figures were made."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from fairmon.report.page import Items
+from fairmon.report.view import View
+from fairmon.spec import AuditSpec
+
+
+def method(view: View, *more: str) -> Items:
+    spec, checks = view.spec, view.judgement.checks
+    items = [
+        "Verdicts have three values. Fail: the whole interval is beyond the tolerance. Pass: it is wholly within. "
+        "Inconclusive: anything else, which is no evidence of fairness. The intervals behind one model version's "
+        "verdicts hold together at 95%, so they are wider than those of single rates."
+    ]
+    if spec.score_check:
+        against = "everyone's outcome rate at that score" if spec.raw_score else "the score"
+        items.append(
+            f"The calibration error (ECCE) sorts rows by score, keeps a running total of the outcome minus {against}, "
+            "and takes that total's range, per row. Perfect scores show some error by chance alone: the noise level. "
+            "They stay inside a chart's noise band 95 times in 100. Charts draw the total at the edges of score bins."
+        )
+    if set(checks) - {spec.score_check}:
+        items.append(
+            "A group is compared with peers that have the same attributes. Unless one is named, the reference is the "
+            "best peer with at least 30 rows and a fiftieth of the largest peer's. Missing and unknown values get "
+            "verdicts, but are never a reference."
+        )
+    if spec.weight:
+        items.append("Rates use sampling weights, and intervals allow for them. Counts are of rows.")
+    if spec.person:
+        items.append("One person can have many rows, and intervals allow for that.")
+    privacy = (
+        f"No figure is shown for fewer than {spec.min_cell} people. Where subtraction would give such a figure away, "
+        "those of larger groups are withheld too. Verdicts are never withheld."
+    )
+    limits = "The checks show differences between groups. They do not show the cause, or whether it is lawful."
+    return Items([*items, *more, privacy, limits])
+
+
+def settings(spec: AuditSpec) -> dict[str, str]:
+    """Only names of columns and plain values: never a source's address, which may hold a password."""
+    decision = f"1 when {spec.score} > {spec.cutoff:.10g}" if spec.cutoff is not None else spec.decision
+    if spec.decision and spec.selected is not None:
+        decision = f"1 when {spec.decision} is {spec.selected}"
+    facts = {
+        "Score": spec.score and f"{spec.score} ({'not a' if spec.raw_score else 'a'} probability)",
+        "Label": spec.label and spec.label + ("" if spec.positive is None else f" (positive: {spec.positive})"),
+        "Decision": decision,
+        "Favourable decision": str(spec.favorable_decision) if spec.has_decision else None,
+        "Labels exist for": None if spec.labels_for_decision is None else f"decision {spec.labels_for_decision} only",
+        "Groups": ", ".join(spec.groups),
+        "Named reference": ", ".join(f"{name}={value}" for name, value in spec.reference.items()),
+        "Purpose": spec.purpose,
+        "Weight": spec.weight,
+        "Person": spec.person,
+        "Only rows where": spec.where,
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def made_by(when: str) -> dict[str, str]:
+    return {"This report": f"Written {when} by fairmon {version('fairmon')}"}
+
+
+def utc_now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"

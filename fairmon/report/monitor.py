@@ -1,0 +1,149 @@
+"""The report of one or more monitors, from the published tables alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from fairmon.compliance.counts import Counts
+from fairmon.config import Monitor, Project
+from fairmon.database import Connection, first_row
+from fairmon.errors import InputError
+from fairmon.monitoring.clock import show_window
+from fairmon.report import findings
+from fairmon.report.compliance import compliance_section
+from fairmon.report.incidents import Incidents
+from fairmon.report.method import method
+from fairmon.report.models import Models
+from fairmon.report.over_time import OverTime
+from fairmon.report.page import Badge, Block, Finding, Page, Section, Tone
+from fairmon.report.provenance import provenance_section, quality_section
+from fairmon.report.record import Record
+from fairmon.report.scores import scores_section
+from fairmon.report.verdicts import rates_section, verdicts_section
+from fairmon.sql import literal
+from fairmon.store.published import open_published
+from fairmon.terminal import plural
+from fairmon.verdicts.verdict import FAIL
+
+_POOLING = (
+    "Verdicts pool all the period's windows, for each model version apart. Labels count only from windows in which "
+    "they are complete. A pooled calibration error is taken at the edges of 30 score bins, so it can be a little under "
+    "the exact one. Verdicts on single steps are each at 95%, so a few among many can be wrong: only incidents alert."
+)
+_TONES = ("fail", "inconclusive", "neutral", "pass")
+_OVERVIEW = {"fail": "Fail", "inconclusive": "Uncertain", "neutral": "Resolved", "pass": "Pass"}
+
+
+def monitors_page(project: Project, names: Sequence[str] | None, start: datetime | None, end: datetime | None) -> Page:
+    monitors = {
+        name: project.monitor(name) for name in ([names] if isinstance(names, str) else names or project.monitors)
+    }
+    pages, empty = {}, {}
+    with open_published(project.store) as published:
+        for name, monitor in monitors.items():
+            first, last = _on_clock(start, monitor), _on_clock(end, monitor)
+            if first and last and first >= last:
+                raise InputError("The period must start before it ends.")
+            if record := Record.read(published, name, monitor, first, last):
+                pages[name] = _monitor_page(record)
+            else:
+                empty[name] = _why_empty(published, name, monitor)
+    if not pages:
+        raise InputError(" ".join(f"{name}: {reason}" for name, reason in empty.items()))
+    return next(iter(pages.values())) if len(monitors) == 1 else _combined(pages, empty)
+
+
+def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
+    if isinstance(moment, datetime):
+        return moment.astimezone(ZoneInfo(monitor.timezone)).replace(tzinfo=None) if moment.tzinfo else moment
+    return moment and datetime.combine(moment, datetime.min.time())
+
+
+def _why_empty(published: Connection, name: str, monitor: Monitor) -> str:
+    sql = f"SELECT min(window_start), max(window_start) FROM windows WHERE monitor = {literal(name)}"
+    first, last = first_row(published, sql)
+    if first is None:
+        return "Nothing is published yet. Run `fairmon run`."
+    span = f"{show_window(first, monitor)} to {show_window(last, monitor)}"
+    return f"No {monitor.window} with rows starts in this period. Its windows start from {span}."
+
+
+def _monitor_page(record: Record) -> Page:
+    view, incidents, models = record.view, Incidents(record), Models(record)
+    over_time = OverTime(record, incidents.all, models.changes())
+    leading = [record.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
+    sections = [
+        Section("", _first_screen(record, incidents, over_time)),
+        *over_time.sections(),
+        incidents.section(),
+        verdicts_section(view),
+        rates_section(view),
+        scores_section(view, [group for group in leading if group is not None]),
+        models.section(),
+        compliance_section(view, Counts.of(record.monitor, view.measured, view.detailed[0])),
+        quality_section(record, over_time.volume()),
+        Section("Method", [method(view, _POOLING)]),
+        provenance_section(record),
+    ]
+    badge, lead = _headline(record, incidents)
+    subtitle = f"{record.span} \N{MIDDLE DOT} {view.scope()}"
+    return Page(f"Fairness report: {record.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
+
+
+def _headline(record: Record, incidents: Incidents) -> tuple[Badge, str]:
+    badge, lead = findings.headline(record.view, " over the whole period")
+    n_open, n_accepted, n_resolved = (
+        incidents.count(*states) for states in (("open", "acknowledged", "muted"), ("accepted",), ("resolved",))
+    )
+
+    def are(count: int, noun: str, state: str) -> list[str]:
+        return [f"{plural(count, noun)} {'is' if count == 1 else 'are'} {state}."] if count else []
+
+    told = [*are(n_open, "incident", "open"), *are(n_accepted, "known gap", "accepted")]
+    told += are(n_resolved, "incident", "now resolved")
+    if n_open or (told and badge.tone != "fail"):
+        tone: Tone = "fail" if n_open else "inconclusive" if n_accepted or badge.tone == "inconclusive" else "neutral"
+        return Badge(tone, told[0]), " ".join([*told[1:], badge.text, lead])
+    return badge, " ".join([lead, *told])
+
+
+def _first_screen(record: Record, incidents: Incidents, over_time: OverTime) -> list[Block]:
+    view, standings = record.view, incidents.first_screen()
+    ongoing: list[Block] = [incidents.finding(standing) for standing in standings if standing.state != "resolved"]
+    ended = [incidents.finding(standing) for standing in standings if standing.state == "resolved"]
+    told = {
+        (standing.incident.check_name, record.find(name, standing.incident.model_version))
+        for standing in standings
+        for name in (standing.incident.group, *standing.incident.explains)
+        if standing.state != "resolved"
+    }
+    blocks = [*ongoing, *findings.failures(view, over_time.since, told), *ended]
+    if n_more := len(incidents.all) - len(standings):
+        blocks.append(Finding(Badge("neutral", "More"), f"{plural(n_more, 'more incident')}, in the section Incidents"))
+    return [*blocks, *findings.doubts(view), *findings.scoreboard(view)]
+
+
+def _combined(pages: dict[str, Page], empty: dict[str, str]) -> Page:
+    overview, sections = [], []
+    for name, page in sorted(
+        pages.items(), key=lambda item: _TONES.index(item[1].badge.tone if item[1].badge else "pass")
+    ):
+        assert page.badge
+        first, *rest = page.sections
+        titles = [
+            f"{b.badge.text}: {b.title}." for b in first.blocks if isinstance(b, Finding) and b.badge.tone == FAIL
+        ]
+        badge = Badge(page.badge.tone, _OVERVIEW[page.badge.tone])
+        overview.append(Finding(badge, f"{name}: {page.badge.text}", [page.lead, *titles[:2]]))
+        sections += [Section("Summary", [page.subtitle, *first.blocks], name), *(replace(s, part=name) for s in rest)]
+    overview += [Finding(Badge("inconclusive", "No data"), name, [reason]) for name, reason in empty.items()]
+    tones = [finding.badge.tone for finding in overview]
+    n_failing, total = tones.count("fail"), plural(len(tones), "monitor")
+    text = (
+        f"{n_failing} of {total} {'has' if n_failing == 1 else 'have'} a failure."
+        if n_failing
+        else f"None of {total} has a failure."
+    )
+    lead = Badge(min(tones, key=_TONES.index), text)
+    return Page("Fairness report", "Each has its own part below.", [Section("", overview), *sections], badge=lead)

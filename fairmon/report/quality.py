@@ -1,0 +1,42 @@
+"""What was missing from the data, or left out of it."""
+
+import numpy as np
+
+from fairmon.ingest.vocabulary import value_key
+from fairmon.report import words
+from fairmon.report.view import View
+from fairmon.terminal import plural
+
+
+def few_or(count: int, min_cell: int, noun: str = "row") -> str:
+    return "none" if not count else f"fewer than {min_cell} {noun}s" if count < min_cell else plural(count, noun)
+
+
+def completeness(view: View, unlabelled: str = "Without a label") -> dict[str, str]:
+    spec, measured, groups = view.spec, view.measured, view.groups
+    everyone = groups.is_everyone
+    total = int(measured.n_rows[everyone].sum())
+
+    def share(count: int, exact: bool = True) -> str:
+        if count >= spec.min_cell and not (exact and view.shown.metric("selection_rate")[everyone].all()):
+            return words.WITHHELD
+        return few_or(count, spec.min_cell) + (f" ({words.percent(count / total)})" if count >= spec.min_cell else "")
+
+    rejected = few_or(int(measured.rejected[everyone].sum()), spec.min_cell)
+    cause = "" if rejected == "none" else f", with no value in {' or '.join(spec.required_columns)}"
+    facts = {"Audited": view.rows_in_all(), "Left out": rejected + cause}
+    if spec.label:
+        missing = total - int(measured.means["base_rate"].count[everyone].sum())
+        facts[unlabelled] = share(missing, bool(view.shown.metric("base_rate")[everyone].all()))
+    unknown = {"", *map(value_key, spec.unknown)}
+    for attribute in spec.groups:
+        chosen = [
+            g
+            for g, (names, values) in enumerate(groups.keys)
+            if names == [attribute] and value_key(values[0]) in unknown
+        ]
+        exact = bool(view.shown.metric("selection_rate")[chosen].all())
+        facts[f"Unknown {attribute}"] = share(int(measured.n_rows[chosen].sum()), exact)
+    if hidden := {groups.names[g] for g in np.flatnonzero(~view.shown.metric("selection_rate"))}:
+        facts["Withheld for privacy"] = f"all figures of {plural(len(hidden), 'group')}"
+    return facts

@@ -1,0 +1,144 @@
+"""Each group's scores: the cumulative calibration plot, the reliability diagram and the distribution."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmon.metrics.arrays import Floats, divide
+from fairmon.metrics.intervals import wilson
+from fairmon.metrics.totals import BIN_EDGES
+from fairmon.privacy import shown_bins
+from fairmon.report import words
+from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Rule, Section, Series
+from fairmon.report.view import MOST_CHARTED, View
+
+# A standard Brownian motion stays this near to 0 with chance 95%.
+NOISE_BAND = 2.2414
+_RELIABILITY_POINTS, _FEWEST_ROWS_A_POINT = 10, 30
+_MOST_PRINTED = 3
+_LOWER_EDGES = np.append(0, BIN_EDGES)
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """One group's totals over runs of score bins."""
+
+    edges: Floats
+    totals: Floats
+
+    @classmethod
+    def of(cls, bins: Floats, starts: Sequence[int]) -> "_Runs":
+        return cls(np.append(_LOWER_EDGES[starts], 1), np.add.reduceat(bins, starts))
+
+
+def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
+    """`leading` groups come first in the menu."""
+    spec, measured, groups = view.spec, view.measured, view.groups
+    if spec.score is None or (spec.raw_score and spec.label is None):
+        return Section("Scores", [])
+    failing = [g for g in view.by_concern if _fails_on_scores(view, g)]
+    order = [g for g in dict.fromkeys([*leading, *failing, *view.by_concern]) if groups.part[g] in view.detailed]
+    wanted = list(dict.fromkeys([*groups.everyone[order[:MOST_CHARTED]].tolist(), *order[:MOST_CHARTED]]))
+    bins = measured.calibration.bins
+    labelled = shown_bins(measured, view.unredacted, "base_rate", view.shown, bins[:, :, 0], wanted)
+    weights, spread = bins[:, :, 0], labelled
+    if not spec.raw_score and (measured.n_rows != measured.means["base_rate"].count).any():
+        weights = groups.total(measured.totals.histogram)
+        spread = shown_bins(measured, view.unredacted, "selection_rate", view.shown, weights, wanted)
+
+    options: list[tuple[str, Sequence[Block]]] = []
+    for group in order[:MOST_CHARTED]:
+        everyone, charts = groups.everyone[group], list[Block]()
+        # Two distributions can be compared only over the same runs.
+        starts = spread.get(group, [0])
+        common = [start for start in starts if start in spread.get(everyone, ())]
+        starts, drawn = (common, (group, everyone)) if 2 * len(common) > max(len(starts), 2) else (starts, (group,))
+        shapes = {groups.names[g]: _Runs.of(weights[g], starts) for g in drawn if len(starts) > 1}
+        x = _score_axis(view, list(shapes.values()))
+        if len(labelled.get(group, ())) > 1:
+            runs = _Runs.of(bins[group], labelled[group])
+            charts += [_cumulative(view, group, runs, x), _reliability(view, group, runs, x)]
+        blocks: list[Block] = [Grid(charts)] if charts else []
+        if groups.names[group] in shapes:
+            blocks.append(_distribution(view, shapes, x))
+        if blocks:
+            options.append((view.name(group), blocks))
+    if not options:
+        return Section("Scores", ["No group has enough people for a chart of its scores."])
+    note = f"Neighbouring score bins are joined until each holds at least {spec.min_cell} people."
+    if len(options) < len(order):
+        note += words.menu_note(len(options), len(order))
+    printed = min(max(len({*leading, *failing}), 1), _MOST_PRINTED)
+    return Section("Scores", [note, Choice("Group", options, printed)])
+
+
+def _fails_on_scores(view: View, group: int) -> bool:
+    check = view.spec.score_check
+    k = view.position[check][group] if check else -1
+    return bool(check and k >= 0 and view.judgement.checks[check].status[k] == "fail")
+
+
+def _score_axis(view: View, shapes: list[_Runs]) -> Axis:
+    """Where an outcome is rare, scores crowd into one end, and the axis stops short of the other."""
+    tops = [runs.edges[1:][np.cumsum(runs.totals) >= 0.98 * runs.totals.sum()][0] for runs in shapes]
+    top = max(tops, default=1.0)
+    title = "Score, as everyone's outcome rate at it" if view.spec.raw_score else "Score"
+    return Axis(title, range=(0, float(top) if top <= 0.3 else 1))
+
+
+def _cumulative(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
+    weight, positive, expected = runs.totals.T
+    path = np.append(0, np.cumsum(positive - expected)) / weight.sum()
+    noise = np.full(2, NOISE_BAND * view.measured.calibration.null_sigma[group])
+    series = [
+        Series("Outcomes minus scores", runs.edges, path),
+        Series("Noise band (95%)", np.array([0.0, 1.0]), kind="band", low=-noise, high=noise),
+    ]
+    note = (
+        "A falling stretch means fewer outcomes than those scores promise, and a rising one more. "
+        "The height from the lowest point to the highest is the calibration error."
+    )
+    if view.judgement.immature[group]:
+        note += " Labels are incomplete, which can bend this line."
+    return Chart("Cumulative calibration", series, x, Axis("Running total, per row"), note=note)
+
+
+def _reliability(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
+    outcomes = view.measured.means["base_rate"]
+    share = runs.totals[:, 0] / runs.totals[:, 0].sum()
+    points = np.clip(outcomes.count[group] // _FEWEST_ROWS_A_POINT, 2, 2 * _RELIABILITY_POINTS)
+    # Runs are joined while they share a tenth of the axis, and further where the group is small.
+    top = x.range[1] if x.range else 1
+    assert isinstance(top, float | int)
+    tenth = np.minimum(runs.edges[:-1] / top * _RELIABILITY_POINTS + 1e-9, _RELIABILITY_POINTS).astype(int)
+    enough = min(1 / points, _FEWEST_ROWS_A_POINT / outcomes.count[group])
+    starts = [0]
+    for k in range(1, len(share)):
+        if tenth[k] > tenth[starts[-1]] and min(share[starts[-1] : k].sum(), share[k:].sum()) >= enough:
+            starts.append(k)
+    weight, positive, expected = np.add.reduceat(runs.totals, starts).T
+    rate = divide(positive, weight).clip(0, 1)
+    low, high = wilson(rate, outcomes.effective_size[group] * weight / weight.sum())
+    ends = np.array([0.0, top])
+    series = [
+        Series("Outcome rate, with 95% interval", expected / weight, rate, "points", low, high),
+        Series("Everyone" if view.spec.raw_score else "Perfect calibration", ends, ends, "guide"),
+    ]
+    note = "Points below the diagonal have fewer outcomes than their scores promise."
+    return Chart("Reliability", series, x, Axis("Outcome rate", ".0%", zero=True), note=note)
+
+
+def _distribution(view: View, shapes: dict[str, _Runs], x: Axis) -> Chart:
+    assert x.range
+    step = 0.05 if x.range[1] == 1 else 0.01
+    series = []
+    for name, runs in shapes.items():
+        # The fine bins at either end would draw noise on a whole axis.
+        wide = (step < 0.05) | np.isclose(runs.edges[:-1] / step, np.round(runs.edges[:-1] / step))
+        edges, totals = np.append(runs.edges[:-1][wide], 1), np.add.reduceat(runs.totals, np.flatnonzero(wide))
+        height = totals / totals.sum() / np.diff(edges) * step
+        series.append(Series(name, edges, np.append(height, height[-1]), "steps"))
+    cutoff = None if view.spec.raw_score else view.spec.cutoff
+    rules = [] if cutoff is None else [Rule(f"threshold {cutoff:g}", x=cutoff)]
+    return Chart("Score distribution", series, x, Axis(f"Share of rows per {step:g}", ".0%", zero=True), rules)

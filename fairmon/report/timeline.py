@@ -1,0 +1,148 @@
+"""A period cut into steps, with only the figures that may travel beside the whole period's."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from fairmon.config.monitor import Window
+from fairmon.database import first_row
+from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.groups import ANY
+from fairmon.pooling import Period, Pooled, pool
+from fairmon.privacy import Disclosure, Layer, disclose_over_time
+from fairmon.report.record import Record
+
+ROWS = "rows"  # asked for like a check
+_MOST_STEPS, _FEWEST_STEPS, _MOST_POINTS = 100, 12, 5000
+# Small groups are pooled over at most this many longer steps, each of at least two short ones.
+_MOST_LONG_STEPS = 6
+# If covering for them breaks more of the other lines than this allows, every step is made longer.
+_LEAST_SHOWN = 0.92
+
+
+class Point(NamedTuple):
+    step: int
+    start: datetime
+    end: datetime
+    version: str | None
+    value: float
+    low: float
+    high: float
+    status: str
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """Figures at one length of step. Each array in `figures` has a row for each group of each period."""
+
+    periods: list[tuple[int, datetime, datetime, str | None]]
+    rows_of: dict[str, list[tuple[int, int]]]  # for each group's name: its periods, and its row in each
+    figures: dict[str, list[tuple[float, float, float, str]]]
+
+    def points(self, check: str, group: str) -> list[Point]:
+        found = (Point(*self.periods[p], *self.figures[check][row]) for p, row in self.rows_of.get(group, ()))
+        return sorted((point for point in found if point.status), key=lambda point: point.start)
+
+
+class Timeline:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        for step, edges in _steps(record):
+            self.step, self._edges = step, edges
+            if self._read() >= _LEAST_SHOWN:
+                break
+
+    def _read(self) -> float:
+        """Gives the share of single attributes' points that are shown, of those with enough people of their own."""
+        record, monitor = self._record, self._record.monitor
+        fine = pool(record.published, record.name, monitor, start=record.start, end=record.end, by=self.step)
+        assert fine
+        long_edges = self._long_edges(fine)
+        pools = (pool(record.published, record.name, monitor, start=a, end=b) for a, b in pairwise(long_edges))
+        longer = [found for found in pools if found]
+        layers = [Layer(each.measured, each.judgement, _holders(each, fine)) for each in (record.pooled, *longer, fine)]
+        *shown_long, shown = disclose_over_time(
+            layers, record.view.shown, monitor.tolerances, people_return=monitor.person is not None
+        )
+        self._short = self._scale([(fine, shown)], self._edges)
+        self._long = self._scale(list(zip(longer, shown_long, strict=True)), long_edges)
+        single = (fine.measured.groups.codes != ANY).sum(axis=1) == 1
+        large = single & (fine.measured.means["selection_rate"].people >= monitor.min_cell)
+        return float(shown.metric("selection_rate")[large].mean()) if large.any() else 0
+
+    def __len__(self) -> int:
+        return len(self._edges) - 1
+
+    def points(self, check: str, group: str) -> list[Point]:
+        """One for each step and model version in which the group has rows. A withheld figure is NaN."""
+        return self._short.points(check, group)
+
+    def drawable(self, check: str, group: str) -> tuple[list[Point], bool]:
+        """The points, or those of longer steps if most would be withheld; and whether they are the longer ones."""
+        short, long = self.points(check, group), self._long.points(check, group)
+        share_short, share_long = (np.mean([p.value == p.value for p in found] or [False]) for found in (short, long))
+        return (long, True) if share_short < 0.6 * share_long else (short, False)
+
+    def _long_edges(self, fine: Pooled) -> list[datetime]:
+        record = self._record
+        people = np.array([fine.measured.means[name].people for name in ("selection_rate", "tpr", "fpr")])
+        count = min(_MOST_LONG_STEPS, len(self) // 2)
+        if count < 2 or not ((people > 0) & (people < record.monitor.min_cell)).any():
+            return []
+        return [self._edges[k * len(self) // count] for k in range(count + 1)]
+
+    def _scale(self, pools: Sequence[tuple[Pooled, Disclosure]], edges: list[datetime]) -> _Scale:
+        scale = _Scale([], {}, {check: [] for check in (ROWS, *self._record.monitor.tolerances)})
+        for pooled, shown in pools:
+            safe, groups = shown.redact(pooled.judgement), pooled.judgement.groups
+            for g, (name, part) in enumerate(zip(groups.names, groups.part.tolist(), strict=True)):
+                scale.rows_of.setdefault(name, []).append((len(scale.periods) + part, len(scale.figures[ROWS]) + g))
+            scale.periods.extend(self._placed(period, edges) for period in pooled.periods)
+            n_rows = np.where(shown.metric("selection_rate"), pooled.measured.n_rows, np.nan)
+            scale.figures[ROWS].extend((n, np.nan, np.nan, ROWS) for n in n_rows.tolist())
+            for check, verdicts in safe.checks.items():
+                values: Floats = np.full((3, len(groups)), np.nan)
+                status = np.full(len(groups), "", object)
+                values[:, verdicts.group] = verdicts.observed, verdicts.low, verdicts.high
+                status[verdicts.group] = verdicts.status
+                scale.figures[check].extend(zip(*values.tolist(), status.tolist(), strict=True))
+        return scale
+
+    def _placed(self, period: Period, edges: list[datetime]) -> tuple[int, datetime, datetime, str | None]:
+        """A version that starts or stops within a step has only its share of it."""
+        step = bisect_right(edges, period.first_window) - 1
+        start, end = edges[step], edges[step + 1]
+        if len(self._record.view.versions) > 1:
+            windows = self._record.window_edges
+            start, end = period.first_window, windows[bisect_right(windows, period.last_window)]
+        return step, start, end, period.model_version
+
+
+def _steps(record: Record) -> Iterator[tuple[Window, list[datetime]]]:
+    """Lengths of step with their edges: the shortest that gives few enough points, then longer ones that give some."""
+    most = np.clip(_MOST_POINTS // len(set(record.view.groups.names)), _FEWEST_STEPS, _MOST_STEPS)
+    lengths: tuple[Window, ...] = get_args(Window)
+    is_first = True
+    for step in lengths[lengths.index(record.monitor.window) :]:
+        (starts,) = first_row(
+            record.published,
+            f"SELECT list(start ORDER BY start) FROM (SELECT min(window_start) AS start FROM windows "
+            f"WHERE {record.inside} GROUP BY date_trunc('{step}', window_start))",
+        )
+        if (len(starts) <= most or step == lengths[-1]) and (is_first or len(starts) >= _FEWEST_STEPS):
+            is_first = False
+            yield step, [*starts, record.end]
+
+
+def _holders(pooled: Pooled, fine: Pooled) -> Ints:
+    """For each of the fine periods, the one in `pooled` that holds it, or -1."""
+    if pooled is fine:
+        return np.arange(len(fine.periods))
+    part_of = {period.model_version: k for k, period in enumerate(pooled.periods)}
+    first, last = min(p.first_window for p in pooled.periods), max(p.last_window for p in pooled.periods)
+    return np.array([part_of[p.model_version] if first <= p.first_window <= last else -1 for p in fine.periods])

@@ -1,0 +1,33 @@
+"""Read back what a report holds."""
+
+import base64
+import json
+import zlib
+
+from bs4 import BeautifulSoup
+
+MARKUP = "<img src=//example.invalid/a onerror=\"document.title='x'\"></script><a href='//example.invalid'>%{x}&lt;"
+
+
+class Report:
+    def __init__(self, path):
+        self.soup = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+        packed = self.soup.find(id="charts")
+        self.charts = json.loads(zlib.decompress(base64.b64decode(packed.text))) if packed else []
+        self.text = self.soup.main.get_text(" ", strip=True)
+        self.first_screen = " ".join(part.get_text(" ", strip=True) for part in self.soup.select("header, #section-1"))
+
+    def section(self, title):
+        return next(heading.parent for heading in self.soup.select("h2") if heading.text == title)
+
+    def option(self, section, name):
+        options = self.section(section).select(".option")
+        return next(option for option in options if option.p.text.partition(": ")[2] == name)
+
+    def chart(self, section, option, title):
+        charts = (self.charts[int(plot["data-chart"])] for plot in self.option(section, option).select(".plot"))
+        return next(chart for chart in charts if chart["title"] == title)
+
+    def row(self, within, name):
+        rows = ([cell.get_text(" ", strip=True) for cell in row.select("td")] for row in within.select("tr"))
+        return next(row for row in rows if row[:1] == [name])

@@ -1,0 +1,131 @@
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairmon.cli.main import dispatch
+from fairmon.config import load_project
+from fairmon.report import write_monitor_report
+from fairmon.store.private import open_store
+from tests.pages import Report
+from tests.support import Project, simulated_log
+
+
+@pytest.fixture(scope="module")
+def drifted(tmp_path_factory):
+    """Twelve days from 6 January. Race C drifts from the 14th, the 9th has no rows, and race D has 4 people a day."""
+    project = Project(tmp_path_factory.mktemp("drifted") / "project", alerts={"urls": ["json://u:s3cret@127.0.0.1:9"]})
+    days = [simulated_log(4000, day=day, shift=-1.0 * (day >= 8)) for day in range(12) if day != 3]
+    project.rows = pd.concat([day.assign(race=day.race.mask(day.index < 4, "D")) for day in days], ignore_index=True)
+    project.write("all.parquet", project.rows)
+    project.refresh()
+    return project
+
+
+def report_of(project, *options):
+    path = project.folder / "report.html"
+    assert dispatch(["report", "-c", str(project.config), "-o", str(path), *options]) == 0
+    return Report(path)
+
+
+def test_the_first_screen_says_what_failed_for_whom_and_since_when(drifted):
+    with open_store(drifted.store, "m"):
+        report = report_of(drifted)
+    assert "1 incident is open" in report.first_screen
+    assert "Scores do not match outcomes for race=C" in report.first_screen and "2025-01-14" in report.first_screen
+    assert "could still go either way" in report.first_screen
+    assert "1 with no rows" in report.text and "logs/all.parquet" in report.text
+    assert "s3cret" not in str(report.soup) and str(drifted.folder) not in str(report.soup)
+
+    chart = report.chart("One group over time", "race=A", "Calibration")
+    stored = drifted.sql(
+        "FROM check_results WHERE check_name = 'calibration' AND group_values = ['A'] ORDER BY window_start"
+    )
+    drawn = chart["series"][0]["y"]
+    assert drawn.pop(3) is None
+    assert ((drawn <= stored.observed + 1e-5) & (drawn > stored.observed - 0.01)).all()
+    assert chart["rules"][0]["y"] == 0.02 and not chart["spans"]
+    assert report.chart("One group over time", "race=C", "Calibration")["spans"][0]["start"] == "2025-01-14T00:00:00"
+
+
+def test_a_period_pools_its_own_windows(drifted):
+    report, rows = report_of(drifted, "--from", "2025-01-07", "--to", "2025-01-12"), drifted.rows
+    own = rows[(rows.ts >= "2025-01-07") & (rows.ts < "2025-01-13") & (rows.race == "B")]
+    assert "2025-01-07 to 2025-01-12" in report.first_screen and "incident" not in report.first_screen
+    count, favourable = report.row(report.section("Rates"), "B")[1:3]
+    assert (count, favourable.split()[0]) == (f"{len(own):,}", f"{(own.score > 0.5).mean():.1%}")
+    assert "2025-01-06 to 2025-01-17" in report_of(drifted, "--from", "2025", "--to", "2025-01").first_screen
+
+
+def test_a_small_group_is_pooled_over_longer_steps(tmp_path):
+    project, rows = Project(tmp_path / "project"), simulated_log(24 * 600, days=24)
+    project.write("all.parquet", rows.assign(race=rows.race.mask(rows.groupby(rows.ts.dt.date).cumcount() < 5, "D")))
+    project.refresh()
+    report = report_of(project)
+    small, large = (report.chart("One group over time", f"race={name}", "Independence") for name in "DA")
+    assert small["series"][0]["labels"][0].startswith("2025-01-06 to 2025-01-09")
+    assert (len(small["series"][0]["y"]), len(large["series"][0]["y"])) == (6, 24)
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["--from", "March"], "write a date as in"),
+        (["--to", "2025-13"], "write a date as in"),
+        (["--from", "2025-02", "--to", "2025-01"], "must start before it ends"),
+        (["--from", "2031"], "2025-01-06 to 2025-01-17"),
+        (["--monitor", "n"], "There is no monitor 'n'"),
+    ],
+)
+def test_bad_input_gets_one_message(drifted, capsys, options, says):
+    assert dispatch(["report", "-c", str(drifted.config), *options]) == 2
+    assert says in capsys.readouterr().err
+
+
+def test_an_accepted_gap_stays_in_the_report(project):
+    project.write("all.parquet", simulated_log(12_000, days=3, shift=-1.2))
+    key = next(iter(project.refresh().incidents.open)).incident_id
+    assert (
+        dispatch(["incidents", "accept", key, "-c", str(project.config), "--reason", "Agreed <b>by</b> counsel"]) == 0
+    )
+    screen = report_of(project).first_screen
+    assert "Accepted" in screen and "race=C" in screen and "Agreed <b>by</b> counsel" in screen
+
+
+def test_new_tolerances_apply_at_once_but_a_new_threshold_needs_a_run(project, capsys):
+    project.write("all.parquet", simulated_log(2000))
+    project.refresh()
+    project.configure(checks={"independence": 0.5})
+    assert "Every check passes" in report_of(project).first_screen
+    project.configure(threshold=0.7)
+    assert dispatch(["report", "-c", str(project.config)]) == 2
+    assert "threshold has changed" in capsys.readouterr().err
+
+
+def test_a_log_that_stopped_and_a_parity_gap_lead_the_report(project):
+    project.configure(watch={"logs_stopped": "2d"}, checks=["four_fifths"])
+    rows = simulated_log(12_000, days=4)
+    project.write("all.parquet", rows.assign(score=rows.score * np.where(rows.race == "B", 0.7, 1)))
+    project.refresh(datetime(2025, 1, 20))
+    screen = report_of(project).first_screen
+    assert "2 incidents are open" in screen and "Logs stopped" in screen
+    assert "Favourable decisions are rarer for race=B" in screen
+
+
+def test_model_versions_are_judged_apart_and_a_monitor_without_rows_is_not_healthy(project):
+    before, after = simulated_log(12_000, days=3, shift=-1.2), simulated_log(16_000, day=3, days=4)
+    project.configure(model_version="v", timezone="Asia/Tokyo")
+    project.write("all.parquet", pd.concat([before.assign(v="old"), after.assign(v="new")]))
+    project.refresh()
+    text = project.config.read_text()
+    project.config.write_text(text + text.replace("monitors.m", "monitors.idle"))
+    path = project.folder / "both.html"
+    write_monitor_report(load_project(project.config), None, path, datetime.fromisoformat("2025-01-06T15:00Z"))
+    report = Report(path)
+    assert "No data idle" in report.first_screen and "race=C under model old" in report.text
+    assert "2025-01-07 to 2025-01-12" in report.text
+    chart = report.chart("m One group over time", "race=C", "Calibration")
+    assert (chart["rules"][1]["label"], chart["rules"][1]["x"]) == ("model new", "2025-01-09T00:00:00")
+    old, new = report.chart("m Models", "Calibration", "The latest two versions")["series"]
+    assert np.argmax(old["x"]) == old["y"].index("race=C") and max(old["x"]) > 5 * max(new["x"])
