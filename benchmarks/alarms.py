@@ -137,6 +137,7 @@ def shapes(effort, random, data):
     weekly = np.array([1.6, 1.4, 1.3, 1.3, 1.1, 0.25, 0.05])
     cases = {
         "default": (Shape(), 300),
+        "scores centred on 0.5": (Shape(scores=Scores.logit_normal(0)), 300),
         "69 groups": (Shape(groups=("race", "sex", "age")), 100),
         "hourly windows": (Shape(window="hour"), 40),
         "weekly windows": (Shape(window="week"), 500),

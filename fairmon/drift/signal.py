@@ -12,7 +12,7 @@ from fairmon.metrics.arrays import Bools, Floats, Ints
 
 _HALF_LIFE_DAYS, _SHORTEST_HALF_LIFE = 14, 3
 # All groups with less than this share of the rows have the same claim on the false-alarm budget.
-_SMALL_SHARE = 0.02
+_SMALL_SHARE = 0.015
 # A group's weights are taken to be as uneven as everyone's, until this many of its own heavy rows say otherwise.
 _PRIOR_HEAVY_ROWS = 2
 

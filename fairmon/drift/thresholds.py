@@ -18,10 +18,10 @@ SEGMENTS = 6
 RANGES = np.array(sorted(combinations(range(SEGMENTS + 1), 2), key=lambda ends: ends[0] - ends[1]))
 # The further evidence that a range of 1 to 6 segments needs. A shift shows best in the whole and a wrong slope in
 # half, while the other lengths add more false alarms than power.
-RANGE_HANDICAP = np.array([1.2, 0.8, 0.6, 1.1, 1.4, 0])[RANGES[:, 1] - RANGES[:, 0] - 1]
+RANGE_HANDICAP = np.array([1.2, 0.7, 0.5, 1.1, 1.4, 0])[RANGES[:, 1] - RANGES[:, 0] - 1]
 # The tolerance over a window's noise, over the size of drift. The smaller it is, the more ranges are close to it.
 _MARGINS = np.array([0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
-_LARGEST_SIZE = 2.5
+_LARGEST_SIZE = 2.35
 _FEWEST_SIZES = 3
 # A drift that gives less evidence than this in a year has no CUSUM of its own.
 _LEAST_YEARLY_EVIDENCE = 10
@@ -43,10 +43,10 @@ def thresholds(windows_per_year: float, alarms_per_year: float) -> Floats:
 
 
 def _size_handicap(windows_per_year: float) -> Floats:
-    """Most of the budget goes to drifts that take about a week to show, and a third as much to each next size."""
+    """Most of the budget goes to drifts that take about a week to show, and a fifth as much to each next size."""
     sizes = sizes_for(windows_per_year)
     yearly_evidence = sizes**2 / 2 * windows_per_year
-    share = np.exp(-0.8 * np.abs(np.log(yearly_evidence / _WEEK_LONG_DRIFT)))
+    share = np.exp(-1.15 * np.abs(np.log(yearly_evidence / _WEEK_LONG_DRIFT)))
     return np.asarray(_log_rate(sizes) - np.log(share / share.sum()))
 
 
