@@ -111,6 +111,12 @@ def test_a_group_just_beyond_the_tolerance_does_not_flap():
     assert all(len(found(RACES, 730, Change("race=E", 0.025), seed=seed)) == 1 for seed in range(8))
 
 
+def test_a_gap_that_returns_every_weekend_is_one_episode():
+    weekends = [Change("race=A", 0.06, day=saturday, until=saturday + 2) for saturday in range(5, 100, 7)]
+    (episode,) = found(RACES, 130, *weekends)
+    assert episode.opened == 5 and 98 < episode.resolved < 110
+
+
 def test_a_small_group_can_recover():
     shape = Shape(volume=0.05)
     (episode,) = found(shape, 500, Change("race=G", 0.4, day=10, until=40))
@@ -146,6 +152,10 @@ def test_parity_follows_the_favourable_decision_and_the_named_reference():
     assert harmed("fpr_ratio", favorable=0, checks={"fpr_ratio": 1.25}) == ["race=C"]
     assert harmed(reference={"race": "B"}) == []
     assert harmed(unknown=("C",)) == []
+
+
+def test_a_rare_decision_in_a_small_peer_does_not_make_it_the_best():
+    assert found(Shape(scores=Scores.logit_normal(-5.5)), 3 * 365, check="four_fifths") == []
 
 
 def test_a_shift_during_the_baseline_does_not_become_the_baseline():

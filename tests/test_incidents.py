@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import duckdb
@@ -82,6 +82,14 @@ def test_labels_count_only_once_they_are_complete(project):
     project.write("a.parquet", simulated_log(9000, days=3, shift=1.5))
     assert open_now(project, day(3)) == []
     assert open_now(project, day(9)) == [("calibration", "race=C")]
+
+
+def test_a_window_of_rejected_rows_takes_nothing_from_its_neighbours(project):
+    rows = simulated_log(9000, days=3, shift=1.5)
+    project.configure(max_rejected_share=1)
+    project.write("a.parquet", rows.assign(score=rows.score.mask(rows.ts.dt.normalize() == day(1))))
+    (incident,) = project.refresh().incidents.open
+    assert incident.n_people == ((rows.race == "C") & (rows.ts.dt.normalize() != day(1))).sum()
 
 
 def test_people_who_return_every_day_are_not_fresh_evidence(project):
@@ -312,9 +320,7 @@ def test_a_feed_of_events_that_goes_stale_is_an_incident(project):
 def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the_time(store):
     shape = Shape()
     store_totals(store, shape, simulated_totals(shape, 40))
-    store.execute(
-        "INSERT INTO windows BY NAME SELECT monitor, window_start, tolerance FROM window_totals WHERE monitor = $monitor"
-    )
+    store.execute("INSERT INTO windows BY NAME SELECT $monitor AS monitor, window_start, tolerance FROM window_totals")
     found = {
         (entry.check_name, entry.group): entry for entry in smallest_detectable(store.connection, "m", shape.monitor)
     }

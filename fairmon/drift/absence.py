@@ -77,7 +77,7 @@ class Absence:
         np.copyto(absent_since, position, where=known & (missed == 0))
         np.copyto(longest, np.maximum(longest, missed), where=present)
         np.copyto(people, people * self._decay + present_people, where=present)
-        np.copyto(days, days * self._decay + self._window_days * (1 + ratio(missed, np.array(rows))), where=present)
+        np.copyto(days, days * self._decay + self._window_days, where=present)
         np.copyto(traffic, traffic * self._decay + missed + rows, where=present)
         missed[:] = (missed + rows) * (known & ~present)
         if not missed.any():

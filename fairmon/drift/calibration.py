@@ -9,21 +9,23 @@ import numpy as np
 from fairmon.config import Monitor
 from fairmon.drift.block import Block
 from fairmon.drift.cusum import Contrast
-from fairmon.drift.signal import Signal, equal_cuts, ratio, row_worth, sums_up_to, unusual_weights
-from fairmon.drift.thresholds import RANGE_HANDICAP, RANGES, SEGMENTS, range_factor
+from fairmon.drift.signal import SMALL_GROUPS_FIRST, Signal, equal_cuts, ratio, row_worth, sums_up_to, unusual_weights
+from fairmon.drift.thresholds import LENGTH_HANDICAP, LENGTHS, RANGES, SEGMENTS, range_factor
 from fairmon.metrics.arrays import Floats
-from fairmon.metrics.means import LABELLED
+from fairmon.metrics.means import FN, LABELLED, TP
 from fairmon.metrics.totals import BINS
 
-_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED = range(6)
-_BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(6 + k * BINS, 6 + (k + 1) * BINS) for k in range(3))
+_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES = range(7)
+_BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
+# For each length of range. A part of a small group is smaller still, so its claim on the budget is stronger.
+_POWERS = (*[2 * SMALL_GROUPS_FIRST] * (SEGMENTS - 1), SMALL_GROUPS_FIRST)
 # From sums up to each cut, to sums over each range.
 _TO_RANGES = (np.eye(SEGMENTS + 1)[RANGES[:, 1]] - np.eye(SEGMENTS + 1)[RANGES[:, 0]]).T
 
 
 class Calibration(Signal):
     columns = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares", "residual_squares")
-    handicap = np.tile(RANGE_HANDICAP, 2)
+    tiers = LENGTHS - 1
     needs_labels = True
 
     def __init__(self, check: str, monitor: Monitor) -> None:
@@ -35,7 +37,8 @@ class Calibration(Signal):
         total = weight.sum(axis=2)
         errors = (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2)
         sums = (total, squares[..., LABELLED].sum(axis=2), rows[..., LABELLED].sum(axis=2), errors)
-        scalars = np.stack([*sums, error_squares[..., 0], block.inflated(total, "residual")], axis=2)
+        more = (error_squares[..., 0], block.inflated(total, "residual"), squares[..., [FN, TP]].sum(axis=2))
+        scalars = np.stack([*sums, *more], axis=2)
         return np.concatenate([scalars, weight, positive, score], axis=2)
 
     def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast:
@@ -66,7 +69,8 @@ class Calibration(Signal):
             return np.asarray(np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed))
 
         total, counted = now[..., _WEIGHT, None], to_rows * block.mature[..., None]
-        unusual = unusual_weights(now[..., _WEIGHT], now[..., _SQUARES], worth)[..., None]
+        uneven = np.tile(ratio(_worth_in_ranges(recent, skew[..., : len(RANGES)]), worth[..., None]), 2)
+        unusual = np.maximum(unusual_weights(now[..., _WEIGHT], now[..., _SQUARES], worth)[..., None], uneven)
         usual = variance_at_tolerance(recent_variance, recent[..., _WEIGHT, None])
         return Contrast(
             excess=(np.concatenate([residual, -residual], axis=2) - tolerance * total) * counted,
@@ -77,7 +81,16 @@ class Calibration(Signal):
             allowance=tolerance * total * counted,
         )
 
-    def _stream_factor(self, contrast: Contrast) -> Floats:
+    def thresholds(self, contrast: Contrast, volume: Floats) -> Floats:
         variance, usual = contrast.variance[..., 0], contrast.usual_variance[..., 0]
         margin = ratio(contrast.allowance[..., 0], variance) * np.sqrt(usual)
-        return range_factor(margin.T[:, None] / self.sizes[:, None])
+        factor = range_factor(margin.T[:, None] / self.sizes[:, None])[:, :, None]
+        return np.asarray(self._shared_thresholds(volume, *_POWERS) + LENGTH_HANDICAP[:, None] + factor)
+
+
+def _worth_in_ranges(recent: Floats, skew: Floats) -> Floats:
+    """Where weights go with the label, the noise at low scores is that of the positives' weights, and so on."""
+    positives, squares = recent[..., _BIN_POSITIVE].sum(axis=2), recent[..., _POSITIVE_SQUARES]
+    of_positives = ratio(squares, positives)[..., None]
+    of_negatives = ratio(recent[..., _SQUARES] - squares, (recent[..., _WEIGHT] - positives).round(9))[..., None]
+    return (of_positives * (1 + skew) + of_negatives * (1 - skew)) / 2

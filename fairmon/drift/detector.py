@@ -30,6 +30,7 @@ class _Moment:
     """The window at which something happens. A strength is the evidence beyond the threshold, for each group."""
 
     position: int
+    day: float
     strength: Floats
     unexplained: Floats
     volume: Floats  # each cell's recent weight
@@ -45,7 +46,7 @@ class Detector:
         self.check, self.columns = signal.check, signal.columns
         self.episodes: list[Episode] = []
         self._memory: Floats | None = None
-        self._whole = self._unexplained = Cusum.empty(len(signal.sizes), len(signal.handicap), len(layout))
+        self._whole = self._unexplained = Cusum.empty(len(signal.sizes), len(signal.tiers), len(layout))
         self._recovery = Recovery(signal)
         self._same_start = max(_SAME_START_DAYS * signal.windows_per_day, _SAME_START_WINDOWS)
 
@@ -88,12 +89,13 @@ class Detector:
             rest = self._left_over(contrast, features, remembered, block)
             rest_path = self._unexplained.path(evidence(rest, signal.sizes))
             unexplained = self._strength(rest_path, thresholds)
-            credit, recovered = self._recovery.follow(contrast, episodes)
+            course = self._recovery.follow(contrast, strength, block.days, episodes)
 
         happens = np.minimum(strength, unexplained).max(axis=1) > 0
         for k, episode in enumerate(episodes):
             peak = np.maximum(np.maximum.accumulate(strength[:, episode.group]), episode.peak_strength)
-            happens |= recovered[:, k] | (strength[:, episode.rivals] > peak[:, None] + _RENAMING_LEAD).any(axis=1)
+            is_outdone = (strength[:, episode.rivals] > peak[:, None] + _RENAMING_LEAD).any(axis=1)
+            happens |= course.recovered[:, k] | is_outdone
         last = int(happens.argmax()) if happens.any() else len(block) - 1
         n, volume = last + 1, remembered[:, last + 1, 0]
 
@@ -101,13 +103,15 @@ class Detector:
         self._whole.follow(path[:n], block.first)
         if episodes:
             self._unexplained.follow(rest_path[:n], block.first)
-        for k, episode in enumerate(episodes):
-            episode.credit = credit[last, ..., k].tolist()
+            course.apply(last, episodes)
+        for episode in episodes:
             self._observe(episode, strength[:n], block.first, remembered[:, 1 : n + 1, 0])
         if happens[last]:
             window = (now[:, last:n], memory[:, last : n + 1])
-            moment = _Moment(block.first + last, strength[last], unexplained[last].copy(), volume, *window)
-            self._act(moment, [episode for k, episode in enumerate(episodes) if recovered[last, k]])
+            moment = _Moment(
+                block.first + last, block.days[last], strength[last], unexplained[last].copy(), volume, *window
+            )
+            self._act(moment, [episode for k, episode in enumerate(episodes) if course.recovered[last, k]])
             # The window that opens an episode must not become part of the group's baseline.
             again = signal.remember(remembered[:, last], features[:, last:n], block.part(last, n), self._covered())
             self._memory = again[:, 1]
@@ -115,9 +119,8 @@ class Detector:
 
     def _strength(self, path: Levels, thresholds: Floats) -> Floats:
         """Window x group."""
-        handicap = self.signal.handicap
-        highest = [path[:, :, handicap == value].max(axis=2) - value for value in np.unique(handicap)]
-        return np.asarray((np.max(highest, axis=0) - thresholds).max(axis=1))
+        highest = [path[:, :, self.signal.tiers == tier].max(axis=2) for tier in range(thresholds.shape[2])]
+        return np.asarray((np.stack(highest, axis=2) - thresholds).max(axis=(1, 2)))
 
     def _cells(self, episode: Episode) -> Bools:
         return self.layout.cells_of(episode.group) if episode.ahead is None else ~self.layout.cells_of(episode.ahead)
@@ -207,12 +210,13 @@ class Detector:
     def _explain(self, group: int, moment: _Moment) -> None:
         """Widen an episode that this group's drift is a part of, or else open one."""
         onset, cells, total = self._unexplained.onset(group), self.layout.cells_of(group), self.layout.total
-        is_outside = (cells & ~self._covered() & (moment.volume > 0)).any()
         for episode in self.open:
+            is_outside = (cells & ~self._cells(episode) & (moment.volume > 0)).any()
             if not (is_outside and episode.ahead is None and self._began_with(episode, onset)):
                 continue
             both = moment.volume * (cells | self._cells(episode))
             holds_both = total(both) >= np.maximum(both.sum() * (1 - 1e-9), _NEARLY_ALL * total(moment.volume))
+            holds_both[[other.group for other in self.open]] = False
             if (wider := holds_both & (moment.strength > 0)).any():
                 self._name(episode, self._strongest(np.where(wider, moment.strength, -np.inf)), moment)
                 episode.rivals = []
@@ -231,6 +235,7 @@ class Detector:
         episode.group, episode.ahead = group, None
         episode.onset = min(self._whole.onset(group), episode.opened)
         episode.peak, episode.peak_strength = moment.position, float(moment.strength[group])
+        episode.is_beyond, episode.stirred = True, float(moment.day)
         episode.memory, episode.credit, episode.explains = moment.memory[group, 0].tolist(), [], []
         episode.rivals = np.flatnonzero(self._overlapping(episode, moment)).tolist()
         episode.ahead = self._ahead_of(group, moment)

@@ -25,6 +25,8 @@ class Episode:
     ahead: int | None = None  # a reference that has pulled away from most of its peers
     memory: list[float] = field(default_factory=list)  # the signal's memory of the group, just before the opening
     credit: list[Any] = field(default_factory=list)  # size x stream: the evidence that the group has recovered
+    is_beyond: bool = True  # whether the evidence of drift is above its threshold
+    stirred: float = 0.0  # the day on which that evidence last passed its threshold or its peak
 
     def renumbered(self, number: Ints) -> "Episode":
         return replace(

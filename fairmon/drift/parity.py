@@ -38,7 +38,7 @@ class Parity(Signal):
         parity, tolerance = PARITY_CHECKS[check], monitor.tolerances[check]
         assert tolerance is not None
         self.metrics, self.needs_labels, self.is_ratio = parity.metrics, parity.needs_labels, parity.is_ratio
-        self.handicap = np.zeros(2 * len(self.metrics))
+        self.tiers = np.zeros(2 * len(self.metrics), np.int64)
         self.complemented = parity.complemented(monitor.favorable_decision)
         self.swapped = parity.high_is_harm(monitor.favorable_decision)
         self.slope, self.gap = (1.0, tolerance)
@@ -118,11 +118,9 @@ class Parity(Signal):
         return np.stack([self._best_other(np.where(usable, values, -np.inf)) for values in (merit, size)], axis=2)
 
     def _surely_as_good(self, sums: RateSums, doubt: float) -> Floats:
-        """Wilson's lower limit of the rate, turned so that higher is better."""
+        """A lower limit of the rate, with higher as better. The arcsine scale keeps it true for few events."""
         n, good = sums.weight * sums.rows_per_weight, 1 - sums.rate if self.swapped else sums.rate
-        return np.asarray(
-            (good * n + doubt**2 / 2 - doubt * np.sqrt(good * (1 - good) * n + doubt**2 / 4)) / (n + doubt**2)
-        )
+        return np.asarray(np.arcsin(np.sqrt(good)) - doubt / np.sqrt(4 * n + 1e-6))
 
     def _best_other(self, merit: Floats) -> Ints:
         best, windows = np.empty(merit.shape, np.int64), np.arange(merit.shape[1])

@@ -1,6 +1,6 @@
 """Evidence that a group is back within the tolerance."""
 
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fairmon.drift.cusum import Contrast, Levels, evidence
 from fairmon.drift.episode import Episode
 from fairmon.drift.signal import Signal, ratio
 from fairmon.drift.thresholds import thresholds
-from fairmon.metrics.arrays import Bools
+from fairmon.metrics.arrays import Bools, Floats
 
 # How often a group that stays right at the tolerance is called recovered: in a year, and in one window at most.
 _MISTAKES_PER_YEAR, _LARGEST_CHANCE = 0.5, 0.02
@@ -18,6 +18,23 @@ _RESERVE = 2.0
 # A small group could never be shown to be within a tight tolerance. It has recovered when its gap is under the one
 # that lies this many standard errors from none in a quarter of a year.
 _VISIBLE = 3.0
+# A gap that comes back every night or weekend is one problem, so the evidence for it must rest for over a week.
+_CALM_DAYS = 8
+
+
+@dataclass(frozen=True)
+class Course:
+    """The open episodes after each of some windows. The first axis is the window, and the last the episode."""
+
+    recovered: Bools
+    credit: Levels
+    is_beyond: Bools
+    stirred: Floats
+
+    def apply(self, window: int, episodes: list[Episode]) -> None:
+        for k, episode in enumerate(episodes):
+            episode.credit = self.credit[window, ..., k].tolist()
+            episode.is_beyond, episode.stirred = bool(self.is_beyond[window, k]), float(self.stirred[window, k])
 
 
 class Recovery:
@@ -26,14 +43,23 @@ class Recovery:
         mistakes = min(_MISTAKES_PER_YEAR, _LARGEST_CHANCE * signal.windows_per_year)
         self._thresholds = thresholds(signal.windows_per_year, mistakes).astype(np.float32)[:, None, None]
         self._visible = _VISIBLE / np.sqrt(max(signal.windows_per_year, WINDOWS_PER_YEAR["month"]) / 4)
+        self._calm_days = _CALM_DAYS if signal.windows_per_day >= 1 else 0
 
-    def follow(self, contrast: Contrast, episodes: list[Episode]) -> tuple[Levels, Bools]:
-        """The credit after each window (window x size x stream x episode), and who has then recovered.
-
-        Every stream must show it, or a drift that changed its shape would count as gone.
-        """
+    def follow(self, contrast: Contrast, strength: Floats, days: Floats, episodes: list[Episode]) -> Course:
+        """`strength` is window x group: the evidence of drift, beyond its threshold."""
         groups = [episode.group for episode in episodes]
-        own = Contrast(*(getattr(contrast, field.name)[groups] for field in fields(Contrast)))
+        credit, is_within = self._within(
+            Contrast(*(getattr(contrast, f.name)[groups] for f in fields(Contrast))), episodes
+        )
+        own = strength[:, groups]
+        peak = np.maximum.accumulate(np.vstack([[episode.peak_strength for episode in episodes], own]))
+        is_beyond = np.vstack([[episode.is_beyond for episode in episodes], own > 0])
+        stirs = (own > peak[:-1]) | (is_beyond[1:] & ~is_beyond[:-1])
+        stirred = np.maximum.accumulate(np.where(stirs, days[:, None], [episode.stirred for episode in episodes]))
+        return Course(is_within & (days[:, None] - stirred >= self._calm_days), credit, is_beyond[1:], stirred)
+
+    def _within(self, own: Contrast, episodes: list[Episode]) -> tuple[Levels, Bools]:
+        """Every stream must show it, or a drift that changed its shape would count as gone."""
         unseen = np.maximum(self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance, 0)
         path = evidence(replace(own, excess=unseen - own.excess, skew=-own.skew), self._sizes)
         credit = np.stack([episode.credit or np.zeros(path.shape[1:3]) for episode in episodes], axis=2)

@@ -39,7 +39,7 @@ class Shift(Signal):
         self.metrics = ["selection_rate"] * self._has_decision
         if self._scores:
             self.metrics += ["mean_score"] if monitor.raw_score else ["score_distribution"] * (_SEGMENTS - 1)
-        self.handicap = np.zeros(2 * len(self.metrics))
+        self.tiers = np.zeros(2 * len(self.metrics), np.int64)
 
     def features(self, block: Block) -> Floats:
         selected = rate_features(block, "selection_rate", also=("mean_score",))

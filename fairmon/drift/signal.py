@@ -11,6 +11,8 @@ from fairmon.drift.thresholds import sizes_for, thresholds
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
 _HALF_LIFE_DAYS, _SHORTEST_HALF_LIFE = 14, 3
+# Small groups get more of the false-alarm budget: a lower threshold saves them weeks, and a large group hours.
+SMALL_GROUPS_FIRST = 0.4
 # All groups with less than this share of the rows have the same claim on the false-alarm budget.
 _SMALL_SHARE = 0.015
 # A group's weights are taken to be as uneven as everyone's, until this many of its own heavy rows say otherwise.
@@ -21,7 +23,7 @@ class Signal(ABC):
     """Turns totals into contrasts. `now` is group x window x feature, and `memory` has one window more, in front."""
 
     columns: tuple[str, ...]  # of group_totals
-    handicap: Floats  # for each stream: the evidence that it needs beyond the threshold
+    tiers: Ints  # for each stream; those of one tier have the same thresholds
     needs_labels = False
     # Whether one group's drift shows, turned round, in all the others.
     is_relative = False
@@ -42,17 +44,15 @@ class Signal(ABC):
     def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast: ...
 
     def thresholds(self, contrast: Contrast, volume: Floats) -> Floats:
-        """Window x size x group, from each group's recent volume. The first group is everyone.
+        """Window x size x tier x group, from each group's recent volume. The first group is everyone."""
+        return self._shared_thresholds(volume, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
 
-        Small groups get more of the budget, as a lower threshold saves them weeks and a large group hours.
-        """
-        claim = np.maximum(ratio(volume, volume[0]), _SMALL_SHARE) ** -0.4
-        share = claim / np.maximum((claim * (volume > 0)).sum(axis=0), claim)
+    def _shared_thresholds(self, volume: Floats, *powers: float) -> Floats:
+        """For one stream, with a tier for each power. The higher that is, the more of the budget small groups get."""
+        claim = np.maximum(ratio(volume, volume[0]), _SMALL_SHARE).T[:, None] ** -np.array(powers)[:, None]
+        share = claim / np.maximum((claim * (volume.T[:, None] > 0)).sum(axis=2, keepdims=True), claim)
         alone = thresholds(self.windows_per_year, self._false_alarms_per_year)
-        return np.asarray(alone[:, None] - np.log(share).T[:, None] + self._stream_factor(contrast))
-
-    def _stream_factor(self, contrast: Contrast) -> Floats:
-        return np.asarray(np.log(len(self.handicap)))
+        return np.asarray(alone[:, None, None] - np.log(share)[:, None])
 
     def remember(self, before: Floats | None, features: Floats, block: Block, in_incident: Bools) -> Floats:
         """Each cell's features, summed with fading weights. The first entry is the recent weight of rows."""

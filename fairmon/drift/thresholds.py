@@ -9,6 +9,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+from scipy.special import ndtri
 
 from fairmon.drift.cusum import Levels
 from fairmon.metrics.arrays import Floats
@@ -18,7 +19,8 @@ SEGMENTS = 6
 RANGES = np.array(sorted(combinations(range(SEGMENTS + 1), 2), key=lambda ends: ends[0] - ends[1]))
 # The further evidence that a range of 1 to 6 segments needs. A shift shows best in the whole and a wrong slope in
 # half, while the other lengths add more false alarms than power.
-RANGE_HANDICAP = np.array([1.2, 0.7, 0.5, 1.1, 1.4, 0])[RANGES[:, 1] - RANGES[:, 0] - 1]
+LENGTH_HANDICAP = np.array([1.6, 1.5, 0.65, 1.6, 1.8, 0])
+LENGTHS = np.tile(RANGES[:, 1] - RANGES[:, 0], 2)  # of each stream: the ranges upwards, then downwards
 # The tolerance over a window's noise, over the size of drift. The smaller it is, the more ranges are close to it.
 _MARGINS = np.array([0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 _LARGEST_SIZE = 2.35
@@ -26,6 +28,8 @@ _FEWEST_SIZES = 3
 # A drift that gives less evidence than this in a year has no CUSUM of its own.
 _LEAST_YEARLY_EVIDENCE = 10
 _WEEK_LONG_DRIFT = 300
+# The rest of the budget is kept for what the simulation leaves out, such as skew and changes in volume.
+_SPENT = 0.85
 # However generous the budget, one window's noise alone must seldom open an incident.
 _LARGEST_CHANCE = 0.1
 
@@ -38,7 +42,7 @@ def sizes_for(windows_per_year: float) -> Floats:
 
 def thresholds(windows_per_year: float, alarms_per_year: float) -> Floats:
     """For each size, such that one stream at the tolerance passes any of them this often."""
-    chance = min(alarms_per_year / windows_per_year, _LARGEST_CHANCE)
+    chance = _SPENT * min(alarms_per_year / windows_per_year, _LARGEST_CHANCE)
     return np.asarray(_size_handicap(windows_per_year) + _ladder_factor(min(windows_per_year, 365)) - np.log(chance))
 
 
@@ -75,7 +79,8 @@ def _range_factors() -> Floats:
     inside = np.array([[low <= segment < high for segment in range(SEGMENTS)] for low, high in RANGES], float)
     spread = np.sqrt(inside.sum(axis=1, keepdims=True))
     standardise = np.concatenate([inside, -inside]) / np.tile(spread, (2, 1))
-    shift, slope = np.ones(SEGMENTS), np.repeat([2.0, -2.0], SEGMENTS // 2)
+    shift, slope = np.ones(SEGMENTS), -ndtri((np.arange(SEGMENTS) + 0.5) / SEGMENTS)
+    slope *= SEGMENTS / slope[: SEGMENTS // 2].sum()
     # At a tolerance of one standard deviation: the mean of each stream, in its own standard deviations.
     means = [
         (standardise @ shape[:, None] - SEGMENTS / np.tile(spread, (2, 1))) / SEGMENTS**0.5 for shape in (shift, slope)
@@ -83,7 +88,7 @@ def _range_factors() -> Floats:
     drift = (np.multiply.outer(_MARGINS, means) - 0.5).astype(np.float32)
     noise = np.random.default_rng(0).standard_normal((300, SEGMENTS, 400), np.float32)
     steps = (window + drift for window in standardise.astype(np.float32) @ noise)
-    rates = _simulated_log_rate(steps, np.tile(RANGE_HANDICAP, 2)[:, None])
+    rates = _simulated_log_rate(steps, LENGTH_HANDICAP[LENGTHS - 1, None])
     # The stream that sits at the tolerance raises its own alarms, whatever this sample shows.
     return np.asarray(np.maximum(rates.max(axis=1) - _log_rate(1.0), 0))
 

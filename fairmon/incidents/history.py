@@ -15,7 +15,7 @@ from fairmon.drift.block import Block, Layout
 from fairmon.metrics.arrays import Floats, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.pooling.sums import LIST_LENGTHS
-from fairmon.sql import literal
+from fairmon.sql import literal, literals
 from fairmon.store.private import Store
 
 Cell = tuple[str | None, ...]
@@ -49,7 +49,7 @@ class History:
 
     def find_cells(self, known: Iterable[Cell], first: int) -> None:
         """Settle the groups: those of the known cells, and of any that the windows from `first` on add."""
-        is_cell = f"len(attributes) = {len(self.monitor.groups)}"
+        is_cell = f"attributes = {literals(self.monitor.groups)}"
         found = self._query("SELECT DISTINCT group_values FROM group_totals", first, len(self.starts) - 1, is_cell)
         self.cells: list[Cell] = sorted({*known, *map(tuple, found["group_values"].to_pylist())}, key=json.dumps)
         self.layout = Layout(self.groups_of(self.cells))
@@ -136,7 +136,7 @@ class History:
         return table
 
     def _query(self, select: str, first: int, last: int, where: str) -> pa.Table:
-        conditions = [f"monitor = {literal(self.store.monitor)}", where]
+        conditions = [f"monitor = {literal(self.store.monitor)}", "list_sum(state_rows) > 0", where]
         if self.version is not None:
             conditions.append(f"model_version = {literal(self.version)}")
         begin = self.starts[first] if first < len(self.starts) else datetime.max

@@ -104,7 +104,7 @@ class _Recent:
             smallest = signal.figure_at(gap, now, memory)
         else:
             # For a shift in either direction, over all scores.
-            smallest = tolerance + gap[:, [0, len(signal.handicap) // 2]].max(axis=1)
+            smallest = tolerance + gap[:, [0, len(signal.tiers) // 2]].max(axis=1)
             smallest[smallest > 1] = np.nan
         rows = self.layout.total(self.window.columns["state_rows"]).sum(axis=(1, 2)) * per_month
         template = Detectable(signal.check, [], [], 0, 0, None, is_ratio, tolerance)
@@ -125,7 +125,7 @@ class _Recent:
 
 def _beyond_tolerance(contrast: Contrast, signal: Signal, volume: Floats, n_windows: float) -> Floats:
     """Group x stream: the gap beyond the tolerance at which some CUSUM's mean path meets its threshold in time."""
-    needed = signal.thresholds(contrast, volume)[0][..., None] + signal.handicap - _HEAD_START * (n_windows > 1)
+    needed = signal.thresholds(contrast, volume)[0][:, signal.tiers].swapaxes(1, 2) - _HEAD_START * (n_windows > 1)
     variance, exposure = contrast.variance[:, 0], contrast.exposure[:, 0]
     tilt = tilts(signal.sizes[:, None, None], contrast.usual_variance[:, 0])
     excess = (needed / (n_windows * tilt) + variance * tilt / 2).min(axis=0)
