@@ -1,14 +1,6 @@
--- From a monitor's stored rows: those that count in the windows of `parts`, joined, with labels and decisions as
--- 0 or 1. A rejected row has no score and no decision.
-WITH wanted AS (
-    SELECT *
-    FROM (
-        SELECT *, {local_time} AS local_time, {window_start} AS window_start FROM {predictions}
-        WHERE time >= {earliest} AND time < {latest} AND (id IS NOT NULL OR NOT {is_repeat})
-    ) AS timed
-    JOIN parts USING (model_version, window_start)
-),
-joined AS (SELECT {joined_columns} FROM ({winners}) AS predictions {joins}),
+-- From the wanted predictions: those that count, joined, with labels and decisions as 0 or 1.
+-- A rejected row has no score and no decision.
+WITH joined AS (SELECT {joined_columns} FROM ({winners}) AS predictions {joins}),
 decoded AS (
     SELECT
         joined.*, label_words.value AS label_value, {decision} AS decision_value,

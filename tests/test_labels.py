@@ -129,3 +129,14 @@ def test_the_latest_label_time_wins_then_the_last_path_then_the_last_row(project
         project.refresh()
     rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND attributes = ['race'] ORDER BY group_values")
     assert rates.value.tolist() == [1, 1, 1, 0]
+
+
+def test_a_file_of_events_that_cannot_be_read_makes_no_row_negative(project):
+    rows = calibrated(20_000)
+    project.configure(labels="labels/*", label_delay="5d", missing_label=0)
+    project.write("a.parquet", rows.drop(columns="label"))
+    project.write("../labels/a.csv", rows[rows.label == 1][::2][["id"]])
+    (project.folder / "labels" / "b.parquet").write_text("half")
+    run = project.refresh()
+    assert len(run.faults) == 1
+    assert_no_failure(project, run)

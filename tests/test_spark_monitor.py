@@ -39,7 +39,12 @@ def test_late_labels_repeats_and_bad_rows_give_the_same_tables(project, tmp_path
     logged, labels = ROWS.drop(columns=["label", "race"]), ROWS[["id", "label"]]
     people = ROWS.drop_duplicates("person")[["person", "race"]].replace({"race": {"A": "O'Brien \\ ${x}"}})
     arrivals = [
-        {"a.parquet": logged[:5000], "b.csv": logged[4000:7000], "../labels/a.csv": labels[:3000], "../people.csv": people},
+        {
+            "a.parquet": logged[:5000],
+            "b.csv": logged[4000:7000],
+            "../labels/a.csv": labels[:3000],
+            "../people.csv": people,
+        },
         {
             "b.csv": logged[6000:].assign(score=logged.score.mask(logged.id % 1000 == 0, 7)),
             "../labels/b.csv": labels[2000:].assign(label=labels.label.mask(labels.id < 2100, 1)),

@@ -213,3 +213,12 @@ def test_views_and_macros_answer_an_auditors_questions(project):
             assert row.value == pytest.approx(exact, nan_ok=True)
     change = project.sql("FROM compare_versions('m', 'v1', 'v2', last_day := '2025-01-09') WHERE metric = 'mean_score'")
     assert change.value_after.tolist() == pytest.approx((change.value_before / 2).tolist())
+
+
+def test_erasure_reaches_a_monitor_that_has_left_the_configuration(project, capsys):
+    project.write("a.csv", simulated_log(10))
+    project.refresh()
+    project.config.write_text(project.config.read_text().replace("monitors.m", "monitors.other"))
+    assert dispatch(["erase", "3", "-c", str(project.config)]) == 0
+    assert "m: erased 1 row" in capsys.readouterr().out
+    assert len(stored_rows(project, "predictions")) == 9

@@ -1,15 +1,16 @@
 """`fairmon erase`."""
 
+import json
 from argparse import Namespace
 
-from fairmon.config import load_project
-from fairmon.errors import InputError
+from fairmon.config import Monitor, Project, load_project
+from fairmon.errors import InputError, suggestion
 from fairmon.ingest.text import open_text
 from fairmon.monitoring.clock import local_now
 from fairmon.monitoring.erasure import erase
 from fairmon.rows.engines import open_rows
 from fairmon.store.private import open_store, rewrite_store
-from fairmon.store.published import AUDIT_FILE, publish
+from fairmon.store.published import open_published, publish
 from fairmon.terminal import plural
 
 
@@ -20,13 +21,14 @@ def execute(arguments: Namespace) -> int:
     written = [*arguments.keys, *(open_text(arguments.file) if arguments.file else ())]
     if not (keys := {key.strip() for key in written} - {""}):
         raise InputError("Give the ids to erase, or a file of them with --file.")
-    names = [name for name in arguments.monitor or project.monitors if getattr(project.monitor(name), role)]
-    if not names:
+    monitors = _stored_monitors(project)
+    for name in arguments.monitor or ():
+        if name not in monitors:
+            raise InputError(f"The store has no monitor {name!r}. {suggestion(name, monitors)}")
+    if not (names := [name for name in arguments.monitor or monitors if getattr(monitors[name], role)]):
         raise InputError(f"No monitor has the key {role}, so no stored row has one.")
-    if not (project.store / AUDIT_FILE).exists():
-        raise InputError(f"There is no store in {project.store} yet.")
     for name in names:
-        monitor = project.monitor(name)
+        monitor = monitors[name]
         with open_store(project.store, name) as store:
             with store.transaction():
                 rows = open_rows(store, monitor)
@@ -39,3 +41,20 @@ def execute(arguments: Namespace) -> int:
         print(f"Deleted {plural(len(backups), 'backup')} of the store, which held those rows too.")
     print("The published results stay. Your own source files are untouched.")
     return 0
+
+
+def _stored_monitors(project: Project) -> dict[str, Monitor]:
+    """A monitor that has left the configuration still has its rows. Its last run says where they are."""
+    with open_published(project.store) as published:
+        last_runs = published.execute(
+            "SELECT monitor, arg_max(configuration, run_id) FROM runs GROUP BY ALL ORDER BY ALL"
+        ).fetchall()
+    monitors = {}
+    for name, text in last_runs:
+        recorded = json.loads(text)
+        keys = {key: recorded[key] for key in ("id", "person", "groups", "timezone", "master")}
+        keys["keep"] = (*recorded["keep"], *(recorded["retrain"] or {}).get("features", ()))
+        monitors[name] = project.monitors.get(name) or Monitor(
+            predictions="-", time="-", score="-", favorable=1, **keys
+        )
+    return monitors

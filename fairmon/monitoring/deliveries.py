@@ -77,7 +77,10 @@ def _locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
             elif not file.address.startswith(f"{store}{os.sep}"):
                 name = Path(os.path.relpath(file.address, base)).as_posix()
                 if pattern != template:
-                    name = redact(file.address.removeprefix(f"{base}{os.sep}"), template)
+                    written = (
+                        file.address if Path(pattern).is_absolute() else file.address.removeprefix(f"{base}{os.sep}")
+                    )
+                    name = redact(written, template)
                 found[os.path.realpath(file.address)] = name, file
     return dict(sorted(found.values(), key=lambda named: named[0]))
 

@@ -30,7 +30,8 @@ def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
         "near_keys",
         predictions=rows.table("predictions"),
         rows=rows.table(role),
-        key=key, loose=loose_key(key),
+        key=key,
+        loose=loose_key(key),
         most=_KEYS_TRIED_FROM_EACH_FILE,
     )
     ((n_near, n_exact),) = rows.tuples(sql)

@@ -17,11 +17,18 @@ from fairmon.verdicts.judge import labelled_decision
 NEVER = datetime(1900, 1, 1)
 
 
-def labels_known_until(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
+def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, *, is_whole: bool) -> datetime:
     """The time up to which the labels are known. In a feed of events, silence is news only while the feed is alive."""
-    monitor = rows.monitor
-    if monitor.missing_label is None or "labels" not in monitor.feeds:
+    if rows.monitor.missing_label is None or "labels" not in rows.monitor.feeds:
         return now
+    # An event that cannot be read or matched would count as no event, so until that is mended, time stands still.
+    if is_whole:
+        store.replace_setting("events until", _reach_of_feed(rows, ledger, now).isoformat())
+    return datetime.fromisoformat(store.setting("events until") or NEVER.isoformat())
+
+
+def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
+    monitor = rows.monitor
     predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.table('predictions')}"
     ((log_end, last_matched, last_event),) = rows.tuples(
         "SELECT max(local_time), max(CASE WHEN events.id IS NOT NULL THEN local_time END), max(label_time) "

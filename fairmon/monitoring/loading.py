@@ -26,6 +26,7 @@ class Loaded:
     altered: set[int] = field(default_factory=set)  # the files that gained or lost stored rows
     touched: set[Part] = field(default_factory=set)
     faults: list[FairmonError] = field(default_factory=list)
+    incomplete: set[Role] = field(default_factory=set)  # the sources that had a fault
     notes: list[str] = field(default_factory=list)
 
 
@@ -45,6 +46,7 @@ class Loader:
                 raise
             except FairmonError as error:
                 self.loaded.faults.append(error)
+                self.loaded.incomplete.add(role)
                 continue
             self.loaded.notes += found.notes
             self._load(role, found)
@@ -62,6 +64,7 @@ class Loader:
             # Not one odd file, but a mistake in the configuration.
             raise failed[0].error
         self.loaded.faults += [receipt.error for receipt in failed]
+        self.loaded.incomplete |= {role} if failed else set()
         if void := [receipt.file_id for receipt in failed if receipt.n_rows]:
             self.rows.delete(role, among(void))
         entries = (self._enter(*pair, found, known) for pair in zip(found.deliveries, receipts, strict=True))

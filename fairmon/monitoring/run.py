@@ -15,7 +15,7 @@ from fairmon.monitoring.clock import local_now
 from fairmon.monitoring.erasure import expire
 from fairmon.monitoring.holdings import Holdings
 from fairmon.monitoring.joins import describe_coverage, examine_join, stored_joins
-from fairmon.monitoring.labels import NEVER, describe_labels, labels_known_until, refuse_feed_of_one_class
+from fairmon.monitoring.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitoring.ledger import Ledger
 from fairmon.monitoring.loading import Loader
 from fairmon.monitoring.provenance import next_run_id, record_run, what_changed
@@ -62,9 +62,8 @@ class MonitorRun:
         store, rows, ledger, meanings = self.store, self.holdings.rows, self.holdings.ledger, self.holdings.meanings
         broken_joins = {role: join.problem for role, join in stored_joins(store).items() if join.problem}
         self.faults += map(InputError, broken_joins.values())
-        # An event that fails to match would count as no event.
-        is_blind = "labels" in broken_joins and self.monitor.missing_label is not None
-        labels_until = NEVER if is_blind else labels_known_until(rows, ledger, self.now)
+        is_whole = "labels" not in {*broken_joins, *self.loaded.incomplete}
+        labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
         if changed := what_changed(store, self.monitor, meanings):
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
         self.windows = Windows(store, self.holdings, self._run_id, labels_until)

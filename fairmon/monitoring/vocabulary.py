@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from fairmon.config import Monitor
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count, stray_words
 from fairmon.monitoring.ledger import Ledger
@@ -42,22 +40,21 @@ class Meanings:
 def count_words(store: Store, rows: Rows, ledger: Ledger, file_ids: Collection[int]) -> None:
     """Count again the labels, decisions and group values of these files."""
     store.clear("words", among(file_ids))
-    monitor = rows.monitor
+    monitor, names, tallies = rows.monitor, {}, []
     for role in monitor.feeds:
         files = [file.file_id for file in ledger.live(role) if file.file_id in file_ids]
-        columns = layout_of(monitor, role).columns
-        counted = [name for name in ("label", "decision", *map(stored_group, monitor.groups)) if name in columns]
-        for name in counted if files else ():
-            rows.keep(
-                "counted",
-                f"SELECT file_id, '{name}' AS stored, {name} AS word, count(*) AS n FROM {rows.table(role)} "
-                f"WHERE {among(files)} AND {name} IS NOT NULL GROUP BY file_id, {name}",
-            )
-            check_group_count(
-                f"Column {columns[name]!r}", rows.tuples("SELECT count(DISTINCT word) FROM counted")[0][0]
-            )
-            found: pa.Table = rows.fetch("SELECT * FROM counted")
-            store.append("words", found)
+        names |= (columns := layout_of(monitor, role).columns)
+        tallies += [
+            f"SELECT file_id, '{name}' AS stored, {name} AS word, count(*) AS n FROM {rows.table(role)} "
+            f"WHERE {among(files)} AND {name} IS NOT NULL GROUP BY file_id, {name}"
+            for name in ("label", "decision", *map(stored_group, monitor.groups))
+            if files and name in columns
+        ]
+    if tallies:
+        rows.keep("counted_words", " UNION ALL ".join(tallies))
+        for name, count in rows.tuples("SELECT stored, count(DISTINCT word) FROM counted_words GROUP BY stored"):
+            check_group_count(f"Column {names[name]!r}", count)
+        store.append("words", rows.fetch("SELECT * FROM counted_words"))
 
 
 def learn_meanings(store: Store, monitor: Monitor, ledger: Ledger) -> Meanings:

@@ -56,7 +56,7 @@ class CurrentRows:
     def select(self, parts: pa.Table, *, features: bool = False) -> str:
         """SQL for the rows of `parts`, which has part, model_version, window_start and labels_complete.
 
-        Groups are g0, g1 and so on, features f0, f1, and `<source>_file` says where each piece came from.
+        It holds until the next call. Groups are g0, g1 and so on, features f0, f1, and `<source>_file` says where each piece came from.
         """
         rows, monitor = self.rows, self.rows.monitor
         rows.register("parts", parts)
@@ -65,6 +65,16 @@ class CurrentRows:
         starts = parts["window_start"].to_pylist()
         margin = _MARGIN if monitor.timezone != "UTC" or WINDOWS_PER_YEAR[monitor.window] < 50 else timedelta()
         length = timedelta(days=365.25 / WINDOWS_PER_YEAR[monitor.window])
+        wanted = query(
+            "wanted_rows",
+            predictions=rows.table("predictions"),
+            local_time=rows.local_time,
+            window_start=rows.window_start,
+            earliest=f"TIMESTAMP '{min(starts) - margin}'",
+            latest=f"TIMESTAMP '{max(starts) + length + margin + timedelta(seconds=1)}'",
+            is_repeat=among(self.repeats),
+        )
+        rows.keep("wanted", wanted)
 
         kept = {name: f"predictions.{name}" for name in ("part", "id", "local_time", "is_broken", "weight", "person")}
         kept["predictions_file"] = "predictions.file_id"
@@ -78,12 +88,6 @@ class CurrentRows:
         only = monitor.labels_for_decision
         return query(
             "current_rows",
-            predictions=rows.table("predictions"),
-            local_time=rows.local_time,
-            window_start=rows.window_start,
-            earliest=f"TIMESTAMP '{min(starts) - margin}'",
-            latest=f"TIMESTAMP '{max(starts) + length + margin + timedelta(seconds=1)}'",
-            is_repeat=among(self.repeats),
             winners=self._predictions() if monitor.id else "SELECT * FROM wanted",
             joins=" ".join(map(self._join, self.keys)),
             joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
@@ -99,14 +103,19 @@ class CurrentRows:
     def _predictions(self) -> str:
         """A row's rivals may lie in any window. A good row beats one in quarantine, wherever each stands."""
         columns = "file_id, row_number, id, model_version, fault, label_time"
-        candidates = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
-        precedence = "fault IS NULL DESC, "
-        return query(
-            "winning_rows", candidates=candidates, key="id, model_version", precedence=precedence, rows="wanted"
-        )
+        rivals = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
+        return self._winners("wanted", "rivals", rivals, "id, model_version", "fault IS NULL DESC, ")
 
     def _join(self, role: Role) -> str:
-        key = self.keys[role]
-        candidates = f"SELECT * FROM {self.rows.table(role)} SEMI JOIN wanted USING ({key})"
-        winners = query("winning_rows", candidates=candidates, key=key, precedence="", rows="candidates")
-        return f"LEFT JOIN ({winners}) AS {role} ON {role}.{key} = predictions.{key}"
+        key, name = self.keys[role], f"matching_{role}"
+        matching = f"SELECT * FROM {self.rows.table(role)} SEMI JOIN wanted USING ({key})"
+        return f"LEFT JOIN ({self._winners(name, name, matching, key)}) AS {role} ON {role}.{key} = predictions.{key}"
+
+    def _winners(self, rows: str, name: str, rivals: str, key: str, precedence: str = "") -> str:
+        """Most keys have one row, and only the rest need sorting."""
+        self.rows.keep(name, rivals)
+        repeated = f"SELECT {key} FROM {name} GROUP BY {key} HAVING count(*) > 1"
+        if not self.rows.tuples(f"{repeated} LIMIT 1"):
+            return f"SELECT * FROM {rows}"
+        contested = f"{name} SEMI JOIN ({repeated}) AS repeated USING ({key})"
+        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=precedence)

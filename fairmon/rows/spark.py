@@ -48,8 +48,6 @@ class SparkRows(Rows):
             # Several stores can share a warehouse.
             store.replace_setting("warehouse folder", secrets.token_hex(8))
         root = expand(monitor.warehouse or "") or str(store.folder / "rows")
-        if not is_url(root):
-            Path(root).mkdir(mode=0o700, parents=True, exist_ok=True)
         self._root = f"{root.rstrip('/')}/{store.setting('warehouse folder')}"
         # Spark starts only when a query needs it, so what queries may name waits here until then.
         self._waiting: dict[str, pa.Table | None] = {self.table(role): None for role in ROLES}
@@ -139,7 +137,7 @@ class SparkRows(Rows):
     def _query(self, sql: str) -> "DataFrame":
         for name in [name for name in self._waiting if name in sql]:
             if (table := self._waiting.pop(name)) is not None:
-                frame = self._spark.createDataFrame(table)
+                frame = self._spark.createDataFrame(table).hint("broadcast")
             else:
                 role = name.removeprefix("stored_")
                 listed = self._store.records("FROM row_folders WHERE monitor = $monitor AND source = $role", role=role)
@@ -157,6 +155,8 @@ class SparkRows(Rows):
 
     def _write(self, frame: "DataFrame") -> str:
         segment = secrets.token_hex(8)
+        if not is_url(self._root) and self.monitor.master.startswith("local"):
+            Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
         frame.withColumn("folder", frame.file_id).write.partitionBy("folder").parquet(f"{self._root}/{segment}")
         return segment
 
