@@ -32,7 +32,7 @@ def expand_all(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def redact(message: object, *templates: str) -> str:
     """`message` without the values of the variables in `templates`, and without the password of any URL."""
-    hidden = {}
+    hidden: dict[str, str] = {}
     for template in templates:
         hidden |= dict.fromkeys(_PASSWORD_IN_URL.findall(template), "***")
         for name in _VARIABLE.findall(template):

@@ -66,7 +66,8 @@ def same_as_file(project, rows, folder):
 
 @pytest.mark.needs(program="initdb", module="psycopg")
 def test_a_query_is_read_by_its_cursor_with_a_look_back(project, postgres, database, tmp_path):
-    query = "SELECT *, jsonb_build_object('p', score::float8) AS out FROM scored WHERE race LIKE '%' AND ts > '2020-01-01 00:00';"
+    query = "SELECT *, jsonb_build_object('p', score::float8) AS out FROM scored"
+    query += " WHERE race LIKE '%' AND ts > '2020-01-01 00:00';"
     source = {"url": postgres, "query": query, "cursor": "Updated_At", "look_back": "2h"}
     project.configure(predictions=source, score="out.p", where="product = 'loan'")
     project.refresh()

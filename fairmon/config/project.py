@@ -79,7 +79,7 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
 def _destination(written: Any) -> Feed | None:
     if written is None:
         return None
-    table = {"path": written} if isinstance(written, str) else written
+    table: Any = {"path": written} if isinstance(written, str) else written
     _check_keys("publish_to.", table, ["path", "options"])
     if not isinstance(table.get("path"), str) or not isinstance(table.get("options", {}), dict):
         raise InputError("publish_to must be a folder or URL in quotes, or a table with a path and options.")

@@ -54,9 +54,9 @@ def stored_joins(store: Store) -> dict[Role, Join]:
 
 
 def describe_coverage(store: Store) -> list[str]:
-    sql = "SELECT source, sum(n_rows), sum(n_matched) FROM join_coverage WHERE monitor = $monitor GROUP BY ALL ORDER BY ALL"
+    sql = "SELECT source, sum(n_rows), sum(n_matched) FROM join_coverage WHERE monitor = $monitor GROUP BY ALL"
     joins, lines = stored_joins(store), []
-    for role, n_rows, n_matched in store.execute(sql).fetchall():
+    for role, n_rows, n_matched in sorted(store.execute(sql).fetchall()):
         if (join := joins.get(role)) and join.n_source_rows:
             line = f"{role.capitalize()} match {n_matched:,} of {n_rows:,} predictions ({n_matched / n_rows:.1%})."
             if n_matched < _ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.keys_differ:

@@ -52,7 +52,8 @@ def refuse_feed_of_one_class(store: Store, rows: Rows, meanings: Meanings) -> No
     if "labels" not in monitor.feeds or monitor.missing_label is not None or len(classes) != 1:
         return
     # Until the delay has passed, one class may simply be the one that arrives first.
-    sql = "FROM window_totals WHERE monitor = $monitor AND coalesce(labels_complete, true) AND n_labelled BETWEEN 1 AND n_rows - 1"
+    sql = "FROM window_totals WHERE monitor = $monitor AND coalesce(labels_complete, true)"
+    sql += " AND n_labelled BETWEEN 1 AND n_rows - 1"
     if monitor.labels_for_decision is not None:
         sql += " AND (labels_complete OR NOT mature)"
     if store.records(f"{sql} LIMIT 1"):

@@ -40,7 +40,7 @@ class Meanings:
 def count_words(store: Store, rows: Rows, ledger: Ledger, file_ids: Collection[int]) -> None:
     """Count again the labels, decisions and group values of these files."""
     store.clear("words", among(file_ids))
-    monitor, names, tallies = rows.monitor, {}, []
+    monitor, names, tallies = rows.monitor, dict[str, str](), []
     for role in monitor.feeds:
         files = [file.file_id for file in ledger.live(role) if file.file_id in file_ids]
         names |= (columns := layout_of(monitor, role).columns)
@@ -62,7 +62,8 @@ def learn_meanings(store: Store, monitor: Monitor, ledger: Ledger) -> Meanings:
     voters = {(file.source, file.sha256): file for file in ledger.live() if file.source in monitor.feeds}
     copies = among(file.file_id for file in ledger.live() if voters.get((file.source, file.sha256)) is not file)
     counts: dict[str, Counter[str | None]] = defaultdict(Counter)
-    sql = f"SELECT stored, word, coalesce(sum(n) FILTER (NOT {copies}), 0) FROM words WHERE monitor = $monitor GROUP BY ALL"
+    votes = f"coalesce(sum(n) FILTER (NOT {copies}), 0)"
+    sql = f"SELECT stored, word, {votes} FROM words WHERE monitor = $monitor GROUP BY ALL"
     for stored, word, n in store.execute(sql).fetchall():
         counts[stored][word] = n
     label, decision = (counts[name] if getattr(monitor, name) else Counter() for name in ("label", "decision"))

@@ -97,7 +97,7 @@ def _groups(rows: list[dict[str, Any]], parts: list[int], monitor: Monitor) -> t
     keys = [(part, tuple(row["attributes"]), tuple(row["group_values"])) for part, row in zip(parts, rows, strict=True)]
     cells = sorted({(part, values) for part, names, values in keys if names == monitor.groups}, key=json.dumps)
     groups = Groups.named(monitor.groups, monitor.families, [values for _, values in cells], [p for p, _ in cells])
-    position = {(int(groups.part[g]), *map(tuple, key)): g for g, key in enumerate(groups.keys)}
+    position = {(int(groups.part[g]), tuple(a), tuple(v)): g for g, (a, v) in enumerate(groups.keys)}
     return groups, np.array([position[key] for key in keys])
 
 

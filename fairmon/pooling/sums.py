@@ -55,14 +55,14 @@ def measurement_from(
     probabilities: bool,
 ) -> Measurement:
     """From each group's sums over all windows, and over those whose labels are in. The rest count as unlabelled."""
-    count, weight, squares = (_with_labels_of(settled[name], everything[name]) for name in _STATE_LISTS)
+    rows, weight, squares = (_with_labels_of(settled[name], everything[name]) for name in _STATE_LISTS)
     moments = np.zeros((len(groups), STATES, len(QUANTITIES), 3))
     moments[:, :, 0] = np.stack([weight, squares, squares], axis=2)
     # These are only ever summed over all states, or all labelled ones, so any labelled state can hold them.
     for quantity in _AVERAGED:
         sums = everything if quantity == "score" else settled
         moments[:, 0, QUANTITIES.index(quantity)] = sums[f"{quantity}_sums"]
-    count = count.round().astype(np.int64)
+    count = rows.round().astype(np.int64)
     people_per_row = np.nan_to_num(divide(people, count.sum(axis=1)))
     means = {
         name: replace(mean, inflation=inflation[name], people=(mean.count * people_per_row + 1e-9).astype(np.int64))

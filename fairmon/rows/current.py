@@ -56,7 +56,8 @@ class CurrentRows:
     def select(self, parts: pa.Table, *, features: bool = False) -> str:
         """SQL for the rows of `parts`, which has part, model_version, window_start and labels_complete.
 
-        It holds until the next call. Groups are g0, g1 and so on, features f0, f1, and `<source>_file` says where each piece came from.
+        It holds until the next call. Groups are g0, g1 and so on, and features f0, f1. The columns `<source>_file`
+        say where each piece came from.
         """
         rows, monitor = self.rows, self.rows.monitor
         rows.register("parts", parts)

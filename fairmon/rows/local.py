@@ -91,5 +91,5 @@ def _read_together(
 ) -> Iterator[list[pa.RecordBatch]]:
     if len(readings) == 1:
         yield from ([batch] for batch in readings[0])
-    elif arrived := [batch for reading in pool.map(list, readings) for batch in reading]:
+    elif arrived := [batch for reading in pool.map(lambda lazy: [*lazy], readings) for batch in reading]:
         yield arrived
