@@ -1,6 +1,8 @@
 """Spark against the DuckDB engine, on the same rows."""
 
+import re
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,6 +75,14 @@ def test_a_frame_that_fits_one_task_takes_every_option(on_spark):
     )
     options = {"decision": "offer", "selected": "Hire", "where": "segment = 'old'", "reference": {"race": "B"}}
     assert_same_audit(on_spark(rows), rows, groups=["race", "sex"], **options, **COLUMNS)
+
+
+def test_the_documented_example_runs(on_spark, capsys):
+    frame = on_spark(simulated_log(300))
+    frame.createOrReplaceTempView("scores")
+    page = (Path(__file__).parents[1] / "docs" / "large-audits.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"fairmon": fairmon, "spark": frame.sparkSession})
+    assert "300 rows in 12 groups" in " ".join(capsys.readouterr().out.split())
 
 
 def test_each_part_is_measured_once_whole(on_spark):
