@@ -9,8 +9,11 @@ SELECT
         WHEN c0 = {end} THEN 'end'
         WHEN starts_with(c0, {broken}) THEN 'broken'
         WHEN {is_header} THEN 'skip'
-        WHEN NOT regexp_matches(coalesce({second_cell}, ''), '\w') AND regexp_matches(concat({later_cells}), '^[-=\s]*$')
+        -- Comparing first characters spares most rows the regular expressions.
+        WHEN ascii(coalesce({second_cell}, '')) NOT BETWEEN ascii('0') AND ascii('9')
+            AND ascii(coalesce({second_cell}, '')) < ascii('A') AND regexp_matches(concat({later_cells}), '^[-=\s]*$')
             THEN if(regexp_matches(concat(c0), '^[-=\s]*(#|\x1a|$)'), 'skip', 'note')
+        WHEN ascii(c0) BETWEEN ascii('0') AND ascii('9') THEN 'data'
         WHEN regexp_full_match(c0, '(?i) *((grand )?totals?|sum):? *') THEN 'note'
         ELSE 'data'
     END AS kind

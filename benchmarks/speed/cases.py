@@ -61,11 +61,12 @@ class Bench:
         known = {
             "mcgrad": (_MCGRAD, peers.MCGRAD_IMPORTS + peers.mcgrad(groups, score, weight)),
             "fairlearn": ("Fairlearn `MetricFrame`, three rates", peers.fairlearn(groups)),
-            "aequitas": ("Aequitas, rates and disparities", peers.aequitas(groups)),
+            "aequitas": ("Aequitas, rates and disparities", peers.aequitas(groups, crossed=True)),
+            "aequitas uncrossed": ("the same without the crossing", peers.aequitas(groups, crossed=False)),
         }
         for rival in rivals:
             name, source = known[rival]
-            programs += self.peer(rival, name, peers.load(log, [score, "label", *groups, *weights]) + source)
+            programs += self.peer(rival.split()[0], name, peers.load(log, [score, "label", *groups, *weights]) + source)
         return programs
 
     def project(self, name: str, log: Path, groups: Sequence[str], window: str) -> Path:
@@ -99,7 +100,10 @@ def _large(bench: Bench) -> Case:
     log = bench.inputs.log(10**7)
     sums = f"{', '.join(GROUPS)}, label, count(*), sum(score)"
     scan = f"import duckdb; duckdb.read_parquet({str(log)!r}).aggregate({sums!r}).fetchall()"
-    return "10 million rows", [*bench.audits(log, "mcgrad", "aequitas"), python("the floor: one DuckDB scan", scan)]
+    return "10 million rows", [
+        *bench.audits(log, "mcgrad", "aequitas", "aequitas uncrossed"),
+        python("the floor: one DuckDB scan", scan),
+    ]
 
 
 def _huge(bench: Bench) -> Case:

@@ -48,13 +48,15 @@ for family in {_families(groups)}:
 """
 
 
-def aequitas(groups: Sequence[str]) -> str:
-    """It has no crossings, so it is spared them."""
+def aequitas(groups: Sequence[str], *, crossed: bool) -> str:
+    """It has no crossings, so they take a column of joined text."""
+    joined = f"rows['crossed'] = rows[{groups[0]!r}].str.cat(rows[{list(groups[1:])}], sep='/')" if crossed else ""
     return f"""from aequitas.bias import Bias
 from aequitas.group import Group
+{joined}
 rows["score"] = (rows.score > 0.5) * 1
 rows = rows.rename(columns={{"label": "label_value"}})
-table, _ = Group().get_crosstabs(rows, attr_cols={list(groups)})
+table, _ = Group().get_crosstabs(rows, attr_cols={[*groups, *["crossed"] * crossed]})
 Bias().get_disparity_major_group(table, original_df=rows)
 """
 

@@ -15,7 +15,7 @@ from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.broken_lines import BROKEN, is_cut_short, with_broken_lines_marked
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, numbering
-from fairmon.ingest.text import as_utf8_file, open_text
+from fairmon.ingest.text import as_utf8_file, has_unpaired_quote, open_text
 from fairmon.sql import literal, literals, query
 
 HEADER_SEARCH_LINES = 200
@@ -41,17 +41,17 @@ def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wan
     columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
     kept = [column for column in columns if column.name in wanted] or columns[:1]
     body, ending = io.StringIO("".join(head[header.lines :])), f"\n{_END}\n"
-    with as_utf8_file(body, text, io.StringIO(ending)) as (copy, has_quote):
+    with as_utf8_file(body, text, io.StringIO(ending)) as copy:
         table = None
         if not (wanted.lenient and is_cut_short(_last_line(copy, ending), header.delimiter, len(columns))):
             try:
-                table = _load(connection, name, copy, header, columns, kept, has_quote)
+                table = _load(connection, name, copy, header, columns, kept)
             except InputError:
                 if not wanted.lenient:
                     raise
         if table is None:
             _mark_broken_lines(name, copy, ending, header)
-            table = _load(connection, name, copy, header, columns, kept, has_quote)
+            table = _load(connection, name, copy, header, columns, kept)
     last, footers = first_row(connection, query("delimited_footer", table=table))
     notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
     first = "REPLACE (if(kind = 'broken', NULL, c0) AS c0)" if kept[0] is columns[0] else ""
@@ -70,7 +70,6 @@ def _load(
     header: _Header,
     columns: Sequence[Column],
     kept: Sequence[Column],
-    has_quote: bool,
 ) -> str:
     table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
     sql = query(
@@ -86,7 +85,7 @@ def _load(
         max_line_bytes=MAX_LINE_BYTES,
         end=literal(_END),
         broken=literal(BROKEN),
-        parallel=not has_quote,
+        parallel=not has_unpaired_quote(copy),
     )
     try:
         connection.execute(sql)

@@ -12,12 +12,12 @@ from fairmon.errors import InputError
 from fairmon.ingest.source import Column, Source, Wanted, numbering
 from fairmon.ingest.text import as_utf8_file, open_text
 from fairmon.spec import loose
-from fairmon.sql import literal
+from fairmon.sql import literal, literals, query
 
 
 def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Source:
     records, table = temporary_name(), temporary_name()
-    with as_utf8_file(open_text(path)) as (copy, _):
+    with as_utf8_file(open_text(path)) as copy:
         try:
             connection.execute(f"CREATE TEMP TABLE {records} AS FROM read_json_objects({literal(copy)})")
         except duckdb.InvalidInputException as error:
@@ -26,9 +26,7 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
             lines = f"read_json_objects({literal(copy)}, format = 'newline_delimited', ignore_errors = true)"
             connection.execute(f"CREATE TEMP TABLE {records} AS FROM {lines}")
     is_record = "starts_with(json, '{')" if wanted.lenient else "true"
-    structure, n_records = first_row(
-        connection, f"SELECT json_group_structure(json), count(*) FROM {records} WHERE {is_record}"
-    )
+    structure, n_records = first_row(connection, query("json_structure", records=records, is_record=is_record))
     if not isinstance(fields := json.loads(structure or "null"), dict):
         raise InputError(f"{path}: the file is empty, or does not hold one JSON object for each row.")
     if n_records == 1 and all(isinstance(inner, dict) for inner in fields.values()):
@@ -39,12 +37,18 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
     for keys in _leaves(fields):
         spellings.setdefault(loose(".".join(keys)), []).append(keys)
     fault = f"if({is_record}, NULL, 'the line is not a JSON object') AS fault"
-    columns, selected = [], [f"{numbering(connection, records)} AS row_number", fault]
+    pointers: list[str] = []
+    columns, selected = [], ["row_number", "fault"]
     for k, paths in enumerate(spellings.values()):
         columns.append(Column(".".join(paths[0]), f"c{k}"))
         if columns[-1].name in wanted:
-            selected.append(f"coalesce({', '.join(f'json ->> {_pointer(keys)}' for keys in paths)}) AS c{k}")
-    connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(selected)} FROM {records}")
+            values = (f"cells[{len(pointers) + position}]" for position in range(1, len(paths) + 1))
+            selected.append(f"coalesce({', '.join(values)}) AS c{k}")
+            pointers += map(_pointer, paths)
+    # One list of paths parses each record once.
+    cells = f"json ->> {literals(pointers)}" if pointers else "NULL"
+    parsed = f"SELECT {numbering(connection, records)} AS row_number, {fault}, ({cells}) AS cells FROM {records}"
+    connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(selected)} FROM ({parsed})")
     connection.execute(f"DROP TABLE {records}")
     return Source(str(path), table, columns, "row_number", fault="fault", is_sparse=True)
 
@@ -58,4 +62,4 @@ def _leaves(fields: dict[str, Any]) -> Iterator[tuple[str, ...]]:
 
 
 def _pointer(keys: tuple[str, ...]) -> str:
-    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
