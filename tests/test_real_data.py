@@ -49,11 +49,9 @@ def test_mortgages_are_never_compared_with_not_applicable(shared):
 def test_bank_marketing_drifts_and_is_retrained(shared, tmp_path):
     config = write_project(shared / "data", tmp_path)
     assert command("run", "-c", config).returncode == 1
-    (incident,), (model,) = (
-        json.loads(command("sql", f"FROM {table}", "-c", config, "--format", "json").stdout)
-        for table in ("incidents", "models")
-    )
-    assert (incident["check_name"], incident["resolved_window"]) == ("calibration", None)
+    query = "SELECT models.*, check_name, resolved_window FROM models JOIN incidents USING (incident_id)"
+    (model,) = json.loads(command("sql", query, "-c", config, "--format", "json").stdout)
+    assert (model["check_name"], model["resolved_window"]) == ("calibration", None)
 
     later = pd.read_parquet(tmp_path / "log.parquet").query(f"period > '{model['trained_until']}'")
     later["retrained"] = load_model(model["artifact"]).predict_proba(later)[:, 1]

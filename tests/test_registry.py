@@ -77,8 +77,7 @@ def test_automatic_promotion_judges_the_next_model_on_later_rows_and_stops_after
 def test_a_person_promotes_under_selective_labels_declared_or_not(project, keys):
     rows = drifted(project, CALIBRATOR | {"promote": "auto"}, n=30_000, threshold=0.3, **keys)
     project.write("a.parquet", rows.assign(label=rows.label.where(rows.score > 0.3)))
-    project.refresh()
-    assert fairmon(project, "retrain", "--since", "2025-01-08") == 0
+    run(project)
     assert (statuses(project), events(project)) == (["candidate"], ["passed"])
     assert "Labels are selective" in project.sql("FROM model_events").text.item()
 
@@ -93,8 +92,16 @@ def test_a_calibrator_is_never_fitted_on_what_may_be_another_ones_output(project
     one = model.predict_proba({"score": 0.4, "race": "c"})[0, 1]
     assert model.predict_proba([0.4, 0.4], sensitive_features=["C", "A"])[:, 1] == pytest.approx([one, 0.4], abs=0.03)
     assert (one > 0.6, model.predict({"score": [0.4, 0.4], "race": ["C", "A"]}).tolist()) == (True, [1, 0])
-    with pytest.raises(InputError, match="lacks the column"):
+    with pytest.raises(InputError, match="needs the column"):
         model.predict({"score": [0.4]})
+
+
+def test_a_group_that_is_cut_from_a_number_is_served_from_the_number(project):
+    rows = drifted(project, CALIBRATOR | {"promote": "auto"}, groups=["age"], bands={"age": [30, 60]})
+    project.write("a.parquet", rows.assign(age=rows.race.map({"A": 30, "B": 75, "C": 29.5})))
+    run(project)
+    scores = load_promoted(project.config).predict_proba([0.4] * 4, sensitive_features=[18, "under 30", 30, None])[:, 1]
+    assert scores[0] == scores[1] > 0.6 > max(scores[2:])
 
 
 def test_a_serving_process_needs_no_lock_no_database_and_no_prefect(project):

@@ -283,6 +283,9 @@ def test_retraining_by_hand(project, capsys, monkeypatch):
     assert fairmon(project, "retrain", "--group", "race=b", "--intervention", "platt") == 0
     made = project.sql("SELECT group_values[1], intervention, actor FROM models JOIN retrainings USING (version)")
     assert (made.iloc[0].tolist(), made.iloc[1, :2].tolist()) == (["C", "per_group_calibrator", "ana"], ["B", "platt"])
+    project.configure(retrain=FEATURES)
+    assert (fairmon(project, "retrain"), "`fairmon run`" in capsys.readouterr().err) == (2, True)
+    project.configure(retrain=CALIBRATOR)
     for option, value, message in (
         ("--group", "race=D", "race=D is not audited"),
         ("--group", "rase=C", "Did you mean 'race'"),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairmon.config import load_project
 from fairmon.errors import InputError, listing
+from fairmon.ingest.bands import band_names
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.registry.layout import MODEL_FILE, SERVING_FILE, pointer_file, version_folder
 
@@ -34,14 +35,16 @@ class ServedModel:
     features: list[str]
     groups: list[str]
     rule: Rule
+    bands: dict[str, list[float]]  # the edges of those groups that the monitor cuts from a number
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """`X` is a table that holds `features` and `groups`, by name. A calibrator also takes the scores alone."""
-        table = self._table(X)
+        table = _table(X, self.features)
         inputs = _columns(table, self.features)
         if not self.groups:
             return np.asarray(self.estimator.predict_proba(inputs))
-        groups = _columns(table, self.groups) if sensitive_features is None else sensitive_features
+        groups = _columns(table if sensitive_features is None else _table(sensitive_features, self.groups), self.groups)
+        groups = groups.assign(**{name: _in_bands(groups[name], edges) for name, edges in self.bands.items()})
         return np.asarray(self.estimator.predict_proba(inputs, sensitive_features=groups))
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints:
@@ -52,8 +55,8 @@ class ServedModel:
         from fairmon.interventions import save_model
 
         save_model(self.estimator, folder / MODEL_FILE)
-        inputs = {"version": self.version, "features": self.features, "groups": self.groups} | asdict(self.rule)
-        (folder / SERVING_FILE).write_text(json.dumps(inputs, indent=1), encoding="utf-8")
+        inputs = {"version": self.version, "features": self.features, "groups": self.groups, "bands": self.bands}
+        (folder / SERVING_FILE).write_text(json.dumps(inputs | asdict(self.rule), indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path | str) -> "ServedModel":
@@ -64,16 +67,9 @@ class ServedModel:
         try:
             saved = json.loads(path.read_text(encoding="utf-8"))
             rule = Rule(saved["threshold"], saved["rising"])
-            return cls(saved["version"], estimator, saved["features"], saved["groups"], rule)
+            return cls(saved["version"], estimator, saved["features"], saved["groups"], rule, saved["bands"])
         except (FileNotFoundError, KeyError, ValueError) as error:
             raise InputError(f"{path} is missing or damaged.") from error
-
-    def _table(self, X: Any) -> pd.DataFrame:
-        if isinstance(X, dict) and not any(map(np.ndim, X.values())):
-            X = [X]
-        table = pd.DataFrame(X.to_pandas() if hasattr(X, "to_pandas") else X)
-        is_unnamed = isinstance(X, pd.Series) or isinstance(table.columns, pd.RangeIndex)
-        return table.set_axis(self.features, axis=1) if is_unnamed and table.shape[1] == len(self.features) else table
 
 
 def load_promoted(project: Path | str = "fairmon.toml", monitor: str | None = None) -> ServedModel:
@@ -105,7 +101,24 @@ def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
     raise InputError(f"Name the monitor. {path} holds models of {listing(names)}.")
 
 
+def _table(X: Any, names: list[str]) -> pd.DataFrame:
+    """Columns without names are taken to be `names`, in that order."""
+    if isinstance(X, dict) and not any(map(np.ndim, X.values())):
+        X = [X]
+    X = X.to_pandas() if hasattr(X, "to_pandas") else X
+    table = pd.DataFrame(X)
+    is_unnamed = isinstance(X, pd.Series) or isinstance(table.columns, pd.RangeIndex)
+    return table.set_axis(names, axis=1) if is_unnamed and table.shape[1] == len(names) else table
+
+
+def _in_bands(values: pd.Series, edges: list[float]) -> pd.Series:
+    """A value that is no number, such as a band's name, stays as it is."""
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    names = np.array(band_names(edges), object)[np.searchsorted(edges, numbers, side="right")]
+    return values.astype(object).where(numbers.isna(), names)
+
+
 def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     if missing := [name for name in names if name not in table.columns]:
-        raise InputError(f"X lacks the column(s) {listing(missing)}.")
+        raise InputError(f"The model needs the column(s) {listing(missing)}.")
     return table[names]

@@ -83,7 +83,8 @@ class Fitter:
         else:
             raise InputError(f"{name} needs later rows than the training function's, and there are too few.")
         groups = self.monitor.groups if getattr(estimator, "group_data", None) == "inference" else ()
-        return ServedModel(self.version, estimator, list(inputs(rows, self.monitor)), list(groups), self.rule)
+        bands = {name: list(edges) for name, edges in self.monitor.bands.items() if name in groups}
+        return ServedModel(self.version, estimator, list(inputs(rows, self.monitor)), list(groups), self.rule, bands)
 
     def group_data(self, name: str, model: ServedModel, tried: list[str]) -> str:
         """The most group data that went into the model, or into picking it."""
