@@ -114,7 +114,8 @@ def test_another_group_that_gets_clearly_worse_rejects_and_one_that_was_as_bad_d
     assert (verdict.gate, verdict.reason) == ("failed", "It makes calibration clearly worse for race=B.")
     early = judged(rows[:2500], expit(logit(truth(rows)) + 0.25 * (rows.race == "B"))[:2500])
     assert (early.gate, early.reason.endswith("whether it harms calibration for race=B.")) == ("undecided", True)
-    assert judged(rows.assign(score=rows.score.where(rows.race != "B", harmed)), harmed).gate == "passed"
+    low = expit(logit(truth(rows)) - 0.5 * (rows.race == "B"))
+    assert judged(rows.assign(score=rows.score.where(rows.race != "B", low)), low).gate == "passed"
 
 
 @pytest.mark.parametrize(("favorable", "harmed"), [(1, "race=A; race=B"), (0, "race=C")])

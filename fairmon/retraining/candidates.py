@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from fairmon.config import Monitor, Project
+from fairmon.errors import InputError, listing
 from fairmon.monitoring.samples import Sample
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, Row
@@ -35,6 +36,12 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
     monitor = project.monitor(name)
     assert monitor.retrain
     training, later = _split(rows, order)
+    recent = training[since(training, order.onset)]
+    if empty := [name for name in monitor.retrain.features if recent.features[name].isna().all()]:
+        raise InputError(
+            f"retrain.features: the stored rows have no recent value for {listing(empty)}. "
+            "A feature that was just added is loaded by the next `fairmon run`."
+        )
     rule = decision_rule(rows[before(rows, later.logged["time"].min())], monitor)
     fitter = Fitter(monitor, project.folder, order.onset, rule, version)
     intervention, tried = fitter.pick(training)
@@ -47,7 +54,6 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
     for path in (folder.parents[1], folder.parent, folder, *folder.iterdir()):
         path.chmod(0o750 if path.is_dir() else 0o640)
 
-    recent = training[since(training, order.onset)]
     attributes, group_values = target = order.target or _least_calibrated(recent, monitor, rule)
     inside = recent.in_group(*target)
     weights = recency_weights(recent, order.onset)[inside]
