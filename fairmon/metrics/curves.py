@@ -25,6 +25,7 @@ from fairmon.metrics.stretches import LABEL_BIT, ONE_STRETCH, Stretches, joined,
 from fairmon.metrics.sweep import sweep
 
 _SAMPLE_EVERY = 64
+_LONG_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -129,9 +130,17 @@ class _Members:
         return np.array([a + score[a:b].searchsorted(tops, "right") for a, b in zip(starts, ends, strict=True)]).T
 
     def _packed(self, runs: Ints, starts: Ints, lengths: Ints) -> tuple[Keys, Floats | None]:
-        index = ranges(starts, lengths)
-        keys = pack(self.rows.score.take(index), np.repeat(self.rows.label[runs].view(np.uint64), lengths))
-        return keys, None if self.rows.weight is None else self.rows.weight.take(index)
+        index = ranges(starts, lengths) if lengths.sum() < _LONG_RUN * len(runs) else None
+
+        def collect(column: Floats) -> Floats:
+            if index is not None:
+                return column.take(index)
+            return np.concatenate(
+                [column[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+            )
+
+        keys = pack(collect(self.rows.score), np.repeat(self.rows.label[runs].view(np.uint64), lengths))
+        return keys, None if self.rows.weight is None else collect(self.rows.weight)
 
 
 def sorted_blocks(keys: Keys, weights: Floats | None) -> list[tuple[Keys, Floats | None]]:

@@ -6,6 +6,7 @@ machine, and score ranges on a cluster.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import frexp
 from typing import Any
 
 import numpy as np
@@ -60,14 +61,15 @@ def walk(keys: Keys, weights: Floats | None, starts: Ints) -> Stretches:
         positive = positive.astype(np.float64)
         residual = positive - scores
     else:
-        position[1:], outcomes[1:] = _running(mass, positive)
+        position[1:], outcomes[1:] = _running_pair(mass, positive)
         residual = positive - mass * scores
     middle = position[1:] + position[:-1]
     middle *= positive
 
     # For s <= t the Laplace kernel is exp(s) / exp(t), so the double sum is one running sum.
     growth = np.exp(scores)
-    residuals[1:], tilted = _running(residual, residual * growth)
+    _running(residual, out=residuals[1:])
+    tilted = _running(residual * growth)
     paths = Paths(knots, np.append(starts, len(scores)))
     tilted_ends = np.append(0, tilted[paths.bounds[1:] - 1])
     damped = np.divide(residual, growth, out=growth)
@@ -91,12 +93,23 @@ def residual_extremes(blocks: Iterable[tuple[Keys, Floats | None]]) -> tuple[flo
     highest = lowest = before = 0.0
     for keys, weights in blocks:
         scores, mass, positive, _ = _pool_ties(keys, weights, ONE_STRETCH)
-        path = (positive - (scores if mass is None else mass * scores)).cumsum()
+        path = _running(positive - (scores if mass is None else mass * scores))
         highest, lowest, before = max(highest, before + path.max()), min(lowest, before + path.min()), before + path[-1]
     return highest, lowest
 
 
-def _running(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+def _running(values: Floats, out: Floats | None = None) -> Floats:
+    """`cumsum` in 62-bit fixed point, because NumPy runs through whole numbers nine times as fast."""
+    scaled = np.abs(values)
+    unit = 2.0 ** max(frexp(scaled.sum())[1] - 62, -1000)
+    whole = np.multiply(values, 1 / unit, out=scaled).astype(np.int64)
+    running = scaled if out is None else out
+    running[:] = whole.cumsum()
+    running *= unit
+    return running
+
+
+def _running_pair(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """Two running sums, as one of complex numbers: each step waits for the last, so the second costs nothing."""
     both = np.empty(len(first), np.complex128)
     both.real, both.imag = first, second
