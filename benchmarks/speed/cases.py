@@ -185,6 +185,14 @@ def _on_store(command: str, bench: Bench) -> Case:
     return "two months of daily windows", [fairmon(command, "-c", bench.monitored)]
 
 
+def _study(bench: Bench) -> Case:
+    cache = bench.inputs.folder / "study-cache"
+    options = ["--label=label", "--group=race", "--model=xgboost", "--trials=1", f"--cache={cache}"]
+    arguments = [bench.inputs.log(10**4), *options, "--feature", "score", "sex", "age"]
+    forget = partial(shutil.rmtree, cache, ignore_errors=True)
+    return "10,000 rows, XGBoost, one trial", [fairmon("study", *arguments, prepare=forget)]
+
+
 CASES: dict[str, Callable[[Bench], Case]] = {
     "help": lambda _: ("the list of commands", [fairmon("--help"), python("an empty Python program", "")]),
     "small": _small,
@@ -217,5 +225,7 @@ CASES: dict[str, Callable[[Bench], Case]] = {
     "hourly-year": lambda bench: ("8,760 hourly windows, 7.3 million rows", [_first_run(bench, GROUPS, "hour")]),
     "sql": _sql,
     "status": partial(_on_store, "status"),
+    "report": partial(_on_store, "report"),
     "explain": partial(_on_store, "explain"),
+    "study": _study,
 }
