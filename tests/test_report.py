@@ -98,6 +98,8 @@ def test_a_path_that_cannot_be_written_gets_one_message(tmp_path, capsys):
     simulated_log(100).to_parquet(tmp_path / "a.parquet")
     assert dispatch(["audit", str(tmp_path / "a.parquet"), *OPTIONS, "--report", str(tmp_path)]) == 2
     assert "cannot be written" in capsys.readouterr().err
+    assert dispatch(["audit", str(tmp_path / "a.parquet"), *OPTIONS, "--report", str(tmp_path / "a.parquet")]) == 2
+    assert len(pd.read_parquet(tmp_path / "a.parquet")) == 100
 
 
 def test_a_report_loads_nothing_heavy(tmp_path):

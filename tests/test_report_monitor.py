@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.report import simulate
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.report import write_monitor_report
 from fairmon.store.private import open_store
+from tests import retraining_support
 from tests.pages import Report
 from tests.support import Project, simulated_log
 
@@ -129,3 +131,23 @@ def test_model_versions_are_judged_apart_and_a_monitor_without_rows_is_not_healt
     assert (chart["rules"][1]["label"], chart["rules"][1]["x"]) == ("model new", "2025-01-09T00:00:00")
     old, new = report.chart("m Models", "Calibration", "The latest two versions")["series"]
     assert np.argmax(old["x"]) == old["y"].index("race=C") and max(old["x"]) > 5 * max(new["x"])
+
+
+def test_a_retrained_model_is_shown_before_and_after_without_its_path(project):
+    retraining_support.drifted(project, retraining_support.CALIBRATOR)
+    retraining_support.run(project)
+    report, model = report_of(project), project.sql("FROM models").iloc[0]
+    before, after = report.charts[int(report.section("Models").select_one(".plot")["data-chart"])]["series"]
+    k = before["y"].index("race=C")
+    assert [before["x"][k], after["x"][k]] == pytest.approx([model.incident_ecce_before, model.incident_ecce_after])
+    assert str(project.store) not in str(report.soup)
+
+
+def test_a_year_of_70_groups_stays_under_5_mb(project):
+    project.configure(id=None, groups=["race", "sex", "age"], window="week")
+    project.write("year.parquet", simulate(500_000).to_pandas())
+    project.refresh()
+    write_monitor_report(load_project(project.config), ["m"], path := project.folder / "year.html")
+    page = path.read_text()
+    assert "69 groups" in page and "Each point is one week" in page
+    assert path.stat().st_size < 5e6

@@ -37,7 +37,7 @@ def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
     facts = settings(counts.spec) | made_by(utc_now())
     if counts.spec.score:
         facts["Score"] = counts.spec.score
-    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {', '.join(counts.spec.groups)}"
+    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {words.listed(counts.spec.groups)}"
     return Page(
         "Compliance tables", f"{NOT_ADVICE} {SMALL_CELLS}", [*sections, Section("Provenance", [Facts(facts)])], subtitle
     )
@@ -109,7 +109,7 @@ def tables_of(table: ComplianceTable) -> list[Table]:
         chosen = "Selected" if measure == "selection_rate" else f"{_side(table).capitalize()} median"
         header = ["Category", "Count", chosen, name, "Impact ratio"]
         if table.rule == ADVERSE_IMPACT:
-            header += ["z", "p (z-test)", "p (Fisher)", "Flip-flop", "Shortfall", "To reach 4/5"]
+            header += ["z", "z-test p", "Fisher p", "Flip-flop", "Shortfall", "To reach 4/5"]
         reference = next((row["reference"] for row in rows if row["reference"]), None)
         against = f", against {words.values_name(reference)}" if reference else ""
         title = f"{name} by {words.listed(attributes)}{against}"

@@ -12,6 +12,7 @@ from fairmon.report.record import Record
 from fairmon.terminal import plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300
+_ENDINGS = {"version stopped": "That version then stopped serving.", "no longer watched": "It is no longer watched."}
 _BADGES = {
     "open": Badge("fail", "Open"),
     "acknowledged": Badge("fail", "Open"),
@@ -51,7 +52,7 @@ class Incidents:
         rest = described.removeprefix(incident.check_name).removeprefix(f" for {incident.group}")
         lines = [words.sentence(rest.removeprefix(".").strip())]
         if incident.resolved_window:
-            lines[0] += f" How it ended: {incident.resolution}."
+            lines[0] += " " + _ENDINGS.get(incident.resolution or "", f"It has since {incident.resolution}.")
         elif standing.action and not more:
             lines.append(self._action(standing.action, incident))
         return Finding(_BADGES[standing.state], title, [*lines, *more])

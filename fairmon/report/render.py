@@ -45,6 +45,9 @@ def fragment(page: Page) -> str:
 
 def write_text(path: str | PathLike[str], text: str) -> None:
     target = Path(path)
+    # `--report *.csv`, with the report's name forgotten, must not cost a data file.
+    if target.suffix.lower() not in (".html", ".htm") and target.is_file() and target.stat().st_size:
+        raise InputError(f"{target} exists, and is not named like a page. End the report's name with .html.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text, encoding="utf-8", newline="")
