@@ -70,7 +70,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
         progress.stage(f"Measuring {runs.length.sum():,} rows")
         vocabulary = runs.vocabulary()
         vocabulary.check_reference(spec)
-        return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes)
+        return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes, runs)
 
 
 def _read(data: Any, spec: AuditSpec, progress: Progress) -> tuple[str, Runs, list[str]]:
@@ -89,7 +89,12 @@ def _read(data: Any, spec: AuditSpec, progress: Progress) -> tuple[str, Runs, li
 
 
 def _judged(
-    spec: AuditSpec, names: str, measured: Measurement, vocabulary: Vocabulary, notes: Sequence[str] = ()
+    spec: AuditSpec,
+    names: str,
+    measured: Measurement,
+    vocabulary: Vocabulary,
+    notes: Sequence[str] = (),
+    runs: Runs | None = None,
 ) -> AuditResult:
     if not measured.n_rows[0]:
         needed = " and ".join(map(repr, spec.required_columns))
@@ -101,7 +106,7 @@ def _judged(
             raise InputError(f"{names}: the group column {attribute!r} is empty in every row.")
     everyone = (measured.means[name].value[:1] for name in ("base_rate", "mean_score"))
     judgement = judge(measured, spec, score_tolerance(spec, *everyone), immature_advice=_IMMATURE_ADVICE)
-    return AuditResult(spec, judgement, n_rejected=int(measured.rejected[0]), notes=notes)
+    return AuditResult(spec, judgement, n_rejected=int(measured.rejected[0]), notes=notes, measured=measured, runs=runs)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ class AuditResult:
     judgement: Judgement
     n_rejected: int
     notes: Sequence[str]
-    measured: Measurement | None = None
+    measured: Measurement
     runs: Runs | None = None  # the rows, unless Spark holds them
 
     @cached_property
@@ -94,14 +94,12 @@ class AuditResult:
     def _view(self) -> "View":
         from fairmon.report.view import View
 
-        assert self.measured
         return View.of_audit(self.spec, self.measured, self.judgement)
 
     @cached_property
     def _counts(self) -> "Counts":
         from fairmon.compliance import Counts
 
-        assert self.measured
         return Counts.of(self.spec, self.measured, runs=self.runs)
 
     def _with_group_keys(self, columns: Columns) -> dict[str, Any]:
