@@ -2,6 +2,7 @@ import json
 import pickle
 import re
 import shlex
+from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
@@ -163,3 +164,28 @@ def test_the_examples_run(page, project, monkeypatch):
     assert commands and all(dispatch(shlex.split(line, comments=True)[1:]) in (0, 1) for line in commands)
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, {"rows": pd.read_csv("scores.csv")})
+
+
+def test_parity_shift_and_silence_incidents_each_get_their_own_answer(project):
+    project.configure(keep=FEATURES, checks=["four_fifths"], id="person", watch={"logs_stopped": "3d"})
+    rows = applicants(40_000)
+    later = rows.ts >= "2026-02-10"
+    project.write("log.parquet", scored(rows.assign(income=rows.income - 15 * (later & (rows.race == "B")))))
+    incidents = project.refresh(now=datetime(2026, 3, 20)).incidents.open
+    explained = dict(zip((i.kind for i in incidents), explain.explain_incidents(project.config), strict=True))
+    parity = explained["parity"]
+    assert "the median income went from" in parity.problems[0].causes[0]
+    assert parity["qdd"].figures["against"] == "race=A" and not parity["reference_changes"].found
+    assert explained["silence"].notes and "Likely cause" not in str(explained["silence"])
+    assert explained["shift"]["score_changes"]["attributions"].feature[0] == "income"
+
+
+def test_a_monitor_of_decisions_alone(project):
+    project.configure(keep=FEATURES, checks=["four_fifths"], id="person", score=None, label=None, decision="made")
+    rows = applicants(20_000)
+    rows = scored(rows.assign(income=rows.income - 15 * ((rows.ts >= "2026-02-10") & (rows.race == "B"))))
+    project.write("log.parquet", rows.assign(made=rows.score > 0.5))
+    (incident,) = (found for found in project.refresh().incidents.open if found.kind == "parity")
+    (found,) = explain.explain_incidents(project.config, incident.incident_id)
+    assert "the median income went from" in found.problems[0].causes[0]
+    assert "comes mostly from income" in found["qdd"].cause

@@ -112,12 +112,8 @@ def _evened(case: Case, sides: Sides) -> Floats:
 
 def score_trees(case: Case, sides: Sides) -> tuple[Trees, str]:
     """Trees that give the scores, and a sentence on what they are."""
-    if (
-        case.model
-        and case.model.gave_scores
-        and not case.spec.raw_score
-        and (trees := case.model.trees(case.rows.features))
-    ):
+    probabilities = case.has_scores and not case.spec.raw_score
+    if probabilities and case.model and case.model.gave_scores and (trees := case.model.trees(case.rows.features)):
         return trees, "The attributions are the model's own SHAP values."
     if not case.inputs:
         raise Unanswerable("it needs the model's features")
@@ -126,9 +122,9 @@ def score_trees(case: Case, sides: Sides) -> tuple[Trees, str]:
     trees = fit_trees(inputs, score, _evened(case, sides), training, stopping, logistic=not case.spec.raw_score)
     fit = max(1 - np.mean((trees.predict(stopping) - score[stopping]) ** 2) / max(score[stopping].var(), 1e-300), 0)
     return trees, (
-        f"The attributions are from a surrogate fitted to the scores, which reproduces {fit:.0%} of their variance "
-        "on held-out rows. It shows which features go with the scores. It cannot show which ones the model uses, and "
-        "may credit a correlated feature instead."
+        f"The attributions are from a surrogate fitted to the {'scores' if case.has_scores else 'decisions'}, which "
+        f"reproduces {int(100 * fit)}% of their variance on held-out rows. It shows which features go with them. "
+        "It cannot show which ones the model uses, and may credit a correlated feature instead."
     )
 
 

@@ -107,6 +107,11 @@ class Case:
         return self.spec.score is not None and (self.spec.score != UNLOGGED or self.model is not None)
 
     @property
+    def mean_score(self) -> str:
+        """In words. Where only decisions are logged, they stand in for scores."""
+        return "mean score" if self.has_scores else "rate of decision 1"
+
+    @property
     def features(self) -> list[str]:
         return [*self.inputs, *self.candidates]
 

@@ -68,10 +68,12 @@ def case_of(
         raise InputError(f"The model needs {listing(missing)}, which the rows lack. A monitor stores those in `keep`.")
     case = Case(rows, spec, inputs, [name for name in candidates if name not in inputs], model, seed)
     notes = []
-    if model and spec.score == UNLOGGED:
+    if spec.score is None:
+        case = case.with_logged(score=case.decision)
+    elif model and spec.score == UNLOGGED:
         scores = model.scores(rows.features, rows.groups)
         case = case.with_logged(score=scores, **({} if spec.decision else {"decision": scores > (spec.cutoff or 0)}))
-    elif model and spec.score and not spec.raw_score:
+    elif model and not spec.raw_score:
         some = case.at_most(_COMPARED_ROWS)
         apart = float(np.abs(model.scores(some.rows.features, some.rows.groups) - some.score).mean())
         if apart > max(some.score.std() / 20, 1e-6):

@@ -69,6 +69,8 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     shifted = moved[moved["moved"]]
     splits, notes, kinds = [], [], dict[str, str]()
     try:
+        if not case.has_scores:
+            raise Unanswerable("it needs scores")
         labelled = case.labelled
         labelled_sides = periods(labelled, since, when, " with a label")
         splits.append(
@@ -82,7 +84,7 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
             kinds[kind] = sentence
         else:
             notes.append("Outcomes at the same score are as before.")
-    if case.spec.has_decision:
+    if case.spec.has_decision and case.has_scores:
         favourable = (case.decision == case.spec.favorable_decision).astype(np.float64)
         with suppress(Unanswerable):
             splits.append(decisions := _split(case, sides, "favourable decisions", favourable, _LEAST_DECISION_CHANGE))
@@ -94,11 +96,13 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     scores = plain_gap(case, sides, case.score)
     if scores.stands_out(4, max(0.05 * float(case.score.std()), 1e-12)):
         kind = "applicants" if len(shifted) or not case.features else "scores"
-        kinds[kind] = _score_cause(scores, shifted, who, has_features=bool(case.features))
+        kinds[kind] = _score_cause(case, scores, shifted, who)
     elif len(shifted) and "mix" not in kinds:
-        kinds["applicants"] = f"Who applies changed for {who}, though the mean score did not: {_examples(shifted)}."
+        kinds["applicants"] = (
+            f"Who applies changed for {who}, though the {case.mean_score} did not: {_examples(shifted)}."
+        )
     elif not len(shifted):
-        notes.append(f"The mean score has not moved{', and nor has any feature' if case.features else ''}.")
+        notes.append(f"The {case.mean_score} has not moved{', and nor has any feature' if case.features else ''}.")
     shown: dict[str, tuple[str, Show]] = {
         "figure": ("rate", str),
         "before": ("before", case.units.rate),
@@ -149,11 +153,11 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
     return "outcomes", f"Outcomes changed for {who}: {stated}."
 
 
-def _score_cause(scores: Gap, shifted: pd.DataFrame, who: str, *, has_features: bool) -> str:
-    stated = f"the mean score went from {scores.other:.3g} to {scores.own:.3g}"
+def _score_cause(case: Case, scores: Gap, shifted: pd.DataFrame, who: str) -> str:
+    stated = f"the {case.mean_score} went from {scores.other:.3g} to {scores.own:.3g}"
     if len(shifted):
         return f"Who applies changed for {who}, or their inputs did: {_examples(shifted)}. With them, {stated}."
-    if has_features:
+    if case.features:
         return f"Scoring changed for {who}: {stated}, though no feature moved. Look for a release, or another input."
     return f"For {who}, {stated}. Either who applies changed, or the model did: features would tell which."
 

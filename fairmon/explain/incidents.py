@@ -43,7 +43,7 @@ def explain_incidents(
         described = incident.describe(settings, figures=incident.n_people >= settings.min_cell)
         statement = f"Incident {incident.incident_id} of {name}: {described}"
         if incident.kind == "silence":
-            explanations.append(Explanation(subject, [Problem(statement, [incident.next_step(settings)])], {}, {}, []))
+            explanations.append(Explanation(subject, [Problem(statement, [])], {}, {}, [incident.next_step(settings)]))
             continue
         inquiry, notes = _inquiry(_rows(project, name, incident), settings, incident, model, seed)
         kind = "shift" if incident.kind == "shift" else kind_of(incident.check_name)

@@ -75,10 +75,7 @@ class Inquiry:
             return rank_proxies(now.at_most(_PROXY_ROWS), self._proxied())
         if name == "anti_classification":
             return swap_attributes(now.at_most(self.swapped_rows))
-        if name == "qdd" and not case.has_scores and case.spec.decision:
-            decided = now.with_logged(score=now.decision)
-            return score_gap(decided, _between(self.parity).sides(decided), 1)
-        if not case.has_scores:
+        if not (case.has_scores or (case.spec.decision and name.endswith(("qdd", "changes")))):
             raise Unanswerable("it needs scores or a model")
         if name == "qdd":
             return score_gap(now, _between(self.parity).sides(now), self.quantiles)

@@ -54,13 +54,13 @@ def _quantile_table(gaps: list[Gap], sides: Sides, name: str, level: Show, show:
 
 def score_gap(case: Case, sides: Sides, quantiles: int, *, over_time: bool = False) -> Finding:
     """QDD. Each side is cut at its own quantiles, so the mean over the bins is the gap in mean score."""
-    bins = min(quantiles, min(map(case.people, (sides.own, sides.other))) // case.fewest)
+    bins = min(quantiles if case.has_scores else 1, min(map(case.people, (sides.own, sides.other))) // case.fewest)
     (overall,), gaps = _score_gaps(case, sides, 1), _score_gaps(case, sides, bins)
     least = max(_LEAST_SCORE_GAP * float(case.score.std()), 1e-12)
     found = overall.stands_out(2, least) or any(gap.stands_out(2 * bins, 2 * least) for gap in gaps)
     level, show = _score_formats(case)
     worst = int(np.argmax([abs(gap.value) for gap in gaps]))
-    figure = "mean score" if case.spec.score else "rate of decision 1"
+    figure = case.mean_score
     stated = f"The {figure} is {level(overall.own)} for {sides.name} and {level(overall.other)} for {sides.other_name}"
     if over_time:
         stated = f"The {figure} went from {level(overall.other)} to {level(overall.own)}"
