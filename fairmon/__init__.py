@@ -1,12 +1,13 @@
 """Watch production classifiers for unfairness."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from fairmon.errors import FairmonError, InputError, OperationalError
 
 if TYPE_CHECKING:
-    from fairmon import explain, interventions, metrics
+    from fairmon import explain, interventions, metrics, report, study
     from fairmon.auditing import AuditResult, audit
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "explain",
     "interventions",
     "metrics",
+    "report",
+    "study",
 ]
 
 
@@ -25,6 +28,6 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `import fairmon` and `fairmon --help` stay instant.
     if name in ("audit", "AuditResult"):
         return getattr(import_module("fairmon.auditing"), name)
-    if name in ("checks", "explain", "flows", "interventions", "metrics", "report", "study"):
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"fairmon.{name}"):
         return import_module(f"fairmon.{name}")
     raise AttributeError(f"module 'fairmon' has no attribute {name!r}")

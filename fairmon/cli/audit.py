@@ -20,6 +20,10 @@ def execute(arguments: Namespace) -> int:
     for name in ("command", "version", "format", "report"):
         del options[name]
     result = audit(options.pop("files"), **audit_options(options))
+    # Before printing, which ends the program if a reader such as `head` stops early.
+    if arguments.report:
+        result.write_report(arguments.report)
+        print(f"Wrote {arguments.report}.", file=sys.stderr)
     if arguments.format == "json":
         print_json(result.to_dict())
     elif arguments.format == "csv":
@@ -29,9 +33,6 @@ def execute(arguments: Namespace) -> int:
         print(result)
     if arguments.format != "table":
         print(*result.rules, sep="\n", file=sys.stderr)
-    if arguments.report:
-        result.write_report(arguments.report)
-        print(f"Wrote {arguments.report}.", file=sys.stderr)
     return int(result.failed)
 
 

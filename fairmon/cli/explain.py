@@ -16,9 +16,16 @@ _OWN = ("command", "version", "format", "report", "targets", "config", "monitor"
 
 
 def execute(arguments: Namespace) -> int:
-    if sys.stderr.isatty():
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("fairmon").setLevel(logging.INFO)
+    logger = logging.getLogger("fairmon")
+    logger.addHandler(handler := logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    try:
+        return _explain(arguments)
+    finally:
+        logger.removeHandler(handler)
+
+
+def _explain(arguments: Namespace) -> int:
     options = {name: value for name, value in vars(arguments).items() if name not in _OWN}
     shared = {name: options.pop(name) for name in _SHARED}
     if arguments.group:
@@ -32,15 +39,15 @@ def execute(arguments: Namespace) -> int:
         if given:
             raise InputError(f"{given[0]} is for files, with --group. An incident takes its monitor's settings.")
         explanations = explain_incidents(arguments.config, arguments.targets, monitor=arguments.monitor, **shared)
-    if arguments.format == "json":
-        print_json({"explanations": [explanation.to_dict() for explanation in explanations]})
-    else:
-        print(f"\n\n{'=' * 40}\n\n".join(map(repr, explanations)) or "No incident is open.")
     if arguments.report:
         from fairmon.explain.pages import page_of
 
         page_of(explanations).write(arguments.report)
         print(f"Wrote {arguments.report}.", file=sys.stderr)
+    if arguments.format == "json":
+        print_json({"explanations": [explanation.to_dict() for explanation in explanations]})
+    else:
+        print(f"\n\n{'=' * 40}\n\n".join(map(repr, explanations)) or "No incident is open.")
     return 0
 
 

@@ -1,6 +1,5 @@
 """Run the analyses on one case, and put the likely cause first."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from fairmon.explain.quantiles import outcome_gap, score_gap
 from fairmon.explain.slices import find_slices
 from fairmon.explain.swaps import swap_attributes
 from fairmon.metrics.groups import group_name
+from fairmon.progress import Progress
 
 ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")
 # For each kind of problem, the analyses that can name its cause, the most telling first.
@@ -33,7 +33,6 @@ CAUSES = {
 _BESIDE_THE_POINT = {"scores": ("decisions",), "selection": ("outcomes", "mix")}
 EVERYONE: Key = ([], [])
 _PROXY_ROWS = 200_000
-logger = logging.getLogger("fairmon")
 
 
 def kind_of(check: str) -> str:
@@ -125,10 +124,11 @@ class Inquiry:
         findings: dict[str, Finding] = {}
         skipped = {}
         names = [step for name in names for step in ([name, "group_slices"] if name == "slices" else [name])]
-        for name in dict.fromkeys(names):
+        progress = Progress(f"Explaining {subject}", len(set(names)), "analyses")
+        for done, name in enumerate(dict.fromkeys(names)):
             if name == "group_slices" and not self._needs_closer_look(findings, problems):
                 continue
-            logger.info("Explaining %s: %s.", subject, name.replace("_", " "))
+            progress.reach(done)
             try:
                 findings[name] = self.run(name)
             except Unanswerable as lack:

@@ -81,7 +81,7 @@ def _charts(found: finding.Finding) -> Iterator[Block]:
         who = f"{found.figures['group']} minus {found.figures['against']}"
         limits = {"low": frame["ci_low"].tolist(), "high": frame["ci_high"].tolist()}
         series = Series(who, frame["quantile"].tolist(), frame[name].tolist(), "points", **limits)
-        yield Chart(who, [series], Axis("Score quantile", "d"), gap, [Rule("no gap", y=0)], note="With 95% intervals.")
+        yield Chart(who, [series], Axis("Score quantile", "d"), gap, [Rule("", y=0)], note="With 95% intervals.")
         if found.found and "attributions" in found.tables:
             frame = found["largest_attributions"]
             bars = Series("Part of the gap", frame["attribution"].tolist(), frame["feature"].tolist(), "bar")
@@ -111,7 +111,13 @@ def _threshold_charts(found: finding.Finding) -> Iterator[Chart]:
     ]
     yield Chart("Everyone", lines, along, Axis("", ".0%"), now)
     for name, rows in found["checks"].groupby("check_name", sort=False):
-        limits = {"low": rows["ci_low"].tolist(), "high": rows["ci_high"].tolist(), "labels": rows["group"].tolist()}
+        # A ratio's upper limit can be vast, and would flatten the line.
+        top = 2 * max(rows["tolerance"].iloc[0], rows["observed"].where(rows["observed"] < float("inf")).max())
+        limits = {
+            "low": rows["ci_low"].tolist(),
+            "high": rows["ci_high"].clip(upper=top).tolist(),
+            "labels": rows["group"].tolist(),
+        }
         line = Series("Most harmed group", rows["threshold"].tolist(), rows["observed"].tolist(), **limits)
         yield Chart(
             name, [line], along, Axis("Most harmed group"), [*now, Rule("tolerance", y=rows["tolerance"].iloc[0])]
