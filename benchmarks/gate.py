@@ -137,7 +137,7 @@ if __name__ == "__main__":
             needed = people_to_pass(case, 200)
             print(f"{case}: passes {np.isfinite(needed).mean():.1%}, at a median of {np.median(needed):,.0f} rows")
         else:
-            print(f"{case}: passes {pass_rate(case, 400):.1%}; naively {naive_pass_rate(case, 100):.0%}", flush=True)
+            print(f"{case}: passes {pass_rate(case, 200):.1%}; naively {naive_pass_rate(case, 100):.0%}", flush=True)
     print("A loss at the limit passes:", limit_pass_rates(400), flush=True)
     for harm in (0, 0.05):
         print(f"The whole gate, with a harm of {harm}:", whole_gate(25, harm), sep="\n")

@@ -52,14 +52,19 @@ def bound(growth: float) -> float:
 
 
 def find_witness(labels: Floats, scores: Floats, weights: Floats) -> Witness:
-    """The range of scores with the largest summed residual."""
+    """The range of scores with the largest summed residual. Leaving scores out must gain more than their noise."""
     if not len(scores):
         return Witness(-1, 1, 1)
-    edges = _edges(scores, _WITNESS_BINS)
-    sums = np.bincount(np.searchsorted(edges, scores), weights * (labels - scores), len(edges) + 1)
-    path, ends = np.append(0, sums.cumsum()), [-1, *edges, 1]
-    first, last = sorted((int(path.argmin()), int(path.argmax())))
-    return Witness(float(ends[first]), float(ends[last]), 1 if path[last] >= path[first] else -1)
+    edges, residuals = _edges(scores, _WITNESS_BINS), weights * (labels - scores)
+
+    def over_ranges(values: Floats) -> Floats:
+        path = np.append(0, np.bincount(np.searchsorted(edges, scores), values, len(edges) + 1).cumsum())
+        return path[None, :] - path[:, None]
+
+    sums, squares, ends = over_ranges(residuals), over_ranges(residuals**2), [-1, *edges, 1]
+    merit = np.triu(np.abs(sums) - np.sqrt(np.maximum(squares[0, -1] - squares, 0)), 1)
+    first, last = np.unravel_index(merit.argmax(), merit.shape)
+    return Witness(float(ends[first]), float(ends[last]), 1 if sums[first, last] >= 0 else -1)
 
 
 def calibration_gain(pairs: Pairs, witness: Witness) -> float:
