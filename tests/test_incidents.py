@@ -317,6 +317,26 @@ def test_a_feed_of_events_that_goes_stale_is_an_incident(project):
     assert open_now(project, day(30, 6)) == [("labels_stopped", "everyone")]
 
 
+def test_a_feed_of_events_may_rest_at_weekends(project):
+    rows = simulated_log(3000, days=26)
+    rows = rows[rows.ts.dt.day_of_week < 5]
+    project.configure(labels="events/*", missing_label=0, label_delay="3d", label_time="at")
+    project.write("a.parquet", rows.drop(columns="label"))
+    project.write("../events/a.parquet", rows.loc[rows.label == 1, ["id", "label"]].assign(at=rows.ts))
+    assert open_now(project, day(28, 6)) == []
+
+
+def test_in_history_labels_are_due_by_the_logs_own_clock(project):
+    rows = simulated_log(3000, days=30)
+    project.configure(label_delay="10d")
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(20))))
+    assert open_now(project, NOW) == []
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(10))))
+    assert open_now(project, NOW) == [("labels_stopped", "everyone")]
+    project.write("a.parquet", rows)
+    assert project.refresh(NOW).incidents.current == []
+
+
 def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the_time(store):
     shape = Shape()
     store_totals(store, shape, simulated_totals(shape, 40))

@@ -195,10 +195,13 @@ class Detector:
 
     def _follow_strongest(self, episode: Episode, moment: _Moment) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
+        stronger = [g for g in episode.rivals if moment.strength[g] > episode.peak_strength + _RENAMING_LEAD]
+        if not stronger:
+            return
         others = self.layout.touching(self._covered(but=episode) & (moment.volume > 0))
         reaches_out = self.layout.touching(~self._covered() & (moment.volume > 0))
         strength = np.full(len(self.layout), -np.inf)
-        for rival in [g for g in episode.rivals if moment.strength[g] > episode.peak_strength + _RENAMING_LEAD]:
+        for rival in stronger:
             rest_is_new = reaches_out[rival] and not self._began_with(episode, self._unexplained.onset(rival))
             if others[rival] or rest_is_new or self._whole.onset(rival) > episode.opened:
                 episode.rivals.remove(rival)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from math import ceil
 from statistics import median
 from typing import NamedTuple
 
@@ -19,8 +18,8 @@ _DAY, _NO_TIME = timedelta(days=1), timedelta(0)
 _HISTORY = timedelta(days=90)
 # A feed has stopped when it has missed this many deliveries. It delivers once a day or a window at most.
 _DELIVERIES_MISSED = 1.5
-# Without a label_delay, labels may fall this much further behind than they were.
-_LABEL_PATIENCE = timedelta(days=7)
+# Labels may be this late for their label_delay. Without one, they may fall this much further behind than they were.
+_LABEL_GRACE, _LABEL_PATIENCE = timedelta(days=2), timedelta(days=7)
 # A window's labels have come when it has this part of the usual share. They are missed when this many are wanting.
 _LABELS_CAME, _LABELS_MISSED = 0.25, 20
 
@@ -96,13 +95,12 @@ class _Watch:
         waiting = without_labels(self.windows, due=False)
         feed = self._follow_labels(self.windows[: len(self.windows) - len(waiting)])
         if monitor.delay is not None and (shares or self.log.is_live):
-            clock = self.now if self.log.is_live else min(self.end, self.now)
-            due = [window for window in self.windows if window_end(window.start, monitor) + monitor.delay <= clock]
-            late = without_labels(due, due=True)
-            enough = ceil((stated or _DELIVERIES_MISSED * _DAY) / window_length(monitor))
-            if len(late) >= enough and are_missed(late):
+            delay, clock = monitor.delay, self.now if self.log.is_live else min(self.end, self.now)
+            late = without_labels([w for w in self.windows if window_end(w.start, monitor) + delay <= clock], due=True)
+            grace = stated or max(_DELIVERIES_MISSED * feed.usual_wait, _LABEL_GRACE)
+            if are_missed(late) and self.calendar.busy_time(window_end(late[0].start, monitor) + delay, clock) > grace:
                 return self._incident(
-                    LABELS_STOPPED, late[0].start, None if self.log.is_live else late[enough - 1].start
+                    LABELS_STOPPED, late[0].start, None if self.log.is_live else self.windows[-1].start
                 )
         # Without a delay, only the pace of earlier labels says when these are due.
         by_pace = stated or (monitor.delay is None and shares and self.follows_the_clock)
