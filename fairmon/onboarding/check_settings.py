@@ -1,0 +1,67 @@
+"""Check the settings that loading a configuration leaves until they are used. Nothing is sent or written."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from fairmon.alerts.receivers import receivers_of
+from fairmon.config import Monitor, Project
+from fairmon.config.schedule import next_run
+from fairmon.errors import InputError, OperationalError
+from fairmon.extras import require
+from fairmon.onboarding.findings import Findings
+from fairmon.secrets import expand
+
+
+def check_project(project: Project) -> Findings:
+    found = Findings()
+    with found.trying("store: "):
+        _check_writable(project.store)
+    with found.trying("publish_to: "):
+        for template in project.publish_to.templates if project.publish_to else ():
+            expand(template)
+    return found
+
+
+def check_settings(name: str, monitor: Monitor, folder: Path) -> Findings:
+    found = Findings()
+    rule = "" if monitor.cutoff is None else f" The decision is 1 when {monitor.score} > {monitor.cutoff:g}."
+    rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
+    found.ok(f"checks: {', '.join(monitor.tolerances)}, for each {monitor.window}.{rule}")
+    with found.trying():
+        if monitor.schedule is not None:
+            due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
+            found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
+    receivers = receivers_of(name, monitor)
+    for receiver in receivers:
+        with found.trying():
+            found.ok(f"alerts: {receiver.name} is for {receiver.service.service_name}. Nothing was sent.")
+    if monitor.alerts.prometheus_dir:
+        with found.trying("alerts.prometheus_dir: "):
+            _check_writable(folder / Path(monitor.alerts.prometheus_dir).expanduser())
+    elif not receivers:
+        found.note("alerts: there are no urls, so an incident tells nobody.")
+    if monitor.engine == "spark":
+        with found.trying("engine: "):
+            require("spark", "Spark")
+            expand(f"{monitor.master} {monitor.warehouse}")
+    if retrain := monitor.retrain:
+        with found.trying("retrain: "):
+            if retrain.model == "mlp":
+                require("torch", 'model = "mlp"')
+            if retrain.mlflow:
+                require("mlflow", "mlflow")
+                expand(retrain.mlflow)
+            file = (retrain.train or "").rpartition(":")[0]
+            if file.endswith(".py") and not (folder / file).is_file():
+                raise InputError(f"there is no file {file} in {folder}.")
+    return found
+
+
+def _check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is not a folder.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise OperationalError(f"{nearest} cannot be written to.")

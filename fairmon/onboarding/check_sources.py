@@ -1,0 +1,169 @@
+"""Read some of each source as a run would, in memory, and see whether the pieces fit."""
+
+from collections import Counter
+from itertools import islice
+
+import pyarrow as pa
+
+from fairmon.config import Monitor, Project
+from fairmon.config.sources import Role
+from fairmon.database import Connection, connect, first_row
+from fairmon.errors import InputError, listing
+from fairmon.ingest.narrowing import OUTSIDE
+from fairmon.ingest.vocabulary import Vocabulary, stray_words
+from fairmon.monitoring.deliveries import _locate_all, query_name
+from fairmon.onboarding.findings import Findings
+from fairmon.onboarding.patterns import some_of
+from fairmon.onboarding.tables import two_values
+from fairmon.progress import Progress
+from fairmon.rows.base import loose_key
+from fairmon.rows.layout import layout_of, row_schema, stored_group
+from fairmon.rows.reading import Delivery, Erased, Reader, Receipt
+from fairmon.secrets import redact
+from fairmon.sql import literal, query
+from fairmon.terminal import plural
+
+_MOST_FAULTS_SHOWN = 5
+_KEYS_TRIED_FROM_EACH_FILE = 500
+_ALMOST_NOTHING = 0.01
+
+
+def check_sources(project: Project, monitor: Monitor, *, every_file: bool = False) -> Findings:
+    with connect() as connection:
+        return _Trial(connection, project, monitor, every_file).run()
+
+
+class _Trial:
+    """The rows that were read are in one relation for each role."""
+
+    def __init__(self, connection: Connection, project: Project, monitor: Monitor, every_file: bool) -> None:
+        self.connection, self.project, self.monitor, self.every_file = connection, project, monitor, every_file
+        self.found, self.is_partial = Findings(), False
+        self.columns: dict[Role, set[str]] = {}  # of the sources that gave rows
+
+    def run(self) -> Findings:
+        for role in self.monitor.feeds:
+            with self.found.trying(f"{role}: "):
+                self._read(role, self._deliveries(role))
+        if "predictions" in self.columns:
+            for role in list(self.columns)[1:]:
+                with self.found.trying(f"{role}: "):
+                    self._check_join(role)
+            for check in (self._check_columns, self._check_words):
+                with self.found.trying():
+                    check()
+        return self.found
+
+    def _deliveries(self, role: Role) -> tuple[list[Delivery], int]:
+        feed = self.monitor.feeds[role]
+        if feed.query:
+            return [Delivery(0, role, query_name(role), None)], 1
+        located = _locate_all(feed, self.project.folder, self.project.store)
+        if not located:
+            lack = f"no file matches {redact(listing(feed.path), *feed.path)}"
+            if role == "predictions":
+                raise InputError(f"{lack} in {self.project.folder}.")
+            self.found.note(f"{role}: {lack} yet.")
+        chosen = set(located.values() if self.every_file else some_of(list(located.values())))
+        named = [(name, file) for name, file in located.items() if file in chosen]
+        return [Delivery(k, role, name, file.address, file.size) for k, (name, file) in enumerate(named)], len(located)
+
+    def _read(self, role: Role, listed: tuple[list[Delivery], int]) -> None:
+        deliveries, n_files = listed
+        reader = Reader(self.monitor, self.project.folder, Erased("", frozenset(), frozenset()))
+        progress = Progress(f"Reading {role}", len(deliveries), "files")
+        receipts, batches = [Receipt(delivery.file_id) for delivery in deliveries], []
+        for delivery, receipt in zip(deliveries, receipts, strict=True):
+            # A joined source is needed whole, since any of its rows may match.
+            first = list(islice(reader.read(delivery, receipt), 1 if role == "predictions" else None))
+            batches += [] if receipt.fault else first
+            progress.reach(delivery.file_id + 1)
+        failed = [receipt for receipt in receipts if receipt.fault]
+        for receipt in failed[:_MOST_FAULTS_SHOWN]:
+            self.found.fault(receipt.error, f"{role}: ")
+        if more := failed[_MOST_FAULTS_SHOWN:]:
+            self.found.note(f"{role}: {plural(len(more), 'more file')} cannot be read.")
+        for note in [note for receipt in receipts for note in receipt.notes][:_MOST_FAULTS_SHOWN]:
+            self.found.note(f"{role}: {note}")
+        self.is_partial |= len(deliveries) < n_files
+        if len(failed) == len(receipts):
+            return
+        self.connection.register(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
+        sql = f"SELECT fault, count(*) FROM {role} WHERE fault IS DISTINCT FROM {literal(OUTSIDE)} GROUP BY ALL"
+        faults = Counter(dict(self.connection.execute(f"{sql} ORDER BY ALL").fetchall()))
+        n_rows, n_good, n_read = faults.total(), faults.pop(None, 0), len(receipts) - len(failed)
+        files = plural(n_files, "file") if n_read == n_files else f"{n_read:,} of {n_files:,} files"
+        origin = "the query" if deliveries[0].address is None else files
+        (self.found.ok if n_good else self.found.note)(f"{role}: read {plural(n_rows, 'row')} from {origin}.")
+        if faults:
+            causes = "; ".join(f"{fault} ({count:,})" for fault, count in faults.most_common(3))
+            self.found.note(f"{role}: {plural(faults.total(), 'row')} would go to quarantine: {causes}.")
+        if n_good:
+            self.columns[role] = {column for receipt in receipts for column in receipt.columns}
+
+    def _check_join(self, role: Role) -> None:
+        key = "person" if "person" in self.columns[role] else "id"
+        column, sides = getattr(self.monitor, key), (("predictions", role), (role, "predictions"))
+        near = query(
+            "near_keys",
+            predictions="predictions",
+            rows=role,
+            key=key,
+            loose=loose_key(key),
+            most=_KEYS_TRIED_FROM_EACH_FILE,
+        )
+        n_near, n_exact = first_row(self.connection, near)
+        if n_near - n_exact > _ALMOST_NOTHING * n_near:
+            raise InputError(
+                f"the join on {column!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, because "
+                "they differ from the predictions' in leading zeros, letter case or dashes, as 007 does from 7. "
+                "Write them the same way in both."
+            )
+        of_log, of_source = (
+            first_row(self.connection, query("matched_share", key=key, sample=one, other_key=key, other=other))[0]
+            for one, other in sides
+        )
+        text = f"the join on {column!r} matches {of_log:.1%} of the predictions that were read."
+        if max(of_log, of_source) >= _ALMOST_NOTHING:
+            self.found.ok(f"{role}: {text}")
+        elif self.is_partial:
+            self.found.note(f"{role}: {text} Try every file with --all.")
+        else:
+            raise InputError(f"{text} Check that both sides hold the same ids.")
+        if role == "labels" and self.monitor.missing_label is None and of_log < 1:
+            counts = self._counts("label")
+            if len(two_values(counts)) == 1:
+                self.found.note(
+                    "labels: all are of one class. If the feed lists events only, set missing_label and label_delay."
+                )
+
+    def _check_columns(self) -> None:
+        layouts = {role: layout_of(self.monitor, role) for role in self.monitor.feeds}
+        seen = set().union(*self.columns.values())
+        for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
+            roles = [role for role, layout in layouts.items() if stored in layout.columns]
+            if stored[:2] in ("g_", "f_") and stored not in seen and set(roles) <= set(self.columns):
+                raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
+
+    def _check_words(self) -> None:
+        monitor, usual = self.monitor, []
+        for name, one in (("label", monitor.positive), ("decision", monitor.selected)):
+            counts = self._counts(name)
+            if strays := stray_words(counts, one):
+                n_rows = plural(sum(counts[text] for text in strays), "row")
+                self.found.note(f"{name}: {n_rows} with {listing(sorted(strays), most=5)} would go to quarantine.")
+            usual.append({text: n for text, n in counts.items() if text not in strays})
+        groups = [self._counts(stored_group(name)) for name in monitor.groups]
+        vocabulary = Vocabulary.learn(monitor, usual[0], usual[1], groups)
+        if all(vocabulary.spellings):
+            vocabulary.check_reference(monitor)
+        sizes = {name: len(values) for name, values in zip(monitor.groups, vocabulary.spellings, strict=True)}
+        text = ", ".join(f"{name} has {plural(size, 'value')}" for name, size in sizes.items())
+        (self.found.ok if all(sizes.values()) else self.found.note)(f"groups: {text}.")
+
+    def _counts(self, stored: str) -> Counter[str | None]:
+        counts: Counter[str | None] = Counter()
+        for role in (role for role, columns in self.columns.items() if stored in columns):
+            sql = f"SELECT {stored}, count(*) FROM {role} WHERE {stored} NOT NULL AND fault IS NULL GROUP BY ALL"
+            counts.update(dict(self.connection.execute(sql).fetchall()))
+        return counts
