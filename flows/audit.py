@@ -108,13 +108,14 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
             is_backfill = note_success(run)
         # Published first, so that whoever is paged finds the incident. Nobody waits for a model to learn of it.
         publish(run)
+        faults = clear_spare(project, name, spare_home())
         told = send_alerts(run, is_backfill)
         lines = run.describe() + ([f"Delivered {plural(told.n_delivered, 'alert')}."] if told.n_delivered else [])
         is_due = retraining_is_due(run.store, run.monitor, run.now)
     memory.remember()
     emit_events(name, told.news)
     leave_artifact(project, name)
-    faults = [*run.faults, *told.faults, *clear_spare(project, name, spare_home())]
+    faults = [*run.faults, *told.faults, *faults]
     try:
         write_metrics(project, name)
     except FairmonError as fault:

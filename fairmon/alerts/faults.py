@@ -54,6 +54,6 @@ def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str]
         if not told.issuperset(alert.causes or ()):
             outbox.add(replace(alert, summary_id=said_by))
     elif told:
-        lines = [f"The latest {stage} completed without a fault."]
+        lines = [f"The latest {stage} got through."]
         alert = compose(name, stage, "recovered", f"{stage} works again", lines, outbox.now)
         outbox.add(replace(alert, summary_id=said_by))

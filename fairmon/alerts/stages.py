@@ -138,7 +138,9 @@ def clear_spare(project: Project, name: str, spare_home: Path) -> list[FairmonEr
     folder, monitor = _spare(project, name, spare_home), project.monitor(name)
     if not folder.exists():
         return []
-    with open_store(folder, name) as store:
+    faults = []
+    # The full disk that brought it into use may have damaged it, and that must not stop a run.
+    with suppress(OperationalError), open_store(folder, name) as store:
         outbox = Outbox(store, monitor, local_now(monitor))
         queue_faults(outbox, "run", "completed", [])
         faults = outbox.deliver()

@@ -128,15 +128,13 @@ def _pooled_verdicts(published: Connection, name: str, monitor: Monitor, last: d
     if pooled is None:
         return []
     groups = pooled.judgement.groups
-    columns: dict[str, list[Any]] = {key: values.tolist() for key, values in check_columns(pooled.judgement).items()}
-    figures = ("status", "observed", "ci_low", "ci_high", "tolerance", "n", "reason")
-    return [
-        Verdict(
-            pooled.periods[groups.part[group]],
-            check,
-            *groups.keys[group],
-            groups.names[group],
-            *(None if value != value else value for value in values),
-        )
-        for check, group, *values in zip(*(columns[key] for key in ("check_name", "group", *figures)), strict=True)
-    ]
+    columns = {
+        key: values.tolist() for key, values in check_columns(pooled.judgement).items() if key in Verdict._fields
+    }
+    verdicts = []
+    for values in zip(*columns.values(), strict=True):
+        row: dict[str, Any] = {key: None if v != v else v for key, v in zip(columns, values, strict=True)}
+        group = row.pop("group")
+        row["attributes"], row["group_values"] = groups.keys[group]
+        verdicts.append(Verdict(period=pooled.periods[groups.part[group]], group=groups.names[group], **row))
+    return verdicts
