@@ -30,6 +30,8 @@ from fairmon.retraining.summary import describe_model
 from fairmon.terminal import paragraph, printable
 
 _POLL_SECONDS = 2
+# Long enough for a server to restart.
+_HEALTH_CHECK_SECONDS, _MOST_MISSED_CHECKS = 10, 12
 logger = logging.getLogger("fairmon")
 
 
@@ -103,6 +105,18 @@ async def _catch_up(deployment_id: UUID) -> None:
         await client.create_flow_run_from_deployment(deployment_id)
 
 
+async def _until_server_is_lost() -> None:
+    """A runner would go on trying for many minutes, and tell nobody."""
+    misses = 0
+    async with get_client() as client:
+        while misses < _MOST_MISSED_CHECKS:
+            # The client has slow retries of its own.
+            check = asyncio.create_task(client.api_healthcheck())
+            await asyncio.sleep(_HEALTH_CHECK_SECONDS)
+            misses = 0 if check.done() and check.result() is None else misses + 1
+            check.cancel()
+
+
 async def _until_stopped(runners: Sequence[Runner]) -> None:
     stop = asyncio.Event()
     running = [asyncio.create_task(runner.start()) for runner in runners]
@@ -110,7 +124,8 @@ async def _until_stopped(runners: Sequence[Runner]) -> None:
     await asyncio.sleep(0)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await asyncio.wait([*running, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
+    reasons_to_stop = [asyncio.create_task(stop.wait()), asyncio.create_task(_until_server_is_lost())]
+    await asyncio.wait([*running, *reasons_to_stop], return_when=asyncio.FIRST_COMPLETED)
     logger.info("Stopping.")
     for runner, task in zip(runners, running, strict=True):
         while not (runner.started or task.done()):

@@ -7,7 +7,7 @@ from fairmon.terminal import printable
 
 # Where a chat service or mail client would act on a character. "<25" and "R&D" are left as they are.
 _ACTIVE = re.compile(
-    r"""@ | `
+    r"""@
     | <(?![\d=\s])                # a tag, a link or a mention
     | (?<=[^\s=,(])>              # its end
     | !(?=[^\s=])                 # Slack's !channel, and an image
@@ -26,7 +26,7 @@ def inert(text: str) -> str:
 
     Apprise escapes for the services that it knows. A webhook may pass the text on to any other.
     """
-    return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), printable(text))
+    return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), printable(text).replace("`", "'"))
 
 
 def markdown_text(text: str) -> str:
