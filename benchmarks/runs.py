@@ -1,4 +1,4 @@
-"""What a small `fairmon run` costs, beside a Prefect flow that does nothing: python -m benchmarks.runs"""
+"""What a small `fairmon run` costs, beside a Prefect flow that does nothing: python -m benchmarks.runs [REPEATS]"""
 
 import os
 import resource
@@ -13,7 +13,7 @@ from fairmon.flows import prefect_server
 from fairmon.terminal import table
 from tests.support import Project, simulated_log
 
-REPEATS = 3
+
 EMPTY_FLOW = """
 from prefect import flow, task
 step = task(lambda: None, name="step")
@@ -32,7 +32,7 @@ def timed(command: list[str], folder: Path, env: dict[str, str]) -> tuple[float,
     return time.perf_counter() - started, cpu() - used
 
 
-def main() -> None:
+def main(repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PREFECT_HOME"] = f"{folder}/prefect"
         project, fairmon = Project(Path(folder, "project")), [sys.executable, "-m", "fairmon"]
@@ -47,7 +47,7 @@ def main() -> None:
             from prefect.settings import get_current_settings
 
             running = get_current_settings().to_environment_variables(exclude_unset=True)
-            for repeat in range(REPEATS):
+            for repeat in range(repeats):
                 for k, (server, env) in enumerate({"own server": {}, "running server": running}.items()):
                     measure(f"empty Prefect flow, {server}", [sys.executable, "-c", EMPTY_FLOW], env)
                     measure(f"run, nothing new, {server}", [*fairmon, "run"], env)
@@ -60,4 +60,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 3)
