@@ -13,7 +13,6 @@ from fairmon.flows import prefect_server
 from fairmon.terminal import table
 from tests.support import Project, simulated_log
 
-
 EMPTY_FLOW = """
 from prefect import flow, task
 step = task(lambda: None, name="step")

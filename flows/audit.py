@@ -17,6 +17,7 @@ from fairmon.flows.retrain import retrain_flow
 from fairmon.incidents.update import IncidentChanges, update_incidents
 from fairmon.monitoring.run import MonitorRun, open_run
 from fairmon.monitoring.summary import RunSummary
+from fairmon.report import write_monitor_report
 from fairmon.retraining.schedule import retraining_is_due
 from fairmon.status.prometheus import write_metrics
 from fairmon.terminal import plural
@@ -116,11 +117,18 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
     emit_events(name, told.news)
     leave_artifact(project, name)
     faults = [*run.faults, *told.faults, *faults]
-    try:
-        write_metrics(project, name)
-    except FairmonError as fault:
-        faults.append(fault)
+    for write in (write_metrics, _write_report):
+        try:
+            write(project, name)
+        except FairmonError as fault:
+            faults.append(fault)
     return RunSummary(name, run.monitor, incidents, told.standings, lines, _distinct(faults)), is_due
+
+
+def _write_report(project: Project, name: str) -> None:
+    if path := project.monitor(name).report:
+        sharing = [other for other, monitor in project.monitors.items() if monitor.report == path]
+        write_monitor_report(project, sharing, project.folder / path)
 
 
 def _retrain(config: Path, project: Project, name: str) -> tuple[list[dict[str, Any]], list[FairmonError]]:

@@ -222,3 +222,17 @@ def test_erasure_reaches_a_monitor_that_has_left_the_configuration(project, caps
     assert dispatch(["erase", "3", "-c", str(project.config)]) == 0
     assert "m: erased 1 row" in capsys.readouterr().out
     assert len(stored_rows(project, "predictions")) == 9
+
+
+def test_a_published_file_that_is_damaged_or_behind_is_made_whole(project):
+    project.write("a.csv", simulated_log(300, days=3))
+    project.refresh()
+    early = (published := project.store / "audit.duckdb").read_bytes()
+    project.write("a.csv", simulated_log(200, day=1, days=3))
+    project.refresh()
+    expected = project.sql("FROM group_metrics ORDER BY ALL")
+    for content in (early, early[:5000]):
+        published.write_bytes(content)
+        project.refresh()
+        assert_same(project.sql("FROM group_metrics ORDER BY ALL"), expected)
+        assert len(project.sql("FROM worst_groups")) > 0

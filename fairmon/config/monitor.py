@@ -35,6 +35,7 @@ class Monitor(AuditSpec):
     missing_label: Literal[0, 1] | None = None
     retention: str | None = None
     keep: tuple[str, ...] = ()
+    report: str | None = None
     schedule: str | None = None
     false_alarms_per_year: float = 1.0
     engine: Literal["duckdb", "spark"] = "duckdb"

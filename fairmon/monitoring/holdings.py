@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,8 @@ from fairmon.monitoring.loading import join_key
 from fairmon.monitoring.vocabulary import Meanings
 from fairmon.rows.base import Rows
 from fairmon.rows.current import CurrentRows, Part
+
+_CELLS_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,11 @@ class Holdings:
         current = CurrentRows(self.rows, self.keys, repeats, self.meanings.labels, self.meanings.decisions)
         return current.select(parts, features=features)
 
-    def in_batches(self, parts: Sequence[Part], costs: Ints) -> Iterator[Sequence[Part]]:
-        """`costs` are in rows."""
-        return (parts[batch] for batch in batches(costs, self.rows.batch_rows))
+    def in_batches(self, parts: Sequence[Part], n_rows: Ints) -> Iterator[Sequence[Part]]:
+        """Few enough rows at once for the engine, and few enough cells: many small windows make many results."""
+        n_cells = np.minimum(n_rows, min(prod(len(known) + 1 for known in self.meanings.spellings), _CELLS_AT_ONCE))
+        for batch in batches(n_rows, self.rows.batch_rows(int(n_rows.sum()))):
+            yield from (parts[batch][piece] for piece in batches(n_cells[batch], _CELLS_AT_ONCE))
 
 
 def numbered(parts: Sequence[Part], labels_complete: Sequence[bool | None]) -> pa.Table:

@@ -26,15 +26,14 @@ class Join:
 
 def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
     """Try some of the source's keys as they are, and again without leading zeros, letter case and dashes."""
-    sql = query(
-        "near_keys",
-        predictions=rows.table("predictions"),
-        rows=rows.table(role),
-        key=key,
-        loose=loose_key(key),
-        most=_KEYS_TRIED_FROM_EACH_FILE,
-    )
-    ((n_near, n_exact),) = rows.tuples(sql)
+    predictions = rows.table("predictions")
+    tried = f"SELECT DISTINCT {key} FROM {rows.table(role)} WHERE row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
+    rows.keep("tried", f"{tried} AND {key} IS NOT NULL")
+    rows.keep("matched", f"SELECT DISTINCT {key} FROM {predictions} SEMI JOIN tried USING ({key})")
+    ((n_tried, n_exact),) = rows.tuples("SELECT (SELECT count(*) FROM tried), count(*) FROM matched")
+    n_near = n_exact
+    if n_tried - n_exact > _ALMOST_NOTHING * n_exact:
+        n_near += rows.tuples(query("near_keys", predictions=predictions, key=key, loose=loose_key(key)))[0][0]
     column = getattr(rows.monitor, key)
     problem = None
     if keys_differ := n_near - n_exact > _ALMOST_NOTHING * n_near:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from math import isclose, prod
+from math import isclose
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,6 @@ from fairmon.verdicts.judge import judge, score_tolerance
 
 MAX_WINDOWS = 200_000
 _RESULT_TABLES = ("window_totals", "group_totals", "group_metrics", "check_results", "provenance", "join_coverage")
-_CELLS_AT_ONCE = 30_000
 _PEOPLE_MEMORY = timedelta(days=366)
 _IN_PARTS = "(model_version, window_start) IN (SELECT model_version, window_start FROM chosen_parts)"
 
@@ -118,13 +117,8 @@ class Windows:
         sizes = self._sizes(f"time >= TIMESTAMP '{wanted[0].window_start - timedelta(days=2)}'")
         present = [part for part in wanted if part in sizes]
         n_rows = np.array([sizes[part] for part in present], np.int64)
-        # Many small windows hold little data, but make many results.
-        n_cells = prod(len(spellings) + 1 for spellings in self.holdings.meanings.spellings)
-        costs = np.maximum(
-            n_rows, np.minimum(n_rows, min(n_cells, _CELLS_AT_ONCE)) * (self.rows.batch_rows // _CELLS_AT_ONCE)
-        )
         progress, done = Progress(f"{self.store.monitor}: computing", len(present), "windows"), 0
-        for batch in self.holdings.in_batches(present, costs):
+        for batch in self.holdings.in_batches(present, n_rows):
             self._compute_batch(batch)
             progress.reach(done := done + len(batch))
 

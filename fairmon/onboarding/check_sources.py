@@ -1,6 +1,7 @@
 """Read some of each source as a run would, in memory, and see whether the pieces fit."""
 
 from collections import Counter
+from contextlib import closing
 from itertools import islice
 
 import pyarrow as pa
@@ -75,7 +76,8 @@ class _Trial:
         receipts, batches = [Receipt(delivery.file_id) for delivery in deliveries], []
         for delivery, receipt in zip(deliveries, receipts, strict=True):
             # A joined source is needed whole, since any of its rows may match.
-            first = list(islice(reader.read(delivery, receipt), 1 if role == "predictions" else None))
+            with connect() as scratch, closing(reader.read(delivery, receipt, scratch)) as reading:
+                first = list(islice(reading, 1 if role == "predictions" else None))
             batches += [] if receipt.fault else first
             progress.reach(delivery.file_id + 1)
         failed = [receipt for receipt in receipts if receipt.fault]

@@ -16,11 +16,12 @@ from fairmon.rows.reading import Delivery, Reader, Receipt
 class Rows(ABC):
     """One table for each source, in the form of `row_schema`. Changes count once the store's transaction commits."""
 
-    # About how many rows are joined and measured at once.
-    batch_rows: int
-
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
+
+    @abstractmethod
+    def batch_rows(self, total: int) -> int:
+        """About how many of `total` rows to join and measure at once."""
 
     @abstractmethod
     def table(self, role: Role) -> str: ...

@@ -16,6 +16,7 @@ from fairmon.rows.layout import row_schema
 from fairmon.rows.local import LocalRows
 from fairmon.store.private import Store
 
+_ROWS_TO_MOVE = 2_000_000
 logger = logging.getLogger("fairmon")
 
 
@@ -45,7 +46,7 @@ def follow_engine(store: Store, monitor: Monitor, sizes: Mapping[int, int], base
     logger.info("%s: moving its rows to %s.", store.monitor, monitor.engine)
     file_ids, columns = list(sizes), ", ".join(row_schema(monitor).names)
     for role in ROLES:
-        for batch in batches(np.array(list(sizes.values()), np.int64), LocalRows.batch_rows):
+        for batch in batches(np.array(list(sizes.values()), np.int64), _ROWS_TO_MOVE):
             if len(table := old.fetch(f"SELECT {columns} FROM {old.table(role)} WHERE {among(file_ids[batch])}")):
                 new.put(role, table)
         old.delete(role, "true")

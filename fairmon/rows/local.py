@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import ROLES, Role
+from fairmon.database import connect
 from fairmon.engines.duckdb import gather
 from fairmon.ingest.times import on_clock
 from fairmon.ingest.typed import group_column
@@ -22,16 +24,18 @@ from fairmon.rows.reading import Delivery, Reader, Receipt
 from fairmon.sql import identifier
 from fairmon.store.private import Store
 
-# Small files are read side by side and stored together, up to this many bytes or files. A larger one is streamed.
-_BYTES_AT_ONCE, _FILES_AT_ONCE = 32 << 20, 200
+_READERS = min(os.cpu_count() or 1, 8)
+# Files up to this size together are read side by side. A larger one is streamed.
+_BYTES_AT_ONCE, _ROWS_TO_INSERT = 16 << 20, 500_000
+# Each batch searches all stored ids, so batches grow with the job, as far as memory allows.
+_SMALLEST_BATCH, _LARGEST_BATCH, _BATCHES = 1_500_000, 8_000_000, 16
+_CACHE_MEGABYTES = 400 + 100 * (os.cpu_count() or 1)
 
 
 class LocalRows(Rows):
-    batch_rows = 3_000_000
-
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)
-        self._connection, self._name = store.connection, store.monitor
+        self._store, self._connection, self._name = store, store.connection, store.monitor
         self._connection.register("_empty", row_schema(monitor).empty_table())
         for role in ROLES:
             self._connection.execute(f"CREATE TABLE IF NOT EXISTS {self.table(role)} AS FROM _empty")
@@ -40,34 +44,45 @@ class LocalRows(Rows):
             ):
                 self._connection.execute(f"ALTER TABLE {self.table(role)} ADD COLUMN {name} VARCHAR")
 
+    def batch_rows(self, total: int) -> int:
+        return min(max(_SMALLEST_BATCH, total // _BATCHES), _LARGEST_BATCH)
+
     def table(self, role: Role) -> str:
         return f"logs.{identifier(f'{self._name}/{role}')}"
 
     def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]:
         receipts = [Receipt(delivery.file_id) for delivery in deliveries]
-        readings = list(map(reader.read, deliveries, receipts))
-        sizes = np.array([max(delivery.size, _BYTES_AT_ONCE // _FILES_AT_ONCE) for delivery in deliveries], np.int64)
-        progress = Progress(f"{self._name}: reading {role}", len(deliveries), "files")
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        progress, waiting = Progress(f"{self._name}: reading {role}", len(deliveries), "files"), []
+        with connect() as scratch, ThreadPoolExecutor(_READERS) as pool:
+            readings = [reader.read(*pair, scratch) for pair in zip(deliveries, receipts, strict=True)]
+            sizes = np.array([max(delivery.size, _BYTES_AT_ONCE // (4 * _READERS)) for delivery in deliveries])
             for chosen in batches(sizes, _BYTES_AT_ONCE):
-                for arrived in _read_together(readings[chosen], pool):
-                    self.put(role, pa.Table.from_batches(arrived))
+                for batch in _read_together(readings[chosen], pool):
+                    waiting.append(batch)
+                    if sum(map(len, waiting)) >= _ROWS_TO_INSERT:
+                        self.put(role, pa.Table.from_batches(waiting))
+                        waiting.clear()
                 progress.reach(chosen.stop)
+        if waiting:
+            self.put(role, pa.Table.from_batches(waiting))
         return receipts
 
     def put(self, role: Role, table: pa.Table) -> None:
         self.register("_arrived", table)
-        self._connection.execute(f"INSERT INTO {self.table(role)} BY NAME FROM _arrived")
-        self._connection.unregister("_arrived")
+        # Or DuckDB would cache all that a first load inserts, up to most of the machine's memory.
+        self._connection.execute(f"SET memory_limit = '{_CACHE_MEGABYTES}MB'")
+        self._connection.execute(f"INSERT INTO {self.table(role)} BY NAME FROM _arrived; RESET memory_limit")
+        self._store.unregister("_arrived")
 
     def delete(self, role: Role, condition: str) -> None:
         self._connection.execute(f"DELETE FROM {self.table(role)} AS stored WHERE {condition}")
 
     def register(self, name: str, table: pa.Table) -> None:
-        self._connection.register(name, table)
+        self._store.register(name, table)
 
     def keep(self, name: str, sql: str) -> None:
-        self._connection.execute(f"DROP TABLE IF EXISTS temp.{name}; CREATE TEMP TABLE {name} AS {sql}")
+        # A temporary table would hold its memory until the transaction ends, even once dropped.
+        self.register(name, self.fetch(sql))
 
     def fetch(self, sql: str) -> pa.Table:
         return self._connection.sql(sql).to_arrow_table()
@@ -86,10 +101,5 @@ class LocalRows(Rows):
         """DuckDB reuses the space by itself."""
 
 
-def _read_together(
-    readings: Sequence[Iterator[pa.RecordBatch]], pool: ThreadPoolExecutor
-) -> Iterator[list[pa.RecordBatch]]:
-    if len(readings) == 1:
-        yield from ([batch] for batch in readings[0])
-    elif arrived := [batch for reading in pool.map(lambda lazy: [*lazy], readings) for batch in reading]:
-        yield arrived
+def _read_together(readings: Sequence[Iterator[pa.RecordBatch]], pool: ThreadPoolExecutor) -> Iterable[pa.RecordBatch]:
+    return readings[0] if len(readings) == 1 else chain.from_iterable(pool.map(lambda lazy: [*lazy], readings))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
-from fairmon.database import Connection, connect
+from fairmon.database import Connection
 from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.ingest.files import open_file, unreadable
 from fairmon.ingest.locations import fetch, partition_values
@@ -75,12 +75,15 @@ class Reader:
     base: Path
     erased: Erased
 
-    def read(self, delivery: Delivery, receipt: Receipt) -> Iterator[pa.RecordBatch]:
-        """The rows, in the form of `row_schema`. The receipt is complete once they have all been taken."""
+    def read(self, delivery: Delivery, receipt: Receipt, scratch: Connection) -> Generator[pa.RecordBatch]:
+        """The rows, in the form of `row_schema`. The receipt is complete once they have all been taken.
+
+        `scratch` is a database in memory, which many reads can share.
+        """
         templates = self.monitor.feeds[delivery.role].templates
         try:
             try:
-                yield from self._read(delivery, receipt)
+                yield from self._read(delivery, receipt, scratch)
             except (duckdb.Error, pa.ArrowException) as error:
                 raise unreadable(delivery.name, error) from None
             except (FileNotFoundError, EmptyFileError):
@@ -95,7 +98,7 @@ class Reader:
         except FairmonError as error:
             receipt.fault, receipt.is_operational = redact(error, *templates), isinstance(error, OperationalError)
 
-    def _read(self, delivery: Delivery, receipt: Receipt) -> Iterator[pa.RecordBatch]:
+    def _read(self, delivery: Delivery, receipt: Receipt, scratch: Connection) -> Iterator[pa.RecordBatch]:
         with tempfile.TemporaryDirectory(prefix="fairmon-") as folder:
             path = self._fetch(delivery, Path(folder), receipt)
             with path.open("rb") as file:
@@ -104,7 +107,8 @@ class Reader:
             receipt.is_unchanged = receipt.sha256 == delivery.known_sha256
             if receipt.is_unchanged or (delivery.address is None and not path.stat().st_size):
                 return
-            with connect() as connection:
+            with scratch.cursor() as connection:
+                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
                 source = open_file(connection, path, wanted_from(self.monitor, delivery.role), delivery.name)
                 selection = select_rows(connection, source, self.monitor, delivery.role, delivery.file_id)
                 receipt.columns, receipt.notes = selection.columns, selection.notes

@@ -1,5 +1,6 @@
 """SQL that turns one open file into stored rows. A bad row gets a fault, and only a bad file an error."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,7 +15,7 @@ from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import on_clock, time
 from fairmon.ingest.typed import Rule, group_value, role_values
-from fairmon.ingest.vocabulary import MAX_CELLS, check_group_count, refuse_many_strays
+from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.rows.layout import layout_of, row_schema, stored_feature, stored_group
 from fairmon.spec import loose
 from fairmon.sql import literal, query
@@ -141,12 +142,12 @@ def _refuse_unbounded(
     if not names:
         return
     selected = ", ".join(f"({values[name]})::VARCHAR AS {name}" for name in names)
-    tallies = ", ".join(f"map_entries(histogram({name}))[:{MAX_CELLS + 1}]" for name in names)
-    preview = first_row(
-        connection, f"SELECT {tallies} FROM (SELECT {selected} FROM {source.relation} LIMIT {_PREVIEW_ROWS})"
-    )
-    for name, entries in zip(names, preview, strict=True):
-        counts, column = {entry["key"]: entry["value"] for entry in entries or ()}, found[name].name
+    preview = f"(SELECT {selected} FROM {source.relation} LIMIT {_PREVIEW_ROWS})"
+    found_together = connection.execute(f"SELECT *, count(*) FROM {preview} GROUP BY ALL").fetchall()
+    for k, name in enumerate(names):
+        counts, column = Counter[str | None](), found[name].name
+        for row in found_together:
+            counts[row[k]] += row[-1]
         if name in ("label", "decision"):
             refuse_many_strays(f"{source.name}: the {name} column {column!r}", counts)
         elif name != "model_version":

@@ -13,7 +13,7 @@ import pyarrow as pa
 from fairmon.config import Monitor
 from fairmon.config.sources import ROLES, Role
 from fairmon.engines.spark import measure_frame, session
-from fairmon.engines.spark_tasks import spark_faults
+from fairmon.engines.spark_tasks import spark_faults, task_connection
 from fairmon.ingest.locations import filesystem, is_url
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
@@ -39,8 +39,6 @@ _TASKS_PER_CORE = 2
 
 
 class SparkRows(Rows):
-    batch_rows = 10**10
-
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)
         self._store, self._schema = store, row_schema(monitor)
@@ -52,6 +50,9 @@ class SparkRows(Rows):
         # Spark starts only when a query needs it, so what queries may name waits here until then.
         self._waiting: dict[str, pa.Table | None] = {self.table(role): None for role in ROLES}
         self._kept: dict[str, DataFrame] = {}
+
+    def batch_rows(self, total: int) -> int:
+        return max(total, 1)
 
     def table(self, role: Role) -> str:
         return f"stored_{role}"
@@ -172,6 +173,7 @@ def _read(
 ) -> Iterator[pa.RecordBatch]:
     for number in (number for batch in numbers for number in batch["id"].to_pylist()):
         receipt = Receipt(deliveries[number].file_id)
-        yield from reader.read(deliveries[number], receipt)
+        with task_connection() as scratch:
+            yield from reader.read(deliveries[number], receipt, scratch)
         row = {"file_id": _RECEIPTS, "fault": json.dumps(asdict(receipt))}
         yield pa.RecordBatch.from_pylist([row], row_schema(reader.monitor))

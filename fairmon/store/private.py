@@ -21,6 +21,19 @@ LOCK_WAIT_SECONDS = 3600
 logger = logging.getLogger("fairmon")
 
 
+class _Loan:
+    """An Arrow table that can be taken back. DuckDB holds what was registered until its transaction ends."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __arrow_c_schema__(self) -> object:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
 class Store:
     """An open store, as one monitor sees it."""
 
@@ -28,6 +41,18 @@ class Store:
         self.connection = connection
         self.folder = folder
         self.monitor = monitor
+        self._loans: dict[str, _Loan] = {}
+
+    def register(self, name: str, table: pa.Table) -> None:
+        """Let queries read `table`, and free the one that had this name."""
+        self.unregister(name)
+        self._loans[name] = _Loan(table)
+        self.connection.register(name, self._loans[name])
+
+    def unregister(self, name: str) -> None:
+        if loan := self._loans.pop(name, None):
+            self.connection.unregister(name)
+            loan.table = loan.table.schema.empty_table()
 
     def execute(self, sql: str, **values: Any) -> Connection:
         """Run a statement that names this monitor as $monitor."""
@@ -39,9 +64,9 @@ class Store:
     def append(self, table: str, rows: pa.Table) -> None:
         if not len(rows):
             return
-        self.connection.register("_new_rows", rows)
+        self.register("_new_rows", rows)
         self.execute(f"INSERT INTO {table} BY NAME SELECT $monitor AS monitor, * FROM _new_rows")
-        self.connection.unregister("_new_rows")
+        self.unregister("_new_rows")
 
     def clear(self, table: str, where: str = "true", **values: Any) -> None:
         self.execute(f"DELETE FROM {table} WHERE monitor = $monitor AND ({where})", **values)

@@ -1,6 +1,8 @@
 """audit.duckdb: aggregates only, replaced whole, so that readers and the writer never meet."""
 
+import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,33 +10,67 @@ from typing import Any
 
 import duckdb
 
-from fairmon.database import Connection, connect, headline
+from fairmon.database import Connection, connect, first_row, headline
 from fairmon.errors import InputError, OperationalError
-from fairmon.sql import literal, names_in, query
+from fairmon.sql import identifier, literal, migrations, names_in, query
 
 AUDIT_FILE = "audit.duckdb"
+# These are brought up to date window by window. Writing them afresh would make each run as slow as its history is long.
+_LARGE_TABLES = ("group_metrics", "check_results", "group_totals")
 
 
 def publish(connection: Connection, folder: Path) -> None:
     draft = folder / "audit.draft"
-    for leftover in (draft, folder / "audit.draft.wal"):
-        leftover.unlink(missing_ok=True)
-    # The default storage format would shut out DuckDB 1.x clients.
-    connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
     try:
-        for name in names_in("published"):
-            connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
-        with connection.cursor() as inside:
-            inside.execute(f"USE published; {query('auditor_views')}")
-        connection.execute("CHECKPOINT published; DETACH published")
-    except duckdb.Error:
-        with suppress(duckdb.Error):
-            connection.execute("DETACH published")
+        try:
+            _write(connection, folder, draft, afresh=False)
+        except (FileNotFoundError, _OtherLayoutError, duckdb.Error):
+            _write(connection, folder, draft, afresh=True)
+    except (OSError, duckdb.Error):
         # On a full disk, the space is needed.
         draft.unlink(missing_ok=True)
         raise
     draft.chmod(0o640)
     draft.replace(folder / AUDIT_FILE)
+
+
+class _OtherLayoutError(Exception):
+    """The last published file was written by another fairmon."""
+
+
+def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -> None:
+    for leftover in (draft, folder / "audit.draft.wal"):
+        leftover.unlink(missing_ok=True)
+    if not afresh:
+        shutil.copyfile(folder / AUDIT_FILE, draft)
+    layout = hashlib.sha256("".join([*migrations(), query("auditor_views")]).encode()).hexdigest()[:16]
+    # The default storage format would shut out DuckDB 1.x clients.
+    connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
+    try:
+        if afresh:
+            windows = "SELECT monitor, model_version, window_start FROM window_totals"
+            connection.execute(f"CREATE OR REPLACE TEMP TABLE stale_windows AS {windows}")
+        else:
+            listed = "SELECT table_name, comment FROM duckdb_tables() WHERE database_name = 'published'"
+            comments = dict(connection.execute(listed).fetchall())
+            if comments.get("runs") != f"layout {layout}":
+                raise _OtherLayoutError
+            connection.execute(query("publish_changes"))
+            for table in comments.keys() - _LARGE_TABLES:
+                connection.execute(f"DROP TABLE published.{identifier(table)}")
+        (earliest,) = first_row(connection, "SELECT min(window_start) FROM stale_windows")
+        for table in _LARGE_TABLES:
+            connection.execute(query("publish_windows", table=table, earliest=literal(earliest or "infinity")))
+        for name in names_in("published"):
+            connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
+        connection.execute(f"COMMENT ON TABLE published.runs IS 'layout {layout}'")
+        if afresh:
+            with connection.cursor() as inside:
+                inside.execute(f"USE published; {query('auditor_views')}")
+        connection.execute("CHECKPOINT published")
+    finally:
+        with suppress(duckdb.Error):
+            connection.execute("DETACH published")
 
 
 @contextmanager

@@ -2,16 +2,7 @@
 CREATE TABLE published.windows AS
 SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM windows ORDER BY monitor, window_start, 2;
 
-CREATE TABLE published.group_metrics AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM group_metrics;
-
-CREATE TABLE published.check_results AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM check_results;
-
 CREATE TABLE published.suite_results AS FROM suite_results;
-
-CREATE TABLE published.group_totals AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM group_totals;
 
 CREATE TABLE published.returning_people AS
 SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM returning_people;
