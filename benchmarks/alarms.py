@@ -1,6 +1,6 @@
 """False alarms and days to detect, on simulated logs.
 
-python -m benchmarks.alarms [rules] [shapes] [checks] [--data FOLDER] [--effort 1.0]
+python -m benchmarks.alarms [rules] [shapes] [checks] [naming] [--data FOLDER] [--effort 1.0]
 """
 
 import argparse
@@ -227,9 +227,28 @@ def checks(effort, random):
         show(check, tolerance, *false, drifted, *delays)
 
 
+def naming(effort, random):
+    """Among 69 groups, a drift lasts for 40 days."""
+    shape = Shape(groups=("race", "sex", "age"))
+    drifts = {"race=G": 0.1, "race=E": 0.05, "race=A": 0.05, "sex=F": 0.05, "race=B, sex=M, age=60+": 0.1, "": 0.04}
+    header("Who drifts", "To", "Exactly one incident", "It names them", "Onset off by, days", "Days to resolve")
+    for who, ecce in drifts.items():
+        drift = [Change(who, ecce, day=10, until=50)]
+        runs = [shape.episodes(150, drift, random) for _ in range(round(100 * effort))]
+        first = [episodes[0] for episodes in runs if episodes]
+        show(
+            who or "everyone",
+            ecce,
+            f"{np.mean([len(episodes) == 1 for episodes in runs]):.0%}",
+            f"{sum(shape.name(episode) == (who or 'everyone') for episode in first) / len(runs):.0%}",
+            median([abs(episode.onset - 10) for episode in first]),
+            median([(episode.resolved or np.inf) - 49 for episode in first]),
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["rules", "shapes", "checks"])
+    parser.add_argument("tables", nargs="*", default=["rules", "shapes", "checks", "naming"])
     parser.add_argument("--data", type=Path, help="the folder of the public datasets")
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated years")
     arguments = parser.parse_args()
@@ -238,7 +257,7 @@ def main():
         if table == "shapes":
             shapes(arguments.effort, random, arguments.data)
         else:
-            {"rules": rules, "checks": checks}[table](arguments.effort, random)
+            {"rules": rules, "checks": checks, "naming": naming}[table](arguments.effort, random)
 
 
 if __name__ == "__main__":
