@@ -23,7 +23,7 @@ from fairmon.metrics import ecce
 
 MAX_ROWS, MIN_GROUP_ROWS, SEEDS = 300_000, 2000, (0, 1, 2)
 FIVE = ("acs_income", "acs_public_coverage", "acs_mobility", "acs_employment_ma_scored", "hmda_2017")
-HEURISTIC_GRID = [{"strength": strength, "group_step": step} for strength in (0.5, 3.0) for step in (0.02, 0.3)]
+HEURISTIC_GRID = [{"strength": strength, "group_step": step} for strength, step in ((0.3, 0.3), (1, 0.05), (3, 0.01))]
 METHODS = ("plain", "booster", "booster_training_only", "heuristic", "group_feature")
 
 

@@ -1,6 +1,6 @@
 """Run the study on the ten public datasets, and rebuild tables 1 to 6 of Hsu et al. 2023.
 
-python -m benchmarks.paper_tables DATA_FOLDER [--max-rows 40000] [--cache .fairmon-study]
+python -m benchmarks.paper_tables DATA_FOLDER [--max-rows 20000] [--cache .fairmon-study]
 """
 
 import argparse
@@ -46,7 +46,7 @@ def pareto_table(methods: pd.DataFrame, metric: str) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--max-rows", type=int, default=40_000)
+    parser.add_argument("--max-rows", type=int, default=20_000)
     parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--cache", type=Path, default=Path(".fairmon-study"))
     arguments = parser.parse_args()

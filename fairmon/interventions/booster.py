@@ -35,7 +35,7 @@ class GroupRobustXGBClassifier(TreeModel):
         n_estimators: int = 500,
         max_depth: int = 6,
         learning_rate: float = 0.1,
-        robust_rounds: int = 64,
+        robust_rounds: int = 80,
         strength: float = 10.0,
         max_accuracy_loss: float = 0.002,
         tolerance: float | None = None,

@@ -13,16 +13,17 @@ from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors, summer
 from fairmon.metrics.arrays import Floats, Ints
 
-TREES_A_STAGE = 8
+TREES_A_STAGE = 10
+_DEEPEST = 5
 # How much a shift, a slope and a bend of the same size add to squared ECCE, roughly.
-_SHAPE_WEIGHTS = np.array([[1.0], [0.3], [0.15]])
+_SHAPE_WEIGHTS = np.array([[1.0], [0.4], [0.12]])
 # A large group's first rows say all that is needed about its features.
 _MOST_TRAINING_ROWS, _MOST_HELD_OUT_ROWS = 30_000, 6_000
 # Log loss may rise by this share for each unit of accuracy that may be lost: 1% for 0.2 points.
 _LOG_LOSS_ALLOWANCE = 5.0
 _GUARD = 30.0  # how much more an error counts beyond a group's ceiling
 _TREES = {"learning_rate": 0.2, "min_child_weight": 60, "reg_lambda": 60, "base_score": 0}
-_INHERITED = ("max_depth", "max_bin", "monotone_constraints", "interaction_constraints", "seed", "nthread", "device")
+_INHERITED = ("max_bin", "monotone_constraints", "interaction_constraints", "seed", "nthread", "device")
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,9 @@ def fit_correction(
     options = {"enable_categorical": True, "max_bin": params.get("max_bin"), "nthread": params.get("nthread")}
     matrix = xgb.QuantileDMatrix(features.iloc[training.index], **options)
     held_matrix = xgb.QuantileDMatrix(features.iloc[held.index], ref=matrix, **options)
-    trees = xgb.Booster(_TREES | {name: params[name] for name in _INHERITED if name in params}, [matrix, held_matrix])
+    inherited = {name: params[name] for name in _INHERITED if name in params}
+    depth = min(params["max_depth"] or _DEEPEST, _DEEPEST)
+    trees = xgb.Booster(_TREES | inherited | {"max_depth": depth}, [matrix, held_matrix])
     problem = _Problem(held, errors, limits, is_monotone=bool(params.get("monotone_constraints")))
     curvature = training.weights * training.variance
     curvature *= len(margins) / curvature.sum()

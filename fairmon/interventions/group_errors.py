@@ -106,7 +106,7 @@ def recalibrated(rows: TrainingRows, margins: Floats) -> tuple[float, float, Flo
 
 
 def _shrunk(found: Floats, noise: Floats, sizes: Floats) -> Floats:
-    """The prior's variance is half that of all groups and half the group's own, so a lone large error survives."""
+    """A wide prior, set by all groups' errors and by the group's own, so that a lone large error survives."""
     usual = np.average(found**2, axis=1, weights=sizes / (sizes + HALF_TRUSTED_ROWS), keepdims=True)
-    prior = (usual + found**2) / 2
+    prior = 1.5 * (usual + found**2)
     return np.asarray(found * prior / (prior + noise))
