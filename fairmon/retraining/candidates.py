@@ -1,6 +1,7 @@
 """Make a candidate, or look at one again. Nothing here touches the store, so all of it runs without its lock."""
 
 import json
+import logging
 import shutil
 from dataclasses import asdict, dataclass
 
@@ -20,6 +21,8 @@ from fairmon.retraining.paired import Witness, find_witness
 from fairmon.retraining.rows import before, column, decision_rule, has_label, since, time_cut
 from fairmon.retraining.schedule import Order
 from fairmon.retraining.weights import recency_weights
+
+logger = logging.getLogger("fairmon")
 
 
 class NotYet(Exception):
@@ -45,6 +48,7 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
     rule = decision_rule(rows[before(rows, later.logged["time"].min())], monitor)
     fitter = Fitter(monitor, project.folder, order.onset, rule, version)
     intervention, tried = fitter.pick(training)
+    logger.info("Fitting %s on %s rows.", intervention, f"{len(training):,}")
     fitted = fitter.fit(intervention, training)
     folder = version_folder(project.store, name, version)
     # A folder of this number can only be left over from a retraining that was cut short.

@@ -71,7 +71,6 @@ class Fitter:
         return min(errors, key=errors.__getitem__), [default, *others]
 
     def fit(self, name: str, rows: Sample) -> ServedModel:
-        logger.info("Fitting %s on %s rows.", name, f"{len(rows):,}")
         retrain, base = self.retrain, self.retrain.base_model
         if base != "custom":
             estimator = self._fit_method(build(name, model=base, params=retrain.params), rows)
@@ -120,6 +119,7 @@ class Fitter:
         """The worst ECCE that the later rows prove, the AUC and the tolerance."""
         if self.retrain.train and name != "custom" and self._split(earlier) is None:
             return 1, 0, 0
+        logger.info("Trying %s on %s rows.", name, f"{len(earlier):,}")
         scores = scores_on(self.fit(name, earlier), later, self.monitor)
         result = audit_scores(later, scores, self.monitor, self.rule, ["calibration"])
         proven = by_group(result, "ecce")["low"]
