@@ -59,7 +59,7 @@ def find_witness(labels: Floats, scores: Floats, weights: Floats) -> Witness:
 
     def over_ranges(values: Floats) -> Floats:
         path = np.append(0, np.bincount(np.searchsorted(edges, scores), values, len(edges) + 1).cumsum())
-        return path[None, :] - path[:, None]
+        return np.asarray(path[None, :] - path[:, None])
 
     sums, squares, ends = over_ranges(residuals), over_ranges(residuals**2), [-1, *edges, 1]
     merit = np.triu(np.abs(sums) - np.sqrt(np.maximum(squares[0, -1] - squares, 0)), 1)
