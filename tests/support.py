@@ -74,9 +74,9 @@ def toml(value):
     return json.dumps(value)
 
 
-def refresh(config, now=None):
+def refresh(config, now=None, name="m"):
     """The data stages and the detector, without Prefect or the suite."""
-    with open_run(load_project(config), "m", now) as run:
+    with open_run(load_project(config), name, now) as run:
         with run.store.transaction():
             run.load_logs()
             run.compute_windows()

@@ -80,7 +80,7 @@ def test_a_frame_that_fits_one_task_takes_every_option(on_spark):
 def test_the_documented_example_runs(on_spark, capsys):
     frame = on_spark(simulated_log(300))
     frame.createOrReplaceTempView("scores")
-    page = (Path(__file__).parents[1] / "docs" / "large-audits.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "spark.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"fairmon": fairmon, "spark": frame.sparkSession})
     assert "300 rows in 12 groups" in " ".join(capsys.readouterr().out.split())
 

@@ -24,18 +24,11 @@ class Calibration:
     bins: Floats  # group x bin x (weight, positive weight, sum of w s)
     residual: Mean
     forecast_variance: Floats  # sum of w² s (1 - s), over the squared total weight
-    brier: Floats
 
     @property
     def squared_residuals(self) -> Floats:
         """The sum of w² (y - s)², over the squared total weight."""
         return self.residual.row_variance + self.residual.value**2 * self.residual.share_squares
-
-    @property
-    def weight_scale(self) -> Floats:
-        """The weight that is worth one independent row. It is larger where heavy rows have large residuals."""
-        per_row = np.fmax(self.residual.share_squares, divide(self.squared_residuals, self.brier))
-        return self.residual.weight * per_row
 
     @property
     def null_sigma(self) -> Floats:
@@ -121,7 +114,7 @@ def measure_by(passes: Passes, groups: Groups, rejected_per_cell: Ints, *, proba
     if probabilities:
         _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
         variance = divide(np.maximum(score_sum - score_squares, 0), means["base_rate"].weight ** 2)
-        calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance, means["brier"].value)
+        calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance)
     else:
         calibration = measure_by(passes.at_pooled_rates(), groups, rejected_per_cell, probabilities=True).calibration
     base_rate = means["base_rate"].value

@@ -39,7 +39,6 @@ def sums_of(measured: Measurement) -> dict[str, NDArray[Any]]:
         **{f"{q}_sums": moments[:, LABELLED, QUANTITIES.index(q)].sum(axis=1) for q in ("brier", "log_loss")},
         "residual_squares": np.nan_to_num(calibration.squared_residuals * scale),
         "forecast_variance": np.nan_to_num(calibration.forecast_variance * scale),
-        "weight_scale": np.nan_to_num(calibration.weight_scale),
         **{name: calibration.bins[:, :, k] for k, name in enumerate(_BIN_LISTS)},
         "bin_all_weight": groups.total(totals.histogram),
     }
@@ -83,7 +82,7 @@ def measurement_from(
         groups=groups,
         means=means | ({"residual": residual} if probabilities else {}),
         auc=undefined,
-        calibration=Calibration(curves, bins, residual, variance, means["brier"].value),
+        calibration=Calibration(curves, bins, residual, variance),
         rejected=everything["n_rejected"].astype(np.int64),
         totals=Totals(count[cells], moments[cells], bins[cells], everything["bin_all_weight"][cells]),
     )

@@ -1,6 +1,9 @@
--- Totals for every group take the place of score bins for cells.
+-- The next run reads the sources and computes the results again, with their provenance.
 DROP TABLE score_bins;
 DELETE FROM settings;
+DELETE FROM window_totals;
+DELETE FROM group_metrics;
+DELETE FROM check_results;
 
 -- Sums that add up over windows. `state_` lists run TN, FP, FN, TP, then unlabelled rows with decision 0 and 1.
 -- `_sums` lists hold the sums of w x, w² x and w² x². `bin_` lists have one entry for each score bin, over labelled
@@ -10,7 +13,7 @@ CREATE TABLE group_totals (
     mature BOOLEAN, n_people BIGINT, n_rejected BIGINT,
     state_rows BIGINT[], state_weight DOUBLE[], state_squares DOUBLE[],
     score_sums DOUBLE[], brier_sums DOUBLE[], log_loss_sums DOUBLE[],
-    residual_squares DOUBLE, forecast_variance DOUBLE, weight_scale DOUBLE,
+    residual_squares DOUBLE, forecast_variance DOUBLE,
     bin_weight DOUBLE[], bin_positive DOUBLE[], bin_score DOUBLE[], bin_all_weight DOUBLE[]
 );
 
