@@ -16,7 +16,7 @@ from fairmon.alerts.outbox import Outbox
 from fairmon.alerts.receivers import receivers_of
 from fairmon.alerts.text import fingerprint
 from fairmon.config import Monitor, Project
-from fairmon.errors import FairmonError
+from fairmon.errors import FairmonError, OperationalError
 from fairmon.incidents.incident import Incident
 from fairmon.monitoring.clock import local_now
 from fairmon.monitoring.run import MonitorRun
