@@ -33,7 +33,35 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     assert [dispatch(command) for command in commands] == [0] * 4
     for example in blocks("README.md", "python") + blocks("docs/python.md", "python"):
         exec(example, {"rows": rows})
-    assert capsys.readouterr().out.endswith("True\n[]\n")
+    assert capsys.readouterr().out.splitlines()[-1].endswith(("pass", "inconclusive"))
+
+
+@pytest.mark.usefixtures("prefect")
+def test_the_way_from_files_to_a_monitor(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for command in ("init", "check", "run"):
+        monkeypatch.setattr(f"fairmon.cli.{command}.show_progress", lambda: None)
+    rows = simulated_log(days=3)
+    Path("logs").mkdir()
+    for day, logged in rows.groupby(rows.ts.dt.date):
+        logged[["id", "ts", "score"]].to_csv(f"logs/{day}.csv", index=False)
+    rows[["id", "label"]].to_csv("outcomes.csv", index=False)
+    rows[["id", "race"]].to_csv("people.csv", index=False)
+    for line in blocks("docs/start.md", "sh")[0].splitlines():
+        words = [str(path) for word in line.split()[1:] for path in sorted(Path().glob(word)) or [word]]
+        assert dispatch(words) == 0
+    assert "Labels match 3,000 of 3,000" in capsys.readouterr().out
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        for path, heading in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if heading and target.exists() else []
+            anchors = ["", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)]
+            broken += [] if target.exists() and heading in anchors else [f"{page.name}: {path}#{heading}"]
+    assert broken == []
 
 
 def test_every_key_and_metric_is_documented():

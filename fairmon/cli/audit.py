@@ -30,8 +30,8 @@ def execute(arguments: Namespace) -> int:
         rows = (row for rows in result.to_dict().values() for row in rows)
         print_csv(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows))
     else:
-        print(result)
-    if arguments.format != "table":
+        print(result.to_markdown() if arguments.format == "markdown" else result)
+    if arguments.format in ("json", "csv"):
         print(*result.rules, sep="\n", file=sys.stderr)
     return int(result.failed)
 

@@ -18,7 +18,7 @@ def execute(arguments: Namespace) -> int:
     for name, monitor in monitors.items():
         print(printable(name), flush=True)
         everything += _shown(check_settings(name, monitor, project.folder))
-        everything += _shown(check_sources(project, monitor, every_file=arguments.all))
+        everything += _shown(check_sources(project, monitor, is_whole=arguments.all))
     n_faults = sum(finding.status == "fault" for finding in everything)
     print(f"{plural(n_faults, 'fault') if n_faults else 'No faults'}. Nothing was run or stored.")
     return everything.exit_status

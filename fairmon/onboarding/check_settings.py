@@ -9,7 +9,7 @@ from fairmon.alerts.receivers import receivers_of
 from fairmon.config import Monitor, Project
 from fairmon.config.schedule import next_run
 from fairmon.errors import InputError, OperationalError
-from fairmon.extras import require
+from fairmon.monitoring.run import check_installed
 from fairmon.onboarding.findings import Findings
 from fairmon.secrets import expand
 
@@ -42,17 +42,14 @@ def check_settings(name: str, monitor: Monitor, folder: Path) -> Findings:
             _check_writable(folder / Path(monitor.alerts.prometheus_dir).expanduser())
     elif not receivers:
         found.note("alerts: there are no urls, so an incident tells nobody.")
+    with found.trying():
+        check_installed(monitor)
     if monitor.engine == "spark":
         with found.trying("engine: "):
-            require("spark", "Spark")
             expand(f"{monitor.master} {monitor.warehouse}")
     if retrain := monitor.retrain:
         with found.trying("retrain: "):
-            if retrain.model == "mlp":
-                require("torch", 'model = "mlp"')
-            if retrain.mlflow:
-                require("mlflow", "mlflow")
-                expand(retrain.mlflow)
+            expand(retrain.mlflow or "")
             file = (retrain.train or "").rpartition(":")[0]
             if file.endswith(".py") and not (folder / file).is_file():
                 raise InputError(f"there is no file {file} in {folder}.")

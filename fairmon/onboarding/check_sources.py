@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import closing
-from itertools import islice
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from fairmon.config.sources import Role
 from fairmon.database import Connection, connect, first_row
 from fairmon.errors import InputError, listing
 from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.ingest.vocabulary import Vocabulary, stray_words
+from fairmon.ingest.vocabulary import Counts, Vocabulary, stray_words
 from fairmon.monitoring.deliveries import _locate_all, query_name
 from fairmon.onboarding.findings import Findings
 from fairmon.onboarding.patterns import some_of
@@ -24,28 +23,29 @@ from fairmon.secrets import redact
 from fairmon.sql import literal, query
 from fairmon.terminal import plural
 
+_ROWS_FROM_EACH_FILE = 500_000
 _MOST_FAULTS_SHOWN = 5
 _KEYS_TRIED_FROM_EACH_FILE = 500
 _ALMOST_NOTHING = 0.01
 
 
-def check_sources(project: Project, monitor: Monitor, *, every_file: bool = False) -> Findings:
+def check_sources(project: Project, monitor: Monitor, *, is_whole: bool = False) -> Findings:
     with connect() as connection:
-        return _Trial(connection, project, monitor, every_file).run()
+        return _Trial(connection, project, monitor, is_whole).run()
 
 
 class _Trial:
     """The rows that were read are in one relation for each role."""
 
-    def __init__(self, connection: Connection, project: Project, monitor: Monitor, every_file: bool) -> None:
-        self.connection, self.project, self.monitor, self.every_file = connection, project, monitor, every_file
+    def __init__(self, connection: Connection, project: Project, monitor: Monitor, is_whole: bool) -> None:
+        self.connection, self.project, self.monitor, self.is_whole = connection, project, monitor, is_whole
         self.found, self.is_partial = Findings(), False
         self.columns: dict[Role, set[str]] = {}  # of the sources that gave rows
 
     def run(self) -> Findings:
         for role in self.monitor.feeds:
             with self.found.trying(f"{role}: "):
-                self._read(role, self._deliveries(role))
+                self._read(role, *self._deliveries(role))
         if "predictions" in self.columns:
             for role in list(self.columns)[1:]:
                 with self.found.trying(f"{role}: "):
@@ -65,20 +65,25 @@ class _Trial:
             if role == "predictions":
                 raise InputError(f"{lack} in {self.project.folder}.")
             self.found.note(f"{role}: {lack} yet.")
-        chosen = set(located.values() if self.every_file else some_of(list(located.values())))
+        chosen = set(located.values() if self.is_whole else some_of(list(located.values())))
         named = [(name, file) for name, file in located.items() if file in chosen]
         return [Delivery(k, role, name, file.address, file.size) for k, (name, file) in enumerate(named)], len(located)
 
-    def _read(self, role: Role, listed: tuple[list[Delivery], int]) -> None:
-        deliveries, n_files = listed
+    def _read(self, role: Role, deliveries: list[Delivery], n_files: int) -> None:
         reader = Reader(self.monitor, self.project.folder, Erased("", frozenset(), frozenset()))
         progress = Progress(f"Reading {role}", len(deliveries), "files")
         receipts, batches = [Receipt(delivery.file_id) for delivery in deliveries], []
+        is_cut = False
         for delivery, receipt in zip(deliveries, receipts, strict=True):
-            # A joined source is needed whole, since any of its rows may match.
+            taken = []
             with connect() as scratch, closing(reader.read(delivery, receipt, scratch)) as reading:
-                first = list(islice(reading, 1 if role == "predictions" else None))
-            batches += [] if receipt.fault else first
+                for batch in reading:
+                    taken.append(batch)
+                    # A joined source is needed whole, since any of its rows may match.
+                    if role == "predictions" and not self.is_whole and receipt.n_rows >= _ROWS_FROM_EACH_FILE:
+                        is_cut = True
+                        break
+            batches += [] if receipt.fault else taken
             progress.reach(delivery.file_id + 1)
         failed = [receipt for receipt in receipts if receipt.fault]
         for receipt in failed[:_MOST_FAULTS_SHOWN]:
@@ -87,7 +92,7 @@ class _Trial:
             self.found.note(f"{role}: {plural(len(more), 'more file')} cannot be read.")
         for note in [note for receipt in receipts for note in receipt.notes][:_MOST_FAULTS_SHOWN]:
             self.found.note(f"{role}: {note}")
-        self.is_partial |= len(deliveries) < n_files
+        self.is_partial |= is_cut or len(deliveries) < n_files
         if len(failed) == len(receipts):
             return
         self.connection.register(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
@@ -96,6 +101,7 @@ class _Trial:
         n_rows, n_good, n_read = faults.total(), faults.pop(None, 0), len(receipts) - len(failed)
         files = plural(n_files, "file") if n_read == n_files else f"{n_read:,} of {n_files:,} files"
         origin = "the query" if deliveries[0].address is None else files
+        origin = f"the start of {origin}" if is_cut else origin
         (self.found.ok if n_good else self.found.note)(f"{role}: read {plural(n_rows, 'row')} from {origin}.")
         if faults:
             causes = "; ".join(f"{fault} ({count:,})" for fault, count in faults.most_common(3))
@@ -106,15 +112,14 @@ class _Trial:
     def _check_join(self, role: Role) -> None:
         key = "person" if "person" in self.columns[role] else "id"
         column, sides = getattr(self.monitor, key), (("predictions", role), (role, "predictions"))
-        near = query(
-            "near_keys",
-            predictions="predictions",
-            rows=role,
-            key=key,
-            loose=loose_key(key),
-            most=_KEYS_TRIED_FROM_EACH_FILE,
+        tried = f"SELECT DISTINCT {key} FROM {role} WHERE row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
+        self.connection.execute(f"CREATE OR REPLACE TEMP TABLE tried AS {tried}")
+        self.connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE matched AS FROM tried SEMI JOIN predictions USING ({key})"
         )
-        n_near, n_exact = first_row(self.connection, near)
+        (n_exact,) = first_row(self.connection, "SELECT count(*) FROM matched")
+        near = query("near_keys", predictions="predictions", key=key, loose=loose_key(key))
+        n_near = n_exact + first_row(self.connection, near)[0]
         if n_near - n_exact > _ALMOST_NOTHING * n_near:
             raise InputError(
                 f"the join on {column!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, because "
@@ -129,7 +134,7 @@ class _Trial:
         if max(of_log, of_source) >= _ALMOST_NOTHING:
             self.found.ok(f"{role}: {text}")
         elif self.is_partial:
-            self.found.note(f"{role}: {text} Try every file with --all.")
+            self.found.note(f"{role}: {text} `fairmon check --all` tries every row.")
         else:
             raise InputError(f"{text} Check that both sides hold the same ids.")
         if role == "labels" and self.monitor.missing_label is None and of_log < 1:
@@ -155,7 +160,7 @@ class _Trial:
                 n_rows = plural(sum(counts[text] for text in strays), "row")
                 self.found.note(f"{name}: {n_rows} with {listing(sorted(strays), most=5)} would go to quarantine.")
             usual.append({text: n for text, n in counts.items() if text not in strays})
-        groups = [self._counts(stored_group(name)) for name in monitor.groups]
+        groups: list[Counts] = [self._counts(stored_group(name)) for name in monitor.groups]
         vocabulary = Vocabulary.learn(monitor, usual[0], usual[1], groups)
         if all(vocabulary.spellings):
             vocabulary.check_reference(monitor)

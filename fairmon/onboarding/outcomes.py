@@ -149,11 +149,11 @@ class Outcomes:
         ):
             return
         clues = [
-            _clue(roles.decision and roles.decision.name, interview["selected"]),
+            _clue(interview["decision"], interview["selected"]),
             _clue(
                 interview["label"], 0 if roles.label is None and interview["missing_label"] else interview["positive"]
             ),
-            _clue(roles.score and roles.score.name, None),
+            _clue(interview["score"], None),
         ]
         is_wanted, clue = next(filter(None, clues), (True, ""))
         if roles.decision:
@@ -185,7 +185,7 @@ class Outcomes:
         # Where every label comes in the end, a window shows by itself when it is complete.
         if not is_needed and (share is None or share >= _COMPLETE):
             return
-        if seconds is not None:
+        if seconds is not None and seconds > 0:
             days, why = max(ceil(seconds / 86400), 1), "GUESS: 99% of the labels so far came within this time"
         else:
             lack = "an event" if is_needed else f"a label ({1 - share:.0%} of the oldest rows have none)"

@@ -168,7 +168,7 @@ def open_tables(connection: Connection, all_series: Sequence[list[Located]], giv
 def _open(connection: Connection, files: list[Located]) -> list[Source]:
     if (size := sum(file.size for file in files)) > _SLOW_BYTES:
         logger.info("Reading %s MB.", f"{size >> 20:,}")
-    wanted, opened = _Everything(sorted(names.KNOWN), lenient=True), []
+    wanted, opened = _Everything(sorted(names.KNOWN), lenient=True), list[Source]()
     for file in files:
         # Today's log may not have been written to yet.
         with suppress(*([EmptyFileError] if opened or file is not files[-1] else [])):
@@ -201,7 +201,7 @@ def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> 
     wanted = _Everything((), given.get("where"))
     if not any(wanted.in_where(column.name) for column in source.columns):
         return source
-    options = {key: given.get(key) for key in ("where", "decimal", "date_order")}
+    options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}
     # A joined file may have just some of the columns. If the log lacks one, the closing check says so.
     with suppress(InputError):
         return narrowed(connection, source, wanted, AuditSpec(groups=("any",), score="any", **options))

@@ -66,4 +66,4 @@ def _assignment(name: str, value: Any) -> str:
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{tomlkit.key(key).as_string()} = {_toml(v)}" for key, v in value.items()) + " }"
-    return tomlkit.item(value).as_string()
+    return str(tomlkit.item(value).as_string())

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 
-from fairmon.cli.grammar.common import NewCommand, format_option
+from fairmon.cli.grammar.common import NewCommand
 
 
 def add_commands(command: NewCommand) -> None:
@@ -12,7 +12,7 @@ def add_commands(command: NewCommand) -> None:
     audit.add_argument("files", metavar="FILE", nargs="+", help="Parquet, CSV, JSON Lines or Excel; a glob or a folder")
     add_row_options(audit.add_argument, groups_required=True)
     audit.add_argument("--strict", action="store_true", help="an inconclusive check fails the run too")
-    format_option(audit)
+    audit.add_argument("--format", choices=("table", "json", "csv", "markdown"), default="table")
     report_option(audit)
 
 

@@ -33,6 +33,6 @@ def add_commands(command: NewCommand) -> None:
     check = command("check", "check the configuration and its sources, without running or storing anything")
     config_option(check)
     check.add_argument("--monitor", metavar="NAME", action="append", help="only this one; repeat for more")
-    check.add_argument("--all", action="store_true", help="try every file, not just the first and last")
+    check.add_argument("--all", action="store_true", help="read every row of every file")
 
     command("schema", "print the JSON Schema of fairmon.toml")
