@@ -1,15 +1,14 @@
 -- What happened to each model, append-only. `text` follows the privacy rule, since it is sent as an alert.
 -- `kind` is 'passed', 'undecided', 'rejected', 'promoted', 'rolled back' or 'failed'.
 CREATE TABLE model_events (
-    monitor VARCHAR, event_id VARCHAR, occurred_at TIMESTAMP, version INTEGER, kind VARCHAR, actor VARCHAR, text VARCHAR
+    monitor VARCHAR, event_id VARCHAR, occurred_at TIMESTAMP, version INTEGER, kind VARCHAR, actor VARCHAR, text VARCHAR,
+    reason VARCHAR, -- a person's own words
+    newest_window TIMESTAMP -- the last window that had rows when the serving model changed
 );
--- `reason` is a person's own words. `newest_window` is the last window that had rows when the serving model changed.
-ALTER TABLE model_events ADD COLUMN reason VARCHAR;
-ALTER TABLE model_events ADD COLUMN newest_window TIMESTAMP;
 
 ALTER TABLE models ADD COLUMN model_version VARCHAR;
-ALTER TABLE models ADD COLUMN attributes VARCHAR[];
-ALTER TABLE models ADD COLUMN group_values VARCHAR[];
+ALTER TABLE models ADD COLUMN attributes VARCHAR[] DEFAULT [];
+ALTER TABLE models ADD COLUMN group_values VARCHAR[] DEFAULT [];
 ALTER TABLE models ADD COLUMN base_model VARCHAR;
 ALTER TABLE models ADD COLUMN group_data VARCHAR;
 ALTER TABLE models ADD COLUMN features VARCHAR[];
