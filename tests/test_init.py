@@ -120,6 +120,7 @@ def test_the_glob_matches_later_files_and_no_strangers(files, others, expected):
 def test_a_folder_is_split_into_its_tables_and_paths_are_relative_to_the_configuration():
     save("data/log.csv", LOG.drop(columns="label"))
     save("data/truth.csv", LOG[["id", "label"]])
+    Path("data/logo.png").write_bytes(b"\x89PNG\0\xff\x81")
     Path("conf").mkdir()
     assert dispatch(["init", "data", "-c", "conf/f.toml"]) == 0
     monitor = load_project("conf/f.toml").monitor("log")
@@ -149,6 +150,11 @@ def test_decisions_alone_and_a_ratio_is_not_taken_for_a_score():
     rows = LOG.assign(hired=np.where(LOG.score > 0.6, "Yes", "No")).rename(columns={"score": "debt_ratio"})
     init(save("log.csv", rows.drop(columns="label")), decision="hired", score=None, favorable=1)
     assert counted() == (2400, 0)
+
+
+@pytest.mark.parametrize("outcome", [np.where(LOG.label, "Hired", "Rejected"), None])
+def test_an_outcome_beside_a_score_is_the_label_even_while_it_is_empty(outcome):
+    init(save("log.csv", LOG.drop(columns="label").assign(outcome=outcome)), label="outcome", decision=None)
 
 
 def test_points_need_a_threshold_only_when_nothing_else_can_be_checked(capsys):
@@ -195,6 +201,8 @@ def test_nothing_is_written_that_would_not_run(capsys):
     assert "leading zeros" in refused(capsys, "log.csv", "labels.csv")
     save("log.csv", LOG[:100].assign(ts="01/02/2025"))
     assert "--date-order dmy or --date-order mdy" in refused(capsys, "log.csv")
+    save("log.csv", LOG[["ts", "race"]].assign(decision=np.resize(["approved", "denied", "withdrawn"], 2400)))
+    assert "keep two with --where" in refused(capsys, "log.csv")
     save("log.csv", LOG.drop(columns=["race", "sex"]))
     assert "--group COL for each, perhaps from 'segment'" in refused(capsys, "log.csv")
 

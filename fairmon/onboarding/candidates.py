@@ -8,6 +8,7 @@ from fairmon.spec import loose
 
 Ranks = list[list[Field]]
 _MOST_VERSIONS = 100
+_MOST_STATUSES = 10
 _OLDEST = 125
 
 
@@ -62,6 +63,21 @@ def labels(fields: Sequence[Field]) -> Ranks:
     return [
         [f for f in fields if f.words & names.LABEL - {"class"} and f.outcomes],
         [f for f in fields if (f.words & outcome or f.words == {"class"} or _holds(f, outcome)) and f.outcomes],
+        # A young log has no outcomes yet.
+        [f for f in fields if f.words & (names.LABEL | outcome) and not f.n_present],
+    ]
+
+
+def many_valued(fields: Sequence[Field]) -> list[Field]:
+    """Those that would be a decision or a label, but for a third value such as "withdrawn"."""
+    telling = names.GRANTED | names.REFUSED | names.GOOD_OUTCOME | names.BAD_OUTCOME
+    return [
+        field
+        for field in fields
+        if field.words & (names.PREDICTED | names.LABEL | names.RESULT)
+        and 2 < field.n_distinct <= _MOST_STATUSES
+        and not field.outcomes
+        and (field.words & {"decision", "label"} or any(names.words(text) & telling for text in field.counts))
     ]
 
 
@@ -110,7 +126,9 @@ def attributes(fields: Sequence[Field]) -> Ranks:
 
 
 def _is_measure(field: Field) -> bool:
-    return field.n_distinct > 2 and field.numbers is not None and not set(field.outcomes) & {"0", "1"}
+    return field.numbers is not None and not (
+        field.outcomes and all(key.lstrip("-").isdigit() for key in field.outcomes)
+    )
 
 
 def _holds(field: Field, words: frozenset[str]) -> bool:

@@ -45,7 +45,10 @@ def propose_window(interview: Interview, field: Field) -> None:
     finest = stamped[-1] if stamped and n_moments > 1 else "day" if stamped else "hour"
     windows = list(WINDOWS_PER_YEAR)[list(WINDOWS_PER_YEAR).index(finest) :]
     years = seconds / 86400 / WINDOWS_PER_YEAR["day"] + (1 / WINDOWS_PER_YEAR[finest] if stamped else 0)
-    rows = {window: table.n_rows / max(years * WINDOWS_PER_YEAR[window], 1) for window in windows}
+    rows = {
+        window: table.n_rows / (max(years, 1 / WINDOWS_PER_YEAR["day"]) * WINDOWS_PER_YEAR[window])
+        for window in windows
+    }
     if years * WINDOWS_PER_YEAR["day"] < 1:
         # Less than a day's rows do not show the pace.
         window = "day"

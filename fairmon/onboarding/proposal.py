@@ -28,17 +28,21 @@ _UNIQUE = 0.98
 def propose(interview: Interview, arguments: Sequence[str], folder: Path) -> None:
     """Settle the interview's keys, with paths as a configuration in `folder` writes them."""
     with connect() as connection:
-        tables = open_tables(connection, find_series(arguments), interview.given)
+        all_series = find_series(arguments)
+        tables, passed_over = open_tables(connection, all_series, arguments, interview.given)
+        interview.notes += [f"Not used: {error}" for error in passed_over]
+        files = [file for series in all_series for file in series]
         with reading(tables[0].name if len(tables) == 1 else "the files"):
-            _Proposal(interview, tables, arguments, folder).make()
+            _Proposal(interview, tables, files, arguments, folder).make()
 
 
 class _Proposal:
-    def __init__(self, interview: Interview, tables: list[Table], arguments: Sequence[str], folder: Path) -> None:
-        self.interview, self.arguments, self.folder = interview, arguments, folder
+    def __init__(
+        self, interview: Interview, tables: list[Table], files: list[Located], arguments: Sequence[str], folder: Path
+    ) -> None:
+        self.interview, self.files, self.arguments, self.folder = interview, files, arguments, folder
         self.log = _find_log(tables, interview.given)
         self.sides = [table for table in tables if table is not self.log and table.n_rows]
-        self.files = [file for table in tables for file in table.files]
         self.roles, self.taken, self.used = Roles(self.log), set[Field](), {self.log}
         # A column that an option names is no candidate for another role.
         for key in ("time", "score", "decision", "label", "label_time", "model_version", "weight"):
@@ -60,6 +64,12 @@ class _Proposal:
         if roles.time:
             propose_window(interview, roles.time)
         self._set_source("predictions", self.log)
+        if not (roles.decision and interview["label"]):
+            interview.notes += map(_too_many_values, candidates.many_valued(self._free(self.log, *self.sides)))
+        if not interview["label"] and "label" not in interview.given:
+            swap = roles.score and roles.decision and "decision" not in interview.given
+            advice = f" If {interview['decision']!r} is the true outcome, name it with --label." if swap else ""
+            interview.notes.append(f"With no label, calibration and error rates are not checked.{advice}")
         interview.notes += [f"{table.name} is not used: no label or group is taken from it." for table in self._unused]
 
     @property
@@ -70,13 +80,20 @@ class _Proposal:
         return [field for table in tables for field in table.fields if field not in self.taken]
 
     def _choose(
-        self, key: str, text: str, ranks: Ranks, *, others: Sequence[Field] = (), tables: Sequence[Table] = ()
+        self,
+        key: str,
+        text: str,
+        ranks: Ranks,
+        *,
+        others: Sequence[Field] = (),
+        tables: Sequence[Table] = (),
+        why: str = "",
     ) -> Field | None:
         likely, rest = best(ranks), [*(field for rank in ranks for field in rank), *others]
         allowed = [field for table in tables or [self.log] for field in table.fields]
         named = [list(dict.fromkeys(field.name for field in fields)) for fields in (likely, rest, allowed)]
         rivals = [name for name in named[1] if name not in named[0]]
-        answer = self.interview.choose(Question(key, text, named[0], rivals, named[2], is_optional=True))
+        answer = self.interview.choose(Question(key, text, named[0], rivals, named[2], is_optional=True, why=why))
         chosen = next((field for field in (*likely, *allowed) if field.name == answer), None)
         self.taken |= {chosen} if chosen else set()
         return chosen
@@ -84,10 +101,14 @@ class _Proposal:
     def _settle_predictions(self) -> None:
         interview, roles, fields = self.interview, self.roles, self._free(self.log)
         ranks, decisions = candidates.scores(fields), candidates.decisions(fields)
+        why = ""
         if not best(ranks) and not best(decisions) and not interview.given.keys() & {"score", "decision"}:
-            ranks = [candidates.unnamed_probabilities(fields)]
-        roles.score = self._choose("score", "Which column holds the model's score?", ranks)
+            ranks, why = [candidates.unnamed_probabilities(fields)], "GUESS: it alone holds numbers from 0 to 1"
+        roles.score = self._choose("score", "Which column holds the model's score?", ranks, why=why)
         if "threshold" not in interview.given:
+            if roles.score:
+                # Beside a score, an `outcome` of "hired" is what the score predicts.
+                decisions = [[f for f in best(decisions) if f.words & names.PREDICTED or not f.words & names.LABEL]]
             vague = [f for f in fields if f.words & names.RESULT and f.outcomes]
             ranks = decisions if roles.score else [*decisions, vague]
             others = [] if roles.score or best(ranks) else candidates.two_valued(fields)
@@ -137,12 +158,15 @@ class _Proposal:
         plain = [table for table in self.sides if not any(candidates.attributes(table.fields))]
         ranks.insert(2, candidates.two_valued(self._free(*plain)))
         events = [table for table in plain if _is_list_of_events(table)]
-        if len(events) == 1 and not best(ranks) and not any(t.field(str(interview["label"])) for t in tables):
-            stem = sorted(names.words(Path(events[0].files[0].address).stem) & (names.BAD_OUTCOME | names.GOOD_OUTCOME))
+        if (
+            len(events) == 1
+            and not any(field.n_present for field in best(ranks))
+            and not any(t.field(str(interview["label"])) for t in tables)
+        ):
             if interview["label"] == NONE:
                 del interview.settings["label"]
                 return
-            interview.guess("label", next(iter(stem), "event"), "a name for the event: its file lists only ids")
+            interview.guess("label", _event_name(events[0]) or "event", "a name for the event: its file lists only ids")
             table = events[0]
         else:
             others = [] if best(ranks) else candidates.two_valued(fields)
@@ -293,7 +317,14 @@ def _find_log(tables: list[Table], given: dict[str, Any]) -> Table:
     return first
 
 
+def _too_many_values(field: Field) -> str:
+    values = listing(text for text in field.counts if text is not None)
+    return f"{field.name!r} holds {values}, and a decision or label has two values. To use it, keep two with --where."
+
+
 def _nothing_to_audit(log: Table) -> InputError:
+    if nearly := candidates.many_valued(log.fields):
+        return InputError(f"{log.name}: there is no score. {_too_many_values(nearly[0])}")
     label = next(iter(best(candidates.labels(log.fields))), None)
     advice = f", as in --decision {shlex.quote(label.name)} if that is what was decided" if label else ""
     once = (
@@ -306,11 +337,19 @@ def _nothing_to_audit(log: Table) -> InputError:
     )
 
 
+def _event_name(table: Table) -> str | None:
+    """As in chargebacks.csv or chargebacks/2025-01-31.csv."""
+    path = Path(table.files[0].address)
+    name = path.parent.name if path.name[0].isdigit() else path.name
+    return min(names.words(name) & (names.BAD_OUTCOME | names.GOOD_OUTCOME), default=None)
+
+
 def _is_list_of_events(table: Table) -> bool:
     """Ids, perhaps with times. With more columns, only a name such as chargebacks.csv says so."""
     keys = possible_keys(table)
-    is_named = names.words(table.files[0].address) & (names.BAD_OUTCOME | names.GOOD_OUTCOME)
-    return bool(keys) and (bool(is_named) or all(field in keys or field.holds_times for field in table.fields))
+    return bool(keys) and (
+        bool(_event_name(table)) or all(field in keys or field.holds_times for field in table.fields)
+    )
 
 
 def _age_edges(field: Field) -> list[int]:

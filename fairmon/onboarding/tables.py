@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from fairmon.database import Connection, first_row, reading, temporary_name
@@ -150,10 +151,20 @@ def two_values(counts: Counter[str | None]) -> dict[str, str]:
     return spellings if sum(counts[text] for text in strays) <= _MOST_STRAYS * rows.total() else {}
 
 
-def open_tables(connection: Connection, all_series: Sequence[list[Located]], given: dict[str, Any]) -> list[Table]:
+def open_tables(
+    connection: Connection, all_series: Sequence[list[Located]], named: Sequence[str], given: dict[str, Any]
+) -> tuple[list[Table], list[InputError]]:
+    """The tables, and why other files were passed over. A folder may hold anything, but a `named` file must open."""
     alike: list[tuple[list[Located], list[Source]]] = []
+    passed_over = []
     for series in all_series:
-        opened = _open(connection, some_of(series))
+        try:
+            opened = _open(connection, some_of(series))
+        except InputError as error:
+            if len(series) > 1 or Path(series[0].address) in map(Path, named):
+                raise
+            passed_over.append(error)
+            continue
         for files, sources in alike:
             ours, theirs = ({loose(column.name) for column in some[0].columns} for some in (opened, sources))
             if len(ours & theirs) > _SHARED_COLUMNS * len(ours | theirs):
@@ -162,7 +173,9 @@ def open_tables(connection: Connection, all_series: Sequence[list[Located]], giv
                 break
         else:
             alike.append((list(series), opened))
-    return [Table(connection, files, sources, given) for files, sources in alike]
+    if not alike:
+        raise passed_over[0]
+    return [Table(connection, files, sources, given) for files, sources in alike], passed_over
 
 
 def _open(connection: Connection, files: list[Located]) -> list[Source]:
