@@ -18,7 +18,6 @@ from fairmon.errors import InputError, OperationalError
 from tests.receivers import mail_server, webhook
 from tests.support import simulated_log
 
-pytest_plugins = ["tests.receivers"]
 HOSTILE = "<!channel> @here [x](https://example.com) <b>C</b>\r\nBcc: eve@example.com"
 
 

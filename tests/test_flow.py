@@ -22,8 +22,6 @@ from tests.receivers import recent_log
 from tests.support import command, simulated_log
 from tests.test_status import ROOT, blocks
 
-pytest_plugins = ["tests.receivers"]
-
 
 def eventually(condition, seconds=300):
     deadline = time.monotonic() + seconds

@@ -8,8 +8,6 @@ import pytest
 from fairmon.alerts.actions import Action, Standing, accepted_level
 from fairmon.incidents.incident import Incident
 
-pytest_plugins = ["tests.receivers"]
-
 
 def states(told):
     return [(standing.state, standing.is_alarming) for standing in told.standings]

@@ -21,7 +21,6 @@ from fairmon.errors import InputError
 from fairmon.status.prometheus import GAUGES, write_metrics
 from tests.support import simulated_log
 
-pytest_plugins = ["tests.receivers"]
 ROOT = Path(__file__).parents[1]
 
 
