@@ -68,6 +68,11 @@ def test_raw_scores_split_by_range_equal_one_machine(on_spark):
     assert_same_audit(on_spark(rows, 1000), rows, **options, **COLUMNS)
 
 
+def test_raw_scores_with_no_labels_split_too(on_spark):
+    rows = simulated_log(300).assign(person=None)[["race", "x", "person"]].astype({"person": "string"})
+    assert_same_audit(on_spark(rows, 200), rows, groups="race", score="x", raw_score=True, person="person")
+
+
 def test_a_frame_that_fits_one_task_takes_every_option(on_spark):
     rows = simulated_log(600).assign(
         offer=lambda rows: np.where(rows.score > 0.4, "Hire", "Reject"),

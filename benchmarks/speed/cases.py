@@ -15,6 +15,7 @@ Case = tuple[str, list[Program]]
 GROUPS = ("race", "sex", "age")
 _MCGRAD = "pandas `groupby` with MCGrad's `ecce`"
 _NANNYML = "NannyML, five metrics"
+_AUDIT_CALL = f"audit(rows, score='score', label='label', groups={GROUPS}).metrics"
 _LAST_DAY = "2025-03-01"
 _CONFIG = """store = "store"
 [monitors.loans]
@@ -115,17 +116,21 @@ def _text(title: str, name: str, n_rows: int, bench: Bench) -> Case:
     return title, bench.audits(bench.inputs.derived(name, bench.inputs.log(n_rows)), "mcgrad")
 
 
-def _frame(bench: Bench) -> Case:
-    load = peers.load(bench.inputs.log(10**7), ["score", "label", *GROUPS])
-    ours = peers.timed(f"audit(rows, score='score', label='label', groups={GROUPS}).metrics")
-    return "10 million rows in pandas, the call alone", [
+def _frame(n_rows: int, calls: int, bench: Bench) -> Case:
+    load = peers.load(bench.inputs.log(n_rows), ["score", "label", *GROUPS])
+    ours, theirs = peers.timed(_AUDIT_CALL, calls), peers.timed(peers.mcgrad(GROUPS), calls)
+    return f"pandas, {_calls(n_rows, calls)}", [
         python("`fairmon.audit()`", f"{load}from fairmon import audit\n{ours}"),
-        *bench.peer("mcgrad", _MCGRAD, load + peers.MCGRAD_IMPORTS + peers.timed(peers.mcgrad(GROUPS))),
+        *bench.peer("mcgrad", _MCGRAD, load + peers.MCGRAD_IMPORTS + theirs),
     ]
 
 
+def _calls(n_rows: int, calls: int) -> str:
+    return f"{n_rows:,} rows, {calls:,} call{'s' * (calls > 1)} alone"
+
+
 def _spark(bench: Bench) -> Case:
-    call = peers.timed(f"audit(rows, score='score', label='label', groups={GROUPS}).metrics")
+    call = peers.timed(_AUDIT_CALL)
     source = f"""from fairmon import audit
 from fairmon.engines.spark import session
 rows = session("local[*]").read.parquet({str(bench.inputs.log(10**7))!r})
@@ -142,7 +147,7 @@ def _one_array(n_rows: int, bench: Bench) -> Case:
         + "y, s = rows.label.to_numpy(), rows.score.to_numpy()\n"
     )
     call = peers.timed("ecce(y, s)", calls)
-    return f"{n_rows:,} rows, {calls:,} call{'s' * (calls > 1)} alone", [
+    return _calls(n_rows, calls), [
         python("`fairmon.metrics.ecce`", f"{load}from fairmon.metrics import ecce\n{call}"),
         *bench.peer("mcgrad", "MCGrad's `ecce`", load + peers.MCGRAD_IMPORTS + call),
     ]
@@ -201,7 +206,8 @@ CASES: dict[str, Callable[[Bench], Case]] = {
     "huge": _huge,
     "csv": partial(_text, "3 million rows of CSV", "log.csv", 3 * 10**6),
     "jsonl": partial(_text, "1 million JSON Lines", "log.jsonl", 10**6),
-    "frame": _frame,
+    "frame-small": partial(_frame, 10**4, 10),
+    "frame-large": partial(_frame, 10**7, 1),
     "weights": lambda bench: ("10 million weighted rows", bench.audits(bench.inputs.wide(), "mcgrad", weight="weight")),
     "ties": lambda bench: ("10 million rows, 101 scores", bench.audits(bench.inputs.wide(), "mcgrad", score="rounded")),
     "two-groups": lambda bench: ("10 million rows by sex", bench.audits(bench.inputs.wide(), "mcgrad", groups=["sex"])),

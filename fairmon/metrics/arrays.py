@@ -98,7 +98,7 @@ def order_of(keys: Keys) -> Ints:
     if spare_bits < index_bits:
         np.less_equal(packed[1:] ^ packed[:-1], mask, out=shared[1:-1])
     unsure = np.flatnonzero(shared[1:] | shared[:-1])
-    order = np.bitwise_and(packed, mask, out=packed).view(np.int64)
+    order: Ints = np.bitwise_and(packed, mask, out=packed).view(np.int64)
     found = keys.take(order.take(unsure))
     if (found[1:] < found[:-1]).any():
         order[unsure] = order[unsure[found.argsort(kind="stable")]]

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import cache, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairmon.metrics.arrays import Bools, Floats, Ints, blocks_of_sorted, divide, in_parallel, is_first, order_of
 from fairmon.metrics.groups import Groups
@@ -17,6 +19,9 @@ _PRIOR_EVENTS = 2.0
 # Multiplying by an odd number merges no two keys, and spreads small ones over the leading bits.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in DEFINITIONS.values()}
+
+# By state for weights, and by name for the other quantities.
+_Sums = dict[int | str, NDArray[Any]]
 
 
 def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilities: bool) -> Floats:
@@ -72,12 +77,10 @@ def _pairs(major: Ints, person: Ints) -> tuple[Ints, Ints, Ints]:
     return code >> 32, code & (2**32 - 1), which
 
 
-def _sums_by(unit: Ints, rows: Rows, index: Ints, state: Ints, probabilities: bool) -> dict[int | str, Floats]:
+def _sums_by(unit: Ints, rows: Rows, index: Ints, state: Ints, probabilities: bool) -> _Sums:
     """Each unit's weight in each state, and its weighted sum of each quantity over the states where that counts."""
     size, weights = int(unit.max()) + 1, None if rows.weight is None else rows.weight.take(index)
-    sums: dict[int | str, Floats] = dict(
-        enumerate(np.bincount(state * size + unit, weights, STATES * size).reshape(STATES, size) * 1.0)
-    )
+    sums: _Sums = dict(enumerate(np.bincount(state * size + unit, weights, STATES * size).reshape(STATES, size) * 1.0))
     per_row = quantities(rows.score.take(index), (state // 2 == 1) * 1.0, probabilities)
     for quantity, values in zip(QUANTITIES[1:], per_row, strict=False):
         counted = _COUNTED[quantity].take(state)
@@ -85,7 +88,7 @@ def _sums_by(unit: Ints, rows: Rows, index: Ints, state: Ints, probabilities: bo
     return sums
 
 
-def _squares(group: Ints, sums: dict[int | str, Floats], values: Floats) -> tuple[Ints, Floats]:
+def _squares(group: Ints, sums: _Sums, values: Floats) -> tuple[Ints, Floats]:
     """From each person's sums within a group, in order of group."""
     starts = np.flatnonzero(is_first(group))
     present, sizes = group[starts], np.diff(starts, append=len(group))

@@ -63,7 +63,7 @@ class Levels:
 
     def sums(self, index: Ints, labels: Ints, weights: Floats | None) -> Floats:
         """Level x label: the weight of these rows."""
-        return np.bincount(2 * index + labels, weights, 2 * len(self.top) + 2).reshape(-1, 2) * 1.0
+        return np.bincount(2 * index + labels, weights, 2 * len(self.top) + 2).reshape(-1, 2).astype(np.float64)
 
 
 def outcome_rates(level_sums: Floats) -> Floats:
