@@ -133,9 +133,9 @@ def _spark(bench: Bench) -> Case:
     call = peers.timed(_AUDIT_CALL)
     source = f"""from fairmon import audit
 from fairmon.engines.spark import session
-rows = session("local[*]").read.parquet({str(bench.inputs.log(10**7))!r})
+rows = session("local[*]").read.parquet({str(bench.inputs.log(3 * 10**6))!r})
 {call}"""
-    return "10 million rows in local Spark, the call alone", [
+    return "3 million rows in local Spark, split by score, the call alone", [
         python("`fairmon.audit()`; CPU and GB are the driver's Python", source)
     ]
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from os import PathLike
 from typing import Any
 
-from fairmon.auditing.progress import Progress, showing_progress
+from fairmon.auditing.progress import StatusLine, showing_progress
 from fairmon.auditing.result import AuditResult
 from fairmon.database import Connection, connect, reading
 from fairmon.engines.duckdb import Runs, gather, refuse_no_rows, refuse_unbounded_columns
@@ -73,7 +73,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
         return _judged(spec, names, runs.measure(vocabulary, rescale_weights=True), vocabulary, notes, runs)
 
 
-def _read(data: Any, spec: AuditSpec, progress: Progress) -> tuple[str, Runs, list[str]]:
+def _read(data: Any, spec: AuditSpec, progress: StatusLine) -> tuple[str, Runs, list[str]]:
     """What messages call the input, its rows, and the readers' notes."""
     with connect() as connection:
         sources = _open(connection, data, wanted_columns(spec))

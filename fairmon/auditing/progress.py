@@ -11,7 +11,7 @@ from fairmon.database import Connection
 _QUIET_SECONDS, _REFRESH_SECONDS = 1.5, 0.25
 
 
-class Progress:
+class StatusLine:
     def __init__(self) -> None:
         self.describe: Callable[[], str] = lambda: "Reading"
 
@@ -30,9 +30,9 @@ class Progress:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[StatusLine]:
     """Short work shows nothing, nor does a standard error that is no terminal. The line is erased at the end."""
-    progress, done, start = Progress(), Event(), time.monotonic()
+    progress, done, start = StatusLine(), Event(), time.monotonic()
 
     def show() -> None:
         width = 0
