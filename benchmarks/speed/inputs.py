@@ -49,7 +49,7 @@ class Inputs:
     def _kept(self, name: str, command: Callable[[Path], list[str | Path]]) -> Path:
         if not (path := self.folder / name).exists():
             print(f"Writing {path}", file=sys.stderr)
-            subprocess.run(command(unfinished := self.folder / f"unfinished-{name}"), check=True)
+            subprocess.run(command(unfinished := self.folder / f"unfinished-{name}"), stdout=sys.stderr, check=True)
             unfinished.rename(path)
         _read_through(path)
         return path
