@@ -64,6 +64,10 @@ def main() -> None:
         print(pareto_table(papers[papers.model == model], metric).to_string(index=False))
     print("\nTable 1 with fairmon's booster")
     print(pareto_table(methods[methods.model == "xgboost"], "ecce").to_string(index=False))
+    above = methods.assign(above=methods.ecce - methods.noise_floor)
+    for model in ("xgboost", "mlp"):
+        print(f"\nAll methods by ECCE above their own noise floor: {model}")
+        print(pareto_table(above[above.model == model], "above").to_string(index=False))
     print("\nMeans over the datasets")
     means = methods.groupby(["model", "group_data", "method"])[["ecce", "noise_floor", "overall_ecce", "accuracy"]]
     print(means.mean().round(4).to_string())

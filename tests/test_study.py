@@ -132,6 +132,8 @@ def test_recommendations_need_a_clear_gain_at_little_cost_and_the_frontier_does_
     )
     assert [r.method for r in result.recommendations] == ["tune_accuracy"] * 2 + ["group_robust_xgboost"] * 2
     assert list(result.methods.method[result.methods.pareto]) == ["isotonic", "brier_heuristic"]
+    binned = [replace(o, ecce=0.045, noise_floor=0.005) if o.method == "isotonic" else o for o in result.outcomes]
+    assert replace(result, outcomes=binned).recommendations[0].method == "tune_accuracy"
     assert set(replace(result, outcomes=result.outcomes[:-1]).methods.trials) == {2}
 
 

@@ -8,9 +8,10 @@ from scipy.optimize import isotonic_regression
 from scipy.special import betaln, expit, softmax
 
 from fairmon.interventions.near_isotonic import near_isotonic_ensemble
-from fairmon.metrics.arrays import Floats, divide
+from fairmon.metrics.arrays import Floats, Ints, divide
 
 BINS = 10
+_FEW_EDGES = 32
 _EDGE = 1e-7  # a score of exactly 0 or 1 counts as this far inside
 _RIDGE = 1e-3  # towards no change; keeps a fit on separable labels finite
 
@@ -23,7 +24,7 @@ class Steps:
     values: Floats
 
     def __call__(self, scores: Floats) -> Floats:
-        return self.values[np.searchsorted(self.edges, scores, side="right")]
+        return self.values.take(_step_of(scores, self.edges))
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def log_odds(scores: Floats) -> Floats:
 def histogram(scores: Floats, labels: Floats, weights: Floats) -> Steps:
     """Equal-width bins. An empty bin gives its midpoint."""
     edges = np.arange(1, BINS) / BINS
-    index = np.searchsorted(edges, scores, side="right")
+    index = _step_of(scores, edges)
     rates = divide(np.bincount(index, weights * labels, BINS), np.bincount(index, weights, BINS))
     return Steps(edges, np.where(np.isnan(rates), (np.arange(BINS) + 0.5) / BINS, rates))
 
@@ -133,6 +134,13 @@ CALIBRATORS: dict[str, Callable[[Floats, Floats, Floats], ScoreMap]] = {
 }
 
 
+def _step_of(scores: Floats, edges: Floats) -> Ints:
+    if len(edges) > _FEW_EDGES:
+        return np.searchsorted(edges, scores, side="right")
+    # Counting is several times quicker than a binary search, whose branches cannot be predicted.
+    return np.asarray((scores >= edges[:, None]).sum(0, dtype=np.uint8), np.int64)
+
+
 def _logs(scores: Floats) -> tuple[Floats, Floats]:
     inside = np.clip(scores, _EDGE, 1 - _EDGE)
     return np.log(inside), -np.log1p(-inside)
@@ -146,12 +154,12 @@ def _pooled(scores: Floats, labels: Floats, weights: Floats) -> tuple[Floats, Fl
     return ordered[starts], np.add.reduceat((weights * labels)[order], starts), np.add.reduceat(weights[order], starts)
 
 
-def _equal_mass_starts(cumulative: Floats, size: int) -> np.ndarray:
+def _equal_mass_starts(cumulative: Floats, size: int) -> Ints:
     starts = np.unique(np.searchsorted(cumulative, np.arange(size) * (cumulative[-1] / size), side="right"))
     return starts[starts < len(cumulative)]
 
 
-def _edges(distinct: Floats, starts: np.ndarray) -> Floats:
+def _edges(distinct: Floats, starts: Ints) -> Floats:
     below, above = distinct[starts[1:] - 1], distinct[starts[1:]]
     return np.asarray(np.maximum((below + above) / 2, np.nextafter(below, 1)))
 

@@ -58,6 +58,8 @@ def most_group_data(own: GroupData, estimators: list[Any]) -> GroupData:
 
 def held_out_rows(rows: TrainingRows) -> TrainingRows:
     index = np.flatnonzero(rows.held_out & (rows.weights > 0))
+    if len(index) == len(rows.labels):
+        return rows
     return replace(
         rows,
         X=_safe_indexing(rows.X, index),

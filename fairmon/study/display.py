@@ -36,7 +36,8 @@ _ADVICE = ("Group data", "Method", "Model", "ECCE", "Accuracy")
 
 
 def text(result: StudyResult) -> str:
-    parts = [paragraph(line) for line in (_lead(result), *_caveats(result))]
+    features = f"The features are {listing(result.features, most=30)}."
+    parts = [paragraph(line) for line in (_lead(result), features, *_caveats(result))]
     for model, rows in result.methods.groupby("model", sort=False):
         cells = [["*" if row.pareto else "", *_cells(row)] for row in rows.itertuples()]
         parts.append(f"{_MODELS[model]} (* marks the frontier)\n{table(('', *_HEADER), cells, right=range(3, 9))}")
@@ -69,8 +70,7 @@ def page(result: StudyResult) -> Page:
 def _lead(result: StudyResult) -> str:
     return (
         f"{plural(result.n_rows, 'row')}, split 60/20/20 in {plural(int(result.methods.trials[0]), 'trial')}. "
-        f"The worst group is taken from the {len(result.groups)} with {result.min_group_rows:,} rows or more. "
-        f"The features are {listing(result.features, most=30)}."
+        f"ECCE is for the worst of the {len(result.groups)} groups with {result.min_group_rows:,} rows or more."
     )
 
 

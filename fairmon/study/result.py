@@ -87,9 +87,9 @@ class StudyResult:
                 reason = f"Lowers ECCE by {gain:.4f} (standard error {error:.4f}) against {_named(current)}."
                 current = clear[0]
             elif rivals:
-                reason = f"No other method of this regime is better beyond noise. The best is {_named(rivals[0])}."
+                reason = f"Nothing at this level is clearly better. The closest is {_named(rivals[0])}."
             else:
-                reason = "No other method of this regime was fitted within the limit on accuracy."
+                reason = "No other method at this level was fitted within the limit on accuracy."
             found.append(Recommendation(regime, *current, rows.ecce[current], rows.accuracy[current], reason))
         return found
 
@@ -119,7 +119,9 @@ class StudyResult:
     def _gain(self, old: Key, new: Key) -> tuple[float, float]:
         """The mean fall in ECCE and its standard error: from the paired bootstrap, or the trials if they vary more."""
         pairs = list(zip(self.runs[old], self.runs[new], strict=True))
-        gains = np.array([before.ecce - after.ecce for before, after in pairs])
+        # Binned scores show less noise without being better calibrated, so a fall in the floor is no gain.
+        discount = max(np.mean([before.noise_floor - after.noise_floor for before, after in pairs]), 0)
+        gains = np.array([before.ecce - after.ecce - discount for before, after in pairs])
         within = np.mean([np.var(np.subtract(before.resampled, after.resampled), ddof=1) for before, after in pairs])
         between = gains.var(ddof=1) if len(gains) > 1 else within
         return float(gains.mean()), float(np.sqrt(max(within, between) / len(gains)))
