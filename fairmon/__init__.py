@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fairmon.errors import FairmonError, InputError, OperationalError
 
 if TYPE_CHECKING:
-    from fairmon import explain, interventions, metrics, report, study
+    from fairmon import explain, interventions, metrics, registry, report, study
     from fairmon.auditing import AuditResult, audit
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "explain",
     "interventions",
     "metrics",
+    "registry",
     "report",
     "study",
 ]

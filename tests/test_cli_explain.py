@@ -12,7 +12,11 @@ from benchmarks.planted import FEATURES, OPTIONS, applicants, scored
 from fairmon import explain
 from fairmon.auditing.api import spec_from
 from fairmon.cli.main import dispatch
+from fairmon.explain.case import Case
+from fairmon.explain.onsets import old_gap
 from fairmon.explain.reading import read_rows
+from fairmon.registry import load_promoted
+from tests import retraining_support as retraining
 from tests.support import simulated_log
 from tests.test_explain import trained
 
@@ -189,3 +193,44 @@ def test_a_monitor_of_decisions_alone(project):
     (found,) = explain.explain_incidents(project.config, incident.incident_id)
     assert "the median income went from" in found.problems[0].causes[0]
     assert "comes mostly from income" in found["qdd"].cause
+
+
+@pytest.mark.parametrize(
+    ("shifts", "told"),
+    [((-0.45, -2), "The gap grew sharply from 2025-01-12"), ((-1, -1), "The gap goes back to this model's earliest")],
+)
+def test_an_older_gap_is_told_from_a_drift(project, shifts, told):
+    project.configure(keep=["x", "segment", "unfilled"], checks=["calibration"], groups=["race"])
+    rows = pd.concat(simulated_log(18_000, day=6 * k, days=6, shift=shift) for k, shift in enumerate(shifts))
+    project.write("log.parquet", rows.assign(unfilled=float("nan")))
+    project.refresh()
+    (found,) = explain.explain_incidents(project.config, only="changes")
+    assert found.problems[0].causes[0].startswith(told)
+    assert "no values of 'unfilled' for these rows yet" in found.notes[0]
+
+
+def test_a_gap_that_was_there_before_the_onset_is_not_new():
+    def told(*shifts):
+        rows = pd.concat(simulated_log(10_000, day=k, shift=shift) for k, shift in enumerate(shifts))
+        spec = spec_from(score="score", label="label", groups="race")
+        case = Case(read_rows(rows, spec, [], all_others=False, time="ts").rows, spec, [], [])
+        return old_gap(case, (["race"], ["C"]), pd.Timestamp("2025-01-07"), "then", -1)
+
+    assert told(-1, -1).startswith("The gap is not new")
+    assert told(0, -1) is told(-0.5, -2) is None
+
+
+@pytest.mark.parametrize(("version", "is_its_own"), [("1", True), ("v1", True), ("1", False), ("other", True)])
+def test_the_promoted_model_explains_the_rows_that_it_scored(project, version, is_its_own):
+    rows = retraining.drifted(project, retraining.FEATURES, model_version="version")
+    project.write("a.parquet", rows.assign(version="old"))
+    retraining.run(project)
+    assert retraining.fairmon(project, "models", "promote", 1) == 0
+    rows = simulated_log(12_000, day=6, days=4, shift=-1.5).assign(version=version)
+    if is_its_own:
+        rows["score"] = load_promoted(project.config).predict_proba(rows)[:, 1]
+    project.write("b.parquet", rows)
+    incident = next(found for found in project.refresh().incidents.open if found.model_version == version)
+    (found,) = explain.explain_incidents(project.config, incident.incident_id, only="anti_classification")
+    is_loaded = is_its_own and version != "other"
+    assert ("anti_classification" not in found.skipped) == ("from the registry" in " ".join(found.notes)) == is_loaded

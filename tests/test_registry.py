@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from fairmon.errors import InputError
 from fairmon.registry import load_promoted, promoted_version
+from tests.receivers import webhook
 from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, events, fairmon, is_due, run, statuses
 
 RAW = CALIBRATOR | {"model": "scores", "features": ["score"]}
@@ -134,7 +135,7 @@ def test_the_card_keeps_users_text_as_text(project, capsys):
     assert fairmon(project, "models", "show", 1, "--format", "markdown") == 0
     card = capsys.readouterr().out
     assert card == (project.store / "models/m/v1/card.md").read_text()
-    assert r"race=\<img src=x\>\|\[a\](b)" in card
+    assert r"race=&lt;img src=x&gt;\|\[a\](b)" in card
 
 
 @pytest.mark.needs(module="mlflow")
@@ -166,3 +167,15 @@ def test_mlflow_follows_the_registry_and_catches_up_after_a_fault(project, monke
     assert client.get_registered_model("fairmon-m").aliases == {}
     assert [copy.tags["fairmon.status"] for copy in client.search_model_versions()] == ["retired"]
     assert ([path.name for path in tmp_path.iterdir()], list(project.folder.rglob("*.pkl"))) == (["project"], [])
+
+
+def test_a_promotion_or_rollback_is_told_at_once_and_stands_if_it_cannot_be(project):
+    with webhook() as hook:
+        drifted(project, CALIBRATOR, alerts={"urls": [hook.url]})
+        run(project)
+        assert fairmon(project, "models", "promote", 1) == 0
+        assert hook.titles()[-1] == "fairmon m: model v1 promoted"
+        hook.status = 500
+        assert fairmon(project, "models", "rollback") == 3
+        assert promoted_version(project.config) is None
+        assert hook.refused[-1]["title"] == "fairmon m: model v1 rolled back"

@@ -118,3 +118,17 @@ def test_compas_reads_as_propublica_found(shared, tmp_path):
     report = report_of(fairmon.audit(rows, groups="race", reference={"race": "Caucasian"}, **options), tmp_path)
     assert "The false positive rate is worse for race=African-American" in report.first_screen
     assert "44.8%, against 23.5% for race=Caucasian" in report.first_screen
+
+
+def test_an_auditor_reads_each_failing_attribute_what_was_selected_and_why_a_pass_is_withheld(tmp_path):
+    k = np.arange(4000)
+    rows = pd.DataFrame({"sex": np.where(k % 2, "F", "M"), "age": np.where(k // 2 % 2, "old", "young")})
+    chance = 0.8 - 0.35 * (rows.sex == "F") - 0.3 * (rows.age == "old")
+    rows["outcome"] = np.where(np.random.default_rng(0).random(4000) < chance, "Hired", "Not hired")
+    rows.loc[:99, "outcome"] = None
+    result = fairmon.audit(rows, decision="outcome", selected="Hired", groups=["sex", "age"])
+    report = report_of(result, tmp_path)
+    assert all(f"Favourable decisions are rarer for {who}" in report.first_screen for who in ("sex=F", "age=old"))
+    assert "1 when outcome is 'Hired'" in report.text
+    assert "It would pass, but 2.5% of the group's rows could not be used" in report.text
+    assert "8 groups" in report.text and "in 8 groups" in " ".join(str(result).split())

@@ -87,7 +87,7 @@ def test_the_documented_example_runs(on_spark, capsys):
     frame.createOrReplaceTempView("scores")
     page = (Path(__file__).parents[1] / "docs" / "spark.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"fairmon": fairmon, "spark": frame.sparkSession})
-    assert "300 rows in 12 groups" in " ".join(capsys.readouterr().out.split())
+    assert "300 rows in 11 groups" in " ".join(capsys.readouterr().out.split())
 
 
 def test_each_part_is_measured_once_whole(on_spark):

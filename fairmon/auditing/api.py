@@ -76,7 +76,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
 def _read(data: Any, spec: AuditSpec, progress: StatusLine) -> tuple[str, Runs, list[str]]:
     """What messages call the input, its rows, and the readers' notes."""
     with connect() as connection:
-        sources = _open(connection, data, wanted_columns(spec))
+        sources = open_sources(connection, data, wanted_columns(spec))
         names = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
         with reading(names):
             progress.stage("Checking values")
@@ -113,7 +113,7 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
+def open_sources(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
     patterns = data if isinstance(data, list | tuple) else [data]
     if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
         return [open_frame(connection, data, wanted)]

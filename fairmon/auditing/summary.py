@@ -48,7 +48,8 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
         lead = "PASSED."
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
     rows = plural(judgement.metrics["selection_rate"].n[0], "row")
-    return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {plural(len(judgement.groups), 'group')}.")
+    groups = plural(int((~judgement.groups.is_everyone).sum()), "group")
+    return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {groups}.")
 
 
 def _by_evidence(verdicts: Verdicts, status: str, low_is_harm: bool) -> Ints:
@@ -56,6 +57,12 @@ def _by_evidence(verdicts: Verdicts, status: str, low_is_harm: bool) -> Ints:
     nearness = verdicts.high if low_is_harm else -verdicts.low
     chosen = np.flatnonzero(verdicts.status == status)
     return chosen[np.lexsort((-verdicts.n[chosen], nearness[chosen]))]
+
+
+def _whole_groups_first(chosen: Ints, verdicts: Verdicts, judgement: Judgement) -> Ints:
+    """A whole attribute's group says more than its many crossings do."""
+    depth = [abs(len(judgement.groups.keys[verdicts.group[k]][0]) - 1) for k in chosen]
+    return chosen[np.argsort(depth, kind="stable")]
 
 
 def _entry(verdicts: Verdicts, k: int, judgement: Judgement, prefix: str = "") -> str:
@@ -67,9 +74,7 @@ def _failures(name: str, verdicts: Verdicts, judgement: Judgement, spec: AuditSp
     failing = _by_evidence(verdicts, FAIL, fails_under(name, spec.favorable_decision))
     if not len(failing):
         return ""
-    # A whole attribute's group says more than its many crossings do.
-    depth = [abs(len(judgement.groups.keys[verdicts.group[k]][0]) - 1) for k in failing]
-    failing = failing[np.argsort(depth, kind="stable")]
+    failing = _whole_groups_first(failing, verdicts, judgement)
     lines = [f"{name} fails for {plural(len(failing), 'group')} ({MEANINGS[name]}):"]
     lines += [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
     if len(failing) > _EXPLAINED_PER_CHECK:
@@ -83,7 +88,7 @@ def _doubts(judgement: Judgement, spec: AuditSpec) -> str:
         sign = -1 if fails_under(name, spec.favorable_decision) else 1
         beyond = sign * verdicts.observed > sign * verdicts.tolerance
         waiting = judgement.immature[verdicts.group] & needs_labels(name)
-        undecided = _by_evidence(verdicts, INCONCLUSIVE, sign < 0)
+        undecided = _whole_groups_first(_by_evidence(verdicts, INCONCLUSIVE, sign < 0), verdicts, judgement)
         if len(undecided):
             lead = undecided[(beyond | waiting)[undecided].argmax()]
             lines.append(_entry(verdicts, lead, judgement, f"{name}, {len(undecided):,} undecided, such as "))
@@ -144,8 +149,13 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
 def decision_rule(spec: AuditSpec) -> str:
     if not spec.has_decision:
         return "There is no threshold, so decisions were not checked."
-    rule = f"read from {spec.decision!r}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
-    return f"The decision is {rule}. Decision {spec.favorable_decision} is taken as favourable."
+    return f"The decision is {decision_source(spec)}. Decision {spec.favorable_decision} is taken as favourable."
+
+
+def decision_source(spec: AuditSpec) -> str:
+    if not spec.decision:
+        return f"1 when {spec.score} > {spec.cutoff:.10g}"
+    return f"read from {spec.decision!r}" if spec.selected is None else f"1 when {spec.decision} is {spec.selected!r}"
 
 
 def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:

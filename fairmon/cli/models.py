@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 
 from fairmon.cli.formats import print_csv, print_json
+from fairmon.cli.main import report
 from fairmon.config import Project, load_project
 from fairmon.database import records
 from fairmon.errors import InputError
@@ -32,7 +33,7 @@ def execute(arguments: Namespace) -> int:
     elif action == "show":
         _show(project, project.one_monitor(arguments.monitor), _version(arguments.model), arguments.format)
     else:
-        _switch(project, project.one_monitor(arguments.monitor), arguments)
+        return _switch(project, project.one_monitor(arguments.monitor), arguments)
     return 0
 
 
@@ -88,7 +89,8 @@ def _show(project: Project, name: str, version: int | None, form: str) -> None:
         print(plain_text(model, events), printable(f"Artifact: {model['artifact']}"), sep="\n\n")
 
 
-def _switch(project: Project, name: str, arguments: Namespace) -> None:
+def _switch(project: Project, name: str, arguments: Namespace) -> int:
+    from fairmon.alerts.stages import tell_of_models
     from fairmon.monitoring.clock import local_now
     from fairmon.registry.mlflow_copy import update_copy
     from fairmon.registry.promotion import promote, roll_back
@@ -107,4 +109,13 @@ def _switch(project: Project, name: str, arguments: Namespace) -> None:
                 done = promote(store, version, now, actor=actor, reason=reason, force=arguments.force)
         publish_registry(store)
     print(paragraph(done), flush=True)
+    if version is not None:
+        print(
+            paragraph(
+                "Your service gets it from fairmon.registry.load_promoted(). Log its `version` in the monitor's "
+                "model_version column, so that its rows are judged apart from the old model's."
+            )
+        )
+    statuses = [report(fault) for fault in tell_of_models(project, name)]
     update_copy(project, name)
+    return max(statuses, default=0)

@@ -3,23 +3,29 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
-from fairmon.errors import InputError, suggestion
-from fairmon.explain.case import Contrast, Key
+from fairmon.errors import InputError, listing, suggestion
+from fairmon.explain.case import Case, Contrast, Key
 from fairmon.explain.cases import case_of, open_model
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named, kind_of
+from fairmon.explain.onsets import later_step, old_gap
 from fairmon.incidents.incident import Incident
 from fairmon.incidents.update import stored_incidents
 from fairmon.metrics.groups import group_name
 from fairmon.monitoring.clock import show_window
 from fairmon.monitoring.samples import Sample, sample_rows
+from fairmon.registry import load_promoted, promoted_version
+from fairmon.registry.layout import pointer_file
 from fairmon.store.private import open_store
+
+if TYPE_CHECKING:
+    from fairmon.explain.models import Model
 
 _ROWS_PER_PERIOD = 250_000
 
@@ -45,11 +51,15 @@ def explain_incidents(
         if incident.kind == "silence":
             explanations.append(Explanation(subject, [Problem(statement, [])], {}, {}, [incident.next_step(settings)]))
             continue
-        inquiry, notes = _inquiry(_rows(project, name, incident), settings, incident, model, seed)
+        case, notes = _case(project, name, incident, model, seed)
+        since, history = _timing(case, settings, incident)
+        focus = (list(incident.attributes), list(incident.group_values))
+        contrast = Contrast(focus, _reference(case.rows, incident))
+        inquiry = Inquiry(case, Contrast(focus), contrast, contrast, since, show_window(since, settings), quantiles)
         kind = "shift" if incident.kind == "shift" else kind_of(incident.check_name)
         analyses = names or [*CAUSES[kind], *(["thresholds"] if incident.kind == "parity" else [])]
-        problems = [(kind, statement)]
-        explanations.append(replace(inquiry, quantiles=quantiles).explain(subject, problems, analyses, notes))
+        found = inquiry.explain(subject, [(kind, statement)], analyses, notes)
+        explanations.append(replace(found, problems=[Problem(statement, [*history, *found.problems[0].causes])]))
     return explanations
 
 
@@ -83,22 +93,60 @@ def _rows(project: Project, name: str, incident: Incident) -> Sample:
     return rows[np.asarray((rows.logged["weight"] > 0) & rows.logged["decision"].notna())]
 
 
-def _inquiry(rows: Sample, monitor: Monitor, incident: Incident, model: Any, seed: int) -> tuple[Inquiry, list[str]]:
-    inputs = list(monitor.retrain.features if monitor.retrain else monitor.keep)
-    opened = open_model(model, inputs)
-    if opened:
-        # A model that takes a protected attribute finds it among the groups.
-        taken = [name for name in opened.features if name in monitor.groups and name not in rows.features]
-        rows = replace(rows, features=rows.features.join(rows.groups[taken]))
+def _case(project: Project, name: str, incident: Incident, model: Any, seed: int) -> tuple[Case, list[str]]:
+    monitor, rows = project.monitor(name), _rows(project, name, incident)
     # Windows decide which period a row is in.
     rows = replace(rows, logged=rows.logged.assign(time=rows.logged["window_start"]))
-    case, notes = case_of(rows, monitor, opened.features if opened else inputs, monitor.feature_names, opened, seed)
-    if not case.features:
+    empty = [feature for feature in monitor.feature_names if rows.features[feature].isna().all()]
+    kept = [feature for feature in monitor.feature_names if feature not in empty]
+    declared = list(monitor.retrain.features if monitor.retrain else monitor.keep)
+    notes = []
+    if empty:
+        notes.append(
+            f"The store has no values of {listing(empty)} for these rows yet, so nothing here can point to "
+            f"{'it' if len(empty) == 1 else 'them'}. Check that the log has some, then use `fairmon run`."
+        )
+    elif not kept:
         notes.append("The store keeps no features. List the model's inputs under `keep`, and run the monitor again.")
-    focus = (list(incident.attributes), list(incident.group_values))
-    contrast = Contrast(focus, _reference(rows, incident))
-    since = pd.Timestamp(incident.onset_window)
-    return Inquiry(case, Contrast(focus), contrast, contrast, since, show_window(since, monitor)), notes
+
+    def case_with(opened: "Model | None") -> tuple[Case, list[str]]:
+        inputs = opened.features if opened else [feature for feature in declared if feature in kept]
+        # A model that takes a protected attribute finds it among the groups.
+        taken = [feature for feature in inputs if feature in monitor.groups and feature not in rows.features]
+        whole = replace(rows, features=rows.features.join(rows.groups[taken]))
+        return case_of(whole, monitor, inputs, kept, opened, seed)
+
+    if model is None and (promoted := _promoted(project, name, incident)) and set(promoted.features) <= set(kept):
+        case, _ = case_with(promoted)
+        # A model of the user's own may have the same number.
+        if case.model and case.model.gave_scores:
+            return case, [*notes, "These rows were scored by the promoted model, which was loaded from the registry."]
+    case, further = case_with(open_model(model, declared))
+    return case, notes + further
+
+
+def _promoted(project: Project, name: str, incident: Incident) -> "Model | None":
+    """The registry's promoted model, if the log names it."""
+    if not pointer_file(project.store, name).is_file():
+        return None
+    version = promoted_version(project.store, name)
+    if incident.model_version.lower() not in (f"{version}", f"v{version}"):
+        return None
+    from fairmon.explain.models import Model
+
+    served = load_promoted(project.store, name)
+    return Model(served.estimator, served.features)
+
+
+def _timing(case: Case, monitor: Monitor, incident: Incident) -> tuple[pd.Timestamp, list[str]]:
+    """Where to cut the rows into before and after, and what to say if the onset was no change."""
+    onset, focus = pd.Timestamp(incident.onset_window), (incident.attributes, incident.group_values)
+    if incident.kind != "scores" or np.isnan(case.label[case.rows.in_group(*focus)]).all():
+        return onset, []
+    sign = 1 if incident.direction == "above" else -1
+    if step := later_step(case, focus, onset, sign):
+        return step, [f"The gap grew sharply from {show_window(step, monitor)}, so before and after are cut there."]
+    return onset, list(filter(None, [old_gap(case, focus, onset, show_window(onset, monitor), sign)]))
 
 
 def _reference(rows: Sample, incident: Incident) -> Key | None:

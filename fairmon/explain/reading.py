@@ -3,25 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 
+from fairmon.auditing.api import open_sources
 from fairmon.database import Connection, connect, headline
 from fairmon.engines.duckdb import above
 from fairmon.errors import InputError
 from fairmon.explain.case import UNLOGGED
 from fairmon.ingest import times
-from fairmon.ingest.files import open_files
-from fairmon.ingest.frames import open_frame
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.monitoring.samples import MOST_ROWS, Sample
+from fairmon.monitoring.samples import MOST_ROWS, Sample, cell_cap
 from fairmon.spec import AuditSpec, loose
 from fairmon.sql import query
 from fairmon.terminal import plural
@@ -45,7 +43,7 @@ def read_rows(
     roles = [*wanted_columns(spec).names, *([time] if time else [])]
     wanted = (_Everything if all_others else Wanted)([*roles, *features], spec.where)
     with connect() as connection:
-        sources = _open(connection, data, wanted)
+        sources = open_sources(connection, data, wanted)
         names = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
         if all_others:
             features = [*features, *_other_columns(sources, [*roles, *features])]
@@ -69,13 +67,6 @@ def read_rows(
     if not len(rows):
         raise InputError(f"{names}: no row can be used. {' '.join(notes) or 'Every weight is zero.'}")
     return Read(rows, notes)
-
-
-def _open(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
-    patterns = data if isinstance(data, list | tuple) else [data]
-    if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
-        return [open_frame(connection, data, wanted)]
-    return open_files(connection, patterns, wanted)
 
 
 def _other_columns(sources: list[Source], taken: list[str]) -> list[str]:
@@ -107,13 +98,10 @@ def _select(
 
 def _thinned(connection: Connection, rows: str, spec: AuditSpec, most: int) -> pd.DataFrame:
     keys = ", ".join(map(group_column, spec.groups))
-    sizes = np.sort(connection.sql(f"SELECT count(*) AS n FROM ({rows}) GROUP BY {keys}").fetchnumpy()["n"])
+    sizes = connection.sql(f"SELECT count(*) AS n FROM ({rows}) GROUP BY {keys}").fetchnumpy()["n"].tolist()
     check_group_count("Crossing the groups", len(sizes))
-    # The most rows that one cell may keep, so that all cells together keep about `most`.
-    allowances = (most - np.cumsum(sizes) + sizes) / np.arange(len(sizes), 0, -1)
-    cap = allowances[np.argmax(sizes > allowances)] if sizes.sum() > most else most
     decision = "" if spec.decision else f", {above(spec.cutoff or 0)} AS decision"
-    return connection.sql(query("thinned_rows", rows=rows, keys=keys, cap=float(cap), further=decision)).df()
+    return connection.sql(query("thinned_rows", rows=rows, keys=keys, cap=cell_cap(sizes, most), further=decision)).df()
 
 
 def _understood(frame: pd.DataFrame, spec: AuditSpec, features: Sequence[str]) -> Sample:

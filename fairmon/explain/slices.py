@@ -88,9 +88,9 @@ def _part_in_group(case: Case, group: Bools, sliced: Bools) -> tuple[bool, str] 
         return False, ""
     if case.people(rest) < case.fewest:
         return True, ""
-    gap, left = _residual(case, group), _residual(case, rest)
+    gap, left = residual(case, group), residual(case, rest)
     outside = ecce(case.label[rest], case.expected[rest], case.weight[rest])
-    inside = f"There, its gap is {case.units.signed(_residual(case, group & sliced).value)} points."
+    inside = f"There, its gap is {case.units.signed(residual(case, group & sliced).value)} points."
     sizes = f"ECCE is {whole:.4f}, and {outside:.4f}"
     if abs(gap.value) > whole / 2:
         sizes = f"gap is {case.units.signed(gap.value)} points, and {case.units.signed(left.value)}"
@@ -111,7 +111,7 @@ def _proposed(case: Case, features: list[Binned], searched: Bools) -> list[Slice
     return found
 
 
-def _residual(case: Case, chosen: Bools) -> Gap:
+def residual(case: Case, chosen: Bools) -> Gap:
     """With the error of the calibration check, which holds for rare outcomes."""
     share, expected, label = case.weight[chosen] / case.weight[chosen].sum(), case.expected[chosen], case.label[chosen]
     terms = share * (label - expected - share @ (label - expected))
@@ -128,7 +128,7 @@ def _confirmed(case: Case, inside: Bools, unseen: Bools, tests: int) -> Gap | No
     """Clearly beyond the tolerance, and clearly unlike the other rows."""
     if min(case.people(unseen & inside), case.people(unseen & ~inside)) < case.fewest:
         return None
-    gap, rest = _residual(case, unseen & inside), _residual(case, unseen & ~inside)
+    gap, rest = residual(case, unseen & inside), residual(case, unseen & ~inside)
     apart = np.sign(gap.value) * (gap.value - rest.value) / np.hypot(gap.error, rest.error)
     return gap if min((abs(gap.value) - case.tolerance) / gap.error, apart) > critical(tests) else None
 
@@ -137,7 +137,7 @@ def _figures(case: Case, gap: Gap, inside: Bools, now: Bools, group: Bools | Non
     figures = {"share": case.mean(inside, now), "outcome": gap.own, "expected": gap.other, "gap": gap.value}
     figures |= gap.limits | {"gap_before": np.nan, "share_of_group": np.nan}
     if case.people(inside & ~now) >= case.fewest:
-        figures["gap_before"] = _residual(case, inside & ~now).value
+        figures["gap_before"] = residual(case, inside & ~now).value
     if group is not None and case.people(group & inside) >= case.fewest:
         figures["share_of_group"] = case.mean(inside, group)
     return figures

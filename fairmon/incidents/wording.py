@@ -64,11 +64,15 @@ def next_step(incident: "Incident", monitor: Monitor) -> str:
         )
     if incident.kind == "parity":
         return (
-            f"Look for a change in the model, the threshold or the group's inputs around {onset}. "
+            f"Look for a change in the model, the threshold or the group's inputs around {onset}, "
+            "with `fairmon explain`. "
             "If the gap is known and justified, accept the incident with the reason."
         )
     cure = "see `fairmon models` for a retrained model" if monitor.retrain else "recalibrate or retrain the model"
-    return f"Look for a change in the group's inputs or labels around {onset}. If the data is right, {cure}."
+    return (
+        f"Look for a change in the group's inputs or labels around {onset}, with `fairmon explain`. "
+        f"If the data is right, {cure}."
+    )
 
 
 def _size(incident: "Incident", scale: float, decimals: int, unit: str = "") -> str:

@@ -1,6 +1,7 @@
 """A bounded sample of a monitor's stored rows, for retraining and explanations."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import starmap
@@ -122,11 +123,18 @@ def _chances(cells: list[dict[str, Any]], most: int) -> dict[Cell, float]:
     sizes: Counter[Cell] = Counter()
     for cell in cells:
         sizes[tuple(cell["group_values"])] += cell["n"]
-    chances, room = {}, float(most)
-    for k, (values, size) in enumerate(sorted(sizes.items(), key=lambda item: item[1])):
-        taken = min(size, room / (len(sizes) - k))
-        chances[values], room = taken / size if size else 1.0, room - taken
-    return chances
+    cap = cell_cap(sizes.values(), most)
+    return {values: cap / size if size > cap else 1.0 for values, size in sizes.items()}
+
+
+def cell_cap(sizes: Collection[int], most: int) -> float:
+    """The most rows that one cell may keep, so that all cells together keep about `most`."""
+    room = float(most)
+    for k, size in enumerate(sorted(sizes)):
+        if size > (share := room / (len(sizes) - k)):
+            return share
+        room -= size
+    return float(most)
 
 
 def _draw(holdings: Holdings, parts: pa.Table, chances: dict[Cell, float]) -> pa.Table:

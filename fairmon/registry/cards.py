@@ -1,13 +1,13 @@
 """A model's card, for a terminal or as Markdown. Its figures were put through the privacy rule when it was judged."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from fairmon.interventions.catalog import METHODS
+from fairmon.markdown import escaped
 from fairmon.metrics.groups import group_name
 from fairmon.terminal import paragraph, plural, printable, table
 
@@ -62,21 +62,16 @@ def plain_text(model: Row, events: list[Row]) -> str:
 
 def markdown(model: Row, events: list[Row]) -> str:
     def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(_escaped, cells))} |"
+        return f"| {' | '.join(map(escaped, cells))} |"
 
     blocks = []
     for k, section in enumerate(_sections(card_data(model, events))):
-        blocks.append(f"{'##' if k else '#'} {_escaped(section.heading)}")
-        blocks.append("\n".join(f"- {_escaped(text)}" for text in section.text))
+        blocks.append(f"{'##' if k else '#'} {escaped(section.heading)}")
+        blocks.append("\n".join(f"- {escaped(text)}" for text in section.text))
         if section.rows:
             rule = "|---|" + "---:|" * (len(section.header) - 1)
             blocks.append("\n".join([line(section.header), rule, *map(line, section.rows)]))
     return "\n\n".join(blocks) + "\n"
-
-
-def _escaped(text: str) -> str:
-    # An underscore inside a word starts no emphasis.
-    return re.sub(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
 
 
 def _sections(card: Row) -> list[_Section]:

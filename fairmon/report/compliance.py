@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from fairmon.auditing.summary import decision_source
 from fairmon.compliance.counts import Counts
 from fairmon.compliance.rules import (
     ADVERSE_IMPACT,
@@ -152,8 +153,9 @@ def notes_on(table: ComplianceTable) -> list[str]:
     counts, spec, measures = table.counts, table.counts.spec, {row["measure"] for row in table.rows}
     notes = []
     if "selection_rate" in measures:
-        rule = f"read from {spec.decision}" if spec.decision else f"1 when {spec.score} > {spec.cutoff:.10g}"
-        notes.append(f"Selected means decision {spec.favorable_decision}, where the decision is {rule}.")
+        notes.append(
+            f"Selected means decision {spec.favorable_decision}, where the decision is {decision_source(spec)}."
+        )
     if "scoring_rate" in measures and counts.scoring:
         notes.append(
             f"The scoring rate is the share {_side(table)} the whole sample's median, {counts.scoring.median:.6g}."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container
 import numpy as np
 
 from fairmon.criteria import MEANINGS, needs_labels
+from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report import words
 from fairmon.report.page import Badge, Cell, Figure, Finding, Label, Table
@@ -51,31 +52,44 @@ def failures(
     lines: dict[str, list[str]] = {}
     for check, verdicts in view.judgement.checks.items():
         order = [k for k in view.by_evidence(check, verdicts.status == FAIL) if (check, verdicts.group[k]) not in told]
-        if order:
-            lead, group = order[0], int(verdicts.group[order[0]])
+        for lead, others in _leads(view, verdicts.group, order).items():
+            group = int(verdicts.group[lead])
             size = f", on {plural(verdicts.n[lead], 'row')}" if verdicts.n[lead] else ""
             line = f"{words.title(check)}{size}: {_lower(verdicts.reason[lead])} {since(check, group)}".strip()
-            if len(order) > 1:
-                line += f" It also fails for {_others(view, group, verdicts.group[order[1:]].tolist())}."
+            if others:
+                line += f" It also fails for {_others(view, group, others)}."
             lines.setdefault(words.fault(check, view.name(group)), []).append(line)
     return [Finding(words.BADGES[FAIL], title, told_here) for title, told_here in lines.items()]
 
 
+def _leads(view: View, group_of: Ints, order: list[int]) -> dict[int, list[int]]:
+    """The verdicts to spell out, the clearest of each attribute, and the groups that each one stands for."""
+    leads: dict[int, list[int]] = {}
+    for k in order:
+        group, heads = int(group_of[k]), {int(group_of[lead]): lead for lead in leads}
+        is_new = _is_whole(view, group) and view.groups.family[group] not in view.groups.family[list(heads)]
+        if not leads or (is_new and len(leads) < _MOST_NAMED):
+            leads[k] = []
+        else:
+            leads[next((lead for head, lead in heads.items() if _is_within(view, group, head)), order[0])].append(group)
+    return leads
+
+
+def _is_whole(view: View, group: int) -> bool:
+    """Whether it is a group of one attribute."""
+    return bool((view.groups.codes[group] != ANY).sum() == 1)
+
+
+def _is_within(view: View, group: int, outer: int) -> bool:
+    codes, part = view.groups.codes, view.groups.part
+    fixed = codes[outer] != ANY
+    return bool(fixed.any() and part[group] == part[outer] and (codes[group] == codes[outer])[fixed].all())
+
+
 def _others(view: View, lead: int, others: list[int]) -> str:
-    groups = view.groups
-    fixed = groups.codes[lead] != ANY
-    within = {
-        g
-        for g in others
-        if groups.part[g] == groups.part[lead] and (groups.codes[g] == groups.codes[lead])[fixed].all()
-    }
-    if not fixed.any():
-        within = set()
-    names = [view.name(group) for group in others if group not in within]
-    parts = [f"{plural(len(within), 'group')} within that one"] * bool(within) + [
-        words.listed(names, _MOST_NAMED)
-    ] * bool(names)
-    return ", and for ".join(parts)
+    names = [view.name(group) for group in others if not _is_within(view, group, lead)]
+    parts = [f"{plural(n, 'group')} within that one"] if (n := len(others) - len(names)) else []
+    return ", and for ".join(parts + [words.listed(names, _MOST_NAMED)] * bool(names))
 
 
 def doubts(view: View) -> list[Finding]:
@@ -88,15 +102,18 @@ def doubts(view: View) -> list[Finding]:
         n_waiting += int(waiting.sum())
         leaning += int((undecided & ~waiting & view.beyond(check)).sum())
         nearness = view.nearness(check)
-        examples += [(nearness[k], verdicts.n[k], check, k) for k in np.flatnonzero(undecided & ~waiting)]
+        for k in np.flatnonzero(undecided & ~waiting):
+            # A whole group beyond the tolerance matters more than a sliver that is a little nearer to failing.
+            is_weighty = nearness[k] > 0 and _is_whole(view, verdicts.group[k])
+            examples.append((is_weighty, nearness[k], verdicts.n[k], check, k))
     lines = []
     if n_waiting:
         lines.append(f"{n_waiting:,} of them {'waits' if n_waiting == 1 else 'wait'} for labels.")
     if leaning:
         lines.append(f"In {leaning:,} of them the figure is beyond the tolerance, but that could be chance.")
     if examples:
-        nearest, _, check, k = max(examples)
-        verdicts, opening = view.judgement.checks[check], "Nearest to failing is" if np.isfinite(nearest) else "One is"
+        _, nearest, _, check, k = max(examples)
+        verdicts, opening = view.judgement.checks[check], "Of most concern is" if np.isfinite(nearest) else "One is"
         lines.append(f"{opening} {check_name(check)} for {view.name(verdicts.group[k])}: {_lower(verdicts.reason[k])}")
     title = f"{plural(total, 'verdict')} could still go either way"
     return [Finding(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]

@@ -1,16 +1,12 @@
 """A page's text and tables as GitHub-flavoured Markdown, for a pull request or a job's summary."""
 
-import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
+from fairmon.markdown import escaped
 from fairmon.report.page import Badge, Block, Cell, Details, Figure, Finding, Label, Page, Table
 from fairmon.report.words import DASH
-from fairmon.terminal import printable
 
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-# Hosts turn these into mentions, links and emoji after Markdown is read, so an escape does not stop them.
-_ACTIVE = re.compile(r"[@#](?=\w)|:(?=[\w/+-])|(?<=www)(?=\.)|(?<=GH)(?=-\d)", re.IGNORECASE)
 _SYMBOLS = {
     "fail": "\N{CROSS MARK}",
     "inconclusive": "\N{WHITE QUESTION MARK ORNAMENT}",
@@ -19,25 +15,21 @@ _SYMBOLS = {
 
 
 def markdown(page: Page) -> str:
-    lead = f"{_badge(page.badge)} {_text(page.lead)}" if page.badge else _text(page.lead)
+    lead = f"{_badge(page.badge)} {escaped(page.lead)}" if page.badge else escaped(page.lead)
     blocks = (block for section in page.sections for block in section.blocks)
-    return "\n\n".join([f"## {_text(page.title)}", lead, _text(page.subtitle), *_blocks(blocks)]) + "\n"
-
-
-def _text(text: str) -> str:
-    return _ACTIVE.sub(r"\g<0>&NoBreak;", _MARKUP.sub(r"\\\g<0>", escape(printable(text), quote=False)))
+    return "\n\n".join([f"## {escaped(page.title)}", lead, escaped(page.subtitle), *_blocks(blocks)]) + "\n"
 
 
 def _badge(badge: Badge) -> str:
-    return f"{_SYMBOLS.get(badge.tone, '')} **{_text(badge.text)}**"
+    return f"{_SYMBOLS.get(badge.tone, '')} **{escaped(badge.text)}**"
 
 
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         if isinstance(block, str):
-            yield _text(block)
+            yield escaped(block)
         elif isinstance(block, Finding):
-            yield f"- {_badge(block.badge)}: **{_text(block.title)}.** {_text(' '.join(block.lines))}"
+            yield f"- {_badge(block.badge)}: **{escaped(block.title)}.** {escaped(' '.join(block.lines))}"
         elif isinstance(block, Table):
             yield from _table(block)
         elif isinstance(block, Details):
@@ -47,14 +39,14 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
 def _table(table: Table) -> Iterator[str]:
     rules = ["--:" if right else "---" for right in table.flush_right]
     rows = ([f"**{_cell(row[0])}**"] if len(row) == 1 else list(map(_cell, row)) for row in table.rows)
-    yield "\n".join(f"| {' | '.join(row)} |" for row in (map(_text, table.header), rules, *rows))
+    yield "\n".join(f"| {' | '.join(row)} |" for row in (map(escaped, table.header), rules, *rows))
     if table.note:
-        yield _text(table.note)
+        yield escaped(table.note)
 
 
 def _cell(cell: Cell) -> str:
     if isinstance(cell, Badge):
         return _badge(cell)
     if isinstance(cell, Figure | Label):
-        return _text(cell.text) + (f"<br><sub>{_text(cell.detail)}</sub>" if cell.detail else "")
-    return _text(cell) if isinstance(cell, str) else f"{cell:,}" if isinstance(cell, int | float) else DASH
+        return escaped(cell.text) + (f"<br><sub>{escaped(cell.detail)}</sub>" if cell.detail else "")
+    return escaped(cell) if isinstance(cell, str) else f"{cell:,}" if isinstance(cell, int | float) else DASH

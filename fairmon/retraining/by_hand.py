@@ -20,7 +20,7 @@ def order_by_hand(
     group: dict[str, str] | None = None,
     since: datetime | None = None,
 ) -> Order:
-    """For the latest open calibration incident or, with none, for the newest model version's whole history."""
+    """For the most urgent open calibration incident or, with none, for the newest model version's whole history."""
     incidents = {incident.incident_id: incident for incident in open_incidents(store)}
     if incident_id is not None and incident_id not in incidents:
         advice = suggestion(incident_id, incidents) if incidents else "There is none."

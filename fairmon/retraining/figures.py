@@ -18,6 +18,7 @@ from fairmon.registry.serving import Rule
 from fairmon.retraining.audits import audit_scores, by_group, compare_checks, favorable_side
 from fairmon.retraining.paired import Change, Pairs
 from fairmon.retraining.rows import column, has_label, labels_are_selective, people
+from fairmon.verdicts.verdict import FAIL
 
 Group = tuple[list[str], list[str | None]]
 SIDES = ("before", "after")
@@ -90,7 +91,7 @@ def exact_figures(trial: Trial, changes: dict[str, Change]) -> dict[str, Any]:
 
 
 def card_figures(trial: Trial, changes: dict[str, Change], limits: dict[str, float]) -> dict[str, Any]:
-    """For everyone, each attribute's groups and the target group. A figure that may not travel is None."""
+    """For everyone, each attribute's groups, the target and those that fail. A figure that may not travel is None."""
     monitor, census = trial.monitor, _Census(trial)
     side = favorable_side(monitor, trial.rule)
     before, after = ((scores > trial.rule.threshold) == side for scores in (column(trial.rows, "score"), trial.scores))
@@ -145,7 +146,10 @@ class _Census:
         values = cells.where(cells.notna(), None).to_numpy().tolist()
         self.groups = Groups.named(monitor.groups, monitor.families, values)
         self.is_target = np.array(self.groups.names) == trial.target_name
-        self.listed = ((self.groups.codes != ANY).sum(axis=1) <= 1) | self.is_target
+        calibration = trial.checks[trial.checks["check_name"] == "calibration"]
+        failing = calibration["group"][(calibration[["status_before", "status_after"]] == FAIL).any(axis=1)]
+        is_whole = (self.groups.codes != ANY).sum(axis=1) <= 1
+        self.listed = is_whole | self.is_target | np.isin(self.groups.names, failing.tolist())
         self._cell, self._person, self._weight = crossed, people(trial.rows), column(trial.rows, "weight")
         self._min_cell = monitor.min_cell
 

@@ -74,8 +74,8 @@ def _weigh(
     name, checks = trial.target_name, trial.checks
     shown = next(group for group in card["groups"] if group["group"] == name)
     figures = _from_to(shown["ecce_before"] is not None and {s: shown[f"ecce_{s}"] for s in ("before", "after")})
-    own = checks[(checks["group"] == name) & (checks["check_name"] == "calibration")]
-    still_fails = own[own["status_after"] == FAIL]
+    failing = checks[(checks["check_name"] == "calibration") & (checks["status_after"] == FAIL)]
+    still_fails = failing[failing["group"] == name]
     if not improves:
         if (still_fails["observed_after"] >= still_fails["observed_before"]).any():
             return FAILED, f"ECCE for {name} does not fall{figures and f' (it goes{figures})'}, and clearly fails."
@@ -87,7 +87,9 @@ def _weigh(
         return UNDECIDED, f"{gain}, but the rows do not yet show that it keeps its {' and '.join(doubts)}."
     if suspects := [f"{check} for {groups}" for check, groups in _groups_by_check(checks[checks["may_be_worse"]])]:
         return UNDECIDED, f"{gain}, but more rows must show whether it harms {', or '.join(suspects)}."
-    return PASSED, f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."
+    reason = f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."
+    others = failing[failing["group"] != name]
+    return PASSED, " ".join([reason, *(f"Calibration still fails for {who}." for _, who in _groups_by_check(others))])
 
 
 def _from_to(figures: Any) -> str:

@@ -62,9 +62,23 @@ def settings_of(retrain: Retrain) -> str:
 
 
 def open_incidents(store: Store) -> list[Incident]:
-    """The open calibration incidents, latest first. A model made for one has seen the drift behind those before it."""
+    """The open calibration incidents, the one to train for first.
+
+    Those that no attempt has seen lead, by the size of their gap. Then comes the last attempt's own, so that gaps
+    that change places do not get round its cool-down.
+    """
+    attempts = store.records("FROM retrainings WHERE monitor = $monitor AND incident_id NOTNULL ORDER BY rowid")
+    last = {attempt["model_version"]: attempt for attempt in attempts}
+
+    def urgency(incident: Incident) -> tuple[bool, bool, float]:
+        attempt = last.get(incident.model_version)
+        is_own = attempt is not None and attempt["incident_id"] == incident.incident_id
+        is_new = attempt is None or (not is_own and incident.opened_window > attempt["newest_window"])
+        return is_new, is_own, incident.observed or 0
+
     found = read_incidents(store.connection, store.monitor)
-    return [i for i in reversed(found) if i.check_name == "calibration" and i.resolved_window is None]
+    current = [i for i in found if i.check_name == "calibration" and i.resolved_window is None]
+    return sorted(current, key=urgency, reverse=True)
 
 
 def order_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> Order:
@@ -90,7 +104,9 @@ def due_orders(store: Store, monitor: Monitor) -> tuple[list[Order], list[str]]:
     last_switch = next((event["newest_window"] for event in reversed(switches(store))), None)
     for version in dict.fromkeys(incident.model_version for incident in incidents):
         own = [order_for(incident, FAIRMON, last_switch) for incident in incidents if incident.model_version == version]
-        order = next((o for o in own if mature_labels(store, version, o.onset)[0] >= monitor.retrain.min_rows), own[-1])
+        earliest = min(own, key=lambda order: order.onset)
+        ready = (o for o in own if mature_labels(store, version, o.onset)[0] >= monitor.retrain.min_rows)
+        order = next(ready, earliest)
         if wait := obstacle(store, monitor, order) or _pause(store, monitor, order):
             waits.append(wait)
         else:

@@ -101,7 +101,7 @@ def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement, lim
     for k in np.flatnonzero((np.maximum(own, overall) > limit) & (verdicts.status == PASS)):
         lost = f"{own[k]:.1%} of the group's rows" if own[k] > limit else f"{overall[k]:.1%} of all rows"
         verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = f"{lost} were rejected, above the max_rejected_share of {limit:g}. Correct them."
+        verdicts.reason[k] = f"It would pass, but {lost} could not be used, above the max_rejected_share of {limit:g}."
 
 
 def labelled_decision(counts: Ints) -> int | None:

@@ -8,7 +8,7 @@ from fairmon.cli.grammar.common import NewCommand, config_option, monitor_option
 def add_commands(command: NewCommand) -> None:
     retrain = command("retrain", "train a new model now, and put it through the gate")
     _common_options(retrain)
-    retrain.add_argument("--incident", metavar="ID", help="default: the latest open calibration incident")
+    retrain.add_argument("--incident", metavar="ID", help="default: the new calibration incident with the largest gap")
     retrain.add_argument(
         "--group", metavar="COL=VALUE", action="append", help="the group to improve; repeat it for a crossing"
     )

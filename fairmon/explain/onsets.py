@@ -1,0 +1,46 @@
+"""When a calibration gap began. An incident's onset is where its evidence starts, which need not be a change."""
+
+import numpy as np
+import pandas as pd
+
+from fairmon.explain.case import Case, Key
+from fairmon.explain.gaps import critical
+from fairmon.explain.slices import residual
+
+
+def later_step(case: Case, focus: Key, onset: pd.Timestamp, sign: int) -> pd.Timestamp | None:
+    """The window after `onset` in which the group's gap clearly grew, as when a drift adds to an older, small gap."""
+    case = case.labelled
+    own, time = case.rows.in_group(*focus), case.rows.logged["time"]
+    starts, window = np.unique(time[own], return_inverse=True)
+    weight, error = case.weight[own], sign * (case.label - case.expected)[own]
+    total, gap = (np.cumsum(np.bincount(window, values)) for values in (weight, weight * error))
+    if len(starts) < 2:
+        return None
+    # The least-squares step in the mean residual.
+    before, after = total[:-1], total[-1] - total[:-1]
+    fit = ((gap[-1] - gap[:-1]) / after - gap[:-1] / before) * np.sqrt(before * after)
+    step = pd.Timestamp(starts[fit.argmax() + 1])
+    between, since = own & np.asarray((time >= onset) & (time < step)), own & np.asarray(time >= step)
+    if min(case.people(between), case.people(since)) < case.fewest:
+        return None
+    old, new = residual(case, between), residual(case, since)
+    return step if sign * (new.value - old.value) > critical(len(starts)) * np.hypot(old.error, new.error) else None
+
+
+def old_gap(case: Case, focus: Key, since: pd.Timestamp, when: str, sign: int) -> str | None:
+    """A sentence, if the group's gap was there before `since` and has not clearly grown."""
+    case = case.labelled
+    own, is_later = case.rows.in_group(*focus), np.asarray(case.rows.logged["time"] >= since)
+    if is_later.all():
+        return "The gap goes back to this model's earliest stored rows, so the model may never have fitted this group."
+    if min(case.people(own & ~is_later), case.people(own & is_later)) < case.fewest:
+        return None
+    old, new = residual(case, own & ~is_later), residual(case, own & is_later)
+    was_there = sign * old.value > max(critical(1) * old.error, case.tolerance / 2)
+    if not was_there or sign * (new.value - old.value) > critical(1) * np.hypot(old.error, new.error):
+        return None
+    return (
+        f"The gap is not new: it was {case.units.signed(old.value)} points before {when}, and is "
+        f"{case.units.signed(new.value)} since. Look at how the model fits this group, and not for a change."
+    )
