@@ -325,9 +325,9 @@ def test_the_largest_new_gap_is_trained_for_and_a_gap_that_remains_is_named(proj
     rows = pd.concat([simulated_log(4000, days=2), simulated_log(36_000, day=2, days=6, shift=1.5)], ignore_index=True)
     # A later and smaller drift, which no feature shows.
     later = (rows.race == "B") & (rows.ts >= "2025-01-13") & (np.arange(len(rows)) % 3 == 0)
-    project.write("a.parquet", rows.assign(label=rows.label.mask(later, 0)))
+    project.write("a.parquet", rows.assign(label=rows.label.mask(later, 1)))
     (model,) = run(project).models
     assert project.sql("SELECT group_values[1] AS race FROM incidents ORDER BY opened_window").race.iloc[-1] == "B"
     assert model["group_values"] == ["C"]
-    assert "Calibration still fails for race=B" in model["reason"]
+    assert model["reason"].endswith("Calibration still fails for everyone; race=B.")
     assert not is_due(project)

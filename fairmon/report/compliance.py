@@ -172,7 +172,9 @@ def notes_on(table: ComplianceTable) -> list[str]:
     if table.rule == ADVERSE_IMPACT:
         notes += [
             f"{words.LOW} marks a ratio under four-fifths. The z-test pools the two rates. Both tests are two-sided, "
-            "and neither allows for the number of comparisons.",
+            "and neither allows for the number of comparisons. "
+            "They ask if the rates differ at all. An audit's verdict asks if the ratio is clearly under the "
+            "tolerance, over all groups at once, so it can be inconclusive beside a small p.",
             "Flip-flop: selecting one different person would put the category ahead of the reference. Shortfall: the "
             "selections that would have to move from the reference to the category for equal rates. To reach 4/5: "
             "those that it needs if the reference keeps its own.",
