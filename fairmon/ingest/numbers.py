@@ -18,6 +18,11 @@ def is_unread(column: Column, value: str) -> str:
     return f"{value} IS NULL AND NOT {is_missing(column)}"
 
 
+def plain_number(column: Column) -> str:
+    """What `number` gives when every cell is a plain number, or is missing."""
+    return f"nullif(TRY_CAST({column.text} AS DOUBLE), 'nan')"
+
+
 def number(
     connection: Connection, source: Source, column: Column, decimal: str | None, *, probability: bool = False
 ) -> str:
@@ -26,7 +31,7 @@ def number(
         return f"nullif({column.sql}::DOUBLE, 'nan')"
     plain = f"TRY_CAST({column.text} AS DOUBLE)"
     if decimal != "," and not source.has_row(connection, is_unread(column, plain)):
-        return f"nullif({plain}, 'nan')"
+        return plain_number(column)
 
     digits = f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
     comma_decimal, point_decimal, either = first_row(

@@ -59,7 +59,10 @@ class Column:
 
     @property
     def trimmed(self) -> str:
-        return f"nullif(trim({self.text}, ' \t\u00a0\u202f\u200b\ufeff'), '')"
+        # Trimming is slow, and few cells need it.
+        is_tidy = f"ascii({self.text}) BETWEEN 33 AND 126 AND ascii(right({self.text}, 1)) BETWEEN 33 AND 126"
+        trimmed = f"nullif(trim({self.text}, ' \t\u00a0\u202f\u200b\ufeff'), '')"
+        return f"if({is_tidy}, {self.text}, {trimmed})"
 
     @property
     def key(self) -> str:

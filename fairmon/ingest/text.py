@@ -1,12 +1,12 @@
 """Bytes to text."""
 
-import codecs
 import io
+import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pyarrow as pa
 
@@ -15,41 +15,29 @@ from fairmon.ingest.source import EmptyFileError
 
 # Small enough to stay in the processor's cache.
 _CHUNK = 1 << 16
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKED = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
+# It would print a warning of its own beside the error that open_text raises.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def open_text(path: Path) -> TextIO:
-    """The file, uncompressed and decoded, with plain line ends. It is never held in memory whole."""
-
-    def stream(skipped: int) -> Any:
-        opened = pa.input_stream(path)
-        opened.read(skipped)
-        return opened
-
-    def decodes(encoding: str) -> bool:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        with stream(len(mark)) as content, suppress(UnicodeDecodeError):
-            while chunk := content.read(_CHUNK):
-                decoder.decode(chunk)
-            decoder.decode(b"", final=True)
-            return True
-        return False
+    """The file, uncompressed and decoded, with plain line ends."""
+    from bs4.dammit import UnicodeDammit
 
     try:
-        with stream(0) as content:
-            start = content.read(5)
-        mark = next(filter(start.startswith, _MARKED), b"")
-        if start == mark:
-            raise EmptyFileError(f"{path}: the file is empty.")
-        # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
-        for encoding in filter(decodes, dict.fromkeys([_MARKED.get(mark, "utf-8"), "utf-8", "windows-1252"])):
-            # A log may have grown since, and end in half a character.
-            return io.TextIOWrapper(stream(len(mark)), encoding, errors="replace")
+        with pa.input_stream(path) as stream:
+            content = stream.read()
     except OSError as error:
         raise InputError(f"{path}: cannot be read. {error}") from error
-    raise InputError(f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252.")
+    # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if not decoded.markup:
+        raise EmptyFileError(f"{path}: the file is empty.")
+    if decoded.contains_replacement_characters or not (decoded.original_encoding or "").startswith(
+        ("utf", "windows-1252")
+    ):
+        raise InputError(f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252.")
+    return io.TextIOWrapper(io.BytesIO(decoded.markup), decoded.original_encoding)
 
 
 @contextmanager

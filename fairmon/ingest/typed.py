@@ -7,7 +7,7 @@ from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
 from fairmon.ingest.bands import banded
 from fairmon.ingest.narrowing import narrowed
-from fairmon.ingest.numbers import is_unread, number
+from fairmon.ingest.numbers import is_unread, number, plain_number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.spec import AuditSpec
 from fairmon.sql import identifier
@@ -100,6 +100,6 @@ def _number_rules(role: str, column: Column, value: str, probability: bool) -> l
         rules = [Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be")]
     else:
         rules = [Rule(column, f"isinf({value})", "infinite")]
-    if not column.is_numeric:
+    if not column.is_numeric and value != plain_number(column):
         rules.append(Rule(column, is_unread(column, value), "not a number"))
     return rules

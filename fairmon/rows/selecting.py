@@ -64,6 +64,10 @@ def select_rows(connection: Connection, source: Source, monitor: Monitor, role: 
         values["label"] = literal(
             monitor.positive if monitor.positive and not monitor.missing_label else 1 - monitor.missing_label
         )
+    if column := found.get("weight"):
+        # Totals of many windows share one scale, and their squares must not overflow.
+        extreme = f"{values['weight']} > 0 AND {values['weight']} NOT BETWEEN 1e-60 AND 1e60"
+        rules.append(Rule(column, extreme, "outside 1e-60 to 1e60", "Scale the weights, which changes no result."))
     for name in ("label_time", "time"):
         if column := found.get(name):
             rules.insert(0, _read_time(connection, source, column, name, monitor, values))
