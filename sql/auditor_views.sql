@@ -37,7 +37,8 @@ FROM judged WHERE status = 'fail';
 CREATE MACRO group_history(of_monitor, of_group) AS TABLE
 SELECT model_version, window_start, metric, value, ci_low, ci_high, n
 FROM group_metrics
-WHERE monitor = of_monitor AND lower(group_name(attributes, group_values)) = lower(of_group)
+WHERE monitor = of_monitor
+    AND list_sort(string_split(lower(group_name(attributes, group_values)), ', ')) = list_sort(string_split(lower(of_group), ', '))
 ORDER BY metric, window_start, model_version;
 
 -- Label metrics use only the windows in which a group's labels are complete. `last_day` is included.

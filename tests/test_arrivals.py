@@ -158,7 +158,16 @@ def test_the_meaning_of_an_overwrite_can_be_stated(project, overwrite, first, co
     assert project.count() == count
 
 
-@pytest.mark.parametrize(("later", "count"), [(ROWS[600:], 900), (ROWS[300:], 900), (ROWS[:600:2], 300)])
+@pytest.mark.parametrize(
+    ("later", "count"),
+    [
+        (ROWS[600:], 900),
+        (ROWS[200:], 900),
+        (pd.concat([ROWS[600:], ROWS[5:6]]), 900),
+        (ROWS[5:6], 600),
+        (ROWS[:600:2], 300),
+    ],
+)
 def test_labels_that_are_rotated_stay_and_those_that_are_withdrawn_go(project, later, count):
     project.configure(labels="labels/*")
     project.write("a.csv", ROWS)
@@ -181,3 +190,12 @@ def test_a_line_that_is_still_being_written_is_never_averaged_in(project, name):
     (project.folder / "logs" / name).write_bytes(whole)
     project.refresh()
     assert (project.count(), project.count("n_rejected"), len(project.sql("FROM quarantine"))) == (910, 0, 0)
+
+
+def test_a_log_that_comes_again_with_its_zeros_dropped_is_refused(project):
+    project.write("b.csv", ROWS.assign(id=ROWS.id.map("{:07}".format)))
+    project.refresh()
+    project.write("a-resaved.csv", ROWS.round({"score": 3}))
+    (fault,) = project.refresh().faults
+    assert "a-resaved.csv: it repeats the predictions in logs/b.csv" in str(fault)
+    assert project.count() == 900

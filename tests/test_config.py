@@ -6,6 +6,7 @@ import fairmon
 from fairmon.cli.grammar import parser
 from fairmon.cli.main import dispatch
 from fairmon.config import Monitor, load_project
+from tests.support import simulated_log
 
 BASE = '[monitors.m]\npredictions = "*.csv"\ntime = "ts"\nscore = "s"\nlabel = "y"\ngroups = ["race"]\nfavorable = 1\n'
 
@@ -70,3 +71,14 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, capsys, monkeypatch
     (tmp_path / "fairmon.toml").write_text(BASE + key)
     assert dispatch(["run", "-c", str(tmp_path / "fairmon.toml")]) == 2
     assert f"pip install '.[{extra}]'" in capsys.readouterr().err
+
+
+def test_a_mistake_in_one_monitor_does_not_stop_the_others(project, prefect, capsys, monkeypatch):
+    monkeypatch.setattr("fairmon.cli.run.show_progress", lambda: None)
+    project.write("a.csv", simulated_log(100))
+    project.config.write_text(
+        BASE.replace("monitors.m", "monitors.typo") + "windw = 'day'\n" + project.config.read_text()
+    )
+    assert dispatch(["run", "-c", str(project.config)]) == 2
+    assert "unknown key monitors.typo.windw" in capsys.readouterr().err
+    assert project.count() == 100

@@ -26,7 +26,7 @@ def test_a_window_matures_when_the_label_delay_has_passed(project, monkeypatch):
     assert project.sql("FROM windows").provisional.all()
     assert "label_delay" in pick(project.sql("FROM check_results"), ["C"], check_name="calibration").reason
     monkeypatch.setattr("fairmon.monitoring.run.local_now", lambda monitor: today + timedelta(days=8))
-    assert len(project.refresh().incidents.open) == 1
+    assert [incident.check_name for incident in project.refresh().incidents.open].count("calibration") == 1
     assert pick(project.sql("FROM check_results"), ["C"], check_name="calibration").status == "fail"
 
 
@@ -96,6 +96,7 @@ def test_a_feed_of_events_fails_no_calibrated_model(project, columns, label_time
     rates = rows.groupby(rows.ts.dt.date).label.mean()
     assert label_metric(project, "base_rate").value[:34].tolist() == pytest.approx(rates[:34].tolist())
     assert not project.sql("FROM windows ORDER BY window_start").mature[35:].any()
+    assert label_metric(project, "base_rate").value[35:].isna().all()
 
 
 @pytest.mark.parametrize("label_time", [None, "known_at"])
@@ -103,7 +104,9 @@ def test_a_feed_of_events_that_has_stopped_makes_no_row_negative(project, label_
     rows, stopped = calibrated(), datetime(2025, 1, 26)
     project.configure(labels="labels/*", label_delay="5d", missing_label=0, label_time=label_time)
     project.write("a.parquet", rows.drop(columns="label"))
-    project.write("../labels/a.csv", rows[(rows.label == 1) & (rows.known_at < stopped)][["id", "known_at"]])
+    events = rows[(rows.label == 1) & (rows.known_at < stopped)][["id", "known_at"]]
+    project.write("../labels/a.csv", events)
+    project.write("../labels/mistyped.csv", events[:1].assign(known_at="2036-01-01"))
     assert_no_failure(project, project.refresh(NOW + timedelta(days=60)))
     assert project.sql("FROM windows").mature.sum() == 14
 

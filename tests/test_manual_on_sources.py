@@ -38,4 +38,4 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
         assert capsys.readouterr().out.count("\n") > 1, query
     for line in "".join(blocks("store.md", "sh")).splitlines():
         assert dispatch(shlex.split(line)[1:]) == 0
-        assert "erased 0" not in capsys.readouterr().out
+        assert "loans: erased" in capsys.readouterr().out

@@ -10,7 +10,7 @@ BAD_ROWS = {
     "score is not a number": {"score": "high"},
     "score is missing": {"score": "NaN"},
     "w is negative or infinite, which a weight cannot be": {"w": -1},
-    "ts is missing or not a time from 1971 to": {"ts": "1970-01-01"},
+    "ts is missing or not a time from 1971 to now": {"ts": "1970-01-01"},
     "label is neither of its two values": {"label": "maybe"},
 }
 BAD_LINES = {
@@ -102,3 +102,9 @@ def test_a_field_that_no_record_of_one_file_has_is_empty(project):
     (project.folder / "logs" / "c.jsonl").touch()
     assert project.refresh().faults == []
     assert (project.count(), project.count("n_labelled")) == (1050, 1000)
+
+
+def test_a_stray_time_in_the_future_does_not_become_the_latest_window(project):
+    project.write("a.csv", ROWS.assign(ts=ROWS.ts.mask(ROWS.index == 7, pd.Timestamp.now() + pd.Timedelta(days=900))))
+    project.refresh()
+    assert project.sql("SELECT n_rows, n_rejected FROM windows").values.tolist() == [[999, 1]]

@@ -159,6 +159,7 @@ def test_retention_removes_rows_and_keeps_their_results(project):
 def test_erased_rows_leave_no_byte_behind_and_never_return(project, capsys, options, n_left):
     rows = simulated_log(500).assign(person=["Zq9XwPerson"] * 10 + [f"p{k}" for k in range(490)])
     rows = rows.assign(id=["Zq9XwLoanId", *map(str, range(499))])
+    rows = rows.assign(label=["Zq9XwLoanId's own name", *rows.label[1:]])
     project.configure(labels="labels/*", demographics="people.csv", person="person")
     files = {
         "a.csv": rows.drop(columns="race"),
@@ -180,7 +181,7 @@ def test_erased_rows_leave_no_byte_behind_and_never_return(project, capsys, opti
 
     for name, table in files.items():
         project.write(name, table[::-1])
-    project.write("again.parquet", rows)
+    project.write("again.csv", rows)
     project.refresh()
     assert project.count() == project.count("n_labelled") == len(stored_rows(project, "labels")) == n_left
     assert (stored_rows(project, "demographics").person == "Zq9XwPerson").any() == (options[0] != "--person")

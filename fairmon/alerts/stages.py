@@ -28,6 +28,8 @@ _MOST_NEW_WINDOWS = 2
 # Alerts that show that retraining works.
 _JUDGED = ("model passed", "model undecided", "model rejected")
 
+_MOST_CAUSES = 5
+
 
 @dataclass(frozen=True)
 class Told:
@@ -63,7 +65,7 @@ def tell_of_audit(run: MonitorRun, *, is_backfill: bool) -> Told:
         is_revised = bool(causes) and store.records(
             "UPDATE last_runs SET outcome = 'partial', cause = $cause "
             "WHERE monitor = $monitor AND outcome = 'completed' RETURNING outcome",
-            cause=causes[0],
+            cause=" ".join(causes[:_MOST_CAUSES]),
         )
     faults = outbox.deliver()
     if outbox.has_changed or is_revised:
@@ -165,7 +167,7 @@ def _note_run(
         "INSERT INTO last_runs VALUES ($monitor, $now, $outcome, $cause, $published_at, $n_windows)",
         now=now,
         outcome=outcome,
-        cause=next(iter(causes), None),
+        cause=" ".join(causes[:_MOST_CAUSES]) or None,
         published_at=published_at,
         n_windows=n_windows,
     )

@@ -15,7 +15,7 @@ from fairmon.terminal import plural
 
 
 def execute(arguments: Namespace) -> int:
-    project, role = load_project(arguments.config), "person" if arguments.person else "id"
+    project, role = load_project(arguments.config, tolerant=True), "person" if arguments.person else "id"
     if arguments.file and not arguments.file.is_file():
         raise InputError(f"{arguments.file}: there is no such file.")
     written = [*arguments.keys, *(open_text(arguments.file) if arguments.file else ())]
@@ -27,6 +27,9 @@ def execute(arguments: Namespace) -> int:
             raise InputError(f"The store has no monitor {name!r}. {suggestion(name, monitors)}")
     if not (names := [name for name in arguments.monitor or monitors if getattr(monitors[name], role)]):
         raise InputError(f"No monitor has the key {role}, so no stored row has one.")
+    an_id = (
+        "a person" if arguments.person else "an id. It must be written exactly as in the log; for people, add --person"
+    )
     for name in names:
         monitor = monitors[name]
         with open_store(project.store, name) as store:
@@ -36,9 +39,10 @@ def execute(arguments: Namespace) -> int:
             rows.release()
             publish(store.connection, store.folder)
             backups = rewrite_store(store) if name == names[-1] else []
-        print(f"{name}: erased {plural(n_rows, 'row')} of {plural(len(keys), role)}, which will never be read again.")
+        print(f"{name}: erased {plural(n_rows, 'row')}." if n_rows else f"{name}: no stored row has such {an_id}.")
     if backups:
         print(f"Deleted {plural(len(backups), 'backup')} of the store, which held those rows too.")
+    print("From now on, no row with these ids is read.")
     print("The published results stay. Your own source files are untouched.")
     return 0
 
@@ -53,6 +57,7 @@ def _stored_monitors(project: Project) -> dict[str, Monitor]:
     for name, text in last_runs:
         recorded = json.loads(text)
         keys = {key: recorded[key] for key in ("id", "person", "groups", "timezone", "master")}
+        keys |= {key: recorded[key] and key for key in ("label", "decision")}
         keys["keep"] = (*recorded["keep"], *(recorded["retrain"] or {}).get("features", ()))
         monitors[name] = project.monitors.get(name) or Monitor(
             predictions="-", time="-", score="-", favorable=1, **keys

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from fairmon.cli.main import report
 from fairmon.config import Project, load_project
-from fairmon.config.schedule import cron
-from fairmon.errors import FairmonError, InputError, OperationalError
+from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows import prefect_server
 
 
 def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config)
-    names = chosen_monitors(project, arguments.monitor)
+    project = load_project(arguments.config, tolerant=True)
+    names, status = chosen_monitors(project, arguments.monitor)
+    if not names:
+        return status
     show_progress()
     with ExitStack() as stack:
         try:
@@ -25,18 +26,19 @@ def execute(arguments: Namespace) -> int:
         except OperationalError as error:
             alarm_for_all(project, names, error)
             raise
-        return max([_run(arguments.config.absolute(), name) for name in names])
+        return max(status, *(_run(arguments.config.absolute(), name) for name in names))
 
 
-def chosen_monitors(project: Project, named: list[str] | None) -> list[str]:
-    names = list(dict.fromkeys(named or project.monitors))
-    for name in names:
-        if (schedule := project.monitor(name).schedule) is not None:
-            try:
-                cron(schedule)
-            except InputError as error:
-                raise InputError(f"monitors.{name}.{error}") from error
-    return names
+def chosen_monitors(project: Project, named: list[str] | None) -> tuple[list[str], int]:
+    """The monitors that can run, and the exit status that the others' mistakes call for."""
+    names, status = [], 0
+    for name in dict.fromkeys(named or [*project.monitors, *project.mistakes]):
+        if name in project.mistakes:
+            status = report(project.mistakes[name])
+        else:
+            project.monitor(name)
+            names.append(name)
+    return names, status
 
 
 def alarm_for_all(project: Project, names: list[str], error: FairmonError) -> None:

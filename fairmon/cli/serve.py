@@ -19,7 +19,7 @@ logger = logging.getLogger("fairmon")
 
 def execute(arguments: Namespace) -> int:
     project = load_project(arguments.config)
-    names = chosen_monitors(project, arguments.monitor)
+    names, _ = chosen_monitors(project, arguments.monitor)
     if not 0 <= arguments.port < 2**16:
         raise InputError(f"--port must lie from 0 to 65535, not {arguments.port}.")
     show_progress()

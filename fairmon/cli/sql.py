@@ -9,7 +9,7 @@ from fairmon.store.published import ask
 
 
 def execute(arguments: Namespace) -> int:
-    header, rows = ask(load_project(arguments.config).store, arguments.query)
+    header, rows = ask(load_project(arguments.config, tolerant=True).store, arguments.query)
     if arguments.format == "json":
         if repeated := [name for name in header if header.count(name) > 1]:
             raise InputError(f"Two columns are named {repeated[0]!r}, and JSON would lose one. Rename it with AS.")

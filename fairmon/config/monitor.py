@@ -8,6 +8,7 @@ from zoneinfo import available_timezones
 from fairmon.config.alerts import Alerts
 from fairmon.config.durations import duration
 from fairmon.config.retrain import Retrain
+from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, Role, Source, as_feed
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError, suggestion
@@ -61,6 +62,8 @@ class Monitor(AuditSpec):
         self._check_labels()
         if not 0 < self.false_alarms_per_year <= 365:
             raise InputError("false_alarms_per_year must be above 0, and 365 at most.")
+        if self.schedule is not None:
+            cron(self.schedule)
         if self.retrain:
             self.retrain.check_against(self)
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -24,22 +24,26 @@ class Project:
     store: Path
     monitors: dict[str, Monitor]
     publish_to: Feed | None = None
+    mistakes: dict[str, InputError] = field(default_factory=dict)  # of the monitors that a tolerant load left out
 
     def monitor(self, name: str) -> Monitor:
+        if name in self.mistakes:
+            raise self.mistakes[name]
         if name not in self.monitors:
             raise InputError(f"There is no monitor {name!r}. {suggestion(name, self.monitors)}")
         return self.monitors[name]
 
     def one_monitor(self, name: str | None) -> str:
         """The monitor that a command is about. It need not be named when there is only one."""
-        if name is None and len(self.monitors) > 1:
+        if name is None and len(self.monitors) + len(self.mistakes) > 1:
             raise InputError(f"Say which monitor with --monitor. {suggestion('', self.monitors)}")
         name = next(iter(self.monitors)) if name is None else name
         self.monitor(name)
         return name
 
 
-def load_project(path: Path | str) -> Project:
+def load_project(path: Path | str, *, tolerant: bool = False) -> Project:
+    """If `tolerant`, a mistake in one monitor's table leaves the others usable."""
     path = Path(path)
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -48,12 +52,12 @@ def load_project(path: Path | str) -> Project:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
         raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
     try:
-        return project_from(path.parent.resolve(), document)
+        return project_from(path.parent.resolve(), document, tolerant=tolerant)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def project_from(folder: Path, document: dict[str, Any]) -> Project:
+def project_from(folder: Path, document: dict[str, Any], *, tolerant: bool = False) -> Project:
     _check_keys("", document, ["store", "publish_to", "defaults", "monitors"])
     store = document.get("store", "store")
     if not isinstance(store, str) or not store:
@@ -63,17 +67,28 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
     if not tables or not isinstance(tables, dict):
         raise InputError("there is no monitor. Add a table such as [monitors.loans].")
     monitors: dict[str, Monitor] = {}
+    mistakes = {}
     for name, written in tables.items():
-        table = _checked_table(f"monitors.{name}", written, Monitor)
         # The name becomes a table and a folder, and neither tells letter case apart everywhere.
         if not re.fullmatch(r"\w[\w .-]{0,79}", name) or fold(name) in map(fold, monitors):
             raise InputError(f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -.")
-        merged = defaults | table
-        merged |= {key: defaults[key] | table[key] for key in _MERGED_TABLES if key in defaults and key in table}
-        if "decision" in table and "threshold" not in table:
-            merged.pop("threshold", None)
-        monitors[name] = _monitor(f"monitors.{name}", merged)
-    return Project(folder, folder / Path(store).expanduser(), monitors, _destination(document.get("publish_to")))
+        try:
+            table = _checked_table(f"monitors.{name}", written, Monitor)
+            monitors[name] = _monitor(f"monitors.{name}", _with_defaults(table, defaults))
+        except InputError as error:
+            mistakes[name] = error
+    if mistakes and not (tolerant and monitors):
+        raise next(iter(mistakes.values()))
+    publish_to = _destination(document.get("publish_to"))
+    return Project(folder, folder / Path(store).expanduser(), monitors, publish_to, mistakes)
+
+
+def _with_defaults(table: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    merged = defaults | table
+    merged |= {key: defaults[key] | table[key] for key in _MERGED_TABLES if key in defaults and key in table}
+    if "decision" in table and "threshold" not in table:
+        merged.pop("threshold", None)
+    return merged
 
 
 def _destination(written: Any) -> Feed | None:

@@ -28,6 +28,8 @@ def pull(
     statement = sa.select(sa.text("*")).select_from(rows)
     try:
         engine = sa.create_engine(_resolved(url, base), poolclass=sa.NullPool)
+    except InputError:
+        raise
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InputError(f"the url is not one that SQLAlchemy can use ({type(error).__name__}).") from None
     except ImportError as error:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fairmon.config.sources import ROLES
 from fairmon.monitoring.clock import window_step
 from fairmon.monitoring.ledger import Ledger
+from fairmon.monitoring.vocabulary import forget_words
 from fairmon.rows.base import Rows, among
 from fairmon.rows.reading import Erased
 from fairmon.store.private import Store
@@ -28,12 +29,13 @@ def erase(store: Store, rows: Rows, keys: Collection[str], *, by_person: bool, n
     ids = [found for (found,) in rows.tuples(f"SELECT DISTINCT id FROM {theirs}")] if by_person else list(keys)
     rows.register("requested_ids", pa.table({"k": pa.array(ids, pa.string())}))
     condition = f"{column} IN (SELECT k FROM requested) OR id IN (SELECT k FROM requested_ids)"
-    n_rows = 0
+    counts: dict[int, int] = {}
     for role in ROLES:
-        ((count,),) = rows.tuples(f"SELECT count(*) FROM {rows.table(role)} WHERE {condition}")
-        if count:
+        if found := rows.tuples(f"SELECT file_id, count(*) FROM {rows.table(role)} WHERE {condition} GROUP BY file_id"):
             rows.delete(role, condition)
-            n_rows += count
+            counts |= dict(found)
+    forget_words(store, rows, counts.keys())
+    n_rows = sum(counts.values())
 
     if store.setting("salt") is None:
         store.replace_setting("salt", secrets.token_hex(16))

@@ -1,16 +1,20 @@
 """How well each joined source matches the predictions."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from fairmon.config.sources import Role
-from fairmon.monitoring.ledger import Ledger
-from fairmon.rows.base import Rows, loose_key
+from fairmon.monitoring.ledger import InputFile, Ledger
+from fairmon.rows.base import Rows, among, loose_key
+from fairmon.rows.reading import Delivery, Receipt
 from fairmon.sql import query
 from fairmon.store.private import Store
 
 _KEYS_TRIED_FROM_EACH_FILE = 500
 # Below this share of both sides, a join has matched almost nothing.
 _ALMOST_NOTHING = 0.01
+_FEWEST_TWINS = 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,30 @@ def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
             "Write them the same way in both."
         )
     return Join(role, column or key, sum(file.n_rows for file in ledger.live(role)), keys_differ, problem)
+
+
+def refuse_twins(
+    rows: Rows, known: Mapping[str, InputFile], deliveries: Sequence[Delivery], receipts: Sequence[Receipt]
+) -> None:
+    """Fault a file that repeats another's predictions under respelled ids, as a spreadsheet that drops zeros does."""
+    arrived = {d.file_id: d.name for d, r in zip(deliveries, receipts, strict=True) if r.n_rows and not r.fault}
+    names = {file.file_id: path for path, file in known.items() if path not in arrived.values()} | arrived
+    if not arrived or len(names) < 2:
+        return
+    table, first_rows = rows.table("predictions"), f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
+    ((earliest, latest),) = rows.tuples(f"SELECT min(time), max(time) FROM {table} WHERE {first_rows}")
+    if earliest is None:
+        return
+    span = {"earliest": earliest - timedelta(days=1), "latest": latest + timedelta(days=1)}
+    fragments = {name: f"TIMESTAMP '{moment}'" for name, moment in span.items()}
+    sql = query("twin_rows", rows=table, first_rows=first_rows, live=among(names), loose=loose_key("id"), **fragments)
+    by_id = {receipt.file_id: receipt for receipt in receipts}
+    for file_id, other, count in sorted(rows.tuples(sql), reverse=True):
+        if count >= min(_FEWEST_TWINS, by_id[file_id].n_rows) and not (other in arrived and by_id[other].fault):
+            by_id[file_id].fault = (
+                f"{names[file_id]}: it repeats the predictions in {names[other]} under ids that differ in leading "
+                "zeros, letter case or dashes, as 007 does from 7, so they would count twice. Remove or correct one."
+            )
 
 
 def stored_joins(store: Store) -> dict[Role, Join]:

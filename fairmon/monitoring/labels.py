@@ -15,6 +15,7 @@ from fairmon.terminal import plural
 from fairmon.verdicts.judge import labelled_decision
 
 NEVER = datetime(1900, 1, 1)
+_CLOCK_SKEW = timedelta(hours=1)
 
 
 def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, *, is_whole: bool) -> datetime:
@@ -30,8 +31,11 @@ def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, 
 def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
     monitor = rows.monitor
     predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.table('predictions')}"
+    predictions += f" WHERE time <= TIMESTAMP '{now + timedelta(days=1)}'"
     ((log_end, last_matched, last_event),) = rows.tuples(
-        "SELECT max(local_time), max(CASE WHEN events.id IS NOT NULL THEN local_time END), max(label_time) "
+        "SELECT max(local_time), max(CASE WHEN events.id IS NOT NULL THEN local_time END), "
+        # A time that has not come yet is a mistake, and shows nothing about the feed.
+        f"max(CASE WHEN label_time <= TIMESTAMP '{now + _CLOCK_SKEW}' THEN label_time END) "
         f"FROM ({predictions}) AS logged LEFT JOIN {rows.table('labels')} AS events ON logged.id = events.id"
     )
     if last_matched is None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from fairmon.config.sources import Role
+from fairmon.config.sources import ROLES, Role
 from fairmon.rows.base import Rows
 from fairmon.store.private import Store
 
@@ -34,7 +34,6 @@ class InputFile:
     columns: list[str] = field(default_factory=list)
     cursor: str | None = None
     is_repeat: bool = False
-    fault: str | None = None
 
 
 class Ledger:
@@ -43,6 +42,10 @@ class Ledger:
         rows = store.records("SELECT * EXCLUDE (monitor) FROM input_files WHERE monitor = $monitor ORDER BY file_id")
         # What could not be read is tried again by each run.
         self.files = [InputFile(**row) for row in rows if row["status"] != "unreadable"]
+        self.unreadable = {
+            role: {row["path"] for row in rows if (row["source"], row["status"]) == (role, "unreadable")}
+            for role in ROLES
+        }
         self._last_id = max((row["file_id"] for row in rows), default=0)
 
     def new_id(self) -> int:

@@ -10,6 +10,7 @@ from fairmon.errors import FairmonError, InputError
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.monitoring.deliveries import Survey, survey
 from fairmon.monitoring.erasure import erased_keys
+from fairmon.monitoring.joins import refuse_twins
 from fairmon.monitoring.ledger import InputFile, Ledger
 from fairmon.monitoring.overwrites import ALL, NONE, outdated_rows, updated_rows
 from fairmon.rows.base import Rows, among
@@ -58,6 +59,12 @@ class Loader:
     def _load(self, role: Role, found: Survey) -> None:
         known = self.ledger.current(role)
         receipts = self.rows.add(self.reader, role, found.deliveries) if found.deliveries else []
+        if role == "predictions" and self.monitor.id:
+            refuse_twins(self.rows, known, found.deliveries, receipts)
+        never_read = self.ledger.unreadable[role] - {delivery.name for delivery in found.deliveries} - known.keys()
+        self.loaded.notes += [
+            f"{name} is gone, and was never read: its rows are missing." for name in sorted(never_read)
+        ]
         failed = [receipt for receipt in receipts if receipt.fault]
         is_unproven = found.settings_changed or (role == "predictions" and not known)
         if failed and len(failed) == len(receipts) and is_unproven:
@@ -81,8 +88,7 @@ class Loader:
             delivery.file_id, delivery.role, delivery.name, "current", self.run_id, self.now, found.reading
         )
         if receipt.fault:
-            # The message may quote a cell, which the published tables must not.
-            entry.status, entry.fault = "unreadable", receipt.fault
+            entry.status = "unreadable"
             self.ledger.files.append(entry)
             return None
         # An emptied log is about to be written again. What then comes shows whether that is a correction.
@@ -120,6 +126,8 @@ class Loader:
         whole = [file for file in arrived if file.path not in known] + taken_out
         self._touch(role, key, among(f.file_id for f in whole), revising, revised, leaves)
 
+        if not self.monitor.feeds[role].cursor:
+            self._tell_of_dropped_rows(leaving.get(ALL, []), arrived, taken_out)
         if leaving or taken_out:
             rows.delete(role, f"{leaves} OR {among(file.file_id for file in taken_out)}")
         if role == "predictions" and self.monitor.where and self.monitor.feeds[role].cursor:
@@ -129,6 +137,16 @@ class Loader:
         self.loaded.altered |= {file.file_id for file in (*arrived, *revised, *taken_out)}
         if role == "predictions" and not self.monitor.feeds[role].cursor:
             self._mark_repeats({file.first_row for file in (*arrived, *revised, *taken_out)})
+
+    def _tell_of_dropped_rows(self, old: list[InputFile], new: list[InputFile], taken_out: list[InputFile]) -> None:
+        sizes = {file.path: file.n_rows for file in new}
+        self.loaded.notes += [
+            f"{file.path} was rewritten with {file.n_rows - sizes[file.path]:,} fewer rows, which no longer count. "
+            'If it is meant to add to its earlier rows, set overwrite = "adds".'
+            for file in old
+            if sizes[file.path] < file.n_rows
+        ]
+        self.loaded.notes += [f"{file.path} no longer matches, so its rows were dropped." for file in taken_out]
 
     def _touch(
         self, role: Role, key: str, whole: str, revising: list[InputFile], revised: list[InputFile], leaves: str

@@ -28,7 +28,9 @@ def outdated_rows(rows: Rows, role: Role, old: InputFile, new: InputFile, key: s
     if not found["n_old"]:
         return ALL
     if role != "predictions":
-        if not found["n_shared"]:
+        # The next batch, perhaps with a few corrections to the last one.
+        is_next = found["n_new"] > found["n_shared"] and 2 * found["n_shared"] < found["n_old"]
+        if is_next or 10 * found["n_shared"] < found["n_old"]:
             return NONE
         # An export of the latest rows loses old ones at its top as it gains new ones.
         has_slid = found["n_new"] > found["n_shared"] and (found["last_dropped"] or 0) < found["first_shared"]

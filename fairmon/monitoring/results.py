@@ -1,12 +1,16 @@
 """Measurements and judgements as rows of the store's tables. `keys` names the window of each part."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
+from fairmon.criteria import PARITY_CHECKS, SCORE_CHECKS
 from fairmon.database import Connection
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
@@ -18,6 +22,7 @@ from fairmon.verdicts.judge import Judgement
 from fairmon.verdicts.tables import Columns, check_columns, metric_columns
 from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
+_NEED_NO_LABELS = ("selection_rate", "impact_ratio", "mean_score")
 _TEXT_LIST = pa.list_(pa.string())
 
 
@@ -39,6 +44,26 @@ def judged_tables(judgement: Judgement, keys: pa.Table) -> dict[str, pa.Table]:
         "group_metrics": _with_keys(metric_columns(judgement), judgement.groups, keys),
         "check_results": _with_keys(check_columns(judgement), judgement.groups, keys),
     }
+
+
+def without_figures_on_labels(judgement: Judgement) -> Judgement:
+    """Until a feed of events is complete, its labels are all of one class, and any figure on them would mislead."""
+
+    def blanked(figures: Any, rows: Bools, *names: str) -> Any:
+        return replace(figures, **{name: np.where(rows, np.nan, getattr(figures, name)) for name in names})
+
+    waiting = judgement.immature
+    metrics = {
+        name: estimate if name in _NEED_NO_LABELS else blanked(estimate, waiting, "value", "low", "high")
+        for name, estimate in judgement.metrics.items()
+    }
+    checks = {
+        name: blanked(verdicts, waiting[verdicts.group], "observed", "low", "high")
+        if name in SCORE_CHECKS or PARITY_CHECKS[name].needs_labels
+        else verdicts
+        for name, verdicts in judgement.checks.items()
+    }
+    return replace(judgement, metrics=metrics, checks=checks)
 
 
 def window_totals(
@@ -96,9 +121,10 @@ def origins(
     }
 
 
-def describe_latest_window(store: Store, monitor: Monitor) -> str:
+def describe_latest_window(store: Store, monitor: Monitor, now: datetime) -> str:
     ((latest,),) = store.execute("SELECT max(window_start) FROM window_totals WHERE monitor = $monitor").fetchall()
     sql = "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $w GROUP BY ALL"
     verdicts = dict(store.execute(sql, w=latest).fetchall())
     counts = ", ".join(f"{verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
-    return f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}."
+    ahead = f" That is in the future: check {monitor.time!r}." if latest > now + timedelta(days=1) else ""
+    return f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}.{ahead}"

@@ -126,7 +126,7 @@ class MonitorRun:
             *([f"There are {plural(rest, 'more such note')}."] if rest > 0 else []),
             f"Read {plural(sum(file.n_rows for file in files), 'row')} from {plural(len(files), 'file')}. "
             f"Computed {plural(len(self.windows.computed), 'window')}.",
-            describe_latest_window(store, self.monitor),
+            describe_latest_window(store, self.monitor, self.now),
             *describe_coverage(store),
         ]
         if rejected := describe_quarantine(store, self.holdings.meanings):

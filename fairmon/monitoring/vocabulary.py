@@ -57,6 +57,16 @@ def count_words(store: Store, rows: Rows, ledger: Ledger, file_ids: Collection[i
         store.append("words", rows.fetch("SELECT * FROM counted_words"))
 
 
+def forget_words(store: Store, rows: Rows, file_ids: Collection[int]) -> None:
+    """After rows were erased from these files. A stray cell can hold anything, such as a name."""
+    count_words(store, rows, Ledger(store), file_ids)
+    if text := store.setting("meanings"):
+        left = {row["word"] for row in store.records("SELECT DISTINCT word FROM words WHERE monitor = $monitor")}
+        labels, decisions, *spellings = json.loads(text)
+        outcomes = [{word: value for word, value in known.items() if word in left} for known in (labels, decisions)]
+        store.replace_setting("meanings", json.dumps([*outcomes, *spellings], sort_keys=True))
+
+
 def learn_meanings(store: Store, monitor: Monitor, ledger: Ledger) -> Meanings:
     # A file that was delivered twice has one vote.
     voters = {(file.source, file.sha256): file for file in ledger.live() if file.source in monitor.feeds}

@@ -15,7 +15,7 @@ from fairmon.metrics.kernel import Measurement
 from fairmon.monitoring.clock import window_step
 from fairmon.monitoring.holdings import Holdings, numbered
 from fairmon.monitoring.people import update_returning_people
-from fairmon.monitoring.results import group_totals, judged_tables, origins, window_totals
+from fairmon.monitoring.results import group_totals, judged_tables, origins, window_totals, without_figures_on_labels
 from fairmon.progress import Progress
 from fairmon.rows.current import Part
 from fairmon.sql import query
@@ -156,6 +156,8 @@ class Windows:
         elif monitor.missing_label is not None:
             advice = f"The feed of events does not yet reach the label_delay of {monitor.label_delay} past this window."
         judgement = judge(measured, monitor, tolerance, labels_complete=complete, immature_advice=advice)
+        if monitor.missing_label is not None:
+            judgement = without_figures_on_labels(judgement)
         everyone = measured.groups.is_everyone
         part = measured.groups.part[everyone]
         judged = keys.take(part).append_column("tolerance", [tolerance[part]])

@@ -91,7 +91,7 @@ def promoted_version(project: Path | str = "fairmon.toml", monitor: str | None =
 
 def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
     if not path.is_dir():
-        project = load_project(path)
+        project = load_project(path, tolerant=True)
         return project.store, project.one_monitor(monitor)
     names = sorted(folder.name for folder in (path / "models").glob("*/"))
     if monitor in names or (monitor is None and len(names) == 1):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
@@ -23,7 +23,7 @@ from fairmon.sql import literal, query
 # When nearly every row breaks one rule, the cause is the file's form or a setting, and the other rows are suspect too.
 _FEWEST_ROWS_TO_REFUSE, _SHARE_TO_REFUSE = 20, 0.9
 _PREVIEW_ROWS = 100_000
-_YEARS_AHEAD = 20
+_YEARS_AHEAD, _FAR = 20, timedelta(days=30)
 MAX_VERSIONS = 1000
 _SQL_TYPES = {
     pa.int64(): "BIGINT",
@@ -123,8 +123,13 @@ def _read_time(
     if name == "label_time":
         values[name] = on_clock(usable, moment.is_utc, monitor.timezone)
         return Rule(column, is_unread(column, usable), f"not a time from 1971 to {last_year}")
+    soon = f"TIMESTAMP '{datetime.now(UTC).replace(tzinfo=None) + timedelta(days=2)}'"
+    if source.has_row(connection, f"{usable} > {soon}"):
+        # One such row would become the latest window. A whole log in the future is a simulation.
+        ((low, high),) = first_row(connection, f"SELECT quantile_disc({usable}, [0.1, 0.9]) FROM {source.relation}")
+        usable = f"if({usable} <= greatest({soon}, TIMESTAMP '{high + max(high - low, _FAR)}'), {usable}, NULL)"
     values |= {"time": usable, "time_is_utc": moment.is_utc}
-    return Rule(column, f"{usable} IS NULL", f"missing or not a time from 1971 to {last_year}")
+    return Rule(column, f"{usable} IS NULL", "missing or not a time from 1971 to now")
 
 
 def _count_broken(connection: Connection, source: Source, rules: list[Rule]) -> dict[Rule, int]:

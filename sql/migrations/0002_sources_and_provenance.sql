@@ -36,7 +36,7 @@ DROP TABLE files;
 CREATE TABLE input_files (
     monitor VARCHAR, file_id BIGINT, source VARCHAR, path VARCHAR, status VARCHAR, run_id BIGINT, read_at TIMESTAMP,
     reading VARCHAR, size BIGINT, signature VARCHAR, modified DOUBLE, sha256 VARCHAR, n_rows BIGINT, first_row VARCHAR,
-    columns VARCHAR[], cursor VARCHAR, is_repeat BOOLEAN, fault VARCHAR
+    columns VARCHAR[], cursor VARCHAR, is_repeat BOOLEAN
 );
 
 -- How many of a file's rows hold each label, decision and group value.
