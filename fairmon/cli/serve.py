@@ -18,8 +18,10 @@ logger = logging.getLogger("fairmon")
 
 
 def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config)
-    names, _ = chosen_monitors(project, arguments.monitor)
+    project = load_project(arguments.config, tolerant=True)
+    names, status = chosen_monitors(project, arguments.monitor)
+    if not names:
+        return status
     if not 0 <= arguments.port < 2**16:
         raise InputError(f"--port must lie from 0 to 65535, not {arguments.port}.")
     show_progress()
