@@ -1,5 +1,6 @@
 """DuckDB connections with safe settings."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from fairmon.errors import InputError
 
 Connection = duckdb.DuckDBPyConnection
 _serial = count()
+_CACHE_MEGABYTES = 600 + 150 * (os.cpu_count() or 1)
 
 
 @contextmanager
@@ -27,6 +29,14 @@ def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterat
         with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection
+
+
+@contextmanager
+def small_cache(connection: Connection) -> Iterator[None]:
+    """For large inserts. DuckDB would keep them all in memory, up to most of what the machine has."""
+    connection.execute(f"SET memory_limit = '{_CACHE_MEGABYTES}MB'")
+    yield
+    connection.execute("RESET memory_limit")
 
 
 @contextmanager

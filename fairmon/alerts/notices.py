@@ -100,7 +100,7 @@ class Notices:
 
     def _summary(self, alarming: list[Incident], news: list[tuple[Alert, Incident]]) -> Alert:
         lines = []
-        for incident in alarming:
+        for incident in sorted(alarming, key=_severity, reverse=True):
             lines += [f"Incident {incident.incident_id}: {self._description(incident)}"]
             lines += [f"Next: {incident.next_step(self.monitor)}"] if len(alarming) <= _MOST_WITH_ADVICE else []
         for kind, label in (("resolved", "Resolved"), ("withdrawn", "Withdrawn")):
@@ -172,3 +172,11 @@ def _what_is_new(standing: Standing, last: Alert | None) -> str | None:
 
 def _about(incident: Incident) -> str:
     return f"{incident.check_name} for {incident.group}"
+
+
+def _severity(incident: Incident) -> float:
+    """How many times its tolerance a gap is. Silence comes first, since it hides everything else."""
+    if incident.observed is None or incident.tolerance is None:
+        return float("inf")
+    none = float(incident.is_ratio)
+    return abs(incident.observed - none) / max(abs(incident.tolerance - none), 1e-9)

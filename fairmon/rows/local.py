@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import ROLES, Role
-from fairmon.database import connect
+from fairmon.database import connect, small_cache
 from fairmon.engines.duckdb import gather
 from fairmon.ingest.times import on_clock
 from fairmon.ingest.typed import group_column
@@ -29,7 +29,6 @@ _READERS = min(os.cpu_count() or 1, 8)
 _BYTES_AT_ONCE, _ROWS_TO_INSERT = 16 << 20, 500_000
 # Each batch searches all stored ids, so batches grow with the job, as far as memory allows.
 _SMALLEST_BATCH, _LARGEST_BATCH, _BATCHES = 1_500_000, 8_000_000, 16
-_CACHE_MEGABYTES = 400 + 100 * (os.cpu_count() or 1)
 
 
 class LocalRows(Rows):
@@ -69,9 +68,8 @@ class LocalRows(Rows):
 
     def put(self, role: Role, table: pa.Table) -> None:
         self.register("_arrived", table)
-        # Or DuckDB would cache all that a first load inserts, up to most of the machine's memory.
-        self._connection.execute(f"SET memory_limit = '{_CACHE_MEGABYTES}MB'")
-        self._connection.execute(f"INSERT INTO {self.table(role)} BY NAME FROM _arrived; RESET memory_limit")
+        with small_cache(self._connection):
+            self._connection.execute(f"INSERT INTO {self.table(role)} BY NAME FROM _arrived")
         self._store.unregister("_arrived")
 
     def delete(self, role: Role, condition: str) -> None:

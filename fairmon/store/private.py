@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import duckdb
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from fairmon.database import Connection, connect, first_row, headline, records
+from fairmon.database import Connection, connect, first_row, headline, records, small_cache
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import literal, migrations
 from fairmon.store.published import AUDIT_FILE
 
 LOCK_WAIT_SECONDS = 3600
+_MANY_ROWS = 100_000
 logger = logging.getLogger("fairmon")
 
 
@@ -65,7 +66,8 @@ class Store:
         if not len(rows):
             return
         self.register("_new_rows", rows)
-        self.execute(f"INSERT INTO {table} BY NAME SELECT $monitor AS monitor, * FROM _new_rows")
+        with small_cache(self.connection) if len(rows) > _MANY_ROWS else nullcontext():
+            self.execute(f"INSERT INTO {table} BY NAME SELECT $monitor AS monitor, * FROM _new_rows")
         self.unregister("_new_rows")
 
     def clear(self, table: str, where: str = "true", **values: Any) -> None:

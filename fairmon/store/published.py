@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from fairmon.database import Connection, connect, first_row, headline
+from fairmon.database import Connection, connect, first_row, headline, small_cache
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import identifier, literal, migrations, names_in, query
 
@@ -59,8 +59,9 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
             for table in comments.keys() - _LARGE_TABLES:
                 connection.execute(f"DROP TABLE published.{identifier(table)}")
         (earliest,) = first_row(connection, "SELECT min(window_start) FROM stale_windows")
-        for table in _LARGE_TABLES:
-            connection.execute(query("publish_windows", table=table, earliest=literal(earliest or "infinity")))
+        with small_cache(connection):
+            for table in _LARGE_TABLES:
+                connection.execute(query("publish_windows", table=table, earliest=literal(earliest or "infinity")))
         for name in names_in("published"):
             connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
         connection.execute(f"COMMENT ON TABLE published.runs IS 'layout {layout}'")
