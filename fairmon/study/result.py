@@ -120,7 +120,7 @@ class StudyResult:
         """The mean fall in ECCE and its standard error: from the paired bootstrap, or the trials if they vary more."""
         pairs = list(zip(self.runs[old], self.runs[new], strict=True))
         # Binned scores show less noise without being better calibrated, so a fall in the floor is no gain.
-        discount = max(np.mean([before.noise_floor - after.noise_floor for before, after in pairs]), 0)
+        discount = np.mean([before.noise_floor - after.noise_floor for before, after in pairs]).clip(0)
         gains = np.array([before.ecce - after.ecce - discount for before, after in pairs])
         within = np.mean([np.var(np.subtract(before.resampled, after.resampled), ddof=1) for before, after in pairs])
         between = gains.var(ddof=1) if len(gains) > 1 else within
