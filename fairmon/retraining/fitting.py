@@ -22,6 +22,7 @@ from fairmon.retraining.audits import audit_scores, by_group
 from fairmon.retraining.custom import TrainingFunction
 from fairmon.retraining.rows import before, column, inputs, time_cut
 from fairmon.retraining.weights import training_weights
+from fairmon.verdicts.judge import score_tolerance
 
 FEWEST_OF_EACH_CLASS = 20
 # What "auto" tries, in order of preference. The first that the settings allow is the default.
@@ -98,6 +99,10 @@ class Fitter:
         if "threshold" in estimator.get_params(deep=False):
             estimator.set_params(threshold=self.rule.threshold)
         X, y = inputs(rows, self.monitor), column(rows, "label").astype(int)
+        if estimator.get_params(deep=False).get("tolerance", 0) is None:
+            # Helping one group must not take another past the monitor's tolerance.
+            tolerance = score_tolerance(self.monitor, *np.array([[y.mean()], [np.nan]]))
+            estimator.set_params(tolerance=float(tolerance[0]))
         weights = self._weights(rows, with_groups=estimator.group_data in ("training", "inference"))
         return estimator.fit(X, y, sensitive_features=rows.groups, sample_weight=weights)
 
