@@ -72,7 +72,10 @@ class _Recent:
     def read(cls, published: Connection, name: str, monitor: Monitor, needs_labels: bool) -> "_Recent | None":
         sums = (f"[{', '.join(f'sum({c}[{k + 1}])' for k in range(LIST_LENGTHS[c]))}] AS {c}" for c in _COLUMNS)
         # Tiny cells can be mature in windows whose other labels are still to come.
-        settled = f"SELECT window_start FROM windows WHERE monitor = {literal(name)} AND mature AND n_labelled > 0"
+        settled = (
+            f"SELECT window_start FROM group_totals WHERE monitor = {literal(name)} AND attributes = [] "
+            "AND mature AND list_sum(state_rows[1:4]) > 0"
+        )
         usable = f"window_start IN ({settled})" if needs_labels else "true"
         attributes = literals(monitor.groups)
         fragments = {"monitor": literal(name), "attributes": attributes, "usable": usable, "list_sums": ", ".join(sums)}

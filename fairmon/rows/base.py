@@ -70,7 +70,8 @@ class Rows(ABC):
 
 def loose_key(column: str) -> str:
     """SQL for an id without the leading zeros, letter case and dashes that systems write differently."""
-    return f"trim(LEADING '0' FROM replace(lower({column}), '-', ''))"
+    # A minus sign is no dash.
+    return f"trim(LEADING '0' FROM substr(lower({column}), 1, 1) || replace(substr(lower({column}), 2), '-', ''))"
 
 
 def among(file_ids: Iterable[int]) -> str:
