@@ -11,12 +11,13 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 2
 
-# flows/, checks/ and sql/ only sit inside fairmon once installed, so mypy reads an installed copy.
+# flows/, checks/ and sql/ only sit inside fairmon once installed, so import-linter and mypy read an installed copy.
 check: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typed build/lib
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/typed .
+	cd build/typed && $(BIN)/lint-imports --no-logo --no-cache ../../pyproject.toml
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fairmon
 
 clean:

@@ -194,6 +194,15 @@ class AuditSpec:
         return self.decision is not None or self.cutoff is not None
 
     @property
+    def decision_source(self) -> str:
+        """In words that follow "the decision is"."""
+        if not self.decision:
+            return f"1 when {self.score} > {self.cutoff:.10g}"
+        if self.selected is None:
+            return f"read from {self.decision!r}"
+        return f"1 when {self.decision} is {self.selected!r}"
+
+    @property
     def required_columns(self) -> list[str]:
         """A row with no value in one of these is rejected."""
         return [name for name in (self.score, self.decision, self.weight) if name]

@@ -16,10 +16,10 @@ from fairmon.flows.records import emit_events, leave_artifact
 from fairmon.flows.retrain import retrain_flow
 from fairmon.incidents.update import IncidentChanges, update_incidents
 from fairmon.monitoring.run import MonitorRun, open_run
-from fairmon.monitoring.summary import RunSummary
 from fairmon.report import write_monitor_report
 from fairmon.retraining.schedule import retraining_is_due
 from fairmon.status.prometheus import write_metrics
+from fairmon.status.run_summary import RunSummary
 from fairmon.terminal import plural
 
 # Tasks share one open store, and their results hold figures that must not be written anywhere else.

@@ -25,8 +25,8 @@ from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows.alarms import raise_alarm
 from fairmon.flows.audit import audit_flow, retraining_flow
 from fairmon.flows.records import slug
-from fairmon.monitoring.summary import RunSummary, describe_run
 from fairmon.retraining.summary import describe_model
+from fairmon.status.run_summary import RunSummary, describe_run
 from fairmon.terminal import paragraph, printable
 
 _POLL_SECONDS = 2

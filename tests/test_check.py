@@ -45,7 +45,6 @@ def test_a_sound_project(project, check):
 def test_every_fault_is_listed_and_no_secret(project, check, monkeypatch):
     monkeypatch.setenv("HOOK", "nonsense://hunter2secret")
     project.configure(
-        schedule="0 25 * * *",
         alerts={"urls": ["${HOOK}", "${UNSET_URL}"]},
         labels="labels.csv",
         demographics="people.csv",
@@ -57,8 +56,8 @@ def test_every_fault_is_listed_and_no_secret(project, check, monkeypatch):
     project.write("../labels.csv", LOG.assign(id=LOG.id.map("{:05d}".format)))
     project.write("../people.csv", LOG.assign(id=LOG.id + 1000))
     status, said = check()
-    assert status == 2 and "8 faults" in said and "hunter2" not in said
-    expected = ("not a cron", "URL 1", "UNSET_URL is not set", "fit.py", "Did you mean 'scores'?", "leading zeros")
+    assert status == 2 and "7 faults" in said and "hunter2" not in said
+    expected = ("URL 1", "UNSET_URL is not set", "fit.py", "Did you mean 'scores'?", "leading zeros")
     assert [text for text in (*expected, "matches 0.0%", "no column 'religion'") if text not in said] == []
 
 

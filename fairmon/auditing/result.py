@@ -17,7 +17,8 @@ from fairmon.verdicts.verdict import run_fails
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairmon.compliance import ComplianceTable, Counts
+    from fairmon.compliance import Counts
+    from fairmon.report.compliance import PrintableTable
     from fairmon.report.view import View
 
 
@@ -68,19 +69,21 @@ class AuditResult:
 
         return markdown(brief_page(self._view, every_verdict=False))
 
-    def adverse_impact(self) -> "ComplianceTable":
+    def adverse_impact(self) -> "PrintableTable":
         """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
         from fairmon.compliance import adverse_impact
+        from fairmon.report.compliance import PrintableTable
 
-        return adverse_impact(self._counts)
+        return PrintableTable(**vars(adverse_impact(self._counts)))
 
     def local_law_144(
         self, *, sex: str | None = None, race: str | None = None, exclude_small: bool = False
-    ) -> "ComplianceTable":
+    ) -> "PrintableTable":
         """New York City's bias audit tables. Name the two groups, unless they are named like sex and race."""
         from fairmon.compliance import local_law_144
+        from fairmon.report.compliance import PrintableTable
 
-        return local_law_144(self._counts, sex=sex, race=race, exclude_small=exclude_small)
+        return PrintableTable(**vars(local_law_144(self._counts, sex=sex, race=race, exclude_small=exclude_small)))
 
     def __repr__(self) -> str:
         return summary(self.spec, self.judgement, self.rules)

@@ -149,13 +149,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
 def decision_rule(spec: AuditSpec) -> str:
     if not spec.has_decision:
         return "There is no threshold, so decisions were not checked."
-    return f"The decision is {decision_source(spec)}. Decision {spec.favorable_decision} is taken as favourable."
-
-
-def decision_source(spec: AuditSpec) -> str:
-    if not spec.decision:
-        return f"1 when {spec.score} > {spec.cutoff:.10g}"
-    return f"read from {spec.decision!r}" if spec.selected is None else f"1 when {spec.decision} is {spec.selected!r}"
+    return f"The decision is {spec.decision_source}. Decision {spec.favorable_decision} is taken as favourable."
 
 
 def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:

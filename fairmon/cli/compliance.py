@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
 from fairmon.auditing import audit
 from fairmon.cli.audit import audit_options
@@ -37,7 +38,7 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _tables(arguments: Namespace) -> list[ComplianceTable]:
+def _tables(arguments: Namespace) -> Sequence[ComplianceTable]:
     sex, race, rule = arguments.sex, arguments.race, arguments.rule
     groups = [name for name in (sex, race, *arguments.group) if name]
     given = {name: getattr(arguments, name) for name in _AUDIT_OPTIONS} | {"group": groups, "check": None}

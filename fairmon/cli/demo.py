@@ -9,7 +9,7 @@ from fairmon.cli.main import dispatch
 from fairmon.cli.run import show_progress
 from fairmon.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
 from fairmon.errors import OperationalError
-from fairmon.monitoring.summary import RunSummary, describe_run
+from fairmon.status.run_summary import RunSummary, describe_run
 from fairmon.store.published import ask
 from fairmon.terminal import paragraph
 

@@ -11,7 +11,6 @@ from fairmon.config import Project, load_project
 from fairmon.errors import InputError
 from fairmon.registry.records import FAILED, this_user
 from fairmon.retraining.by_hand import order_by_hand
-from fairmon.retraining.schedule import check_retraining_installed
 from fairmon.retraining.summary import describe_model
 from fairmon.store.private import open_store
 from fairmon.terminal import paragraph
@@ -39,7 +38,7 @@ def _with_intervention(project: Project, name: str, intervention: str | None) ->
     monitor = project.monitor(name)
     if monitor.retrain is None:
         raise InputError(f"Monitor {name!r} does not retrain. Add the table [monitors.{name}.retrain].")
-    check_retraining_installed(monitor.retrain)
+    monitor.retrain.check_installed()
     settings = replace(monitor.retrain, intervention=intervention or monitor.retrain.intervention)
     return replace(project, monitors=project.monitors | {name: replace(monitor, retrain=settings)})
 

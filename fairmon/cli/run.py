@@ -51,7 +51,7 @@ def alarm_for_all(project: Project, names: list[str], error: FairmonError) -> No
 def _run(config: Path, name: str) -> int:
     """Whatever happens to one monitor, the next still runs."""
     from fairmon.flows import audit_flow
-    from fairmon.monitoring.summary import describe_run
+    from fairmon.status.run_summary import describe_run
 
     try:
         summary = audit_flow(config, name)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from fairmon.compliance import two_rates
@@ -50,11 +49,6 @@ class ComplianceTable:
         import pandas as pd
 
         return pd.DataFrame(self.rows, columns=list(COLUMNS[self.rule]))
-
-    def write_report(self, path: str | PathLike[str]) -> None:
-        from fairmon.report.compliance import compliance_page
-
-        compliance_page([self]).write(path)
 
 
 def sex_and_race(attributes: Sequence[str]) -> tuple[str | None, str | None]:

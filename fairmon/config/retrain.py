@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from fairmon.config.durations import duration
 from fairmon.errors import InputError, listing, suggestion
+from fairmon.extras import require
 from fairmon.interventions.catalog import METHODS, GroupData, allowed
 from fairmon.spec import AuditSpec, loose
 
@@ -64,6 +65,12 @@ class Retrain:
         for key in ("max_accuracy_loss", "max_auc_loss"):
             if not 0 < getattr(self, key) <= 1:
                 raise InputError(f"retrain.{key} must be above 0, and 1 at most. One point is 0.01.")
+
+    def check_installed(self) -> None:
+        if self.model == "mlp":
+            require("torch", 'model = "mlp"')
+        if self.mlflow:
+            require("mlflow", "retrain.mlflow")
 
     def _check_model(self) -> None:
         if self.train is not None:

@@ -23,7 +23,6 @@ from fairmon.monitoring.quarantine import describe_quarantine, list_rejected_row
 from fairmon.monitoring.results import describe_latest_window
 from fairmon.monitoring.vocabulary import count_words, learn_meanings
 from fairmon.monitoring.windows import Windows
-from fairmon.retraining.schedule import check_retraining_installed
 from fairmon.rows.engines import follow_engine
 from fairmon.store.exports import export_parquet
 from fairmon.store.private import Store, open_store
@@ -139,7 +138,7 @@ def check_installed(monitor: Monitor) -> None:
     if monitor.engine == "spark":
         spark.check_installed()
     if monitor.retrain:
-        check_retraining_installed(monitor.retrain)
+        monitor.retrain.check_installed()
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def check_project(project: Project) -> Findings:
 
 def check_settings(name: str, monitor: Monitor, folder: Path) -> Findings:
     found = Findings()
-    rule = "" if monitor.cutoff is None else f" The decision is 1 when {monitor.score} > {monitor.cutoff:g}."
+    rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
     rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
     found.ok(f"checks: {', '.join(monitor.tolerances)}, for each {monitor.window}.{rule}")
     with found.trying():

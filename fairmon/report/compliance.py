@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from os import PathLike
 from typing import Any
 
-from fairmon.auditing.summary import decision_source
 from fairmon.compliance.counts import Counts
 from fairmon.compliance.rules import (
     ADVERSE_IMPACT,
@@ -30,6 +30,13 @@ NOT_ADVICE = "These tables are evidence, not legal advice."
 SMALL_CELLS = "They show every category, however small, as the rules demand, so they can reveal individuals."
 _KEPT_WHEN_WITHHELD = ("rule", "measure", "attributes", "group_values", "unknown")
 _OWN_FIGURES = ("n", "n_selected", "rate", "under_2_percent")
+
+
+class PrintableTable(ComplianceTable):
+    """A table that can also be written as a page."""
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        compliance_page([self]).write(path)
 
 
 def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
@@ -154,7 +161,7 @@ def notes_on(table: ComplianceTable) -> list[str]:
     notes = []
     if "selection_rate" in measures:
         notes.append(
-            f"Selected means decision {spec.favorable_decision}, where the decision is {decision_source(spec)}."
+            f"Selected means decision {spec.favorable_decision}, where the decision is {spec.decision_source}."
         )
     if "scoring_rate" in measures and counts.scoring:
         notes.append(

@@ -11,7 +11,6 @@ from math import ceil
 
 from fairmon.config import Monitor
 from fairmon.config.retrain import Retrain
-from fairmon.extras import require
 from fairmon.incidents.incident import Incident, read_incidents
 from fairmon.monitoring.clock import show_window
 from fairmon.registry.mlflow_copy import copy_is_stale
@@ -35,13 +34,6 @@ class Order:
     incident_id: str | None
     actor: str
     judge_after: datetime | None = None  # the last window that an earlier serving model may have scored
-
-
-def check_retraining_installed(retrain: Retrain) -> None:
-    if retrain.model == "mlp":
-        require("torch", 'model = "mlp"')
-    if retrain.mlflow:
-        require("mlflow", "retrain.mlflow")
 
 
 def retraining_is_due(store: Store, monitor: Monitor, now: datetime) -> bool:
