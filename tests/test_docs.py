@@ -17,30 +17,35 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.usefixtures("prefect")
-def test_the_examples_run(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def shell(prefect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairmon.cli.run.show_progress", lambda: None)
+    for command in ("init", "check", "run"):
+        monkeypatch.setattr(f"fairmon.cli.{command}.show_progress", lambda: None)
+
+
+@pytest.mark.usefixtures("shell")
+def test_the_examples_run(monkeypatch, capsys):
     rows = simulated_log(days=10)
     log = rows.rename(columns={"id": "loan_id", "ts": "decided_at", "label": "repaid", "x": "income"})
     log.to_csv("scores.csv")
     Path("logs").mkdir()
     log.assign(debt_ratio=0.3).to_parquet("logs/all.parquet")
-    Path("fairmon.toml").write_text(*blocks("README.md", "toml"))
 
     commands = [shlex.split(line)[1:] for line in "".join(blocks("README.md", "sh")).splitlines() if "fairmon " in line]
     commands += [["sql", query] for query in blocks("docs/reference.md", "sql")]
-    assert [dispatch(command) for command in commands] == [0] * 4
+    assert [dispatch(command) for command in commands] == [0] * max(len(commands), 6)
+    with Path("fairmon.toml").open("a") as config:
+        config.write(*blocks("README.md", "toml"))
+    monkeypatch.setenv("SLACK_URL", "json://127.0.0.1:9/never-sent")
+    assert dispatch(["check"]) == 0
     for example in blocks("README.md", "python") + blocks("docs/python.md", "python"):
         exec(example, {"rows": rows})
     assert capsys.readouterr().out.splitlines()[-1].endswith(("pass", "inconclusive"))
 
 
-@pytest.mark.usefixtures("prefect")
-def test_the_way_from_files_to_a_monitor(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for command in ("init", "check", "run"):
-        monkeypatch.setattr(f"fairmon.cli.{command}.show_progress", lambda: None)
+@pytest.mark.usefixtures("shell")
+def test_the_way_from_files_to_a_monitor(capsys):
     rows = simulated_log(days=3)
     Path("logs").mkdir()
     for day, logged in rows.groupby(rows.ts.dt.date):

@@ -29,10 +29,9 @@ def check_settings(name: str, monitor: Monitor, folder: Path) -> Findings:
     rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
     rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
     found.ok(f"checks: {', '.join(monitor.tolerances)}, for each {monitor.window}.{rule}")
-    with found.trying():
-        if monitor.schedule is not None:
-            due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
-            found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
+    if monitor.schedule is not None:
+        due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
+        found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
     receivers = receivers_of(name, monitor)
     for receiver in receivers:
         with found.trying():
