@@ -46,7 +46,7 @@ def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
 
 def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
     if column.type.startswith(("TIMESTAMP", "DATE")):
-        return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type))
+        return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type or "TZ" in column.type))
     as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"
     counted = Time(query("time_from_number", number=as_number), f"({as_number} BETWEEN 1e8 AND 1e19)")
     if not source.has_row(connection, is_unread(column, as_number)):

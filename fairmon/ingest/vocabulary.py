@@ -31,8 +31,8 @@ class Vocabulary:
     @classmethod
     def learn(cls, spec: AuditSpec, labels: Counts, decisions: Counts, groups: list[Counts]) -> "Vocabulary":
         selected = spec.selected
-        words = set(_two_valued_keys(decisions).values()) - {"0", "1"}
-        if selected is None and _outcome_key(spec.positive) in words:
+        words = set(two_valued_keys(decisions).values()) - {"0", "1"}
+        if selected is None and outcome_key(spec.positive) in words:
             selected = spec.positive
         return cls(
             labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive"),
@@ -54,22 +54,22 @@ class Vocabulary:
                 raise InputError(f"reference: {value!r} is listed in `unknown`, so it cannot be a reference.")
 
 
-def _outcome_key(text: object) -> str:
+def outcome_key(text: object) -> str:
     key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", value_key(text))
     return _TRUTH.get(key, key)
 
 
-def _two_valued_keys(counts: Counts) -> dict[str, str]:
-    keys = {text: _outcome_key(text) for text in counts if text is not None}
+def two_valued_keys(counts: Counts) -> dict[str, str]:
+    keys = {text: outcome_key(text) for text in counts if text is not None}
     # "None" is an outcome when the column has just one other word, as in None and Fraud.
     present = {key for key in keys.values() if key not in MISSING_WORDS}
     none_is_outcome = len(present) == 1 and not present <= {"0", "1"}
     return {text: key for text, key in keys.items() if key in present or (none_is_outcome and key == "none")}
 
 
-def _ranked(counts: Counts) -> tuple[dict[str, str], Counter[str], dict[str, str]]:
+def ranked_values(counts: Counts) -> tuple[dict[str, str], Counter[str], dict[str, str]]:
     """Each text's key, each key's rows, and each key's commonest spelling, commonest first."""
-    keys = _two_valued_keys(counts)
+    keys = two_valued_keys(counts)
     rows: Counter[str] = Counter()
     spelling: dict[str, str] = {}
     for text in sorted(keys, key=lambda text: (-counts[text], text)):
@@ -80,10 +80,10 @@ def _ranked(counts: Counts) -> tuple[dict[str, str], Counter[str], dict[str, str
 
 def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
     """The texts that are neither of a column's two values, nor a word for none."""
-    keys, _, shown = _ranked(counts)
+    keys, _, shown = ranked_values(counts)
     ranked = list(shown)
-    if one is not None and _outcome_key(one) in ranked:
-        usual = sorted(ranked, key=lambda key: key != _outcome_key(one))[:2]
+    if one is not None and outcome_key(one) in ranked:
+        usual = sorted(ranked, key=lambda key: key != outcome_key(one))[:2]
     elif one is None and ranked and (ranked[0] in ("0", "1") or {"0", "1"} <= set(ranked)):
         usual = ["0", "1"]
     else:
@@ -94,7 +94,7 @@ def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
 
 def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_SHARE) -> None:
     """A few stray values are bad rows. Many mean that the column is not what it was taken for."""
-    keys, rows, shown = _ranked(counts)
+    keys, rows, shown = ranked_values(counts)
     extra = {keys[text] for text in stray_words(counts, None)}
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
@@ -107,13 +107,13 @@ def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_S
 
 def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> dict[str, int]:
     refuse_many_strays(f"The {column}", counts, share=0)
-    keys, _, shown = _ranked(counts)
+    keys, _, shown = ranked_values(counts)
     ranked = list(shown)
     if one is None and not set(ranked) <= {"0", "1"}:
         raise InputError(
             f"The {column} holds {listing(shown.values())}. Say which counts as 1 with --{option} ({option} = ...)."
         )
-    one_key = "1" if one is None else _outcome_key(one)
+    one_key = "1" if one is None else outcome_key(one)
     # One value that is nothing like the named one is a rare outcome that has not happened yet.
     if one_key not in ranked and (len(ranked) == 2 or nearest(one_key, ranked)):
         raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")

@@ -39,7 +39,7 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
         place = (last.sha256, last.cursor) if last and last.reading == found.reading else ()
         found.deliveries = [Delivery(ledger.new_id(), role, query_name(role), None, 0, *place)]
     else:
-        found.located = _locate_all(feed, base, store.folder)
+        found.located = locate_all(feed, base, store.folder)
     for name, file in found.located.items():
         same = known[name] if name in known and known[name].reading == found.reading else None
         if same is None or same.signature != file.signature:
@@ -62,7 +62,7 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
     return found
 
 
-def _locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
+def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
     found: dict[str, tuple[str, Located]] = {}
     for template in feed.path:
         pattern = expand(template)

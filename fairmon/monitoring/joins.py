@@ -13,7 +13,7 @@ from fairmon.store.private import Store
 
 _KEYS_TRIED_FROM_EACH_FILE = 500
 # Below this share of both sides, a join has matched almost nothing.
-_ALMOST_NOTHING = 0.01
+ALMOST_NOTHING = 0.01
 _FEWEST_TWINS = 5
 
 
@@ -29,6 +29,11 @@ class Join:
 
 
 def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
+    problem, n_rows = differing_keys(rows, role, key), sum(file.n_rows for file in ledger.live(role))
+    return Join(role, getattr(rows.monitor, key) or key, n_rows, bool(problem), problem and f"{role}: {problem}")
+
+
+def differing_keys(rows: Rows, role: Role, key: str) -> str | None:
     """Try some of the source's keys as they are, and again without leading zeros, letter case and dashes."""
     predictions = rows.table("predictions")
     tried = f"SELECT DISTINCT {key} FROM {rows.table(role)} WHERE row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
@@ -36,17 +41,15 @@ def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
     rows.keep("matched", f"SELECT DISTINCT {key} FROM {predictions} SEMI JOIN tried USING ({key})")
     ((n_tried, n_exact),) = rows.tuples("SELECT (SELECT count(*) FROM tried), count(*) FROM matched")
     n_near = n_exact
-    if n_tried - n_exact > _ALMOST_NOTHING * n_exact:
+    if n_tried - n_exact > ALMOST_NOTHING * n_exact:
         n_near += rows.tuples(query("near_keys", predictions=predictions, key=key, loose=loose_key(key)))[0][0]
-    column = getattr(rows.monitor, key)
-    problem = None
-    if keys_differ := n_near - n_exact > _ALMOST_NOTHING * n_near:
-        problem = (
-            f"{role}: the join on {column!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, because "
-            "they differ from the predictions' in leading zeros, letter case or dashes, as 007 does from 7. "
-            "Write them the same way in both."
-        )
-    return Join(role, column or key, sum(file.n_rows for file in ledger.live(role)), keys_differ, problem)
+    if n_near - n_exact <= ALMOST_NOTHING * n_near:
+        return None
+    return (
+        f"the join on {getattr(rows.monitor, key)!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, "
+        "because they differ from the predictions' in leading zeros, letter case or dashes, as 007 does from 7. "
+        "Write them the same way in both."
+    )
 
 
 def refuse_twins(
@@ -86,7 +89,7 @@ def describe_coverage(store: Store) -> list[str]:
     for role, n_rows, n_matched in sorted(store.execute(sql).fetchall()):
         if (join := joins.get(role)) and join.n_source_rows:
             line = f"{role.capitalize()} match {n_matched:,} of {n_rows:,} predictions ({n_matched / n_rows:.1%})."
-            if n_matched < _ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.keys_differ:
+            if n_matched < ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.keys_differ:
                 line += (
                     f" That is almost nothing of their {join.n_source_rows:,} rows. Unless they came before their "
                     f"predictions, the join on {join.joined_by!r} is broken: check that both sides hold the same ids."

@@ -15,7 +15,7 @@ from fairmon.monitoring.ledger import InputFile, Ledger
 from fairmon.monitoring.overwrites import ALL, NONE, outdated_rows, updated_rows
 from fairmon.rows.base import Rows, among
 from fairmon.rows.current import Part
-from fairmon.rows.layout import layout_of, row_schema, stored_group
+from fairmon.rows.layout import refuse_absent_columns, row_schema, stored_group
 from fairmon.rows.reading import Delivery, Reader, Receipt
 from fairmon.sql import query
 from fairmon.store.private import Store
@@ -51,7 +51,8 @@ class Loader:
                 continue
             self.loaded.notes += found.notes
             self._load(role, found)
-        self._check_columns_exist()
+        read = {role: {c for file in self.ledger.live(role) for c in file.columns} for role in self.monitor.feeds}
+        refuse_absent_columns(self.monitor, read)
         self.ledger.save()
         self.ledger.register(self.rows)
         return self.loaded
@@ -195,16 +196,6 @@ class Loader:
             for file in flipped:
                 file.is_repeat = not file.is_repeat
                 self.loaded.altered.add(file.file_id)
-
-    def _check_columns_exist(self) -> None:
-        """A column that any of several sources or files may supply must be in one of them."""
-        layouts = {role: layout_of(self.monitor, role) for role in self.monitor.feeds}
-        read = {role: [file for file in self.ledger.live(role) if file.columns] for role in layouts}
-        seen = {column for files in read.values() for file in files for column in file.columns}
-        for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
-            roles = [role for role, layout in layouts.items() if stored in layout.columns]
-            if stored[:2] in ("g_", "f_") and stored not in seen and all(read[role] for role in roles):
-                raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
 
 
 def join_key(ledger: Ledger, role: Role, ignoring: list[InputFile] | None = None) -> str:

@@ -11,22 +11,22 @@ from fairmon.database import Connection, connect, first_row
 from fairmon.errors import InputError, listing
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.vocabulary import Counts, Vocabulary, stray_words
-from fairmon.monitoring.deliveries import _locate_all, query_name
+from fairmon.monitoring.deliveries import locate_all, query_name
+from fairmon.monitoring.joins import ALMOST_NOTHING, differing_keys
 from fairmon.onboarding.findings import Findings
 from fairmon.onboarding.patterns import some_of
 from fairmon.onboarding.tables import two_values
 from fairmon.progress import Progress
-from fairmon.rows.base import loose_key
-from fairmon.rows.layout import layout_of, row_schema, stored_group
+from fairmon.rows.layout import refuse_absent_columns, row_schema, stored_group
+from fairmon.rows.local import LocalRows
 from fairmon.rows.reading import Delivery, Erased, Reader, Receipt
 from fairmon.secrets import redact
 from fairmon.sql import literal, query
+from fairmon.store.private import Store
 from fairmon.terminal import plural
 
 _ROWS_FROM_EACH_FILE = 500_000
 _MOST_FAULTS_SHOWN = 5
-_KEYS_TRIED_FROM_EACH_FILE = 500
-_ALMOST_NOTHING = 0.01
 
 
 def check_sources(project: Project, monitor: Monitor, *, is_whole: bool = False) -> Findings:
@@ -35,10 +35,12 @@ def check_sources(project: Project, monitor: Monitor, *, is_whole: bool = False)
 
 
 class _Trial:
-    """The rows that were read are in one relation for each role."""
+    """Its rows go into a store that exists only in memory."""
 
     def __init__(self, connection: Connection, project: Project, monitor: Monitor, is_whole: bool) -> None:
         self.connection, self.project, self.monitor, self.is_whole = connection, project, monitor, is_whole
+        connection.execute("CREATE SCHEMA logs")
+        self.rows = LocalRows(Store(connection, project.store, "trial"), monitor)
         self.found, self.is_partial = Findings(), False
         self.columns: dict[Role, set[str]] = {}  # of the sources that gave rows
 
@@ -50,16 +52,17 @@ class _Trial:
             for role in list(self.columns)[1:]:
                 with self.found.trying(f"{role}: "):
                     self._check_join(role)
-            for check in (self._check_columns, self._check_words):
-                with self.found.trying():
-                    check()
+            with self.found.trying():
+                refuse_absent_columns(self.monitor, self.columns)
+            with self.found.trying():
+                self._check_words()
         return self.found
 
     def _deliveries(self, role: Role) -> tuple[list[Delivery], int]:
         feed = self.monitor.feeds[role]
         if feed.query:
             return [Delivery(0, role, query_name(role), None)], 1
-        located = _locate_all(feed, self.project.folder, self.project.store)
+        located = locate_all(feed, self.project.folder, self.project.store)
         if not located:
             lack = f"no file matches {redact(listing(feed.path), *feed.path)}"
             if role == "predictions":
@@ -95,8 +98,9 @@ class _Trial:
         self.is_partial |= is_cut or len(deliveries) < n_files
         if len(failed) == len(receipts):
             return
-        self.connection.register(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
-        sql = f"SELECT fault, count(*) FROM {role} WHERE fault IS DISTINCT FROM {literal(OUTSIDE)} GROUP BY ALL"
+        self.rows.put(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
+        rows = f"{self.rows.table(role)} WHERE fault IS DISTINCT FROM {literal(OUTSIDE)}"
+        sql = f"SELECT fault, count(*) FROM {rows} GROUP BY ALL"
         faults = Counter(dict(self.connection.execute(f"{sql} ORDER BY ALL").fetchall()))
         n_rows, n_good, n_read = faults.total(), faults.pop(None, 0), len(receipts) - len(failed)
         files = plural(n_files, "file") if n_read == n_files else f"{n_read:,} of {n_files:,} files"
@@ -111,27 +115,15 @@ class _Trial:
 
     def _check_join(self, role: Role) -> None:
         key = "person" if "person" in self.columns[role] else "id"
-        column, sides = getattr(self.monitor, key), (("predictions", role), (role, "predictions"))
-        tried = f"SELECT DISTINCT {key} FROM {role} WHERE row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
-        self.connection.execute(f"CREATE OR REPLACE TEMP TABLE tried AS {tried}")
-        self.connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE matched AS FROM tried SEMI JOIN predictions USING ({key})"
-        )
-        (n_exact,) = first_row(self.connection, "SELECT count(*) FROM matched")
-        near = query("near_keys", predictions="predictions", key=key, loose=loose_key(key))
-        n_near = n_exact + first_row(self.connection, near)[0]
-        if n_near - n_exact > _ALMOST_NOTHING * n_near:
-            raise InputError(
-                f"the join on {column!r} misses {1 - n_exact / n_near:.0%} of the keys that should match, because "
-                "they differ from the predictions' in leading zeros, letter case or dashes, as 007 does from 7. "
-                "Write them the same way in both."
-            )
+        column, log, source = getattr(self.monitor, key), self.rows.table("predictions"), self.rows.table(role)
+        if problem := differing_keys(self.rows, role, key):
+            raise InputError(problem)
         of_log, of_source = (
             first_row(self.connection, query("matched_share", key=key, sample=one, other_key=key, other=other))[0]
-            for one, other in sides
+            for one, other in ((log, source), (source, log))
         )
         text = f"the join on {column!r} matches {of_log:.1%} of the predictions that were read."
-        if max(of_log, of_source) >= _ALMOST_NOTHING:
+        if max(of_log, of_source) >= ALMOST_NOTHING:
             self.found.ok(f"{role}: {text}")
         elif self.is_partial:
             self.found.note(f"{role}: {text} `fairmon check --all` tries every row.")
@@ -143,14 +135,6 @@ class _Trial:
                 self.found.note(
                     "labels: all are of one class. If the feed lists events only, set missing_label and label_delay."
                 )
-
-    def _check_columns(self) -> None:
-        layouts = {role: layout_of(self.monitor, role) for role in self.monitor.feeds}
-        seen = set().union(*self.columns.values())
-        for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
-            roles = [role for role, layout in layouts.items() if stored in layout.columns]
-            if stored[:2] in ("g_", "f_") and stored not in seen and set(roles) <= set(self.columns):
-                raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
 
     def _check_words(self) -> None:
         monitor, usual = self.monitor, []
@@ -171,6 +155,7 @@ class _Trial:
     def _counts(self, stored: str) -> Counter[str | None]:
         counts: Counter[str | None] = Counter()
         for role in (role for role, columns in self.columns.items() if stored in columns):
-            sql = f"SELECT {stored}, count(*) FROM {role} WHERE {stored} NOT NULL AND fault IS NULL GROUP BY ALL"
+            rows = f"{self.rows.table(role)} WHERE {stored} NOT NULL AND fault IS NULL"
+            sql = f"SELECT {stored}, count(*) FROM {rows} GROUP BY ALL"
             counts.update(dict(self.connection.execute(sql).fetchall()))
         return counts

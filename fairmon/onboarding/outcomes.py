@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmon.config.durations import duration
 from fairmon.database import first_row, temporary_name
-from fairmon.ingest.vocabulary import _outcome_key, _two_valued_keys
+from fairmon.ingest.vocabulary import outcome_key, two_valued_keys
 from fairmon.onboarding import names
 from fairmon.onboarding.interview import Interview, Question, Setting
 from fairmon.onboarding.joins import Link
@@ -58,7 +58,7 @@ class Outcomes:
         log.connection.execute(sql)
         # Counted over all rows, since a sample may miss a rare outcome.
         counts = roles.label.table.counts(roles.label.column, roles.label.table.whole) if roles.label else None
-        self._label_keys = {"1": "1"} if counts is None else _two_valued_keys(counts)
+        self._label_keys = {"1": "1"} if counts is None else two_valued_keys(counts)
         self._label_values = two_values(counts) if counts else {"1": "1"} if link else {}
 
     def settle(self) -> None:
@@ -105,7 +105,7 @@ class Outcomes:
         if decision is None:
             threshold = interview["threshold"]
             return None if threshold is None else f"score > {threshold!r}"
-        keys = _two_valued_keys(decision.counts)
+        keys = two_valued_keys(decision.counts)
         rows = {key: _is_in("decision", [t for t, k in keys.items() if k == key]) for key in decision.outcomes}
         # Error rates take decision 1 to predict the positive label.
         evidence = f"({is_positive})::INTEGER" if is_positive else "NULL::DOUBLE"
@@ -120,7 +120,7 @@ class Outcomes:
         """Which of a column's two values counts as 1. It returns that value's key."""
         interview = self._interview
         if setting in interview.given or not values:
-            return _outcome_key(interview.given.get(setting, 1))
+            return outcome_key(interview.given.get(setting, 1))
         first, *rest = values
         leaning = self._leaning(f"if({' OR '.join(rows.values())}, {rows[first]}, NULL)", evidence)
         is_coded = set(values) <= {"0", "1"}
@@ -140,7 +140,7 @@ class Outcomes:
         text = f"Which value of {field.name!r} {noun}?"
         others = [values[key] for key in values if key not in likely]
         question = Question(setting, text, [values[key] for key in likely], allowed=others, why=why)
-        return _outcome_key(interview.choose(question))
+        return outcome_key(interview.choose(question))
 
     def _settle_favorable(self) -> None:
         interview, roles = self._interview, self._roles
@@ -213,7 +213,7 @@ def _is_in(column: str, texts: list[str]) -> str:
 
 def _clue(column: str | None, one: object) -> tuple[bool, str] | None:
     """Whether people want the value that counts as 1, and the word that says so."""
-    key = "1" if one is None else _outcome_key(one)
+    key = "1" if one is None else outcome_key(one)
     word = column if key in ("0", "1") else str(one)
     if not word or (is_wanted := names.welcome(word)) is None:
         return None

@@ -17,7 +17,7 @@ from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_missing, number
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.times import time
-from fairmon.ingest.vocabulary import _ranked, stray_words
+from fairmon.ingest.vocabulary import ranked_values, stray_words
 from fairmon.onboarding import names
 from fairmon.onboarding.patterns import some_of
 from fairmon.progress import logger
@@ -147,7 +147,7 @@ class Table:
 
 def two_values(counts: Counter[str | None]) -> dict[str, str]:
     strays = stray_words(counts, None)
-    _, rows, spellings = _ranked({text: n for text, n in counts.items() if text not in strays})
+    _, rows, spellings = ranked_values({text: n for text, n in counts.items() if text not in strays})
     return spellings if sum(counts[text] for text in strays) <= _MOST_STRAYS * rows.total() else {}
 
 

@@ -1,12 +1,14 @@
 """The columns in which rows are kept, and what each source contributes to them."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
+from fairmon.errors import InputError
 from fairmon.ingest.typed import audit_roles
 
 _COMMON = {
@@ -73,3 +75,13 @@ def layout_of(monitor: Monitor, role: Role) -> Layout:
         wanted |= features
         optional = list(features)
     return Layout({stored: name for stored, name in wanted.items() if name}, frozenset(optional))
+
+
+def refuse_absent_columns(monitor: Monitor, found: Mapping[Role, set[str]]) -> None:
+    """A column that several sources or files may supply must be in one. `found` has those read from each source."""
+    layouts = {role: layout_of(monitor, role) for role in monitor.feeds}
+    seen = set[str]().union(*found.values())
+    for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
+        roles = [role for role, layout in layouts.items() if stored in layout.columns]
+        if stored[:2] in ("g_", "f_") and stored not in seen and all(map(found.get, roles)):
+            raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
