@@ -102,7 +102,7 @@ def main(make_log: str, n_rows: int, root: Path) -> None:
                 while shuffled_bytes(finished_tasks(root)) < 5 * n_rows:
                     assert process.poll() is None
                     time.sleep(0.5)
-                executor = subprocess.check_output(["pgrep", "-P", str(workers[0].pid)])
+                executor = subprocess.check_output(["pgrep", "-n", "-P", str(workers[0].pid)])
                 os.kill(int(executor), signal.SIGKILL)
             assert process.wait() in (0, 1)
             seconds, tasks = time.perf_counter() - began, finished_tasks(root)
@@ -122,4 +122,4 @@ def main(make_log: str, n_rows: int, root: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 8_000_000, Path(scratch))
+        main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 16_000_000, Path(scratch))

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Container, Sequence
-from unicodedata import category, combining, east_asian_width
+from unicodedata import category
 
 WIDTH = 110
 
@@ -31,7 +31,9 @@ def paragraph(text: str, indent: int = 0, hanging: int = 0) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if combining(char) else 1 + (east_asian_width(char) in "WF") for char in text)
+    from wcwidth import wcswidth
+
+    return wcswidth(text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:

@@ -1,10 +1,10 @@
 """What a run leaves in Prefect: an artifact, and an event for each change to an incident."""
 
-import re
 from pathlib import Path
 
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
+from slugify import slugify
 
 from fairmon.alerts.message import Alert
 from fairmon.alerts.text import fingerprint, inert
@@ -18,7 +18,7 @@ from fairmon.store.published import open_published
 
 def slug(name: str, place: Path | str) -> str:
     """A monitor's name in the letters that Prefect allows everywhere. `place` tells apart those of one name."""
-    return "-".join([*re.findall("[a-z0-9]+", name.lower()), fingerprint(place, name, length=6)])
+    return slugify(f"{name} {fingerprint(place, name, length=6)}")
 
 
 def leave_artifact(project: Project, name: str) -> None:

@@ -23,6 +23,7 @@ BASE = '[monitors.m]\npredictions = "*.csv"\ntime = "ts"\nscore = "s"\nlabel = "
         (BASE + "checks = {calibration = 'low'}", "monitors.m.checks.calibration should be a valid number"),
         (BASE + "window = 'daily'", "monitors.m.window should be 'hour', 'day'"),
         (BASE + "timezone = 'Europe/Pari'", "Did you mean 'Europe/Paris'?"),
+        (BASE + "schedule = '0 25 * * *'", "is not a cron schedule"),
         (BASE + "label_delay = 'soon'", "label_delay: write hours, days or weeks"),
         (BASE + "retrain = {features = ['Race']}", "'Race' is a group"),
         (BASE.replace("race", "age_group") + "retrain = {features = ['Age group']}", "'Age group' is a group"),
