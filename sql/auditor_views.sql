@@ -41,64 +41,70 @@ WHERE monitor = of_monitor
     AND list_sort(string_split(lower(group_name(attributes, group_values)), ', ')) = list_sort(string_split(lower(of_group), ', '))
 ORDER BY metric, window_start, model_version;
 
--- Label metrics use only the windows in which a group's labels are complete. `last_day` is included.
-CREATE MACRO roll_up(of_monitor, first_day, last_day) AS TABLE
-WITH chosen AS (
-    SELECT *, CASE WHEN mature THEN 1 ELSE 0 END AS m FROM group_totals
-    WHERE monitor = of_monitor AND CAST(window_start AS DATE) BETWEEN CAST(first_day AS DATE) AND CAST(last_day AS DATE)
-),
-bins AS (
-    SELECT model_version, attributes, group_values, bin, sum(m * (positive - score)) AS residual
+-- The steps of roll_up are macros of their own, since DuckDB 1.4 cannot read a WITH clause in a macro that 2.0 wrote.
+-- Label metrics use only the windows in which a group's labels are complete: those where m is 1.
+CREATE MACRO totals_between(of_monitor, first_day, last_day) AS TABLE
+SELECT *, CASE WHEN mature THEN 1 ELSE 0 END AS m FROM group_totals
+WHERE monitor = of_monitor AND CAST(window_start AS DATE) BETWEEN CAST(first_day AS DATE) AND CAST(last_day AS DATE);
+
+CREATE MACRO residual_spans(of_monitor, first_day, last_day) AS TABLE
+SELECT model_version, attributes, group_values, greatest(max(path), 0) - least(min(path), 0) AS span
+FROM (
+    SELECT
+        model_version, attributes, group_values,
+        sum(sum(m * (positive - score))) OVER (PARTITION BY model_version, attributes, group_values ORDER BY bin) AS path
     FROM (
-        SELECT model_version, attributes, group_values, m, unnest(bin_positive) AS positive, unnest(bin_score) AS score,
-            unnest(range(len(bin_score))) AS bin
-        FROM chosen
+        SELECT
+            model_version, attributes, group_values, m,
+            unnest(bin_positive) AS positive, unnest(bin_score) AS score, unnest(range(len(bin_score))) AS bin
+        FROM totals_between(of_monitor, first_day, last_day)
     )
     GROUP BY model_version, attributes, group_values, bin
-),
-paths AS (
-    SELECT *, sum(residual) OVER (PARTITION BY model_version, attributes, group_values ORDER BY bin) AS path FROM bins
-),
-spans AS (
-    SELECT model_version, attributes, group_values, greatest(max(path), 0) - least(min(path), 0) AS span
-    FROM paths GROUP BY model_version, attributes, group_values
-),
-sums AS (
-    SELECT
-        model_version, attributes, group_values, min(window_start) AS first_window, max(window_start) AS last_window,
-        sum(state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4] + state_rows[5] + state_rows[6]) AS n_rows,
-        sum(m * (state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4])) AS n_labelled,
-        sum(state_weight[2] + state_weight[4] + state_weight[6]) AS ones,
-        sum(state_weight[1] + state_weight[3] + state_weight[5]) AS zeros,
-        sum(m * state_weight[1]) AS tn, sum(m * state_weight[2]) AS fp,
-        sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp,
-        sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
-        sum(m * forecast_variance) AS variance
-    FROM chosen GROUP BY model_version, attributes, group_values
-),
-figures AS (
+)
+GROUP BY model_version, attributes, group_values;
+
+CREATE MACRO summed_totals(of_monitor, first_day, last_day) AS TABLE
+SELECT
+    model_version, attributes, group_values, min(window_start) AS first_window, max(window_start) AS last_window,
+    sum(state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4] + state_rows[5] + state_rows[6]) AS n_rows,
+    sum(m * (state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4])) AS n_labelled,
+    sum(state_weight[2] + state_weight[4] + state_weight[6]) AS ones,
+    sum(state_weight[1] + state_weight[3] + state_weight[5]) AS zeros,
+    sum(m * state_weight[1]) AS tn, sum(m * state_weight[2]) AS fp,
+    sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp, tn + fp + fn + tp AS labelled,
+    sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
+    sqrt(8 / pi() * sum(m * forecast_variance)) AS noise
+FROM totals_between(of_monitor, first_day, last_day)
+GROUP BY model_version, attributes, group_values;
+
+-- What no window could define, such as error rates under selective labels, stays undefined.
+CREATE MACRO roll_up(of_monitor, first_day, last_day) AS TABLE
+SELECT
+    model_version, group_name(attributes, group_values) AS group_name, metric,
+    CASE
+        WHEN replace(metric, 'binned_', '') IN (
+            SELECT known.metric FROM group_metrics AS known WHERE monitor = of_monitor AND known.value IS NOT NULL
+        ) THEN top / nullif(bottom, 0)
+    END AS value,
+    CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
+    attributes, group_values
+FROM (
     SELECT
         sums.*,
         unnest([
-            'selection_rate', 'mean_score', 'base_rate', 'tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'npv', 'accuracy',
-            'brier', 'log_loss', 'binned_ecce', 'ecce_noise'
+            'selection_rate', 'mean_score', 'base_rate', 'tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'npv',
+            'accuracy', 'brier', 'log_loss', 'binned_ecce', 'ecce_noise'
         ]) AS metric,
-        unnest([ones, scores, tp + fn, tp, fp, fn, tp, fp, tn, tp + tn, brier, log_loss, span, sqrt(8 / pi() * variance)]) AS top,
+        unnest([ones, scores, tp + fn, tp, fp, fn, tp, fp, tn, tp + tn, brier, log_loss, span, noise]) AS top,
         unnest([
-            ones + zeros, ones + zeros, tn + fp + fn + tp, tp + fn, fp + tn, tp + fn, tp + fp, tp + fp, tn + fn,
-            tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp, tn + fp + fn + tp
+            ones + zeros, ones + zeros, labelled, tp + fn, fp + tn, tp + fn, tp + fp, tp + fp, tn + fn,
+            labelled, labelled, labelled, labelled, labelled
         ]) AS bottom
-    FROM sums JOIN spans ON sums.model_version IS NOT DISTINCT FROM spans.model_version
+    FROM summed_totals(of_monitor, first_day, last_day) AS sums
+    JOIN residual_spans(of_monitor, first_day, last_day) AS spans
+        ON sums.model_version IS NOT DISTINCT FROM spans.model_version
         AND sums.attributes = spans.attributes AND sums.group_values IS NOT DISTINCT FROM spans.group_values
-),
--- What no window could define, such as error rates under selective labels, stays undefined.
-defined AS (SELECT DISTINCT metric FROM group_metrics WHERE monitor = of_monitor AND value IS NOT NULL)
-SELECT
-    model_version, group_name(attributes, group_values) AS group_name, metric,
-    CASE WHEN replace(metric, 'binned_', '') IN (SELECT metric FROM defined) THEN top / nullif(bottom, 0) END AS value,
-    CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
-    attributes, group_values
-FROM figures
+)
 ORDER BY model_version, len(attributes), attributes, group_values, metric;
 
 CREATE MACRO compare_versions(of_monitor, before, after, first_day := '1970-01-01', last_day := '2200-01-01') AS TABLE
