@@ -182,13 +182,14 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--suite", choices=("five", "others", "nothing"), default="five")
     parser.add_argument("--methods", nargs="+", choices=(*METHODS, "mcgrad"), default=METHODS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--results", type=Path, default=Path("booster.jsonl"), help="finished fits are not repeated")
     arguments = parser.parse_args()
     arguments.results.touch()
     results = [json.loads(line) for line in arguments.results.read_text().splitlines()]
     done, datasets = {(r["dataset"], r["seed"], r["method"]) for r in results}, suite(arguments.suite, arguments.data)
     for dataset, load in datasets.items():
-        for seed in SEEDS:
+        for seed in arguments.seeds:
             methods = [m for m in dict.fromkeys(["plain", *arguments.methods]) if (dataset, seed, m) not in done]
             split = Split(load(), seed) if methods else None
             for method in methods:

@@ -46,7 +46,7 @@ def pareto_table(methods: pd.DataFrame, metric: str) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--max-rows", type=int, default=20_000)
+    parser.add_argument("--max-rows", type=int, default=100_000)
     parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--cache", type=Path, default=Path(".fairmon-study"))
     arguments = parser.parse_args()
