@@ -54,7 +54,7 @@ def execute(arguments: Namespace) -> int:
     _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
     print_table(*ask(lender.config.parent / "store", _HISTORY))
     config = shlex.quote(str(Path(arguments.directory, lender.config.name)))
-    commands = ("status", "incidents --all", "alerts", "models show", 'sql "FROM incidents"', "run")
+    commands = ("status", "incidents --all", "alerts", "models show", "report", 'sql "FROM incidents"', "run")
     print("\nExplore the project:", *(f"  fairmon {command} -c {config}" for command in commands), sep="\n")
     return 0
 

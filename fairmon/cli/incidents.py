@@ -11,8 +11,8 @@ from fairmon.alerts.actions import Action, Standing, Verb, accepted_level, read_
 from fairmon.cli.formats import print_csv, print_json
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.durations import duration
-from fairmon.errors import InputError, suggestion
-from fairmon.incidents.incident import Incident
+from fairmon.errors import InputError
+from fairmon.incidents.incident import Incident, whole_id
 from fairmon.monitoring.clock import local_now
 from fairmon.store.published import open_published, publish
 from fairmon.terminal import paragraph, plural
@@ -24,7 +24,6 @@ _VERBS: dict[str, Verb] = {
     "accept": "accepted",
     "reopen": "reopened",
 }
-_SHORTEST_PREFIX = 4
 
 
 def execute(arguments: Namespace) -> int:
@@ -60,11 +59,8 @@ def _describe(name: str, monitor: Monitor, standings: list[Standing], with_resol
 def _find(standings: dict[str, list[Standing]], given: str) -> tuple[str, str]:
     """The monitor and the whole id of an incident."""
     owner = {standing.incident.incident_id: name for name, found in standings.items() for standing in found}
-    matches = [key for key in owner if key.startswith(given.lower()) and len(given) >= _SHORTEST_PREFIX]
-    if len(matches) != 1:
-        advice = suggestion(given, matches or owner, otherwise="`fairmon incidents` lists them.")
-        raise InputError(f"There is no {'single ' if matches else ''}incident {given!r}. {advice}")
-    return owner[matches[0]], matches[0]
+    key = whole_id(given, owner, "`fairmon incidents` lists them.")
+    return owner[key], key
 
 
 def _act(project: Project, name: str, key: str, arguments: Namespace) -> None:

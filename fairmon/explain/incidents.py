@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.errors import InputError, listing
 from fairmon.explain.case import Case, Contrast, Key
 from fairmon.explain.cases import case_of, open_model
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named, kind_of
 from fairmon.explain.onsets import later_step, old_gap
-from fairmon.incidents.incident import Incident
+from fairmon.incidents.incident import Incident, whole_id
 from fairmon.incidents.update import stored_incidents
 from fairmon.metrics.groups import group_name
 from fairmon.monitoring.clock import show_window
@@ -71,10 +71,7 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
         with open_store(project.store, name) as store:
             known |= {incident.incident_id: (name, incident) for incident in stored_incidents(store)}
     for wanted in dict.fromkeys(ids):
-        if wanted not in known:
-            advice = suggestion(wanted, known, "With no id, the open incidents are explained.")
-            raise InputError(f"There is no incident {wanted!r}. {advice}")
-        yield known[wanted]
+        yield known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
     if not ids:
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 

@@ -1,16 +1,20 @@
 """An incident, as it is stored and published. This module is light on imports."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Literal
 
 from fairmon.config import Monitor
 from fairmon.database import Connection, records
+from fairmon.errors import InputError, suggestion
 from fairmon.incidents import wording
 from fairmon.metrics.groups import group_name
 from fairmon.sql import literal
 
 Kind = Literal["scores", "parity", "silence", "shift"]
+
+_SHORTEST_PREFIX = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,3 +91,12 @@ def read_incidents(connection: Connection, name: str, table: str = "incidents") 
     columns = columns.replace("model_version", "coalesce(model_version, '') AS model_version")
     sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
     return [Incident(**row) for row in records(connection, sql)]
+
+
+def whole_id(given: str, known: Collection[str], otherwise: str) -> str:
+    """The one incident id that starts with `given`."""
+    matches = [key for key in known if key.startswith(given.lower()) and len(given) >= _SHORTEST_PREFIX]
+    if len(matches) != 1:
+        advice = suggestion(given, matches or known, otherwise)
+        raise InputError(f"There is no {'single ' if matches else ''}incident {given!r}. {advice}")
+    return matches[0]
