@@ -152,7 +152,8 @@ def test_an_incident_is_traced_to_the_segment_that_drifted(project, run):
     assert "Likely cause: - Outcomes changed for race=C" in lead and "Where segment = new" in lead
     (found,) = json.loads(run(incident.incident_id, "-c", project.config, "--format", "json")[1])["explanations"]
     assert found["findings"]["slices"]["tables"]["slices"][0]["gap_before"] == pytest.approx(0, abs=0.04)
-    assert f"Did you mean '{incident.incident_id}'" in run(incident.incident_id[:-1], "-c", project.config)[2]
+    assert run(incident.incident_id[:4], "-c", project.config)[0] == 0
+    assert f"Did you mean '{incident.incident_id}'" in run(incident.incident_id[:-1] + "z", "-c", project.config)[2]
 
 
 @pytest.mark.parametrize("page", ["explain.md", "checks.md"])
