@@ -95,6 +95,11 @@ class Monitor(AuditSpec):
         return {role: as_feed(source) for role in ROLES if (source := getattr(self, role)) is not None}
 
     @property
+    def window_length(self) -> timedelta:
+        """On average."""
+        return timedelta(days=WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[self.window])
+
+    @property
     def kept_for(self) -> timedelta | None:
         return None if self.retention is None else duration(self.retention, "retention")
 

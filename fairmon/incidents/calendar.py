@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from fairmon.config import WINDOWS_PER_YEAR, Monitor
+from fairmon.config import Monitor
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
 _HOUR, _HOURS_A_WEEK = timedelta(hours=1), 7 * 24
@@ -17,14 +17,9 @@ _SPAN, _FEWEST_WINDOWS = timedelta(weeks=8), 20
 _IDLE = 0.5
 
 
-def window_length(monitor: Monitor) -> timedelta:
-    """On average."""
-    return timedelta(days=WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[monitor.window])
-
-
 def window_end(start: datetime, monitor: Monitor) -> datetime:
     if monitor.window not in _MONTHS:
-        return start + timedelta(hours=round(window_length(monitor) / _HOUR))
+        return start + timedelta(hours=round(monitor.window_length / _HOUR))
     years, month = divmod(start.month - 1 + _MONTHS[monitor.window], 12)
     return start.replace(year=start.year + years, month=month + 1)
 
@@ -46,7 +41,7 @@ class Calendar:
         ends = [window_end(start, monitor) for start in recent]
         busy = np.ones(_HOURS_A_WEEK, bool)
         if monitor.window in ("hour", "day"):
-            hours = np.add.outer([_hours(start) for start in recent], np.arange(round(window_length(monitor) / _HOUR)))
+            hours = np.add.outer([_hours(start) for start in recent], np.arange(round(monitor.window_length / _HOUR)))
             busy = _busy_hours(hours.ravel().astype(int))
         self._busy_before = np.concatenate([[0], np.cumsum(busy)])
         pauses = np.sort(self._busy_hours_until(recent[1:]) - self._busy_hours_until(ends[:-1]))

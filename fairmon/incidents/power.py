@@ -14,10 +14,9 @@ from fairmon.drift.parity import Parity
 from fairmon.drift.shift import Shift
 from fairmon.drift.signal import Signal, ratio
 from fairmon.drift.watchers import signals_of
-from fairmon.incidents.calendar import window_length
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import Groups, group_name
-from fairmon.pooling.sums import LIST_LENGTHS
+from fairmon.pooling.sums import summed_lists
 from fairmon.sql import literal, literals, query
 
 _MONTH = timedelta(days=30)
@@ -70,7 +69,7 @@ class _Recent:
 
     @classmethod
     def read(cls, published: Connection, name: str, monitor: Monitor, needs_labels: bool) -> "_Recent | None":
-        sums = (f"[{', '.join(f'sum({c}[{k + 1}])' for k in range(LIST_LENGTHS[c]))}] AS {c}" for c in _COLUMNS)
+        sums = summed_lists(_COLUMNS)
         # Tiny cells can be mature in windows whose other labels are still to come.
         settled = (
             f"SELECT window_start FROM group_totals WHERE monitor = {literal(name)} AND attributes = [] "
@@ -78,13 +77,13 @@ class _Recent:
         )
         usable = f"window_start IN ({settled})" if needs_labels else "true"
         attributes = literals(monitor.groups)
-        fragments = {"monitor": literal(name), "attributes": attributes, "usable": usable, "list_sums": ", ".join(sums)}
+        fragments = {"monitor": literal(name), "attributes": attributes, "usable": usable, "list_sums": sums}
         rows = records(published, query("recent_cells", **fragments))
         if not rows:
             return None
         rows.sort(key=lambda row: json.dumps(row["group_values"]))
         span = max(row["last_window"] for row in rows) - min(row["first_window"] for row in rows)
-        n_windows = round(span / window_length(monitor)) + 1
+        n_windows = round(span / monitor.window_length) + 1
         columns = {
             column: np.array([row[column] for row in rows], float).reshape(len(rows), 1, -1) / n_windows
             for column in (*_COLUMNS, "residual_squares")
@@ -97,7 +96,7 @@ class _Recent:
         return cls(monitor, layout, window, n_windows, layout.total(np.array([row["n_people"] for row in rows], float)))
 
     def detectable(self, signal: Signal) -> list[Detectable]:
-        groups, per_month = self.layout.groups, _MONTH / window_length(self.monitor)
+        groups, per_month = self.layout.groups, _MONTH / self.monitor.window_length
         now = self.layout.total(signal.features(self.window))
         memory = np.tile(now * signal.windows_remembered(self.window)[0], (1, 2, 1))
         contrast = signal.contrast(now, memory, self.window)

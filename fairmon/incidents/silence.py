@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
-from fairmon.incidents.calendar import Calendar, window_end, window_length, window_of
+from fairmon.incidents.calendar import Calendar, window_end, window_of
 from fairmon.incidents.feeds import Feed, save_feeds, stored_feeds
 from fairmon.incidents.incident import Incident
 from fairmon.store.private import Store
@@ -110,7 +110,7 @@ class _Watch:
         return None
 
     def _patience(self, feed: Feed) -> timedelta:
-        delivery = max(window_length(self.monitor), _DAY, feed.usual_wait)
+        delivery = max(self.monitor.window_length, _DAY, feed.usual_wait)
         return _DELIVERIES_MISSED * delivery + 2 * self.calendar.usual_pause
 
     def _follow_log(self) -> Feed:

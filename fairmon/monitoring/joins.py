@@ -24,13 +24,12 @@ class Join:
     source: Role
     joined_by: str
     n_source_rows: int
-    keys_differ: bool
     problem: str | None
 
 
 def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
     problem, n_rows = differing_keys(rows, role, key), sum(file.n_rows for file in ledger.live(role))
-    return Join(role, getattr(rows.monitor, key) or key, n_rows, bool(problem), problem and f"{role}: {problem}")
+    return Join(role, getattr(rows.monitor, key) or key, n_rows, problem and f"{role}: {problem}")
 
 
 def differing_keys(rows: Rows, role: Role, key: str) -> str | None:
@@ -57,7 +56,7 @@ def refuse_twins(
 ) -> None:
     """Fault a file that repeats another's predictions under respelled ids, as a spreadsheet that drops zeros does."""
     arrived = {d.file_id: d.name for d, r in zip(deliveries, receipts, strict=True) if r.n_rows and not r.fault}
-    names = {file.file_id: path for path, file in known.items() if path not in arrived.values()} | arrived
+    names = {known[path].file_id: path for path in known.keys() - arrived.values()} | arrived
     if not arrived or len(names) < 2:
         return
     table, first_rows = rows.table("predictions"), f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
@@ -89,7 +88,7 @@ def describe_coverage(store: Store) -> list[str]:
     for role, n_rows, n_matched in sorted(store.execute(sql).fetchall()):
         if (join := joins.get(role)) and join.n_source_rows:
             line = f"{role.capitalize()} match {n_matched:,} of {n_rows:,} predictions ({n_matched / n_rows:.1%})."
-            if n_matched < ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.keys_differ:
+            if n_matched < ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.problem:
                 line += (
                     f" That is almost nothing of their {join.n_source_rows:,} rows. Unless they came before their "
                     f"predictions, the join on {join.joined_by!r} is broken: check that both sides hold the same ids."

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from fairmon.config import WINDOWS_PER_YEAR, Monitor
+from fairmon.config import Monitor
 from fairmon.errors import InputError
 from fairmon.monitoring.ledger import Ledger
 from fairmon.monitoring.vocabulary import Meanings
@@ -43,7 +43,7 @@ def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
     if last_event is not None:
         return min(now, last_event)
     # With no times of its own, a feed that keeps up with the log is as fresh as its last delivery.
-    if log_end - last_matched > timedelta(days=max(365.25 / WINDOWS_PER_YEAR[monitor.window], 1)):
+    if log_end - last_matched > max(monitor.window_length, timedelta(days=1)):
         return min(now, last_matched)
     stamps = [file.modified for file in ledger.live("labels") if file.modified]
     delivered = datetime.fromtimestamp(max(stamps), ZoneInfo(monitor.timezone)).replace(tzinfo=None) if stamps else now

@@ -154,7 +154,8 @@ class Loader:
     ) -> None:
         rows, predictions = self.rows, self.rows.table("predictions")
         if self._is_first:
-            self._touch_windows_of(predictions if role == "predictions" else None)
+            if role == "predictions":
+                self._touch_windows_of(predictions)
             return
         changed = query(
             "changed_rows",
@@ -167,14 +168,14 @@ class Loader:
             whole=whole,
         )
         rows.keep("changed", changed)
-        self._touch_windows_of("changed" if role == "predictions" else None)
+        if role == "predictions":
+            self._touch_windows_of("changed")
         if self.monitor.id or role != "predictions":
             self._touch_windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
 
-    def _touch_windows_of(self, relation: str | None) -> None:
-        if relation:
-            found = self.rows.tuples(f"SELECT DISTINCT {self.rows.window_start}, model_version FROM {relation}")
-            self.loaded.touched |= {Part(*row) for row in found if row[0]}
+    def _touch_windows_of(self, relation: str) -> None:
+        found = self.rows.tuples(f"SELECT DISTINCT {self.rows.window_start}, model_version FROM {relation}")
+        self.loaded.touched |= {Part(*row) for row in found if row[0]}
 
     def _mark_repeats(self, first_rows: set[str]) -> None:
         """Rows without an id count once when their file is a copy of another, or of its beginning."""

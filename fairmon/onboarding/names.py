@@ -15,7 +15,6 @@ PERSON = _set(
     "individual defendant cardholder respondent worker"
 )
 TIME = _set("ts time timestamp datetime date dt at on epoch period year quarter month week day when")
-SCORED = _set("scored score decided decision predicted prediction inference request logged event screening")
 NOT_THE_TIME = _set("birth dob born birthday birthdate expiry expires expiration due built")
 SCORE = _set("score scores prob proba probability probabilities likelihood propensity risk confidence pd p decile")
 SCORE |= _set("points pred prediction predicted yhat hat output")

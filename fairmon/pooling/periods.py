@@ -15,7 +15,7 @@ from fairmon.metrics.arrays import Floats, Ints, divide, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.means import DEFINITIONS
-from fairmon.pooling.sums import LIST_LENGTHS, SCALARS, measurement_from
+from fairmon.pooling.sums import LIST_LENGTHS, SCALARS, measurement_from, summed_lists
 from fairmon.sql import literal, query
 from fairmon.verdicts.judge import Judgement, judge, score_tolerance
 
@@ -53,9 +53,9 @@ def pool(
     Each model version is a period of its own, and with `by`, so is each week, month and so on.
     """
     chosen = f"window_start >= {literal(start or datetime.min)} AND window_start < {literal(end or 'infinity')}"
-    sums = (f"[{', '.join(f'sum({c}[{k + 1}])' for k in range(n))}] AS {c}" for c, n in LIST_LENGTHS.items())
+    sums = summed_lists(LIST_LENGTHS)
     period = f"date_trunc('{by}', window_start)" if by else "0"
-    sql = query("pooled_totals", monitor=literal(name), chosen=chosen, period=period, list_sums=", ".join(sums))
+    sql = query("pooled_totals", monitor=literal(name), chosen=chosen, period=period, list_sums=sums)
     if not (rows := records(published, sql)):
         return None
     spans: dict[tuple[str, Any], list[datetime]] = {}

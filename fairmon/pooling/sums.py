@@ -1,6 +1,6 @@
 """A measurement as sums that add up over windows, and back. The names are the columns of `group_totals`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,11 @@ LIST_LENGTHS = {
     **dict.fromkeys((*_BIN_LISTS, "bin_all_weight"), BINS),
 }
 SCALARS = ("n_rejected", "residual_squares", "forecast_variance")
+
+
+def summed_lists(columns: Iterable[str]) -> str:
+    """SQL that adds up these list columns, entry by entry."""
+    return ", ".join(f"[{', '.join(f'sum({c}[{k + 1}])' for k in range(LIST_LENGTHS[c]))}] AS {c}" for c in columns)
 
 
 def sums_of(measured: Measurement) -> dict[str, NDArray[Any]]:

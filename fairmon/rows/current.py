@@ -65,14 +65,13 @@ class CurrentRows:
         rows.register("decision_words", self.decisions.as_table())
         starts = parts["window_start"].to_pylist()
         margin = _MARGIN if monitor.timezone != "UTC" or WINDOWS_PER_YEAR[monitor.window] < 50 else timedelta()
-        length = timedelta(days=365.25 / WINDOWS_PER_YEAR[monitor.window])
         wanted = query(
             "wanted_rows",
             predictions=rows.table("predictions"),
             local_time=rows.local_time,
             window_start=rows.window_start,
             earliest=f"TIMESTAMP '{min(starts) - margin}'",
-            latest=f"TIMESTAMP '{max(starts) + length + margin + timedelta(seconds=1)}'",
+            latest=f"TIMESTAMP '{max(starts) + monitor.window_length + margin + timedelta(seconds=1)}'",
             is_repeat=among(self.repeats),
         )
         rows.keep("wanted", wanted)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from fairmon.alerts.actions import Standing, read_standings
-from fairmon.config import WINDOWS_PER_YEAR, Monitor
+from fairmon.config import Monitor
 from fairmon.config.schedule import next_run
 from fairmon.criteria import needs_labels
 from fairmon.database import Connection, first_row, records
@@ -121,7 +121,7 @@ def _recent_verdicts(
 
 
 def _pooled_verdicts(published: Connection, name: str, monitor: Monitor, last: datetime) -> list[Verdict]:
-    window_days = 365.25 / WINDOWS_PER_YEAR[monitor.window]
+    window_days = monitor.window_length / timedelta(days=1)
     n_windows = max(round(_RECENT_DAYS / window_days), _FEWEST_WINDOWS)
     start = last - timedelta(days=(n_windows - 0.5) * window_days)
     pooled = pool(published, name, monitor, start=start, end=last + timedelta(seconds=1))

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -153,11 +153,6 @@ def _umask(mask: int) -> Iterator[None]:
         yield
     finally:
         os.umask(previous)
-
-
-def shared_with_group() -> AbstractContextManager[None]:
-    """Files made in this block can be read by the owner's group, as audit.duckdb can."""
-    return _umask(0o027)
 
 
 def _migrate(store: Store, path: Path) -> None:

@@ -60,7 +60,7 @@ CREATE TABLE join_coverage (
 );
 
 CREATE TABLE joins (
-    monitor VARCHAR, source VARCHAR, joined_by VARCHAR, n_source_rows BIGINT, keys_differ BOOLEAN, problem VARCHAR
+    monitor VARCHAR, source VARCHAR, joined_by VARCHAR, n_source_rows BIGINT, problem VARCHAR
 );
 
 -- Salted digests of the ids and people that were erased, so that their rows are not read again.
