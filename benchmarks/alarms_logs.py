@@ -12,11 +12,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
-from fairmon.config import WINDOWS_PER_YEAR, Monitor
-from fairmon.drift.block import Block, Layout
-from fairmon.drift.detector import Detector
-from fairmon.drift.episode import Episode
-from fairmon.drift.watchers import signals_of
+from fairmon.config import Monitor
+from fairmon.config.monitor import WINDOWS_PER_YEAR
+from fairmon.incidents.drift.block import Block, Layout
+from fairmon.incidents.drift.detector import Detector
+from fairmon.incidents.drift.episode import Episode
+from fairmon.incidents.drift.watchers import signals_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.totals import BIN_EDGES, BINS
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from benchmarks.alarms import header, show
 from benchmarks.alarms_logs import Change, Shape
+from fairmon.auditing.pooling.sums import LIST_LENGTHS
 from fairmon.incidents.update import update_incidents
-from fairmon.pooling.sums import LIST_LENGTHS
 from fairmon.store.private import open_store
 
 FIRST_DAY, NOW = datetime(2025, 1, 6), datetime(2030, 1, 1)

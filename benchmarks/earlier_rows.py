@@ -13,7 +13,7 @@ from xgboost import XGBClassifier
 
 from benchmarks.gate import sample_of
 from fairmon.interventions import GroupRobustXGBClassifier
-from fairmon.retraining.weights import training_weights
+from fairmon.registry.retraining.weights import training_weights
 
 EARLIER_ROWS, TEST_ROWS, SEEDS = 30_000, 30_000, 3
 FEATURES = [*(f"x{k}" for k in range(10)), "segment"]

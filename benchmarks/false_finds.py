@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.planted import FEATURES, applicants, scored
+from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Contrast
 from fairmon.explain.inquiry import Inquiry
-from fairmon.monitoring.samples import Sample
-from fairmon.spec import AuditSpec
+from fairmon.monitor.samples import Sample
 
 B = Contrast((["race"], ["B"]))
 SINCE = pd.Timestamp("2026-01-31")

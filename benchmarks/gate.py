@@ -12,12 +12,20 @@ from scipy.special import expit
 from fairmon.config import Monitor
 from fairmon.config.retrain import Retrain
 from fairmon.metrics import ecce
-from fairmon.monitoring.samples import Sample
+from fairmon.monitor.samples import Sample
+from fairmon.registry.retraining.figures import Trial
+from fairmon.registry.retraining.gate import judge_candidate
+from fairmon.registry.retraining.paired import (
+    Pairs,
+    Witness,
+    accuracy_change,
+    auc_change,
+    bound,
+    calibration_gain,
+    find_witness,
+)
+from fairmon.registry.retraining.schedule import GROWTH_TO_LOOK_AGAIN
 from fairmon.registry.serving import Rule
-from fairmon.retraining.figures import Trial
-from fairmon.retraining.gate import judge_candidate
-from fairmon.retraining.paired import Pairs, Witness, accuracy_change, auc_change, bound, calibration_gain, find_witness
-from fairmon.retraining.schedule import GROWTH_TO_LOOK_AGAIN
 
 FIRST_ROWS, LOOKS = 200, 40
 Scores = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]

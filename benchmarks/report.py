@@ -16,7 +16,7 @@ from scipy.special import expit
 
 from fairmon.config import load_project
 from fairmon.incidents.update import update_incidents
-from fairmon.monitoring.run import open_run
+from fairmon.monitor.run import open_run
 
 _RACES = {"A": 0.6, "B": 0.15, "C": 0.12, "D": 0.07, "E": 0.04, "F": 0.015, "G": 0.005}
 _CONFIG = """[monitors.year]

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from fairmon.flows import prefect_server
-from fairmon.terminal import table
+from fairmon.report.terminal import table
 from tests.support import Project, simulated_log
 
 EMPTY_FLOW = """

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
+from fairmon.auditing.verdicts.judge import Judgement, judge
+from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import Rows
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.judge import Judgement, judge
 
 Sampling = Literal["independent", "weighted", "ten identical rows", "heavy users"]
 Shape = Literal["above", "below", "slope"]

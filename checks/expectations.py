@@ -12,11 +12,11 @@ from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
 from fairmon.auditing.api import run_audit, spec_from
-from fairmon.criteria import PARITY_CHECKS, RATES
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
+from fairmon.config.checks import PARITY_CHECKS, RATES
+from fairmon.config.options import AuditSpec
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
 
 _MOST_REASONS = 20
 _OPTIONS = tuple(option.name for option in fields(AuditSpec) if option.name != "checks")

@@ -17,8 +17,8 @@ from great_expectations.data_context.types.base import (
 from great_expectations.exceptions import DataContextRequiredError
 
 from fairmon.checks.expectations import expectation_for
+from fairmon.config.options import AuditSpec
 from fairmon.errors import OperationalError
-from fairmon.spec import AuditSpec
 
 
 class IncompleteSuiteError(OperationalError):

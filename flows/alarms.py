@@ -7,11 +7,11 @@ from prefect.runtime import deployment
 from prefect.settings import get_current_settings
 from prefect.variables import Variable
 
-from fairmon.alerts.stages import has_store, tell_of_failure
 from fairmon.config import Project
 from fairmon.errors import OperationalError
 from fairmon.flows.records import slug
-from fairmon.status.prometheus import write_metrics
+from fairmon.monitor.alerting import has_store, tell_of_failure
+from fairmon.monitor.prometheus import write_metrics
 
 logger = logging.getLogger("fairmon")
 

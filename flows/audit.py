@@ -7,20 +7,20 @@ from typing import Any
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from fairmon.alerts.faults import cause_of
-from fairmon.alerts.stages import Told, clear_spare, note_success, tell_of_audit, tell_of_models
 from fairmon.config import Project, load_project
 from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows.alarms import StoreMemory, raise_alarm, spare_home
 from fairmon.flows.records import emit_events, leave_artifact
 from fairmon.flows.retrain import retrain_flow
+from fairmon.incidents.alerts.faults import cause_of
 from fairmon.incidents.update import IncidentChanges, update_incidents
-from fairmon.monitoring.run import MonitorRun, open_run
+from fairmon.monitor.alerting import Told, clear_spare, note_success, tell_of_audit, tell_of_models
+from fairmon.monitor.prometheus import write_metrics
+from fairmon.monitor.run import MonitorRun, open_run
+from fairmon.registry.retraining.schedule import retraining_is_due
 from fairmon.report import write_monitor_report
-from fairmon.retraining.schedule import retraining_is_due
-from fairmon.status.prometheus import write_metrics
-from fairmon.status.run_summary import RunSummary
-from fairmon.terminal import plural
+from fairmon.report.run_summary import RunSummary
+from fairmon.text import plural
 
 # Tasks share one open store, and their results hold figures that must not be written anywhere else.
 _stage = task(cache_policy=NO_CACHE, persist_result=False)

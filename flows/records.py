@@ -6,13 +6,13 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 from slugify import slugify
 
-from fairmon.alerts.message import Alert
-from fairmon.alerts.text import fingerprint, inert
 from fairmon.config import Project
+from fairmon.config.clock import local_now
+from fairmon.incidents.alerts.message import Alert
+from fairmon.incidents.alerts.text import fingerprint, inert
 from fairmon.incidents.incident import Incident
-from fairmon.monitoring.clock import local_now
-from fairmon.status.health import read_health
-from fairmon.status.markdown import health_markdown
+from fairmon.monitor.health import read_health
+from fairmon.report.status_markdown import health_markdown
 from fairmon.store.published import open_published
 
 

@@ -14,7 +14,7 @@ def retrain_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
 
     A failure is recorded in `retrainings`, and raised when everything else is done.
     """
-    from fairmon.retraining.retrain import retrain
+    from fairmon.registry.retraining.retrain import retrain
 
     outcome = retrain(load_project(config, tolerant=True), monitor)
     if outcome.faults:

@@ -25,9 +25,10 @@ from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows.alarms import raise_alarm
 from fairmon.flows.audit import audit_flow, retraining_flow
 from fairmon.flows.records import slug
-from fairmon.retraining.summary import describe_model
-from fairmon.status.run_summary import RunSummary, describe_run
-from fairmon.terminal import paragraph, printable
+from fairmon.registry.retraining.summary import describe_model
+from fairmon.report.run_summary import RunSummary, describe_run
+from fairmon.report.terminal import paragraph
+from fairmon.text import printable
 
 _POLL_SECONDS = 2
 # Long enough for a server to restart.

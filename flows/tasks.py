@@ -6,11 +6,12 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from fairmon.auditing import AuditResult, audit
+from fairmon.auditing.api import audit
+from fairmon.auditing.result import AuditResult
+from fairmon.auditing.verdicts.tables import check_columns
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.errors import FairmonError
-from fairmon.status.markdown import verdicts_markdown
-from fairmon.verdicts.tables import check_columns
-from fairmon.verdicts.verdict import FAIL
+from fairmon.report.status_markdown import verdicts_markdown
 
 
 class CheckFailed(FairmonError):

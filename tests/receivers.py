@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from fairmon.alerts.stages import note_success, tell_of_audit
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.incidents.update import update_incidents
-from fairmon.monitoring.run import open_run
+from fairmon.monitor.alerting import note_success, tell_of_audit
+from fairmon.monitor.run import open_run
 from tests.support import simulated_log
 
 FIRST_DAY = datetime(2025, 1, 6)
@@ -137,5 +137,5 @@ def watched(project, hook, capsys, monkeypatch):
             found.now += timedelta(seconds=1)
             return found.now
 
-    monkeypatch.setattr("fairmon.monitoring.clock.datetime", Clock)
+    monkeypatch.setattr("fairmon.config.clock.datetime", Clock)
     return found

@@ -4,8 +4,8 @@ import pandas as pd
 
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
-from fairmon.retraining.retrain import retrain
-from fairmon.retraining.schedule import retraining_is_due
+from fairmon.registry.retraining.retrain import retrain
+from fairmon.registry.retraining.schedule import retraining_is_due
 from fairmon.store.private import open_store
 from tests.support import simulated_log
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from fairmon.config import load_project
 from fairmon.incidents.update import update_incidents
-from fairmon.monitoring.run import open_run
+from fairmon.monitor.run import open_run
 
 COLUMNS = {"score": "score", "label": "label"}
 OPTIONS = ["--score", "score", "--label", "label", "--group", "race"]

@@ -1,6 +1,1 @@
-"""One audit of one set of rows."""
-
-from fairmon.auditing.api import audit
-from fairmon.auditing.result import AuditResult
-
-__all__ = ["AuditResult", "audit"]
+"""Verdicts on measurements, their pooling and disclosure, compliance tables, and `fairmon.audit()`."""

@@ -5,19 +5,19 @@ from dataclasses import fields
 from os import PathLike
 from typing import Any
 
-from fairmon.auditing.progress import StatusLine, showing_progress
 from fairmon.auditing.result import AuditResult
+from fairmon.auditing.verdicts.judge import judge, score_tolerance
+from fairmon.config.options import AuditSpec, Tolerance
 from fairmon.database import Connection, connect, reading
 from fairmon.engines.duckdb import Runs, gather, refuse_no_rows, refuse_unbounded_columns
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.files import open_files
-from fairmon.ingest.frames import open_frame
+from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.typed import typed_rows, wanted_columns
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
-from fairmon.spec import AuditSpec, Tolerance
-from fairmon.verdicts.judge import judge, score_tolerance
+from fairmon.report.status_line import StatusLine, showing_progress
 
 _IMMATURE_ADVICE = (
     "Late labels would bias this check. If the missing ones are a fair sample, leave their rows out with "

@@ -6,18 +6,18 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from fairmon.auditing.summary import stated_rules, summary
+from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_columns
+from fairmon.auditing.verdicts.verdict import run_fails
+from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Runs
 from fairmon.metrics.kernel import Measurement
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.judge import Judgement
-from fairmon.verdicts.tables import Columns, check_columns, metric_columns
-from fairmon.verdicts.verdict import run_fails
+from fairmon.report.audit_summary import stated_rules, summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairmon.compliance import Counts
+    from fairmon.auditing.compliance import Counts
     from fairmon.report.compliance import PrintableTable
     from fairmon.report.view import View
 
@@ -71,7 +71,7 @@ class AuditResult:
 
     def adverse_impact(self) -> "PrintableTable":
         """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
-        from fairmon.compliance import adverse_impact
+        from fairmon.auditing.compliance import adverse_impact
         from fairmon.report.compliance import PrintableTable
 
         return PrintableTable(**vars(adverse_impact(self._counts)))
@@ -80,7 +80,7 @@ class AuditResult:
         self, *, sex: str | None = None, race: str | None = None, exclude_small: bool = False
     ) -> "PrintableTable":
         """New York City's bias audit tables. Name the two groups, unless they are named like sex and race."""
-        from fairmon.compliance import local_law_144
+        from fairmon.auditing.compliance import local_law_144
         from fairmon.report.compliance import PrintableTable
 
         return PrintableTable(**vars(local_law_144(self._counts, sex=sex, race=race, exclude_small=exclude_small)))
@@ -101,7 +101,7 @@ class AuditResult:
 
     @cached_property
     def _counts(self) -> "Counts":
-        from fairmon.compliance import Counts
+        from fairmon.auditing.compliance import Counts
 
         return Counts.of(self.spec, self.measured, runs=self.runs)
 

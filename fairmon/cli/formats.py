@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from fairmon.exports import plain, write_csv
-from fairmon.terminal import table
+from fairmon.report.terminal import table
 
 
 def print_json(document: Any) -> None:

@@ -32,7 +32,7 @@ def dispatch(argv: Sequence[str] | None = None) -> int:
         if arguments.command is None:
             parser().print_help()
             return 0
-        status: int = import_module(f"fairmon.cli.{arguments.command}").execute(arguments)
+        status: int = import_module(f"fairmon.cli.commands.{arguments.command}").execute(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -51,7 +51,7 @@ def dispatch(argv: Sequence[str] | None = None) -> int:
 
 
 def report(error: FairmonError, prefix: str = "") -> int:
-    from fairmon.terminal import printable
+    from fairmon.text import printable
 
     print(f"fairmon: {printable(prefix + str(error))}", file=sys.stderr)
     return error.exit_status

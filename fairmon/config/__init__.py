@@ -1,6 +1,5 @@
-"""fairmon.toml."""
+"""Options, checks and purposes, fairmon.toml, and secrets."""
 
-from fairmon.config.monitor import WINDOWS_PER_YEAR, Monitor
-from fairmon.config.project import Project, load_project
+import lazy_loader
 
-__all__ = ["WINDOWS_PER_YEAR", "Monitor", "Project", "load_project"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

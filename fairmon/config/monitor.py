@@ -7,12 +7,12 @@ from zoneinfo import available_timezones
 
 from fairmon.config.alerts import Alerts
 from fairmon.config.durations import duration
+from fairmon.config.options import AuditSpec
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, Role, Source, as_feed
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError, suggestion
-from fairmon.spec import AuditSpec
 
 Window = Literal["hour", "day", "week", "month", "quarter", "year"]
 WINDOWS_PER_YEAR = {"hour": 8766.0, "day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0, "year": 1.0}

@@ -10,9 +10,9 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from fairmon.config.monitor import Monitor
+from fairmon.config.options import fold
 from fairmon.config.sources import ROLES, Feed
 from fairmon.errors import InputError, suggestion
-from fairmon.spec import fold
 
 # A monitor's own table adds to these tables of [defaults]. Any other key replaces the default.
 _MERGED_TABLES = ("retrain", "alerts", "watch")

@@ -6,10 +6,10 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from fairmon.config.durations import duration
+from fairmon.config.extras import require
+from fairmon.config.methods import METHODS, GroupData, allowed
+from fairmon.config.options import AuditSpec, loose
 from fairmon.errors import InputError, listing, suggestion
-from fairmon.extras import require
-from fairmon.interventions.catalog import METHODS, GroupData, allowed
-from fairmon.spec import AuditSpec, loose
 
 FEWEST_ROWS = 100
 # These can move a score against the order of the base model's scores.

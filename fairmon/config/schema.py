@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fairmon.config.checks import MEANINGS, PURPOSES
+from fairmon.config.methods import METHODS
 from fairmon.config.project import monitor_adapter
-from fairmon.criteria import MEANINGS, PURPOSES
-from fairmon.interventions.catalog import METHODS
 
 Schema = dict[str, Any]
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairmon.config.options import AuditSpec
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, listing
 from fairmon.ingest.typed import group_column
@@ -18,7 +19,6 @@ from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows, weight_unit
-from fairmon.spec import AuditSpec
 from fairmon.sql import query
 
 _PREVIEW_ROWS = 100_000

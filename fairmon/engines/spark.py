@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fairmon.config.extras import require
+from fairmon.config.options import AuditSpec
 from fairmon.engines.spark_tasks import (
     Batches,
     chunks,
@@ -20,11 +22,9 @@ from fairmon.engines.spark_tasks import (
     spark_faults,
 )
 from fairmon.errors import InputError
-from fairmon.extras import require
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import Ints, batches
 from fairmon.metrics.kernel import Measurement
-from fairmon.spec import AuditSpec
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

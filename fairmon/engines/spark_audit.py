@@ -8,6 +8,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
+from fairmon.config.options import AuditSpec
 from fairmon.database import reading
 from fairmon.engines.duckdb import refuse_no_rows, refuse_unbounded_columns
 from fairmon.engines.spark import measure_frame
@@ -21,12 +22,11 @@ from fairmon.engines.spark_tasks import (
     task_connection,
 )
 from fairmon.errors import InputError
-from fairmon.ingest.frames import open_frame
+from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
 from fairmon.ingest.vocabulary import MAX_CELLS, Vocabulary
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.rows import weight_unit
-from fairmon.spec import AuditSpec
 
 _ROLE_TYPES = {"score": "double", "weight": "double", "label": "string", "decision": "string", "person": "string"}
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
+from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Runs, as_numpy, groups_of
 from fairmon.engines.spark_tasks import (
     Batches,
@@ -41,7 +42,6 @@ from fairmon.metrics.raw_scores import Levels, outcome_rates, ranked
 from fairmon.metrics.rows import NOBODY, STATES, UNLABELLED, Rows
 from fairmon.metrics.stretches import joined
 from fairmon.metrics.totals import Totals, cell_totals
-from fairmon.spec import AuditSpec
 
 # Spark has no unsigned numbers, so a person's bits travel as signed ones.
 _TYPES: dict[str, type[np.generic]] = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}

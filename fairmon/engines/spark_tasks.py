@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
+from fairmon.config.options import AuditSpec
 from fairmon.database import Connection, connect
 from fairmon.engines.duckdb import Runs, gather
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.typed import group_column
-from fairmon.spec import AuditSpec
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

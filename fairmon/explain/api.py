@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.auditing.api import spec_from
-from fairmon.auditing.summary import decision_rule
+from fairmon.config.options import Value
 from fairmon.errors import InputError, listing, suggestion
 from fairmon.explain.case import UNLOGGED, Case, Contrast, Key, Unanswerable
 from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
@@ -21,8 +21,8 @@ from fairmon.explain.reading import read_rows
 from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import group_name
-from fairmon.monitoring.samples import MOST_ROWS
-from fairmon.spec import Value
+from fairmon.monitor.samples import MOST_ROWS
+from fairmon.report.audit_summary import decision_rule
 
 Names = str | Sequence[str]
 Group = Mapping[str, Value | None]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairmon.auditing.verdicts.judge import score_tolerance
+from fairmon.config.options import AuditSpec
 from fairmon.explain.finding import Units
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import group_name
 from fairmon.metrics.raw_scores import pooled_outcome_rates
 from fairmon.metrics.rows import Rows
-from fairmon.monitoring.samples import Sample
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.judge import score_tolerance
+from fairmon.monitor.samples import Sample
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairmon.config.options import AuditSpec, loose
 from fairmon.errors import InputError, listing
 from fairmon.explain.case import UNLOGGED, Case
-from fairmon.monitoring.samples import Sample
-from fairmon.spec import AuditSpec, loose
+from fairmon.monitor.samples import Sample
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model

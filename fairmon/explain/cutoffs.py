@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.criteria import DEFAULT_CHECKS, PARITY_CHECKS, fails_under
+from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.config.checks import DEFAULT_CHECKS, PARITY_CHECKS, fails_under
+from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Unanswerable
 from fairmon.explain.finding import Finding, Show, Table, joined, percent
 from fairmon.explain.measuring import Audited
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.judge import Judgement
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
 _MARKS = {PASS: "  ok", FAIL: "FAIL", INCONCLUSIVE: "   ?"}
 

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from fairmon.explain.finding import Finding, joined
-from fairmon.terminal import paragraph
+from fairmon.report.terminal import paragraph
 
 NOTHING_FAILED = "No check fails on these rows."
 NO_CAUSE = "No cause stands out in the analyses that ran."

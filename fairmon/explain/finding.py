@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairmon.terminal import paragraph, table
+from fairmon.report.terminal import paragraph, table
 
 Show = Callable[[Any], str]
 _MOST_ROWS = 12

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
+from fairmon.config.clock import show_window
 from fairmon.errors import InputError, listing
 from fairmon.explain.case import Case, Contrast, Key
 from fairmon.explain.cases import case_of, open_model
@@ -18,8 +19,7 @@ from fairmon.explain.onsets import later_step, old_gap
 from fairmon.incidents.incident import Incident, whole_id
 from fairmon.incidents.update import stored_incidents
 from fairmon.metrics.groups import group_name
-from fairmon.monitoring.clock import show_window
-from fairmon.monitoring.samples import Sample, sample_rows
+from fairmon.monitor.samples import Sample, sample_rows
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file
 from fairmon.store.private import open_store

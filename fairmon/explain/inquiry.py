@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairmon.criteria import SCORE_CHECKS, needs_labels
+from fairmon.config.checks import SCORE_CHECKS, needs_labels
 from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import Case, Contrast, Key, Sides, Unanswerable
 from fairmon.explain.changes import find_changes, periods

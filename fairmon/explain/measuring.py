@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairmon.criteria import PARITY_CHECKS, SCORE_CHECKS, fails_under
+from fairmon.auditing.disclosure.policy import disclose
+from fairmon.auditing.verdicts.judge import Judgement, judge, score_tolerance
+from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP
+from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS, fails_under
+from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Contrast
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import STATES, UNLABELLED, Rows
-from fairmon.privacy import disclose
-from fairmon.spec import AuditSpec
-from fairmon.verdicts.judge import Judgement, judge, score_tolerance
-from fairmon.verdicts.verdict import FAIL, NO_GROUP
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from fairmon.report.page import (
     Series,
     Table,
 )
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 _MOST_BARS, _MOST_ROWS = 10, 100
 _SECTIONS = {

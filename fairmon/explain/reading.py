@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.auditing.api import open_sources
+from fairmon.config.options import AuditSpec, loose
 from fairmon.database import Connection, connect, headline
 from fairmon.engines.duckdb import above
 from fairmon.errors import InputError
@@ -19,10 +20,9 @@ from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.monitoring.samples import MOST_ROWS, Sample, cell_cap
-from fairmon.spec import AuditSpec, loose
+from fairmon.monitor.samples import MOST_ROWS, Sample, cell_cap
 from fairmon.sql import query
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 
 class _Everything(Wanted):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairmon.config.options import loose
 from fairmon.explain.attributions import fitting_rows
 from fairmon.explain.bins import Binned, binned_features
 from fairmon.explain.case import Case, Contrast, Sides, Unanswerable
@@ -15,7 +16,6 @@ from fairmon.explain.gaps import critical, standard_error
 from fairmon.explain.models import fit_trees
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.intervals import Z95
-from fairmon.spec import loose
 
 TOGETHER = "(all together)"
 # A feature is a proxy when its AUC is clearly above this.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairmon.config.options import loose
 from fairmon.explain.case import Case, Unanswerable
 from fairmon.explain.finding import Finding, Show, Table, joined, percent
-from fairmon.spec import loose
 
 _MOST_VARIANTS = 30
 # With fewer rows for each value, a feature could follow the attribute by chance.

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairmon.drift.episode import Episode, State, Watcher
+from fairmon.incidents.drift.episode import Episode, State, Watcher
 from fairmon.incidents.history import Cell, History
 from fairmon.metrics.arrays import Ints
 

@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 
 from fairmon.config import Monitor
 from fairmon.config.watch import GROUP_VANISHED
-from fairmon.drift.absence import Absence
-from fairmon.drift.calibration import Calibration
-from fairmon.drift.detector import Detector
-from fairmon.drift.episode import Episode
-from fairmon.drift.parity import Parity
-from fairmon.drift.shift import Shift
-from fairmon.drift.signal import Signal
-from fairmon.drift.watchers import signals_of
 from fairmon.incidents.checkpoints import Checkpoints
+from fairmon.incidents.drift.absence import Absence
+from fairmon.incidents.drift.calibration import Calibration
+from fairmon.incidents.drift.detector import Detector
+from fairmon.incidents.drift.episode import Episode
+from fairmon.incidents.drift.parity import Parity
+from fairmon.incidents.drift.shift import Shift
+from fairmon.incidents.drift.signal import Signal
+from fairmon.incidents.drift.watchers import signals_of
 from fairmon.incidents.figures import with_figures
 from fairmon.incidents.history import History
 from fairmon.incidents.incident import Incident, Kind

@@ -7,14 +7,14 @@ from datetime import timedelta
 import numpy as np
 from scipy.special import ndtri
 
-from fairmon.criteria import PARITY_CHECKS
-from fairmon.drift.block import Block
-from fairmon.drift.calibration import Calibration
-from fairmon.drift.episode import Episode
-from fairmon.drift.parity import Parity
-from fairmon.drift.rates import RateSums, rate_features
-from fairmon.drift.shift import SHARE_PER_DEVIATION, Shift
-from fairmon.drift.signal import Signal, ratio
+from fairmon.config.checks import PARITY_CHECKS
+from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.calibration import Calibration
+from fairmon.incidents.drift.episode import Episode
+from fairmon.incidents.drift.parity import Parity
+from fairmon.incidents.drift.rates import RateSums, rate_features
+from fairmon.incidents.drift.shift import SHARE_PER_DEVIATION, Shift
+from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.incidents.history import History
 from fairmon.incidents.incident import Incident
 from fairmon.metrics.arrays import Floats

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairmon.auditing.pooling.sums import LIST_LENGTHS
 from fairmon.config import Monitor
-from fairmon.criteria import PARITY_CHECKS
-from fairmon.drift.block import Block, Layout
+from fairmon.config.checks import PARITY_CHECKS
+from fairmon.incidents.drift.block import Block, Layout
 from fairmon.metrics.arrays import Floats, sum_by
 from fairmon.metrics.groups import Groups
-from fairmon.pooling.sums import LIST_LENGTHS
 from fairmon.sql import literal, literals
 from fairmon.store.private import Store
 

@@ -6,17 +6,17 @@ from datetime import timedelta
 
 import numpy as np
 
+from fairmon.auditing.pooling.sums import summed_lists
 from fairmon.config import Monitor
 from fairmon.database import Connection, records
-from fairmon.drift.block import Block, Layout
-from fairmon.drift.cusum import Contrast, tilts
-from fairmon.drift.parity import Parity
-from fairmon.drift.shift import Shift
-from fairmon.drift.signal import Signal, ratio
-from fairmon.drift.watchers import signals_of
+from fairmon.incidents.drift.block import Block, Layout
+from fairmon.incidents.drift.cusum import Contrast, tilts
+from fairmon.incidents.drift.parity import Parity
+from fairmon.incidents.drift.shift import Shift
+from fairmon.incidents.drift.signal import Signal, ratio
+from fairmon.incidents.drift.watchers import signals_of
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import Groups, group_name
-from fairmon.pooling.sums import summed_lists
 from fairmon.sql import literal, literals, query
 
 _MONTH = timedelta(days=30)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from fairmon.config import Monitor
+from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.clock import show_window
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
-from fairmon.criteria import PARITY_CHECKS
-from fairmon.monitoring.clock import show_window
 
 if TYPE_CHECKING:
     from fairmon.incidents.incident import Incident

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from fairmon.config.secrets import expand_all, redact
 from fairmon.errors import FairmonError, InputError, OperationalError
-from fairmon.secrets import expand_all, redact
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+://")
 # Writers leave markers, lock files and unfinished work, such as _SUCCESS, ~$book.xlsx and _temporary/, beside data.

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import duckdb
 
+from fairmon.config.options import AuditSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.times import holds_dates, time
-from fairmon.spec import AuditSpec
 from fairmon.sql import identifier, literal
 
 # The fault of a row that does not match, when such rows are kept.

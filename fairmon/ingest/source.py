@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairmon.config.options import fold, loose
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, listing, suggestion
-from fairmon.spec import fold, loose
 from fairmon.sql import identifier
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from fairmon.config.options import AuditSpec
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
 from fairmon.ingest.bands import banded
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_unread, number, plain_number
 from fairmon.ingest.source import Column, Source, Wanted
-from fairmon.spec import AuditSpec
 from fairmon.sql import identifier
 
 

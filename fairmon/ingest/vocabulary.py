@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fairmon.config.options import AuditSpec, Value, fold
 from fairmon.errors import InputError, listing, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS
-from fairmon.spec import AuditSpec, Value, fold
 
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
+from fairmon.config.extras import require
 from fairmon.errors import InputError
-from fairmon.extras import require
 from fairmon.interventions.base import Intervention, TrainingRows
 from fairmon.interventions.features import Design
 from fairmon.interventions.trees import check_loss

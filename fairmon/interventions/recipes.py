@@ -1,10 +1,12 @@
 """How each name in the catalogue is put together."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.base import clone
 
-from fairmon.errors import InputError, suggestion
+from fairmon.config.methods import GROUP_DATA, METHODS, Method, allowed, check_model, method_named
+from fairmon.errors import InputError, listing, suggestion
 from fairmon.interventions.base import Intervention
 from fairmon.interventions.booster import GroupRobustXGBClassifier
 from fairmon.interventions.calibrated import CalibratedClassifier, GroupCalibrator, GroupRobustCalibrator
@@ -16,6 +18,8 @@ from fairmon.interventions.preprocessing import GroupFeatureClassifier, Reweighe
 from fairmon.interventions.thresholds import GroupThresholdClassifier
 from fairmon.interventions.trees import BrierHeuristicXGBClassifier, PlainXGBClassifier
 from fairmon.interventions.tuning import AccuracyTunedClassifier, WorstGroupTunedClassifier
+
+__all__ = ["GROUP_DATA", "METHODS", "Method", "allowed", "build"]
 
 Params = dict[str, Any]
 
@@ -41,7 +45,23 @@ _WRAPPERS: dict[str, tuple[type[Intervention], Params]] = {
 }
 
 
-def assemble(name: str, model: Any, params: Params, random_state: int | None) -> Intervention:
+def build(
+    name: str, *, model: Any = "xgboost", params: Mapping[str, Any] | None = None, random_state: int | None = 0
+) -> Intervention:
+    """An unfitted estimator.
+
+    `model` is "xgboost", "mlp", "scores" (X is then the one column of logged scores) or any scikit-learn classifier.
+    `params` set the base model: XGBoost's parameters, or the network's settings.
+    """
+    check_model(model)
+    if not method_named(name).supports(model):
+        base = repr(model) if isinstance(model, str) else "a classifier of your own"
+        choices = listing((method.name for method in allowed("inference", model)), most=len(METHODS))
+        raise InputError(f"The intervention {name!r} does not work with {base}. These do: {choices}.")
+    return _assemble(name, model, dict(params or {}), random_state)
+
+
+def _assemble(name: str, model: Any, params: Params, random_state: int | None) -> Intervention:
     estimator: Intervention
     if name in _OWN_LOSS:
         estimator = _configured(_OWN_LOSS[name](), params)

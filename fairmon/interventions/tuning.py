@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fairmon.config.methods import GroupData
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention, TrainingRows
-from fairmon.interventions.catalog import GroupData
 from fairmon.interventions.scorers import group_rows, worst_of
 from fairmon.interventions.wrapper import fit_base, held_out_rows, most_group_data, needs_fitting, scores_of
 from fairmon.metrics.arrays import Floats

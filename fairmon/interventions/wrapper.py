@@ -12,9 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
+from fairmon.config.methods import GROUP_DATA, GroupData
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention, TrainingRows
-from fairmon.interventions.catalog import GROUP_DATA, GroupData
 from fairmon.interventions.external import LoggedScores, as_classifier, as_score_column, with_categories
 from fairmon.interventions.trees import PlainXGBClassifier
 from fairmon.metrics.arrays import Floats

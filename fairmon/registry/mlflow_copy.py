@@ -10,11 +10,11 @@ from typing import Any
 from filelock import FileLock
 
 from fairmon.config import Project
+from fairmon.config.extras import require
+from fairmon.config.secrets import expand, redact
 from fairmon.errors import InputError, OperationalError
-from fairmon.extras import require
 from fairmon.registry.layout import CARD_FILE, version_folder
 from fairmon.registry.records import PROMOTED, Row, stored_models
-from fairmon.secrets import expand, redact
 from fairmon.store.private import Store, open_store
 
 _ENVIRONMENT = {

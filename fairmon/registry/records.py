@@ -8,8 +8,8 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from fairmon.registry.cards import markdown
 from fairmon.registry.layout import CARD_FILE, pointer_file, replace_file, version_folder
+from fairmon.report.cards import markdown
 from fairmon.store.private import Store
 from fairmon.store.published import publish
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairmon.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import Counts
 from fairmon.report import findings
 from fairmon.report.compliance import compliance_section
 from fairmon.report.method import made_by, method, settings, utc_now

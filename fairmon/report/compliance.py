@@ -6,8 +6,8 @@ from itertools import groupby
 from os import PathLike
 from typing import Any
 
-from fairmon.compliance.counts import Counts
-from fairmon.compliance.rules import (
+from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.rules import (
     ADVERSE_IMPACT,
     COLUMNS,
     LOCAL_LAW_144,
@@ -16,13 +16,13 @@ from fairmon.compliance.rules import (
     local_law_144,
     sex_and_race,
 )
+from fairmon.auditing.verdicts.parity import show_ratio
 from fairmon.ingest.vocabulary import value_key
 from fairmon.report import words
 from fairmon.report.method import made_by, settings, utc_now
 from fairmon.report.page import Block, Cell, Details, Download, Facts, Figure, Items, Page, Section, Table
 from fairmon.report.view import MOST_LISTED, View
-from fairmon.terminal import plural
-from fairmon.verdicts.parity import show_ratio
+from fairmon.text import plural
 
 Row = dict[str, Any]
 TITLES = {LOCAL_LAW_144: "New York City Local Law 144", ADVERSE_IMPACT: "Adverse impact"}

@@ -4,14 +4,14 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
-from fairmon.criteria import MEANINGS, needs_labels
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.config.checks import MEANINGS, needs_labels
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report import words
 from fairmon.report.page import Badge, Cell, Figure, Finding, Label, Table
 from fairmon.report.view import View
-from fairmon.terminal import plural
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.text import plural
 
 _MOST_NAMED = 3
 

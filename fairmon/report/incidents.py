@@ -2,14 +2,14 @@
 
 from dataclasses import fields, replace
 
-from fairmon.alerts.actions import Action, Standing, read_standings
+from fairmon.config.clock import local_now
+from fairmon.incidents.alerts.actions import Action, Standing, read_standings
 from fairmon.incidents.incident import Incident, read_incidents
-from fairmon.monitoring.clock import local_now
 from fairmon.report import words
 from fairmon.report.findings import check_name
 from fairmon.report.page import Badge, Block, Cell, Details, Finding, Section, Table
 from fairmon.report.record import Record
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300
 _ENDINGS = {"version stopped": "That version then stopped serving.", "no longer watched": "It is no longer watched."}

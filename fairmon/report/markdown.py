@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from fairmon.markdown import escaped
+from fairmon.report.escaping import escaped
 from fairmon.report.page import Badge, Block, Cell, Details, Figure, Finding, Label, Page, Table
 from fairmon.report.words import DASH
 

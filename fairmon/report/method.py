@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from fairmon.config.options import AuditSpec
 from fairmon.report.page import Items
 from fairmon.report.view import View
-from fairmon.spec import AuditSpec
 
 
 def method(view: View, *more: str) -> Items:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fairmon.registry.cards import card_data
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.report import words
+from fairmon.report.cards import card_data
 from fairmon.report.page import (
     Axis,
     Badge,
@@ -23,8 +24,7 @@ from fairmon.report.page import (
 )
 from fairmon.report.record import Record
 from fairmon.report.view import MOST_LISTED
-from fairmon.terminal import plural
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.text import plural
 
 Row = dict[str, Any]
 _MOST_MARKED, _MOST_IN_FULL, _MOST_BARS = 6, 3, 16

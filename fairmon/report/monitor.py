@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from os import PathLike
 from zoneinfo import ZoneInfo
 
-from fairmon.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
+from fairmon.config.clock import show_window
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
-from fairmon.monitoring.clock import show_window
 from fairmon.report import findings
 from fairmon.report.compliance import compliance_section
 from fairmon.report.incidents import Incidents
@@ -23,8 +25,7 @@ from fairmon.report.scores import scores_section
 from fairmon.report.verdicts import rates_section, verdicts_section
 from fairmon.sql import literal
 from fairmon.store.published import open_published
-from fairmon.terminal import plural
-from fairmon.verdicts.verdict import FAIL
+from fairmon.text import plural
 
 _POOLING = (
     "Verdicts pool all the period's windows, for each model version apart. Labels count only from windows in which "
@@ -33,6 +34,20 @@ _POOLING = (
 )
 _TONES = ("fail", "inconclusive", "neutral", "pass")
 _OVERVIEW = {"fail": "Fail", "inconclusive": "Uncertain", "neutral": "Resolved", "pass": "Pass"}
+
+
+def write_monitor_report(
+    project: Project,
+    names: Sequence[str] | None,
+    path: str | PathLike[str],
+    start: datetime | None = None,
+    end: datetime | None = None,
+) -> None:
+    """For the monitors in `names`, or all: the windows that start from `start` and before `end`.
+
+    Times without a zone are on each monitor's own clock. Only the published tables are read.
+    """
+    monitors_page(project, names, start, end).write(path)
 
 
 def monitors_page(project: Project, names: Sequence[str] | None, start: datetime | None, end: datetime | None) -> Page:

@@ -9,15 +9,15 @@ from itertools import product
 
 import numpy as np
 
+from fairmon.auditing.pooling import Period
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.incidents.incident import Incident
-from fairmon.pooling import Period
 from fairmon.report import words
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Rule, Section, Series, Span, Values
 from fairmon.report.record import Record
 from fairmon.report.timeline import ROWS, Point, Timeline
 from fairmon.report.view import MOST_CHARTED
-from fairmon.terminal import plural
-from fairmon.verdicts.verdict import FAIL
+from fairmon.text import plural
 
 _MOST_LINES, _MOST_PRINTED = 8, 3
 

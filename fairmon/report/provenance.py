@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from fairmon.monitoring.clock import local_now
+from fairmon.config.clock import local_now
 from fairmon.report import words
 from fairmon.report.method import made_by, settings
 from fairmon.report.page import Block, Cell, Details, Facts, Figure, Section, Table
 from fairmon.report.quality import completeness, few_or
 from fairmon.report.record import Record
 from fairmon.sql import query
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 _MOST_FILES, _MOST_RUNS = 100, 20
 

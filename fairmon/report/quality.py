@@ -5,7 +5,7 @@ import numpy as np
 from fairmon.ingest.vocabulary import value_key
 from fairmon.report import words
 from fairmon.report.view import View
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 
 def few_or(count: int, min_cell: int, noun: str = "row") -> str:

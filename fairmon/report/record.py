@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from fairmon.auditing.disclosure.policy import disclose
+from fairmon.auditing.pooling import Pooled, pool
 from fairmon.config import Monitor
+from fairmon.config.clock import show_window, window_step
+from fairmon.config.secrets import redact
 from fairmon.database import Connection, first_row, records
 from fairmon.errors import InputError
-from fairmon.monitoring.clock import show_window, window_step
-from fairmon.pooling import Pooled, pool
-from fairmon.privacy import disclose
 from fairmon.report.view import View
-from fairmon.secrets import redact
 from fairmon.sql import literal
 
 # The published totals were made with these. Others, such as tolerances and min_cell, apply as they are now.

@@ -21,7 +21,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from fairmon.errors import InputError, OperationalError
 from fairmon.report.page import Chart, Gauge, Page
-from fairmon.terminal import printable
+from fairmon.text import printable
 
 _SIGNIFICANT_DIGITS = 4
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairmon.auditing.disclosure.policy import shown_bins
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.intervals import wilson
 from fairmon.metrics.totals import BIN_EDGES
-from fairmon.privacy import shown_bins
 from fairmon.report import words
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Rule, Section, Series
 from fairmon.report.view import MOST_CHARTED, View

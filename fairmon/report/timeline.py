@@ -9,12 +9,12 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from fairmon.auditing.disclosure.policy import Disclosure, Layer, disclose_over_time
+from fairmon.auditing.pooling import Period, Pooled, pool
 from fairmon.config.monitor import Window
 from fairmon.database import first_row
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import ANY
-from fairmon.pooling import Period, Pooled, pool
-from fairmon.privacy import Disclosure, Layer, disclose_over_time
 from fairmon.report.record import Record
 
 ROWS = "rows"  # asked for like a check

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fairmon.criteria import MEANINGS, PARITY_CHECKS
+from fairmon.auditing.verdicts.parity import show_ratio
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS
+from fairmon.config.checks import MEANINGS, PARITY_CHECKS
 from fairmon.report import words
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
 from fairmon.report.view import MOST_VERSIONS, View
-from fairmon.terminal import plural
-from fairmon.verdicts.parity import show_ratio
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS
+from fairmon.text import plural
 
 _HEADINGS = {
     "base_rate": "Outcome rate",

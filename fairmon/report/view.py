@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from fairmon.criteria import fails_under
+from fairmon.auditing.disclosure.policy import Disclosure, disclose
+from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE
+from fairmon.config.checks import fails_under
+from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
-from fairmon.privacy import Disclosure, disclose
 from fairmon.report import words
-from fairmon.spec import AuditSpec
-from fairmon.terminal import plural
-from fairmon.verdicts.judge import Judgement
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE
+from fairmon.text import plural
 
 # Limits that keep a report readable, and under 5 MB.
 MOST_LISTED, MOST_CHARTED, MOST_VERSIONS = 300, 80, 4

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from math import isfinite, isnan
 
-from fairmon.criteria import PARITY_CHECKS
+from fairmon.auditing.verdicts.parity import show_ratio
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.config.checks import PARITY_CHECKS
 from fairmon.report.page import Badge
-from fairmon.verdicts.parity import show_ratio
-from fairmon.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
 BADGES = {FAIL: Badge("fail", "Fail"), INCONCLUSIVE: Badge("inconclusive", "Inconclusive"), PASS: Badge("pass", "Pass")}

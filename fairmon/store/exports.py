@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
+from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Feed
 from fairmon.errors import FairmonError
 from fairmon.ingest.locations import filesystem, is_url
-from fairmon.secrets import expand, redact
 from fairmon.sql import identifier, literal
 from fairmon.store.published import open_published
 

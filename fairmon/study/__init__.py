@@ -1,6 +1,5 @@
 """Compare interventions on one table, by the protocol of Hsu et al. 2023."""
 
-from fairmon.study.result import StudyResult
-from fairmon.study.run import run_study
+import lazy_loader
 
-__all__ = ["StudyResult", "run_study"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fairmon.config.methods import GROUP_DATA, METHODS
 from fairmon.errors import listing
-from fairmon.interventions.catalog import GROUP_DATA, METHODS
 from fairmon.report.page import (
     Axis,
     Badge,
@@ -21,9 +21,10 @@ from fairmon.report.page import (
     Series,
     Table,
 )
+from fairmon.report.terminal import paragraph, table
 from fairmon.study.result import StudyResult
 from fairmon.study.trial import BASELINE
-from fairmon.terminal import paragraph, plural, table
+from fairmon.text import plural
 
 _MODELS = {"xgboost": "XGBoost", "mlp": "Network"}
 _READING = (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairmon.interventions.catalog import GROUP_DATA, METHODS
+from fairmon.config.methods import GROUP_DATA, METHODS
 from fairmon.study.measure import Outcome
 from fairmon.study.trial import BASELINE
 

@@ -8,10 +8,10 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from fairmon.config.extras import require
+from fairmon.config.methods import MODELS, allowed, method_named
+from fairmon.config.options import AuditSpec, Value
 from fairmon.errors import InputError
-from fairmon.extras import require
-from fairmon.interventions.catalog import MODELS, allowed, method_named
-from fairmon.spec import AuditSpec, Value
 from fairmon.study.journal import Journal
 from fairmon.study.measure import Judge, measured_groups
 from fairmon.study.result import StudyResult

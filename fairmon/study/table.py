@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairmon.config.options import AuditSpec, Value, loose
 from fairmon.database import Connection, connect, reading
 from fairmon.errors import InputError, listing
-from fairmon.ingest.files import open_files
-from fairmon.ingest.frames import open_frame
+from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.numbers import natural, number
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.interventions.features import Features
 from fairmon.metrics.arrays import Floats, Ints
-from fairmon.spec import AuditSpec, Value, loose
 from fairmon.sql import identifier
-from fairmon.terminal import plural
+from fairmon.text import plural
 
 FEWEST_ROWS, FEWEST_OF_EACH_CLASS = 200, 25
 

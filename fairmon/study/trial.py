@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from fairmon.config.methods import METHODS
 from fairmon.interventions.base import Intervention
-from fairmon.interventions.catalog import METHODS, build
-from fairmon.interventions.recipes import GRIDS, grid_of
+from fairmon.interventions.recipes import GRIDS, build, grid_of
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.study.table import Table
 

@@ -27,12 +27,12 @@ ALTER TABLE windows ADD COLUMN tolerance DOUBLE;
 ALTER TABLE window_totals ADD COLUMN labellable_weight DOUBLE;
 ALTER TABLE window_totals ADD COLUMN expired BOOLEAN DEFAULT false;
 
--- Each source of each monitor is a table in this schema: see fairmon/rows/layout.py.
+-- Each source of each monitor is a table in this schema: see fairmon/ingest/layout.py.
 DROP SCHEMA logs CASCADE;
 CREATE SCHEMA logs;
 DROP TABLE files;
 
--- See fairmon/monitoring/ledger.py.
+-- See fairmon/monitor/loading/ledger.py.
 CREATE TABLE input_files (
     monitor VARCHAR, file_id BIGINT, source VARCHAR, path VARCHAR, status VARCHAR, run_id BIGINT, read_at TIMESTAMP,
     reading VARCHAR, size BIGINT, signature VARCHAR, modified DOUBLE, sha256 VARCHAR, n_rows BIGINT, first_row VARCHAR,

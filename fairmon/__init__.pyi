@@ -1,0 +1,14 @@
+from . import checks as checks
+from . import config as config
+from . import explain as explain
+from . import flows as flows
+from . import interventions as interventions
+from . import metrics as metrics
+from . import registry as registry
+from . import report as report
+from . import study as study
+from .auditing.api import audit as audit
+from .auditing.result import AuditResult as AuditResult
+from .errors import FairmonError as FairmonError
+from .errors import InputError as InputError
+from .errors import OperationalError as OperationalError

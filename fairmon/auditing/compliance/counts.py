@@ -1,0 +1,47 @@
+"""Head counts for each crossing of all attributes: all that the tables need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fairmon.config.options import AuditSpec
+from fairmon.engines.duckdb import Runs
+from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
+from fairmon.metrics.kernel import Measurement
+
+
+class Scoring(NamedTuple):
+    median: float  # of the whole sample
+    beyond: Ints  # scored on its favourable side
+
+
+@dataclass(frozen=True)
+class Counts:
+    spec: AuditSpec
+    cells: Sequence[Sequence[str | None]]
+    n: Ints
+    selected: Ints | None  # got the favourable decision
+    runs: Runs | None = None  # the rows themselves, which only the scoring rate needs
+
+    @classmethod
+    def of(cls, spec: AuditSpec, measured: Measurement, part: int = 0, runs: Runs | None = None) -> "Counts":
+        groups = measured.groups
+        inside = groups.part[groups.cells] == part
+        by_decision = measured.totals.count[inside].reshape(inside.sum(), -1, 2).sum(axis=1)
+        selected = by_decision[:, spec.favorable_decision] if spec.has_decision else None
+        return cls(spec, [groups.keys[g][1] for g in groups.cells[inside]], by_decision.sum(axis=1), selected, runs)
+
+    @cached_property
+    def scoring(self) -> Scoring | None:
+        if self.runs is None or self.spec.score is None:
+            return None
+        vocabulary = self.runs.vocabulary()
+        rows = self.runs.rows(vocabulary, distinct_rows(self.runs.cell_keys(vocabulary))[1])
+        median = float(np.median(rows.score))
+        beyond = rows.score > median if self.spec.favorable_decision else rows.score < median
+        return Scoring(
+            median, sum_by(rows.cell, np.add.reduceat(beyond, rows.offsets[:-1], dtype=np.int64), len(self.n))
+        )

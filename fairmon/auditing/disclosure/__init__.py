@@ -1,0 +1,1 @@
+"""Small-cell suppression: which figures may leave the store."""

@@ -1,0 +1,256 @@
+"""Which figures may travel: none for fewer than `min_cell` people, and no set that gives one by subtraction.
+
+    shown = disclose(measured, judgement, spec.min_cell)     # a Pooled has both
+    shown.metric("fpr")[group]                               # may this figure travel?
+    safe = shown.redact(judgement)                           # the same judgement, without those that may not
+
+`shown_groups` is the rule for one figure. Figures of a period and of its windows must be judged together, with
+`disclose_over_time`. Where a group is hidden in a window, pool it over a longer period. Verdicts always travel.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from fairmon.auditing.disclosure.differencing import Knowledge
+from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, Verdicts
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide
+from fairmon.metrics.estimates import Estimate
+from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.kernel import Measurement
+
+# Each tier needs those before it, and enough people behind each of these means. Rates share a tier when one
+# follows from another: with the selection and base rates known, the TPR gives the FPR.
+_TIERS = {
+    "rows": ("selection_rate",),
+    "labelled": ("base_rate",),
+    "by_label": ("tpr", "fpr"),
+    "by_decision": ("ppv", "npv"),
+}
+_TIER_OF = {
+    **dict.fromkeys(("selection_rate", "impact_ratio", "mean_score", "independence", "four_fifths"), "rows"),
+    **dict.fromkeys(("base_rate", "brier", "log_loss", "ece", "ecce", "msce", "kce"), "labelled"),
+    **dict.fromkeys(("calibration", "predictive_parity"), "labelled"),
+    **dict.fromkeys(("tpr", "fpr", "fnr", "tnr", "accuracy", "auc", "separation"), "by_label"),
+}
+# When something must be hidden to cover a small group, everyone's figure yields to groups of this share or more.
+_EVERYONE_YIELDS_TO = 0.1
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """For each group, whether its figures may travel. Counts of rows are figures too."""
+
+    min_cell: int
+    tiers: dict[str, Bools]
+
+    def metric(self, name: str) -> Bools:
+        """For a metric or a check. Others' `impact_ratio` and verdicts also tell of their reference: see `redact`."""
+        return self.tiers[_tier(name)]
+
+    @property
+    def withheld(self) -> str:
+        return f"The figures are withheld, since they could reveal fewer than {self.min_cell} people."
+
+    def redact(self, judgement: Judgement) -> Judgement:
+        """Hidden figures are NaN, their `n` is 0, and their reason is `withheld`."""
+        groups = judgement.groups
+        metrics = {name: _blank(found, self.metric(name)) for name, found in judgement.metrics.items()}
+        ratio = judgement.metrics["impact_ratio"]
+        lost = np.bincount(groups.peer_set, _is_reference(ratio) & ~self.metric("impact_ratio")) > 0
+        metrics["impact_ratio"] = _blank(metrics["impact_ratio"], ~lost[groups.peer_set])
+        checks = {name: self._redact(name, verdicts, groups) for name, verdicts in judgement.checks.items()}
+        return replace(judgement, metrics=metrics, checks=checks)
+
+    def _redact(self, check: str, verdicts: Verdicts, groups: Groups) -> Verdicts:
+        may = self.metric(check)
+        own = may[verdicts.group]
+        shown = own & (may[verdicts.reference] | (verdicts.reference == NO_GROUP))
+        # A failure's reason quotes the peer that proves it, which need not be the reference.
+        for k in np.flatnonzero(shown & (verdicts.status == FAIL) & (verdicts.reference != NO_GROUP)):
+            hidden_peers = np.flatnonzero(~may & (groups.peer_set == groups.peer_set[verdicts.group[k]]))
+            shown[k] = not any(f"{groups.names[peer]}:" in verdicts.reason[k] for peer in hidden_peers)
+        observed, low, high = (np.where(shown, x, np.nan) for x in (verdicts.observed, verdicts.low, verdicts.high))
+        reason, reference = np.where(shown, verdicts.reason, self.withheld), np.where(shown, verdicts.reference, -1)
+        n = verdicts.n * own
+        return replace(verdicts, observed=observed, low=low, high=high, reason=reason, reference=reference, n=n)
+
+
+class Layer(NamedTuple):
+    """The same rows, cut into periods in one way."""
+
+    measured: Measurement
+    judgement: Judgement
+    part_of: Ints  # for each part of the finest layer, the part here that holds it, or -1
+
+
+def disclose(measured: Measurement, judgement: Judgement, min_cell: int) -> Disclosure:
+    """Each part on its own. Groups that fail, and references, are the last to be hidden as cover for others."""
+    first, tiers, shown = _telling(judgement), {}, np.ones(len(measured.groups), bool)
+    for tier, means in _TIERS.items():
+        for mean in means:
+            shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=first)
+        tiers[tier] = shown
+    return Disclosure(min_cell, tiers)
+
+
+def shown_groups(
+    groups: Groups, people: Ints, min_cell: int, *, among: Bools | None = None, first: Bools | None = None
+) -> Bools:
+    """The groups whose figure may travel, given the `people` behind each. A figure about nobody tells nothing.
+
+    No sum or difference of the shown figures is about fewer than `min_cell` people. Only groups in `among` are shown.
+    To cover a small group, the smallest others are hidden: crossings before single attributes, and `first` last.
+    """
+    shown = ~_is_small(people, min_cell) & (True if among is None else among)
+    cells = groups.cells
+    at_risk = shown & np.isin(groups.part, groups.part[cells][_is_small(people[cells], min_cell)])
+    if at_risk.any():
+        known, members = Knowledge(people[cells], np.arange(len(cells)), people[cells], min_cell), _members(groups)
+        for group in _in_order(groups, people, at_risk, shown if first is None else first):
+            shown[group] = known.learn(members[group])
+    return shown
+
+
+def disclose_over_time(
+    layers: Sequence[Layer], shown: Disclosure, names: Iterable[str], *, people_return: bool
+) -> list[Disclosure]:
+    """For the metrics or checks in `names`, in each layer after the first, whose disclosure is `shown`.
+
+    Layers run from the whole period to its shortest parts. With `people_return`, a cell's windows may all be about
+    the same people.
+    """
+    finest, min_cell = layers[-1].measured, shown.min_cell
+    homes = [_homes(finest.groups, layer) for layer in layers]
+    members = [
+        _members(finest.groups, home, len(layer.measured.groups)) for home, layer in zip(homes, layers, strict=True)
+    ]
+    first, pieces = [_telling(layer.judgement) for layer in layers], finest.groups.cells
+    depths = [_depth(layer.measured.groups).tolist() for layer in layers]
+    allowed = [np.ones(len(layer.measured.groups), bool) for layer in layers]
+
+    def narrow(told: Bools, people: list[Ints]) -> None:
+        allowed[0] = told
+        for k in range(1, len(layers)):
+            allowed[k] = allowed[k] & ~_is_small(people[k], min_cell)
+            allowed[k][homes[k][(homes[k] >= 0) & ~told[homes[0]]]] = False
+        if not _is_small(people[-1][pieces], min_cell).any():
+            return
+        known = Knowledge(people[-1][pieces], homes[0][pieces], people[0], min_cell, people_return=people_return)
+        whole, *shorter = (
+            [(k, group) for group in _in_order(layer.measured.groups, people[k], allowed[k], first[k])]
+            for k, layer in enumerate(layers)
+        )
+        safe = all(known.learn(members[0][group]) for _, group in whole)
+        # Single attributes at every length of step come before any crossing.
+        for k, group in sorted(chain(*shorter), key=lambda entry: depths[entry[0]][entry[1]]):
+            allowed[k][group] = safe and known.learn(members[k][group])
+
+    deepest = max(list(_TIERS).index(_tier(name)) for name in names)
+    found = [{tier: np.zeros_like(mask) for tier in _TIERS} for mask in allowed]
+    last: list[Bools | Ints] = [np.zeros(0, bool)]
+    for tier in list(_TIERS)[: deepest + 1]:
+        for mean in _TIERS[tier]:
+            people = [layer.measured.means[mean].people for layer in layers]
+            # When every row has a label, the second tier repeats the first.
+            if not all(map(np.array_equal, [shown.tiers[tier], *people], last)):
+                narrow(shown.tiers[tier], people)
+            last = [shown.tiers[tier], *people]
+        for tiers, mask in zip(found, allowed, strict=True):
+            tiers[tier] = mask
+    return [Disclosure(min_cell, tiers) for tiers in found[1:]]
+
+
+def shown_bins(
+    measured: Measurement, judgement: Judgement, mean: str, shown: Disclosure, bin_weight: Floats, wanted: list[int]
+) -> dict[int, list[int]]:
+    """For the `wanted` groups: where runs of score bins start, whose totals may travel. Earlier groups get more runs.
+
+    `bin_weight` is group x bin, over the rows of `mean`. With weights, a bin's people are estimated from its weight.
+    """
+    groups, over = measured.groups, measured.means[mean]
+    cells, n_bins, told = groups.cells, bin_weight.shape[1], shown.metric(mean)
+    per_weight = divide(over.people, over.count * over.share_squares * over.weight)
+    people = np.nan_to_num(bin_weight * per_weight[:, None] + 1e-9) * (bin_weight > 0)
+    known = Knowledge(people[cells].ravel(), np.repeat(cells, n_bins), over.people, shown.min_cell)
+    members = _members(groups)
+
+    def learn(group: int, start: int, stop: int) -> bool:
+        return known.learn(cell * n_bins + k for cell in members[group] for k in range(start, stop))
+
+    in_use = told & np.isin(groups.part, groups.part[wanted])
+    order = _in_order(groups, over.people, in_use, _telling(judgement))
+    if not all(learn(group, 0, n_bins) for group in order):
+        return {}
+    starts: dict[int, list[int]] = {}
+    for group in filter(told.__getitem__, wanted):
+        cuts, below = [0], np.cumsum(np.append(0, people[group])).tolist()
+        for k in range(1, n_bins):
+            if min(below[k] - below[cuts[-1]], below[-1] - below[k]) >= shown.min_cell and learn(group, cuts[-1], k):
+                cuts.append(k)
+        starts[group] = cuts
+    return starts
+
+
+def _tier(name: str) -> str:
+    known = (tier for start, tier in _TIER_OF.items() if name == start or name.startswith(f"{start}_"))
+    return next(known, "by_decision")
+
+
+def _homes(finest: Groups, layer: Layer) -> Ints:
+    """For each of the finest groups, the layer's group that holds it, or -1."""
+    groups = layer.measured.groups
+    position = {(part, name): g for g, (part, name) in enumerate(zip(groups.part.tolist(), _keys(groups), strict=True))}
+    return np.array(
+        [position.get(key, -1) for key in zip(layer.part_of[finest.part].tolist(), _keys(finest), strict=True)]
+    )
+
+
+def _keys(groups: Groups) -> list[tuple[str | None, ...]]:
+    return [(*attributes, *values) for attributes, values in groups.keys]
+
+
+def _is_small(people: Ints, min_cell: int) -> Bools:
+    return (people > 0) & (people < min_cell)
+
+
+def _members(groups: Groups, home: Ints | None = None, n_homes: int = 0) -> list[list[int]]:
+    """The cells of each group or, given each group's `home`, of each home."""
+    members: list[list[int]] = [[] for _ in range(n_homes or len(groups))]
+    for family in (groups.of_cell if home is None else home[groups.of_cell]).tolist():
+        for cell, group in enumerate(family):
+            if group >= 0:
+                members[group].append(cell)
+    return members
+
+
+def _depth(groups: Groups) -> Ints:
+    return np.asarray(np.maximum((groups.codes != ANY).sum(axis=1), 1))
+
+
+def _in_order(groups: Groups, people: Ints, chosen: Bools, first: Bools) -> list[int]:
+    order = np.lexsort((-people * np.where(groups.is_everyone, _EVERYONE_YIELDS_TO, 1), ~first, _depth(groups)))
+    return [int(group) for group in order[chosen[order]]]
+
+
+def _is_reference(ratio: Estimate) -> Bools:
+    return np.asarray((ratio.low == 1) & (ratio.high == 1))
+
+
+def _telling(judgement: Judgement) -> Bools:
+    telling = _is_reference(judgement.metrics["impact_ratio"])
+    for verdicts in judgement.checks.values():
+        telling[verdicts.group[verdicts.status == FAIL]] = True
+        telling[verdicts.reference[verdicts.reference != NO_GROUP]] = True
+    return telling
+
+
+def _blank(found: Estimate, shown: Bools) -> Estimate:
+    def kept(values: Floats) -> Floats:
+        return np.where(shown, values, np.nan)
+
+    return Estimate(kept(found.value), kept(found.low), kept(found.high), found.n * shown)

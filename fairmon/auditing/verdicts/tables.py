@@ -1,0 +1,52 @@
+"""A judgement as long tables of columns. `group` indexes the judgement's groups."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairmon.auditing.verdicts.judge import Judgement
+
+Columns = dict[str, NDArray[Any]]
+
+
+def metric_columns(judgement: Judgement) -> Columns:
+    found = judgement.metrics
+
+    def across(field: str) -> NDArray[Any]:
+        return np.stack([getattr(estimate, field) for estimate in found.values()], axis=1).ravel()
+
+    return {
+        "group": np.repeat(np.arange(len(judgement.groups)), len(found)),
+        "metric": np.tile(np.array(list(found), object), len(judgement.groups)),
+        "value": _finite(across("value")),
+        "ci_low": _finite(across("low")),
+        "ci_high": _finite(across("high")),
+        "n": across("n"),
+    }
+
+
+def check_columns(judgement: Judgement) -> Columns:
+    checks = judgement.checks
+
+    def along(field: str, dtype: type) -> NDArray[Any]:
+        return np.concatenate([np.empty(0, dtype), *(getattr(verdicts, field) for verdicts in checks.values())])
+
+    # NO_GROUP is -1, which picks the None at the end.
+    names = np.array([*judgement.groups.names, None], object)
+    return {
+        "check_name": np.repeat(np.array(list(checks), object), [len(v.group) for v in checks.values()]),
+        "group": along("group", int),
+        "observed": _finite(along("observed", float)),
+        "ci_low": _finite(along("low", float)),
+        "ci_high": _finite(along("high", float)),
+        "tolerance": along("tolerance", float),
+        "status": along("status", object),
+        "reason": along("reason", object),
+        "reference": names[along("reference", int)],
+        "n": along("n", int),
+    }
+
+
+def _finite(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isfinite(values), values, np.nan)

@@ -1,0 +1,68 @@
+"""`fairmon demo`: write simulated logs week by week, and run the real flow on them."""
+
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from fairmon.cli.commands.run import show_progress
+from fairmon.cli.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
+from fairmon.cli.formats import print_table
+from fairmon.cli.main import dispatch
+from fairmon.errors import OperationalError
+from fairmon.report.run_summary import RunSummary, describe_run
+from fairmon.report.terminal import paragraph
+from fairmon.store.published import ask
+
+_HISTORY = (
+    "SELECT window_start::DATE AS week, model_version AS model, round(observed, 3) AS ecce, status "
+    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] ORDER BY week"
+)
+
+
+def execute(arguments: Namespace) -> int:
+    lender = Lender(arguments.directory)
+    show_progress()
+    _tell(
+        f"1. A simulated lender scores {WEEKLY_ROWS:,} loans a week for the chance of repayment. fairmon reads "
+        f"{HEALTHY_WEEKS} healthy weeks of its log, by age and sex."
+    )
+    from fairmon.flows import audit_flow, prefect_server
+
+    def run() -> RunSummary:
+        summary = audit_flow(lender.config, "loans")
+        print(describe_run(summary), end="\n\n", flush=True)
+        return summary
+
+    with prefect_server():
+        lender.log_weeks(HEALTHY_WEEKS)
+        _expect(not run().incidents.current, "the healthy weeks opened an incident")
+
+        _tell("2. Gig work dries up, and gig workers, most of them under 30, repay less often than their scores say.")
+        lender.gig_work_has_dried_up = True
+        lender.log_weeks(DRIFTED_WEEKS)
+        drifted = run()
+        _expect(bool(drifted.incidents.open), "the drift opened no incident")
+        _expect([model["gate"] for model in drifted.models] == ["passed"], "no retrained model passed the gate")
+
+        _tell("3. The lender promotes the retrained model. It sees employment and income, but never age or sex.")
+        promotion = ["promote", str(drifted.models[0]["version"]), "--by", "demo", "--reason", "It passed the gate."]
+        _expect(dispatch(["models", *promotion, "-c", str(lender.config)]) == 0, "the model was not promoted")
+        lender.serve_promoted_model()
+        lender.log_weeks(RECOVERED_WEEKS)
+        _expect(not run().incidents.open, "the incident did not resolve")
+
+    _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
+    print_table(*ask(lender.config.parent / "store", _HISTORY))
+    config = shlex.quote(str(Path(arguments.directory, lender.config.name)))
+    commands = ("status", "incidents --all", "alerts", "models show", "report", 'sql "FROM incidents"', "run")
+    print("\nExplore the project:", *(f"  fairmon {command} -c {config}" for command in commands), sep="\n")
+    return 0
+
+
+def _tell(text: str) -> None:
+    print(paragraph(text, hanging=3), flush=True)
+
+
+def _expect(happened: bool, otherwise: str) -> None:
+    if not happened:
+        raise OperationalError(f"The demo's story did not complete: {otherwise}.")

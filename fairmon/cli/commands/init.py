@@ -1,0 +1,99 @@
+"""`fairmon init`."""
+
+import re
+import shlex
+import sys
+import tomllib
+from argparse import Namespace
+from pathlib import Path
+
+from fairmon.cli.commands.audit import audit_options
+from fairmon.cli.commands.run import show_progress
+from fairmon.cli.onboarding.check_sources import check_sources
+from fairmon.cli.onboarding.interview import Interview
+from fairmon.cli.onboarding.proposal import propose
+from fairmon.cli.onboarding.writing import audit_command, configuration
+from fairmon.config.project import project_from
+from fairmon.errors import InputError
+from fairmon.report.terminal import paragraph
+from fairmon.text import printable
+
+
+def execute(arguments: Namespace) -> int:
+    options = dict(vars(arguments))
+    files, path, name, no_input = (options.pop(key) for key in ("files", "config", "name", "no_input"))
+    del options["command"], options["version"]
+    given = {
+        key: value for key, value in audit_options(options).items() if value not in (None, {}) and value is not False
+    }
+    if path.exists() or path.is_symlink():
+        raise _exists(path)
+    if not path.parent.is_dir():
+        raise InputError(f"{path.parent}: there is no such folder.")
+    show_progress()
+    interview = Interview(given, is_terminal=not no_input and sys.stdin.isatty() and sys.stderr.isatty())
+    folder = path.parent.resolve()
+    _settle(interview, files, folder)
+    if interview["time"] is None:
+        return _advise_audit(interview, files)
+
+    text = configuration(name or _monitor_name(interview["predictions"]), interview.settings)
+    project = project_from(folder, tomllib.loads(text))
+    findings = check_sources(project, *project.monitors.values())
+    if faults := [finding for finding in findings if finding.status == "fault"]:
+        _say(*(fault.text for fault in faults))
+        _say("fairmon: nothing was written, because a run would meet the same fault.")
+        return findings.exit_status
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise _exists(path) from None
+    print(*map(printable, text.splitlines()[2:]), "", sep="\n")
+    for note in [*interview.notes, *(finding.text for finding in findings if finding.status == "note")]:
+        print(paragraph(note))
+    run = shlex.join(["fairmon", "run", *([] if path == Path("fairmon.toml") else ["-c", str(path)])])
+    advice = "" if interview.is_terminal else " Its keys are guesses from your files: check them, above all any GUESS."
+    print(paragraph(f"Wrote {path}.{advice}"), f"Next: {printable(run)}", sep="\n")
+    return 0
+
+
+def _settle(interview: Interview, files: list[str], folder: Path) -> None:
+    try:
+        propose(interview, files, folder)
+    except EOFError:
+        raise InputError("the questions were not answered, so nothing was written.") from None
+    except InputError:
+        # It may follow from an answer that was only assumed.
+        if not interview.unsettled:
+            raise
+    if interview.unsettled:
+        _say(*interview.unsettled)
+        raise InputError("nothing was written. Settle that with the options above, or run init on a terminal.")
+
+
+def _advise_audit(interview: Interview, files: list[str]) -> int:
+    lack = "fairmon: a monitor needs the time of each prediction, and no column seems to hold it. Nothing was written."
+    if interview["labels"] or interview["demographics"]:
+        _say(f"{lack} Name the column with --time, or join the files into one and use `fairmon audit`.")
+    else:
+        guesses = [f"{key}: {setting.why}." for key, setting in interview.settings.items() if setting.why]
+        _say(*guesses, *interview.notes, f"{lack} Name the column with --time, or audit these rows once:")
+        print(printable(audit_command(files, interview.settings)))
+    return InputError.exit_status
+
+
+def _monitor_name(predictions: str | list[str]) -> str:
+    """The last part of the log's path that says something."""
+    parts = (predictions if isinstance(predictions, str) else predictions[0]).split("/")
+    stems = (re.findall(r"[^\W\d_][^\W_]*", part.partition(".")[0]) for part in reversed(parts) if "=" not in part)
+    return "_".join(next((words for words in stems if words and words[0] != "part"), ["model"]))[:60]
+
+
+def _exists(path: Path) -> InputError:
+    return InputError(f"{path} exists, and init never overwrites. Name another file with -c.")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(paragraph(line, hanging=2), file=sys.stderr)

@@ -1,0 +1,63 @@
+"""`fairmon serve`."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from fairmon.cli.commands.run import alarm_for_all, chosen_monitors, show_progress
+from fairmon.config import load_project
+from fairmon.errors import InputError, OperationalError
+from fairmon.flows.server import server_or_own
+
+logger = logging.getLogger("fairmon")
+
+
+def execute(arguments: Namespace) -> int:
+    project = load_project(arguments.config, tolerant=True)
+    names, status = chosen_monitors(project, arguments.monitor)
+    if not names:
+        return status
+    if not 0 <= arguments.port < 2**16:
+        raise InputError(f"--port must lie from 0 to 65535, not {arguments.port}.")
+    show_progress()
+    # Until the runners take over: leave through the blocks that stop the server.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    from prefect.settings import get_current_settings
+
+    from fairmon.flows.serve import serve
+    from fairmon.monitor.run import check_installed
+
+    for name in names:
+        check_installed(project.monitor(name))
+    prefect = get_current_settings()
+    password_file, own_password = prefect.home / "fairmon-password", prefect.server.api.auth_string
+    password = "" if prefect.api.url else own_password.get_secret_value() if own_password else _password(password_file)
+    settings = {
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(prefect.home / "fairmon-ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    }
+    try:
+        with server_or_own(password, settings, arguments.port) as address:
+            if address:
+                source = "PREFECT_SERVER_API_AUTH_STRING" if own_password else password_file
+                logger.info("Prefect is at %s, and its password is in %s", address, source)
+            asyncio.run(serve(arguments.config.absolute(), project, names))
+    except OperationalError as error:
+        alarm_for_all(project, names, error)
+        raise
+    return 0
+
+
+def _password(path: Path) -> str:
+    """It lasts, so that a browser stays signed in, and only its owner can read it."""
+    if not path.exists() or not path.read_text().strip():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(f"fairmon:{secrets.token_urlsafe()}\n")
+    return path.read_text().strip()

@@ -1,0 +1,226 @@
+"""What labels and decisions mean, which decision people want, and how the labels arrive."""
+
+from dataclasses import dataclass
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from fairmon.auditing.verdicts.judge import labelled_decision
+from fairmon.cli.onboarding import names
+from fairmon.cli.onboarding.interview import Interview, Question, Setting
+from fairmon.cli.onboarding.joins import Link
+from fairmon.cli.onboarding.tables import Field, Table, two_values
+from fairmon.config.durations import duration
+from fairmon.database import first_row, temporary_name
+from fairmon.ingest.vocabulary import outcome_key, two_valued_keys
+from fairmon.sql import literals, query
+
+_CLEAR_Z = 4
+_COMPLETE = 0.995
+_USUAL_DELAY_DAYS = 30
+
+
+@dataclass
+class Roles:
+    """The columns that have been settled."""
+
+    log: Table
+    time: Field | None = None
+    score: Field | None = None
+    decision: Field | None = None
+    label: Field | None = None
+    label_time: Field | None = None
+    labels: Link | None = None  # with no `label`, it is a bare list of events
+
+
+class Outcomes:
+    """The log's sample with its labels, as the columns `t`, `score`, `decision`, `label` and `label_time`."""
+
+    def __init__(self, interview: Interview, roles: Roles) -> None:
+        self._interview, self._roles, self._rows = interview, roles, temporary_name()
+        log, link, order = roles.log, roles.labels, interview["date_order"]
+        label = roles.label.column.text if roles.label else "'1'" if link else "NULL"
+        labels = link.own.table.whole if link else log.sample
+        sql = query(
+            "sample_with_labels",
+            table=self._rows,
+            sample=log.sample.relation,
+            key=link.logged.column.key if link else labels.row_number,
+            time=roles.time.time(order) if roles.time else "NULL",
+            score=roles.score.numbers.sql if roles.score and roles.score.numbers else "NULL",
+            decision=roles.decision.column.text if roles.decision else "NULL",
+            labels=labels.relation,
+            labels_key=link.own.column.key if link else labels.row_number,
+            label=label,
+            label_time=roles.label_time.time(order) if roles.label_time else "NULL",
+        )
+        log.connection.execute(sql)
+        # Counted over all rows, since a sample may miss a rare outcome.
+        counts = roles.label.table.counts(roles.label.column, roles.label.table.whole) if roles.label else None
+        self._label_keys = {"1": "1"} if counts is None else two_valued_keys(counts)
+        self._label_values = two_values(counts) if counts else {"1": "1"} if link else {}
+
+    def settle(self) -> None:
+        interview, roles = self._interview, self._roles
+        is_labelled = _is_in("label", list(self._label_keys))
+        is_events = len(self._label_values) == 1 and self._ask(f"bool_or(NOT {is_labelled})")[0]
+        if "missing_label" in interview.given:
+            _choose_bit(interview, "missing_label", "", 0, "", is_optional=True)
+        is_positive = self._settle_events(is_labelled) if is_events else self._settle_positive()
+        decided = self._settle_decision(is_positive)
+        self._settle_favorable()
+        if self._label_values and not is_events:
+            is_labelled = self._settle_selective(decided, is_labelled)
+        if self._label_values and roles.time:
+            self._settle_delay(is_labelled, is_needed=bool(is_events or interview["missing_label"] is not None))
+
+    def _settle_events(self, is_event: str) -> str | None:
+        interview, ((key, spelled),) = self._interview, self._label_values.items()
+        if not self._roles.time:
+            return None
+        leaning = self._leaning(is_event, "score")
+        is_positive = leaning > 0 or (leaning == 0 and key != "0")
+        why = "GUESS: only events are listed, so a row with no match has the other outcome"
+        text = "The labels seem to list events only. Which label does a row with no event get: 0 or 1?"
+        _choose_bit(interview, "missing_label", text, int(not is_positive), why, is_optional=True)
+        if (missing := interview["missing_label"]) is None:
+            return None
+        if self._roles.label and key != str(1 - missing):
+            positive = spelled if missing == 0 else 0 if key == "1" else "(no event)"
+            interview.guess("positive", positive, "the outcome that high scores predict")
+        return is_event if missing == 0 else f"NOT {is_event}"
+
+    def _settle_positive(self) -> str | None:
+        label, values = self._roles.label, self._label_values
+        if label is None or not values:
+            return None
+        rows = {key: _is_in("label", [t for t, k in self._label_keys.items() if k == key]) for key in values}
+        key = self._settle_one("positive", label, values, rows, "score", "the outcome that high scores predict")
+        return f"if({' OR '.join(rows.values())}, {rows.get(key, 'false')}, NULL)"
+
+    def _settle_decision(self, is_positive: str | None) -> str | None:
+        """SQL for whether the decision is 1."""
+        interview, decision = self._interview, self._roles.decision
+        if decision is None:
+            threshold = interview["threshold"]
+            return None if threshold is None else f"score > {threshold!r}"
+        keys = two_valued_keys(decision.counts)
+        rows = {key: _is_in("decision", [t for t, k in keys.items() if k == key]) for key in decision.outcomes}
+        # Error rates take decision 1 to predict the positive label.
+        evidence = f"({is_positive})::INTEGER" if is_positive else "NULL::DOUBLE"
+        if is_positive and self._roles.score:
+            evidence = "score"
+        why = "the decision that predicts the positive label" if is_positive else "the decision that counts as 1"
+        return rows.get(self._settle_one("selected", decision, decision.outcomes, rows, evidence, why), "false")
+
+    def _settle_one(
+        self, setting: str, field: Field, values: dict[str, str], rows: dict[str, str], evidence: str, why: str
+    ) -> str:
+        """Which of a column's two values counts as 1. It returns that value's key."""
+        interview = self._interview
+        if setting in interview.given or not values:
+            return outcome_key(interview.given.get(setting, 1))
+        first, *rest = values
+        leaning = self._leaning(f"if({' OR '.join(rows.values())}, {rows[first]}, NULL)", evidence)
+        is_coded = set(values) <= {"0", "1"}
+        if leaning:
+            likely = [first if leaning > 0 else rest[0]]
+        elif is_coded:
+            likely = ["1"]
+        else:
+            # With nothing for it to predict, either value will do, as long as `favorable` agrees with it.
+            wanted = [key for key in values if names.welcome(key)]
+            wanted = wanted or [key for key in values if rest and names.welcome(key) is None]
+            is_told = len(wanted) == 1 and (setting == "selected" or not self._roles.score)
+            likely, why = wanted if is_told else list(values), "the value that counts as 1"
+        if is_coded and likely == ["1"]:
+            return "1"
+        noun = "is the outcome that the model predicts" if setting == "positive" else "counts as decision 1"
+        text = f"Which value of {field.name!r} {noun}?"
+        others = [values[key] for key in values if key not in likely]
+        question = Question(setting, text, [values[key] for key in likely], allowed=others, why=why)
+        return outcome_key(interview.choose(question))
+
+    def _settle_favorable(self) -> None:
+        interview, roles = self._interview, self._roles
+        if interview["purpose"] in ("punitive", "assistive") or not (
+            roles.decision or interview["threshold"] is not None
+        ):
+            return
+        clues = [
+            _clue(interview["decision"], interview["selected"]),
+            _clue(
+                interview["label"], 0 if roles.label is None and interview["missing_label"] else interview["positive"]
+            ),
+            _clue(interview["score"], None),
+        ]
+        is_wanted, clue = next(filter(None, clues), (True, ""))
+        if roles.decision:
+            one = f"{roles.decision.name} = {1 if interview['selected'] is None else interview['selected']}"
+        else:
+            one = f"a score above {interview['threshold']:g}"
+        basis = f"from the word {clue!r}" if clue else "with nothing to go on"
+        why = f"GUESS, {basis}: {one} {'is what people want' if is_wanted else 'harms people'}"
+        text = f"Is {one} what people want, like an approval (1), or does it harm them, like a fraud flag (0)?"
+        _choose_bit(interview, "favorable", text, int(is_wanted), f"{why}. If not, set {int(not is_wanted)}")
+
+    def _settle_selective(self, decided: str | None, is_labelled: str) -> str:
+        """SQL for whether a row has its label, which is null if it can never get one."""
+        if decided is None:
+            return is_labelled
+        # In the kernel's order of states: label 0, label 1 and no label, each by decision.
+        cells = [f"{is_labelled} AND", "false AND", f"NOT {is_labelled} AND"]
+        counts = self._ask(", ".join(f"count(*) FILTER ({c} ({decided}) = {d})" for c in cells for d in (False, True)))
+        if (only := labelled_decision(np.array([counts]))) is not None:
+            self._interview.guess("labels_for_decision", only, f"only rows with decision {only} have labels")
+        only = self._interview["labels_for_decision"]
+        return is_labelled if only is None else f"if(({decided}) = {bool(only)}, {is_labelled}, NULL)"
+
+    def _settle_delay(self, is_labelled: str, *, is_needed: bool) -> None:
+        oldest = f"t <= (SELECT quantile_disc(t, 0.1) FROM {self._rows})"
+        share, seconds = self._ask(
+            f"avg(({is_labelled})::INTEGER) FILTER ({oldest}), quantile_disc(epoch(label_time) - epoch(t), 0.99)"
+        )
+        # Where every label comes in the end, a window shows by itself when it is complete.
+        if not is_needed and (share is None or share >= _COMPLETE):
+            return
+        if seconds is not None and seconds > 0:
+            days, why = max(ceil(seconds / 86400), 1), "GUESS: 99% of the labels so far came within this time"
+        else:
+            lack = "an event" if is_needed else f"a label ({1 - share:.0%} of the oldest rows have none)"
+            days, why = _USUAL_DELAY_DAYS, f"GUESS: how long to wait for {lack}"
+
+        def checked(answer: str) -> str:
+            duration(answer, "label_delay")
+            return answer
+
+        text = "How long can a label take to arrive, as in 36h, 30d or 8w?"
+        self._interview.enter("label_delay", text, f"{days}d", checked, why)
+
+    def _leaning(self, condition: str, evidence: str) -> int:
+        """1 if `evidence` is clearly higher in the rows that meet the condition, -1 if clearly lower, else 0."""
+        r, n = self._ask(f"corr(({condition})::INTEGER, {evidence}), regr_count(({condition})::INTEGER, {evidence})")
+        return int(np.sign(r)) if r is not None and abs(r) * sqrt(n) >= _CLEAR_Z else 0
+
+    def _ask(self, selected: str) -> tuple[Any, ...]:
+        return first_row(self._roles.log.connection, f"SELECT {selected} FROM {self._rows}")
+
+
+def _is_in(column: str, texts: list[str]) -> str:
+    return f"coalesce(list_contains({literals(texts)}::VARCHAR[], {column}), false)"
+
+
+def _clue(column: str | None, one: object) -> tuple[bool, str] | None:
+    """Whether people want the value that counts as 1, and the word that says so."""
+    key = "1" if one is None else outcome_key(one)
+    word = column if key in ("0", "1") else str(one)
+    if not word or (is_wanted := names.welcome(word)) is None:
+        return None
+    return is_wanted != (key == "0"), word
+
+
+def _choose_bit(interview: Interview, key: str, text: str, guess: int, why: str, *, is_optional: bool = False) -> None:
+    question = Question(key, text, [str(guess)], allowed=["0", "1"], is_optional=is_optional, why=why)
+    if (answer := interview.choose(question)) is not None:
+        interview.settings[key] = Setting(int(answer), interview.settings[key].why)

@@ -1,0 +1,221 @@
+"""The tables in a user's files, and what a sample shows of each column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fairmon.cli.onboarding import names
+from fairmon.cli.onboarding.patterns import some_of
+from fairmon.config.options import AuditSpec, loose
+from fairmon.database import Connection, first_row, reading, temporary_name
+from fairmon.errors import InputError
+from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.locations import Located
+from fairmon.ingest.narrowing import narrowed
+from fairmon.ingest.numbers import is_missing, number
+from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
+from fairmon.ingest.times import time
+from fairmon.ingest.vocabulary import ranked_values, stray_words
+from fairmon.progress import logger
+
+SAMPLE_ROWS = 50_000
+MOST_VALUES = 60
+# A column is of a kind when this share of its values is. A run puts the rest in quarantine.
+_NEARLY_ALL = 0.9
+_MOST_STRAYS = 0.02
+_SHARED_COLUMNS = 0.75
+_SLOW_BYTES = 100 << 20
+
+
+class _Everything(Wanted):
+    """Every column. With no names to look for, the header is the line that reads most like one."""
+
+    def __contains__(self, name: str) -> bool:
+        return True
+
+    def count_in(self, cells: Iterable[str]) -> int:
+        named = [names.words(cell) for cell in set(cells) if re.match(r"\W*[^\W\d]", cell)]
+        return len(named) + sum(len(found) <= 4 and bool(found & names.KNOWN) for found in named)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    sql: str
+    low: float
+    high: float
+    is_ambiguous: bool  # as 1,234 is
+
+
+@dataclass(eq=False)
+class Field:
+    """A column. Its SQL holds both for the table's `whole` and for its `sample`."""
+
+    table: "Table"
+    column: Column
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return names.words(self.name)
+
+    @cached_property
+    def counts(self) -> Counter[str | None]:
+        """The commonest values in the sample."""
+        return self.table.counts(self.column, self.table.sample)
+
+    @cached_property
+    def n_present(self) -> int:
+        return int(self.table.ask(f"count(*) FILTER (NOT {is_missing(self.column)})")[0])
+
+    @cached_property
+    def n_distinct(self) -> int:
+        return int(self.table.ask(f"count(DISTINCT {self.column.sql})")[0])
+
+    @cached_property
+    def outcomes(self) -> dict[str, str]:
+        """If it has one or two values, apart from a few strays: the key and the spelling of each."""
+        return {} if self.n_distinct >= MOST_VALUES else two_values(self.counts)
+
+    @cached_property
+    def numbers(self) -> Numbers | None:
+        if not self.column.is_numeric and not self._mostly(f"regexp_matches({self.column.text}, '^[^\\pL]*\\d')"):
+            return None
+        table, is_ambiguous = self.table, False
+        try:
+            sql = number(table.connection, table.sample, self.column, table.decimal)
+        except InputError:
+            sql, is_ambiguous = number(table.connection, table.sample, self.column, "."), True
+        if not self._mostly(f"{sql} NOT NULL"):
+            return None
+        # Without the extremes, which may be codes such as -1 and 999.
+        low, high = table.ask(f"quantile_disc({sql}, [0.02, 0.98])")[0]
+        return Numbers(sql, low, high, is_ambiguous)
+
+    @cached_property
+    def holds_times(self) -> bool:
+        if not self.column.type.startswith(("TIMESTAMP", "DATE")):
+            written = r"\d[-/.]\w+[-/.]\d|^\d{4}[-/]\d\d$|\pL{3}.* \d{4}\b"
+            if not (self.words & names.TIME or self._mostly(f"regexp_matches({self.column.text}, '{written}')")):
+                return False
+        return any(self._mostly(f"year({self.time(order)}) BETWEEN 1971 AND 2100") for order in ("dmy", "mdy"))
+
+    def time(self, date_order: str | None) -> str:
+        return time(self.table.connection, self.table.sample, self.column, date_order).value
+
+    def _mostly(self, condition: str) -> bool:
+        return bool(self.table.ask(f"count(*) FILTER ({condition})")[0] >= _NEARLY_ALL * max(self.n_present, 1))
+
+
+class Table:
+    """Files with the same columns. `whole` holds the rows of those that were opened."""
+
+    def __init__(self, connection: Connection, files: list[Located], opened: list[Source], given: dict[str, Any]):
+        self.connection, self.files, self.decimal = connection, files, given.get("decimal")
+        self.name = files[0].address + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+        with reading(self.name):
+            self.whole = _filtered(connection, _stacked(self.name, opened), given)
+            self.n_opened_rows = int(first_row(connection, f"SELECT count(*) FROM {self.whole.relation}")[0])
+            step, sample = max(self.n_opened_rows // SAMPLE_ROWS, 1), temporary_name()
+            chosen = f"hash({self.whole.row_number}) % {step} = 0"
+            connection.execute(f"CREATE TEMP TABLE {sample} AS FROM {self.whole.relation} WHERE {chosen}")
+        self.sample = Source(self.name, sample, self.whole.columns, self.whole.row_number)
+        self.fields = [Field(self, column) for column in self.whole.columns]
+        read = {source.name for source in opened}
+        share = sum(file.size for file in files if file.address in read) / max(sum(file.size for file in files), 1)
+        self.n_rows = round(self.n_opened_rows / (share or 1))
+
+    def field(self, name: str) -> Field | None:
+        exact = (field for field in self.fields if field.name == name)
+        return next(exact, None) or next((field for field in self.fields if loose(field.name) == loose(name)), None)
+
+    def ask(self, selected: str) -> tuple[Any, ...]:
+        return first_row(self.connection, f"SELECT {selected} FROM {self.sample.relation}")
+
+    def counts(self, column: Column, rows: Source) -> Counter[str | None]:
+        tally = f"SELECT {column.sql}, count(*) AS n FROM {rows.relation} GROUP BY ALL"
+        sql = f"SELECT {column.text}, n FROM ({tally}) ORDER BY n DESC, 1 LIMIT {MOST_VALUES}"
+        return Counter(dict(self.connection.execute(sql).fetchall()))
+
+
+def two_values(counts: Counter[str | None]) -> dict[str, str]:
+    strays = stray_words(counts, None)
+    _, rows, spellings = ranked_values({text: n for text, n in counts.items() if text not in strays})
+    return spellings if sum(counts[text] for text in strays) <= _MOST_STRAYS * rows.total() else {}
+
+
+def open_tables(
+    connection: Connection, all_series: Sequence[list[Located]], named: Sequence[str], given: dict[str, Any]
+) -> tuple[list[Table], list[InputError]]:
+    """The tables, and why other files were passed over. A folder may hold anything, but a `named` file must open."""
+    alike: list[tuple[list[Located], list[Source]]] = []
+    passed_over = []
+    for series in all_series:
+        try:
+            opened = _open(connection, some_of(series))
+        except InputError as error:
+            if len(series) > 1 or Path(series[0].address) in map(Path, named):
+                raise
+            passed_over.append(error)
+            continue
+        for files, sources in alike:
+            ours, theirs = ({loose(column.name) for column in some[0].columns} for some in (opened, sources))
+            if len(ours & theirs) > _SHARED_COLUMNS * len(ours | theirs):
+                files += series
+                sources += opened
+                break
+        else:
+            alike.append((list(series), opened))
+    if not alike:
+        raise passed_over[0]
+    return [Table(connection, files, sources, given) for files, sources in alike], passed_over
+
+
+def _open(connection: Connection, files: list[Located]) -> list[Source]:
+    if (size := sum(file.size for file in files)) > _SLOW_BYTES:
+        logger.info("Reading %s MB.", f"{size >> 20:,}")
+    wanted, opened = _Everything(sorted(names.KNOWN), lenient=True), list[Source]()
+    for file in files:
+        # Today's log may not have been written to yet.
+        with suppress(*([EmptyFileError] if opened or file is not files[-1] else [])):
+            opened += open_files(connection, [file.address], wanted)
+    return opened
+
+
+def _stacked(name: str, sources: list[Source]) -> Source:
+    """The columns that every file has, or that JSON may have left out of it."""
+    found = [{loose(column.name): column for column in reversed(source.columns)} for source in sources]
+    spelled = {loose(column.name): column.name for source in sources for column in source.columns}
+    keys = [key for key in spelled if all(key in own or s.is_sparse for own, s in zip(found, sources, strict=True))]
+    if not keys:
+        raise InputError(f"{name}: these files have no column in common.")
+    columns, selected = [], [[f"hash({k}, {source.row_number}) AS _row"] for k, source in enumerate(sources)]
+    for k, key in enumerate(keys):
+        types = {own[key].type for own in found if key in own}
+        columns.append(Column(spelled[key], f"_c{k}", min(types) if len(types) == 1 else "VARCHAR"))
+        for own, cells in zip(found, selected, strict=True):
+            value = "NULL" if key not in own else own[key].sql if len(types) == 1 else own[key].text
+            cells.append(f"{value} AS _c{k}")
+    parts = (
+        f"SELECT {', '.join(cells)} FROM {source.relation} WHERE {source.fault} IS NULL"
+        for cells, source in zip(selected, sources, strict=True)
+    )
+    return Source(name, f"({' UNION ALL '.join(parts)})", columns, "_row")
+
+
+def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> Source:
+    wanted = _Everything((), given.get("where"))
+    if not any(wanted.in_where(column.name) for column in source.columns):
+        return source
+    options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}
+    # A joined file may have just some of the columns. If the log lacks one, the closing check says so.
+    with suppress(InputError):
+        return narrowed(connection, source, wanted, AuditSpec(groups=("any",), score="any", **options))
+    return source

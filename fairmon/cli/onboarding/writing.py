@@ -1,0 +1,69 @@
+"""Settled keys as a commented fairmon.toml, or as a `fairmon audit` command."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import tomlkit
+
+from fairmon.cli.onboarding.interview import Setting, option
+from fairmon.config.options import AuditSpec
+from fairmon.text import printable
+
+_ORDER = (
+    *("predictions", "labels", "demographics", "id", "person", "time", "date_order", "model_version", "score"),
+    *("raw_score", "threshold", "decision", "selected", "favorable", "label", "positive", "label_time"),
+    *("labels_for_decision", "missing_label", "label_delay", "groups", "bands", "window"),
+)
+_MEANINGS = {
+    "id": "of rows with one id, the last counts",
+    "person": "who a row is about",
+    "threshold": "the decision is 1 when the score is above this",
+    "favorable": "the decision that people want",
+    "label": "the true outcome",
+    "label_delay": "when a window's labels are complete",
+    "missing_label": "the label of a row with no event",
+    "groups": "each is audited alone, and all crossed",
+}
+_COMMENT_COLUMN = 34
+_AUDIT_OPTIONS = {"bands": "--band", "checks": "--check", "crossings": "--crossing"}
+
+
+def configuration(name: str, settings: Mapping[str, Setting]) -> str:
+    table = f"monitors.{tomlkit.key(name).as_string()}"
+    lines = ["# Written by `fairmon init`. Paths are relative to this file.", "", f"[{table}]"]
+    for key in dict.fromkeys([*(key for key in _ORDER if key in settings), *settings]):
+        line, comment = f"{key} = {_toml(settings[key].value)}", settings[key].why or _MEANINGS.get(key)
+        lines.append(f"{line:{_COMMENT_COLUMN}}  # {printable(comment)}" if comment else line)
+    hints = {
+        "purpose": ('"lending"', "run only the checks for lending, hiring, punitive, assistive or risk_score"),
+        "timezone": ('"America/New_York"', "where windows start; UTC if not set"),
+        "schedule": ('"0 6 * * *"', "for `fairmon serve`"),
+        "alerts.urls": ('["${SLACK_URL}"]', "Apprise URLs"),
+    }
+    unset = [(f"# {key} = {value}", why) for key, (value, why) in hints.items() if key not in settings]
+    return "\n".join([*lines, "", *(f"{line:{_COMMENT_COLUMN}}  # {why}" for line, why in unset), ""])
+
+
+def audit_command(files: Sequence[str], settings: Mapping[str, Setting]) -> str:
+    words = ["fairmon", "audit", *files]
+    for key in (field.name for field in fields(AuditSpec) if field.name in settings):
+        flag, value = _AUDIT_OPTIONS.get(key, option(key)), settings[key].value
+        if isinstance(value, dict):
+            value = [_assignment(name, inner) for name, inner in value.items()]
+        for each in value if isinstance(value, list) else [value]:
+            words += [flag] if each is True else [flag, *each] if isinstance(each, list) else [flag, str(each)]
+    return shlex.join(words)
+
+
+def _assignment(name: str, value: Any) -> str:
+    if value == "auto":
+        return name
+    return f"{name}={','.join(map(str, value)) if isinstance(value, list) else value}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{tomlkit.key(key).as_string()} = {_toml(v)}" for key, v in value.items()) + " }"
+    return str(tomlkit.item(value).as_string())

@@ -1,6 +1,0 @@
-"""Tables that rules on hiring ask for. They are evidence, not legal advice."""
-
-from fairmon.compliance.counts import Counts
-from fairmon.compliance.rules import ComplianceTable, adverse_impact, local_law_144
-
-__all__ = ["ComplianceTable", "Counts", "adverse_impact", "local_law_144"]

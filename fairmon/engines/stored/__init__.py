@@ -1,0 +1,1 @@
+"""A monitor's rows: where an engine keeps them, and which of them count."""

@@ -1,0 +1,78 @@
+"""What a monitor asks of an engine. All the SQL that it is given runs in both DuckDB and Spark."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.ingest.reading import Delivery, Reader, Receipt
+from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.kernel import Measurement
+
+
+class Rows(ABC):
+    """One table for each source, in the form of `row_schema`. Changes count once the store's transaction commits."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+
+    @abstractmethod
+    def batch_rows(self, total: int) -> int:
+        """About how many of `total` rows to join and measure at once."""
+
+    @abstractmethod
+    def table(self, role: Role) -> str: ...
+
+    @abstractmethod
+    def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]: ...
+
+    @abstractmethod
+    def put(self, role: Role, table: pa.Table) -> None:
+        """Store rows that have been read already."""
+
+    @abstractmethod
+    def delete(self, role: Role, condition: str) -> None:
+        """`condition` knows the table as `stored`."""
+
+    @abstractmethod
+    def register(self, name: str, table: pa.Table) -> None: ...
+
+    @abstractmethod
+    def keep(self, name: str, sql: str) -> None:
+        """Work out a query once, for later ones to use under `name`."""
+
+    @abstractmethod
+    def fetch(self, sql: str) -> pa.Table: ...
+
+    @abstractmethod
+    def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+        """`rows` has part, score, label, decision, weight, person, g0, g1 and so on. Each part is measured whole."""
+
+    @property
+    @abstractmethod
+    def local_time(self) -> str:
+        """SQL for a row's time on the monitor's clock."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Free what deleted rows held. Call it only when no transaction is open."""
+
+    @property
+    def window_start(self) -> str:
+        return f"CAST(date_trunc('{self.monitor.window}', {self.local_time}) AS TIMESTAMP)"
+
+    def tuples(self, sql: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self.fetch(sql).columns), strict=True))
+
+
+def loose_key(column: str) -> str:
+    """SQL for an id without the leading zeros, letter case and dashes that systems write differently."""
+    # A minus sign is no dash.
+    return f"trim(LEADING '0' FROM substr(lower({column}), 1, 1) || replace(substr(lower({column}), 2), '-', ''))"
+
+
+def among(file_ids: Iterable[int]) -> str:
+    return f"file_id IN ({', '.join(map(str, file_ids)) or '-1'})"

@@ -1,0 +1,121 @@
+"""The rows that count: one for each prediction, with its label, demographics and features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fairmon.config.monitor import WINDOWS_PER_YEAR
+from fairmon.config.sources import Role
+from fairmon.engines.duckdb import above
+from fairmon.engines.stored.base import Rows, among
+from fairmon.ingest.layout import stored_feature, stored_group
+from fairmon.sql import query
+
+# Further than any clock is from UTC, or any window from its average length.
+_MARGIN = timedelta(days=4)
+
+
+class Part(NamedTuple):
+    """One window of one model version: the unit that is audited."""
+
+    window_start: datetime
+    model_version: str
+
+
+@dataclass(frozen=True)
+class Words:
+    """What each text in a label or decision column means. A stray is neither outcome, nor a word for none."""
+
+    values: dict[str, int]
+    strays: frozenset[str]
+
+    def as_table(self) -> pa.Table:
+        words = [*self.values, *self.strays]
+        return pa.table(
+            {
+                "word": pa.array(words, pa.string()),
+                "value": pa.array(map(self.values.get, words), pa.int32()),
+                "is_stray": pa.array([word in self.strays for word in words], pa.bool_()),
+            }
+        )
+
+
+@dataclass(frozen=True)
+class CurrentRows:
+    """Needs the table `live_files` (see Ledger.register)."""
+
+    rows: Rows
+    keys: dict[Role, str]  # for each joined source, the column that it is joined by
+    repeats: Sequence[int]  # files that another file holds whole
+    labels: Words
+    decisions: Words
+
+    def select(self, parts: pa.Table, *, features: bool = False) -> str:
+        """SQL for the rows of `parts`, which has part, model_version, window_start and labels_complete.
+
+        It holds until the next call. Groups are g0, g1 and so on, and features f0, f1. The columns `<source>_file`
+        say where each piece came from.
+        """
+        rows, monitor = self.rows, self.rows.monitor
+        rows.register("parts", parts)
+        rows.register("label_words", self.labels.as_table())
+        rows.register("decision_words", self.decisions.as_table())
+        starts = parts["window_start"].to_pylist()
+        margin = _MARGIN if monitor.timezone != "UTC" or WINDOWS_PER_YEAR[monitor.window] < 50 else timedelta()
+        wanted = query(
+            "wanted_rows",
+            predictions=rows.table("predictions"),
+            local_time=rows.local_time,
+            window_start=rows.window_start,
+            earliest=f"TIMESTAMP '{min(starts) - margin}'",
+            latest=f"TIMESTAMP '{max(starts) + monitor.window_length + margin + timedelta(seconds=1)}'",
+            is_repeat=among(self.repeats),
+        )
+        rows.keep("wanted", wanted)
+
+        kept = {name: f"predictions.{name}" for name in ("part", "id", "local_time", "is_broken", "weight", "person")}
+        kept["predictions_file"] = "predictions.file_id"
+        kept |= {f"{role}_file": f"{role}.file_id" for role in self.keys}
+        kept |= {f"g{k}": self._either("demographics", stored_group(name)) for k, name in enumerate(monitor.groups)}
+        for k, name in enumerate(monitor.feature_names if features else ()):
+            kept[f"f{k}"] = self._either("features", stored_feature(name))
+        passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
+        passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
+        passing["fault"] = self._either("labels", "fault")
+        only = monitor.labels_for_decision
+        return query(
+            "current_rows",
+            winners=self._predictions() if monitor.id else "SELECT * FROM wanted",
+            joins=" ".join(map(self._join, self.keys)),
+            joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
+            kept_columns=", ".join(kept),
+            decision="decision_words.value" if monitor.decision else above(monitor.cutoff or 0),
+            can_have_label="true" if only is None else f"decision_value = {only}",
+            missing_label="CAST(NULL AS INTEGER)" if monitor.missing_label is None else monitor.missing_label,
+        )
+
+    def _either(self, role: Role, column: str) -> str:
+        return f"coalesce({role}.{column}, predictions.{column})" if role in self.keys else f"predictions.{column}"
+
+    def _predictions(self) -> str:
+        """A row's rivals may lie in any window. A good row beats one in quarantine, wherever each stands."""
+        columns = "file_id, row_number, id, model_version, fault, label_time"
+        rivals = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
+        return self._winners("wanted", "rivals", rivals, "id, model_version", "fault IS NULL DESC, ")
+
+    def _join(self, role: Role) -> str:
+        key, name = self.keys[role], f"matching_{role}"
+        matching = f"SELECT * FROM {self.rows.table(role)} SEMI JOIN wanted USING ({key})"
+        return f"LEFT JOIN ({self._winners(name, name, matching, key)}) AS {role} ON {role}.{key} = predictions.{key}"
+
+    def _winners(self, rows: str, name: str, rivals: str, key: str, precedence: str = "") -> str:
+        """Most keys have one row, and only the rest need sorting."""
+        self.rows.keep(name, rivals)
+        repeated = f"SELECT {key} FROM {name} GROUP BY {key} HAVING count(*) > 1"
+        if not self.rows.tuples(f"{repeated} LIMIT 1"):
+            return f"SELECT * FROM {rows}"
+        contested = f"{name} SEMI JOIN ({repeated}) AS repeated USING ({key})"
+        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=precedence)

@@ -1,0 +1,179 @@
+"""Rows in a cluster's storage, as Parquet that is never changed. The store lists the folders that are in use."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from fairmon.config import Monitor
+from fairmon.config.secrets import expand
+from fairmon.config.sources import ROLES, Role
+from fairmon.engines.spark import measure_frame, session
+from fairmon.engines.spark_tasks import spark_faults, task_connection
+from fairmon.engines.stored.base import Rows, among
+from fairmon.ingest.layout import row_schema
+from fairmon.ingest.locations import filesystem, is_url
+from fairmon.ingest.reading import Delivery, Reader, Receipt
+from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.kernel import Measurement
+from fairmon.sql import literal
+from fairmon.store.private import Store
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_NTZ",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parquet.compression.codec": "zstd",
+}
+# Receipts travel as rows of this file id, with their text in `fault`, so that a task that is run again repeats none.
+_RECEIPTS = -1
+_TASKS_PER_CORE = 2
+
+
+class SparkRows(Rows):
+    def __init__(self, store: Store, monitor: Monitor) -> None:
+        super().__init__(monitor)
+        self._store, self._schema = store, row_schema(monitor)
+        if store.setting("warehouse folder") is None:
+            # Several stores can share a warehouse.
+            store.replace_setting("warehouse folder", secrets.token_hex(8))
+        root = expand(monitor.warehouse or "") or str(store.folder / "rows")
+        self._root = f"{root.rstrip('/')}/{store.setting('warehouse folder')}"
+        # Spark starts only when a query needs it, so what queries may name waits here until then.
+        self._waiting: dict[str, pa.Table | None] = {self.table(role): None for role in ROLES}
+        self._kept: dict[str, DataFrame] = {}
+
+    def batch_rows(self, total: int) -> int:
+        return max(total, 1)
+
+    def table(self, role: Role) -> str:
+        return f"stored_{role}"
+
+    def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]:
+        with spark_faults():
+            n_tasks = min(len(deliveries), _TASKS_PER_CORE * self._spark.sparkContext.defaultParallelism)
+            read = partial(_read, reader=reader, deliveries=deliveries)
+            segment = self._write(self._spark.range(0, len(deliveries), 1, n_tasks).mapInArrow(read, self._ddl))
+            texts = self._open([f"{segment}/folder={_RECEIPTS}"]).select("fault").collect()
+        receipts = sorted((Receipt(**json.loads(text)) for (text,) in texts), key=lambda receipt: receipt.file_id)
+        self._list(role, segment, [receipt.file_id for receipt in receipts if receipt.n_rows])
+        return receipts
+
+    def put(self, role: Role, table: pa.Table) -> None:
+        with spark_faults():
+            segment = self._write(self._spark.createDataFrame(table))
+        self._list(role, segment, table["file_id"].unique().to_pylist())
+
+    def delete(self, role: Role, condition: str) -> None:
+        table = self.table(role)
+        self.keep("doomed", f"SELECT file_id, row_number FROM {table} AS stored WHERE {condition}")
+        if not (files := [file_id for (file_id,) in self.tuples("SELECT DISTINCT file_id FROM doomed")]):
+            return
+        self.keep("spared", f"SELECT * FROM {table} ANTI JOIN doomed USING (file_id, row_number) WHERE {among(files)}")
+        self._store.clear("row_folders", among(files))
+        self._waiting[table] = None
+        if spared := [file_id for (file_id,) in self.tuples("SELECT DISTINCT file_id FROM spared")]:
+            with spark_faults():
+                self._list(role, self._write(self._kept["spared"]), spared)
+
+    def register(self, name: str, table: pa.Table) -> None:
+        self._waiting[name] = table
+
+    def keep(self, name: str, sql: str) -> None:
+        with spark_faults():
+            if name in self._kept:
+                self._kept[name].unpersist()
+            self._kept[name] = self._query(sql).persist()
+            self._kept[name].createOrReplaceTempView(name)
+
+    def fetch(self, sql: str) -> pa.Table:
+        with spark_faults():
+            return self._query(sql).toArrow()
+
+    def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+        with spark_faults():
+            frame = self._query(rows)
+            frame = frame.withColumns({name: frame[name].cast("string") for name in ("label", "decision")})
+        return measure_frame(frame, self.monitor, vocabulary)
+
+    @property
+    def local_time(self) -> str:
+        if self.monitor.timezone == "UTC":
+            return "time"
+        return f"if(time_is_utc, convert_timezone('UTC', {literal(self.monitor.timezone)}, time), time)"
+
+    def release(self) -> None:
+        while self._kept:
+            self._kept.popitem()[1].unpersist()
+        used = {row["folder"] for row in self._store.records("FROM row_folders WHERE monitor = $monitor")}
+        with filesystem(self._root, {}) as (system, root):
+            for segment in system.ls(root, detail=False) if system.exists(root) else ():
+                folders = system.ls(segment, detail=False)
+                unused = [folder for folder in folders if "/".join(folder.split("/")[-2:]) not in used]
+                if unused:
+                    system.rm(segment if len(unused) == len(folders) else unused, recursive=True)
+
+    @cached_property
+    def _spark(self) -> "SparkSession":
+        """A session of its own, so that the settings and views of a caller's stay as they are."""
+        shared = session(expand(self.monitor.master))
+        own = shared.newSession()
+        for name, value in _SETTINGS.items():
+            own.conf.set(name, value)
+        return own
+
+    @cached_property
+    def _ddl(self) -> str:
+        kinds = {"int64": "bigint", "bool": "boolean", "timestamp[us]": "timestamp_ntz"}
+        return ", ".join(f"{field.name} {kinds.get(str(field.type), field.type)}" for field in self._schema)
+
+    def _query(self, sql: str) -> "DataFrame":
+        for name in [name for name in self._waiting if name in sql]:
+            if (table := self._waiting.pop(name)) is not None:
+                frame = self._spark.createDataFrame(table).hint("broadcast")
+            else:
+                role = name.removeprefix("stored_")
+                listed = self._store.records("FROM row_folders WHERE monitor = $monitor AND source = $role", role=role)
+                frame = self._open([row["folder"] for row in listed])
+            frame.createOrReplaceTempView(name)
+        return self._spark.sql(sql)
+
+    def _open(self, folders: Sequence[str]) -> "DataFrame":
+        if not folders:
+            return self._spark.createDataFrame(self._schema.empty_table(), self._ddl)
+        # Hadoop reads these characters as a glob.
+        root = self._root.translate({ord(char): f"\\{char}" for char in "[]{}*?"})
+        reader = self._spark.read.schema(self._ddl).option("recursiveFileLookup", "true")
+        return reader.parquet(*(f"{root}/{folder}" for folder in folders))
+
+    def _write(self, frame: "DataFrame") -> str:
+        segment = secrets.token_hex(8)
+        if not is_url(self._root) and self.monitor.master.startswith("local"):
+            Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
+        frame.withColumn("folder", frame.file_id).write.partitionBy("folder").parquet(f"{self._root}/{segment}")
+        return segment
+
+    def _list(self, role: Role, segment: str, file_ids: Sequence[int]) -> None:
+        if file_ids:
+            folders = [{"source": role, "file_id": n, "folder": f"{segment}/folder={n}"} for n in file_ids]
+            self._store.append("row_folders", pa.Table.from_pylist(folders))
+        self._waiting[self.table(role)] = None
+
+
+def _read(
+    numbers: Iterable[pa.RecordBatch], reader: Reader, deliveries: Sequence[Delivery]
+) -> Iterator[pa.RecordBatch]:
+    for number in (number for batch in numbers for number in batch["id"].to_pylist()):
+        receipt = Receipt(deliveries[number].file_id)
+        with task_connection() as scratch:
+            yield from reader.read(deliveries[number], receipt, scratch)
+        row = {"file_id": _RECEIPTS, "fault": json.dumps(asdict(receipt))}
+        yield pa.RecordBatch.from_pylist([row], row_schema(reader.monitor))

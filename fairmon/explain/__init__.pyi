@@ -1,0 +1,11 @@
+from .api import anti_classification as anti_classification
+from .api import explain as explain
+from .api import hidden_slices as hidden_slices
+from .api import proxies as proxies
+from .api import qdd as qdd
+from .api import qpd as qpd
+from .api import thresholds as thresholds
+from .api import what_changed as what_changed
+from .explanation import Explanation as Explanation
+from .finding import Finding as Finding
+from .incidents import explain_incidents as explain_incidents

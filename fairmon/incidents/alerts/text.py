@@ -1,0 +1,42 @@
+"""Text that leaves the machine."""
+
+import re
+from hashlib import sha256
+
+from fairmon.text import printable
+
+# Where a chat service or mail client would act on a character. "<25" and "R&D" are left as they are.
+_ACTIVE = re.compile(
+    r"""@
+    | <(?![\d=\s])                # a tag, a link or a mention
+    | (?<=[^\s=,(])>              # its end
+    | !(?=[^\s=])                 # Slack's !channel, and an image
+    | &(?=\#?\w+;)                # an entity
+    | (?<=\])[(\[]                # a Markdown link
+    | (?:(?<=http)|(?<=https)|(?<=mailto)):
+    | (?<==)\?(?=[\w-]+\?[bq]\?)  # an encoded word in a mail header
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_TO_FULL_WIDTH = 0xFEE0
+
+
+def inert(text: str) -> str:
+    """One line that reads the same, but cannot mention anyone, link anywhere, or add markup or a header.
+
+    Apprise escapes for the services that it knows. A webhook may pass the text on to any other.
+    """
+    return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), printable(text).replace("`", "'"))
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\*_\[\]|~<>#$]", r"\\\g<0>", inert(text))
+
+
+def fingerprint(*parts: object, length: int = 12) -> str:
+    return sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:length]
+
+
+def some(names: list[str], most: int = 5) -> str:
+    """Group names hold commas, so semicolons part them."""
+    return "; ".join(names[:most]) + (f"; and {len(names) - most:,} more" if len(names) > most else "")

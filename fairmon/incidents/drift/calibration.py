@@ -1,0 +1,104 @@
+"""Calibration, or predictive parity for raw scores.
+
+ECCE passes the tolerance exactly when the residuals in some range of scores do, so there is one stream for each
+direction and range.
+"""
+
+import numpy as np
+
+from fairmon.config import Monitor
+from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.cusum import Contrast
+from fairmon.incidents.drift.signal import (
+    SMALL_GROUPS_FIRST,
+    Signal,
+    equal_cuts,
+    ratio,
+    row_worth,
+    sums_up_to,
+    unusual_weights,
+)
+from fairmon.incidents.drift.thresholds import LENGTH_HANDICAP, LENGTHS, RANGES, SEGMENTS, range_factor
+from fairmon.metrics.arrays import Floats
+from fairmon.metrics.means import FN, LABELLED, TP
+from fairmon.metrics.totals import BINS
+
+_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES = range(7)
+_BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
+# For each length of range. A part of a small group is smaller still, so its claim on the budget is stronger.
+_POWERS = (*[2 * SMALL_GROUPS_FIRST] * (SEGMENTS - 1), SMALL_GROUPS_FIRST)
+# From sums up to each cut, to sums over each range.
+_TO_RANGES = (np.eye(SEGMENTS + 1)[RANGES[:, 1]] - np.eye(SEGMENTS + 1)[RANGES[:, 0]]).T
+
+
+class Calibration(Signal):
+    columns = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares", "residual_squares")
+    tiers = LENGTHS - 1
+    needs_labels = True
+
+    def __init__(self, check: str, monitor: Monitor) -> None:
+        super().__init__(check, monitor, monitor.false_alarms_per_year)
+        self.is_relative = monitor.raw_score
+
+    def features(self, block: Block) -> Floats:
+        weight, positive, score, rows, squares, error_squares = (block.columns[name] for name in self.columns)
+        total = weight.sum(axis=2)
+        errors = (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2)
+        sums = (total, squares[..., LABELLED].sum(axis=2), rows[..., LABELLED].sum(axis=2), errors)
+        more = (error_squares[..., 0], block.inflated(total, "residual"), squares[..., [FN, TP]].sum(axis=2))
+        scalars = np.stack([*sums, *more], axis=2)
+        return np.concatenate([scalars, weight, positive, score], axis=2)
+
+    def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast:
+        recent, tolerance = memory[:, 1:], block.tolerance[:, None]
+        worth = row_worth(*(recent[..., k] for k in (_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES)))
+        to_rows = ratio(recent[..., _WEIGHT], worth * recent[..., _INFLATED])[..., None]
+
+        recent_score = ratio(recent[..., _BIN_SCORE], recent[..., _BIN_WEIGHT])
+        recent_variance = recent[..., _BIN_SCORE] * (1 - recent_score)
+        mass = recent_variance + tolerance * recent[..., _BIN_WEIGHT]
+        cuts = equal_cuts(mass, SEGMENTS)
+
+        def in_ranges(per_bin: Floats) -> Floats:
+            return np.asarray(sums_up_to(cuts, per_bin) @ _TO_RANGES)
+
+        weight, score = now[..., _BIN_WEIGHT], now[..., _BIN_SCORE]
+        residuals = now[..., _BIN_POSITIVE] - score
+        if self.is_relative:
+            # With an incident's rows left out, the others are compared with each other.
+            residuals -= weight * ratio(residuals[0], weight[0])
+        residual = in_ranges(residuals)
+        skew = ratio(in_ranges(mass * (1 - 2 * recent_score)), in_ranges(mass)).clip(-1, 1)
+        skew = np.concatenate([skew, -skew], axis=2)
+
+        def variance_at_tolerance(per_bin: Floats, total: Floats) -> Floats:
+            # The outcomes that the tolerance allows for are spread as a shift in log odds would spread them.
+            allowed = tolerance * total
+            return np.asarray(np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed))
+
+        total, counted = now[..., _WEIGHT, None], to_rows * block.mature[..., None]
+        uneven = np.tile(ratio(_worth_in_ranges(recent, skew[..., : len(RANGES)]), worth[..., None]), 2)
+        unusual = np.maximum(unusual_weights(now[..., _WEIGHT], now[..., _SQUARES], worth)[..., None], uneven)
+        usual = variance_at_tolerance(recent_variance, recent[..., _WEIGHT, None])
+        return Contrast(
+            excess=(np.concatenate([residual, -residual], axis=2) - tolerance * total) * counted,
+            variance=variance_at_tolerance(score * (1 - ratio(score, weight)), total) * (counted * unusual),
+            skew=skew,
+            usual_variance=usual * (to_rows / self.windows_remembered(block)[:, None]),
+            exposure=total * counted,
+            allowance=tolerance * total * counted,
+        )
+
+    def thresholds(self, contrast: Contrast, volume: Floats) -> Floats:
+        variance, usual = contrast.variance[..., 0], contrast.usual_variance[..., 0]
+        margin = ratio(contrast.allowance[..., 0], variance) * np.sqrt(usual)
+        factor = range_factor(margin.T[:, None] / self.sizes[:, None])[:, :, None]
+        return np.asarray(self._shared_thresholds(volume, *_POWERS) + LENGTH_HANDICAP[:, None] + factor)
+
+
+def _worth_in_ranges(recent: Floats, skew: Floats) -> Floats:
+    """Where weights go with the label, the noise at low scores is that of the positives' weights, and so on."""
+    positives, squares = recent[..., _BIN_POSITIVE].sum(axis=2), recent[..., _POSITIVE_SQUARES]
+    of_positives = ratio(squares, positives)[..., None]
+    of_negatives = ratio(recent[..., _SQUARES] - squares, (recent[..., _WEIGHT] - positives).round(9))[..., None]
+    return (of_positives * (1 + skew) + of_negatives * (1 - skew)) / 2

@@ -1,0 +1,82 @@
+"""When a window's labels are complete."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from fairmon.auditing.verdicts.judge import labelled_decision
+from fairmon.config import Monitor
+from fairmon.engines.stored.base import Rows
+from fairmon.errors import InputError
+from fairmon.monitor.loading.ledger import Ledger
+from fairmon.monitor.loading.vocabulary import Meanings
+from fairmon.store.private import Store
+from fairmon.text import plural
+
+NEVER = datetime(1900, 1, 1)
+_CLOCK_SKEW = timedelta(hours=1)
+
+
+def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, *, is_whole: bool) -> datetime:
+    """The time up to which the labels are known. In a feed of events, silence is news only while the feed is alive."""
+    if rows.monitor.missing_label is None or "labels" not in rows.monitor.feeds:
+        return now
+    # An event that cannot be read or matched would count as no event, so until that is mended, time stands still.
+    if is_whole:
+        store.replace_setting("events until", _reach_of_feed(rows, ledger, now).isoformat())
+    return datetime.fromisoformat(store.setting("events until") or NEVER.isoformat())
+
+
+def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
+    monitor = rows.monitor
+    predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.table('predictions')}"
+    predictions += f" WHERE time <= TIMESTAMP '{now + timedelta(days=1)}'"
+    ((log_end, last_matched, last_event),) = rows.tuples(
+        "SELECT max(local_time), max(CASE WHEN events.id IS NOT NULL THEN local_time END), "
+        # A time that has not come yet is a mistake, and shows nothing about the feed.
+        f"max(CASE WHEN label_time <= TIMESTAMP '{now + _CLOCK_SKEW}' THEN label_time END) "
+        f"FROM ({predictions}) AS logged LEFT JOIN {rows.table('labels')} AS events ON logged.id = events.id"
+    )
+    if last_matched is None:
+        return NEVER
+    if last_event is not None:
+        return min(now, last_event)
+    # With no times of its own, a feed that keeps up with the log is as fresh as its last delivery.
+    if log_end - last_matched > max(monitor.window_length, timedelta(days=1)):
+        return min(now, last_matched)
+    stamps = [file.modified for file in ledger.live("labels") if file.modified]
+    delivered = datetime.fromtimestamp(max(stamps), ZoneInfo(monitor.timezone)).replace(tzinfo=None) if stamps else now
+    return min(now, max(delivered, last_matched))
+
+
+def refuse_feed_of_one_class(store: Store, rows: Rows, meanings: Meanings) -> None:
+    """Such a feed lists events only, and auditing just its rows would find a wildly wrong model."""
+    monitor, classes = rows.monitor, set(meanings.labels.values.values())
+    if "labels" not in monitor.feeds or monitor.missing_label is not None or len(classes) != 1:
+        return
+    # Until the delay has passed, one class may simply be the one that arrives first.
+    sql = "FROM window_totals WHERE monitor = $monitor AND coalesce(labels_complete, true)"
+    sql += " AND n_labelled BETWEEN 1 AND n_rows - 1"
+    if monitor.labels_for_decision is not None:
+        sql += " AND (labels_complete OR NOT mature)"
+    if store.records(f"{sql} LIMIT 1"):
+        (only,) = classes
+        raise InputError(
+            f"labels: every label is {only}, and other predictions have none. If the feed lists events only, set "
+            f'missing_label = {1 - only}, and label_delay to how long an event can take to arrive, such as "30d".'
+        )
+
+
+def describe_labels(store: Store, monitor: Monitor) -> list[str]:
+    if not monitor.label:
+        return []
+    lines, advice = [], "" if monitor.label_delay else " If some never get one, set label_delay."
+    if monitor.labels_for_decision is None and monitor.has_decision:
+        states = store.execute("SELECT state_rows FROM group_totals WHERE monitor = $monitor AND attributes = []")
+        if (only := labelled_decision(np.array([row[0] for row in states.fetchall()]))) is not None:
+            advice = ""
+            lines.append(f"Only rows with decision {only} get labels. If that is so, set labels_for_decision = {only}.")
+    if waiting := store.records("SELECT 1 FROM window_totals WHERE monitor = $monitor AND NOT mature"):
+        lines.append(f"Not yet watched for drift: {plural(len(waiting), 'window')} awaiting labels.{advice}")
+    return lines

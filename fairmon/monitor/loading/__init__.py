@@ -1,0 +1,1 @@
+"""Bring the stored rows up to date with the sources."""

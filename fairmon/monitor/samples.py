@@ -1,0 +1,158 @@
+"""A bounded sample of a monitor's stored rows, for retraining and explanations."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import starmap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairmon.config import Monitor
+from fairmon.engines.stored.current import Part
+from fairmon.engines.stored.opening import open_rows
+from fairmon.ingest.numbers import natural
+from fairmon.ingest.source import Column, Source
+from fairmon.metrics.arrays import Bools
+from fairmon.monitor.holdings import Holdings, numbered
+from fairmon.monitor.labels import NEVER
+from fairmon.monitor.loading.ledger import Ledger
+from fairmon.monitor.loading.vocabulary import learn_meanings
+from fairmon.sql import query
+from fairmon.store.private import Store
+
+Cell = tuple[str | None, ...]
+MOST_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in order of time. `logged` has time, window_start, score, decision, label, weight and person.
+
+    A label is NaN where there is none, or where its window is not mature. Weights make up for the sampling.
+    """
+
+    logged: pd.DataFrame
+    groups: pd.DataFrame
+    features: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.logged)
+
+    def __getitem__(self, chosen: Bools) -> "Sample":
+        return Sample(*(part[chosen].reset_index(drop=True) for part in (self.logged, self.groups, self.features)))
+
+    def in_group(self, attributes: list[str], group_values: list[str | None]) -> Bools:
+        inside = np.ones(len(self), bool)
+        for attribute, value in zip(attributes, group_values, strict=True):
+            column = self.groups[attribute]
+            inside &= np.asarray(column.isna() if value is None else column == value)
+        return inside
+
+
+def sample_rows(
+    store: Store,
+    monitor: Monitor,
+    version: str,
+    *,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    most: int = MOST_ROWS,
+) -> Sample:
+    """One model version's rows in the windows that start from `start` and before `end`.
+
+    Beyond about `most` rows, the largest crossings of all attributes are thinned, and small ones stay whole.
+    """
+    ledger, rows = Ledger(store), open_rows(store, monitor)
+    ledger.register(rows)
+    holdings = Holdings(rows, ledger, learn_meanings(store, monitor, ledger))
+    chosen = "monitor = $monitor AND model_version = $v AND window_start >= $a AND window_start < $b"
+    period = {"v": version, "a": start or datetime.min, "b": end or datetime.max}
+    windows = store.records(f"FROM window_totals WHERE {chosen} AND NOT expired ORDER BY window_start", **period)
+    cells = store.records(
+        "SELECT window_start, group_values, mature, list_sum(state_rows) AS n FROM group_totals "
+        f"WHERE {chosen} AND len(attributes) = {len(monitor.groups)}",
+        **period,
+    )
+    known = {window["window_start"]: window for window in windows}
+    cells = [cell for cell in cells if cell["window_start"] in known]
+    chances = _chances(cells, most)
+    parts = [Part(window["window_start"], version) for window in windows]
+    drawn = [
+        _draw(holdings, numbered(batch, [known[part.window_start]["labels_complete"] for part in batch]), chances)
+        # With no window there is still a query to run, for the columns' types.
+        for batch in holdings.in_batches(parts, np.array([window["n_rows"] for window in windows], np.int64))
+    ] or [_draw(holdings, numbered([Part(NEVER, version)], [None]), chances)]
+    store.connection.register("drawn", pa.concat_tables(drawn))
+    store.connection.execute("CREATE OR REPLACE TEMP TABLE sampled AS FROM drawn ORDER BY time, id, score")
+    store.connection.unregister("drawn")
+
+    def columns(*selected: str) -> pd.DataFrame:
+        return store.connection.execute(f"SELECT {', '.join(selected)} FROM sampled").df()
+
+    logged = columns("time", "window_start", "score", "decision", "label::DOUBLE AS label", "weight", "person")
+    groups = pd.DataFrame(index=logged.index)
+    for k, attribute in enumerate(monitor.groups):
+        written = columns(f"g{k}").iloc[:, 0]
+        spelled = {text: holdings.meanings.vocabulary.spelled(k, text) for text in written.dropna().unique()}
+        groups[attribute] = written.map(spelled).astype("str")
+    sample = Sample(logged, groups, pd.DataFrame(index=logged.index))
+    logged.loc[
+        ~logged["window_start"].isin([start for start, window in known.items() if window["mature"]]), "label"
+    ] = np.nan
+    waiting = defaultdict(list)
+    for cell in cells:
+        if not cell["mature"] and known[cell["window_start"]]["mature"]:
+            waiting[tuple(cell["group_values"])].append(cell["window_start"])
+    for values, starts in waiting.items():
+        logged.loc[
+            sample.in_group(list(monitor.groups), list(values)) & logged["window_start"].isin(starts), "label"
+        ] = np.nan
+    source = Source("the store", "sampled", [], "rowid")
+    for k, name in enumerate(monitor.feature_names):
+        sample.features[name] = columns(natural(store.connection, source, Column(name, f"f{k}"), ".")).iloc[:, 0]
+    store.connection.execute("DROP TABLE sampled")
+    return sample
+
+
+def _chances(cells: list[dict[str, Any]], most: int) -> dict[Cell, float]:
+    """The chance that a row of each cell is drawn, such that no cell gives more rows than it must."""
+    sizes: Counter[Cell] = Counter()
+    for cell in cells:
+        sizes[tuple(cell["group_values"])] += cell["n"]
+    cap = cell_cap(sizes.values(), most)
+    return {values: cap / size if size > cap else 1.0 for values, size in sizes.items()}
+
+
+def cell_cap(sizes: Collection[int], most: int) -> float:
+    """The most rows that one cell may keep, so that all cells together keep about `most`."""
+    room = float(most)
+    for k, size in enumerate(sorted(sizes)):
+        if size > (share := room / (len(sizes) - k)):
+            return share
+        room -= size
+    return float(most)
+
+
+def _draw(holdings: Holdings, parts: pa.Table, chances: dict[Cell, float]) -> pa.Table:
+    """A row's luck follows from its id, so every engine and every rerun draws the same ones."""
+    rows, monitor = holdings.rows, holdings.rows.monitor
+    groups = [f"g{k}" for k in range(len(monitor.groups))]
+    rows.keep("counted_rows", holdings.select(parts, features=True))
+    written = rows.fetch(f"SELECT DISTINCT {', '.join(groups)} FROM counted_rows")
+    spell = holdings.meanings.vocabulary.spelled
+    chance = [chances.get(tuple(starmap(spell, enumerate(cell.values()))), 1.0) for cell in written.to_pylist()]
+    bounds = [f"{int(p * 16**12):012x}" if p < 1 else "g" for p in chance]
+    lottery = written.append_column("chance", pa.array(chance, pa.float64()))
+    rows.register("lottery", lottery.append_column("bound", pa.array(bounds, pa.string())))
+    sql = query(
+        "draw_sample",
+        columns=", ".join([*(f"counted.{g}" for g in groups), *(f"f{k}" for k in range(len(monitor.feature_names)))]),
+        weight="weight" if monitor.weight else "1",
+        person="person" if monitor.person else "CAST(NULL AS STRING)",
+        same_cell=" AND ".join(f"counted.{g} IS NOT DISTINCT FROM lottery.{g}" for g in groups),
+    )
+    return rows.fetch(sql)

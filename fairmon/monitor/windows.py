@@ -1,0 +1,188 @@
+"""Compute metrics and verdicts for the windows that need it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from math import isclose
+
+import numpy as np
+import pyarrow as pa
+
+from fairmon.auditing.verdicts.judge import judge, score_tolerance
+from fairmon.config.clock import window_step
+from fairmon.config.monitor import WINDOWS_PER_YEAR
+from fairmon.engines.stored.current import Part
+from fairmon.errors import InputError
+from fairmon.metrics.arrays import Ints
+from fairmon.metrics.kernel import Measurement
+from fairmon.monitor.holdings import Holdings, numbered
+from fairmon.monitor.people import update_returning_people
+from fairmon.monitor.results import group_totals, judged_tables, origins, window_totals, without_figures_on_labels
+from fairmon.progress import Progress
+from fairmon.sql import query
+from fairmon.store.private import Store
+
+MAX_WINDOWS = 200_000
+_RESULT_TABLES = ("window_totals", "group_totals", "group_metrics", "check_results", "provenance", "join_coverage")
+_PEOPLE_MEMORY = timedelta(days=366)
+_IN_PARTS = "(model_version, window_start) IN (SELECT model_version, window_start FROM chosen_parts)"
+
+
+class Windows:
+    """One run's work on a monitor's windows."""
+
+    def __init__(self, store: Store, holdings: Holdings, run_id: int, labels_until: datetime) -> None:
+        self.store, self.holdings, self.run_id, self.labels_until = store, holdings, run_id, labels_until
+        self.rows, self.monitor = holdings.rows, holdings.rows.monitor
+        self.computed: set[Part] = set()
+        self.removed: set[Part] = set()
+        self.expired = self._stored("expired")
+
+    def update(self, touched: set[Part], *, everything: bool) -> None:
+        """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
+        if everything:
+            self._clear(sorted(self._stored("NOT expired")))
+            touched = set(self._sizes("true"))
+        self._check_span(touched | self._stored("true"))
+        self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
+        self._compute(part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored))
+        if not self.monitor.person:
+            self.store.clear("returning_people")
+        elif self.computed:
+            self._follow_people()
+
+    def fill_gaps(self, now: datetime) -> None:
+        self.store.clear("windows")
+        self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=now)
+
+    def check_results(self) -> pa.Table:
+        """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
+        self._choose(sorted(self.computed))
+        columns = "check_name, ci_low, tolerance, status"
+        sql = f"SELECT {columns} FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
+        return self.store.connection.sql(sql, params={"monitor": self.store.monitor}).to_arrow_table()
+
+    def _stored(self, condition: str) -> set[Part]:
+        sql = f"SELECT window_start, model_version FROM window_totals WHERE monitor = $monitor AND {condition}"
+        return {Part(*row) for row in self.store.execute(sql).fetchall()}
+
+    def _sizes(self, condition: str) -> dict[Part, int]:
+        """How many rows are stored for each part, repeats included."""
+        found = self.rows.tuples(
+            f"SELECT {self.rows.window_start}, model_version, count(*) FROM {self.rows.table('predictions')} "
+            f"WHERE time IS NOT NULL AND {condition} GROUP BY 1, 2"
+        )
+        return {Part(start, version): count for start, version, count in found}
+
+    def _check_span(self, parts: set[Part]) -> None:
+        spans: dict[str, list[datetime]] = {}
+        for part in sorted(parts):
+            spans.setdefault(part.model_version, []).append(part.window_start)
+        years = sum((starts[-1] - starts[0]).total_seconds() for starts in spans.values()) / (365.25 * 86400)
+        if years * WINDOWS_PER_YEAR[self.monitor.window] + len(spans) > MAX_WINDOWS:
+            raise InputError(
+                f"Column {self.monitor.time!r} runs from {min(parts).window_start} to {max(parts).window_start} in "
+                f"{len(spans):,} model version(s), which is more than the limit of {MAX_WINDOWS:,} windows. "
+                "Correct the times, or use a longer window."
+            )
+
+    def _labels_complete(self) -> str:
+        if self.monitor.delay is None:
+            return "NULL::BOOLEAN"
+        end = f"window_start + {window_step(self.monitor)}"
+        return f"{end} + to_seconds({self.monitor.delay.total_seconds()}) <= TIMESTAMP '{self.labels_until}'"
+
+    def _tolerances(self) -> dict[Part, tuple[float, float]]:
+        """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
+        history = self.store.execute(query("outcome_history")).fetchall()
+        current = score_tolerance(self.monitor, *(np.array([row[k] for row in history], float) for k in (2, 3)))
+        return {Part(row[1], row[0]): (now, row[4]) for row, now in zip(history, current.tolist(), strict=True)}
+
+    def _choose(self, parts: Sequence[Part]) -> pa.Table:
+        """Number the parts, as the table `chosen_parts`."""
+        self.store.connection.register("chosen_parts", numbered(parts, [None] * len(parts)))
+        sql = f"SELECT {self._labels_complete()} FROM chosen_parts ORDER BY part"
+        return numbered(parts, [complete for (complete,) in self.store.connection.execute(sql).fetchall()])
+
+    def _clear(self, parts: Sequence[Part]) -> None:
+        self._choose(parts)
+        self.removed |= self._stored(_IN_PARTS)
+        for table in _RESULT_TABLES:
+            self.store.clear(table, _IN_PARTS)
+
+    def _compute(self, parts: Iterable[Part]) -> None:
+        if not (wanted := sorted(set(parts) - self.expired)):
+            return
+        self._clear(wanted)
+        sizes = self._sizes(f"time >= TIMESTAMP '{wanted[0].window_start - timedelta(days=2)}'")
+        present = [part for part in wanted if part in sizes]
+        n_rows = np.array([sizes[part] for part in present], np.int64)
+        progress, done = Progress(f"{self.store.monitor}: computing", len(present), "windows"), 0
+        for batch in self.holdings.in_batches(present, n_rows):
+            self._compute_batch(batch)
+            progress.reach(done := done + len(batch))
+
+    def _compute_batch(self, parts: Sequence[Part]) -> None:
+        rows, keys = self.rows, self._choose(parts)
+        rows.keep("counted_rows", self.holdings.select(keys))
+        files = ", ".join(f"{role}_file" for role in self.monitor.feeds)
+        tally = rows.fetch(
+            f"SELECT part, {files}, is_broken, count(*) AS n_rows FROM counted_rows GROUP BY part, {files}, is_broken"
+        )
+        n_broken, n_placed = np.zeros((2, len(parts)), np.int64)
+        for part, is_broken, count in zip(
+            *(tally[name].to_pylist() for name in ("part", "is_broken", "n_rows")), strict=True
+        ):
+            (n_broken if is_broken else n_placed)[part] += count
+        if not n_placed.any():
+            return
+        groups = ", ".join(f"g{k}" for k in range(len(self.monitor.groups)))
+        placed = f"SELECT part, score, label, decision, weight, person, {groups} FROM counted_rows WHERE NOT is_broken"
+        for measured in rows.measure(placed, self.holdings.meanings.vocabulary):
+            self._save(_with_broken_lines(measured, n_broken), parts, keys)
+        for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
+            self.store.append(table, found)
+        self.computed.update(part for part, count in zip(parts, n_placed, strict=True) if count)
+
+    def _save(self, measured: Measurement, parts: Sequence[Part], keys: pa.Table) -> None:
+        store, monitor = self.store, self.monitor
+        complete = None if monitor.delay is None else np.array(keys["labels_complete"].to_pylist())
+        store.append("window_totals", window_totals(measured, keys, complete, monitor.labels_for_decision))
+        known = self._tolerances()
+        tolerance = np.array([known.get(part, (np.nan,))[0] for part in parts])
+        advice = f"The label_delay of {monitor.label_delay} has not passed."
+        if monitor.delay is None:
+            advice = "Set label_delay to say when a window's labels are complete."
+        elif monitor.missing_label is not None:
+            advice = f"The feed of events does not yet reach the label_delay of {monitor.label_delay} past this window."
+        judgement = judge(measured, monitor, tolerance, labels_complete=complete, immature_advice=advice)
+        if monitor.missing_label is not None:
+            judgement = without_figures_on_labels(judgement)
+        everyone = measured.groups.is_everyone
+        part = measured.groups.part[everyone]
+        judged = keys.take(part).append_column("tolerance", [tolerance[part]])
+        store.connection.register("judged", judged.append_column("mature", [~judgement.immature[everyone]]))
+        store.execute(
+            "UPDATE window_totals AS totals SET tolerance = judged.tolerance, mature = judged.mature FROM judged "
+            "WHERE monitor = $monitor AND totals.model_version = judged.model_version "
+            "AND totals.window_start = judged.window_start"
+        )
+        for table, rows in judged_tables(judgement, keys).items():
+            store.append(table, rows)
+        store.append("group_totals", group_totals(measured, keys, ~judgement.immature))
+
+    def _follow_people(self) -> None:
+        stored = self._stored("NOT expired")
+        last = {part.model_version: part.window_start for part in sorted(stored)}
+        versions = {part.model_version for part in self.computed}
+        recent = sorted(
+            p for p in stored if p.model_version in versions and p.window_start > last[p.model_version] - _PEOPLE_MEMORY
+        )
+        current = self.holdings.select(self._choose(recent))
+        update_returning_people(self.store, self.rows, current, list(versions), self.holdings.meanings.vocabulary)
+
+
+def _with_broken_lines(measured: Measurement, n_broken: Ints) -> Measurement:
+    """A line that cannot be read is in no group but everyone."""
+    groups = measured.groups
+    return replace(measured, rejected=measured.rejected + n_broken[groups.part] * groups.is_everyone)

@@ -1,0 +1,54 @@
+"""What `fairmon retrain` trains for."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from fairmon.config import Monitor
+from fairmon.errors import InputError, suggestion
+from fairmon.ingest.vocabulary import value_key
+from fairmon.metrics.groups import group_name
+from fairmon.registry.retraining.schedule import Order, open_incidents, order_for
+from fairmon.store.private import Store
+
+
+def order_by_hand(
+    store: Store,
+    monitor: Monitor,
+    actor: str,
+    *,
+    incident_id: str | None = None,
+    group: dict[str, str] | None = None,
+    since: datetime | None = None,
+) -> Order:
+    """For the most urgent open calibration incident or, with none, for the newest model version's whole history."""
+    incidents = {incident.incident_id: incident for incident in open_incidents(store)}
+    if incident_id is not None and incident_id not in incidents:
+        advice = suggestion(incident_id, incidents) if incidents else "There is none."
+        raise InputError(f"--incident: {incident_id!r} is not an open calibration incident. {advice}")
+    if incidents and (incident_id or not group):
+        order = order_for(incidents[incident_id or next(iter(incidents))], actor)
+    else:
+        versions = store.execute(
+            "SELECT model_version, min(window_start) FROM window_totals WHERE monitor = $monitor "
+            "GROUP BY ALL ORDER BY max(window_start) DESC, min(window_start) DESC"
+        ).fetchall()
+        if not versions:
+            raise InputError(f"The store has no rows of {store.monitor} yet. Load them with `fairmon run`.")
+        order = Order(versions[0][0], versions[0][1], None, None, actor)
+    target = _audited_group(store, monitor, group) if group else order.target
+    return replace(order, target=target, onset=since or order.onset)
+
+
+def _audited_group(store: Store, monitor: Monitor, wanted: dict[str, str]) -> tuple[list[str], list[str | None]]:
+    for attribute in wanted:
+        if attribute not in monitor.groups:
+            raise InputError(f"--group: {attribute!r} is not a group. {suggestion(attribute, monitor.groups)}")
+    attributes = [name for name in monitor.groups if name in wanted]
+    values = [wanted[name] for name in attributes]
+    known = store.execute("SELECT DISTINCT attributes, group_values FROM group_totals WHERE monitor = $monitor")
+    groups = sorted(known.fetchall(), key=str)
+    for names, spelled in groups:
+        if names == attributes and list(map(value_key, spelled)) == list(map(value_key, values)):
+            return names, spelled
+    name = group_name(attributes, values)
+    raise InputError(f"--group: {name} is not audited. {suggestion(name, [group_name(*key) for key in groups])}")

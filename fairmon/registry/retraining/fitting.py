@@ -1,0 +1,142 @@
+"""Fit the intervention that the settings name, or pick one on the latest training rows."""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+
+from fairmon.auditing.verdicts.judge import score_tolerance
+from fairmon.config import Monitor
+from fairmon.config.methods import GROUP_DATA, METHODS
+from fairmon.config.retrain import Retrain
+from fairmon.errors import InputError
+from fairmon.interventions.recipes import build
+from fairmon.metrics.arrays import Floats
+from fairmon.monitor.samples import Sample
+from fairmon.registry.retraining.audits import audit_scores, by_group
+from fairmon.registry.retraining.custom import TrainingFunction
+from fairmon.registry.retraining.rows import before, column, inputs, time_cut
+from fairmon.registry.retraining.weights import training_weights
+from fairmon.registry.serving import Rule, ServedModel
+
+FEWEST_OF_EACH_CLASS = 20
+# What "auto" tries, in order of preference. The first that the settings allow is the default.
+_PREFERRED = (
+    *("custom", "group_feature", "per_group_calibrator", "group_robust_xgboost", "group_dro_mlp"),
+    *("tune_worst_group", "group_robust_calibrator", "tune_accuracy", "beta", "multicalibration", "isotonic"),
+)
+_MOST_CONTENDERS, _MOST_ROWS_TO_PICK = 4, 150_000
+# A contender must leave at most this share of the miscalibration that the default leaves.
+_TO_DISPLACE = 2 / 3
+logger = logging.getLogger("fairmon")
+
+
+@dataclass(frozen=True)
+class Fitter:
+    monitor: Monitor
+    folder: Path  # of the configuration
+    onset: datetime
+    rule: Rule
+    version: int
+
+    @property
+    def retrain(self) -> Retrain:
+        assert self.monitor.retrain
+        return self.monitor.retrain
+
+    @cached_property
+    def function(self) -> TrainingFunction:
+        return TrainingFunction(self.retrain, self.folder)
+
+    def pick(self, rows: Sample) -> tuple[str, list[str]]:
+        """The intervention to fit on `rows`, and all that were tried. The default stays unless it falls short."""
+        if self.retrain.intervention != "auto":
+            return self.retrain.intervention, [self.retrain.intervention]
+        default, *others = [name for name in _PREFERRED if name in self.retrain.methods][:_MOST_CONTENDERS]
+        parts = self._split(rows[np.arange(len(rows)) >= len(rows) - _MOST_ROWS_TO_PICK])
+        if parts is None or not others:
+            return default, [default]
+        error, auc, tolerance = self._try(default, *parts)
+        if error <= tolerance / 2:
+            return default, [default]
+        errors = {default: _TO_DISPLACE * error}
+        for name in others:
+            other_error, other_auc, _ = self._try(name, *parts)
+            if other_auc >= auc - self.retrain.max_auc_loss / 2:
+                errors[name] = max(other_error, 0)
+        return min(errors, key=errors.__getitem__), [default, *others]
+
+    def fit(self, name: str, rows: Sample) -> ServedModel:
+        retrain, base = self.retrain, self.retrain.base_model
+        if base != "custom":
+            estimator = self._fit_method(build(name, model=base, params=retrain.params), rows)
+        elif name == "custom":
+            estimator = self._fit_custom(rows)
+        elif parts := self._split(rows):
+            frozen = FrozenEstimator(self._fit_custom(parts[0]))
+            estimator = self._fit_method(build(name, model=frozen), parts[1])
+        else:
+            raise InputError(f"{name} needs later rows than the training function's, and there are too few.")
+        groups = self.monitor.groups if getattr(estimator, "group_data", None) == "inference" else ()
+        bands = {name: list(edges) for name, edges in self.monitor.bands.items() if name in groups}
+        return ServedModel(self.version, estimator, list(inputs(rows, self.monitor)), list(groups), self.rule, bands)
+
+    def group_data(self, name: str, model: ServedModel, tried: list[str]) -> str:
+        """The most group data that went into the model, or into picking it."""
+        needs = [METHODS[name].group_data if name in METHODS else "none", "inference" if model.groups else "none"]
+        if len(tried) > 1 and self.retrain.group_data != "none":
+            needs.append("validation")
+        if self.retrain.train and self.function.takes_groups:
+            needs.append("training")
+        return max(needs, key=GROUP_DATA.index)
+
+    def _fit_method(self, estimator: Any, rows: Sample) -> Any:
+        if "threshold" in estimator.get_params(deep=False):
+            estimator.set_params(threshold=self.rule.threshold)
+        X, y = inputs(rows, self.monitor), column(rows, "label").astype(int)
+        if estimator.get_params(deep=False).get("tolerance", 0) is None:
+            # Helping one group must not take another past the monitor's tolerance.
+            tolerance = score_tolerance(self.monitor, *np.array([[y.mean()], [np.nan]]))
+            estimator.set_params(tolerance=float(tolerance[0]))
+        weights = self._weights(rows, with_groups=estimator.group_data in ("training", "inference"))
+        return estimator.fit(X, y, sensitive_features=rows.groups, sample_weight=weights)
+
+    def _fit_custom(self, rows: Sample) -> Any:
+        with_groups, X = self.function.takes_groups, inputs(rows, self.monitor)
+        return self.function.fit(X, column(rows, "label"), self._weights(rows, with_groups=with_groups), rows.groups)
+
+    def _weights(self, rows: Sample, *, with_groups: bool) -> Floats:
+        known = [inputs(rows, self.monitor), *[rows.groups] * with_groups]
+        return training_weights(rows, self.onset, pd.concat(known, axis=1))
+
+    def _split(self, rows: Sample) -> tuple[Sample, Sample] | None:
+        if (cut := time_cut(rows, self.onset)) is None:
+            return None
+        earlier, later = rows[before(rows, cut)], rows[~before(rows, cut)]
+        return (earlier, later) if has_both_classes(earlier) and has_both_classes(later) else None
+
+    def _try(self, name: str, earlier: Sample, later: Sample) -> tuple[float, float, float]:
+        """The worst ECCE that the later rows prove, the AUC and the tolerance."""
+        if self.retrain.train and name != "custom" and self._split(earlier) is None:
+            return 1, 0, 0
+        logger.info("Trying %s on %s rows.", name, f"{len(earlier):,}")
+        scores = scores_on(self.fit(name, earlier), later, self.monitor)
+        result = audit_scores(later, scores, self.monitor, self.rule, ["calibration"])
+        proven = by_group(result, "ecce")["low"]
+        error = proven["everyone"] if self.retrain.group_data == "none" else proven.max()
+        return error, by_group(result, "auc")["value"]["everyone"], result.judgement.checks["calibration"].tolerance[0]
+
+
+def has_both_classes(rows: Sample) -> bool:
+    return bool(FEWEST_OF_EACH_CLASS <= column(rows, "label").sum() <= len(rows) - FEWEST_OF_EACH_CLASS)
+
+
+def scores_on(model: ServedModel, rows: Sample, monitor: Monitor) -> Floats:
+    table = rows.features.assign(**{monitor.score or "": rows.logged["score"]})
+    return model.predict_proba(table, sensitive_features=rows.groups)[:, 1]

@@ -1,0 +1,25 @@
+"""A retraining in plain words."""
+
+import json
+from typing import Any
+
+from fairmon.text import plural
+
+
+def describe_model(model: dict[str, Any]) -> list[str]:
+    """For a row of `models`. The figures are those of its card, and follow the privacy rule."""
+    lines = [
+        f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. "
+        f"{model['reason']}"
+    ]
+    if model["status"] == "retired":
+        return lines
+    card = json.loads(model["card"])
+    facts = [
+        f"{name} goes from {card[key]['before']:{form}} to {card[key]['after']:{form}}"
+        for key, name, form in (("accuracy", "accuracy", ".1%"), ("auc", "AUC", ".3f"))
+        if card[key]
+    ]
+    if facts:
+        lines.append(f"On {plural(model['n_judged'], 'later row')} that it never saw, {', and '.join(facts)}.")
+    return [*lines, f"Saved as {model['artifact']}, with its card beside it."]

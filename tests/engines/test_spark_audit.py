@@ -1,0 +1,123 @@
+"""Spark against the DuckDB engine, on the same rows."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import fairmon
+from fairmon.config.options import AuditSpec
+from fairmon.database import connect
+from fairmon.engines.duckdb import gather
+from fairmon.engines.spark import measure_frame, session
+from tests.support import COLUMNS, assert_same, simulated_log
+
+pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
+
+
+@pytest.fixture
+def on_spark():
+    spark = session("local[2]")
+
+    def frame_of(rows, rows_per_task=10**6):
+        spark.conf.set("spark.fairmon.rowsPerTask", rows_per_task)
+        return spark.createDataFrame(pa.Table.from_pandas(rows, preserve_index=False)).coalesce(2)
+
+    yield frame_of
+    spark.conf.unset("spark.fairmon.rowsPerTask")
+    assert not spark.sparkContext._jsc.getPersistentRDDs(), "rows were left in the executors' cache"
+
+
+def untidy_log():
+    """Ties that outgrow a task, gaps in every column, two spellings, and people in several groups."""
+    rows = simulated_log(3000, shift=1.0).rename(columns={"sex": "s.ex"})
+    random = np.random.default_rng(0)
+
+    def some(share):
+        return random.random(len(rows)) < share
+
+    return rows.assign(
+        score=rows.score.mask(some(0.4), 0.25).mask(some(0.005)),
+        label=rows.label.map({0: "repaid", 1: "Default"}).mask(some(0.002)),
+        race=rows.race.mask(some(0.1), rows.race.str.lower()).mask(some(0.02)),
+        w=np.exp(rows.x / 2).mask(some(0.05), 0),
+        person=pd.Series(random.integers(0, 900, len(rows))).astype(str).mask(some(0.1)),
+    )
+
+
+def assert_same_audit(frame, rows, **options):
+    expected, found = (fairmon.audit(data, **options) for data in (rows, frame))
+    assert_same(found.metrics, expected.metrics)
+    assert_same(found.checks, expected.checks)
+    assert str(found) == str(expected)
+
+
+def test_a_frame_split_by_score_range_equals_one_machine(on_spark):
+    rows = untidy_log().eval("w = w * 1e200")
+    options = {"groups": ["race", "s.ex"], "positive": "default", "weight": "w", "person": "person"}
+    assert_same_audit(on_spark(rows, 700), rows, **options, **COLUMNS)
+
+
+def test_raw_scores_split_by_range_equal_one_machine(on_spark):
+    rows = untidy_log().eval("score = score * 800 - 300")
+    options = {"groups": "race", "positive": "default", "raw_score": True, "threshold": 100}
+    assert_same_audit(on_spark(rows, 1000), rows, **options, **COLUMNS)
+
+
+def test_raw_scores_with_no_labels_split_too(on_spark):
+    rows = simulated_log(300).assign(person=None)[["race", "x", "person"]].astype({"person": "string"})
+    assert_same_audit(on_spark(rows, 200), rows, groups="race", score="x", raw_score=True, person="person")
+
+
+def test_a_frame_that_fits_one_task_takes_every_option(on_spark):
+    rows = simulated_log(600).assign(
+        offer=lambda rows: np.where(rows.score > 0.4, "Hire", "Reject"),
+        score=lambda rows: (rows.score * 100).map("{:.1f}%".format),
+    )
+    options = {"decision": "offer", "selected": "Hire", "where": "segment = 'old'", "reference": {"race": "B"}}
+    assert_same_audit(on_spark(rows), rows, groups=["race", "sex"], **options, **COLUMNS)
+
+
+def test_the_documented_example_runs(on_spark, capsys):
+    frame = on_spark(simulated_log(300))
+    frame.createOrReplaceTempView("scores")
+    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"fairmon": fairmon, "spark": frame.sparkSession})
+    assert "300 rows in 11 groups" in " ".join(capsys.readouterr().out.split())
+
+
+def test_each_part_is_measured_once_whole(on_spark):
+    rows = simulated_log(1500).assign(part=np.minimum(np.arange(1500) // 100, 6))
+    rows = rows.assign(g0=rows.race, label=rows.label.astype(str))[["part", "score", "label", "g0"]]
+    spec = AuditSpec(groups=("race",), **COLUMNS)
+    with connect() as connection:
+        connection.register("log", rows.rename(columns={"g0": "group:race"}))
+        runs = gather(connection, "log", spec, part="part")
+
+    def table(measured):
+        rates = {name: mean.value for name, mean in measured.means.items()}
+        names = {"part": measured.groups.part, "group": measured.groups.names}
+        return pd.DataFrame(names | rates | asdict(measured.calibration.curves))
+
+    found = [table(measured) for measured in measure_frame(on_spark(rows, 500), spec, runs.vocabulary())]
+    assert len(found) > 2
+    together = pd.concat(found).sort_values("part", kind="stable", ignore_index=True)
+    assert_same(together, table(runs.measure(runs.vocabulary())))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"score": "scor"}, "no column 'scor' .* Did you mean 'score'"),
+        ({"score": "x"}, r"partition \d of the data: \d+ values in column 'x' .* outside 0 to 1"),
+        ({"label": "race"}, "must hold two values"),
+        ({"where": "x > 100"}, "no rows where x > 100"),
+    ],
+)
+def test_bad_input_gets_the_usual_message(on_spark, options, message):
+    with pytest.raises(fairmon.InputError, match=message):
+        fairmon.audit(on_spark(simulated_log(100)), groups="sex", **COLUMNS | options)

@@ -1,0 +1,398 @@
+"""Incidents, from logs to the published tables."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairmon
+from benchmarks.alarms_logs import Change, Scores, Shape
+from benchmarks.alarms_speed import FIRST_DAY, NOW, store_totals
+from fairmon.config import load_project
+from fairmon.config.project import project_from
+from fairmon.incidents import history
+from fairmon.incidents.power import smallest_detectable
+from fairmon.incidents.update import stored_incidents, update_incidents
+from fairmon.store.private import open_store
+from fairmon.store.published import open_published
+from tests.support import COLUMNS, pick, simulated_log
+
+DOCS = Path(__file__).parents[2] / "docs" / "incidents.md"
+
+
+def day(number, hour=0):
+    """simulated_log starts on a Monday."""
+    return FIRST_DAY + timedelta(days=number, hours=hour)
+
+
+def open_now(project, now=None):
+    return [(incident.check_name, incident.group) for incident in project.refresh(now).incidents.open]
+
+
+def test_an_incident_opens_keeps_its_id_and_is_withdrawn_when_corrected_data_disproves_it(project):
+    project.write("0.parquet", simulated_log(15_000, days=5))
+    assert project.refresh().incidents.current == []
+    drifted = simulated_log(9000, day=6, days=3, shift=1.0)
+    project.write("1.parquet", drifted)
+    run = project.refresh()
+    (incident,) = run.incidents.opened
+    assert (incident.kind, incident.group, incident.direction) == ("scores", "race=C", "above")
+    exact = pick(fairmon.audit(drifted, groups=["race"], **COLUMNS).metrics, ["C"], metric="ecce")
+    assert incident.observed == pytest.approx(exact.value, abs=0.002) and incident.n_people == exact.n
+    assert incident.observed_low < incident.observed < incident.observed_high
+    assert re.fullmatch(
+        r"calibration for race=C\. Since about 2025-01-12: its outcomes run above its scores, across all scores\. "
+        r"Lately the gap \(ECCE\) is 0\.1\d\d \(99% interval 0\.1\d\d to 0\.\d+; tolerance 0\.02\)\.",
+        incident.describe(run.monitor),
+    )
+
+    project.write("late.parquet", simulated_log(3000, day=5, shift=1.0))
+    (backfilled,) = project.refresh().incidents.open
+    assert (backfilled.incident_id, backfilled.opened_window) == (incident.incident_id, day(5))
+    project.write("1.parquet", simulated_log(9000, day=6, days=3))
+    project.write("late.parquet", simulated_log(3000, day=5))
+    assert project.refresh().incidents.withdrawn == [backfilled]
+    assert project.sql("FROM incidents").empty
+    assert project.sql("FROM withdrawn_incidents").incident_id.tolist() == [incident.incident_id]
+
+
+def test_model_versions_are_watched_apart_and_a_stopped_one_resolves(project):
+    project.configure(model_version="version")
+    project.write("old.parquet", simulated_log(9000, days=3, shift=1.5).assign(version="v1"))
+    project.write("new.parquet", simulated_log(9000, days=3, seed=1).assign(version="v2"))
+    assert [incident.model_version for incident in project.refresh().incidents.open] == ["v1"]
+    project.write("newer.parquet", simulated_log(3000, day=3, days=3).assign(version="v2"))
+    (incident,) = project.refresh().incidents.resolved
+    assert (incident.resolution, incident.resolved_window) == ("version stopped", day(3))
+
+
+def test_labels_count_only_once_they_are_complete(project):
+    rows = simulated_log(12_000, days=3)
+    project.write("a.parquet", rows.assign(label=rows.label.where((rows.label == 1) | (rows.id % 2 == 0))))
+    assert open_now(project) == []
+    project.configure(label_delay="7d", watch={"logs_stopped": False})
+    project.write("a.parquet", simulated_log(9000, days=3, shift=1.5))
+    assert open_now(project, day(3)) == []
+    assert open_now(project, day(9)) == [("calibration", "race=C")]
+
+
+def test_a_window_of_rejected_rows_takes_nothing_from_its_neighbours(project):
+    rows = simulated_log(9000, days=3, shift=1.5)
+    project.configure(max_rejected_share=1)
+    project.write("a.parquet", rows.assign(score=rows.score.mask(rows.ts.dt.normalize() == day(1))))
+    (incident,) = project.refresh().incidents.open
+    assert incident.n_people == ((rows.race == "C") & (rows.ts.dt.normalize() != day(1))).sum()
+
+
+def test_people_who_return_every_day_are_not_fresh_evidence(project):
+    people = simulated_log(200, seed=3).assign(person=range(200))
+    days = [people.assign(id=people.id + 1000 * k, ts=people.ts + timedelta(days=k)) for k in range(60)]
+    project.write("a.parquet", pd.concat(days))
+    assert open_now(project)
+    project.configure(person="person")
+    assert project.refresh().incidents.current == []
+
+
+def test_heavy_weights_on_positives_raise_no_incident(project):
+    rows = simulated_log(200_000, days=50)
+    rows = rows.assign(score=rows.score / 5, label=rows.label * (np.random.default_rng(1).random(len(rows)) < 0.2))
+    kept = (rows.label == 0) | (np.random.default_rng(2).random(len(rows)) < 1 / 40)
+    project.configure(weight="w")
+    project.write("a.parquet", rows[kept].assign(w=1 + 39 * rows.label))
+    assert project.refresh().incidents.current == []
+
+
+def test_with_raw_scores_the_other_groups_mirror_image_opens_nothing(project):
+    project.configure(score="x", raw_score=True)
+    project.write("a.parquet", simulated_log(40_000, days=10, shift=1.2))
+    assert open_now(project) == [("predictive_parity", "race=C")]
+    moved = simulated_log(12_000, day=10, days=3, shift=1.2)
+    project.write("b.parquet", moved.assign(x=moved.x + (moved.race == "B")))
+    run = project.refresh()
+    (shift,) = (incident for incident in run.incidents.open if incident.kind == "shift")
+    assert (shift.group, shift.metric, shift.observed) == ("race=B", "mean_score", pytest.approx(1, abs=0.07))
+    assert "its mean score has risen" in shift.describe(run.monitor)
+
+
+def test_parity_incidents_carry_the_figures_of_an_audit_and_can_keep_them_back(project):
+    rows = simulated_log(12_000, days=3)
+    rows = rows.assign(score=rows.score ** np.where(rows.race == "C", 0.4, 1), race=rows.race.mask(rows.id % 50 == 0))
+    options = {
+        "favorable": 0,
+        "reference": {"race": "A"},
+        "checks": dict.fromkeys(("independence", "four_fifths", "fpr_ratio"), "auto"),
+    }
+    project.configure(**options)
+    project.write("a.parquet", rows)
+    run, audit = project.refresh(), fairmon.audit(rows, groups=["race"], **COLUMNS, **options).checks
+    incidents = {incident.check_name: incident for incident in run.incidents.open}
+    assert len(run.incidents.open) == len(incidents) == 3
+    for check, incident in incidents.items():
+        assert (incident.group, incident.reference) == ("race=C", "race=A")
+        assert incident.observed == pytest.approx(pick(audit, ["C"], check_name=check).observed)
+        assert incident.clearly_worse_than(incident.tolerance) and not incident.clearly_worse_than(incident.observed)
+        assert not re.search(r"\d", incident.describe(run.monitor, figures=False).replace("2025-01-06", ""))
+    assert "false positive rate is above that of race=A" in incidents["fpr_ratio"].describe(run.monitor)
+
+
+def test_scores_are_watched_before_any_label_arrives(project):
+    rows = simulated_log(24_000, days=12).assign(label=np.nan)
+    moved = (rows.race == "B") & (rows.ts >= day(9))
+    project.configure(checks=["calibration"])
+    project.write("a.parquet", rows.assign(score=rows.score.mask(moved, 0.5 + (rows.score - 0.5) / 5)))
+    run = project.refresh()
+    (incident,) = run.incidents.open
+    assert (incident.check_name, incident.group, incident.onset_window) == ("prediction_shift", "race=B", day(9))
+    assert incident.metric == "score_distribution" and incident.observed == pytest.approx(0.3, abs=0.07)
+    assert "cannot reveal calibration drift" in incident.describe(run.monitor)
+    project.configure(watch={"prediction_shift": 0.5})
+    assert project.refresh().incidents.withdrawn == [incident]
+
+
+@pytest.fixture
+def store(tmp_path):
+    with open_store(tmp_path / "store", "m") as opened:
+        yield opened
+
+
+def simulated_totals(shape, days, *changes):
+    (block,) = shape.blocks(days, changes, np.random.default_rng(0))
+    return block
+
+
+def without(block, cells, windows):
+    columns = {name: values.copy() for name, values in block.columns.items()}
+    for values in columns.values():
+        values[cells, windows] = 0
+    return replace(block, columns=columns)
+
+
+def test_resuming_from_checkpoints_gives_what_one_pass_does(store, tmp_path):
+    shape, lower = Shape(groups=("race", "sex")), Scores.logit_normal(-1.5)
+    changes = (Change("race=C", 0.1, scores=lower, day=5, until=20), Change("race=E", 0.1, day=50))
+    # Race A comes late, which changes every group's number, and race F goes.
+    block = without(without(simulated_totals(shape, 80, *changes), slice(2), slice(30)), slice(10, 12), slice(60, 70))
+    for first, stop in ((0, 10), (10, 29), (29, 31), (31, 65), (67, 72), (65, 67), (72, 80)):
+        update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(first, stop)))
+    with open_store(tmp_path / "fresh", "m") as fresh:
+        expected = update_incidents(fresh, shape.monitor, NOW, store_totals(fresh, shape, block)).current
+
+    def facts(incidents):
+        return sorted(
+            repr([round(v, 9) if isinstance(v, float) else v for v in vars(replace(i, incident_id="")).values()])
+            for i in incidents
+        )
+
+    assert facts(stored_incidents(store)) == facts(expected)
+    assert {incident.kind for incident in expected} == {"scores", "parity", "shift", "silence"}
+    assert not store.records("FROM withdrawn_incidents WHERE monitor = $monitor")
+
+
+def test_a_new_day_reads_one_window_and_the_state_stays_small(store, monkeypatch):
+    shape, read = Shape(), []
+    block = simulated_totals(shape, 365)
+    update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(0, 364)))
+    blocks = history.History.blocks
+    monkeypatch.setattr(history.History, "blocks", lambda *a: (read.append(a[2] - a[1]), blocks(*a))[1])
+    update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(364)))
+    update_incidents(store, shape.monitor, NOW, None)
+    assert read == [1, 1]  # for the model version, and for vanished groups
+    assert len(store.records("FROM detector_states WHERE monitor = $monitor")) <= 12
+
+
+def test_an_open_incident_follows_the_current_size_of_its_gap(store):
+    shape = Shape(settings={"checks": {"calibration": 0.02}})
+    block = simulated_totals(shape, 108, Change("race=C", 0.05), Change("race=C", 0.1, day=100))
+    (before,) = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(0, 100))).open
+    (after,) = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(100))).open
+    assert before.observed_low < 0.05 < before.observed_high and after.observed_low < 0.1 < after.observed_high
+    assert after.incident_id == before.incident_id and after.clearly_worse_than(before.observed_high)
+
+
+def test_an_incident_names_the_scores_at_which_a_slope_is_wrong(store):
+    shape = Shape(settings={"checks": {"calibration": 0.02}})
+    block = simulated_totals(shape, 10, Change("race=A", 0.05, "slope"))
+    (incident,) = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).open
+    assert incident.direction == "above" and incident.score_low <= 0.1 and 0.35 <= incident.score_high <= 0.5
+    assert "mostly at scores from" in incident.describe(shape.monitor)
+
+
+def vanished(store, shape, block):
+    incidents = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).current
+    return [(i.group, i.onset_window, i.resolved_window, len(i.explains)) for i in incidents if i.kind == "silence"]
+
+
+def test_a_group_that_vanishes_is_one_incident_until_it_returns(store):
+    shape = Shape(groups=("race", "sex"))
+    block = without(simulated_totals(shape, 40), slice(12, 14), slice(20, 30))
+    assert vanished(store, shape, block) == [("race=G", day(20), day(30), 2)]
+
+
+def test_rare_groups_and_those_that_rest_at_weekends_do_not_vanish(store):
+    shape = Shape(rows_per_day={"A": 3000, "B": 1000, "C": 0.2})
+    assert vanished(store, shape, without(simulated_totals(shape, 200), 1, np.arange(200) % 7 >= 5)) == []
+
+
+def test_history_is_not_silence(project):
+    project.write("b.parquet", simulated_log(900, day=10, days=10))
+    assert open_now(project, NOW) == []
+    project.write("a.parquet", simulated_log(900, days=10))
+    assert open_now(project, NOW + timedelta(days=30)) == []
+    project.write("c.parquet", simulated_log(900, day=20, days=10).assign(label=np.nan))
+    assert open_now(project, NOW + timedelta(days=60)) == []
+    assert open_now(project, NOW + timedelta(days=400)) == []
+
+
+def test_a_live_log_that_stops_is_an_incident_until_it_resumes(project):
+    project.write("a.parquet", simulated_log(1500, days=15))
+    assert open_now(project, day(15, 6)) == open_now(project, day(16, 6)) == []
+    project.write("older.parquet", simulated_log(100, day=0, seed=1).assign(ts=day(-1), id=-1 - np.arange(100)))
+    (incident,) = project.refresh(day(17, 6)).incidents.opened
+    assert (incident.check_name, incident.kind, incident.onset_window) == ("logs_stopped", "silence", day(15))
+    project.write("b.parquet", simulated_log(500, day=15, days=5))
+    (resolved,) = project.refresh(day(20, 6)).incidents.current
+    assert (resolved.incident_id, resolved.resolution) == (incident.incident_id, "resumed")
+
+
+def test_a_stop_is_seen_although_the_run_also_finds_rows_from_before_it(project):
+    project.write("a.parquet", simulated_log(1500, days=15))
+    assert open_now(project, day(15, 6)) == []
+    project.write("b.parquet", simulated_log(200, day=15, days=2))
+    assert open_now(project, day(30)) == [("logs_stopped", "everyone")]
+
+
+@pytest.mark.parametrize("keys", [{"schedule": "0 6 * * *"}, {"watch": {"logs_stopped": "2d"}}], ids=str)
+def test_where_rows_are_expected_even_history_must_go_on(project, keys):
+    project.configure(**keys)
+    project.write("a.parquet", simulated_log(1500, days=15))
+    assert open_now(project, NOW) == []
+    assert open_now(project, NOW + timedelta(days=3)) == [("logs_stopped", "everyone")]
+
+
+def test_nights_and_weekends_are_not_silence(project):
+    rows = simulated_log(5000, days=12)
+    project.configure(window="hour", watch={"logs_stopped": "3h"}, checks=["independence"])
+    project.write("a.parquet", rows[rows.ts.dt.hour.between(9, 16) & (rows.ts.dt.day_of_week < 5)])
+    assert open_now(project, day(11, 17)) == open_now(project, day(14, 11)) == []
+    assert open_now(project, day(14, 13)) == [("logs_stopped", "everyone")]
+
+
+def test_labels_that_are_overdue_are_an_incident_until_they_come(project):
+    rows = simulated_log(3000, days=30)
+    project.configure(label_delay="5d")
+    project.write("a.parquet", rows[rows.ts < day(25)].assign(label=rows.label.where(rows.ts < day(20))))
+    assert open_now(project, day(25, 6)) == []
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(20))))
+    (incident,) = project.refresh(day(30, 6)).incidents.open
+    assert (incident.check_name, incident.onset_window) == ("labels_stopped", day(20))
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(25))))
+    assert [incident.resolution for incident in project.refresh(day(30, 7)).incidents.current] == ["resumed"]
+
+
+def test_without_a_delay_labels_have_stopped_when_they_fall_behind_their_own_pace(project):
+    rows = simulated_log(4000, days=40)
+
+    def deliver(today, labelled):
+        project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(labelled)))[rows.ts < day(today)])
+        return open_now(project, day(today, 6))
+
+    assert deliver(20, 8) == deliver(30, 18) == []
+    assert deliver(40, 18) == [("labels_stopped", "everyone")]
+
+
+def test_a_feed_of_events_that_goes_stale_is_an_incident(project):
+    rows = simulated_log(3000, days=30)
+    project.configure(labels="events/*", missing_label=0, label_delay="2d", label_time="at")
+    project.write("a.parquet", rows.drop(columns="label"))
+    events = rows[(rows.label == 1) & (rows.ts < day(20))]
+    project.write("../events/a.parquet", events[["id", "label"]].assign(at=events.ts))
+    assert open_now(project, day(30, 6)) == [("labels_stopped", "everyone")]
+
+
+def test_a_feed_of_events_may_rest_at_weekends(project):
+    rows = simulated_log(3000, days=26)
+    rows = rows[rows.ts.dt.day_of_week < 5]
+    project.configure(labels="events/*", missing_label=0, label_delay="3d", label_time="at")
+    project.write("a.parquet", rows.drop(columns="label"))
+    project.write("../events/a.parquet", rows.loc[rows.label == 1, ["id", "label"]].assign(at=rows.ts))
+    assert open_now(project, day(28, 6)) == []
+
+
+def test_in_history_labels_are_due_by_the_logs_own_clock(project):
+    rows = simulated_log(3000, days=30)
+    project.configure(label_delay="10d")
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(20))))
+    assert open_now(project, NOW) == []
+    project.write("a.parquet", rows.assign(label=rows.label.where(rows.ts < day(10))))
+    assert open_now(project, NOW) == [("labels_stopped", "everyone")]
+    project.write("a.parquet", rows)
+    assert project.refresh(NOW).incidents.current == []
+
+
+def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the_time(store):
+    shape = Shape()
+    store_totals(store, shape, simulated_totals(shape, 40))
+    store.execute("INSERT INTO windows BY NAME SELECT $monitor AS monitor, window_start, tolerance FROM window_totals")
+    found = {
+        (entry.check_name, entry.group): entry for entry in smallest_detectable(store.connection, "m", shape.monitor)
+    }
+    for race in "AG":
+        drift = Change(f"race={race}", found["calibration", f"race={race}"].smallest, day=10)
+        assert 0.35 < np.mean([bool(shape.episodes(40, [drift], np.random.default_rng(k))) for k in range(100)]) < 0.7
+    assert 0.1 < found["independence", "race=B"].smallest < found["independence", "race=G"].smallest < 0.16
+    assert 0.8 > found["four_fifths", "race=B"].smallest > found["four_fifths", "race=G"].smallest > 0.65
+    assert found["calibration", "race=G"].rows_per_month == pytest.approx(3000, rel=0.06)
+
+
+def test_the_smallest_detectable_drift_needs_no_pandas_and_knows_when_there_is_none(project):
+    rows = simulated_log(3000, days=10)
+    project.write("a.parquet", rows.assign(race=rows.race.mask(rows.id == 0)))
+    monitor = project.refresh().monitor
+    with open_published(project.store) as published:
+        missing = [entry for entry in smallest_detectable(published, "m", monitor) if entry.group_values == [None]]
+    assert [entry.smallest for entry in missing] == [None] * 4
+    program = (
+        "import sys; from fairmon.config import load_project; from fairmon.incidents.power import smallest_detectable\n"
+        "from fairmon.store.published import open_published; project = load_project(sys.argv[1])\n"
+        "with open_published(project.store) as c: assert smallest_detectable(c, 'm', project.monitor('m'))\n"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, project.config], check=True)
+
+
+@pytest.mark.parametrize(
+    ("watch", "message"),
+    [
+        ({"prediction_shift": 10}, "between 0 and 1"),
+        ({"logs_stopped": "soon"}, "watch.logs_stopped: write hours"),
+        ({"baseline": "0d"}, "must be longer"),
+        ({"shift_false_alarms_per_year": 0}, "above 0"),
+        ({"log_stopped": "2d"}, "logs_stopped"),
+    ],
+)
+def test_bad_settings_are_named(project, watch, message):
+    project.configure(watch=watch)
+    with pytest.raises(fairmon.InputError, match=message):
+        load_project(project.config)
+
+
+def test_the_examples_of_the_manual_run(project):
+    page = DOCS.read_text()
+    for example in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
+        document = tomllib.loads(example)
+        document["monitors"]["loans"] |= project.keys
+        assert project_from(project.folder, document).monitor("loans")
+    project.write("a.parquet", simulated_log(6000, days=2, shift=1.5))
+    project.refresh()
+    (query,) = re.findall(r'fairmon sql "(.*?)"', page, re.DOTALL)
+    assert len(project.sql(query)) == 1
+    with duckdb.connect(project.store / "audit.duckdb", read_only=True) as published:
+        assert all(f"`{column}`" in page for column in published.sql("FROM withdrawn_incidents").columns)
