@@ -66,6 +66,7 @@ class FairnessExpectation(BatchExpectation):
     max_rejected_share: float | None = None
     min_cell: int | None = None
     unknown: list[str] | None = None
+    known: list[str] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
 

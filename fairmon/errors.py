@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from fairmon.text import listing
+
 
 class FairmonError(Exception):
     """The root of every error that fairmon raises on purpose."""
@@ -18,12 +20,6 @@ class InputError(FairmonError, ValueError):
 
 class OperationalError(FairmonError):
     """The machine or a service failed. The same input may work later."""
-
-
-def listing(names: Iterable[object], most: int = 12) -> str:
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Counts and users' text inside sentences."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
 from unicodedata import category
 
 
@@ -11,3 +13,10 @@ def printable(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(items: Iterable[Any], most: int = 12, show: Callable[[Any], str] = repr, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    everything = list(items)
+    rest = f" and {len(everything) - most:,} more" if len(everything) > most else ""
+    return separator.join(map(show, everything[:most])) + rest

@@ -25,7 +25,7 @@ from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows.alarms import raise_alarm
 from fairmon.flows.audit import audit_flow, retraining_flow
 from fairmon.flows.records import slug
-from fairmon.registry.retraining.summary import describe_model
+from fairmon.report.model_summary import describe_model
 from fairmon.report.run_summary import RunSummary, describe_run
 from fairmon.report.terminal import paragraph
 from fairmon.text import printable

@@ -21,8 +21,9 @@ def names_in(folder: str) -> list[str]:
     return sorted(f"{folder}/{path.stem}" for path in (_FOLDER / folder).glob("*.sql"))
 
 
-def migrations() -> list[str]:
-    return [_text(name) for name in names_in("migrations")]
+def migrations() -> dict[int, str]:
+    """Each script, under the schema version that it leads to."""
+    return {int(Path(name).name.partition("_")[0]): _text(name) for name in names_in("migrations")}
 
 
 def identifier(name: str) -> str:

@@ -5,5 +5,5 @@ DELETE FROM published.{table}
 WHERE (monitor, coalesce(model_version, ''), window_start) IN (FROM stale_windows) AND window_start >= {earliest};
 
 INSERT INTO published.{table}
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM {table}
-WHERE (monitor, model_version, window_start) IN (FROM stale_windows) AND window_start >= {earliest}
+FROM shown({table})
+WHERE (monitor, coalesce(model_version, ''), window_start) IN (FROM stale_windows) AND window_start >= {earliest}

@@ -42,7 +42,7 @@ def imported(*folders):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 found.add(getattr(node, "module", node.names[0].name).partition(".")[0])
-    own = {"fairmon", "tests", "benchmarks", "simulated"}
+    own = {"fairmon", "tests", "benchmarks", "simulated", "_typeshed"}
     # An extra that is not installed is known by its module's name.
     providers = packages_distributions() | {"mlflow": ["mlflow-skinny"], "py4j": ["pyspark"]}
     return names(providers.get(module, [module])[0] for module in found - own - sys.stdlib_module_names)

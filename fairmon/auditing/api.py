@@ -53,7 +53,7 @@ def spec_from(**options: Any) -> AuditSpec:
         given["checks"] = dict.fromkeys(_names(given["checks"]), "auto")
     if isinstance(given.get("reference"), str):
         raise InputError('reference maps a column to a value, as in {"race": "White"}.')
-    for option in given.keys() & {"groups", "unknown"}:
+    for option in given.keys() & {"groups", "unknown", "known"}:
         given[option] = _names(given[option])
     given["crossings"] = tuple(map(_names, given.get("crossings", ())))
     return AuditSpec(**given)

@@ -1,12 +1,13 @@
 """The table [monitors.NAME]."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from typing import Literal
 from zoneinfo import available_timezones
 
 from fairmon.config.alerts import Alerts
-from fairmon.config.durations import duration
+from fairmon.config.declaration import Invalidates, option
+from fairmon.config.durations import DURATION, duration
 from fairmon.config.options import AuditSpec
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
@@ -20,31 +21,66 @@ WINDOWS_PER_YEAR = {"hour": 8766.0, "day": 365.25, "week": 365.25 / 7, "month": 
 
 @dataclass(frozen=True, kw_only=True)
 class Monitor(AuditSpec):
-    """An audit that repeats for each window of a log. See docs/reference.md for each key."""
+    """An audit that repeats for each window of a log."""
 
-    predictions: Source
-    labels: Source | None = None
-    demographics: Source | None = None
-    features: Source | None = None
-    time: str
-    id: str | None = None
-    model_version: str | None = None
-    window: Window = "day"
-    timezone: str = "UTC"
-    label_delay: str | None = None
-    label_time: str | None = None
-    missing_label: Literal[0, 1] | None = None
-    retention: str | None = None
-    keep: tuple[str, ...] = ()
-    report: str | None = None
-    schedule: str | None = None
-    false_alarms_per_year: float = 1.0
-    engine: Literal["duckdb", "spark"] = "duckdb"
-    master: str = "local[*]"
-    warehouse: str | None = None
-    watch: Watch = Watch()  # noqa: RUF009 (frozen)
-    alerts: Alerts = Alerts()  # noqa: RUF009 (frozen)
-    retrain: Retrain | None = None
+    predictions: Source = option(MISSING, "The log: files, or a query.")
+    labels: Source | None = option(None, "A source of labels, joined by id.")
+    demographics: Source | None = option(None, "A source of group values, joined by id or by person.")
+    features: Source | None = option(None, "A source of the model's inputs, joined by id.")
+    time: str = option(
+        MISSING, "When each prediction was made. A time with no zone is on the monitor's clock.", metavar="COL"
+    )
+    id: str | None = option(
+        None, "What identifies a prediction, not a person, so that repeats count once.", metavar="COL"
+    )
+    model_version: str | None = option(
+        None, "Which model made a prediction. Each version is audited apart, and letter case counts.", metavar="COL"
+    )
+    window: Window = option(
+        "day",
+        "The period that is audited at a time. Weeks start on Monday.",
+        invalidates=Invalidates.RESULTS | Invalidates.HISTORY,
+    )
+    timezone: str = option(
+        "UTC",
+        "The monitor's clock, such as Europe/Paris.",
+        metavar="ZONE",
+        invalidates=Invalidates.RESULTS | Invalidates.HISTORY,
+    )
+    label_delay: str | None = option(
+        None,
+        "How long a label can take to arrive, such as 30d.",
+        metavar="TIME",
+        invalidates=Invalidates.RESULTS,
+        schema=DURATION,
+    )
+    label_time: str | None = option(None, "When each label became known. The latest label wins.", metavar="COL")
+    missing_label: Literal[0, 1] | None = option(
+        None,
+        "The label of a row that a list of events lacks, once label_delay has passed.",
+        invalidates=Invalidates.RESULTS | Invalidates.LABEL_ROWS,
+    )
+    retention: str | None = option(
+        None, "How long rows are kept, such as 400d. By default they are kept for ever.", schema=DURATION
+    )
+    keep: tuple[str, ...] = option((), "Columns to store for explanations, beside retrain.features.")
+    report: str | None = option(None, "An HTML file to write the report to after each run.")
+    schedule: str | None = option(None, 'When `fairmon serve` runs it, in cron\'s five fields, such as "0 6 * * *".')
+    false_alarms_per_year: float = option(
+        1.0,
+        "How many false incidents a year to allow, with every group right at the tolerance.",
+        invalidates=Invalidates.DETECTORS,
+        gt=0,
+        le=365,
+    )
+    engine: Literal["duckdb", "spark"] = option("duckdb", "What keeps and joins the rows.")
+    master: str = option("local[*]", "The Spark master.")
+    warehouse: str | None = option(
+        None, "Where Spark keeps the rows: a folder or URL that every executor can write to."
+    )
+    watch: Watch = option(Watch(), "What opens incidents, beyond the checks.")
+    alerts: Alerts = option(Alerts(), "Where alerts go.")
+    retrain: Retrain | None = option(None, "How to train a new model for an incident. Without this table, none is.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,8 +96,6 @@ class Monitor(AuditSpec):
             raise InputError(f"timezone: there is no zone {self.timezone!r}. {advice}")
         self._check_sources()
         self._check_labels()
-        if not 0 < self.false_alarms_per_year <= 365:
-            raise InputError("false_alarms_per_year must be above 0, and 365 at most.")
         if self.schedule is not None:
             cron(self.schedule)
         if self.retrain:

@@ -1,12 +1,14 @@
 """What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
 
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import isfinite
 from typing import Literal
-from unicodedata import normalize
 
+from fairmon.config import flag_values
 from fairmon.config.checks import DEFAULT_CHECKS, MEANINGS, PARITY_CHECKS, PURPOSES, SCORE_CHECKS, needs_labels
+from fairmon.config.declaration import Invalidates, check_limits, option, options_of
+from fairmon.config.spelling import fold
+from fairmon.config.unknown import UnknownValues
 from fairmon.errors import InputError, suggestion
 
 Value = str | bool | int | float
@@ -14,101 +16,182 @@ Tolerance = float | Literal["auto"]
 
 # Above this, a ratio is more likely a percentage written by mistake.
 _LARGEST_RATIO = 10
-UNKNOWN_VALUES = (
-    "Unknown",
-    "Not provided",
-    "Information not provided",
-    "Not applicable",
-    "Not available",
-    "Race not available",
-    "Ethnicity not available",
-    "Sex not available",
-    "Free form text only",
-    "Information not provided by applicant in mail, Internet, or telephone application",
-    "Not specified",
-    "Not stated",
-    "Not reported",
-    "Not disclosed",
-    "Undisclosed",
-    "Unspecified",
-    "Declined",
-    "Declined to answer",
-    "Decline to answer",
-    "Declined to state",
-    "Decline to state",
-    "Decline to self-identify",
-    "Prefer not to say",
-    "Prefer not to answer",
-    "Refused",
-    "Missing",
-    "N/A",
-    "NA",
-    "NaN",
-    "#N/A",
-    "NULL",
-    "?",
-    "-",
-)
-_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
-
-
-def fold(text: object) -> str:
-    """The form in which names and values are compared: letter case and spacing do not count."""
-    return " ".join(normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
-
-
-def loose(name: str) -> str:
-    """A column name without letter case, spaces, dashes or underscores."""
-    return re.sub(r"[\s_-]+", "", fold(name))
+_RESULTS, _JUDGEMENTS = Invalidates.RESULTS, Invalidates.JUDGEMENTS
+_GROUPING = Invalidates.RESULTS | Invalidates.HISTORY
+_CHECK_NAME = {"enum": list(MEANINGS)}
+_CHECKS_SCHEMA = {
+    "type": ["object", "array"],
+    "propertyNames": _CHECK_NAME,
+    "items": _CHECK_NAME,
+    "minProperties": 1,
+    "minItems": 1,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSpec:
-    """See docs/reference.md for each option."""
+    """The options of an audit."""
 
-    groups: tuple[str, ...] = ()
-    score: str | None = None
-    label: str | None = None
-    decision: str | None = None
-    threshold: float | None = None
-    positive: Value | None = None
-    selected: Value | None = None
-    favorable: Literal[0, 1] | None = None
-    weight: str | None = None
-    person: str | None = None
-    reference: dict[str, Value] = field(default_factory=dict)
-    where: str | None = None
-    raw_score: bool = False
-    purpose: str | None = None
-    checks: dict[str, Tolerance] | None = None
-    strict: bool = False
-    crossings: tuple[tuple[str, ...], ...] = ()
-    bands: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    labels_for_decision: Literal[0, 1] | None = None
-    max_rejected_share: float = 0.01
-    min_cell: int = 11
-    unknown: tuple[str, ...] = UNKNOWN_VALUES
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    groups: tuple[str, ...] = option(
+        (),
+        "A protected attribute, such as race. Name each one. Everyone, each attribute and the crossing of all are "
+        "audited.",
+        flag="--group",
+        metavar="COL",
+        invalidates=_GROUPING,
+        schema={"minItems": 1},
+    )
+    score: str | None = option(
+        None, "The predicted probability of the positive label.", metavar="COL", invalidates=_RESULTS
+    )
+    label: str | None = option(
+        None, "The true outcome. Without it, whatever needs no label is computed.", metavar="COL", invalidates=_RESULTS
+    )
+    decision: str | None = option(
+        None, "The decision that was made, in place of a threshold.", metavar="COL", invalidates=_RESULTS
+    )
+    threshold: float | None = option(
+        None,
+        "The decision is 1 when the score is above this. The default is 0.5, and raw scores have none.",
+        metavar="T",
+        invalidates=_RESULTS,
+    )
+    positive: Value | None = option(
+        None,
+        "The positive label, unless labels are 0/1, true/false or yes/no.",
+        metavar="VALUE",
+        invalidates=_RESULTS | Invalidates.LABEL_ROWS,
+    )
+    selected: Value | None = option(
+        None, "The decision that counts as 1. The default is the positive label.", metavar="VALUE", invalidates=_RESULTS
+    )
+    favorable: Literal[0, 1] | None = option(
+        None,
+        "The decision that people want: 0 for a risk flag. An audit assumes 1, and a monitor with parity checks must "
+        "say.",
+        invalidates=_JUDGEMENTS,
+    )
+    weight: str | None = option(
+        None, "Sampling weights. Scaling them changes nothing.", metavar="COL", invalidates=_RESULTS
+    )
+    person: str | None = option(
+        None,
+        "Who a row is about. Set it whenever people have several rows, or intervals are too narrow.",
+        metavar="COL",
+        invalidates=_RESULTS,
+    )
+    reference: dict[str, Value] = option(
+        {},
+        "The group to compare with. The default is the large peer with the best rate.",
+        metavar="COL=VALUE",
+        parse=flag_values.column_values,
+        invalidates=_JUDGEMENTS,
+        schema={"type": ["object", "string"], "pattern": "="},
+    )
+    where: str | None = option(
+        None,
+        "Use only the rows that match this DuckDB condition. Write dates in it as '2024-02-01'.",
+        metavar="SQL",
+        invalidates=_RESULTS | Invalidates.PREDICTION_ROWS,
+    )
+    raw_score: bool = option(
+        False,
+        "Scores are deciles or points, not probabilities, so predictive_parity replaces calibration.",
+        invalidates=_GROUPING | Invalidates.PREDICTION_ROWS,
+    )
+    purpose: str | None = option(
+        None,
+        f"Choose the checks by what the model is for: {', '.join(PURPOSES)}.",
+        metavar="NAME",
+        invalidates=_JUDGEMENTS,
+        schema={"enum": list(PURPOSES)},
+    )
+    checks: dict[str, Tolerance] | None = option(
+        None,
+        f"Run only these checks, or these beside a purpose's: {', '.join(DEFAULT_CHECKS)}, or a rate's gap or ratio, "
+        "such as fpr_gap and fnr_ratio.",
+        flag="--check",
+        metavar="NAME[=TOLERANCE]...",
+        parse=flag_values.tolerances,
+        invalidates=_JUDGEMENTS,
+        schema=_CHECKS_SCHEMA,
+    )
+    strict: bool = option(
+        False,
+        "An inconclusive check fails an audit or a suite too. It opens no incident.",
+        invalidates=Invalidates.VERDICTS,
+    )
+    crossings: tuple[tuple[str, ...], ...] = option(
+        (),
+        "Also audit these attributes crossed, such as race with sex.",
+        flag="--crossing",
+        metavar="COL...",
+        parse=flag_values.word_lists,
+        invalidates=_GROUPING,
+    )
+    bands: dict[str, tuple[float, ...]] = option(
+        {},
+        "Cut a number, such as age, into groups at these edges. An edge belongs to the band above it.",
+        flag="--band",
+        metavar="COL=EDGE,EDGE",
+        parse=flag_values.band_edges,
+        invalidates=_GROUPING | Invalidates.ROWS,
+    )
+    labels_for_decision: Literal[0, 1] | None = option(
+        None,
+        "Only rows with this decision ever get a label, as when only approved loans can be repaid.",
+        invalidates=_RESULTS,
+    )
+    max_rejected_share: float = option(
+        0.01,
+        "A group cannot pass if it, or everyone, has lost more than this share of its rows.",
+        metavar="SHARE",
+        invalidates=Invalidates.VERDICTS,
+        ge=0,
+        le=1,
+    )
+    min_cell: int = option(11, "Reports and alerts show no figure for fewer people than this.", metavar="N", ge=1)
+    unknown: tuple[str, ...] = option(
+        (),
+        'A further group value that means unknown, beside wordings such as "Prefer not to say". Such a group is '
+        "shown, but is never a reference.",
+        metavar="VALUE",
+        invalidates=_JUDGEMENTS,
+    )
+    known: tuple[str, ...] = option(
+        (),
+        "A group value that is a real group, although it reads as unknown, such as the region NA.",
+        metavar="VALUE",
+        invalidates=_JUDGEMENTS,
+    )
+    decimal: Literal[".", ","] | None = option(
+        None,
+        "The decimal mark, where a number such as 1,234 could be read both ways.",
+        invalidates=_RESULTS | Invalidates.ROWS,
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = option(
+        None,
+        "The order of day, month and year, where dates could be read in more than one way.",
+        invalidates=_RESULTS | Invalidates.ROWS,
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
         if not self.groups or not all(map(fold, self.groups)):
-            raise InputError("groups: name at least one column, such as race or sex.")
+            raise InputError("Name at least one column such as race or sex with --group (groups = [...]).")
         if self.score is None and self.decision is None:
             raise InputError("Name a score column, a decision column, or both.")
         if self.threshold is not None:
             self._check_threshold(self.threshold)
-        if self.favorable not in (None, 0, 1):
-            raise InputError(f"favorable is the decision that people want, 1 or 0, not {self.favorable!r}.")
+        check_limits(self, AUDIT_OPTIONS)
         self._check_rows()
         if self.purpose is not None:
             self._adopt_purpose(self.purpose)
         named = {"reference": self.reference, "crossings": sum(self.crossings, ()), "bands": self.bands}
-        for option, columns in named.items():
+        for key, columns in named.items():
             for column in columns:
                 if column not in self.groups:
-                    raise InputError(f"{option}: {column!r} is not a group. {suggestion(column, self.groups)}")
+                    raise InputError(f"{key}: {column!r} is not a group. {suggestion(column, self.groups)}")
         if self.checks is not None and not self.checks:
             raise InputError("checks is empty, so nothing would be checked. List some, or leave it out.")
         for name, tolerance in (self.checks or {}).items():
@@ -118,14 +201,8 @@ class AuditSpec:
         for column, edges in self.bands.items():
             if not edges or not all(map(isfinite, edges)) or list(edges) != sorted(set(edges)):
                 raise InputError(f"bands: give the edges of {column!r} in rising order, as in [25, 60].")
-        if self.labels_for_decision not in (None, 0, 1):
-            raise InputError(f"labels_for_decision is 1 or 0, not {self.labels_for_decision!r}.")
         if self.labels_for_decision is not None and not (self.label and self.has_decision):
             raise InputError("labels_for_decision needs a label, and a threshold or a decision column.")
-        if not 0 <= self.max_rejected_share <= 1:
-            raise InputError(f"max_rejected_share must lie from 0 to 1, not {self.max_rejected_share!r}.")
-        if self.min_cell < 1:
-            raise InputError(f"min_cell must be at least 1, not {self.min_cell!r}.")
 
     def _check_threshold(self, threshold: float) -> None:
         if self.decision is not None:
@@ -208,6 +285,10 @@ class AuditSpec:
         return [name for name in (self.score, self.decision, self.weight) if name]
 
     @property
+    def unknown_values(self) -> UnknownValues:
+        return UnknownValues(self.unknown, self.known)
+
+    @property
     def favorable_decision(self) -> int:
         return 1 if self.favorable is None else int(self.favorable)
 
@@ -242,3 +323,6 @@ class AuditSpec:
         everything = range(len(self.groups))
         extra = [tuple(sorted({self.groups.index(name) for name in names})) for names in self.crossings]
         return list(dict.fromkeys([(), *((k,) for k in everything), *extra, tuple(everything)]))
+
+
+AUDIT_OPTIONS = options_of(AuditSpec)

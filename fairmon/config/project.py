@@ -10,8 +10,8 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from fairmon.config.monitor import Monitor
-from fairmon.config.options import fold
 from fairmon.config.sources import ROLES, Feed
+from fairmon.config.spelling import fold
 from fairmon.errors import InputError, suggestion
 
 # A monitor's own table adds to these tables of [defaults]. Any other key replaces the default.

@@ -1,15 +1,18 @@
 """The table [monitors.NAME.retrain]."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
-from fairmon.config.durations import duration
+from fairmon.config.declaration import option
+from fairmon.config.durations import DURATION, duration
 from fairmon.config.extras import require
 from fairmon.config.methods import METHODS, GroupData, allowed
-from fairmon.config.options import AuditSpec, loose
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.config.options import AuditSpec
+from fairmon.config.spelling import loose
+from fairmon.errors import InputError, suggestion
+from fairmon.text import listing
 
 FEWEST_ROWS = 100
 # These can move a score against the order of the base model's scores.
@@ -18,20 +21,34 @@ _NOT_MONOTONE = ("multicalibration", "multiaccuracy", "histogram", "bbq", "enir"
 
 @dataclass(frozen=True, kw_only=True)
 class Retrain:
-    """See docs/retraining.md for each key."""
+    """How a monitor trains a new model."""
 
-    features: tuple[str, ...] = ()
-    model: Literal["xgboost", "mlp", "scores"] | None = None
-    train: str | None = None
-    params: dict[str, Any] = field(default_factory=dict)
-    group_data: GroupData = "training"
-    intervention: str = "auto"
-    min_rows: int = 500
-    cooldown: str = "7d"
-    max_accuracy_loss: float = 0.01
-    max_auc_loss: float = 0.01
-    promote: Literal["manual", "auto"] = "manual"
-    mlflow: str | None = None
+    features: tuple[str, ...] = option((), "The columns that a new model reads. No label and no group.")
+    model: Literal["xgboost", "mlp", "scores"] | None = option(
+        None, "The base model. The default is xgboost, or scores when there are no features. mlp needs the torch extra."
+    )
+    train: str | None = option(
+        None, 'Your own training function, as "FILE.py:FUNCTION" or "MODULE:FUNCTION", in place of model.'
+    )
+    params: dict[str, Any] = option(
+        {}, "XGBoost's parameters, the network's settings, or keyword arguments for your function."
+    )
+    group_data: GroupData = option("training", "The latest stage at which a model may see people's groups.")
+    intervention: str = option(
+        "auto",
+        "The method. auto tries those that group_data allows, and picks one.",
+        schema={"enum": ["auto", "custom", *METHODS]},
+    )
+    min_rows: int = option(500, "How many complete labels since the onset retraining waits for.", ge=FEWEST_ROWS)
+    cooldown: str = option(
+        "7d", "The wait before another attempt, counted on the log's mature windows.", schema=DURATION
+    )
+    max_accuracy_loss: float = option(
+        0.01, "The most accuracy that a new model may lose. One point is 0.01.", gt=0, le=1
+    )
+    max_auc_loss: float = option(0.01, "The most AUC that it may lose.", gt=0, le=1)
+    promote: Literal["manual", "auto"] = option("manual", "auto promotes a model that passes the gate.")
+    mlflow: str | None = option(None, "An MLflow tracking URI, to copy the registry to.")
 
     @property
     def base_model(self) -> str:
@@ -60,11 +77,6 @@ class Retrain:
         if self.intervention != "auto" and self.intervention not in self.methods:
             raise InputError(f"retrain.intervention: {self._why_not(self.intervention)}")
         duration(self.cooldown, "retrain.cooldown")
-        if self.min_rows < FEWEST_ROWS:
-            raise InputError(f"retrain.min_rows must be at least {FEWEST_ROWS}, not {self.min_rows}.")
-        for key in ("max_accuracy_loss", "max_auc_loss"):
-            if not 0 < getattr(self, key) <= 1:
-                raise InputError(f"retrain.{key} must be above 0, and 1 at most. One point is 0.01.")
 
     def check_installed(self) -> None:
         if self.model == "mlp":

@@ -1,10 +1,11 @@
 """Where a monitor's predictions, labels, demographics and features come from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
-from fairmon.config.durations import duration
+from fairmon.config.declaration import option
+from fairmon.config.durations import DURATION, duration
 from fairmon.errors import InputError
 
 Role = Literal["predictions", "labels", "demographics", "features"]
@@ -13,17 +14,28 @@ ROLES: tuple[Role, ...] = ("predictions", "labels", "demographics", "features")
 
 @dataclass(frozen=True, kw_only=True)
 class Feed:
-    """A source in full. See docs/sources.md for each key."""
+    """A source in full."""
 
-    path: tuple[str, ...] = ()
-    options: dict[str, Any] = field(default_factory=dict, repr=False)
-    url: str | None = field(default=None, repr=False)
-    query: str | None = None
-    cursor: str | None = None
-    look_back: str | int | None = None
-    id: str | None = None
-    person: str | None = None
-    overwrite: Literal["auto", "replaces", "adds"] = "auto"
+    path: tuple[str, ...] = option((), "Paths, globs, folders or URLs.")
+    options: dict[str, Any] = option(
+        {}, "Arguments for the fsspec store. Without them it finds its credentials as it usually does.", is_secret=True
+    )
+    url: str | None = option(None, "A database, as a SQLAlchemy URL.", is_secret=True)
+    query: str | None = option(None, "The SELECT to run there.")
+    cursor: str | None = option(
+        None, "A column of times or numbers that rises when a row changes. Only rows from its last place on are read."
+    )
+    look_back: str | int | None = option(
+        None,
+        'How far before that place to start, since a transaction can commit late. The default is "1h", or 1000 for a '
+        "sequence.",
+        schema=DURATION,
+    )
+    id: str | None = option(None, "This source's name for the id that it is joined by.")
+    person: str | None = option(None, "For demographics: their name for the person that they are joined by.")
+    overwrite: Literal["auto", "replaces", "adds"] = option(
+        "auto", "What new content under an old name does to the old rows."
+    )
 
     def check(self, role: Role) -> None:
         if bool(self.path) == bool(self.url or self.query) or bool(self.url) != bool(self.query):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from fairmon.config.durations import duration
+from fairmon.config.declaration import Invalidates, option
+from fairmon.config.durations import DURATION, duration
 from fairmon.errors import InputError
 
 # These are both keys of the table and the check names of incidents.
@@ -14,22 +15,40 @@ _DEFAULT_SHIFT = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Watch:
-    """See docs/incidents.md for each key. True means the default, and false turns a watch off."""
+    """What opens incidents, beyond the checks. True means the default, and false turns a watch off."""
 
-    prediction_shift: float | bool = True
-    shift_false_alarms_per_year: float = 0.1
-    baseline: str = "28d"
-    logs_stopped: str | bool = True
-    labels_stopped: str | bool = True
-    group_vanished: bool = True
+    prediction_shift: float | bool = option(
+        True,
+        "The share of a group's rows by which its scores or decisions may leave its baseline. The default is 0.1.",
+        invalidates=Invalidates.DETECTORS,
+        schema={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+    )
+    shift_false_alarms_per_year: float = option(
+        0.1, "How many false incidents a year that watch may open.", invalidates=Invalidates.DETECTORS, gt=0, le=365
+    )
+    baseline: str = option(
+        "28d",
+        "How much of each group's first rows that watch compares with.",
+        invalidates=Invalidates.DETECTORS,
+        schema=DURATION,
+    )
+    logs_stopped: str | bool = option(
+        True, "How long nothing new may arrive. The default follows the log's habits.", schema=DURATION
+    )
+    labels_stopped: str | bool = option(
+        True,
+        "How long no new labels may arrive. The default follows label_delay, or the labels' pace.",
+        schema=DURATION,
+    )
+    group_vanished: bool = option(
+        True, "Whether a group that stops having rows is an incident.", invalidates=Invalidates.DETECTORS
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.prediction_shift, bool) and not 0 < self.prediction_shift < 1:
             raise InputError(
                 f"watch.prediction_shift is a share of rows between 0 and 1, or false, not {self.prediction_shift:g}."
             )
-        if not 0 < self.shift_false_alarms_per_year <= 365:
-            raise InputError("watch.shift_false_alarms_per_year must be above 0, and 365 at most.")
         for key in ("baseline", LOGS_STOPPED, LABELS_STOPPED):
             if self.limit(key) == timedelta(0):
                 raise InputError(f"watch.{key} must be longer than {getattr(self, key)!r}.")

@@ -11,15 +11,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairmon.config.options import AuditSpec
+from fairmon.config.spelling import value_key
 from fairmon.database import Connection, first_row
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.typed import group_column
-from fairmon.ingest.vocabulary import Vocabulary, check_group_count, value_key
+from fairmon.ingest.vocabulary import Vocabulary, check_group_count
 from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows, weight_unit
 from fairmon.sql import query
+from fairmon.text import listing
 
 _PREVIEW_ROWS = 100_000
 

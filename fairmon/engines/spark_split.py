@@ -30,7 +30,6 @@ from fairmon.engines.spark_tasks import (
     rows_per_task,
     runs_of,
 )
-from fairmon.errors import listing
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
 from fairmon.metrics.arrays import Floats, Ints, distinct_rows, sum_by
 from fairmon.metrics.curves import Curves, group_stretches
@@ -42,6 +41,7 @@ from fairmon.metrics.raw_scores import Levels, outcome_rates, ranked
 from fairmon.metrics.rows import NOBODY, STATES, UNLABELLED, Rows
 from fairmon.metrics.stretches import joined
 from fairmon.metrics.totals import Totals, cell_totals
+from fairmon.text import listing
 
 # Spark has no unsigned numbers, so a person's bits travel as signed ones.
 _TYPES: dict[str, type[np.generic]] = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}

@@ -10,7 +10,8 @@ import pandas as pd
 
 from fairmon.auditing.api import spec_from
 from fairmon.config.options import Value
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.config.spelling import value_key
+from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import UNLOGGED, Case, Contrast, Key, Unanswerable
 from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
 from fairmon.explain.explanation import Explanation
@@ -18,11 +19,11 @@ from fairmon.explain.finding import Finding
 from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named, kind_of
 from fairmon.explain.measuring import Audited
 from fairmon.explain.reading import read_rows
-from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.samples import MOST_ROWS
 from fairmon.report.audit_summary import decision_rule
+from fairmon.text import listing
 
 Names = str | Sequence[str]
 Group = Mapping[str, Value | None]

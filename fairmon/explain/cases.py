@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import AuditSpec, loose
-from fairmon.errors import InputError, listing
+from fairmon.config.options import AuditSpec
+from fairmon.config.spelling import loose
+from fairmon.errors import InputError
 from fairmon.explain.case import UNLOGGED, Case
 from fairmon.monitor.samples import Sample
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import show_window
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.explain.case import Case, Contrast, Key
 from fairmon.explain.cases import case_of, open_model
 from fairmon.explain.explanation import Explanation, Problem
@@ -23,6 +23,7 @@ from fairmon.monitor.samples import Sample, sample_rows
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file
 from fairmon.store.private import open_store
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model

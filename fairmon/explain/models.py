@@ -11,8 +11,8 @@ import pandas as pd
 import xgboost as xgb
 from scipy.special import expit
 
+from fairmon.config.spelling import value_key
 from fairmon.errors import InputError
-from fairmon.ingest.vocabulary import value_key
 from fairmon.interventions.artifacts import load_model
 from fairmon.interventions.base import Intervention, NeedsGroupsToPredict
 from fairmon.interventions.external import NativeModel, as_classifier, with_categories

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fairmon.auditing.api import open_sources
-from fairmon.config.options import AuditSpec, loose
+from fairmon.config.options import AuditSpec
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, connect, headline
 from fairmon.engines.duckdb import above
 from fairmon.errors import InputError

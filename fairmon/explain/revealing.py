@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import loose
+from fairmon.config.spelling import loose
 from fairmon.explain.attributions import fitting_rows
 from fairmon.explain.bins import Binned, binned_features
 from fairmon.explain.case import Case, Contrast, Sides, Unanswerable

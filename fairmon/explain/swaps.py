@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import loose
+from fairmon.config.spelling import loose
 from fairmon.explain.case import Case, Unanswerable
 from fairmon.explain.finding import Finding, Show, Table, joined, percent
 

@@ -22,7 +22,7 @@ from fairmon.metrics.arrays import Ints
 _FORMAT = 1
 _SETTINGS = (
     *("tolerances", "false_alarms_per_year", "window", "groups", "families", "reference", "unknown", "favorable"),
-    *("raw_score", "score", "has_decision", "labels_for_decision"),
+    *("raw_score", "score", "has_decision", "labels_for_decision", "known"),
 )
 # The last two multiples of each of these are kept, so late data replays a few times its own lateness at most.
 _SPACINGS = (1, 8, 64, 512, 4096)

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.config.options import loose
 from fairmon.config.sources import Role
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.layout import layout_of, row_schema, stored_feature, stored_group
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_unread, natural
@@ -19,6 +19,7 @@ from fairmon.ingest.times import on_clock, time
 from fairmon.ingest.typed import Rule, group_value, role_values
 from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.sql import literal, query
+from fairmon.text import listing
 
 # When nearly every row breaks one rule, the cause is the file's form or a setting, and the other rows are suspect too.
 _FEWEST_ROWS_TO_REFUSE, _SHARE_TO_REFUSE = 20, 0.9

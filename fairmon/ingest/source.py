@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairmon.config.options import fold, loose
+from fairmon.config.spelling import fold, loose
 from fairmon.database import Connection, first_row
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.errors import InputError, suggestion
 from fairmon.sql import identifier
+from fairmon.text import listing
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 

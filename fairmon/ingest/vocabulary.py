@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fairmon.config.options import AuditSpec, Value, fold
-from fairmon.errors import InputError, listing, nearest, suggestion
+from fairmon.config.options import AuditSpec, Value
+from fairmon.config.spelling import value_key
+from fairmon.errors import InputError, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS
+from fairmon.text import listing
 
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
@@ -15,11 +17,6 @@ _MOST_STRAY_SHARE = 0.25
 Counts = Mapping[str | None, int]
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
-
-
-def value_key(text: object) -> str:
-    """What spellings of one value share. Only an empty cell gives the empty key."""
-    return "" if text is None else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", fold(text))
 
 
 @dataclass(frozen=True)
@@ -44,14 +41,15 @@ class Vocabulary:
         return self.spellings[attribute].get(value_key(text))
 
     def check_reference(self, spec: AuditSpec) -> None:
-        unknown = set(map(value_key, spec.unknown))
         for attribute, value in spec.reference.items():
             spellings = self.spellings[spec.groups.index(attribute)]
             if value_key(value) not in spellings:
                 choices = suggestion(str(value), spellings.values())
                 raise InputError(f"reference: no row has {attribute}={value}. {choices}")
-            if value_key(value) in unknown:
-                raise InputError(f"reference: {value!r} is listed in `unknown`, so it cannot be a reference.")
+            if value in spec.unknown_values:
+                raise InputError(
+                    f"reference: {value!r} is taken as unknown. If it is a real group, list it in `known`."
+                )
 
 
 def outcome_key(text: object) -> str:

@@ -23,3 +23,5 @@ from .trees import BrierHeuristicXGBClassifier as BrierHeuristicXGBClassifier
 from .trees import PlainXGBClassifier as PlainXGBClassifier
 from .tuning import AccuracyTunedClassifier as AccuracyTunedClassifier
 from .tuning import WorstGroupTunedClassifier as WorstGroupTunedClassifier
+
+__all__: list[str]

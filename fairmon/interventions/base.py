@@ -13,11 +13,12 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from fairmon.config.methods import GroupData, Stage
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.interventions.features import as_table
 from fairmon.interventions.groups import group_frame, is_known, partitions
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.inputs import as_weights, check_aligned
+from fairmon.text import listing
 
 
 @dataclass(frozen=True)

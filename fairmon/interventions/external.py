@@ -8,10 +8,11 @@ import xgboost as xgb
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.interventions.features import as_table
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.inputs import as_probabilities
+from fairmon.text import listing
 
 
 class LoggedScores(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

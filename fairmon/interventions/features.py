@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairmon.errors import InputError, listing
-from fairmon.ingest.vocabulary import value_key
+from fairmon.config.spelling import value_key
+from fairmon.errors import InputError
+from fairmon.text import listing
 
 MAX_CATEGORIES = 1000
 _MAX_INDICATORS = 100

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.errors import InputError, listing
-from fairmon.ingest.vocabulary import value_key
+from fairmon.config.spelling import value_key
+from fairmon.errors import InputError
 from fairmon.metrics.arrays import Ints
+from fairmon.text import listing
 
 
 @dataclass(frozen=True)

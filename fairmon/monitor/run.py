@@ -12,7 +12,7 @@ from fairmon.config import Monitor, Project
 from fairmon.config.clock import local_now
 from fairmon.engines import spark
 from fairmon.engines.stored.opening import follow_engine
-from fairmon.errors import FairmonError, InputError, listing
+from fairmon.errors import FairmonError, InputError
 from fairmon.monitor.erasure import expire
 from fairmon.monitor.holdings import Holdings
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
@@ -27,7 +27,7 @@ from fairmon.monitor.windows import Windows
 from fairmon.store.exports import export_parquet
 from fairmon.store.private import Store, open_store
 from fairmon.store.published import publish
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 _MOST_NOTES = 10
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config import load_project
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.bands import band_names
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.registry.layout import MODEL_FILE, SERVING_FILE, pointer_file, version_folder
+from fairmon.text import listing
 
 
 @dataclass(frozen=True)

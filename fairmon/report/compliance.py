@@ -17,7 +17,6 @@ from fairmon.auditing.compliance.rules import (
     sex_and_race,
 )
 from fairmon.auditing.verdicts.parity import show_ratio
-from fairmon.ingest.vocabulary import value_key
 from fairmon.report import words
 from fairmon.report.method import made_by, settings, utc_now
 from fairmon.report.page import Block, Cell, Details, Download, Facts, Figure, Items, Page, Section, Table
@@ -72,7 +71,7 @@ def _has_small_reference(table: ComplianceTable) -> bool:
 
 
 def _redacted(table: ComplianceTable, view: View, part: int) -> ComplianceTable:
-    groups, unknown = view.groups, {"", *map(value_key, view.spec.unknown)}
+    groups, unknown = view.groups, view.spec.unknown_values
     may = view.shown.metric("selection_rate")
     inside = [(key, bool(may[g])) for g, key in enumerate(groups.keys) if groups.part[g] == part]
 
@@ -82,7 +81,7 @@ def _redacted(table: ComplianceTable, view: View, part: int) -> ComplianceTable:
         places = [family.index(name) for name in attributes]
         members = (([own[k] for k in places], ok) for (names, own), ok in inside if names == family)
         if values is None:
-            return all(ok for own, ok in members if not unknown.isdisjoint(map(value_key, own)))
+            return all(ok for own, ok in members if any(value in unknown for value in own))
         return all(ok for own, ok in members if own == values)
 
     rows = []

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fairmon.ingest.vocabulary import value_key
 from fairmon.report import words
 from fairmon.report.view import View
 from fairmon.text import plural
@@ -28,13 +27,9 @@ def completeness(view: View, unlabelled: str = "Without a label") -> dict[str, s
     if spec.label:
         missing = total - int(measured.means["base_rate"].count[everyone].sum())
         facts[unlabelled] = share(missing, bool(view.shown.metric("base_rate")[everyone].all()))
-    unknown = {"", *map(value_key, spec.unknown)}
+    unknown = spec.unknown_values
     for attribute in spec.groups:
-        chosen = [
-            g
-            for g, (names, values) in enumerate(groups.keys)
-            if names == [attribute] and value_key(values[0]) in unknown
-        ]
+        chosen = [g for g, (names, values) in enumerate(groups.keys) if names == [attribute] and values[0] in unknown]
         exact = bool(view.shown.metric("selection_rate")[chosen].all())
         facts[f"Unknown {attribute}"] = share(int(measured.n_rows[chosen].sum()), exact)
     if hidden := {groups.names[g] for g in np.flatnonzero(~view.shown.metric("selection_rate"))}:

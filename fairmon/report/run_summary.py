@@ -8,7 +8,7 @@ from fairmon.config.clock import show_window
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.actions import Standing
 from fairmon.incidents.update import IncidentChanges
-from fairmon.registry.retraining.summary import describe_model
+from fairmon.report.model_summary import describe_model
 from fairmon.report.terminal import paragraph
 from fairmon.text import plural
 

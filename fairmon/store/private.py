@@ -3,19 +3,24 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from fairmon.database import Connection, connect, first_row, headline, records, small_cache
+from fairmon.database import Connection, connect, first_row, headline, small_cache
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import literal, migrations
 from fairmon.store.published import AUDIT_FILE
+from fairmon.store.tables import MonitorTables
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 LOCK_WAIT_SECONDS = 3600
 _MANY_ROWS = 100_000
@@ -35,13 +40,12 @@ class _Loan:
         return self.table.__arrow_c_stream__(requested_schema)
 
 
-class Store:
+class Store(MonitorTables):
     """An open store, as one monitor sees it."""
 
     def __init__(self, connection: Connection, folder: Path, monitor: str) -> None:
-        self.connection = connection
+        super().__init__(connection, monitor)
         self.folder = folder
-        self.monitor = monitor
         self._loans: dict[str, _Loan] = {}
 
     def register(self, name: str, table: pa.Table) -> None:
@@ -56,26 +60,38 @@ class Store:
             loan.table = loan.table.schema.empty_table()
 
     def execute(self, sql: str, **values: Any) -> Connection:
-        """Run a statement that names this monitor as $monitor."""
-        return self.connection.execute(sql, {"monitor": self.monitor, **values})
+        return self.connection.execute(sql, self._bound(sql, values))
 
-    def records(self, sql: str, **values: Any) -> list[dict[str, Any]]:
-        return records(self.connection, sql, {"monitor": self.monitor, **values})
+    def write(self, table: str, rows: Iterable["DataclassInstance"]) -> None:
+        """Append rows whose fields are columns of the table."""
+        self.append(table, pa.Table.from_pylist([asdict(row) for row in rows]))
 
     def append(self, table: str, rows: pa.Table) -> None:
         if not len(rows):
             return
         self.register("_new_rows", rows)
         with small_cache(self.connection) if len(rows) > _MANY_ROWS else nullcontext():
-            self.execute(f"INSERT INTO {table} BY NAME SELECT $monitor AS monitor, * FROM _new_rows")
+            self.append_query(table, "FROM _new_rows")
         self.unregister("_new_rows")
 
+    def append_query(self, table: str, sql: str, **values: Any) -> None:
+        self.execute(
+            f"INSERT INTO {table} BY NAME SELECT {literal(self.monitor)} AS monitor, * FROM ({sql}\n)", **values
+        )
+
+    def update(self, table: str, assignments: str, where: str = "true", **values: Any) -> int:
+        """The result is how many rows matched."""
+        return int(self.value(f"UPDATE {table} SET {assignments} WHERE {self._own(where)}", **values))
+
     def clear(self, table: str, where: str = "true", **values: Any) -> None:
-        self.execute(f"DELETE FROM {table} WHERE monitor = $monitor AND ({where})", **values)
+        self.execute(f"DELETE FROM {table} WHERE {self._own(where)}", **values)
+
+    def _own(self, where: str) -> str:
+        return f"monitor = {literal(self.monitor)} AND ({where})"
 
     def setting(self, purpose: str) -> str | None:
-        found = self.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = $p", p=purpose)
-        return str(found[0]["value"]) if found else None
+        found: str | None = self.value(f"SELECT value FROM own(settings) WHERE purpose = {literal(purpose)}")
+        return found
 
     def replace_setting(self, purpose: str, value: str) -> str | None:
         """Remember `value`, and return the one that it replaces."""
@@ -158,16 +174,22 @@ def _umask(mask: int) -> Iterator[None]:
 def _migrate(store: Store, path: Path) -> None:
     connection, scripts = store.connection, migrations()
     connection.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER)")
-    (applied,) = first_row(connection, "SELECT count(*) FROM migrations")
-    if applied > len(scripts):
+    (applied,) = first_row(connection, "SELECT coalesce(max(number), 0) FROM migrations")
+    if applied > max(scripts):
         raise OperationalError(f"{path} was written by a newer fairmon. Upgrade to open it.")
-    if 0 < applied < len(scripts):
+    if 0 < applied < min(scripts):
+        raise OperationalError(
+            f"{path} was written before fairmon's first release. Move its folder away to start anew."
+        )
+    if 0 < applied < max(scripts):
         backup = path.with_name(f"store.v{applied}.backup")
         connection.execute("CHECKPOINT")
         shutil.copyfile(path, backup.with_suffix(".draft"))
         backup.with_suffix(".draft").replace(backup)
         logger.info("Upgrading the store. It is kept as it was in %s.", backup)
-    for number, script in enumerate(scripts[applied:], applied + 1):
+    for number, script in scripts.items():
+        if number <= applied:
+            continue
         with store.transaction():
             connection.execute(script)
             connection.execute(f"INSERT INTO migrations VALUES ({number})")

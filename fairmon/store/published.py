@@ -12,7 +12,8 @@ import duckdb
 
 from fairmon.database import Connection, connect, first_row, headline, small_cache
 from fairmon.errors import InputError, OperationalError
-from fairmon.sql import identifier, literal, migrations, names_in, query
+from fairmon.sql import identifier, literal, literals, migrations, names_in, query
+from fairmon.store.tables import versioned_tables
 
 AUDIT_FILE = "audit.duckdb"
 # These are brought up to date window by window. Writing them afresh would make each run as slow as its history is long.
@@ -43,7 +44,8 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
         leftover.unlink(missing_ok=True)
     if not afresh:
         shutil.copyfile(folder / AUDIT_FILE, draft)
-    layout = hashlib.sha256("".join([*migrations(), query("auditor_views")]).encode()).hexdigest()[:16]
+    layout = hashlib.sha256("".join([*migrations().values(), query("auditor_views")]).encode()).hexdigest()[:16]
+    connection.execute(query("shown_rows", versioned=literals(versioned_tables(connection))))
     # The default storage format would shut out DuckDB 1.x clients.
     connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
     try:

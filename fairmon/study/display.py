@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fairmon.config.methods import GROUP_DATA, METHODS
-from fairmon.errors import listing
 from fairmon.report.page import (
     Axis,
     Badge,
@@ -24,7 +23,7 @@ from fairmon.report.page import (
 from fairmon.report.terminal import paragraph, table
 from fairmon.study.result import StudyResult
 from fairmon.study.trial import BASELINE
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 _MODELS = {"xgboost": "XGBoost", "mlp": "Network"}
 _READING = (

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import AuditSpec, Value, loose
+from fairmon.config.options import AuditSpec, Value
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, connect, reading
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.formats.files import open_files
 from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.numbers import natural, number
@@ -20,7 +21,7 @@ from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.interventions.features import Features
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.sql import identifier
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 FEWEST_ROWS, FEWEST_OF_EACH_CLASS = 200, 25
 

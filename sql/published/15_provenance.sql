@@ -5,15 +5,14 @@ CREATE TABLE published.input_files AS
 SELECT monitor, file_id, source, path, status, run_id, read_at, size, nullif(sha256, '') AS sha256, n_rows
 FROM input_files ORDER BY monitor, file_id;
 
-CREATE TABLE published.provenance AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version) FROM provenance;
+CREATE TABLE published.provenance AS FROM shown(provenance);
 
 CREATE TABLE published.quarantine AS
 SELECT monitor, source, path AS file, row_number, reason, window_start, file_id
 FROM quarantine JOIN input_files USING (monitor, file_id) ORDER BY monitor, source, file, row_number;
 
 CREATE TABLE published.join_coverage AS
-SELECT * REPLACE (nullif(model_version, '') AS model_version), n_matched / n_rows AS coverage FROM join_coverage;
+SELECT *, n_matched / n_rows AS coverage FROM shown(join_coverage);
 
 CREATE TABLE published.joins AS
 SELECT monitor, source, joined_by, n_source_rows, n_predictions, n_matched, problem

@@ -21,7 +21,6 @@ BASE = {"predictions": "a", "id": "id", "time": "t", "score": "s", "label": "y",
 
 @pytest.fixture
 def check(project, capsys, monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.check.show_progress", lambda: None)
 
     def checked(*options):
         before = snapshot(project.folder)

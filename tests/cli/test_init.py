@@ -25,7 +25,6 @@ PLAIN = {"id": "id", "time": "ts", "score": "score", "label": "label", "groups":
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairmon.cli.commands.init.show_progress", lambda: None)
 
 
 def save(name, rows):

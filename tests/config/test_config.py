@@ -3,9 +3,11 @@ from dataclasses import fields
 import pytest
 
 import fairmon
-from fairmon.cli.grammar import parser
+from fairmon.cli.commands.audit import audit
 from fairmon.cli.main import dispatch
 from fairmon.config import Monitor, load_project
+from fairmon.config.declaration import Invalidates, settings_behind
+from fairmon.config.options import AUDIT_OPTIONS
 from tests.support import simulated_log
 
 BASE = '[monitors.m]\npredictions = "*.csv"\ntime = "ts"\nscore = "s"\nlabel = "y"\ngroups = ["race"]\nfavorable = 1\n'
@@ -59,9 +61,28 @@ def test_defaults_serve_every_monitor_and_paths_follow_the_file(tmp_path):
 
 
 def test_every_audit_option_is_a_monitor_key():
-    options = set(vars(parser().parse_args(["audit", "f", "--group", "g"]))) - {"command", "version", "files", "format"}
-    keys = {field.name for field in fields(Monitor)}
-    assert {name for name in options if not {name, name + "s"} & keys} == set()
+    flags = {parameter.name for parameter in audit.params} - {"files", "form", "report"}
+    assert flags == set(AUDIT_OPTIONS) <= {field.name for field in fields(Monitor)}
+
+
+def test_a_change_invalidates_what_its_option_declares():
+    monitor = Monitor(predictions="a", time="t", score="s", groups=("race",), favorable=1)
+    assert "watch.baseline" in settings_behind(Invalidates.DETECTORS, monitor)
+    assert "min_cell" not in settings_behind(~Invalidates.NOTHING, monitor)
+    assert set(settings_behind(Invalidates.HISTORY, monitor)) >= {"groups", "window", "timezone"}
+
+
+@pytest.mark.parametrize("options", [{"min_cell": 0}, {"max_rejected_share": 2}, {"decimal": ";"}, {"favorable": 2}])
+def test_python_and_toml_refuse_a_value_past_its_limit_alike(tmp_path, options):
+    ((key, value),) = options.items()
+    with pytest.raises(fairmon.InputError, match=f"{key} should be") as in_python:
+        fairmon.audit(simulated_log(10), score="score", groups="race", **options)
+    (tmp_path / "fairmon.toml").write_text(
+        BASE.replace("favorable = 1", "purpose = 'risk_score'") + f"{key} = {value!r}"
+    )
+    with pytest.raises(fairmon.InputError) as in_toml:
+        load_project(tmp_path / "fairmon.toml")
+    assert str(in_toml.value).endswith(str(in_python.value))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +96,6 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, capsys, monkeypatch
 
 
 def test_a_mistake_in_one_monitor_does_not_stop_the_others(project, prefect, capsys, monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.run.show_progress", lambda: None)
     project.write("a.csv", simulated_log(100))
     project.config.write_text(
         BASE.replace("monitors.m", "monitors.typo") + "windw = 'day'\n" + project.config.read_text()

@@ -20,8 +20,6 @@ def blocks(page, language):
 @pytest.fixture
 def shell(prefect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for command in ("init", "check", "run"):
-        monkeypatch.setattr(f"fairmon.cli.commands.{command}.show_progress", lambda: None)
 
 
 @pytest.mark.usefixtures("shell")

@@ -62,7 +62,6 @@ def test_the_gate_passes_one_candidate_and_fails_another(example):
 
 
 def test_a_service_logs_for_its_monitor_and_follows_promotions(example, monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.retrain.show_progress", lambda: None)
     config = Path(shutil.copy(EXAMPLES / "service.toml", "fairmon.toml")).absolute()
     config.write_text(config.read_text().replace("monitors.loans", "monitors.m") + 'intervention = "beta"\n')
     rows = example("simulated.py")["loans"](2000).rename_axis("loan_id")

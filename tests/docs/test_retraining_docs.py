@@ -25,7 +25,6 @@ def configure(project, table):
 
 
 def test_the_guide_runs_and_the_reference_is_whole(project, monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.retrain.show_progress", lambda: None)
     monkeypatch.chdir(project.folder)
     rows = configure(project, blocks(PAGE, "toml")[0])
     retrain(load_project(project.config), "m")

@@ -75,7 +75,6 @@ def test_no_fault_stops_another_monitor_and_the_highest_status_wins(project, hoo
     def run(*names):
         return dispatch(["run", "-c", str(project.config), *(f"--monitor={name}" for name in names)])
 
-    monkeypatch.setattr("fairmon.cli.commands.run.show_progress", lambda: None)
     monkeypatch.setattr(MonitorRun, "load_logs", load_logs)
     project.configure(alerts={"urls": [hook.url]}, checks=["calibration"])
     project.write("a.csv", recent_log(8000, shift=1.5))

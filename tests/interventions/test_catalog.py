@@ -99,7 +99,7 @@ def test_weights_count_and_groups_are_read_only_where_declared(method):
 
 def test_the_catalogue_loads_no_modelling_library():
     program = (
-        "import sys, fairmon.interventions as i; i.allowed('none'); assert not {'sklearn', 'numpy'} & {*sys.modules}"
+        "import sys, fairmon.config.methods as m; m.allowed('none'); assert not {'sklearn', 'numpy'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

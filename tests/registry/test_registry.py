@@ -15,11 +15,6 @@ from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, ev
 RAW = CALIBRATOR | {"model": "scores", "features": ["score"]}
 
 
-@pytest.fixture(autouse=True)
-def quiet(monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.retrain.show_progress", lambda: None)
-
-
 def test_promote_and_roll_back_with_who_and_why_on_record(project, capsys):
     drifted(project, RAW)
     run(project)

@@ -267,14 +267,12 @@ def test_audits_go_on_during_a_fit_and_a_second_retraining_stands_back(project, 
         return fit(self, name, rows)
 
     monkeypatch.setattr(candidates.Fitter, "fit", fit_slowly)
-    monkeypatch.setattr("fairmon.cli.commands.retrain.show_progress", lambda: None)
     run(project)
     assert (meanwhile, statuses(project)) == ([[], 3], ["candidate"])
     assert "Another retraining" in capsys.readouterr().err
 
 
 def test_retraining_by_hand(project, capsys, monkeypatch):
-    monkeypatch.setattr("fairmon.cli.commands.retrain.show_progress", lambda: None)
     drifted(project, CALIBRATOR, checks={"calibration": 0.3})
     assert (fairmon(project, "retrain"), project.store.exists()) == (2, False)
     assert run(project).models == []

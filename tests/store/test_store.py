@@ -111,17 +111,19 @@ def test_a_migration_keeps_a_backup_and_one_that_fails_changes_nothing(project, 
     project.refresh()
     released = migrations()
     monkeypatch.setattr(
-        "fairmon.store.private.migrations", lambda: [*released, "DROP TABLE windows; SELECT error('no')"]
+        "fairmon.store.private.migrations", lambda: released | {99: "DROP TABLE windows; SELECT error('no')"}
     )
     with pytest.raises(duckdb.Error):
         project.refresh()
-    monkeypatch.setattr("fairmon.store.private.migrations", lambda: [*released, "ALTER TABLE words ADD note VARCHAR"])
+    monkeypatch.setattr(
+        "fairmon.store.private.migrations", lambda: released | {99: "ALTER TABLE words ADD note VARCHAR"}
+    )
     assert (project.refresh().loaded.files, project.count()) == ([], 100)
 
     monkeypatch.undo()
     with pytest.raises(fairmon.OperationalError, match="newer fairmon"):
         project.refresh()
-    backup = project.store / f"store.v{len(released)}.backup"
+    backup = project.store / f"store.v{max(released)}.backup"
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     backup.replace(project.store / "store.duckdb")
     assert (project.refresh().loaded.files, project.count()) == ([], 100)

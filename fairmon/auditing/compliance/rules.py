@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from fairmon.auditing.compliance import two_rates
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, Selected
+from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.exports import csv_text
-from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.arrays import Ints
 
 if TYPE_CHECKING:
@@ -138,8 +138,7 @@ def _rows(
 
 def _categories(counts: Counts, chosen: Ints, family: tuple[int, ...]) -> tuple[dict[Category, Selected], Selected]:
     """Each known category, and all the people with an unknown value in any of these attributes."""
-    unknown_keys = {"", *map(value_key, counts.spec.unknown)}
-    is_unknown = {v: value_key(v) in unknown_keys for v in {cell[k] for cell in counts.cells for k in family}}
+    is_unknown = {v: v in counts.spec.unknown_values for v in {cell[k] for cell in counts.cells for k in family}}
     found: dict[Category, Selected] = {}
     for cell, selected, n in zip(counts.cells, chosen.tolist(), counts.n.tolist(), strict=True):
         if n:

@@ -11,7 +11,7 @@ from fairmon.auditing.verdicts.peers import Peers
 from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS, needs_labels
 from fairmon.config.options import AuditSpec
-from fairmon.ingest.vocabulary import value_key
+from fairmon.config.spelling import value_key
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates
 from fairmon.metrics.groups import ANY, Groups
@@ -136,7 +136,9 @@ def peers_of(groups: Groups, spec: AuditSpec) -> Peers:
             eligible &= ~fixed | _has_value(groups, k, [spec.reference[attribute]])
             named |= fixed
         else:
-            eligible &= ~fixed | ~_has_value(groups, k, [None, *spec.unknown])
+            eligible &= (
+                ~fixed | ~np.array([value in spec.unknown_values for value in groups.values[k]])[groups.codes[:, k]]
+            )
     return Peers(groups.peer_set, eligible, named)
 
 

@@ -1,13 +1,17 @@
 """`fairmon demo`: write simulated logs week by week, and run the real flow on them."""
 
 import shlex
-from argparse import Namespace
 from pathlib import Path
 
-from fairmon.cli.commands.run import show_progress
+import click
+
 from fairmon.cli.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
 from fairmon.cli.formats import print_table
+from fairmon.cli.grammar import (
+    command,
+)
 from fairmon.cli.main import dispatch
+from fairmon.cli.output import show_progress
 from fairmon.errors import OperationalError
 from fairmon.report.run_summary import RunSummary, describe_run
 from fairmon.report.terminal import paragraph
@@ -19,8 +23,10 @@ _HISTORY = (
 )
 
 
-def execute(arguments: Namespace) -> int:
-    lender = Lender(arguments.directory)
+@command
+@click.argument("directory", metavar="[DIR]", type=Path, default="fairmon-demo")
+def demo(directory: Path) -> int:
+    lender = Lender(directory)
     show_progress()
     _tell(
         f"1. A simulated lender scores {WEEKLY_ROWS:,} loans a week for the chance of repayment. fairmon reads "
@@ -53,7 +59,7 @@ def execute(arguments: Namespace) -> int:
 
     _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
     print_table(*ask(lender.config.parent / "store", _HISTORY))
-    config = shlex.quote(str(Path(arguments.directory, lender.config.name)))
+    config = shlex.quote(str(Path(directory, lender.config.name)))
     commands = ("status", "incidents --all", "alerts", "models show", "report", 'sql "FROM incidents"', "run")
     print("\nExplore the project:", *(f"  fairmon {command} -c {config}" for command in commands), sep="\n")
     return 0

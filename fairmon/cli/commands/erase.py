@@ -1,41 +1,54 @@
 """`fairmon erase`."""
 
 import json
-from argparse import Namespace
+from pathlib import Path
 
+import click
+
+from fairmon.cli.grammar import (
+    command,
+    config_flag,
+    monitors_flag,
+)
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import local_now
 from fairmon.engines.stored.opening import open_rows
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.formats.text import open_text
-from fairmon.monitor.erasure import erase
+from fairmon.monitor.erasure import erase as erase_rows
 from fairmon.store.private import open_store, rewrite_store
 from fairmon.store.published import open_published, publish
 from fairmon.text import plural
 
 
-def execute(arguments: Namespace) -> int:
-    project, role = load_project(arguments.config, tolerant=True), "person" if arguments.person else "id"
-    if arguments.file and not arguments.file.is_file():
-        raise InputError(f"{arguments.file}: there is no such file.")
-    written = [*arguments.keys, *(open_text(arguments.file) if arguments.file else ())]
+@command
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--person", "by_person", is_flag=True, help="The ids are people's, not predictions'.")
+@click.option("--file", metavar="FILE", type=Path, help="More ids, one to a line.")
+@config_flag
+@monitors_flag
+def erase(
+    ids: tuple[str, ...], by_person: bool, file: Path | None, config: Path, monitor_names: list[str] | None
+) -> int:
+    project, role = load_project(config, tolerant=True), "person" if by_person else "id"
+    if file and not file.is_file():
+        raise InputError(f"{file}: there is no such file.")
+    written = [*ids, *(open_text(file) if file else ())]
     if not (keys := {key.strip() for key in written} - {""}):
         raise InputError("Give the ids to erase, or a file of them with --file.")
     monitors = _stored_monitors(project)
-    for name in arguments.monitor or ():
+    for name in monitor_names or ():
         if name not in monitors:
             raise InputError(f"The store has no monitor {name!r}. {suggestion(name, monitors)}")
-    if not (names := [name for name in arguments.monitor or monitors if getattr(monitors[name], role)]):
+    if not (names := [name for name in monitor_names or monitors if getattr(monitors[name], role)]):
         raise InputError(f"No monitor has the key {role}, so no stored row has one.")
-    an_id = (
-        "a person" if arguments.person else "an id. It must be written exactly as in the log; for people, add --person"
-    )
+    an_id = "a person" if by_person else "an id. It must be written exactly as in the log; for people, add --person"
     for name in names:
         monitor = monitors[name]
         with open_store(project.store, name) as store:
             with store.transaction():
                 rows = open_rows(store, monitor)
-                n_rows = erase(store, rows, keys, by_person=arguments.person, now=local_now(monitor))
+                n_rows = erase_rows(store, rows, keys, by_person=by_person, now=local_now(monitor))
             rows.release()
             publish(store.connection, store.folder)
             backups = rewrite_store(store) if name == names[-1] else []

@@ -1,61 +1,81 @@
 """`fairmon explain`."""
 
-import logging
 import sys
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from fairmon.cli.commands.audit import audit_options, column_value
+import click
+
+import fairmon
 from fairmon.cli.formats import print_json
+from fairmon.cli.grammar import audit_flags, command, config_flag, format_flag, given, listed, monitor_flag, report_flag
+from fairmon.cli.output import show_progress
+from fairmon.config import flag_values
 from fairmon.errors import InputError
-from fairmon.explain import Explanation, explain, explain_incidents
 
 _SHARED = ("model", "only", "quantiles", "seed")
-_OWN = ("command", "version", "format", "report", "targets", "config", "monitor")
+_ANALYSES = "changes, slices, qpd, qdd, anti_classification, proxies, thresholds"
 
 
-def execute(arguments: Namespace) -> int:
-    logger = logging.getLogger("fairmon")
-    logger.addHandler(handler := logging.StreamHandler())
-    logger.setLevel(logging.INFO)
-    try:
-        return _explain(arguments)
-    finally:
-        logger.removeHandler(handler)
+@command
+@click.argument("targets", metavar="[INCIDENT|FILE]...", nargs=-1)
+@config_flag
+@monitor_flag
+@click.option("--model", metavar="FILE", type=Path, help="A saved fairmon model or an XGBoost JSON model.")
+@listed("--only", "only", "NAME...", f"Run only these: {_ANALYSES}.")
+@click.option("--quantiles", metavar="N", default=10, help="Score bins for QDD and QPD. The default is 10.")
+@click.option("--seed", metavar="N", default=0, help="It decides which people are held out. The default is 0.")
+@format_flag("json")
+@report_flag
+@listed("--feature", "features", "COL...", "The model's inputs. The default is the other columns.")
+@listed("--candidate", "candidates", "COL...", "Features that the model lacks and could add.")
+@listed(
+    "--focus",
+    "focus",
+    "COL=VALUE...",
+    "The group to explain. The default is the one that fails worst.",
+    flag_values.column_values,
+)
+@listed(
+    "--against",
+    "against",
+    "COL=VALUE...",
+    "Whom to compare it with. The default is its reference, or the rest.",
+    flag_values.column_values,
+)
+@click.option("--time", metavar="COL", help="When each row was scored.")
+@click.option("--since", metavar="DATE", help="Explain the rows from this time on, and compare them with earlier ones.")
+@audit_flags(without=["strict"])
+def explain(
+    targets: tuple[str, ...], config: Path, monitor_name: str | None, form: str, report: Path | None, **options: Any
+) -> int:
+    """Find the likely cause of incidents, by default every open one.
 
-
-def _explain(arguments: Namespace) -> int:
-    options = {name: value for name, value in vars(arguments).items() if name not in _OWN}
+    With --group, explain a check that fails in files instead. The options from --feature on are for files.
+    """
+    show_progress()
     shared = {name: options.pop(name) for name in _SHARED}
-    if arguments.group:
-        explanations = [_explain_files(arguments, options | shared)]
+    if options["groups"]:
+        if not targets:
+            raise InputError("Name the file to explain. To explain a monitor's incidents, leave out --group.")
+        if monitor_name:
+            raise InputError("--monitor is for incidents, and --group is for files. Give one of them.")
+        explanations = [fairmon.explain.explain(targets, **shared, **given(options))]
     else:
-        given = [
-            f"--{name.replace('_', '-')}" for name, value in options.items() if value is not None and value is not False
-        ]
-        if files := [target for target in arguments.targets if Path(target).suffix or Path(target).exists()]:
+        if files := [target for target in targets if Path(target).suffix or Path(target).exists()]:
             raise InputError(f"To explain {files[0]}, name its columns as for `audit`: --group, --score and --label.")
-        if given:
-            raise InputError(f"{given[0]} is for files, with --group. An incident takes its monitor's settings.")
-        explanations = explain_incidents(arguments.config, arguments.targets, monitor=arguments.monitor, **shared)
-    if arguments.report:
+        if for_files := [
+            each.opts[0] for each in click.get_current_context().command.params if each.name in given(options)
+        ]:
+            raise InputError(f"{for_files[0]} is for files, with --group. An incident takes its monitor's settings.")
+        explanations = fairmon.explain.explain_incidents(config, targets, monitor=monitor_name, **shared)
+    if report:
         from fairmon.explain.pages import page_of
 
-        page_of(explanations).write(arguments.report)
-        print(f"Wrote {arguments.report}.", file=sys.stderr)
-    if arguments.format == "json":
+        page_of(explanations).write(report)
+        print(f"Wrote {report}.", file=sys.stderr)
+    if form == "json":
         print_json({"explanations": [explanation.to_dict() for explanation in explanations]})
     else:
         print(f"\n\n{'=' * 40}\n\n".join(map(repr, explanations)) or "No incident is open.")
     return 0
-
-
-def _explain_files(arguments: Namespace, options: dict[str, Any]) -> Explanation:
-    if not arguments.targets:
-        raise InputError("Name the file to explain. To explain a monitor's incidents, leave out --group.")
-    if arguments.monitor:
-        raise InputError("--monitor is for incidents, and --group is for files. Give one of them.")
-    for option in ("focus", "against"):
-        options[option] = dict(column_value(f"--{option}", text) for text in options[option] or ())
-    return explain(arguments.targets, **audit_options(options))

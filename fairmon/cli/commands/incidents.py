@@ -1,13 +1,25 @@
 """`fairmon incidents`: list them, and put on record what was done about one."""
 
-from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from math import isfinite
+from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
+import click
+
 from fairmon.cli.formats import print_csv, print_json
+from fairmon.cli.grammar import (
+    OneOf,
+    by_flag,
+    command,
+    config_flag,
+    format_flag,
+    given,
+    monitors_flag,
+)
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import local_now
 from fairmon.config.durations import duration
@@ -25,26 +37,77 @@ _VERBS: dict[str, Verb] = {
     "accept": "accepted",
     "reopen": "reopened",
 }
+# What each answer needs, and what else it takes.
+_FLAGS: dict[Verb, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "acknowledged": ((), ("reason", "by")),
+    "muted": (("reason", "until"), ("by",)),
+    "accepted": (("reason",), ("by", "until", "up_to")),
+    "reopened": (("reason",), ("by",)),
+}
 
 
-def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config)
-    monitors = {name: project.monitor(name) for name in arguments.monitor or project.monitors}
+@command
+@click.argument("verb", metavar="[ACTION", type=OneOf(_VERBS), required=False)
+@click.argument("incident_id", metavar="ID]", required=False)
+@config_flag
+@monitors_flag
+@format_flag("json", "csv")
+@click.option("--all", "with_resolved", is_flag=True, help="List resolved incidents too.")
+@click.option("--reason", metavar="TEXT", help="Why, for the record. Only ack needs none.")
+@by_flag
+@click.option(
+    "--until",
+    metavar="WHEN",
+    help="When a mute ends, or an acceptance is reviewed: a date, a time, or a length such as 7d.",
+)
+@click.option(
+    "--up-to", metavar="GAP", type=float, help="The gap to accept. The default is the far end of its interval."
+)
+def incidents(
+    verb: str | None,
+    incident_id: str | None,
+    config: Path,
+    monitor_names: list[str] | None,
+    form: str,
+    with_resolved: bool,
+    **answer: Any,
+) -> int:
+    """List incidents, or answer one. ID is an incident's id, or its first four characters or more.
+
+    \b
+    ack     say that you are working on it
+    mute    silence it --until a date
+    accept  accept a justified gap, which alerts again if it clearly worsens
+    reopen  undo any of these
+    """
+    _check_answer(verb, incident_id, given(answer))
+    project = load_project(config)
+    monitors = {name: project.monitor(name) for name in monitor_names or project.monitors}
     with open_published(project.store) as published:
         standings = {name: read_standings(published, name, local_now(monitor)) for name, monitor in monitors.items()}
-    if arguments.verb:
-        _act(project, *_find(standings, arguments.id), arguments)
+    if verb and incident_id:
+        _act(project, *_find(standings, incident_id), _VERBS[verb], **answer)
         return 0
-    listed = {name: [s for s in found if arguments.all or s.state != "resolved"] for name, found in standings.items()}
-    if arguments.format == "table":
-        print("\n\n".join(_describe(name, monitors[name], found, arguments.all) for name, found in listed.items()))
+    shown = {name: [s for s in found if with_resolved or s.state != "resolved"] for name, found in standings.items()}
+    if form == "table":
+        print("\n\n".join(_describe(name, monitors[name], found, with_resolved) for name, found in shown.items()))
         return 0
-    rows = [{"monitor": name, **s.document(monitors[name])} for name, found in listed.items() for s in found]
-    if arguments.format == "json":
+    rows = [{"monitor": name, **s.document(monitors[name])} for name, found in shown.items() for s in found]
+    if form == "json":
         print_json(rows)
     elif rows:
         print_csv(list(rows[0]), [list(row.values()) for row in rows])
     return 0
+
+
+def _check_answer(verb: str | None, incident_id: str | None, answer: dict[str, Any]) -> None:
+    if verb and not incident_id:
+        raise InputError(f"Name the incident, as in `fairmon incidents {verb} ID`.")
+    needed, allowed = _FLAGS[_VERBS[verb]] if verb else ((), ())
+    if lacking := [name for name in needed if name not in answer]:
+        raise InputError(f"`fairmon incidents {verb}` needs --{lacking[0]}.")
+    if stray := [name for name in answer if name not in (*needed, *allowed)]:
+        raise InputError(f"`fairmon incidents{f' {verb}' if verb else ''}` takes no --{stray[0].replace('_', '-')}.")
 
 
 def _describe(name: str, monitor: Monitor, standings: list[Standing], with_resolved: bool) -> str:
@@ -57,23 +120,33 @@ def _describe(name: str, monitor: Monitor, standings: list[Standing], with_resol
     return "\n".join(lines)
 
 
-def _find(standings: dict[str, list[Standing]], given: str) -> tuple[str, str]:
+def _find(standings: dict[str, list[Standing]], start: str) -> tuple[str, str]:
     """The monitor and the whole id of an incident."""
     owner = {standing.incident.incident_id: name for name, found in standings.items() for standing in found}
-    key = whole_id(given, owner, "`fairmon incidents` lists them.")
+    key = whole_id(start, owner, "`fairmon incidents` lists them.")
     return owner[key], key
 
 
-def _act(project: Project, name: str, key: str, arguments: Namespace) -> None:
+def _act(
+    project: Project,
+    name: str,
+    key: str,
+    verb: Verb,
+    *,
+    reason: str | None,
+    by: str | None,
+    until: str | None,
+    up_to: float | None,
+) -> None:
     from fairmon.monitor.prometheus import write_metrics
     from fairmon.registry.records import this_user
     from fairmon.store.private import open_store
 
-    monitor, verb = project.monitor(name), _VERBS[arguments.verb]
-    actor, reason = (arguments.by or this_user()).strip(), arguments.reason.strip()
+    monitor = project.monitor(name)
+    actor, reason = (by or this_user()).strip(), (reason or "").strip()
     if not actor or not (reason or verb == "acknowledged"):
         raise InputError("--by and --reason go on record, so they cannot be blank.")
-    ends_at = None if arguments.until is None else _end(arguments.until, monitor)
+    ends_at = None if until is None else _end(until, monitor)
     with open_store(project.store, name) as store:
         # A run may have ended while this waited for the store.
         now = local_now(monitor)
@@ -82,7 +155,7 @@ def _act(project: Project, name: str, key: str, arguments: Namespace) -> None:
             raise InputError(f"Incident {key} has {'resolved' if found else 'been withdrawn'}, and needs no answer.")
         action = Action(incident_id=key, action=verb, actor=actor, reason=reason, acted_at=now, ends_at=ends_at)
         if verb == "accepted":
-            action = replace(action, level=_level(found.incident, arguments.up_to), direction=found.incident.direction)
+            action = replace(action, level=_level(found.incident, up_to), direction=found.incident.direction)
         record(store, action)
         publish(store.connection, store.folder)
     write_metrics(project, name)

@@ -4,38 +4,60 @@ import re
 import shlex
 import sys
 import tomllib
-from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
-from fairmon.cli.commands.audit import audit_options
-from fairmon.cli.commands.run import show_progress
+import click
+
+from fairmon.cli.grammar import (
+    OneOf,
+    audit_flags,
+    command,
+    config_flag,
+    files_argument,
+    flags_for,
+    given,
+)
 from fairmon.cli.onboarding.check_sources import check_sources
 from fairmon.cli.onboarding.interview import Interview
 from fairmon.cli.onboarding.proposal import propose
 from fairmon.cli.onboarding.writing import audit_command, configuration
+from fairmon.cli.output import show_progress
+from fairmon.config import Monitor
+from fairmon.config.declaration import options_of
 from fairmon.config.project import project_from
 from fairmon.errors import InputError
 from fairmon.report.terminal import paragraph
 from fairmon.text import printable
 
+_MONITOR_KEYS = ("time", "id", "model_version", "label_time", "label_delay", "window", "timezone")
 
-def execute(arguments: Namespace) -> int:
-    options = dict(vars(arguments))
-    files, path, name, no_input = (options.pop(key) for key in ("files", "config", "name", "no_input"))
-    del options["command"], options["version"]
-    given = {
-        key: value for key, value in audit_options(options).items() if value not in (None, {}) and value is not False
-    }
-    if path.exists() or path.is_symlink():
-        raise _exists(path)
-    if not path.parent.is_dir():
-        raise InputError(f"{path.parent}: there is no such folder.")
+
+@command
+@files_argument
+@config_flag
+@click.option("--name", help="The monitor's name. The default comes from the log's path.")
+@click.option("--no-input", is_flag=True, help="Ask nothing, even on a terminal.")
+@flags_for([options_of(Monitor)[key] for key in _MONITOR_KEYS])
+@click.option("--missing-label", type=OneOf(["0", "1", "none"]), help=options_of(Monitor)["missing_label"].help)
+@click.option("--labels-key", metavar="COL=COL", help="The labels' column, and the log's column that it matches.")
+@click.option("--demographics-key", metavar="COL=COL", help="The same for demographics.")
+@audit_flags(without=["strict"])
+def init(files: tuple[str, ...], config: Path, name: str | None, no_input: bool, **options: Any) -> int:
+    """Look at a log and any files of labels or demographics, and write a fairmon.toml for them.
+
+    Each option from --time on replaces a guess. A COL of `none` leaves that key out.
+    """
+    if config.exists() or config.is_symlink():
+        raise _exists(config)
+    if not config.parent.is_dir():
+        raise InputError(f"{config.parent}: there is no such folder.")
     show_progress()
-    interview = Interview(given, is_terminal=not no_input and sys.stdin.isatty() and sys.stderr.isatty())
-    folder = path.parent.resolve()
-    _settle(interview, files, folder)
+    interview = Interview(given(options), is_terminal=not no_input and sys.stdin.isatty() and sys.stderr.isatty())
+    folder = config.parent.resolve()
+    _settle(interview, list(files), folder)
     if interview["time"] is None:
-        return _advise_audit(interview, files)
+        return _advise_audit(interview, list(files))
 
     text = configuration(name or _monitor_name(interview["predictions"]), interview.settings)
     project = project_from(folder, tomllib.loads(text))
@@ -45,16 +67,16 @@ def execute(arguments: Namespace) -> int:
         _say("fairmon: nothing was written, because a run would meet the same fault.")
         return findings.exit_status
     try:
-        with path.open("x", encoding="utf-8") as file:
+        with config.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
-        raise _exists(path) from None
+        raise _exists(config) from None
     print(*map(printable, text.splitlines()[2:]), "", sep="\n")
     for note in [*interview.notes, *(finding.text for finding in findings if finding.status == "note")]:
         print(paragraph(note))
-    run = shlex.join(["fairmon", "run", *([] if path == Path("fairmon.toml") else ["-c", str(path)])])
+    run = shlex.join(["fairmon", "run", *([] if config == Path("fairmon.toml") else ["-c", str(config)])])
     advice = "" if interview.is_terminal else " Its keys are guesses from your files: check them, above all any GUESS."
-    print(paragraph(f"Wrote {path}.{advice}"), f"Next: {printable(run)}", sep="\n")
+    print(paragraph(f"Wrote {config}.{advice}"), f"Next: {printable(run)}", sep="\n")
     return 0
 
 

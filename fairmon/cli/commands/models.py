@@ -1,10 +1,21 @@
 """`fairmon models`."""
 
 import re
-from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import click
 
 from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.main import report
+from fairmon.cli.grammar import (
+    OneOf,
+    by_flag,
+    command,
+    config_flag,
+    format_flag,
+    monitor_flag,
+)
+from fairmon.cli.output import print_error
 from fairmon.config import Project, load_project
 from fairmon.database import records
 from fairmon.errors import InputError
@@ -22,19 +33,28 @@ _LISTED = (
 )
 
 
-def execute(arguments: Namespace) -> int:
-    project, action = load_project(arguments.config), arguments.action
-    if arguments.model and action in ("list", "rollback"):
+@command
+@click.argument("action", type=OneOf(["list", "show", "promote", "rollback"]), default="list")
+@click.argument("model", metavar="[VERSION]", required=False)
+@config_flag
+@monitor_flag
+@by_flag
+@format_flag("json", "csv", "markdown")
+@click.option("--reason", metavar="TEXT", help="Why you promote or roll back, for the record.")
+@click.option("--force", is_flag=True, help="Promote a model that did not pass. It needs --reason.")
+def models(action: str, model: str | None, config: Path, monitor_name: str | None, form: str, **record: Any) -> int:
+    project = load_project(config)
+    if model and action in ("list", "rollback"):
         raise InputError(f"`fairmon models {action}` takes no version.")
-    if arguments.format == {"list": "markdown", "show": "csv"}.get(action):
-        raise InputError(f"`fairmon models {action}` has no format {arguments.format}.")
+    if form == {"list": "markdown", "show": "csv"}.get(action):
+        raise InputError(f"`fairmon models {action}` has no format {form}.")
     if action == "list":
-        names = [project.one_monitor(arguments.monitor)] if arguments.monitor else list(project.monitors)
-        _list(_published(project, "models", names), arguments.format, several=len(names) > 1)
+        names = [project.one_monitor(monitor_name)] if monitor_name else list(project.monitors)
+        _list(_published(project, "models", names), form, several=len(names) > 1)
     elif action == "show":
-        _show(project, project.one_monitor(arguments.monitor), _version(arguments.model), arguments.format)
+        _show(project, project.one_monitor(monitor_name), _version(model), form)
     else:
-        return _switch(project, project.one_monitor(arguments.monitor), arguments)
+        return _switch(project, project.one_monitor(monitor_name), action, _version(model), **record)
     return 0
 
 
@@ -90,7 +110,9 @@ def _show(project: Project, name: str, version: int | None, form: str) -> None:
         print(plain_text(model, events), printable(f"Artifact: {model['artifact']}"), sep="\n\n")
 
 
-def _switch(project: Project, name: str, arguments: Namespace) -> int:
+def _switch(
+    project: Project, name: str, action: str, version: int | None, *, by: str | None, reason: str | None, force: bool
+) -> int:
     from fairmon.config.clock import local_now
     from fairmon.monitor.alerting import tell_of_models
     from fairmon.registry.mlflow_copy import update_copy
@@ -98,16 +120,16 @@ def _switch(project: Project, name: str, arguments: Namespace) -> int:
     from fairmon.registry.records import publish_registry, this_user
     from fairmon.store.private import open_store
 
-    version, now = _version(arguments.model), local_now(project.monitor(name))
-    if arguments.action == "promote" and version is None:
+    now = local_now(project.monitor(name))
+    if action == "promote" and version is None:
         raise InputError("Name the version to promote, as in `fairmon models promote 2`.")
-    actor, reason = arguments.by or this_user(), (arguments.reason or "").strip() or None
+    actor, reason = by or this_user(), (reason or "").strip() or None
     with open_store(project.store, name) as store:
         with store.transaction():
             if version is None:
                 done = roll_back(store, now, actor=actor, reason=reason)
             else:
-                done = promote(store, version, now, actor=actor, reason=reason, force=arguments.force)
+                done = promote(store, version, now, actor=actor, reason=reason, force=force)
         publish_registry(store)
     print(paragraph(done), flush=True)
     if version is not None:
@@ -117,6 +139,6 @@ def _switch(project: Project, name: str, arguments: Namespace) -> int:
                 "model_version column, so that its rows are judged apart from the old model's."
             )
         )
-    statuses = [report(fault) for fault in tell_of_models(project, name)]
+    statuses = [print_error(fault) for fault in tell_of_models(project, name)]
     update_copy(project, name)
     return max(statuses, default=0)

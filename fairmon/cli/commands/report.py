@@ -1,21 +1,34 @@
 """`fairmon report`."""
 
 import re
-from argparse import Namespace
 from datetime import date, datetime, timedelta
+from pathlib import Path
 
+import click
+
+from fairmon.cli.grammar import (
+    command,
+    config_flag,
+    monitors_flag,
+)
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.report import write_monitor_report
 
 
-def execute(arguments: Namespace) -> int:
-    start = arguments.start and _span("--from", arguments.start)[0]
-    end = arguments.end and _span("--to", arguments.end)[1]
-    write_monitor_report(
-        load_project(arguments.config), arguments.monitor, arguments.output, start or None, end or None
-    )
-    print(arguments.output)
+@command
+@config_flag
+@monitors_flag
+@click.option("--from", "first", metavar="DATE", help="The first day, month or year, as in 2026-03-01 or 2026-03.")
+@click.option("--to", "last", metavar="DATE", help="The last day, month or year, which is included.")
+@click.option(
+    "-o", "--output", metavar="FILE.html", type=Path, default="report.html", help="The default is report.html."
+)
+def report(config: Path, monitor_names: list[str] | None, first: str | None, last: str | None, output: Path) -> int:
+    start = _span("--from", first)[0] if first else None
+    end = _span("--to", last)[1] if last else None
+    write_monitor_report(load_project(config), monitor_names, output, start, end)
+    print(output)
     return 0
 
 

@@ -1,36 +1,61 @@
 """`fairmon retrain`."""
 
-from argparse import Namespace
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
+from typing import Any
 
-from fairmon.cli.commands.run import show_progress
-from fairmon.cli.main import report
-from fairmon.config import Project, load_project
+import click
+
+from fairmon.cli.grammar import (
+    by_flag,
+    command,
+    config_flag,
+    listed,
+    monitor_flag,
+)
+from fairmon.cli.output import print_error, show_progress
+from fairmon.config import Project, flag_values, load_project
 from fairmon.errors import InputError
 from fairmon.monitor.alerting import tell_of_models
 from fairmon.registry.records import FAILED, this_user
 from fairmon.registry.retraining.by_hand import order_by_hand
-from fairmon.registry.retraining.summary import describe_model
+from fairmon.report.model_summary import describe_model
 from fairmon.report.terminal import paragraph
 from fairmon.store.private import open_store
 
 
-def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config)
-    name = project.one_monitor(arguments.monitor)
-    project = _with_intervention(project, name, arguments.intervention)
-    choices = {"incident_id": arguments.incident, "group": _group(arguments.group), "since": _date(arguments.since)}
+@command
+@config_flag
+@monitor_flag
+@by_flag
+@click.option("--incident", metavar="ID", help="The default is the new calibration incident with the largest gap.")
+@listed("--group", "group", "COL=VALUE", "The group to improve. Repeat it for a crossing.", flag_values.column_values)
+@click.option("--since", metavar="DATE", help="When the drift began. The default is the incident's onset.")
+@click.option("--intervention", metavar="NAME", help="In place of the configured one.")
+def retrain(
+    config: Path,
+    monitor_name: str | None,
+    by: str | None,
+    incident: str | None,
+    group: dict[str, str] | None,
+    since: str | None,
+    intervention: str | None,
+) -> int:
+    project = load_project(config)
+    name = project.one_monitor(monitor_name)
+    project = _with_intervention(project, name, intervention)
+    choices: dict[str, Any] = {"incident_id": incident, "group": group or {}, "since": _date(since)}
     show_progress()
     with open_store(project.store, name) as store:
-        order = order_by_hand(store, project.monitor(name), arguments.by or this_user(), **choices)
-    from fairmon.registry.retraining.retrain import retrain
+        order = order_by_hand(store, project.monitor(name), by or this_user(), **choices)
+    from fairmon.registry.retraining.retrain import retrain as retrain_monitor
 
-    outcome = retrain(project, name, order)
+    outcome = retrain_monitor(project, name, order)
     for model in outcome.models:
         print("\n".join(paragraph(line, hanging=2) for line in describe_model(model)))
     if faults := outcome.faults + tell_of_models(project, name, next(iter(outcome.faults), None)):
-        return max(map(report, faults))
+        return max(map(print_error, faults))
     return int(outcome.models[-1]["gate"] == FAILED)
 
 
@@ -41,13 +66,6 @@ def _with_intervention(project: Project, name: str, intervention: str | None) ->
     monitor.retrain.check_installed()
     settings = replace(monitor.retrain, intervention=intervention or monitor.retrain.intervention)
     return replace(project, monitors=project.monitors | {name: replace(monitor, retrain=settings)})
-
-
-def _group(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
-        if "=" not in pair:
-            raise InputError(f"--group: write COL=VALUE, as in race=Black, not {pair!r}.")
-    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def _date(text: str | None) -> datetime | None:

@@ -1,22 +1,22 @@
 """`fairmon run`."""
 
-import logging
-import os
 import traceback
-import warnings
-from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from fairmon.cli.main import report
+from fairmon.cli.grammar import command, config_flag, monitors_flag
+from fairmon.cli.output import print_error, show_progress
 from fairmon.config import Project, load_project
 from fairmon.errors import FairmonError, OperationalError
 from fairmon.flows import prefect_server
 
 
-def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config, tolerant=True)
-    names, status = chosen_monitors(project, arguments.monitor)
+@command
+@config_flag
+@monitors_flag
+def run(config: Path, monitor_names: list[str] | None) -> int:
+    project = load_project(config, tolerant=True)
+    names, status = chosen_monitors(project, monitor_names)
     if not names:
         return status
     show_progress()
@@ -26,7 +26,7 @@ def execute(arguments: Namespace) -> int:
         except OperationalError as error:
             alarm_for_all(project, names, error)
             raise
-        return max(status, *(_run(arguments.config.absolute(), name) for name in names))
+        return max(status, *(_run(config.absolute(), name) for name in names))
 
 
 def chosen_monitors(project: Project, named: list[str] | None) -> tuple[list[str], int]:
@@ -34,7 +34,7 @@ def chosen_monitors(project: Project, named: list[str] | None) -> tuple[list[str
     names, status = [], 0
     for name in dict.fromkeys(named or [*project.monitors, *project.mistakes]):
         if name in project.mistakes:
-            status = report(project.mistakes[name])
+            status = print_error(project.mistakes[name])
         else:
             project.monitor(name)
             names.append(name)
@@ -56,25 +56,13 @@ def _run(config: Path, name: str) -> int:
     try:
         summary = audit_flow(config, name)
     except FairmonError as error:
-        return report(error, prefix=f"{name}: ")
+        return print_error(error, prefix=f"{name}: ")
     except OSError as error:
-        return report(OperationalError(error), prefix=f"{name}: ")
+        return print_error(OperationalError(error), prefix=f"{name}: ")
     except Exception as error:
         traceback.print_exc()
-        return report(OperationalError(f"an unexpected {type(error).__name__} ended the run."), prefix=f"{name}: ")
+        return print_error(OperationalError(f"an unexpected {type(error).__name__} ended the run."), prefix=f"{name}: ")
     print(describe_run(summary), flush=True)
     for fault in summary.faults:
-        report(fault, prefix=f"{name}: ")
+        print_error(fault, prefix=f"{name}: ")
     return summary.exit_status
-
-
-def show_progress() -> None:
-    """Log fairmon's progress to standard error. Prefect's own log, tracebacks included, goes only to its server."""
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    # Great Expectations imports Spark wherever it is installed, and Spark warns about features that go unused.
-    warnings.filterwarnings("ignore", module="pyspark")
-    # The same for the processes that `serve` starts.
-    os.environ.setdefault("PYTHONWARNINGS", "ignore:PySpark does not yet fully support")
-    logger = logging.getLogger("fairmon")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)

@@ -1,11 +1,14 @@
 """`fairmon schema`."""
 
 import json
-from argparse import Namespace
 
+from fairmon.cli.grammar import (
+    command,
+)
 from fairmon.config.schema import json_schema
 
 
-def execute(arguments: Namespace) -> int:
+@command
+def schema() -> int:
     print(json.dumps(json_schema(), indent=2))
     return 0

@@ -6,30 +6,41 @@ import os
 import secrets
 import signal
 import sys
-from argparse import Namespace
 from pathlib import Path
 
-from fairmon.cli.commands.run import alarm_for_all, chosen_monitors, show_progress
+import click
+
+from fairmon.cli.commands.run import alarm_for_all, chosen_monitors
+from fairmon.cli.grammar import (
+    command,
+    config_flag,
+    monitors_flag,
+)
+from fairmon.cli.output import show_progress
 from fairmon.config import load_project
-from fairmon.errors import InputError, OperationalError
+from fairmon.errors import OperationalError
 from fairmon.flows.server import server_or_own
 
 logger = logging.getLogger("fairmon")
 
 
-def execute(arguments: Namespace) -> int:
-    project = load_project(arguments.config, tolerant=True)
-    names, status = chosen_monitors(project, arguments.monitor)
+@command
+@config_flag
+@monitors_flag
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="Of the local Prefect server. The default is any free one."
+)
+def serve(config: Path, monitor_names: list[str] | None, port: int) -> int:
+    project = load_project(config, tolerant=True)
+    names, status = chosen_monitors(project, monitor_names)
     if not names:
         return status
-    if not 0 <= arguments.port < 2**16:
-        raise InputError(f"--port must lie from 0 to 65535, not {arguments.port}.")
     show_progress()
     # Until the runners take over: leave through the blocks that stop the server.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from prefect.settings import get_current_settings
 
-    from fairmon.flows.serve import serve
+    from fairmon.flows.serve import serve as serve_monitors
     from fairmon.monitor.run import check_installed
 
     for name in names:
@@ -43,11 +54,11 @@ def execute(arguments: Namespace) -> int:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     }
     try:
-        with server_or_own(password, settings, arguments.port) as address:
+        with server_or_own(password, settings, port) as address:
             if address:
                 source = "PREFECT_SERVER_API_AUTH_STRING" if own_password else password_file
                 logger.info("Prefect is at %s, and its password is in %s", address, source)
-            asyncio.run(serve(arguments.config.absolute(), project, names))
+            asyncio.run(serve_monitors(config.absolute(), project, names))
     except OperationalError as error:
         alarm_for_all(project, names, error)
         raise

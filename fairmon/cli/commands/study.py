@@ -2,34 +2,86 @@
 
 import re
 import sys
-from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
+import click
+
+import fairmon
 from fairmon.cli.formats import print_csv, print_json
+from fairmon.cli.grammar import (
+    audit_flags,
+    command,
+    files_argument,
+    format_flag,
+    given,
+    listed,
+    report_flag,
+)
 from fairmon.errors import InputError
-from fairmon.study import run_study
 
-_PLURALS = {"files": "data", "group": "groups", "feature": "features", "model": "models", "method": "methods"}
+# A study trains its own models, so it has no logged scores or decisions to check.
+_NOT_FOR_STUDIES = (
+    *("score", "decision", "threshold", "selected", "favorable", "reference", "raw_score", "purpose", "checks"),
+    *(
+        "strict",
+        "crossings",
+        "bands",
+        "labels_for_decision",
+        "max_rejected_share",
+        "min_cell",
+        "unknown",
+        "known",
+        "date_order",
+    ),
+)
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
 
-def execute(arguments: Namespace) -> int:
-    options = {_PLURALS.get(name, name): value for name, value in vars(arguments).items() if value is not None}
-    for name in ("command", "version", "format", "report"):
-        options.pop(name, None)
-    if arguments.budget is not None:
-        options["budget"] = _seconds(arguments.budget)
-    if arguments.report and arguments.report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report {arguments.report}: name an HTML file, such as study.html.")
-    result = run_study(**options, progress=lambda line: print(line, file=sys.stderr, flush=True))
-    if arguments.format == "json":
+@command
+@files_argument
+@audit_flags(without=_NOT_FOR_STUDIES)
+@listed("--feature", "features", "COL...", "The features. The default is all other columns.")
+@listed("--exclude", "exclude", "COL...", "Columns that are not features.")
+@listed("--model", "models", "NAME...", "The base models: xgboost, mlp, or by default both.")
+@listed("--method", "methods", "NAME...", "Run only these, beside tune_accuracy.")
+@click.option("--trials", metavar="N", type=int, help="How many random splits. The default is 3.")
+@click.option("--seed", metavar="N", type=int, help="The default is 0.")
+@click.option("--max-rows", metavar="N", type=int, help="Sample a larger table down to this. The default is 300000.")
+@click.option(
+    "--min-group-rows",
+    metavar="N",
+    type=int,
+    help="Smaller groups are not measured. The default is 1%, from 150 to 2000.",
+)
+@click.option(
+    "--max-accuracy-loss", metavar="SHARE", type=float, help="Recommend nothing that loses more. The default is 0.005."
+)
+@click.option(
+    "--budget", metavar="TIME", type=str, help="Start no fit after this long, as in 90s, 20m or 2h. Run again to go on."
+)
+@click.option("--cache", metavar="DIR", type=Path, default=".fairmon-study", help="Where finished fits are kept.")
+@report_flag
+@format_flag("json", "csv")
+def study(files: tuple[str, ...], budget: str | None, report: Path | None, form: str, **options: Any) -> int:
+    if not (options["label"] and options["groups"]):
+        raise InputError("A study needs --label and --group.")
+    if budget is not None:
+        options["budget"] = _seconds(budget)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {report}: name an HTML file, such as study.html.")
+    result = fairmon.study.run_study(
+        list(files), **given(options), progress=lambda line: print(line, file=sys.stderr, flush=True)
+    )
+    if form == "json":
         print_json(result.to_dict())
-    elif arguments.format == "csv":
+    elif form == "csv":
         print_csv(list(result.methods.columns), (list(row.values()) for row in result.to_dict()["methods"]))
     else:
         print(result)
-    if arguments.report:
-        result.report(arguments.report)
-        print(f"Wrote {arguments.report}.", file=sys.stderr)
+    if report:
+        result.report(report)
+        print(f"Wrote {report}.", file=sys.stderr)
     return 0
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.tables import MOST_VALUES, Field
-from fairmon.config.options import loose
+from fairmon.config.spelling import loose
 
 Ranks = list[list[Field]]
 _MOST_VERSIONS = 100

@@ -13,7 +13,7 @@ from fairmon.config.secrets import redact
 from fairmon.config.sources import Role
 from fairmon.database import Connection, connect, first_row
 from fairmon.engines.stored.local import LocalRows
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.reading import Delivery, Erased, Reader, Receipt
@@ -23,7 +23,7 @@ from fairmon.monitor.loading.survey import locate_all, query_name
 from fairmon.progress import Progress
 from fairmon.sql import literal, query
 from fairmon.store.private import Store
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 _ROWS_FROM_EACH_FILE = 500_000
 _MOST_FAULTS_SHOWN = 5

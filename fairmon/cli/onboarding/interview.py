@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairmon.config.options import loose
-from fairmon.errors import InputError, listing, suggestion
+from fairmon.config.spelling import loose
+from fairmon.errors import InputError, suggestion
 from fairmon.report.terminal import paragraph
-from fairmon.text import printable
+from fairmon.text import listing, printable
 
 NONE = "none"
 _MOST_SHOWN = 12

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fairmon.cli.onboarding.candidates import is_key, is_person
 from fairmon.cli.onboarding.interview import Interview, Question
 from fairmon.cli.onboarding.tables import Field, Table
-from fairmon.config.options import loose
+from fairmon.config.spelling import loose
 from fairmon.database import first_row
 from fairmon.errors import InputError
 from fairmon.sql import query

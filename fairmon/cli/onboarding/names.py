@@ -2,7 +2,7 @@
 
 import re
 
-from fairmon.config.options import fold
+from fairmon.config.spelling import fold
 
 
 def _set(text: str) -> frozenset[str]:

@@ -15,10 +15,10 @@ from fairmon.cli.onboarding.outcomes import Outcomes, Roles
 from fairmon.cli.onboarding.patterns import find_series, patterns_for, relative_to
 from fairmon.cli.onboarding.tables import MOST_VALUES, Field, Table, open_tables
 from fairmon.database import connect, first_row, reading
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.locations import Located, locate
 from fairmon.ingest.vocabulary import MAX_CELLS
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 _FEW_GROUPS = 3
 _AGE_EDGES = (25, 60)

@@ -11,7 +11,8 @@ from typing import Any
 
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.patterns import some_of
-from fairmon.config.options import AuditSpec, loose
+from fairmon.config.options import AuditSpec
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.files import open_files

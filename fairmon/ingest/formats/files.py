@@ -9,8 +9,8 @@ from pathlib import Path
 
 import duckdb
 
-from fairmon.config.options import loose
 from fairmon.config.secrets import redact
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.formats.delimited import read_delimited

@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from fairmon.config.options import loose
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.text import as_utf8_file, open_text

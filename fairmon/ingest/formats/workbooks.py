@@ -5,9 +5,10 @@ import io
 from pathlib import Path
 
 from fairmon.database import Connection
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.formats.delimited import HEADER_SEARCH_LINES, read_text_table
 from fairmon.ingest.source import Source, Wanted
+from fairmon.text import listing
 
 
 def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:

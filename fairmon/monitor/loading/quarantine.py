@@ -5,11 +5,10 @@ from collections.abc import Collection
 import pyarrow as pa
 
 from fairmon.engines.stored.base import Rows, among
-from fairmon.errors import listing
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.vocabulary import Meanings
 from fairmon.store.private import Store
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 _MOST_REASONS = 3
 

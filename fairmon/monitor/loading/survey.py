@@ -9,12 +9,13 @@ from pathlib import Path
 from fairmon.config import Monitor
 from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Feed, Role
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.ingest.layout import layout_of
 from fairmon.ingest.locations import Located, is_url, locate
 from fairmon.ingest.reading import Delivery
 from fairmon.monitor.loading.ledger import InputFile, Ledger
 from fairmon.store.private import Store
+from fairmon.text import listing
 
 
 @dataclass

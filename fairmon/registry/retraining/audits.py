@@ -9,7 +9,7 @@ from fairmon.auditing.api import audit
 from fairmon.auditing.result import AuditResult
 from fairmon.config import Monitor
 from fairmon.config.checks import fails_under
-from fairmon.ingest.vocabulary import value_key
+from fairmon.config.spelling import value_key
 from fairmon.metrics.arrays import Floats
 from fairmon.monitor.samples import Sample
 from fairmon.registry.serving import Rule
@@ -33,7 +33,8 @@ def audit_scores(
         groups.assign(**{name: columns[role] for role, name in names.items()}),
         groups=monitor.groups,
         crossings=monitor.crossings,
-        unknown=(*monitor.unknown, _MISSING),
+        unknown=monitor.unknown,
+        known=monitor.known,
         reference={name: value for name, value in monitor.reference.items() if value_key(value) in present[name]},
         threshold=rule.threshold,
         favorable=favorable_side(monitor, rule),

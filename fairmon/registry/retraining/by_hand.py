@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from fairmon.config import Monitor
+from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.vocabulary import value_key
 from fairmon.metrics.groups import group_name
 from fairmon.registry.retraining.schedule import Order, open_incidents, order_for
 from fairmon.store.private import Store

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from fairmon.config import Monitor, Project
-from fairmon.errors import InputError, listing
+from fairmon.errors import InputError
 from fairmon.monitor.samples import Sample
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, Row
@@ -21,6 +21,7 @@ from fairmon.registry.retraining.rows import before, column, decision_rule, has_
 from fairmon.registry.retraining.schedule import Order
 from fairmon.registry.retraining.weights import recency_weights
 from fairmon.registry.serving import Rule, ServedModel
+from fairmon.text import listing
 
 logger = logging.getLogger("fairmon")
 

@@ -1,0 +1,21 @@
+"""When two spellings of a name or a value are the same."""
+
+import re
+from unicodedata import normalize
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+
+
+def fold(text: object) -> str:
+    """The form in which names and values are compared: letter case and spacing do not count."""
+    return " ".join(normalize("NFKC", str(text)).translate(_INVISIBLE).casefold().split())
+
+
+def loose(name: str) -> str:
+    """A column name without letter case, spaces, dashes or underscores."""
+    return re.sub(r"[\s_-]+", "", fold(name))
+
+
+def value_key(text: object) -> str:
+    """What spellings of one value share. Only an empty cell gives the empty key."""
+    return "" if text is None else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", fold(text))
