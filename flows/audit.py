@@ -66,7 +66,7 @@ def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None
 
     When retraining is due, it follows in this run, or else starts a run of `retrain_deployment`.
     """
-    project = load_project(config, tolerant=True)
+    project = load_project(config)
     settings = project.monitor(monitor)
     try:
         summary, is_due = _audit(project, monitor)
@@ -90,7 +90,7 @@ def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None
 @flow(name="fairmon-retraining", flow_run_name="{monitor}", persist_result=False)
 def retraining_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
     """Retrain, and send the alerts that follow. This is the flow to deploy beside `audit_flow`."""
-    models, faults = _retrain(config, load_project(config, tolerant=True), monitor)
+    models, faults = _retrain(config, load_project(config), monitor)
     if faults:
         raise faults[0]
     return models

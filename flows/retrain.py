@@ -16,7 +16,7 @@ def retrain_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
     """
     from fairmon.registry.retraining.retrain import retrain
 
-    outcome = retrain(load_project(config, tolerant=True), monitor)
+    outcome = retrain(load_project(config), monitor)
     if outcome.faults:
         raise outcome.faults[0]
     return outcome.models

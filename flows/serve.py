@@ -54,7 +54,7 @@ def _alarm_for_crash(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """The runner calls this for a process that died, and so could not raise the alarm itself."""
     name, error = flow_run.parameters["monitor"], OperationalError(f"A run's process died. {state.message or ''}")
     logger.warning("fairmon: %s: %s", name, error)
-    raise_alarm(load_project(flow_run.parameters["config"], tolerant=True), name, error)
+    raise_alarm(load_project(flow_run.parameters["config"]), name, error)
 
 
 def _served(flow: Flow[..., Any]) -> Flow[..., Any]:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -24,40 +25,47 @@ class Project:
     store: Path
     monitors: dict[str, Monitor]
     publish_to: Feed | None = None
-    mistakes: dict[str, InputError] = field(default_factory=dict)  # of the monitors that a tolerant load left out
+    mistakes: dict[str, InputError] = field(default_factory=dict)  # of the monitors that are left out
+
+    @property
+    def names(self) -> list[str]:
+        """Of every monitor in the file, with a mistake or without."""
+        return [*self.monitors, *self.mistakes]
 
     def monitor(self, name: str) -> Monitor:
         if name in self.mistakes:
             raise self.mistakes[name]
         if name not in self.monitors:
-            raise InputError(f"There is no monitor {name!r}. {suggestion(name, self.monitors)}")
+            raise InputError(f"There is no monitor {name!r}. {suggestion(name, self.names)}")
         return self.monitors[name]
 
     def one_monitor(self, name: str | None) -> str:
         """The monitor that a command is about. It need not be named when there is only one."""
-        if name is None and len(self.monitors) + len(self.mistakes) > 1:
-            raise InputError(f"Say which monitor with --monitor. {suggestion('', self.monitors)}")
+        if name is None and len(self.names) > 1:
+            raise InputError(f"Say which monitor with --monitor. {suggestion('', self.names)}")
         name = next(iter(self.monitors)) if name is None else name
         self.monitor(name)
         return name
 
 
 def load_project(path: Path | str, *, tolerant: bool = False) -> Project:
-    """If `tolerant`, a mistake in one monitor's table leaves the others usable."""
+    """A mistake in one monitor's table leaves the others usable. It is raised when that monitor is asked for."""
     path = Path(path)
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError as error:
         raise InputError(f"{path}: there is no such file. Name the configuration with -c.") from error
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read. {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
         raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
     try:
-        return project_from(path.parent.resolve(), document, tolerant=tolerant)
+        return project_from(path.parent.resolve(), document)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def project_from(folder: Path, document: dict[str, Any], *, tolerant: bool = False) -> Project:
+def project_from(folder: Path, document: dict[str, Any]) -> Project:
     _check_keys("", document, ["store", "publish_to", "defaults", "monitors"])
     store = document.get("store", "store")
     if not isinstance(store, str) or not store:
@@ -67,20 +75,24 @@ def project_from(folder: Path, document: dict[str, Any], *, tolerant: bool = Fal
     if not tables or not isinstance(tables, dict):
         raise InputError("there is no monitor. Add a table such as [monitors.loans].")
     monitors: dict[str, Monitor] = {}
-    mistakes = {}
+    mistakes: dict[str, InputError] = {}
     for name, written in tables.items():
-        # The name becomes a table and a folder, and neither tells letter case apart everywhere.
-        if not re.fullmatch(r"\w[\w .-]{0,79}", name) or fold(name) in map(fold, monitors):
-            raise InputError(f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -.")
         try:
+            check_monitor_name(name, taken=[*monitors, *mistakes])
             table = _checked_table(f"monitors.{name}", written, Monitor)
             monitors[name] = _monitor(f"monitors.{name}", _with_defaults(table, defaults))
         except InputError as error:
             mistakes[name] = error
-    if mistakes and not (tolerant and monitors):
+    if not monitors:
         raise next(iter(mistakes.values()))
     publish_to = _destination(document.get("publish_to"))
     return Project(folder, folder / Path(store).expanduser(), monitors, publish_to, mistakes)
+
+
+def check_monitor_name(name: str, taken: Iterable[str] = ()) -> None:
+    # The name becomes a table and a folder, and neither tells letter case apart everywhere.
+    if not re.fullmatch(r"\w[\w .-]{0,79}", name) or fold(name) in map(fold, taken):
+        raise InputError(f"monitor name {name!r} must be unique, and hold only letters, digits, ' ', _ . and -.")
 
 
 def _with_defaults(table: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

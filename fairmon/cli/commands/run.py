@@ -15,7 +15,7 @@ from fairmon.flows import prefect_server
 @config_flag
 @monitors_flag
 def run(config: Path, monitor_names: list[str] | None) -> int:
-    project = load_project(config, tolerant=True)
+    project = load_project(config)
     names, status = chosen_monitors(project, monitor_names)
     if not names:
         return status

@@ -31,7 +31,7 @@ logger = logging.getLogger("fairmon")
     "--port", type=click.IntRange(0, 65535), default=0, help="Of the local Prefect server. The default is any free one."
 )
 def serve(config: Path, monitor_names: list[str] | None, port: int) -> int:
-    project = load_project(config, tolerant=True)
+    project = load_project(config)
     names, status = chosen_monitors(project, monitor_names)
     if not names:
         return status
