@@ -8,7 +8,7 @@ from typing import Any
 
 from fairmon.config.methods import METHODS
 from fairmon.metrics.groups import group_name
-from fairmon.report.escaping import escaped
+from fairmon.report.page.markdown import escaped
 from fairmon.report.terminal import paragraph, table
 from fairmon.text import plural, printable
 

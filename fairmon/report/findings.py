@@ -9,7 +9,7 @@ from fairmon.config.checks import MEANINGS, needs_labels
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report import words
-from fairmon.report.page import Badge, Cell, Figure, Finding, Label, Table
+from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
 from fairmon.report.view import View
 from fairmon.text import plural
 
@@ -47,7 +47,7 @@ def check_name(check: str) -> str:
 
 def failures(
     view: View, since: Callable[[str, int], str] = lambda check, group: "", told: Container[tuple[str, int | None]] = ()
-) -> list[Finding]:
+) -> list[Callout]:
     """A line for each failing check. `told` holds the checks and groups that an incident's finding stands for."""
     lines: dict[str, list[str]] = {}
     for check, verdicts in view.judgement.checks.items():
@@ -59,7 +59,7 @@ def failures(
             if others:
                 line += f" It also fails for {_others(view, group, others)}."
             lines.setdefault(words.fault(check, view.name(group)), []).append(line)
-    return [Finding(words.BADGES[FAIL], title, told_here) for title, told_here in lines.items()]
+    return [Callout(words.BADGES[FAIL], title, told_here) for title, told_here in lines.items()]
 
 
 def _leads(view: View, group_of: Ints, order: list[int]) -> dict[int, list[int]]:
@@ -92,7 +92,7 @@ def _others(view: View, lead: int, others: list[int]) -> str:
     return ", and for ".join(parts + [words.listed(names, _MOST_NAMED)] * bool(names))
 
 
-def doubts(view: View) -> list[Finding]:
+def doubts(view: View) -> list[Callout]:
     if not (total := view.count(INCONCLUSIVE)):
         return []
     n_waiting, leaning, examples = 0, 0, []
@@ -116,7 +116,7 @@ def doubts(view: View) -> list[Finding]:
         verdicts, opening = view.judgement.checks[check], "Of most concern is" if np.isfinite(nearest) else "One is"
         lines.append(f"{opening} {check_name(check)} for {view.name(verdicts.group[k])}: {_lower(verdicts.reason[k])}")
     title = f"{plural(total, 'verdict')} could still go either way"
-    return [Finding(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
+    return [Callout(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
 
 
 def scoreboard(view: View) -> list[Table]:

@@ -7,7 +7,7 @@ from fairmon.incidents.alerts.actions import Action, Standing, read_standings
 from fairmon.incidents.incident import Incident, read_incidents
 from fairmon.report import words
 from fairmon.report.findings import check_name
-from fairmon.report.page import Badge, Block, Cell, Details, Finding, Section, Table
+from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
 from fairmon.report.record import Record
 from fairmon.text import plural
 
@@ -41,7 +41,7 @@ class Incidents:
     def first_screen(self) -> list[Standing]:
         return self.standings[:_MOST_ON_FIRST_SCREEN]
 
-    def finding(self, standing: Standing, *more: str) -> Finding:
+    def finding(self, standing: Standing, *more: str) -> Callout:
         incident, record = standing.incident, self._record
         is_check = incident.check_name in record.monitor.tolerances
         title = _about(incident, " failed" * is_check)
@@ -55,7 +55,7 @@ class Incidents:
             lines[0] += " " + _ENDINGS.get(incident.resolution or "", f"It has since {incident.resolution}.")
         elif standing.action and not more:
             lines.append(self._action(standing.action, incident))
-        return Finding(_BADGES[standing.state], title, [*lines, *more])
+        return Callout(_BADGES[standing.state], title, [*lines, *more])
 
     def section(self) -> Section:
         record = self._record

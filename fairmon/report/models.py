@@ -11,13 +11,13 @@ from fairmon.report.page import (
     Axis,
     Badge,
     Block,
+    Callout,
     Cell,
     Chart,
     Choice,
     Details,
     Figure,
-    Finding,
-    Rule,
+    Marker,
     Section,
     Series,
     Table,
@@ -42,7 +42,7 @@ class Models:
             if model["version"] in acted_on or record.start <= model["judged_until"] < record.end
         ]
 
-    def changes(self) -> list[Rule]:
+    def changes(self) -> list[Marker]:
         """When the serving model changed: by the log's own versions, or else by the registry."""
         record = self._record
         starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in record.pooled.periods)[1:]
@@ -57,7 +57,7 @@ class Models:
         changes = [
             (time, label) for time, label in sorted(starts or served or trained) if record.start < time < record.end
         ]
-        return [Rule(label, x=time) for time, label in changes[-_MOST_MARKED:]]
+        return [Marker(label, x=time) for time, label in changes[-_MOST_MARKED:]]
 
     def section(self) -> Section:
         blocks: list[Block] = []
@@ -111,7 +111,7 @@ class Models:
             limit = view.tolerance(check, view.latest_first[0])
             note = "Each version is measured on the people that it served, so a difference may come from them too."
             axis = Axis(words.quantity(check), ".1%" if words.is_gap(check) else "")
-            rules = [Rule(view.rule(check, limit), x=limit)]
+            rules = [Marker(view.rule(check, limit), x=limit)]
             options.append(
                 (words.title(check), [Chart("The latest two versions", series, axis, rules=rules, note=note)])
             )
@@ -161,4 +161,4 @@ def _retrained(card: Row) -> list[Block]:
     table = Table(["Group", "Rows", *columns.values(), *rates.values()], rows, note="A dash is undefined, or withheld.")
     chart = Chart("Calibration error before and after, on rows that neither model saw", series, Axis("ECCE"))
     badge = Badge("pass" if card["status"] == "promoted" else "neutral", card["status"].capitalize())
-    return [Finding(badge, title, lines), *[chart] * bool(drawn), Details("Who gains and loses", [table])]
+    return [Callout(badge, title, lines), *[chart] * bool(drawn), Details("Who gains and loses", [table])]

@@ -18,7 +18,7 @@ from fairmon.report.incidents import Incidents
 from fairmon.report.method import method
 from fairmon.report.models import Models
 from fairmon.report.over_time import OverTime
-from fairmon.report.page import Badge, Block, Finding, Page, Section, Tone
+from fairmon.report.page import Badge, Block, Callout, Page, Section, Tone
 from fairmon.report.provenance import provenance_section, quality_section
 from fairmon.report.record import Record
 from fairmon.report.scores import scores_section
@@ -135,7 +135,7 @@ def _first_screen(record: Record, incidents: Incidents, over_time: OverTime) -> 
     }
     blocks = [*ongoing, *findings.failures(view, over_time.since, told), *ended]
     if n_more := len(incidents.all) - len(standings):
-        blocks.append(Finding(Badge("neutral", "More"), f"{plural(n_more, 'more incident')}, in the section Incidents"))
+        blocks.append(Callout(Badge("neutral", "More"), f"{plural(n_more, 'more incident')}, in the section Incidents"))
     return [*blocks, *findings.doubts(view), *findings.scoreboard(view)]
 
 
@@ -147,12 +147,12 @@ def _combined(pages: dict[str, Page], empty: dict[str, str]) -> Page:
         assert page.badge
         first, *rest = page.sections
         titles = [
-            f"{b.badge.text}: {b.title}." for b in first.blocks if isinstance(b, Finding) and b.badge.tone == FAIL
+            f"{b.badge.text}: {b.title}." for b in first.blocks if isinstance(b, Callout) and b.badge.tone == FAIL
         ]
         badge = Badge(page.badge.tone, _OVERVIEW[page.badge.tone])
-        overview.append(Finding(badge, f"{name}: {page.badge.text}", [page.lead, *titles[:2]]))
+        overview.append(Callout(badge, f"{name}: {page.badge.text}", [page.lead, *titles[:2]]))
         sections += [Section("Summary", [page.subtitle, *first.blocks], name), *(replace(s, part=name) for s in rest)]
-    overview += [Finding(Badge("inconclusive", "No data"), name, [reason]) for name, reason in empty.items()]
+    overview += [Callout(Badge("inconclusive", "No data"), name, [reason]) for name, reason in empty.items()]
     tones = [finding.badge.tone for finding in overview]
     n_failing, total = tones.count("fail"), plural(len(tones), "monitor")
     text = (

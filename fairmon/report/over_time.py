@@ -13,7 +13,7 @@ from fairmon.auditing.pooling import Period
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.incidents.incident import Incident
 from fairmon.report import words
-from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Rule, Section, Series, Span, Values
+from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
 from fairmon.report.record import Record
 from fairmon.report.timeline import ROWS, Point, Timeline
 from fairmon.report.view import MOST_CHARTED
@@ -23,7 +23,7 @@ _MOST_LINES, _MOST_PRINTED = 8, 3
 
 
 class OverTime:
-    def __init__(self, record: Record, incidents: Sequence[Incident], changes: Sequence[Rule]) -> None:
+    def __init__(self, record: Record, incidents: Sequence[Incident], changes: Sequence[Marker]) -> None:
         self._record, self._view, self._incidents, self._changes = record, record.view, incidents, changes
         self._timeline = Timeline(record)
         self._x = Axis(range=(record.start, record.end))
@@ -129,7 +129,7 @@ class OverTime:
     ) -> Chart:
         view, record = self._view, self._record
         tolerance = view.tolerance(check, view.latest_first[0])
-        limit = Rule(view.rule(check, tolerance), y=tolerance)
+        limit = Marker(view.rule(check, tolerance), y=tolerance)
         spans = [
             Span("incident", max(i.onset_window, record.start), min(i.resolved_window or record.end, record.end))
             for i in sorted(self._incidents, key=lambda incident: incident.onset_window)

@@ -10,7 +10,7 @@ from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.intervals import wilson
 from fairmon.metrics.totals import BIN_EDGES
 from fairmon.report import words
-from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Rule, Section, Series
+from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series
 from fairmon.report.view import MOST_CHARTED, View
 
 # A standard Brownian motion stays this near to 0 with chance 95%.
@@ -140,5 +140,5 @@ def _distribution(view: View, shapes: dict[str, _Runs], x: Axis) -> Chart:
         height = totals / totals.sum() / np.diff(edges) * step
         series.append(Series(name, edges, np.append(height, height[-1]), "steps"))
     cutoff = None if view.spec.raw_score else view.spec.cutoff
-    rules = [] if cutoff is None else [Rule(f"threshold {cutoff:g}", x=cutoff)]
+    rules = [] if cutoff is None else [Marker(f"threshold {cutoff:g}", x=cutoff)]
     return Chart("Score distribution", series, x, Axis(f"Share of rows per {step:g}", ".0%", zero=True), rules)

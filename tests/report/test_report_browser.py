@@ -8,7 +8,7 @@ import pytest
 
 from fairmon.config import load_project
 from fairmon.report import write_monitor_report
-from fairmon.report.page import Axis, Chart, Page, Rule, Section, Series, Span
+from fairmon.report.page import Axis, Chart, Marker, Page, Section, Series, Span
 from tests.pages import MARKUP
 from tests.support import Project, simulated_log
 
@@ -81,7 +81,7 @@ def test_a_monitors_report(visit, tmp_path):
 def test_markup_is_text_in_every_part_of_a_chart(visit, tmp_path):
     points = Series(MARKUP, [1, 2], [1, 2], "points", labels=[MARKUP, MARKUP])
     charts = [
-        Chart(MARKUP, [points], Axis(MARKUP), rules=[Rule(MARKUP, y=1.5)], spans=[Span(MARKUP, 1, 2)]),
+        Chart(MARKUP, [points], Axis(MARKUP), rules=[Marker(MARKUP, y=1.5)], spans=[Span(MARKUP, 1, 2)]),
         Chart("Bars", [Series("a", [1, 2], ["<b>bold</b>", "2"], "bar")]),
     ]
     Page(MARKUP, MARKUP, [Section(MARKUP, charts)]).write(tmp_path / "page.html")

@@ -1,21 +1,12 @@
-"""A page in the report's look, written as one offline file. All text is shown as text.
+"""What a document is made of. All text is shown as text, whatever the format."""
 
-curve = Series("Moment penalty", x=[0.81, 0.80], y=[0.03, 0.02], kind="points", labels=["weak", "strong"])
-chart = Chart("The frontier", [curve], x=Axis("Accuracy", ".1%"), y=Axis("Worst-group ECCE"))
-table = Table(["Strength", "ECCE"], [["weak", 0.03], ["strong", 0.02]])
-Page("Study", "What fairness costs.", [Section("Results", ["A paragraph.", chart, table])]).write("study.html")
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from numbers import Real
-from os import PathLike
+from numbers import Integral, Real
 from typing import Any, Literal
 
-from numpy.typing import NDArray
-
-Values = Sequence[Any] | NDArray[Any]  # numbers, times or categories; None and NaN leave a gap
+Values = Collection[Any]  # a list or an array of numbers, times or categories; None and NaN leave a gap
 Position = float | datetime
 Tone = Literal["fail", "inconclusive", "pass", "neutral"]
 
@@ -48,7 +39,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Marker:
     """A labelled line across a chart, at one x or one y."""
 
     label: str
@@ -71,7 +62,7 @@ class Chart:
     series: Sequence[Series]
     x: Axis = Axis()
     y: Axis = Axis()
-    rules: Sequence[Rule] = ()
+    rules: Sequence[Marker] = ()
     spans: Sequence[Span] = ()
     note: str = ""
 
@@ -123,17 +114,46 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     title: str = ""
     note: str = ""
+    right: Collection[int] | None = None  # the columns that are flush right; by default those with a number or Figure
 
     @property
     def flush_right(self) -> list[bool]:
-        rows = [row for row in self.rows if len(row) == len(self.header)]
-        return [any(isinstance(row[k], Real | Figure) for row in rows) for k in range(len(self.header))]
+        columns = range(len(self.header))
+        if self.right is not None:
+            return [k in self.right for k in columns]
+        rows = [row for row in self.rows if not self.is_subheading(row)]
+        return [any(isinstance(row[k], Real | Figure) for row in rows) for k in columns]
+
+    def is_subheading(self, row: Sequence[Cell]) -> bool:
+        return len(row) == 1 and len(self.header) > 1
+
+
+def number_text(value: float | None) -> str:
+    """A number in a table, for every format."""
+    if value is None or value != value:
+        return "-"
+    return f"{value:,}" if isinstance(value, Integral) else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Item:
+    """An entry of a list, with further lines under it."""
+
+    text: str
+    lines: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Items:
-    items: Sequence[str]
+    """A list. A terminal indents it under its title, and sets dashes only if asked to."""
+
+    items: Sequence[str | Item]
     title: str = ""
+    dashes: bool = False
+
+    @property
+    def entries(self) -> list[Item]:
+        return [Item(item) if isinstance(item, str) else item for item in self.items]
 
 
 @dataclass(frozen=True)
@@ -143,7 +163,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Callout:
     """Something that the reader must not miss."""
 
     badge: Badge
@@ -184,7 +204,7 @@ class Details:
     blocks: Sequence["Block"]
 
 
-Block = str | Chart | Table | Items | Facts | Finding | Download | Grid | Choice | Details  # a str is a paragraph
+Block = str | Chart | Table | Items | Facts | Callout | Download | Grid | Choice | Details  # a str is a paragraph
 
 
 @dataclass(frozen=True)
@@ -197,25 +217,11 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Page:
+class Document:
+    """What a renderer is given. It leaves out whatever is empty."""
+
     title: str
     lead: str
     sections: Sequence[Section]
     subtitle: str = ""
     badge: Badge | None = None
-
-    def html(self) -> str:
-        from fairmon.report.render import document
-
-        return document(self)
-
-    def fragment(self) -> str:
-        """For a notebook: no scripts, so no charts or menus, and styles that touch nothing else."""
-        from fairmon.report.render import fragment
-
-        return fragment(self)
-
-    def write(self, path: str | PathLike[str]) -> None:
-        from fairmon.report.render import write_text
-
-        write_text(path, self.html())

@@ -1,17 +1,15 @@
-"""A page as HTML. Charts travel as data, which Plotly draws in the browser."""
+"""A document as HTML. Charts travel as data, which Plotly draws in the browser."""
 
 import json
-import re
 import zlib
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from math import isfinite
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,13 +18,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from fairmon.errors import InputError, OperationalError
-from fairmon.report.page import Chart, Gauge, Page
+from fairmon.report.page.blocks import Chart, Document, Gauge, number_text
 from fairmon.text import printable
 
 _SIGNIFICANT_DIGITS = 4
 
 
-def document(page: Page) -> str:
+def render(page: Document) -> str:
     charts: list[Chart] = []
     body = _template("body.html").render(page=page, charts=charts, interactive=True)
     script, library, library_hash = _asset("page.js"), "", ""
@@ -39,7 +37,7 @@ def document(page: Page) -> str:
     )
 
 
-def fragment(page: Page) -> str:
+def fragment(page: Document) -> str:
     return f"<style>{_asset('page.css')}</style>{_template('body.html').render(page=page, interactive=False)}"
 
 
@@ -64,7 +62,7 @@ def _asset(name: str) -> str:
 @cache
 def _template(name: str) -> Template:
     environment = Environment(
-        loader=PackageLoader("fairmon.report", "assets"),
+        loader=PackageLoader("fairmon.report.page", "assets"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -92,10 +90,8 @@ def _hash(script: bytes) -> str:
 
 
 def _number(value: float | None) -> str:
-    if value is None or value != value:
-        return "\N{EN DASH}"
-    text = f"{value:,}" if isinstance(value, Integral) else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
-    return re.sub("^-", "\N{MINUS SIGN}", text)
+    text = number_text(value)
+    return "\N{EN DASH}" if text == "-" else f"\N{MINUS SIGN}{text[1:]}" if text.startswith("-") else text
 
 
 def _along(value: float, gauge: Gauge) -> str:
@@ -113,7 +109,7 @@ def _plain(value: Any) -> Any:
         return _rounded(value)
     if isinstance(value, np.ndarray) and value.dtype.kind == "M":
         return np.datetime_as_string(value, "m").tolist()
-    if isinstance(value, Sequence | np.ndarray):
+    if isinstance(value, Collection):
         return [_plain(item) for item in value]
     if isinstance(value, date):
         return value.isoformat()

@@ -1,0 +1,111 @@
+"""A document as GitHub-flavoured Markdown. It has no charts, menus or downloads."""
+
+import re
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from fairmon.report.page.blocks import (
+    Badge,
+    Block,
+    Callout,
+    Cell,
+    Details,
+    Document,
+    Facts,
+    Figure,
+    Gauge,
+    Grid,
+    Items,
+    Label,
+    Table,
+    number_text,
+)
+from fairmon.text import printable
+
+_SYMBOLS = {
+    "fail": "\N{CROSS MARK} ",
+    "inconclusive": "\N{WHITE QUESTION MARK ORNAMENT} ",
+    "pass": "\N{WHITE HEAVY CHECK MARK} ",
+    "neutral": "",
+}
+# An underscore inside a word starts no emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+# Hosts turn these into mentions, links and emoji after Markdown is read, so an escape does not stop them.
+# A time of day is none of those.
+_ACTIVE = re.compile(r"[@#](?=\w)|(?<!\d):(?=[\w/+-])|:(?=[^\W\d]|[/+-])|(?<=www)(?=\.)|(?<=GH)(?=-\d)", re.IGNORECASE)
+# At the start of a line, these begin a heading, a list or a rule.
+_BLOCK_START = re.compile(r"^(?=#|\+ |-[ -]|-$)|^\d+(?=[.)](?: |$))")
+
+
+def render(document: Document) -> str:
+    # Without sections of its own, a document is a passage of something larger, such as a comment.
+    rank = "#" if any(section.title for section in document.sections) else "##"
+    badge = f"{_badge(document.badge)} " if document.badge else ""
+    parts = [
+        f"{rank} {escaped(document.title)}" if document.title else "",
+        badge + _paragraph(document.lead),
+        _paragraph(document.subtitle),
+    ]
+    for section in document.sections:
+        if section.title:
+            parts.append(f"## {escaped(f'{section.part}: {section.title}' if section.part else section.title)}")
+        parts += _blocks(section.blocks)
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def escaped(text: str) -> str:
+    """It reads the same once rendered, and adds no markup, link or mention."""
+    return _ACTIVE.sub(r"\g<0>&NoBreak;", _MARKUP.sub(r"\\\g<0>", escape(printable(text), quote=False)))
+
+
+def _paragraph(text: str) -> str:
+    return _BLOCK_START.sub(r"\g<0>\\", escaped(text.strip(" ")))
+
+
+def _badge(badge: Badge) -> str:
+    return f"{_SYMBOLS[badge.tone]}**{escaped(badge.text)}**"
+
+
+def _title(title: str) -> str:
+    return f"**{escaped(title.strip())}**" if title else ""
+
+
+def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case str():
+                yield _paragraph(block)
+            case Callout():
+                title = block.title if block.title.endswith(".") else f"{block.title}."
+                yield f"- {_badge(block.badge)}: {_title(title)} {escaped(' '.join(block.lines))}"
+            case Table():
+                yield from (_title(block.title), _table(block), _paragraph(block.note))
+            case Items():
+                entries = ("\n  - ".join(map(_paragraph, (item.text, *item.lines))) for item in block.entries)
+                yield from (_title(block.title), "\n".join(f"- {entry}" for entry in entries))
+            case Facts():
+                yield from _blocks([Items([f"{name}: {value}" for name, value in block.facts.items()], block.title)])
+            case Grid():
+                yield from _blocks(block.blocks)
+            case Details():
+                yield f"<details><summary>{escape(printable(block.summary))}</summary>"
+                yield from (*_blocks(block.blocks), "</details>")
+
+
+def _table(table: Table) -> str:
+    rules = ["--:" if right else "---" for right in table.flush_right]
+    rows = ([f"**{_cell(row[0])}**"] if table.is_subheading(row) else map(_cell, row) for row in table.rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (map(escaped, table.header), rules, *rows))
+
+
+def _cell(cell: Cell) -> str:
+    match cell:
+        case str():
+            return escaped(cell)
+        case Badge():
+            return _badge(cell)
+        case Figure() | Label():
+            return escaped(cell.text) + (f"<br><sub>{escaped(cell.detail)}</sub>" if cell.detail else "")
+        case Gauge():
+            return ""
+    return number_text(cell)
