@@ -1,2 +1,2 @@
 from . import page as page
-from .monitor import write_monitor_report as write_monitor_report
+from .monitor.pages import write_monitor_report as write_monitor_report

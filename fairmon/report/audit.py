@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairmon.auditing.compliance.counts import Counts
-from fairmon.report import findings
-from fairmon.report.compliance import compliance_section
-from fairmon.report.method import made_by, method, settings, utc_now
 from fairmon.report.page import Block, Details, Facts, Items, Page, Section
-from fairmon.report.quality import completeness
-from fairmon.report.scores import scores_section
-from fairmon.report.verdicts import rates_section, rates_table, verdict_table, verdicts_section
-from fairmon.report.view import View
-from fairmon.report.words import title
+from fairmon.report.sections import findings
+from fairmon.report.sections.compliance import compliance_section
+from fairmon.report.sections.method import made_by, method, settings, utc_now
+from fairmon.report.sections.quality import completeness
+from fairmon.report.sections.scores import scores_section
+from fairmon.report.sections.verdicts import rates_section, rates_table, verdict_table, verdicts_section
+from fairmon.report.sections.view import View
+from fairmon.report.sections.words import title
 
 _TITLE = "Fairness audit"
 # A comment on GitHub holds 65,536 characters.

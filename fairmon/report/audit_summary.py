@@ -10,7 +10,7 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import MEANINGS, PARITY_CHECKS, fails_under, needs_labels
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Ints
-from fairmon.report.terminal import paragraph, table
+from fairmon.report.page import Badge, Cell, Items, Page, Table
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
@@ -22,18 +22,22 @@ _HEADINGS = {
     "separation": "sep",
     "four_fifths": "4/5",
 }
-_MARKS = {PASS: "ok", FAIL: "FAIL", INCONCLUSIVE: "?"}
+MARKS = {PASS: Badge("pass", "ok"), FAIL: Badge("fail", "FAIL"), INCONCLUSIVE: Badge("inconclusive", "?")}
 
 
 def summary(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> str:
-    sections = [
+    return summary_page(spec, judgement, footnotes).text()
+
+
+def summary_page(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> Page:
+    """It is exact, and withholds nothing."""
+    return Page.of(
         _headline(spec, judgement),
         *(_failures(name, verdicts, judgement, spec) for name, verdicts in judgement.checks.items()),
         _doubts(judgement, spec),
         _group_table(spec, judgement),
-        "\n".join(paragraph(line, hanging=2) for line in footnotes),
-    ]
-    return "\n\n".join(section for section in sections if section)
+        Items(footnotes),
+    )
 
 
 def _headline(spec: AuditSpec, judgement: Judgement) -> str:
@@ -50,7 +54,7 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     counts = ", ".join(f"{statuses.count(status):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
     rows = plural(judgement.metrics["selection_rate"].n[0], "row")
     groups = plural(int((~judgement.groups.is_everyone).sum()), "group")
-    return paragraph(f"{lead} Verdicts: {counts}, on {rows} in {groups}.")
+    return f"{lead} Verdicts: {counts}, on {rows} in {groups}."
 
 
 def _by_evidence(verdicts: Verdicts, status: str, low_is_harm: bool) -> Ints:
@@ -68,22 +72,21 @@ def _whole_groups_first(chosen: Ints, verdicts: Verdicts, judgement: Judgement) 
 
 def _entry(verdicts: Verdicts, k: int, judgement: Judgement, prefix: str = "") -> str:
     who = f"{judgement.groups.names[verdicts.group[k]]} ({plural(verdicts.n[k], 'row')})"
-    return paragraph(f"{prefix}{who}: {verdicts.reason[k]}", indent=2, hanging=4)
+    return f"{prefix}{who}: {verdicts.reason[k]}"
 
 
-def _failures(name: str, verdicts: Verdicts, judgement: Judgement, spec: AuditSpec) -> str:
+def _failures(name: str, verdicts: Verdicts, judgement: Judgement, spec: AuditSpec) -> Items:
     failing = _by_evidence(verdicts, FAIL, fails_under(name, spec.favorable_decision))
     if not len(failing):
-        return ""
+        return Items([])
     failing = _whole_groups_first(failing, verdicts, judgement)
-    lines = [f"{name} fails for {plural(len(failing), 'group')} ({MEANINGS[name]}):"]
-    lines += [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
+    lines = [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
     if len(failing) > _EXPLAINED_PER_CHECK:
-        lines.append(f"  and {len(failing) - _EXPLAINED_PER_CHECK:,} more, marked FAIL in the table.")
-    return "\n".join(lines)
+        lines.append("The others are marked FAIL in the table.")
+    return Items(lines, f"{name} fails for {plural(len(failing), 'group')} ({MEANINGS[name]}):")
 
 
-def _doubts(judgement: Judgement, spec: AuditSpec) -> str:
+def _doubts(judgement: Judgement, spec: AuditSpec) -> Items:
     lines = []
     for name, verdicts in judgement.checks.items():
         sign = -1 if fails_under(name, spec.favorable_decision) else 1
@@ -93,10 +96,10 @@ def _doubts(judgement: Judgement, spec: AuditSpec) -> str:
         if len(undecided):
             lead = undecided[(beyond | waiting)[undecided].argmax()]
             lines.append(_entry(verdicts, lead, judgement, f"{name}, {len(undecided):,} undecided, such as "))
-    return "\n".join(["Inconclusive:", *lines]) if lines else ""
+    return Items(lines, "Inconclusive:" if lines else "")
 
 
-def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
+def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     groups, value = judgement.groups, {name: found.value for name, found in judgement.metrics.items()}
     ratio_limit = spec.tolerances.get("four_fifths") or 0.8
     favourable = value["selection_rate"] if spec.favorable_decision else 1 - value["selection_rate"]
@@ -118,33 +121,33 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> str:
     formats = {heading: column for heading, column in formats.items() if not np.isnan(column[0]).all()}
     marks = np.full((len(groups), len(judgement.checks)), "", object)
     for column, verdicts in enumerate(judgement.checks.values()):
-        marks[verdicts.group, column] = [_MARKS[status] for status in verdicts.status]
+        marks[verdicts.group, column] = [MARKS[status] for status in verdicts.status]
 
-    failing, low_ratio = (marks == _MARKS[FAIL]).any(axis=1), value["impact_ratio"] < ratio_limit
+    failing, low_ratio = (marks == MARKS[FAIL]).any(axis=1), value["impact_ratio"] < ratio_limit
     size = judgement.metrics["selection_rate"].n
     priority = np.lexsort((-size, ~low_ratio, ~failing, ~groups.is_everyone))
     shown, hidden = priority[:_MOST_TABLE_ROWS], priority[_MOST_TABLE_ROWS:]
-    rows = []
+    rows: list[list[Cell]] = []
     family = 0
     for group in shown[np.lexsort((-size[shown], groups.family[shown]))].tolist():
         attributes, values = groups.keys[group]
         if groups.family[group] != family:
             family = groups.family[group]
-            rows.append([" / ".join(attributes), *[""] * (len(formats) + marks.shape[1])])
+            rows.append([" / ".join(attributes)])
         name = "  " + " / ".join("(missing)" if v is None else v for v in values) if values else "everyone"
         cells = ["-" if np.isnan(column[group]) else show(column[group]) for column, show in formats.values()]
         rows.append([name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}", *cells, *marks[group]])
     header = ["group", *formats, *(_HEADINGS.get(name, name) for name in judgement.checks)]
-    lines = [table(header, rows, right=range(1, len(formats) + 1))]
+    notes = []
     if len(hidden):
-        lines.append(
+        notes.append(
             f"Not shown: {plural(len(hidden), 'group')}, of which {failing[hidden].sum():,} fail and "
             f"{low_ratio[hidden].sum():,} have a ratio under {ratio_limit:g}. --format csv lists them all."
         )
     legend = ["ok: passes", "?: inconclusive"] if judgement.checks else []
     legend += [f"*: under {ratio_limit:g}"] if low_ratio.any() else []
     legend += ["noise: the ECCE that perfect scores would show"] if "noise" in formats else []
-    return "\n".join([*lines, "   ".join(legend)]).rstrip()
+    return Table(header, rows, note=" ".join([*notes, "   ".join(legend)]), right=range(1, len(formats) + 1))
 
 
 def decision_rule(spec: AuditSpec) -> str:

@@ -1,18 +1,17 @@
-"""A model's card, for a terminal or as Markdown. Its figures were put through the privacy rule when it was judged."""
+"""A retrained model's card. Its figures were put through the disclosure policy when the model was judged."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from fairmon.config.methods import METHODS
 from fairmon.metrics.groups import group_name
-from fairmon.report.page.markdown import escaped
-from fairmon.report.terminal import paragraph, table
-from fairmon.text import plural, printable
+from fairmon.report.page import Axis, Block, Cell, Chart, Items, Page, Section, Series, Table
+from fairmon.text import plural
 
 Row = dict[str, Any]
+_MOST_BARS = 16
 _BASE_MODELS = {
     "xgboost": "XGBoost",
     "mlp": "a neural network",
@@ -30,17 +29,24 @@ _PLAIN_COLUMNS = (
     *("incident_id", "attributes", "group_values", "created_at", "n_trained", "trained_from", "trained_until"),
     *("n_judged", "judged_from", "judged_until", "n_looks", "selective_labels"),
 )
-
-
-@dataclass(frozen=True)
-class _Section:
-    heading: str
-    text: Sequence[str]
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
+# For each figure of a group: its heading, and its format.
+_CALIBRATION_COLUMNS = {
+    "n_labelled": ("labelled rows", ","),
+    "ecce_before": ("ECCE before", ".4f"),
+    "ecce_after": ("ECCE after", ".4f"),
+    "noise": ("noise", ".4f"),
+}
+_DECISION_COLUMNS = {
+    "n_rows": ("rows", ","),
+    "favourable_before": ("favourable before", ".1%"),
+    "favourable_after": ("favourable after", ".1%"),
+    "gain": ("gain it", ".1%"),
+    "lose": ("lose it", ".1%"),
+}
 
 
 def card_data(model: Row, events: list[Row]) -> Row:
+    """From a row of `models`, and those of `model_events`."""
     history = [
         {key: event[key] for key in ("occurred_at", "kind", "actor", "reason")}
         for event in events
@@ -50,50 +56,23 @@ def card_data(model: Row, events: list[Row]) -> Row:
     return {key: model[key] for key in _PLAIN_COLUMNS} | figures | {"history": history}
 
 
+def card_page(card: Row) -> Page:
+    return Page(
+        f"Model v{card['version']} of {card['monitor']}: {card['status']}",
+        f"Gate {card['gate']}. {card['reason']}",
+        [_model(card), _data(card), _figures(card), _decisions(card), _history(card)],
+    )
+
+
 def plain_text(model: Row, events: list[Row]) -> str:
-    blocks = []
-    for section in _sections(card_data(model, events)):
-        lines = [printable(section.heading), *(paragraph(text, indent=2, hanging=2) for text in section.text)]
-        if section.rows:
-            figures = table(section.header, section.rows, right=range(1, len(section.header)))
-            lines += ["", *(f"  {line}" for line in figures.split("\n"))]
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks)
+    return card_page(card_data(model, events)).text()
 
 
 def markdown(model: Row, events: list[Row]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(escaped, cells))} |"
-
-    blocks = []
-    for k, section in enumerate(_sections(card_data(model, events))):
-        blocks.append(f"{'##' if k else '#'} {escaped(section.heading)}")
-        blocks.append("\n".join(f"- {escaped(text)}" for text in section.text))
-        if section.rows:
-            rule = "|---|" + "---:|" * (len(section.header) - 1)
-            blocks.append("\n".join([line(section.header), rule, *map(line, section.rows)]))
-    return "\n\n".join(blocks) + "\n"
+    return card_page(card_data(model, events)).markdown()
 
 
-def _sections(card: Row) -> list[_Section]:
-    title = f"Model v{card['version']} of {card['monitor']}: {card['status']}"
-    history = [
-        f"{_minute(event['occurred_at'])}: {event['kind']}"
-        + ("." if event["actor"] == "fairmon" and event["kind"] != "promoted" else f" by {event['actor']}.")
-        + (f" Reason: {event['reason']}" if event["reason"] else "")
-        for event in card["history"]
-    ]
-    return [
-        _Section(title, [f"Gate {card['gate']}. {card['reason']}"]),
-        _model(card),
-        _data(card),
-        _figures(card),
-        _decisions(card),
-        _Section("History", history),
-    ]
-
-
-def _model(card: Row) -> _Section:
+def _model(card: Row) -> Section:
     name, base = card["intervention"], _BASE_MODELS[card["base_model"]]
     text = [
         f"Intervention: {name} ({METHODS[name].description}), on {base}."
@@ -104,10 +83,10 @@ def _model(card: Row) -> _Section:
     ]
     if len(card["tried"]) > 1:
         text.append(f"It was picked from {', '.join(card['tried'])}, on the latest training rows.")
-    return _Section("Model", text)
+    return Section("Model", [Items(text)])
 
 
-def _data(card: Row) -> _Section:
+def _data(card: Row) -> Section:
     cause = f"for incident {card['incident_id']}" if card["incident_id"] else "by hand"
     text = [
         f"Made on {_minute(card['created_at'])} {cause}, to improve calibration for "
@@ -119,10 +98,10 @@ def _data(card: Row) -> _Section:
     ]
     if card["selective_labels"]:
         text.append("Labels are selective: nothing shows how well it scores people whose decision brings no label.")
-    return _Section("Data", text)
+    return Section("Data", [Items(text)])
 
 
-def _figures(card: Row) -> _Section:
+def _figures(card: Row) -> Section:
     text = ["Before is the logged scores, and after is this model, on the same rows."]
     for key, name in (("accuracy", "Accuracy"), ("auc", "AUC")):
         if found := card[key]:
@@ -132,12 +111,20 @@ def _figures(card: Row) -> _Section:
                 f"The loss allowed is {found['limit']:g}."
             )
     text.append("Noise is the ECCE that perfectly calibrated scores would show on as many rows.")
-    keys = ("n_labelled", "ecce_before", "ecce_after", "noise")
-    rows = [[row["group"], *_cells(row, keys, (",", ".4f", ".4f", ".4f"))] for row in card["groups"]]
-    return _Section("Before and after", text, ("group", "labelled rows", "ECCE before", "ECCE after", "noise"), rows)
+    return Section("Before and after", [Items(text), *_chart(card), _by_group(card, _CALIBRATION_COLUMNS)])
 
 
-def _decisions(card: Row) -> _Section:
+def _chart(card: Row) -> list[Block]:
+    drawn = [row for row in card["groups"] if row["ecce_before"] is not None][:_MOST_BARS]
+    series = [
+        Series(label, [row[key] for row in drawn], [row["group"] for row in drawn], "bar")
+        for key, label in (("ecce_before", "Logged scores"), ("ecce_after", f"Model v{card['version']}"))
+    ]
+    title = "Calibration error before and after, on rows that neither model saw"
+    return [Chart(title, series, Axis("ECCE"))] if drawn else []
+
+
+def _decisions(card: Row) -> Section:
     rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:.4g}"
     text = [
         f"Decision 1 is {rule}, and decision {card['favorable']} is favourable. This counts all rows after the "
@@ -145,18 +132,27 @@ def _decisions(card: Row) -> _Section:
     ]
     if card["threshold_is_implied"]:
         text.append("The log has its own decisions. Both sides use the threshold that gives their overall rate.")
-    keys = ("n_rows", "favourable_before", "favourable_after", "gain", "lose")
-    rows = [[row["group"], *_cells(row, keys, (",", ".1%", ".1%", ".1%", ".1%"))] for row in card["groups"]]
-    if any(None in row.values() for row in card["groups"]):
-        text.append(
-            f"A dash stands for a figure that is undefined, or could reveal fewer than {card['min_cell']} people."
-        )
-    header = ("group", "rows", "favourable before", "favourable after", "gain it", "lose it")
-    return _Section("Who gains and loses the favourable decision", text, header, rows)
+    return Section("Who gains and loses the favourable decision", [Items(text), _by_group(card, _DECISION_COLUMNS)])
 
 
-def _cells(row: Row, keys: Sequence[str], formats: Sequence[str]) -> list[str]:
-    return ["-" if row[key] is None else format(row[key], form) for key, form in zip(keys, formats, strict=True)]
+def _history(card: Row) -> Section:
+    lines = [
+        f"{_minute(event['occurred_at'])}: {event['kind']}"
+        + ("." if event["actor"] == "fairmon" and event["kind"] != "promoted" else f" by {event['actor']}.")
+        + (f" Reason: {event['reason']}" if event["reason"] else "")
+        for event in card["history"]
+    ]
+    return Section("History", [Items(lines)])
+
+
+def _by_group(card: Row, columns: Mapping[str, tuple[str, str]]) -> Table:
+    rows: list[list[Cell]] = [
+        [row["group"], *(None if row[key] is None else format(row[key], form) for key, (_, form) in columns.items())]
+        for row in card["groups"]
+    ]
+    header = ["group", *(heading for heading, _ in columns.values())]
+    dash = f"A dash stands for a figure that is undefined, or could reveal fewer than {card['min_cell']} people."
+    return Table(header, rows, note=dash if any(None in row for row in rows) else "", right=range(1, len(header)))
 
 
 def _minute(time: datetime) -> str:

@@ -1,34 +1,19 @@
-"""Compliance tables on a page: whole in a file of their own, and under the privacy rule in a report."""
+"""Compliance tables in full, with every category however small."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from os import PathLike
-from typing import Any
 
-from fairmon.auditing.compliance.counts import Counts
-from fairmon.auditing.compliance.rules import (
-    ADVERSE_IMPACT,
-    COLUMNS,
-    LOCAL_LAW_144,
-    ComplianceTable,
-    adverse_impact,
-    local_law_144,
-    sex_and_race,
-)
-from fairmon.auditing.verdicts.parity import show_ratio
-from fairmon.report import words
-from fairmon.report.method import made_by, settings, utc_now
-from fairmon.report.page import Block, Cell, Details, Download, Facts, Figure, Items, Page, Section, Table
-from fairmon.report.view import MOST_LISTED, View
+from fairmon.auditing.compliance.rules import ComplianceTable
+from fairmon.report.page import Block, Facts, Items, Page, Section
+from fairmon.report.sections import words
+from fairmon.report.sections.compliance import NOT_ADVICE, TITLES, blocks_of, notes_on, tables_of
+from fairmon.report.sections.method import made_by, settings, utc_now
 from fairmon.text import plural
 
-Row = dict[str, Any]
-TITLES = {LOCAL_LAW_144: "New York City Local Law 144", ADVERSE_IMPACT: "Adverse impact"}
-NOT_ADVICE = "These tables are evidence, not legal advice."
+__all__ = ["NOT_ADVICE", "SMALL_CELLS", "TITLES", "compliance_page", "notes_on", "tables_of"]
+
 SMALL_CELLS = "They show every category, however small, as the rules demand, so they can reveal individuals."
-_KEPT_WHEN_WITHHELD = ("rule", "measure", "attributes", "group_values", "unknown")
-_OWN_FIGURES = ("n", "n_selected", "rate", "under_2_percent")
 
 
 class PrintableTable(ComplianceTable):
@@ -40,155 +25,28 @@ class PrintableTable(ComplianceTable):
 
 def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
     counts = tables[0].counts
-    sections = [Section(TITLES[table.rule], _blocks(table)) for table in tables]
     facts = settings(counts.spec) | made_by(utc_now())
     if counts.spec.score:
         facts["Score"] = counts.spec.score
-    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {words.listed(counts.spec.groups)}"
-    return Page(
-        "Compliance tables", f"{NOT_ADVICE} {SMALL_CELLS}", [*sections, Section("Provenance", [Facts(facts)])], subtitle
-    )
-
-
-def compliance_section(view: View, counts: Counts) -> Section:
-    """For the latest model version."""
-    if len(counts.cells) > MOST_LISTED or counts.n.sum() < view.spec.min_cell:
-        return Section("Compliance", [])
-    part, tables = view.detailed[0], [] if counts.selected is None else [adverse_impact(counts)]
-    if all(sex_and_race(view.spec.groups)) and (tables or counts.scoring):
-        table = local_law_144(counts)
-        tables.append(local_law_144(counts, exclude_small=True) if _has_small_reference(table) else table)
-    blocks = [Details(TITLES[t.rule] + view.under_model(part), _blocks(_redacted(t, view, part))) for t in tables]
-    lead = (
-        f"{NOT_ADVICE} Here they follow this report's privacy rule. The rules themselves demand every category, "
-        "however small, and the command fairmon compliance writes them so."
-    )
-    return Section("Compliance", [lead, *blocks] if blocks else [])
-
-
-def _has_small_reference(table: ComplianceTable) -> bool:
-    return any(row["under_2_percent"] and row["group_values"] == row["reference"] for row in table.rows)
-
-
-def _redacted(table: ComplianceTable, view: View, part: int) -> ComplianceTable:
-    groups, unknown = view.groups, view.spec.unknown_values
-    may = view.shown.metric("selection_rate")
-    inside = [(key, bool(may[g])) for g, key in enumerate(groups.keys) if groups.part[g] == part]
-
-    def shown(attributes: list[str], values: list[str | None] | None) -> bool:
-        """A category that is no audited group is shown when the cells that make it up all are."""
-        family = attributes if any(names == attributes for (names, _), _ in inside) else list(view.spec.groups)
-        places = [family.index(name) for name in attributes]
-        members = (([own[k] for k in places], ok) for (names, own), ok in inside if names == family)
-        if values is None:
-            return all(ok for own, ok in members if any(value in unknown for value in own))
-        return all(ok for own, ok in members if own == values)
-
-    rows = []
-    for row in table.rows:
-        kept: tuple[str, ...] = _KEPT_WHEN_WITHHELD
-        if shown(row["attributes"], row["group_values"]):
-            kept = (
-                tuple(row)
-                if not row["reference"] or shown(row["attributes"], row["reference"])
-                else (*kept, *_OWN_FIGURES)
-            )
-        rows.append({column: value if column in kept else None for column, value in row.items()})
-    # Even its place in an order by size would bound a withheld count.
-    ordered = (sorted(some, key=_place) for _, some in groupby(rows, lambda row: (row["measure"], row["attributes"])))
-    return replace(table, rows=[row for some in ordered for row in some])
-
-
-def _place(row: Row) -> tuple[bool, int, str]:
-    return row["unknown"], -(row["n"] or 0), words.values_name(row["group_values"] or [])
-
-
-def _blocks(table: ComplianceTable) -> list[Block]:
-    download = Download("Download as CSV", f"{table.rule}.csv", table.to_csv())
-    return [*tables_of(table), Items(notes_on(table)), download]
-
-
-def tables_of(table: ComplianceTable) -> list[Table]:
-    found = []
-    for (measure, attributes), some in groupby(table.rows, lambda row: (row["measure"], row["attributes"])):
-        rows = list(some)
-        name = measure.replace("_", " ").capitalize()
-        chosen = "Selected" if measure == "selection_rate" else f"{_side(table).capitalize()} median"
-        header = ["Category", "Count", chosen, name, "Impact ratio"]
-        if table.rule == ADVERSE_IMPACT:
-            header += ["z", "z-test p", "Fisher p", "Flip-flop", "Shortfall", "To reach 4/5"]
-        reference = next((row["reference"] for row in rows if row["reference"]), None)
-        against = f", against {words.values_name(reference)}" if reference else ""
-        title = f"{name} by {words.listed(attributes)}{against}"
-        found.append(Table(header, [_cells(row)[: len(header)] for row in rows], title))
-    return found
-
-
-def _cells(row: Row) -> list[Cell]:
-    name = "Unknown category" if row["unknown"] else words.values_name(row["group_values"])
-    if row["n"] is None:
-        return [name, Figure(words.WITHHELD), *[Figure("")] * len(COLUMNS[ADVERSE_IMPACT])]
-
-    def figure(column: str, show: Callable[[Any], str]) -> Figure:
-        return Figure(words.DASH if row.get(column) is None else show(row[column]))
-
-    mark = f"{words.LOW} " * bool(row.get("under_four_fifths"))
-    return [
-        name + " *" * bool(row["under_2_percent"]),
-        row["n"],
-        row["n_selected"],
-        figure("rate", words.percent),
-        figure("impact_ratio", lambda ratio: mark + show_ratio(ratio, 0.8)),
-        figure("z", "{:z.2f}".format),
-        *(figure(column, _pvalue) for column in ("z_pvalue", "fisher_pvalue")),
-        figure("flip_flop", lambda flips: "yes" if flips else "no"),
-        figure("shortfall", "{:,.1f}".format),
-        figure("shortfall_to_four_fifths", "{:,}".format),
+    sections = [
+        *(Section(TITLES[table.rule], blocks_of(table)) for table in tables),
+        Section("Data quality", [Items(lines)] if (lines := _left_out(tables)) else []),
+        Section("Provenance", [Facts(facts)]),
     ]
+    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {words.listed(counts.spec.groups)}"
+    return Page("Compliance tables", f"{NOT_ADVICE} {SMALL_CELLS}", [s for s in sections if s.blocks], subtitle)
 
 
-def _pvalue(p: float) -> str:
-    return "<0.0001" if p < 0.0001 else f"{p:.4f}"
+def compliance_summary(tables: Sequence[ComplianceTable], *, with_tables: bool = True) -> Page:
+    """What the command prints. Without the tables, it is what must be said beside their JSON or CSV."""
+    blocks: list[Block] = []
+    for table in tables:
+        if with_tables:
+            blocks += [replace(part, title=f"{TITLES[table.rule]}. {part.title}") for part in tables_of(table)]
+        blocks.append(Items(notes_on(table)))
+    return Page.of(*blocks, Items(_left_out(tables)), f"{NOT_ADVICE} {SMALL_CELLS}")
 
 
-def _side(table: ComplianceTable) -> str:
-    return "above" if table.counts.spec.favorable_decision else "below"
-
-
-def notes_on(table: ComplianceTable) -> list[str]:
-    counts, spec, measures = table.counts, table.counts.spec, {row["measure"] for row in table.rows}
-    notes = []
-    if "selection_rate" in measures:
-        notes.append(
-            f"Selected means decision {spec.favorable_decision}, where the decision is {spec.decision_source}."
-        )
-    if "scoring_rate" in measures and counts.scoring:
-        notes.append(
-            f"The scoring rate is the share {_side(table)} the whole sample's median, {counts.scoring.median:.6g}."
-        )
-    if any(row["under_2_percent"] for row in table.rows):
-        note = "* marks a category with under 2% of the data."
-        if table.excludes_small:
-            note += " These are left out of the ratios, and their counts and rates still stand."
-        elif table.rule == ADVERSE_IMPACT:
-            note += " Such a category is the reference only if it is named, or if all are that small."
-        elif _has_small_reference(table):
-            note += " One of them is a reference. With --exclude-small (exclude_small=True), it would not be."
-        notes.append(note)
-    if table.rule == ADVERSE_IMPACT:
-        notes += [
-            f"{words.LOW} marks a ratio under four-fifths. The z-test pools the two rates. Both tests are two-sided, "
-            "and neither allows for the number of comparisons. "
-            "They ask if the rates differ at all. An audit's verdict asks if the ratio is clearly under the "
-            "tolerance, over all groups at once, so it can be inconclusive beside a small p.",
-            "Flip-flop: selecting one different person would put the category ahead of the reference. Shortfall: the "
-            "selections that would have to move from the reference to the category for equal rates. To reach 4/5: "
-            "those that it needs if the reference keeps its own.",
-        ]
-    else:
-        notes.append(
-            "The law (6 RCNY 5-301) sets no pass mark, and a tool is not the independent auditor that it requires."
-        )
-    if spec.weight or spec.person:
-        notes.append("Each row counts as one person here: weights and repeated people are not allowed for.")
-    return notes
+def _left_out(tables: Sequence[ComplianceTable]) -> list[str]:
+    counts = tables[0].counts
+    return counts.spec.unknown_values.describe(counts.spec.groups, zip(*counts.cells, strict=True))

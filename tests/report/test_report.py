@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 import fairmon
 from fairmon.cli.main import dispatch
-from fairmon.report.scores import NOISE_BAND
+from fairmon.report.sections.scores import NOISE_BAND
 from tests.pages import MARKUP, Report
 from tests.support import COLUMNS, OPTIONS, from_counts, simulated_log
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from fairmon.config.clock import local_now
-from fairmon.report import words
-from fairmon.report.method import made_by, settings
+from fairmon.report.monitor.record import Record
 from fairmon.report.page import Block, Cell, Details, Facts, Figure, Section, Table
-from fairmon.report.quality import completeness, few_or
-from fairmon.report.record import Record
+from fairmon.report.sections import words
+from fairmon.report.sections.method import made_by, settings
+from fairmon.report.sections.quality import completeness, few_or
 from fairmon.sql import query
 from fairmon.text import plural
 

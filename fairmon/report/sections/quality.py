@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairmon.report import words
-from fairmon.report.view import View
+from fairmon.report.sections import words
+from fairmon.report.sections.view import View
 from fairmon.text import plural
 
 

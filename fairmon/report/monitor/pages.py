@@ -12,17 +12,17 @@ from fairmon.config import Monitor, Project
 from fairmon.config.clock import show_window
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
-from fairmon.report import findings
-from fairmon.report.compliance import compliance_section
-from fairmon.report.incidents import Incidents
-from fairmon.report.method import method
-from fairmon.report.models import Models
-from fairmon.report.over_time import OverTime
+from fairmon.report.monitor.incidents import Incidents
+from fairmon.report.monitor.models import Models
+from fairmon.report.monitor.over_time import OverTime
+from fairmon.report.monitor.provenance import provenance_section, quality_section
+from fairmon.report.monitor.record import Record
 from fairmon.report.page import Badge, Block, Callout, Page, Section, Tone
-from fairmon.report.provenance import provenance_section, quality_section
-from fairmon.report.record import Record
-from fairmon.report.scores import scores_section
-from fairmon.report.verdicts import rates_section, verdicts_section
+from fairmon.report.sections import findings
+from fairmon.report.sections.compliance import compliance_section
+from fairmon.report.sections.method import method
+from fairmon.report.sections.scores import scores_section
+from fairmon.report.sections.verdicts import rates_section, verdicts_section
 from fairmon.sql import literal
 from fairmon.store.published import open_published
 from fairmon.text import plural

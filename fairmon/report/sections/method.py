@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from fairmon.config.options import AuditSpec
 from fairmon.report.page import Items
-from fairmon.report.view import View
+from fairmon.report.sections.view import View
 
 
 def method(view: View, *more: str) -> Items:

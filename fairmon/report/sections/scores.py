@@ -9,9 +9,9 @@ from fairmon.auditing.disclosure.policy import shown_bins
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.intervals import wilson
 from fairmon.metrics.totals import BIN_EDGES
-from fairmon.report import words
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series
-from fairmon.report.view import MOST_CHARTED, View
+from fairmon.report.sections import words
+from fairmon.report.sections.view import MOST_CHARTED, View
 
 # A standard Brownian motion stays this near to 0 with chance 95%.
 NOISE_BAND = 2.2414

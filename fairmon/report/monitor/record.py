@@ -13,7 +13,7 @@ from fairmon.config.clock import show_window, window_step
 from fairmon.config.secrets import redact
 from fairmon.database import Connection, first_row, records
 from fairmon.errors import InputError
-from fairmon.report.view import View
+from fairmon.report.sections.view import View
 from fairmon.sql import literal
 
 # The published totals were made with these. Others, such as tolerances and min_cell, apply as they are now.

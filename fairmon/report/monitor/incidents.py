@@ -5,10 +5,10 @@ from dataclasses import fields, replace
 from fairmon.config.clock import local_now
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings
 from fairmon.incidents.incident import Incident, read_incidents
-from fairmon.report import words
-from fairmon.report.findings import check_name
+from fairmon.report.monitor.record import Record
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
-from fairmon.report.record import Record
+from fairmon.report.sections import words
+from fairmon.report.sections.findings import check_name
 from fairmon.text import plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300

@@ -1,12 +1,13 @@
 """Models before and after: the versions in the log, and those that fairmon retrained."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.report import words
-from fairmon.report.cards import card_data
+from fairmon.report.cards import card_data, card_page
+from fairmon.report.monitor.record import Record
 from fairmon.report.page import (
     Axis,
     Badge,
@@ -22,8 +23,8 @@ from fairmon.report.page import (
     Series,
     Table,
 )
-from fairmon.report.record import Record
-from fairmon.report.view import MOST_LISTED
+from fairmon.report.sections import words
+from fairmon.report.sections.view import MOST_LISTED
 from fairmon.text import plural
 
 Row = dict[str, Any]
@@ -119,46 +120,20 @@ class Models:
 
 
 def _retrained(card: Row) -> list[Block]:
-    """A card's figures went through the privacy rule when its model was judged."""
-    lines = [
-        f"Gate {card['gate']}. {card['reason']}",
-        f"Trained on {plural(card['n_trained'], 'row')} up to {card['trained_until']:%Y-%m-%d}, and judged on later "
-        f"ones up to {card['judged_until']:%Y-%m-%d}. "
-        + " ".join(
-            f"{name} goes from {card[key]['before']:.3f} to {card[key]['after']:.3f}."
-            for key, name in (("accuracy", "Accuracy"), ("auc", "AUC"))
-            if card[key]
-        ),
-        *(
-            f"{event['kind'].capitalize()} by {event['actor']} on {event['occurred_at']:%Y-%m-%d}"
-            + (f": {event['reason']}" if event["reason"] else ".")
-            for event in card["history"]
-            if event["kind"] in _SERVING
-        ),
+    """Its standing and its chart, with the rest of its card folded below."""
+    page = card_page(card)
+    charts = [block for section in page.sections for block in section.blocks if isinstance(block, Chart)]
+    folded = [
+        Details(section.title, [_shortened(block) for block in section.blocks if not isinstance(block, Chart)])
+        for section in page.sections
     ]
-    title = f"Retrained model v{card['version']}, for {card['target']} ({card['intervention']})"
-    drawn = [row for row in card["groups"] if row["ecce_before"] is not None][:_MOST_BARS]
-    series = [
-        Series(label, [row[key] for row in drawn], [row["group"] for row in drawn], "bar")
-        for key, label in (("ecce_before", "Logged scores"), ("ecce_after", f"Model v{card['version']}"))
-    ]
-    columns = {"ecce_before": "ECCE before", "ecce_after": "ECCE after", "noise": "Noise level"}
-    rates = {
-        "favourable_before": "Favourable before",
-        "favourable_after": "Favourable after",
-        "gain": "Gain it",
-        "lose": "Lose it",
-    }
-    rows: list[list[Cell]] = [
-        [
-            row["group"],
-            row["n_rows"],
-            *(Figure(words.DASH if row[key] is None else f"{row[key]:.4f}") for key in columns),
-            *(Figure(words.percent(row[key])) for key in rates),
-        ]
-        for row in card["groups"][:MOST_LISTED]
-    ]
-    table = Table(["Group", "Rows", *columns.values(), *rates.values()], rows, note="A dash is undefined, or withheld.")
-    chart = Chart("Calibration error before and after, on rows that neither model saw", series, Axis("ECCE"))
     badge = Badge("pass" if card["status"] == "promoted" else "neutral", card["status"].capitalize())
-    return [Callout(badge, title, lines), *[chart] * bool(drawn), Details("Who gains and loses", [table])]
+    title = f"Retrained model v{card['version']}, for {card['target']} ({card['intervention']})"
+    return [Callout(badge, title, [page.lead]), *charts, *folded]
+
+
+def _shortened(block: Block) -> Block:
+    if not isinstance(block, Table) or len(block.rows) <= MOST_LISTED:
+        return block
+    note = f"{block.note} These are {MOST_LISTED} of {len(block.rows):,} groups. `fairmon models show` has them all."
+    return replace(block, rows=block.rows[:MOST_LISTED], note=note.strip())

@@ -12,11 +12,11 @@ import numpy as np
 from fairmon.auditing.pooling import Period
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.incidents.incident import Incident
-from fairmon.report import words
+from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.timeline import ROWS, Point, Timeline
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
-from fairmon.report.record import Record
-from fairmon.report.timeline import ROWS, Point, Timeline
-from fairmon.report.view import MOST_CHARTED
+from fairmon.report.sections import words
+from fairmon.report.sections.view import MOST_CHARTED
 from fairmon.text import plural
 
 _MOST_LINES, _MOST_PRINTED = 8, 3

@@ -8,9 +8,9 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import MEANINGS, needs_labels
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
-from fairmon.report import words
 from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
-from fairmon.report.view import View
+from fairmon.report.sections import words
+from fairmon.report.sections.view import View
 from fairmon.text import plural
 
 _MOST_NAMED = 3

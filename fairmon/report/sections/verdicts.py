@@ -7,9 +7,9 @@ import numpy as np
 from fairmon.auditing.verdicts.parity import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS
 from fairmon.config.checks import MEANINGS, PARITY_CHECKS
-from fairmon.report import words
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
-from fairmon.report.view import MOST_VERSIONS, View
+from fairmon.report.sections import words
+from fairmon.report.sections.view import MOST_VERSIONS, View
 from fairmon.text import plural
 
 _HEADINGS = {

@@ -15,7 +15,7 @@ from fairmon.config.monitor import Window
 from fairmon.database import first_row
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import ANY
-from fairmon.report.record import Record
+from fairmon.report.monitor.record import Record
 
 ROWS = "rows"  # asked for like a check
 _MOST_STEPS, _FEWEST_STEPS, _MOST_POINTS = 100, 12, 5000

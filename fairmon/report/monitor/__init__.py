@@ -1,0 +1,1 @@
+"""The report of a monitor over a period, from the published tables."""

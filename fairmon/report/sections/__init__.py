@@ -1,0 +1,1 @@
+"""The parts that the reports of audits and of monitors share, under the disclosure policy."""

@@ -1,0 +1,158 @@
+"""An audit with only the figures that may travel, and the order in which a reader needs them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairmon.auditing.disclosure.policy import Disclosure, disclose
+from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE
+from fairmon.config.checks import fails_under
+from fairmon.config.options import AuditSpec
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide
+from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.kernel import Measurement
+from fairmon.report.sections import words
+from fairmon.text import plural
+
+# Limits that keep a report readable, and under 5 MB.
+MOST_LISTED, MOST_CHARTED, MOST_VERSIONS = 300, 80, 4
+
+
+@dataclass(frozen=True)
+class View:
+    """`judgement` is safe to show. `measured` and `unredacted` are not: ask `shown` first."""
+
+    spec: AuditSpec
+    measured: Measurement
+    unredacted: Judgement
+    shown: Disclosure
+    versions: Sequence[str | None] = (None,)  # the model version of each part
+    latest_first: Sequence[int] = (0,)  # the parts
+    most_listed: int = MOST_LISTED
+
+    @classmethod
+    def of_audit(cls, spec: AuditSpec, measured: Measurement, judgement: Judgement) -> "View":
+        return cls(spec, measured, judgement, disclose(measured, judgement, spec.min_cell))
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return self.shown.redact(self.unredacted)
+
+    @property
+    def groups(self) -> Groups:
+        return self.measured.groups
+
+    @property
+    def detailed(self) -> Sequence[int]:
+        """The parts that get tables and charts of their own."""
+        return self.latest_first[:MOST_VERSIONS]
+
+    def under_model(self, part: int) -> str:
+        return f" under model {self.versions[part] or '(unnamed)'}" if len(self.versions) > 1 else ""
+
+    def name(self, group: int) -> str:
+        return self.groups.names[group] + self.under_model(self.groups.part[group])
+
+    @cached_property
+    def position(self) -> dict[str, Ints]:
+        """For each check and group, its place among the verdicts, or -1."""
+        found = {name: np.full(len(self.groups), -1) for name in self.judgement.checks}
+        for name, verdicts in self.judgement.checks.items():
+            found[name][verdicts.group] = np.arange(len(verdicts.group))
+        return found
+
+    def count(self, status: str, check: str | None = None) -> int:
+        return sum(
+            int((v.status == status).sum()) for name, v in self.judgement.checks.items() if check in (name, None)
+        )
+
+    def fails_under(self, check: str) -> bool:
+        return fails_under(check, self.spec.favorable_decision)
+
+    def tolerance(self, check: str, part: int) -> float:
+        verdicts = self.judgement.checks[check]
+        return float(verdicts.tolerance[self.groups.part[verdicts.group] == part][0])
+
+    def rule(self, check: str, tolerance: float) -> str:
+        return f"tolerance: {'at least' if self.fails_under(check) else 'at most'} {words.limit(check, tolerance)}"
+
+    def nearness(self, check: str) -> Floats:
+        """For each verdict, how far its figure is past the tolerance, in widths of its interval's longer arm."""
+        verdicts = self.judgement.checks[check]
+        excess = (verdicts.observed - verdicts.tolerance) * (-1 if self.fails_under(check) else 1)
+        with np.errstate(invalid="ignore"):
+            arm = np.fmax(verdicts.high - verdicts.observed, verdicts.observed - verdicts.low)
+            return np.nan_to_num(divide(excess, arm), nan=-np.inf)
+
+    def beyond(self, check: str) -> Bools:
+        """For each verdict, whether its shown figure is on the wrong side of the tolerance, clearly or not."""
+        verdicts = self.judgement.checks[check]
+        excess = verdicts.observed - verdicts.tolerance
+        return excess < 0 if self.fails_under(check) else excess > 0
+
+    def by_evidence(self, check: str, chosen: Bools) -> Ints:
+        """The chosen verdicts: those with figures, then single attributes before crossings, then the clearest."""
+        verdicts = self.judgement.checks[check]
+        clearest = np.nan_to_num(verdicts.high if self.fails_under(check) else -verdicts.low, nan=np.inf)
+        order = np.lexsort((clearest, self._depth[verdicts.group], np.isnan(verdicts.observed)))
+        return order[chosen[order]]
+
+    @cached_property
+    def failing(self) -> Bools:
+        failing = np.zeros(len(self.groups), bool)
+        for verdicts in self.judgement.checks.values():
+            failing[verdicts.group[verdicts.status == FAIL]] = True
+        return failing
+
+    @cached_property
+    def by_concern(self) -> list[int]:
+        """Every group: each check's clearest failure, other failures, doubts, and the rest from the largest down."""
+        leads, rest, doubts = [], [], []
+        for check, verdicts in self.judgement.checks.items():
+            failures = verdicts.group[self.by_evidence(check, verdicts.status == FAIL)].tolist()
+            leads += failures[:1]
+            rest += failures[1:]
+            doubtful = (verdicts.status == INCONCLUSIVE) & self.beyond(check)
+            doubts += [int(verdicts.group[doubtful][self.nearness(check)[doubtful].argmax()])] if doubtful.any() else []
+        others = np.lexsort((-self.judgement.metrics["selection_rate"].n, self._depth))
+        everyone = np.flatnonzero(self.groups.is_everyone).tolist()
+        return list(dict.fromkeys([*leads, *rest, *doubts, *everyone, *others.tolist()]))
+
+    def listed(self, part: int) -> tuple[list[int], str]:
+        """A part's groups in the order of a table, and a note on any that are left out."""
+        inside = [group for group in self.by_concern if self.groups.part[group] == part]
+        kept = sorted(inside, key=lambda group: not self.groups.is_everyone[group])[: self.most_listed]
+        n, family = self.judgement.metrics["selection_rate"].n, self.groups.family
+        left = np.setdiff1d(inside, kept)
+        note = f"Not listed: {plural(len(left), 'group')}, of which {self.failing[left].sum():,} fail. " * (
+            len(left) > 0
+        )
+        return sorted(kept, key=lambda group: (family[group], -n[group], group)), note
+
+    def headed(self, groups: Iterable[int]) -> Iterator[tuple[str, int]]:
+        """Each group, with a heading where its attributes differ from those before."""
+        last: list[str] = []
+        for group in groups:
+            attributes = self.groups.keys[group][0]
+            yield " / ".join(attributes) if attributes != last else "", group
+            last = attributes
+
+    def rows_in_all(self) -> str:
+        everyone = self.groups.is_everyone
+        total = int(self.measured.n_rows[everyone].sum())
+        if self.shown.metric("selection_rate")[everyone].all():
+            return plural(total, "row")
+        step = 10 ** len(str(self.shown.min_cell))
+        return f"about {round(total / step) * step:,} rows" if total >= step else f"fewer than {step:,} rows"
+
+    def scope(self) -> str:
+        n_groups = len(set(self.groups.names)) - 1
+        return f"{self.rows_in_all()} \N{MIDDLE DOT} {plural(n_groups, 'group')} by {words.listed(self.spec.groups)}"
+
+    @cached_property
+    def _depth(self) -> Ints:
+        """One attribute's group says more than everyone does, or than its many crossings."""
+        return np.asarray(np.abs(2 * (self.groups.codes != ANY).sum(axis=1) - 2) - self.groups.is_everyone)
