@@ -125,3 +125,8 @@ class Retrain:
             return f"{name!r} would break the monotone constraints."
         base = "a train function" if self.train else f"model = {self.base_model!r}"
         return f"{name!r} does not work with {base}. These do: {listing(self.methods, most=len(METHODS))}."
+
+
+def retrained_model(number: int) -> str:
+    """What a model of the registry is called. A "model version" is always a value of the log's own column."""
+    return f"retrained model {number}"
