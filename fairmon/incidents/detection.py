@@ -80,6 +80,7 @@ def _incident(kind: Kind, check: str, episode: Episode, resolution: str, history
     attributes, values = groups.keys[episode.group]
     return Incident(
         model_version=history.version or "",
+        model_versions=[] if history.version is None else [history.version],
         kind=kind,
         check_name=check,
         attributes=attributes,

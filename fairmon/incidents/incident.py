@@ -11,8 +11,16 @@ from fairmon.errors import InputError, suggestion
 from fairmon.incidents import wording
 from fairmon.metrics.groups import group_name
 from fairmon.sql import literal
+from fairmon.store.tables import NO_VERSION, MonitorTables
 
 Kind = Literal["scores", "parity", "silence", "shift"]
+# Why an open incident has no current evidence either way.
+Awaited = Literal["new version", "no rows", "no labels"]
+
+# The resolutions that rest on evidence that the problem has gone.
+RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"
+# Those that are no all-clear.
+SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", "model replaced", "no longer watched"
 
 _SHORTEST_PREFIX = 4
 
@@ -22,7 +30,8 @@ class Incident:
     """A row of the table `incidents`. See docs/incidents.md for each column."""
 
     incident_id: str = ""
-    model_version: str = ""
+    model_version: str = NO_VERSION  # the one under which it opened
+    model_versions: list[str] = field(default_factory=list)  # all that it spans, oldest first
     kind: Kind
     check_name: str
     attributes: list[str] = field(default_factory=list)
@@ -31,6 +40,7 @@ class Incident:
     opened_window: datetime
     resolved_window: datetime | None = None
     resolution: str | None = None
+    awaiting_evidence: Awaited | None = None
     metric: str | None = None
     direction: str | None = None
     score_low: float | None = None
@@ -48,6 +58,11 @@ class Incident:
     @property
     def group(self) -> str:
         return group_name(self.attributes, self.group_values)
+
+    @property
+    def is_all_clear(self) -> bool:
+        """Whether it has ended on evidence that the problem has gone."""
+        return self.resolution in (RECOVERED, RETURNED, RESUMED)
 
     @property
     def smaller_is_worse(self) -> bool:
@@ -79,10 +94,15 @@ class Incident:
 
     def describe(self, monitor: Monitor, *, figures: bool = True) -> str:
         """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
-        return wording.describe(self, monitor, figures)
+        return wording.describe(self, monitor, figures=figures)
 
     def next_step(self, monitor: Monitor) -> str:
         return wording.next_step(self, monitor)
+
+
+def stored_incidents(tables: MonitorTables, table: str = "incidents") -> list[Incident]:
+    """The rows of `incidents` or `withdrawn_incidents`, oldest first."""
+    return tables.read(Incident, table, "ORDER BY opened_window, incident_id")
 
 
 def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:

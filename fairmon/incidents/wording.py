@@ -6,6 +6,7 @@ from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.config.clock import show_window
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     from fairmon.incidents.incident import Incident
@@ -29,28 +30,53 @@ _SILENCE_STEPS = {
         "If the group is gone for good, accept the incident."
     ),
 }
+_AWAITED = {
+    "new version": "the model version has changed, and its rows do not yet show whether the gap is gone",
+    "no rows": "the group has had no rows lately",
+    "no labels": "the group's recent rows have no complete labels",
+}
+_ENDINGS = {
+    "superseded": "This is no all-clear: the gap has turned the other way, which is a new incident.",
+    "merged": "This is no all-clear: the same gap goes on under another incident.",
+    "model replaced": "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
+    "no longer watched": "This is no all-clear: the settings no longer watch for it.",
+}
 
 
-def describe(incident: "Incident", monitor: Monitor, figures: bool) -> str:
+def describe(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> str:
+    """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
     who = "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
-    version = f" under model {incident.model_version}" if incident.model_version else ""
     onset = show_window(incident.onset_window, monitor)
     when = f"Since about {onset}"
     if incident.resolved_window:
         when = f"From about {onset} until {show_window(incident.resolved_window, monitor)}"
-    start = f"{incident.check_name}{who}{version}. {when}:"
+    start = f"{incident.check_name}{who}{_under_versions(incident)}. {when}:"
     if incident.kind == "silence":
-        return f"{start} {_SILENCES[incident.check_name]}."
+        return " ".join([f"{start} {_SILENCES[incident.check_name]}.", *caveats(incident)])
     finding = {"scores": _scores, "parity": _parity, "shift": _shift}[incident.kind]
     what, size = finding(incident, monitor, figures and incident.observed is not None)
     sentences = [f"{start} {what}."]
     if size:
         sentences.append(f"{'At its height' if incident.resolved_window else 'Lately'} {size}.")
-        if incident.is_within_tolerance and not incident.resolved_window:
+        if incident.is_within_tolerance and not (incident.resolved_window or incident.awaiting_evidence):
             sentences.append("It stays open until there is enough evidence that it is over.")
     if incident.kind == "shift":
         sentences.append("This uses no labels, so it cannot reveal calibration drift.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *caveats(incident)])
+
+
+def caveats(incident: "Incident") -> list[str]:
+    """The sentence that says that it is awaiting evidence, or that its end is no all-clear, if either is so."""
+    if incident.awaiting_evidence:
+        return [f"It is awaiting evidence: {_AWAITED[incident.awaiting_evidence]}."]
+    return [_ENDINGS[incident.resolution]] if incident.resolution in _ENDINGS else []
+
+
+def _under_versions(incident: "Incident") -> str:
+    versions = [version for version in incident.model_versions if version]
+    if not versions:
+        return ""
+    return f" under model{'s' if len(versions) > 1 else ''} {listing(versions, 4, str)}"
 
 
 def next_step(incident: "Incident", monitor: Monitor) -> str:
