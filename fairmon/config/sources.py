@@ -14,7 +14,7 @@ ROLES: tuple[Role, ...] = ("predictions", "labels", "demographics", "features")
 
 @dataclass(frozen=True, kw_only=True)
 class Feed:
-    """A source in full."""
+    """A source that is written as a table."""
 
     path: tuple[str, ...] = option((), "Paths, globs, folders or URLs.")
     options: dict[str, Any] = option(
@@ -34,8 +34,11 @@ class Feed:
     id: str | None = option(None, "This source's name for the id that it is joined by.")
     person: str | None = option(None, "For demographics: their name for the person that they are joined by.")
     overwrite: Literal["auto", "replaces", "adds"] = option(
-        "auto", "What new content under an old name does to the old rows."
+        "auto",
+        'What a new version of a file does to rows that it lacks. They stay unless this is "replaces". With "adds", '
+        "rows that have no id stay even when it covers their time.",
     )
+    timeout: str = option("10m", "How long the source may go without answering.", schema=DURATION)
 
     def check(self, role: Role) -> None:
         if bool(self.path) == bool(self.url or self.query) or bool(self.url) != bool(self.query):
@@ -46,6 +49,8 @@ class Feed:
             raise InputError(f"{role}: look_back needs a cursor, such as updated_at.")
         if isinstance(self.look_back, str):
             duration(self.look_back, f"{role}.look_back")
+        if not duration(self.timeout, f"{role}.timeout"):
+            raise InputError(f"{role}.timeout must be longer than 0.")
         if self.person and (self.id or role != "demographics"):
             raise InputError(f"{role}: only demographics can be joined by person, and then not by id too.")
         if self.id and role == "predictions":
@@ -54,6 +59,10 @@ class Feed:
     @property
     def overlap(self) -> timedelta | int | None:
         return duration(self.look_back, "look_back") if isinstance(self.look_back, str) else self.look_back
+
+    @property
+    def timeout_seconds(self) -> float:
+        return duration(self.timeout, "timeout").total_seconds()
 
     @property
     def templates(self) -> list[str]:
@@ -65,7 +74,9 @@ Source = str | tuple[str, ...] | Feed
 
 
 def as_feed(source: Source) -> Feed:
-    return source if isinstance(source, Feed) else Feed(path=(source,) if isinstance(source, str) else source)
+    if isinstance(source, Feed):
+        return source
+    return Feed(path=(source,) if isinstance(source, str) else source)
 
 
 def _texts(value: Any) -> list[str]:

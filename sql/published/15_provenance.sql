@@ -22,3 +22,5 @@ FROM joins LEFT JOIN (
 ) USING (monitor, source);
 
 CREATE TABLE published.erasures AS FROM erasures;
+
+CREATE TABLE published.row_counts AS FROM row_counts;
