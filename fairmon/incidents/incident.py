@@ -108,7 +108,7 @@ def stored_incidents(tables: MonitorTables, table: str = "incidents") -> list[In
 def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
     """One monitor's rows of `incidents` or `withdrawn_incidents`, from the store or the published file."""
     columns = ", ".join(column.name for column in fields(Incident))
-    columns = columns.replace("model_version", "coalesce(model_version, '') AS model_version")
+    columns = columns.replace("model_version,", "coalesce(model_version, '') AS model_version,")
     sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
     return [Incident(**row) for row in records(connection, sql)]
 

@@ -46,15 +46,19 @@ _ENDINGS = {
 def describe(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
     who = "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
+    return f"{incident.check_name}{who}{under_versions(incident)}. {finding(incident, monitor, figures=figures)}"
+
+
+def finding(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> str:
+    """The description without the check, the group and the model versions."""
     onset = show_window(incident.onset_window, monitor)
-    when = f"Since about {onset}"
+    start = f"Since about {onset}:"
     if incident.resolved_window:
-        when = f"From about {onset} until {show_window(incident.resolved_window, monitor)}"
-    start = f"{incident.check_name}{who}{_under_versions(incident)}. {when}:"
+        start = f"From about {onset} until {show_window(incident.resolved_window, monitor)}:"
     if incident.kind == "silence":
         return " ".join([f"{start} {_SILENCES[incident.check_name]}.", *caveats(incident)])
-    finding = {"scores": _scores, "parity": _parity, "shift": _shift}[incident.kind]
-    what, size = finding(incident, monitor, figures and incident.observed is not None)
+    in_words = {"scores": _scores, "parity": _parity, "shift": _shift}[incident.kind]
+    what, size = in_words(incident, monitor, figures and incident.observed is not None)
     sentences = [f"{start} {what}."]
     if size:
         sentences.append(f"{'At its height' if incident.resolved_window else 'Lately'} {size}.")
@@ -72,7 +76,8 @@ def caveats(incident: "Incident") -> list[str]:
     return [_ENDINGS[incident.resolution]] if incident.resolution in _ENDINGS else []
 
 
-def _under_versions(incident: "Incident") -> str:
+def under_versions(incident: "Incident") -> str:
+    """Such as " under model 2.0", to follow the group's name. It is empty where the log has no versions."""
     versions = [version for version in incident.model_versions if version]
     if not versions:
         return ""
