@@ -1,7 +1,7 @@
 """What an audit returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_colu
 from fairmon.auditing.verdicts.verdict import run_fails
 from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Runs
+from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.audit_summary import stated_rules, summary
 
@@ -28,7 +29,7 @@ class AuditResult:
 
     spec: AuditSpec
     judgement: Judgement
-    n_rejected: int
+    rows: list[RowCount]  # what became of each row of the input
     notes: Sequence[str]
     measured: Measurement
     runs: Runs | None = None  # the rows, unless Spark holds them
@@ -47,20 +48,24 @@ class AuditResult:
         return run_fails(check_columns(self.judgement)["status"], strict=self.spec.strict)
 
     @property
+    def n_rejected(self) -> int:
+        return sum(count.n for count in self.rows if count.fate == Fate.REJECTED)
+
+    @property
     def rules(self) -> list[str]:
         """How decisions were read, the tolerances, and what was left out."""
-        return [*stated_rules(self.spec, self.judgement, self.n_rejected), *self.notes]
+        return [*stated_rules(self.spec, self.judgement, self.n_rejected), *describe_fates(self.rows), *self.notes]
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
-        """Both tables as lists of rows, with None for an undefined value."""
+        """`metrics`, `checks` and `rows` as lists of records, with None for an undefined value."""
         tables = {"metrics": metric_columns(self.judgement), "checks": check_columns(self.judgement)}
-        return {name: self._rows(columns) for name, columns in tables.items()}
+        return {name: self._rows(columns) for name, columns in tables.items()} | {"rows": list(map(asdict, self.rows))}
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """One HTML file that works offline. Like `to_markdown` and the notebook's display, it follows `min_cell`."""
         from fairmon.report.audit import audit_page
 
-        audit_page(self._view, self._counts, self.notes).write(path)
+        audit_page(self._view, self._counts, [*describe_fates(self.rows), *self.notes]).write(path)
 
     def to_markdown(self) -> str:
         """What failed and what is uncertain, for a pull request or a CI job's summary."""
@@ -103,7 +108,7 @@ class AuditResult:
     def _counts(self) -> "Counts":
         from fairmon.auditing.compliance import Counts
 
-        return Counts.of(self.spec, self.measured, runs=self.runs)
+        return replace(Counts.of(self.spec, self.measured, runs=self.runs), rows=self.rows)
 
     def _with_group_keys(self, columns: Columns) -> dict[str, Any]:
         expanded: dict[str, Any] = {}

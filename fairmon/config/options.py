@@ -1,12 +1,14 @@
 """What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isfinite
-from typing import Literal
+from typing import Any, Literal
 
 from fairmon.config import flag_values
 from fairmon.config.checks import DEFAULT_CHECKS, MEANINGS, PARITY_CHECKS, PURPOSES, SCORE_CHECKS, needs_labels
 from fairmon.config.declaration import Invalidates, check_limits, option, options_of
+from fairmon.config.python_values import as_declared
 from fairmon.config.spelling import fold
 from fairmon.config.unknown import UnknownValues
 from fairmon.errors import InputError, suggestion
@@ -29,8 +31,8 @@ _CHECKS_SCHEMA = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSpec:
-    """The options of an audit."""
+class ReadSpec:
+    """The options that say which columns to read, and what their values mean. A study needs no others."""
 
     groups: tuple[str, ...] = option(
         (),
@@ -63,13 +65,25 @@ class AuditSpec:
         invalidates=_RESULTS | Invalidates.LABEL_ROWS,
     )
     selected: Value | None = option(
-        None, "The decision that counts as 1. The default is the positive label.", metavar="VALUE", invalidates=_RESULTS
-    )
-    favorable: Literal[0, 1] | None = option(
         None,
-        "The decision that people want: 0 for a risk flag. An audit assumes 1, and a monitor with parity checks must "
-        "say.",
-        invalidates=_JUDGEMENTS,
+        "The decision that counts as 1. The default is the positive label, where decisions are coded as labels are.",
+        metavar="VALUE",
+        invalidates=_RESULTS,
+    )
+    missing_decision: Literal[0, 1] | None = option(
+        None,
+        "The decision that a blank cell stands for, as in a column of Yes or blank. By default its row is rejected.",
+        invalidates=_RESULTS | Invalidates.PREDICTION_ROWS,
+    )
+    missing_label: Literal[0, 1] | None = option(
+        None,
+        "The label that a blank cell stands for, as when only events are recorded. By default its row has no label.",
+        invalidates=_RESULTS | Invalidates.LABEL_ROWS,
+    )
+    labels_for_decision: Literal[0, 1] | None = option(
+        None,
+        "Only rows with this decision ever get a label, as when only approved loans can be repaid.",
+        invalidates=_RESULTS,
     )
     weight: str | None = option(
         None, "Sampling weights. Scaling them changes nothing.", metavar="COL", invalidates=_RESULTS
@@ -79,14 +93,6 @@ class AuditSpec:
         "Who a row is about. Set it whenever people have several rows, or intervals are too narrow.",
         metavar="COL",
         invalidates=_RESULTS,
-    )
-    reference: dict[str, Value] = option(
-        {},
-        "The group to compare with. The default is the large peer with the best rate.",
-        metavar="COL=VALUE",
-        parse=flag_values.column_values,
-        invalidates=_JUDGEMENTS,
-        schema={"type": ["object", "string"], "pattern": "="},
     )
     where: str | None = option(
         None,
@@ -98,6 +104,123 @@ class AuditSpec:
         False,
         "Scores are deciles or points, not probabilities, so predictive_parity replaces calibration.",
         invalidates=_GROUPING | Invalidates.PREDICTION_ROWS,
+    )
+    bands: dict[str, tuple[float, ...]] = option(
+        {},
+        "Cut a number, such as age, into groups at these edges. An edge belongs to the band above it.",
+        flag="--band",
+        metavar="COL=EDGE,EDGE",
+        parse=flag_values.band_edges,
+        invalidates=_GROUPING | Invalidates.ROWS,
+    )
+    unknown: tuple[str, ...] = option(
+        (),
+        'A further group value that means unknown, beside wordings such as "Prefer not to say". Such a group is '
+        "shown, but is never a reference.",
+        metavar="VALUE",
+        invalidates=_JUDGEMENTS,
+    )
+    known: tuple[str, ...] = option(
+        (),
+        "A group value that is a real group, although it reads as unknown, such as the region NA.",
+        metavar="VALUE",
+        invalidates=_JUDGEMENTS,
+    )
+    decimal: Literal[".", ","] | None = option(
+        None,
+        "The decimal mark, where a number such as 1,234 could be read both ways.",
+        invalidates=_RESULTS | Invalidates.ROWS,
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = option(
+        None,
+        "The order of day, month and year, where dates could be read in more than one way.",
+        invalidates=_RESULTS | Invalidates.ROWS,
+    )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
+        if not self.groups or not all(map(fold, self.groups)):
+            raise InputError("Name at least one column such as race or sex with --group (groups = [...]).")
+        if self.threshold is not None:
+            self._check_threshold(self.threshold)
+        check_limits(self, READ_OPTIONS)
+        self._check_are_groups("bands", self.bands)
+        for column, edges in self.bands.items():
+            if not edges or not all(map(isfinite, edges)) or list(edges) != sorted(set(edges)):
+                raise InputError(f"bands: give the edges of {column!r} in rising order, as in [25, 60].")
+        if self.labels_for_decision is not None and not (self.label and self.has_decision):
+            raise InputError("labels_for_decision needs a label, and a threshold or a decision column.")
+        for role in ("decision", "label"):
+            if getattr(self, f"missing_{role}") is not None and not getattr(self, role):
+                raise InputError(f"missing_{role} needs {role}, the name of the {role} column.")
+
+    def _check_are_groups(self, key: str, columns: Iterable[str]) -> None:
+        for column in columns:
+            if column not in self.groups:
+                raise InputError(f"{key}: {column!r} is not a group. {suggestion(column, self.groups)}")
+
+    def _check_threshold(self, threshold: float) -> None:
+        if self.decision is not None:
+            raise InputError("Give a threshold or a decision column, not both.")
+        if not isfinite(threshold) or not (self.raw_score or 0 <= threshold <= 1):
+            raise InputError(
+                f"threshold: {threshold:g} is not a probability. "
+                "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
+            )
+
+    @property
+    def cutoff(self) -> float | None:
+        """The decision is 1 above this score. Raw scores have no natural default."""
+        if self.score and self.decision is None and self.threshold is None and not self.raw_score:
+            return 0.5
+        return self.threshold
+
+    @property
+    def has_decision(self) -> bool:
+        return self.decision is not None or self.cutoff is not None
+
+    @property
+    def decision_source(self) -> str:
+        """In words that follow "the decision is"."""
+        if not self.decision:
+            return f"1 when {self.score} > {self.cutoff:.10g}"
+        if self.selected is None:
+            return f"read from {self.decision!r}"
+        return f"1 when {self.decision} is {self.selected!r}"
+
+    @property
+    def required_columns(self) -> list[str]:
+        """A row with no value in one of these is rejected."""
+        decision = self.decision if self.missing_decision is None else None
+        return [name for name in (self.score, decision, self.weight) if name]
+
+    @property
+    def unknown_values(self) -> UnknownValues:
+        return UnknownValues(self.unknown, self.known)
+
+    def without_score(self) -> "ReadSpec":
+        """For rows that a model has yet to score."""
+        lacking = {"score", "threshold"} if self.decision else {"score", "threshold", "labels_for_decision"}
+        return ReadSpec(**{key: getattr(self, key) for key in READ_OPTIONS if key not in lacking})
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSpec(ReadSpec):
+    """The options of an audit."""
+
+    favorable: Literal[0, 1] | None = option(
+        None,
+        "The decision that people want: 0 for a risk flag. An audit assumes 1, and a monitor with parity checks must "
+        "say.",
+        invalidates=_JUDGEMENTS,
+    )
+    reference: dict[str, Value] = option(
+        {},
+        "The group to compare with. The default is the large peer with the best rate.",
+        metavar="COL=VALUE",
+        parse=flag_values.column_values,
+        invalidates=_JUDGEMENTS,
+        schema={"type": ["object", "string"], "pattern": "="},
     )
     purpose: str | None = option(
         None,
@@ -129,19 +252,6 @@ class AuditSpec:
         parse=flag_values.word_lists,
         invalidates=_GROUPING,
     )
-    bands: dict[str, tuple[float, ...]] = option(
-        {},
-        "Cut a number, such as age, into groups at these edges. An edge belongs to the band above it.",
-        flag="--band",
-        metavar="COL=EDGE,EDGE",
-        parse=flag_values.band_edges,
-        invalidates=_GROUPING | Invalidates.ROWS,
-    )
-    labels_for_decision: Literal[0, 1] | None = option(
-        None,
-        "Only rows with this decision ever get a label, as when only approved loans can be repaid.",
-        invalidates=_RESULTS,
-    )
     max_rejected_share: float = option(
         0.01,
         "A group cannot pass if it, or everyone, has lost more than this share of its rows.",
@@ -151,67 +261,20 @@ class AuditSpec:
         le=1,
     )
     min_cell: int = option(11, "Reports and alerts show no figure for fewer people than this.", metavar="N", ge=1)
-    unknown: tuple[str, ...] = option(
-        (),
-        'A further group value that means unknown, beside wordings such as "Prefer not to say". Such a group is '
-        "shown, but is never a reference.",
-        metavar="VALUE",
-        invalidates=_JUDGEMENTS,
-    )
-    known: tuple[str, ...] = option(
-        (),
-        "A group value that is a real group, although it reads as unknown, such as the region NA.",
-        metavar="VALUE",
-        invalidates=_JUDGEMENTS,
-    )
-    decimal: Literal[".", ","] | None = option(
-        None,
-        "The decimal mark, where a number such as 1,234 could be read both ways.",
-        invalidates=_RESULTS | Invalidates.ROWS,
-    )
-    date_order: Literal["dmy", "mdy", "ymd"] | None = option(
-        None,
-        "The order of day, month and year, where dates could be read in more than one way.",
-        invalidates=_RESULTS | Invalidates.ROWS,
-    )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
-        if not self.groups or not all(map(fold, self.groups)):
-            raise InputError("Name at least one column such as race or sex with --group (groups = [...]).")
+        super().__post_init__()
         if self.score is None and self.decision is None:
             raise InputError("Name a score column, a decision column, or both.")
-        if self.threshold is not None:
-            self._check_threshold(self.threshold)
         check_limits(self, AUDIT_OPTIONS)
-        self._check_rows()
         if self.purpose is not None:
             self._adopt_purpose(self.purpose)
-        named = {"reference": self.reference, "crossings": sum(self.crossings, ()), "bands": self.bands}
-        for key, columns in named.items():
-            for column in columns:
-                if column not in self.groups:
-                    raise InputError(f"{key}: {column!r} is not a group. {suggestion(column, self.groups)}")
+        self._check_are_groups("reference", self.reference)
+        self._check_are_groups("crossings", sum(self.crossings, ()))
         if self.checks is not None and not self.checks:
             raise InputError("checks is empty, so nothing would be checked. List some, or leave it out.")
         for name, tolerance in (self.checks or {}).items():
             self._check_tolerance(name, tolerance)
-
-    def _check_rows(self) -> None:
-        for column, edges in self.bands.items():
-            if not edges or not all(map(isfinite, edges)) or list(edges) != sorted(set(edges)):
-                raise InputError(f"bands: give the edges of {column!r} in rising order, as in [25, 60].")
-        if self.labels_for_decision is not None and not (self.label and self.has_decision):
-            raise InputError("labels_for_decision needs a label, and a threshold or a decision column.")
-
-    def _check_threshold(self, threshold: float) -> None:
-        if self.decision is not None:
-            raise InputError("Give a threshold or a decision column, not both.")
-        if not isfinite(threshold) or not (self.raw_score or 0 <= threshold <= 1):
-            raise InputError(
-                f"threshold: {threshold:g} is not a probability. "
-                "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
-            )
 
     def _adopt_purpose(self, name: str) -> None:
         if name not in PURPOSES:
@@ -260,35 +323,6 @@ class AuditSpec:
         return None
 
     @property
-    def cutoff(self) -> float | None:
-        """The decision is 1 above this score. Raw scores have no natural default."""
-        if self.decision is None and self.threshold is None and not self.raw_score:
-            return 0.5
-        return self.threshold
-
-    @property
-    def has_decision(self) -> bool:
-        return self.decision is not None or self.cutoff is not None
-
-    @property
-    def decision_source(self) -> str:
-        """In words that follow "the decision is"."""
-        if not self.decision:
-            return f"1 when {self.score} > {self.cutoff:.10g}"
-        if self.selected is None:
-            return f"read from {self.decision!r}"
-        return f"1 when {self.decision} is {self.selected!r}"
-
-    @property
-    def required_columns(self) -> list[str]:
-        """A row with no value in one of these is rejected."""
-        return [name for name in (self.score, self.decision, self.weight) if name]
-
-    @property
-    def unknown_values(self) -> UnknownValues:
-        return UnknownValues(self.unknown, self.known)
-
-    @property
     def favorable_decision(self) -> int:
         return 1 if self.favorable is None else int(self.favorable)
 
@@ -325,4 +359,9 @@ class AuditSpec:
         return list(dict.fromkeys([(), *((k,) for k in everything), *extra, tuple(everything)]))
 
 
-AUDIT_OPTIONS = options_of(AuditSpec)
+READ_OPTIONS, AUDIT_OPTIONS = options_of(ReadSpec), options_of(AuditSpec)
+
+
+def spec_from(**options: Any) -> AuditSpec:
+    """From options as Python callers write them: see `as_declared`."""
+    return AuditSpec(**as_declared(AUDIT_OPTIONS, options))

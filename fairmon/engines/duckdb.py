@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
-from fairmon.database import Connection, first_row
-from fairmon.errors import InputError
+from fairmon.database import Connection
+from fairmon.ingest.decisions import above as above
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
 from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
@@ -22,8 +22,6 @@ from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows, weight_unit
 from fairmon.sql import query
 from fairmon.text import listing
-
-_PREVIEW_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,9 @@ class Runs:
         texts, index = self._texts(column)
         return np.fromiter(map(code, texts), np.int64, len(texts))[index]
 
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self, name: str = "the data") -> Vocabulary:
         groups = [self._counts(f"g{k}") for k in range(len(self.spec.groups))]
-        return Vocabulary.learn(self.spec, self._counts("label"), self._counts("decision"), [*groups])
+        return Vocabulary.of_input(name, self.spec, self._counts("label"), self._counts("decision"), [*groups])
 
     def measure(self, vocabulary: Vocabulary, *, rescale_weights: bool = False) -> Measurement:
         """Rescaled weights cannot overflow, but their totals do not add up with another measurement's."""
@@ -134,31 +132,6 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         rows=rows,
     )
     return Runs(spec, connection.sql(sql).to_arrow_table())
-
-
-def above(cutoff: float) -> str:
-    """A float32 score of 0.3 is a little more than the double 0.3, yet it is at the threshold and not above it."""
-    single = np.float32(cutoff)
-    highest_tie = max(float(cutoff), float(single)) if float(str(single)) == cutoff else float(cutoff)
-    return f"(score > '{highest_tie!r}'::DOUBLE)::TINYINT"
-
-
-def refuse_no_rows(name: str, count: int, spec: AuditSpec) -> None:
-    if not count:
-        raise InputError(f"{name}: there are no rows{f' where {spec.where}' if spec.where else ''}.")
-
-
-def refuse_unbounded_columns(connection: Connection, rows: str, spec: AuditSpec) -> None:
-    """Look at the first rows, so that an id given as a group or a score given as the label fails quickly."""
-    outcomes = {"label": spec.label, "decision": spec.decision}
-    columns = {group_column(name): name for name in spec.groups} | {k: v for k, v in outcomes.items() if v}
-    distinct = ", ".join(f"count(DISTINCT {column})" for column in columns)
-    counts = first_row(connection, f"SELECT {distinct} FROM (FROM {rows} LIMIT {_PREVIEW_ROWS})")
-    for (column, name), count in zip(columns.items(), counts, strict=True):
-        if column not in outcomes:
-            check_group_count(f"Column {name!r}", count)
-        elif count > 100:
-            raise InputError(f"The {column} column {name!r} must hold two values, but it has over 100.")
 
 
 def as_numpy(column: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:

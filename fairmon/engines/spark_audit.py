@@ -10,7 +10,6 @@ from pyspark.sql import functions as sql
 
 from fairmon.config.options import AuditSpec
 from fairmon.database import reading
-from fairmon.engines.duckdb import refuse_no_rows, refuse_unbounded_columns
 from fairmon.engines.spark import measure_frame
 from fairmon.engines.spark_tasks import (
     Batches,
@@ -23,7 +22,8 @@ from fairmon.engines.spark_tasks import (
 )
 from fairmon.errors import InputError
 from fairmon.ingest.formats.frames import open_frame
-from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
+from fairmon.ingest.inputs import refuse_no_rows, typed_union
+from fairmon.ingest.typed import group_column, wanted_columns
 from fairmon.ingest.vocabulary import MAX_CELLS, Vocabulary
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.rows import weight_unit
@@ -31,49 +31,56 @@ from fairmon.metrics.rows import weight_unit
 _ROLE_TYPES = {"score": "double", "weight": "double", "label": "string", "decision": "string", "person": "string"}
 
 
-def measure_untyped(frame: DataFrame, spec: AuditSpec) -> tuple[Measurement, Vocabulary]:
+def measure_untyped(frame: DataFrame, spec: AuditSpec) -> tuple[Measurement, Vocabulary, int]:
+    """Also how many rows `where` left out."""
     if not hasattr(frame, "mapInArrow") or frame.isStreaming:
         raise InputError("Expected a Spark DataFrame that is not a stream. Audit a stream in foreachBatch.")
-    with spark_faults(), kept(_typed(frame, spec)) as rows:
+    with spark_faults(), kept(_typed(frame, spec)) as typed:
+        reports = typed.where(typed.n_outside.isNotNull()).agg(sql.min("fault"), sql.sum("n_outside"))
+        fault, n_outside = reports.collect()[0]
+        if fault:
+            raise InputError(fault)
+        rows = typed.where(typed.n_outside.isNull())
         vocabulary = _vocabulary(rows, spec)
-        vocabulary.check_reference(spec)
         if spec.weight:
             smallest, largest = rows.where(rows.weight > 0).agg(sql.min("weight"), sql.max("weight")).collect()[0]
             if (unit := weight_unit(smallest or 1, largest or 1)) != 1:
                 rows = rows.withColumn("weight", rows.weight / unit)
         (measured,) = measure_frame(rows, spec, vocabulary)
-    return measured, vocabulary
+    return measured, vocabulary, n_outside or 0
 
 
 def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
-    """Typed rows. A partition that cannot be read ends in a row whose `fault` says why."""
+    """Typed rows. Among them are reports, which have `n_outside` and may have a `fault`: why reading stopped."""
     names, wanted, limit = frame.columns, wanted_columns(spec), rows_per_task(frame)
     sent = [str(k) for k, name in enumerate(names) if wanted.within(name)]
     types = {role: kind for role, kind in _ROLE_TYPES.items() if getattr(spec, role)}
     selected = [f"{role}::{kind} AS {role}" for role, kind in types.items()]
     selected += [f"{group_column(name)}::string AS g{k}" for k, name in enumerate(spec.groups)]
-    types |= dict.fromkeys(group_columns(spec), "string") | {"fault": "string"}
-    schema = pa.schema({name: pa.type_for_alias(kind) for name, kind in types.items()})
+    types |= dict.fromkeys(group_columns(spec), "string") | {"fault": "string", "n_outside": "long"}
+    schema = pa.schema({name: pa.type_for_alias(kind.replace("long", "int64")) for name, kind in types.items()})
 
-    def read(table: pa.Table, name: str) -> pa.Table:
+    def read(table: pa.Table, name: str) -> list[pa.RecordBatch]:
         # The columns that stayed behind keep their names, for messages that suggest one.
         columns = [table[str(k)] if str(k) in sent else pa.nulls(len(table)) for k in range(len(names))]
         with task_connection() as connection, reading(name):
             source = replace(open_frame(connection, pa.table(columns, names=names), wanted), name=name)
-            rows = f"({typed_rows(connection, source, spec)})"
-            refuse_unbounded_columns(connection, rows, spec)
-            typed = connection.sql(f"SELECT {', '.join(selected)}, NULL::string AS fault FROM {rows}")
-            return typed.to_arrow_table().cast(schema)
+            rows, n_outside = typed_union(connection, [source], wanted, spec)
+            typed = connection.sql(
+                f"SELECT {', '.join(selected)}, NULL::string AS fault, NULL::long AS n_outside FROM {rows}"
+            )
+            report = pa.RecordBatch.from_pylist([{"n_outside": n_outside}], schema)
+            return [*typed.to_arrow_table().cast(schema).to_batches(), report]
 
     def task(batches: Batches) -> Batches:
         context, rows_above = TaskContext.get(), 0
         try:
             for table in chunks(batches, limit):
                 counted = f", counting from its row {rows_above + 1:,}" if rows_above else ""
-                yield from read(table, f"partition {context.partitionId()} of the data{counted}").to_batches()
+                yield from read(table, f"partition {context.partitionId()} of the data{counted}")
                 rows_above += len(table)
         except InputError as error:
-            yield pa.RecordBatch.from_pylist([{"fault": str(error)}], schema)
+            yield pa.RecordBatch.from_pylist([{"fault": str(error), "n_outside": 0}], schema)
 
     narrow = frame.toDF(*map(str, range(len(names)))).select(*sent or [sql.lit(0)])
     typed = narrow.mapInArrow(task, ", ".join(f"{name} {kind}" for name, kind in types.items()))
@@ -81,8 +88,6 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
 
 
 def _vocabulary(rows: DataFrame, spec: AuditSpec) -> Vocabulary:
-    if faults := rows.where(rows.fault.isNotNull()).select("fault").take(1):
-        raise InputError(faults[0].fault)
     columns = [*(role for role in ("label", "decision") if getattr(spec, role)), *group_columns(spec)]
     words = rows.unpivot([], list(columns), "column", "text").groupBy("column", "text").count()
     counts: dict[str, Counter[str | None]] = {column: Counter() for column in ("label", "decision", *columns)}
@@ -91,4 +96,4 @@ def _vocabulary(rows: DataFrame, spec: AuditSpec) -> Vocabulary:
         counts[column][text] = count
     refuse_no_rows("the data", len(counts["g0"]), spec)
     groups = [counts[column] for column in group_columns(spec)]
-    return Vocabulary.learn(spec, counts["label"], counts["decision"], [*groups])
+    return Vocabulary.of_input("the data", spec, counts["label"], counts["decision"], [*groups])

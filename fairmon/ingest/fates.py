@@ -37,15 +37,30 @@ class RowCount:
     n: int
 
 
-def describe_fates(counts: Iterable[RowCount]) -> list[str]:
-    """One sentence for each source that has rows which were not used."""
+def one_off_counts(source: str, n_used: int, n_rejected: int, n_outside: int) -> list[RowCount]:
+    """The account of an input that is read once. Only "used" is listed when it has no rows."""
+    counts = {Fate.USED: n_used, Fate.OUTSIDE_WHERE: n_outside, Fate.REJECTED: n_rejected}
+    return [RowCount(source, fate.value, int(n)) for fate, n in counts.items() if n or fate == Fate.USED]
+
+
+def describe_fates(counts: Iterable[RowCount], min_cell: int = 1) -> list[str]:
+    """One sentence for each source that has rows which were not used.
+
+    With a `min_cell`, smaller counts are withheld, and so are the totals from which they could be worked out.
+    """
     by_source: dict[str, Counter[str]] = {}
     for count in counts:
         by_source.setdefault(count.source, Counter())[count.fate] += count.n
     return [
-        f"{source.capitalize()}: {fates[Fate.USED]:,} of {plural(fates.total(), 'row')} used, "
-        + ", ".join(f"{fates[fate]:,} {why}" for fate, why in _WHY.items() if fates[fate])
-        + "."
-        for source, fates in by_source.items()
-        if fates[Fate.USED] < fates.total()
+        _sentence(source, fates, min_cell) for source, fates in by_source.items() if fates[Fate.USED] < fates.total()
     ]
+
+
+def _sentence(source: str, fates: Counter[str], min_cell: int) -> str:
+    def shown(n: int) -> str:
+        return f"{n:,}" if n >= min_cell else f"fewer than {min_cell}"
+
+    unused = ", ".join(f"{shown(fates[fate])} {why}" for fate, why in _WHY.items() if fates[fate])
+    if min_cell > 1:
+        return f"{source.capitalize()} not used: {unused}."
+    return f"{source.capitalize()}: {fates[Fate.USED]:,} of {plural(fates.total(), 'row')} used, {unused}."

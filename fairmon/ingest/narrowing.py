@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import duckdb
 
-from fairmon.config.options import AuditSpec
+from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import natural
@@ -18,9 +18,14 @@ OUTSIDE = "outside where"
 
 
 def narrowed(
-    connection: Connection, source: Source, wanted: Wanted, spec: AuditSpec, *, keep_outside: bool = False
-) -> Source:
-    """The rows that match `where`, which sees columns under their own names with numbers and dates as such."""
+    connection: Connection, source: Source, wanted: Wanted, spec: ReadSpec, *, keep_outside: bool = False
+) -> tuple[Source, int]:
+    """The rows that match `where`, and how many were left out. With `keep_outside` they stay, with a fault.
+
+    `where` sees columns under their own names, with numbers and dates as such.
+    """
+    if not spec.where:
+        return source, 0
     columns = [replace(column, sql=f"_column_{k}") for k, column in enumerate(source.columns)]
     selected = [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
     for column, renamed in zip(source.columns, columns, strict=True):
@@ -40,10 +45,12 @@ def narrowed(
         relation = f"(FROM {rows} WHERE {matches})"
     try:
         duckdb.SQLExpression(f"({spec.where}\n)")
-        first_row(connection, f"SELECT count(_fault) FROM {relation}")
+        n_kept, _ = first_row(connection, f"SELECT count(*), count(_fault) FROM {relation}")
     except duckdb.Error as error:
         hint = ""
         if unknown := re.search(r'Referenced column "(.*)"', headline(error)):
             hint = f" {suggestion(unknown[1], (column.name for column in columns))} Text takes 'single quotes'."
         raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}{hint}") from error
-    return replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
+    (n_rows,) = first_row(connection, f"SELECT count(*) FROM {source.relation}")
+    kept = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
+    return kept, n_rows - n_kept

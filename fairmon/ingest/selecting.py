@@ -16,7 +16,7 @@ from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import on_clock, time
-from fairmon.ingest.typed import Rule, group_value, role_values
+from fairmon.ingest.typed import ValueRule, group_value, required_roles, role_values
 from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.sql import literal, query
 from fairmon.text import listing
@@ -40,6 +40,7 @@ class Selection:
     sql: str
     columns: list[str]  # the stored columns that the file has
     notes: list[str]
+    n_outside: int  # rows that `where` left out of `sql`
 
 
 def wanted_from(monitor: Monitor, role: Role) -> Wanted:
@@ -48,10 +49,11 @@ def wanted_from(monitor: Monitor, role: Role) -> Wanted:
 
 
 def select_rows(connection: Connection, source: Source, monitor: Monitor, role: Role, file_id: int) -> Selection:
-    if role == "predictions" and monitor.where:
+    n_outside = 0
+    if role == "predictions":
         # A query's row that stops matching must displace its earlier self.
         is_updated = bool(monitor.feeds[role].cursor)
-        source = narrowed(connection, source, wanted_from(monitor, role), monitor, keep_outside=is_updated)
+        source, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor, keep_outside=is_updated)
     found, notes = _find_columns(source, monitor, role)
     values, rules = role_values(connection, source, found, monitor)
     values |= {name: found[name].key for name in ("id", "model_version") if name in found}
@@ -68,7 +70,7 @@ def select_rows(connection: Connection, source: Source, monitor: Monitor, role: 
     if column := found.get("weight"):
         # Totals of many windows share one scale, and their squares must not overflow.
         extreme = f"{values['weight']} > 0 AND {values['weight']} NOT BETWEEN 1e-60 AND 1e60"
-        rules.append(Rule(column, extreme, "outside 1e-60 to 1e60", "Scale the weights, which changes no result."))
+        rules.append(ValueRule(column, extreme, "outside 1e-60 to 1e60", "Scale the weights, which changes no result."))
     for name in ("label_time", "time"):
         if column := found.get(name):
             rules.insert(0, _read_time(connection, source, column, name, monitor, values))
@@ -76,7 +78,7 @@ def select_rows(connection: Connection, source: Source, monitor: Monitor, role: 
     _refuse_unbounded(connection, source, monitor, found, values)
 
     faults = [(rule.broken, f"{rule.column.name} is {rule.fault}") for rule in rules if counts[rule]]
-    needed = ("score", "decision", "weight") if role == "predictions" else ("id", "person")
+    needed = required_roles(monitor) if role == "predictions" else ["id", "person"]
     faults += [(f"{values[name]} IS NULL", f"{found[name].name} is missing") for name in needed if name in found]
     cases = "".join(f" WHEN {broken} THEN {literal(fault)}" for broken, fault in faults)
     values["fault"] = f"CASE WHEN {source.fault} NOT NULL THEN {source.fault}{cases} END"
@@ -84,13 +86,16 @@ def select_rows(connection: Connection, source: Source, monitor: Monitor, role: 
     if role == "predictions":
         empty = (f"{found[name].text} IS NULL" for name in ("time", "score", "decision") if name in found)
         values["is_broken"] += f" OR ({' AND '.join(empty)})"
+    if "decision" in found:
+        # A blank is a word too, so that the vocabulary can count it and give it a meaning.
+        values["decision"] = f"if({values['is_broken']}, NULL, coalesce(({values['decision']})::VARCHAR, ''))"
     values |= {"file_id": str(file_id), "row_number": source.row_number}
     columns = (f"({values.get(f.name, 'NULL')})::{_SQL_TYPES[f.type]} AS {f.name}" for f in row_schema(monitor))
     sql = f"SELECT {', '.join(columns)} FROM {source.relation}"
     if role == "predictions":
         sql = query("borrow_times", rows=sql) if counts[rules[0]] else sql
         sql = f"SELECT * REPLACE (coalesce(model_version, '') AS model_version) FROM ({sql})"
-    return Selection(sql, sorted(found), [*source.notes, *notes])
+    return Selection(sql, sorted(found), [*source.notes, *notes], n_outside)
 
 
 def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[str, Column], list[str]]:
@@ -118,22 +123,22 @@ def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[st
 
 def _read_time(
     connection: Connection, source: Source, column: Column, name: str, monitor: Monitor, values: dict[str, str]
-) -> Rule:
+) -> ValueRule:
     moment, last_year = time(connection, source, column, monitor.date_order), datetime.now(UTC).year + _YEARS_AHEAD
     usable = f"if({moment.value} >= '1971-01-01' AND {moment.value} < '{last_year + 1}-01-01', {moment.value}, NULL)"
     if name == "label_time":
         values[name] = on_clock(usable, moment.is_utc, monitor.timezone)
-        return Rule(column, is_unread(column, usable), f"not a time from 1971 to {last_year}")
+        return ValueRule(column, is_unread(column, usable), f"not a time from 1971 to {last_year}")
     soon = f"TIMESTAMP '{datetime.now(UTC).replace(tzinfo=None) + timedelta(days=2)}'"
     if source.has_row(connection, f"{usable} > {soon}"):
         # One such row would become the latest window. A whole log in the future is a simulation.
         ((low, high),) = first_row(connection, f"SELECT quantile_disc({usable}, [0.1, 0.9]) FROM {source.relation}")
         usable = f"if({usable} <= greatest({soon}, TIMESTAMP '{high + max(high - low, _FAR)}'), {usable}, NULL)"
     values |= {"time": usable, "time_is_utc": moment.is_utc}
-    return Rule(column, f"{usable} IS NULL", "missing or not a time from 1971 to now")
+    return ValueRule(column, f"{usable} IS NULL", "missing or not a time from 1971 to now")
 
 
-def _count_broken(connection: Connection, source: Source, rules: list[Rule]) -> dict[Rule, int]:
+def _count_broken(connection: Connection, source: Source, rules: list[ValueRule]) -> dict[ValueRule, int]:
     tallies = "".join(f", count(*) FILTER ({rule.broken})" for rule in rules)
     n_rows, *counts = first_row(connection, f"SELECT count(*){tallies} FROM {source.relation}")
     for rule, count in zip(rules, counts, strict=True):

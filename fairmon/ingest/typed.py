@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fairmon.config.options import AuditSpec
+from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
+from fairmon.ingest import times
 from fairmon.ingest.bands import banded
-from fairmon.ingest.narrowing import narrowed
-from fairmon.ingest.numbers import is_unread, number, plain_number
+from fairmon.ingest.numbers import is_unread, natural, number, plain_number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.sql import identifier
 
 
 @dataclass(frozen=True)
-class Rule:
+class ValueRule:
     """Rows that match `broken` cannot be used: their value in `column` is `fault`."""
 
     column: Column
@@ -40,23 +40,30 @@ def group_column(attribute: str) -> str:
     return identifier(f"group:{attribute}")
 
 
-def audit_roles(spec: AuditSpec) -> dict[str, str]:
+def audit_roles(spec: ReadSpec) -> dict[str, str]:
     """For each role that is in use, its column's name."""
     roles = {role: getattr(spec, role) for role in ("score", "label", "decision", "weight", "person")}
     return {role: name for role, name in roles.items() if name}
 
 
-def wanted_columns(spec: AuditSpec, further: Sequence[str] = ()) -> Wanted:
+def required_roles(spec: ReadSpec) -> list[str]:
+    """A row with an empty cell in one of these is rejected."""
+    required = ("score", "decision", "weight") if spec.missing_decision is None else ("score", "weight")
+    return [role for role in required if getattr(spec, role)]
+
+
+def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
     return Wanted(list(dict.fromkeys([*audit_roles(spec).values(), *spec.groups, *further])), spec.where)
 
 
-def typed_rows(connection: Connection, source: Source, spec: AuditSpec) -> str:
-    """A SELECT of `row_number`, each role that is in use, and the "group:" columns. A bad value is refused.
+def typed_rows(
+    connection: Connection, source: Source, spec: ReadSpec, features: Sequence[str] = (), time: str | None = None
+) -> str:
+    """A SELECT of `row_number`, each role that is in use, the "group:" columns, `time`, and features as f0, f1...
 
-    Labels, decisions and group values stay as written: a Vocabulary reads them across all sources.
+    A bad value is refused. Labels, decisions and group values stay as written: a Vocabulary reads them across all
+    sources.
     """
-    if spec.where:
-        source = narrowed(connection, source, wanted_columns(spec), spec)
     found = {role: source.column(name, role) for role, name in audit_roles(spec).items()}
     groups = {name: group_value(connection, source, source.column(name, "group"), name, spec) for name in spec.groups}
     values, rules = role_values(connection, source, found, spec)
@@ -64,18 +71,27 @@ def typed_rows(connection: Connection, source: Source, spec: AuditSpec) -> str:
         if source.has_row(connection, rule.broken):
             raise rule.refusal(connection, source)
     selected = {"row_number": source.row_number, **values, **{group_column(k): sql for k, sql in groups.items()}}
+    if time:
+        selected["time"] = times.time(connection, source, source.column(time, "time"), spec.date_order).value
+    for k, name in enumerate(features):
+        selected[f"f{k}"] = _feature_value(connection, source, source.column(name, "feature"), spec)
     return f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in selected.items())} FROM {source.relation}"
 
 
-def group_value(connection: Connection, source: Source, column: Column, attribute: str, spec: AuditSpec) -> str:
+def _feature_value(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
+    is_nested = column.type.endswith("]") or column.type.startswith("MAP")
+    return column.text if is_nested else natural(connection, source, column, spec.decimal)
+
+
+def group_value(connection: Connection, source: Source, column: Column, attribute: str, spec: ReadSpec) -> str:
     if attribute not in spec.bands:
         return column.text
     return banded(number(connection, source, column, spec.decimal), column.text, spec.bands[attribute])
 
 
 def role_values(
-    connection: Connection, source: Source, found: Mapping[str, Column], spec: AuditSpec
-) -> tuple[dict[str, str], list[Rule]]:
+    connection: Connection, source: Source, found: Mapping[str, Column], spec: ReadSpec
+) -> tuple[dict[str, str], list[ValueRule]]:
     """SQL for those of an audit's roles that are in `found`, and the rules that their values must keep."""
     values = {role: found[role].sql for role in ("label", "decision") if role in found}
     if "person" in found:
@@ -89,17 +105,17 @@ def role_values(
     return values, rules
 
 
-def _number_rules(role: str, column: Column, value: str, probability: bool) -> list[Rule]:
+def _number_rules(role: str, column: Column, value: str, probability: bool) -> list[ValueRule]:
     if probability:
         advice = (
             "Supply probabilities, write percentages with their % sign, or say that these are neither with "
             "--raw-score (raw_score = true)."
         )
-        rules = [Rule(column, f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", advice)]
+        rules = [ValueRule(column, f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", advice)]
     elif role == "weight":
-        rules = [Rule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be")]
+        rules = [ValueRule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be")]
     else:
-        rules = [Rule(column, f"isinf({value})", "infinite")]
+        rules = [ValueRule(column, f"isinf({value})", "infinite")]
     if not column.is_numeric and value != plain_number(column):
-        rules.append(Rule(column, is_unread(column, value), "not a number"))
+        rules.append(ValueRule(column, is_unread(column, value), "not a number"))
     return rules

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fairmon.config.options import AuditSpec, Value
+from fairmon.config.list_values import tidy_list
+from fairmon.config.options import AuditSpec, ReadSpec, Value
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS
-from fairmon.text import listing
+from fairmon.text import listing, plural
 
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
@@ -21,21 +22,47 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false",
 
 @dataclass(frozen=True)
 class Vocabulary:
-    labels: dict[str, int]  # text as written: 0 or 1. Missing labels are left out.
+    labels: dict[str, int]  # text as written, with "" for an empty cell: 0 or 1. Text that means neither is left out.
     decisions: dict[str, int]
     spellings: list[dict[str, str]]  # for each attribute, value_key: the commonest spelling
+    selected: Value | None = None  # the decision that counts as 1, whether it was named or follows from `positive`
 
     @classmethod
-    def learn(cls, spec: AuditSpec, labels: Counts, decisions: Counts, groups: list[Counts]) -> "Vocabulary":
+    def learn(
+        cls, spec: ReadSpec, labels: Counts, decisions: Counts, groups: list[Counts], blank_label: int | None = None
+    ) -> "Vocabulary":
         selected = spec.selected
-        words = set(two_valued_keys(decisions).values()) - {"0", "1"}
-        if selected is None and outcome_key(spec.positive) in words:
+        if selected is None and spec.positive is not None and _is_coded_alike(spec.positive, labels, decisions):
             selected = spec.positive
+        if spec.decision and spec.missing_decision is None:
+            _refuse_value_or_blank("decision", spec.decision, decisions)
         return cls(
-            labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive"),
-            decisions=_two_valued(f"decision column {spec.decision!r}", decisions, selected, "selected"),
+            labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
+            decisions=_two_valued(
+                f"decision column {spec.decision!r}", decisions, selected, "selected", spec.missing_decision
+            ),
             spellings=[_spellings(name, counts) for name, counts in zip(spec.groups, groups, strict=True)],
+            selected=selected,
         )
+
+    @classmethod
+    def of_input(
+        cls, name: str, spec: ReadSpec, labels: Counts, decisions: Counts, groups: list[Counts]
+    ) -> "Vocabulary":
+        """For an input that is read once. Unlike a monitor's, it is whole: no label or group value is yet to come."""
+        # Labels that are all 0 so far are those of a rare event. Any other lone value lists the events alone.
+        if spec.label and spec.missing_label is None and set(two_valued_keys(labels).values()) != {"0"}:
+            _refuse_value_or_blank("label", spec.label, labels)
+        vocabulary = cls.learn(spec, labels, decisions if spec.decision else {}, groups, spec.missing_label)
+        for attribute, spellings in zip(spec.groups, vocabulary.spellings, strict=True):
+            if not spellings:
+                raise InputError(f"{name}: the group column {attribute!r} is empty in every row.")
+        if isinstance(spec, AuditSpec):
+            vocabulary.check_reference(spec)
+        return vocabulary
+
+    def describe_unknown(self, spec: ReadSpec) -> list[str]:
+        return spec.unknown_values.describe(spec.groups, (spellings.values() for spellings in self.spellings))
 
     def spelled(self, attribute: int, text: str | None) -> str | None:
         return self.spellings[attribute].get(value_key(text))
@@ -103,11 +130,35 @@ def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_S
         )
 
 
-def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> dict[str, int]:
+def _is_coded_alike(positive: Value, labels: Counts, decisions: Counts) -> bool:
+    """Whether the positive label is also the decision that counts as 1."""
+    key, decided = outcome_key(positive), set(two_valued_keys(decisions).values())
+    coding = {key, *two_valued_keys(labels).values()}
+    if coding == {"0"}:
+        coding.add("1")
+    return bool(decided) and (decided <= coding or (key in decided and key != "0"))
+
+
+def _refuse_value_or_blank(role: str, column: str, counts: Counts) -> None:
+    """Without its blanks, such a column would give everyone the same rate, and every check would pass."""
+    keys, _, shown = ranked_values(counts)
+    if len(shown) == 1 and (n_blank := sum(n for text, n in counts.items() if text not in keys)):
+        raise InputError(
+            f"The {role} column {column!r} holds only {listing(shown.values())} and {plural(n_blank, 'blank')}. "
+            f"Say which {role} a blank stands for, 0 or 1, with --missing-{role} (missing_{role} = 0). "
+            "If they stand for neither, leave their rows out with --where."
+        )
+
+
+def _two_valued(column: str, counts: Counts, one: Value | None, option: str, blank: int | None) -> dict[str, int]:
+    """Each text as 0 or 1. `one` is the value that `option` names as 1, and `blank` what a blank stands for."""
     refuse_many_strays(f"The {column}", counts, share=0)
     keys, _, shown = ranked_values(counts)
     ranked = list(shown)
+    blanks = {} if blank is None else {text or "": int(blank) for text in ("", *counts) if text not in keys}
     if one is None and not set(ranked) <= {"0", "1"}:
+        if len(ranked) == 1 and blank is not None:
+            return dict.fromkeys(keys, 1 - blank) | blanks
         raise InputError(
             f"The {column} holds {listing(shown.values())}. Say which counts as 1 with --{option} ({option} = ...)."
         )
@@ -115,7 +166,7 @@ def _two_valued(column: str, counts: Counts, one: Value | None, option: str) -> 
     # One value that is nothing like the named one is a rare outcome that has not happened yet.
     if one_key not in ranked and (len(ranked) == 2 or nearest(one_key, ranked)):
         raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")
-    return {text: int(key == one_key) for text, key in keys.items()}
+    return {text: int(key == one_key) for text, key in keys.items()} | blanks
 
 
 def check_group_count(what: str, count: int) -> None:
@@ -134,5 +185,5 @@ def _spellings(attribute: str, counts: Counts) -> dict[str, str]:
             tidy[text.replace("\0", "").strip()] += count
     spellings: dict[str, str] = {}
     for text in sorted(tidy, key=lambda text: (-tidy[text], text)):
-        spellings.setdefault(value_key(text), text)
+        spellings.setdefault(value_key(text), tidy_list(text))
     return spellings

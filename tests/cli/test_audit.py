@@ -71,7 +71,7 @@ def test_an_unreadable_file_is_named(tmp_path, capsys, name):
 def test_json_has_the_published_columns_and_nulls(audit):
     status, out, err = audit(GOOD, *OPTIONS, "--format", "json")
     document = json.loads(out, parse_constant=pytest.fail)
-    assert (status, list(document)) == (0, ["metrics", "checks"])
+    assert (status, list(document)) == (0, ["metrics", "checks", "rows"])
     assert list(document["metrics"][0]) == ["attributes", "group_values", "metric", "value", "ci_low", "ci_high", "n"]
     assert {"check_name", "attributes", "group_values", "observed", "tolerance", "status", "reason"} < set(
         document["checks"][0]

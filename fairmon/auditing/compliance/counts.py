@@ -9,6 +9,7 @@ import numpy as np
 
 from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Runs
+from fairmon.ingest.fates import RowCount
 from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
 from fairmon.metrics.kernel import Measurement
 
@@ -25,6 +26,7 @@ class Counts:
     n: Ints
     selected: Ints | None  # got the favourable decision
     runs: Runs | None = None  # the rows themselves, which only the scoring rate needs
+    rows: Sequence[RowCount] = ()  # what became of each row of the input
 
     @classmethod
     def of(cls, spec: AuditSpec, measured: Measurement, part: int = 0, runs: Runs | None = None) -> "Counts":

@@ -29,7 +29,9 @@ def audit(files: tuple[str, ...], form: str, report: Path | None, **options: Any
     if form == "json":
         print_json(result.to_dict())
     elif form == "csv":
-        rows = (row for rows in result.to_dict().values() for row in rows)
+        # The account of rows has other columns, so it goes to stderr with the rules.
+        tables = result.to_dict()
+        rows = [*tables["metrics"], *tables["checks"]]
         print_csv(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows))
     else:
         print(result.to_markdown() if form == "markdown" else result)

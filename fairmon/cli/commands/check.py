@@ -9,6 +9,7 @@ from fairmon.cli.grammar import (
     config_flag,
     monitors_flag,
 )
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.cli.onboarding.check_settings import check_project, check_settings
 from fairmon.cli.onboarding.check_sources import check_sources
 from fairmon.cli.onboarding.findings import Findings
@@ -24,7 +25,7 @@ from fairmon.text import plural, printable
 @click.option("--all", "is_whole", is_flag=True, help="Read every row of every file.")
 def check(config: Path, monitor_names: list[str] | None, is_whole: bool) -> int:
     project = load_project(config)
-    monitors = {name: project.monitor(name) for name in monitor_names or project.monitors}
+    monitors, status = chosen_monitors(project, monitor_names)
     show_progress()
     everything = _shown(check_project(project))
     for name, monitor in monitors.items():
@@ -33,7 +34,7 @@ def check(config: Path, monitor_names: list[str] | None, is_whole: bool) -> int:
         everything += _shown(check_sources(project, monitor, is_whole=is_whole))
     n_faults = sum(finding.status == "fault" for finding in everything)
     print(f"{plural(n_faults, 'fault') if n_faults else 'No faults'}. Nothing was run or stored.")
-    return everything.exit_status
+    return max(status, everything.exit_status)
 
 
 def _shown(findings: Findings) -> Findings:

@@ -25,7 +25,7 @@ from fairmon.report.terminal import paragraph, table
 # These tables count heads, on scores of any scale, and hide no category.
 _NOT_FOR_COMPLIANCE = (
     *("label", "positive", "weight", "person", "raw_score", "purpose", "checks", "strict", "labels_for_decision"),
-    *("max_rejected_share", "min_cell"),
+    *("missing_label", "max_rejected_share", "min_cell"),
 )
 
 

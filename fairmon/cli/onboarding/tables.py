@@ -11,7 +11,7 @@ from typing import Any
 
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.patterns import some_of
-from fairmon.config.options import AuditSpec
+from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name
 from fairmon.errors import InputError
@@ -218,5 +218,5 @@ def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> 
     options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}
     # A joined file may have just some of the columns. If the log lacks one, the closing check says so.
     with suppress(InputError):
-        return narrowed(connection, source, wanted, AuditSpec(groups=("any",), score="any", **options))
+        return narrowed(connection, source, wanted, ReadSpec(groups=("any",), **options))[0]
     return source

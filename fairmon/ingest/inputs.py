@@ -1,0 +1,126 @@
+"""The one reader: any one-off input as typed, counted rows in DuckDB."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from fairmon.config.options import ReadSpec
+from fairmon.config.spelling import loose
+from fairmon.database import Connection, connect, first_row, reading
+from fairmon.errors import InputError
+from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.formats.frames import open_frame
+from fairmon.ingest.narrowing import narrowed
+from fairmon.ingest.source import Source, Wanted
+from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
+from fairmon.ingest.vocabulary import check_group_count
+from fairmon.text import listing
+
+PREVIEW_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class TypedInput:
+    """`relation` has the columns of `typed_rows`, and `source`, the position of each row's file."""
+
+    name: str  # what messages call the input
+    connection: Connection
+    relation: str
+    features: list[str]
+    n_outside: int  # rows that `where` left out
+    notes: list[str]
+
+
+class EveryColumn(Wanted):
+    def __contains__(self, name: str) -> bool:
+        return True
+
+
+@contextmanager
+def open_input(
+    data: Any,
+    spec: ReadSpec,
+    features: Sequence[str] = (),
+    *,
+    all_others: bool = False,
+    exclude: Sequence[str] = (),
+    time: str | None = None,
+) -> Iterator[TypedInput]:
+    """`data` is a table in memory, or one or more paths, globs or folders.
+
+    With `all_others`, every column that has no role is a feature too. No column in `exclude` is one.
+    """
+    wanted = wanted_columns(spec, [*features, *([time] if time else []), *exclude])
+    if all_others:
+        wanted = EveryColumn(wanted.names, wanted.where)
+    with connect() as connection:
+        sources = open_sources(connection, data, wanted)
+        name = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
+        notes = [note for source in sources for note in source.notes]
+        excluded = {loose(sources[0].column(column, "excluded").name) for column in exclude}
+        chosen = [feature for feature in features if loose(feature) not in excluded]
+        if all_others:
+            everywhere, elsewhere = _other_columns(sources, wanted.names)
+            chosen += everywhere
+            if elsewhere:
+                notes.append(f"Not features, since not every file has them exactly once: {listing(elsewhere)}.")
+        with reading(name):
+            relation, n_outside = typed_union(connection, sources, wanted, spec, chosen, time)
+            yield TypedInput(name, connection, relation, chosen, n_outside, notes)
+
+
+def open_sources(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
+    patterns = data if isinstance(data, list | tuple) else [data]
+    if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
+        return [open_frame(connection, data, wanted)]
+    return open_files(connection, patterns, wanted)
+
+
+def typed_union(
+    connection: Connection,
+    sources: Sequence[Source],
+    wanted: Wanted,
+    spec: ReadSpec,
+    features: Sequence[str] = (),
+    time: str | None = None,
+) -> tuple[str, int]:
+    """A relation of all the sources' typed rows, and how many rows `where` left out."""
+    selects, n_outside = [], 0
+    for k, source in enumerate(sources):
+        matching, n_left_out = narrowed(connection, source, wanted, spec)
+        selects.append(f"SELECT *, {k} AS source FROM ({typed_rows(connection, matching, spec, features, time)})")
+        n_outside += n_left_out
+    relation = f"({' UNION ALL '.join(selects)})"
+    _refuse_unbounded_columns(connection, relation, spec)
+    return relation, n_outside
+
+
+def refuse_no_rows(name: str, count: int, spec: ReadSpec) -> None:
+    if not count:
+        raise InputError(f"{name}: there are no rows{f' where {spec.where}' if spec.where else ''}.")
+
+
+def _other_columns(sources: Sequence[Source], taken: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns with no role: those that every source has exactly once, and the rest."""
+    counts = [Counter(loose(column.name) for column in source.columns) for source in sources]
+    names = {loose(column.name): column.name for source in sources for column in source.columns}
+    for key in ("", *map(loose, taken)):
+        names.pop(key, None)
+    everywhere = [name for key, name in names.items() if all(count[key] == 1 for count in counts)]
+    return everywhere, [name for name in names.values() if name not in everywhere]
+
+
+def _refuse_unbounded_columns(connection: Connection, rows: str, spec: ReadSpec) -> None:
+    """Look at the first rows, so that an id given as a group or a score given as the label fails quickly."""
+    outcomes = {"label": spec.label, "decision": spec.decision}
+    columns = {group_column(name): name for name in spec.groups} | {k: v for k, v in outcomes.items() if v}
+    distinct = ", ".join(f"count(DISTINCT {column})" for column in columns)
+    counts = first_row(connection, f"SELECT {distinct} FROM (FROM {rows} LIMIT {PREVIEW_ROWS})")
+    for (column, name), count in zip(columns.items(), counts, strict=True):
+        if column not in outcomes:
+            check_group_count(f"Column {name!r}", count)
+        elif count > 100:
+            raise InputError(f"The {column} column {name!r} must hold two values, but it has over 100.")
