@@ -6,7 +6,7 @@ SELECT
     count(*) FILTER (provisional) AS n_provisional
 FROM (
     SELECT sum(n_rows) AS n_rows, bool_and(mature) AS mature, bool_or(provisional) AS provisional
-    FROM windows
+    FROM own(windows)
     WHERE {inside}
     GROUP BY window_start
 )

@@ -8,7 +8,7 @@ from fairmon.report.page import Block, Details, Facts, Items, Page, Section
 from fairmon.report.sections import findings
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.method import made_by, method, settings, utc_now
-from fairmon.report.sections.quality import completeness
+from fairmon.report.sections.quality import completeness, left_out
 from fairmon.report.sections.scores import scores_section
 from fairmon.report.sections.verdicts import rates_section, rates_table, verdict_table, verdicts_section
 from fairmon.report.sections.view import View
@@ -21,7 +21,7 @@ _MOST_IN_BRIEF = 100
 
 def audit_page(view: View, counts: Counts, notes: Sequence[str]) -> Page:
     badge, lead = findings.headline(view)
-    quality: list[Block] = [Facts(completeness(view)), *([Items(notes)] if notes else [])]
+    quality: list[Block] = [Facts(completeness(view)), Items([*left_out(view), *notes])]
     sections = [
         Section("", _first_screen(view)),
         verdicts_section(view),
@@ -41,7 +41,8 @@ def brief_page(view: View, *, every_verdict: bool) -> Page:
     badge, lead = findings.headline(view)
     checks = view.judgement.checks if every_verdict else ()
     folded = [Details(f"{title(check)}, by group", [verdict_table(view, check, 0)]) for check in checks]
-    blocks = [*_first_screen(view), *folded, Details("Rates, by group", [rates_table(view, 0)]), _rules(view)]
+    blocks = [*_first_screen(view), *folded, Details("Rates, by group", [rates_table(view, 0)])]
+    blocks += [Items(left_out(view)), _rules(view)]
     return Page(_TITLE, lead, [Section("", blocks)], view.scope(), badge)
 
 

@@ -11,6 +11,8 @@ from fairmon.config.checks import MEANINGS, PARITY_CHECKS, fails_under, needs_la
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
+from fairmon.ingest.fates import Fate, RowCount, describe_fates
+from fairmon.report.sections.quality import describe_unknown
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
@@ -156,7 +158,7 @@ def decision_rule(spec: AuditSpec) -> str:
     return f"The decision is {spec.decision_source}. Decision {spec.favorable_decision} is taken as favourable."
 
 
-def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list[str]:
+def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount] | int) -> list[str]:
     rules = [decision_rule(spec)]
     if spec.purpose:
         rules.append(f"The checks are those for the purpose {spec.purpose}.")
@@ -165,7 +167,7 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, n_rejected: int) -> list
         rules.append(f"Tolerances: {limits}. All verdicts hold together at 95%.")
     if unlabelled := spec.label and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]:
         rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
-    if n_rejected:
-        needed = " or ".join(map(repr, spec.required_columns))
-        rules.append(f"Left out: {plural(n_rejected, 'row')} with an empty or NaN {needed}.")
-    return rules
+    rows = [RowCount("predictions", Fate.REJECTED, rows)] if isinstance(rows, int) else rows
+    if any(count.fate == Fate.REJECTED and count.n for count in rows):
+        rules.append(f"A row is rejected for an empty or NaN {' or '.join(map(repr, spec.required_columns))}.")
+    return [*rules, *describe_fates(rows), *describe_unknown(spec, judgement.groups)]

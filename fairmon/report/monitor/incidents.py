@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from fairmon.config.clock import local_now
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings
 from fairmon.incidents.incident import Incident, read_incidents
-from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.findings import check_name
@@ -23,17 +23,17 @@ _BADGES = {
 
 
 class Incidents:
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        standings = read_standings(record.published, record.name, local_now(record.monitor))
+    def __init__(self, reported: ReportedPeriod) -> None:
+        self._reported = reported
+        standings = read_standings(reported.published, reported.name, local_now(reported.monitor))
         touching = [standing for standing in reversed(standings) if self._touches(standing.incident)]
         self.standings = sorted(touching, key=lambda standing: list(_BADGES).index(standing.state))
         self.all = [standing.incident for standing in self.standings]
 
     def _touches(self, incident: Incident) -> bool:
         # A log that has stopped is an incident after its last window.
-        began = incident.onset_window < self._record.end or self._record.is_latest
-        return began and (incident.resolved_window is None or incident.resolved_window > self._record.start)
+        began = incident.onset_window < self._reported.end or self._reported.is_latest
+        return began and (incident.resolved_window is None or incident.resolved_window > self._reported.start)
 
     def count(self, *states: str) -> int:
         return sum(standing.state in states for standing in self.standings)
@@ -42,12 +42,12 @@ class Incidents:
         return self.standings[:_MOST_ON_FIRST_SCREEN]
 
     def finding(self, standing: Standing, *more: str) -> Callout:
-        incident, record = standing.incident, self._record
-        is_check = incident.check_name in record.monitor.tolerances
+        incident, reported = standing.incident, self._reported
+        is_check = incident.check_name in reported.monitor.tolerances
         title = _about(incident, " failed" * is_check)
         if is_check and not incident.resolved_window:
             title = f"{words.fault(incident.check_name, incident.group)} ({check_name(incident.check_name)})"
-        described = incident.describe(record.monitor, figures=self._may_show(incident))
+        described = incident.describe(reported.monitor, figures=self._may_show(incident))
         # It opens with the check and the group, which the title has said.
         rest = described.removeprefix(incident.check_name).removeprefix(f" for {incident.group}")
         lines = [words.sentence(rest.removeprefix(".").strip())]
@@ -58,12 +58,8 @@ class Incidents:
         return Callout(_BADGES[standing.state], title, [*lines, *more])
 
     def section(self) -> Section:
-        record = self._record
-        columns = ", ".join(column.name for column in fields(Action))
-        actions = [
-            Action(**row)
-            for row in record.rows(f"SELECT {columns} FROM incident_actions WHERE {record.own} ORDER BY number")
-        ]
+        reported = self._reported
+        actions = reported.tables.read(Action, "incident_actions", "ORDER BY number")
         blocks: list[Block] = [
             "An incident opens when evidence that adds up over windows shows a group beyond its tolerance. So it can "
             "find a short spell that the whole period's verdict averages away. States and sizes are as of the last run."
@@ -72,7 +68,7 @@ class Incidents:
         ]
         for standing in self.standings[:_MOST_IN_FULL]:
             incident = standing.incident
-            more = [f"Incident {incident.incident_id} opened in {record.window_of(incident.opened_window)}."]
+            more = [f"Incident {incident.incident_id} opened in {reported.window_of(incident.opened_window)}."]
             if incident.explains:
                 more[0] += f" It also explains {words.listed(incident.explains, 4)}."
             more += [self._action(action, incident) for action in actions if action.incident_id == incident.incident_id]
@@ -80,14 +76,14 @@ class Incidents:
         if rest := self.standings[_MOST_IN_FULL:]:
             blocks.append(self._table(f"{plural(len(rest), 'more incident')}", [(s.incident, s.state) for s in rest]))
         if withdrawn := list(
-            filter(self._touches, read_incidents(record.published, record.name, "withdrawn_incidents"))
+            filter(self._touches, read_incidents(reported.published, reported.name, "withdrawn_incidents"))
         ):
             summary = f"{plural(len(withdrawn), 'withdrawn incident')}, which corrected data or settings no longer show"
             blocks.append(self._table(summary, [(incident, "withdrawn") for incident in withdrawn]))
         return Section("Incidents", blocks)
 
     def _table(self, summary: str, entries: list[tuple[Incident, str]]) -> Details:
-        when = self._record.when
+        when = self._reported.when
         rows: list[list[Cell]] = [
             [
                 _about(i),
@@ -105,11 +101,11 @@ class Incidents:
         return (action if self._may_show(incident) else replace(action, level=None)).describe()
 
     def _may_show(self, incident: Incident) -> bool:
-        record, shown = self._record, self._record.view.shown
+        reported, shown = self._reported, self._reported.view.shown
         if incident.kind == "silence" and not incident.attributes:
             return True
         may = shown.metric("selection_rate" if incident.kind in ("silence", "shift") else incident.check_name)
-        groups = [record.find(name, incident.model_version) for name in (incident.group, incident.reference) if name]
+        groups = [reported.find(name, incident.model_version) for name in (incident.group, incident.reference) if name]
         return incident.n_people >= shown.min_cell and all(group is not None and may[group] for group in groups)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.report.cards import card_data, card_page
-from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import (
     Axis,
     Badge,
@@ -33,36 +33,36 @@ _SERVING = ("promoted", "rolled back")
 
 
 class Models:
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        self._events = record.rows(f"FROM model_events WHERE {record.own} ORDER BY occurred_at")
-        acted_on = {event["version"] for event in self._events if record.start <= event["occurred_at"] < record.end}
+    def __init__(self, reported: ReportedPeriod) -> None:
+        self._reported = reported
+        self._events = reported.tables.records("FROM own(model_events) ORDER BY occurred_at")
+        acted_on = {event["version"] for event in self._events if reported.start <= event["occurred_at"] < reported.end}
         self._cards = [
-            card_data(model, self._events)
-            for model in record.rows(f"FROM models WHERE {record.own} ORDER BY version DESC")
-            if model["version"] in acted_on or record.start <= model["judged_until"] < record.end
+            card_data(model | {"monitor": reported.name}, self._events)
+            for model in reported.tables.records("FROM own(models) ORDER BY version DESC")
+            if model["version"] in acted_on or reported.start <= model["judged_until"] < reported.end
         ]
 
     def changes(self) -> list[Marker]:
         """When the serving model changed: by the log's own versions, or else by the registry."""
-        record = self._record
-        starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in record.pooled.periods)[1:]
+        reported = self._reported
+        starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in reported.pooled.periods)[1:]
         served = [
             (event["occurred_at"], f"v{event['version']} {event['kind']}")
             for event in self._events
-            if event["kind"] in _SERVING and record.start <= event["occurred_at"] < record.end
+            if event["kind"] in _SERVING and reported.start <= event["occurred_at"] < reported.end
         ]
         trained = [
             (card["judged_until"], f"v{card['version']} retrained") for card in self._cards if card["gate"] == "passed"
         ]
         changes = [
-            (time, label) for time, label in sorted(starts or served or trained) if record.start < time < record.end
+            (time, label) for time, label in sorted(starts or served or trained) if reported.start < time < reported.end
         ]
         return [Marker(label, x=time) for time, label in changes[-_MOST_MARKED:]]
 
     def section(self) -> Section:
         blocks: list[Block] = []
-        if len(self._record.pooled.periods) > 1:
+        if len(self._reported.pooled.periods) > 1:
             blocks += [self._versions(), self._comparison()]
         for card in self._cards[:_MOST_IN_FULL]:
             blocks += _retrained(card)
@@ -74,10 +74,10 @@ class Models:
         return Section("Models", blocks)
 
     def _versions(self) -> Table:
-        record, view = self._record, self._record.view
+        reported, view = self._reported, self._reported.view
         everyone, rows = np.flatnonzero(view.groups.is_everyone), list[list[Cell]]()
         for part in view.latest_first[:MOST_LISTED]:
-            period, group = record.pooled.periods[part], everyone[part]
+            period, group = reported.pooled.periods[part], everyone[part]
             statuses = np.concatenate(
                 [v.status[view.groups.part[v.group] == part] for v in view.judgement.checks.values()]
             )
@@ -85,7 +85,7 @@ class Models:
             rows.append(
                 [
                     period.model_version or "(unnamed)",
-                    *map(record.when, (period.first_window, period.last_window)),
+                    *map(reported.when, (period.first_window, period.last_window)),
                     n_rows or Figure(words.WITHHELD),
                     Figure(words.percent(view.judgement.metrics["accuracy"].value[group])),
                     *(int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)),
@@ -95,7 +95,7 @@ class Models:
         return Table(header, rows, "Versions in the log")
 
     def _comparison(self) -> Choice:
-        record, view = self._record, self._record.view
+        reported, view = self._reported, self._reported.view
         versions = [view.versions[part] for part in view.latest_first[1::-1]]
         ranked = (view.groups.names[g] for g in view.by_concern if len(view.groups.keys[g][0]) == 1)
         names = sorted(list(dict.fromkeys(ranked))[:_MOST_BARS])
@@ -103,7 +103,7 @@ class Models:
         for check, verdicts in sorted(view.judgement.checks.items(), key=lambda item: not view.count(FAIL, item[0])):
             series = []
             for version in versions:
-                found = [record.find(name, version) for name in names]
+                found = [reported.find(name, version) for name in names]
                 at = np.array([-1 if group is None else view.position[check][group] for group in found])
                 value, low, high = (
                     np.where(at < 0, np.nan, x[at]) for x in (verdicts.observed, verdicts.low, verdicts.high)

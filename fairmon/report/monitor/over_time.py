@@ -12,7 +12,7 @@ import numpy as np
 from fairmon.auditing.pooling import Period
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.incidents.incident import Incident
-from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.timeline import ROWS, Point, Timeline
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
 from fairmon.report.sections import words
@@ -23,24 +23,24 @@ _MOST_LINES, _MOST_PRINTED = 8, 3
 
 
 class OverTime:
-    def __init__(self, record: Record, incidents: Sequence[Incident], changes: Sequence[Marker]) -> None:
-        self._record, self._view, self._incidents, self._changes = record, record.view, incidents, changes
-        self._timeline = Timeline(record)
-        self._x = Axis(range=(record.start, record.end))
-        self._lanes, self._label = _lanes(record), cache(self._period_name)
-        view, groups = record.view, record.view.groups
+    def __init__(self, reported: ReportedPeriod, incidents: Sequence[Incident], changes: Sequence[Marker]) -> None:
+        self._reported, self._view, self._incidents, self._changes = reported, reported.view, incidents, changes
+        self._timeline = Timeline(reported)
+        self._x = Axis(range=(reported.start, reported.end))
+        self._successions, self._label = _successions(reported), cache(self._period_name)
+        view, groups = reported.view, reported.view.groups
         self._keys = dict(zip(groups.names, groups.keys, strict=True))
         # The checks and groups that have an incident or fail, most telling first.
-        troubles = [
+        failing = [
             (i.check_name, i.group) for i in incidents if i.check_name in view.position and i.group in self._keys
         ]
         for check, verdicts in view.judgement.checks.items():
-            troubles += [
+            failing += [
                 (check, groups.names[verdicts.group[k]]) for k in view.by_evidence(check, verdicts.status == FAIL)
             ]
-        self._troubles = dict.fromkeys(troubles)
+        self._failing = dict.fromkeys(failing)
         self._names = list(
-            dict.fromkeys([*(name for _, name in troubles), *(groups.names[g] for g in view.by_concern)])
+            dict.fromkeys([*(name for _, name in failing), *(groups.names[g] for g in view.by_concern)])
         )
 
     def since(self, check: str, group: int) -> str:
@@ -48,16 +48,16 @@ class OverTime:
         view, step = self._view, self._timeline.step
         version = view.versions[view.groups.part[group]]
         points = [point for point in self._timeline.points(check, view.groups.names[group]) if point.version == version]
-        failed = [self._record.when(point.start) for point in points if point.status == FAIL]
+        failed = [self._reported.when(point.start) for point in points if point.status == FAIL]
         if len(points) == 1:
-            return f"That is in the {step} of {self._record.when(points[0].start)}."
+            return f"That is in the {step} of {self._reported.when(points[0].start)}."
         if not failed:
             return (
-                f"No single {step} shows it clearly, but those since {self._record.when(points[0].start)} do together."
+                f"No single {step} shows it clearly, but those since {self._reported.when(points[0].start)} do together."
             )
         if len(failed) == len(points):
             return f"It has failed in every {step} since {failed[0]}."
-        last = f", and last in that of {failed[-1]}" * (len(failed) > 1)
+        last = f", and last in that of {failed[-1]}" if len(failed) > 1 else ""
         return f"It failed in {len(failed)} of {plural(len(points), step)}, first in that of {failed[0]}{last}."
 
     def sections(self) -> list[Section]:
@@ -71,7 +71,7 @@ class OverTime:
         )
         if len(options) < len(self._names):
             note += words.menu_note(len(options), len(self._names))
-        printed = min(max(len({name for _, name in self._troubles}), 1), _MOST_PRINTED)
+        printed = min(max(len({name for _, name in self._failing}), 1), _MOST_PRINTED)
         comparisons = self._comparisons()
         return [
             Section("Groups over time", [Choice("Show", comparisons)] if comparisons else []),
@@ -83,9 +83,9 @@ class OverTime:
         if len(self._timeline) < 2 or all(np.isnan(point.value) for point in points):
             return []
         # Steps differ in length, and the first and last may be cut short.
-        edges, window, step = self._record.window_edges, self._record.monitor.window, self._timeline.step
+        edges, window, step = self._reported.window_edges, self._reported.monitor.window, self._timeline.step
         means = [p._replace(value=p.value / (bisect_left(edges, p.end) - bisect_left(edges, p.start))) for p in points]
-        title = f"Rows per {window}" + f", as the mean of each {step}" * (step != window)
+        title = f"Rows per {window}" if step == window else f"Rows per {window}, as the mean of each {step}"
         return [
             Chart(
                 title, self._series(means, "Rows", bounded=False), self._x, Axis("", ",.0f", zero=True), self._changes
@@ -94,24 +94,25 @@ class OverTime:
 
     def _comparisons(self) -> list[tuple[str, Sequence[Block]]]:
         """Each check by each attribute, starting with those that have most to show."""
-        pairs = [(check, name) for check, group in self._troubles for name in self._keys[group][0]]
+        pairs = [(check, name) for check, group in self._failing for name in self._keys[group][0]]
         pairs += product(self._view.judgement.checks, self._view.spec.groups)
         charts = {pair: self._comparison(*pair) for pair in dict.fromkeys(pairs)}
         return [(f"{words.title(check)} by {name}", [chart]) for (check, name), chart in charts.items() if chart.series]
 
     def _comparison(self, check: str, attribute: str) -> Chart:
         names = [name for name in self._names if self._keys[name][0] == [attribute]]
-        troubled = {name for name in names if (check, name) in self._troubles}
-        drawn, series = sorted(names[:_MOST_LINES], key=lambda name: (name not in troubled, name)), []
+        failing = {name for name in names if (check, name) in self._failing}
+        drawn, series = sorted(names[:_MOST_LINES], key=lambda name: (name not in failing, name)), []
         for style, name in enumerate(drawn):
             points, label = self._timeline.drawable(check, name)[0], words.values_name(self._keys[name][1])
-            faint = bool(troubled) and name not in troubled
+            faint = bool(failing) and name not in failing
             series += [replace(line, faint=faint) for line in self._series(points, label, bounded=False, style=style)]
         note = (
             f"Each point is one {self._timeline.step}, or longer for a small group. Small groups cross the tolerance "
             "by chance: the next section has their intervals."
         )
-        note += f" These are {len(drawn)} of {len(names):,} groups." * (len(drawn) < len(names))
+        if len(drawn) < len(names):
+            note += f" These are {len(drawn)} of {len(names):,} groups."
         concerned = [name for name in self._names if attribute in self._keys[name][0]]
         return self._chart(f"{words.quantity(check)} by {attribute}", check, series, concerned, note)
 
@@ -120,18 +121,18 @@ class OverTime:
         for check in self._view.judgement.checks:
             points, is_long = self._timeline.drawable(check, name)
             if series := self._series(points, name, bounded=True):
-                note = f"Each point pools several {self._timeline.step}s, as the group is small." * is_long
+                note = f"Each point pools several {self._timeline.step}s, as the group is small." if is_long else ""
                 charts.append(self._chart(words.title(check), check, series, [name], note, words.quantity(check)))
         return charts
 
     def _chart(
         self, title: str, check: str, series: list[Series], names: list[str], note: str, axis: str = ""
     ) -> Chart:
-        view, record = self._view, self._record
+        view, reported = self._view, self._reported
         tolerance = view.tolerance(check, view.latest_first[0])
         limit = Marker(view.rule(check, tolerance), y=tolerance)
         spans = [
-            Span("incident", max(i.onset_window, record.start), min(i.resolved_window or record.end, record.end))
+            Span("incident", max(i.onset_window, reported.start), min(i.resolved_window or reported.end, reported.end))
             for i in sorted(self._incidents, key=lambda incident: incident.onset_window)
             if i.check_name == check and not {i.group, *i.explains}.isdisjoint(names)
         ]
@@ -141,41 +142,39 @@ class OverTime:
     def _series(self, points: list[Point], name: str, *, bounded: bool, style: int | None = None) -> list[Series]:
         """One line, or one for each of the model versions that served side by side."""
         found = []
-        for lane, versions in enumerate(self._lanes):
+        for succession, versions in enumerate(self._successions):
             own = [point for point in points if point.version in versions]
             if all(np.isnan(point.value) for point in own):
                 continue
             drawn = own[:1]
             for point in own[1:]:
-                drawn += [drawn[-1]._replace(value=np.nan, low=np.nan, high=np.nan)] * (point.step > drawn[-1].step + 1)
+                if point.step > drawn[-1].step + 1:
+                    drawn.append(drawn[-1]._replace(value=np.nan, low=np.nan, high=np.nan))
                 drawn.append(point)
             value, low, high = np.array([(point.value, point.low, point.high) for point in drawn]).T
             label = name
-            if style is None and len(self._lanes) > 1:
-                label = f"model {words.listed([version or '(unnamed)' for version in versions], 2)}"
+            if style is None and len(self._successions) > 1:
+                label = f"model {words.listed(list(map(words.version_name, versions)), 2)}"
             x = [point.start + (point.end - point.start) / 2 for point in drawn]
             bounds: tuple[Values, Values] = (low, high) if bounded else ((), ())
             labels = [
-                self._label(point.start, point.end, point.version) + f": {point.status}" * bounded for point in drawn
+                self._label(point.start, point.end, point.version) + (f": {point.status}" if bounded else "") for point in drawn
             ]
-            found.append(Series(label, x, value, "line", *bounds, labels, lane if style is None else style))
+            found.append(Series(label, x, value, "line", *bounds, labels, succession if style is None else style))
         return found
 
-    def _period_name(self, start: datetime, end: datetime, version: str | None) -> str:
-        first, last = self._record.when(start), self._record.when(end - timedelta(minutes=1))
-        return (
-            first
-            + f" to {last}" * (last != first)
-            + f", model {version or '(unnamed)'}" * (len(self._view.versions) > 1)
-        )
+    def _period_name(self, start: datetime, end: datetime, version: str) -> str:
+        first, last = self._reported.when(start), self._reported.when(end - timedelta(minutes=1))
+        span = first if last == first else f"{first} to {last}"
+        return f"{span}, model {words.version_name(version)}" if len(self._view.versions) > 1 else span
 
 
-def _lanes(record: Record) -> list[list[str | None]]:
-    """Model versions in rows, such that those in one row follow one another."""
-    lanes: list[list[Period]] = []
-    for period in sorted(record.pooled.periods, key=lambda period: period.first_window):
-        if lane := next((lane for lane in lanes if lane[-1].last_window <= period.first_window), None):
-            lane.append(period)
+def _successions(reported: ReportedPeriod) -> list[list[str]]:
+    """Model versions in lists, such that those in one list served one after another."""
+    successions: list[list[Period]] = []
+    for period in sorted(reported.pooled.periods, key=lambda period: period.first_window):
+        if succession := next((succession for succession in successions if succession[-1].last_window <= period.first_window), None):
+            succession.append(period)
         else:
-            lanes.append([period])
-    return [[period.model_version for period in lane] for lane in lanes]
+            successions.append([period])
+    return [[period.model_version or "" for period in succession] for succession in successions]

@@ -15,8 +15,9 @@ from fairmon.errors import InputError
 from fairmon.report.monitor.incidents import Incidents
 from fairmon.report.monitor.models import Models
 from fairmon.report.monitor.over_time import OverTime
-from fairmon.report.monitor.provenance import provenance_section, quality_section
-from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.provenance import provenance_section
+from fairmon.report.monitor.quality import quality_section
+from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Page, Section, Tone
 from fairmon.report.sections import findings
 from fairmon.report.sections.compliance import compliance_section
@@ -32,6 +33,7 @@ _POOLING = (
     "they are complete. A pooled calibration error is taken at the edges of 30 score bins, so it can be a little under "
     "the exact one. Verdicts on single steps are each at 95%, so a few among many can be wrong: only incidents alert."
 )
+_HAS_MISTAKE = "Its configuration has a mistake, so it is not being watched. `fairmon check` names it."
 _TONES = ("fail", "inconclusive", "neutral", "pass")
 _OVERVIEW = {"fail": "Fail", "inconclusive": "Uncertain", "neutral": "Resolved", "pass": "Pass"}
 
@@ -51,22 +53,27 @@ def write_monitor_report(
 
 
 def monitors_page(project: Project, names: Sequence[str] | None, start: datetime | None, end: datetime | None) -> Page:
-    monitors = {
-        name: project.monitor(name) for name in ([names] if isinstance(names, str) else names or project.monitors)
-    }
-    pages, empty = {}, {}
+    """A monitor that cannot be shown is named with the cause, so that it costs the others nothing."""
+    chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names or project.names))
+    monitors = {name: project.monitor(name) for name in chosen if name not in project.mistakes}
+    causes = {name: project.mistakes[name] for name in chosen if name not in monitors}
+    pages = {}
     with open_published(project.store) as published:
         for name, monitor in monitors.items():
             first, last = _on_clock(start, monitor), _on_clock(end, monitor)
             if first and last and first >= last:
                 raise InputError("The period must start before it ends.")
-            if record := Record.read(published, name, monitor, first, last):
-                pages[name] = _monitor_page(record)
-            else:
-                empty[name] = _why_empty(published, name, monitor)
+            try:
+                pages[name] = _monitor_page(ReportedPeriod.read(published, name, monitor, first, last))
+            except InputError as cause:
+                causes[name] = cause
     if not pages:
-        raise InputError(" ".join(f"{name}: {reason}" for name, reason in empty.items()))
-    return next(iter(pages.values())) if len(monitors) == 1 else _combined(pages, empty)
+        raise InputError(" ".join(map(str, causes.values())))
+    if len(chosen) == 1:
+        return pages[chosen[0]]
+    # A mistake's message can quote the configuration, which a report's reader may not see.
+    reasons = {name: _HAS_MISTAKE if name in project.mistakes else str(cause) for name, cause in causes.items()}
+    return _combined(pages, reasons)
 
 
 def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
@@ -75,39 +82,30 @@ def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
     return moment and datetime.combine(moment, datetime.min.time())
 
 
-def _why_empty(published: Connection, name: str, monitor: Monitor) -> str:
-    sql = f"SELECT min(window_start), max(window_start) FROM windows WHERE monitor = {literal(name)}"
-    first, last = first_row(published, sql)
-    if first is None:
-        return "Nothing is published yet. Run `fairmon run`."
-    span = f"{show_window(first, monitor)} to {show_window(last, monitor)}"
-    return f"No {monitor.window} with rows starts in this period. Its windows start from {span}."
-
-
-def _monitor_page(record: Record) -> Page:
-    view, incidents, models = record.view, Incidents(record), Models(record)
-    over_time = OverTime(record, incidents.all, models.changes())
-    leading = [record.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
+def _monitor_page(reported: ReportedPeriod) -> Page:
+    view, incidents, models = reported.view, Incidents(reported), Models(reported)
+    over_time = OverTime(reported, incidents.all, models.changes())
+    leading = [reported.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
     sections = [
-        Section("", _first_screen(record, incidents, over_time)),
+        Section("", _first_screen(reported, incidents, over_time)),
         *over_time.sections(),
         incidents.section(),
         verdicts_section(view),
         rates_section(view),
         scores_section(view, [group for group in leading if group is not None]),
         models.section(),
-        compliance_section(view, Counts.of(record.monitor, view.measured, view.detailed[0])),
-        quality_section(record, over_time.volume()),
+        compliance_section(view, Counts.of(reported.monitor, view.measured, view.detailed[0])),
+        quality_section(reported, over_time.volume()),
         Section("Method", [method(view, _POOLING)]),
-        provenance_section(record),
+        provenance_section(reported),
     ]
-    badge, lead = _headline(record, incidents)
-    subtitle = f"{record.span} \N{MIDDLE DOT} {view.scope()}"
-    return Page(f"Fairness report: {record.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
+    badge, lead = _headline(reported, incidents)
+    subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
+    return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
 
 
-def _headline(record: Record, incidents: Incidents) -> tuple[Badge, str]:
-    badge, lead = findings.headline(record.view, " over the whole period")
+def _headline(reported: ReportedPeriod, incidents: Incidents) -> tuple[Badge, str]:
+    badge, lead = findings.headline(reported.view, " over the whole period")
     n_open, n_accepted, n_resolved = (
         incidents.count(*states) for states in (("open", "acknowledged", "muted"), ("accepted",), ("resolved",))
     )
@@ -123,12 +121,12 @@ def _headline(record: Record, incidents: Incidents) -> tuple[Badge, str]:
     return badge, " ".join([lead, *told])
 
 
-def _first_screen(record: Record, incidents: Incidents, over_time: OverTime) -> list[Block]:
-    view, standings = record.view, incidents.first_screen()
+def _first_screen(reported: ReportedPeriod, incidents: Incidents, over_time: OverTime) -> list[Block]:
+    view, standings = reported.view, incidents.first_screen()
     ongoing: list[Block] = [incidents.finding(standing) for standing in standings if standing.state != "resolved"]
     ended = [incidents.finding(standing) for standing in standings if standing.state == "resolved"]
     told = {
-        (standing.incident.check_name, record.find(name, standing.incident.model_version))
+        (standing.incident.check_name, reported.find(name, standing.incident.model_version))
         for standing in standings
         for name in (standing.incident.group, *standing.incident.explains)
         if standing.state != "resolved"
@@ -139,7 +137,7 @@ def _first_screen(record: Record, incidents: Incidents, over_time: OverTime) -> 
     return [*blocks, *findings.doubts(view), *findings.scoreboard(view)]
 
 
-def _combined(pages: dict[str, Page], empty: dict[str, str]) -> Page:
+def _combined(pages: dict[str, Page], missing: dict[str, str]) -> Page:
     overview, sections = [], []
     for name, page in sorted(
         pages.items(), key=lambda item: _TONES.index(item[1].badge.tone if item[1].badge else "pass")
@@ -152,13 +150,13 @@ def _combined(pages: dict[str, Page], empty: dict[str, str]) -> Page:
         badge = Badge(page.badge.tone, _OVERVIEW[page.badge.tone])
         overview.append(Callout(badge, f"{name}: {page.badge.text}", [page.lead, *titles[:2]]))
         sections += [Section("Summary", [page.subtitle, *first.blocks], name), *(replace(s, part=name) for s in rest)]
-    overview += [Callout(Badge("inconclusive", "No data"), name, [reason]) for name, reason in empty.items()]
-    tones = [finding.badge.tone for finding in overview]
-    n_failing, total = tones.count("fail"), plural(len(tones), "monitor")
-    text = (
-        f"{n_failing} of {total} {'has' if n_failing == 1 else 'have'} a failure."
-        if n_failing
-        else f"None of {total} has a failure."
-    )
-    lead = Badge(min(tones, key=_TONES.index), text)
-    return Page("Fairness report", "Each has its own part below.", [Section("", overview), *sections], badge=lead)
+    overview += [Callout(Badge("inconclusive", "No data"), name, [reason]) for name, reason in missing.items()]
+    tones = [callout.badge.tone for callout in overview]
+    if n_failing := tones.count("fail"):
+        text = f"{n_failing} of {plural(len(tones), 'monitor')} {'has' if n_failing == 1 else 'have'} a failure."
+    elif missing:
+        text = f"{len(missing)} of {plural(len(tones), 'monitor')} cannot be shown. No other has a failure."
+    else:
+        text = f"None of {plural(len(tones), 'monitor')} has a failure."
+    badge = Badge(min(tones, key=_TONES.index), text)
+    return Page("Fairness report", "Each has its own part below.", [Section("", overview), *sections], badge=badge)

@@ -15,7 +15,7 @@ from fairmon.config.monitor import Window
 from fairmon.database import first_row
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import ANY
-from fairmon.report.monitor.record import Record
+from fairmon.report.monitor.period import ReportedPeriod
 
 ROWS = "rows"  # asked for like a check
 _MOST_STEPS, _FEWEST_STEPS, _MOST_POINTS = 100, 12, 5000
@@ -29,7 +29,7 @@ class Point(NamedTuple):
     step: int
     start: datetime
     end: datetime
-    version: str | None
+    version: str
     value: float
     low: float
     high: float
@@ -40,7 +40,7 @@ class Point(NamedTuple):
 class _Scale:
     """Figures at one length of step. Each array in `figures` has a row for each group of each period."""
 
-    periods: list[tuple[int, datetime, datetime, str | None]]
+    periods: list[tuple[int, datetime, datetime, str]]
     rows_of: dict[str, list[tuple[int, int]]]  # for each group's name: its periods, and its row in each
     figures: dict[str, list[tuple[float, float, float, str]]]
 
@@ -50,24 +50,24 @@ class _Scale:
 
 
 class Timeline:
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        for step, edges in _steps(record):
+    def __init__(self, reported: ReportedPeriod) -> None:
+        self._reported = reported
+        for step, edges in _steps(reported):
             self.step, self._edges = step, edges
             if self._read() >= _LEAST_SHOWN:
                 break
 
     def _read(self) -> float:
         """Gives the share of single attributes' points that are shown, of those with enough people of their own."""
-        record, monitor = self._record, self._record.monitor
-        fine = pool(record.published, record.name, monitor, start=record.start, end=record.end, by=self.step)
+        reported, monitor = self._reported, self._reported.monitor
+        fine = pool(reported.published, reported.name, monitor, start=reported.start, end=reported.end, by=self.step)
         assert fine
         long_edges = self._long_edges(fine)
-        pools = (pool(record.published, record.name, monitor, start=a, end=b) for a, b in pairwise(long_edges))
+        pools = (pool(reported.published, reported.name, monitor, start=a, end=b) for a, b in pairwise(long_edges))
         longer = [found for found in pools if found]
-        layers = [Layer(each.measured, each.judgement, _holders(each, fine)) for each in (record.pooled, *longer, fine)]
+        layers = [Layer(each.measured, each.judgement, _holders(each, fine)) for each in (reported.pooled, *longer, fine)]
         *shown_long, shown = disclose_over_time(
-            layers, record.view.shown, monitor.tolerances, people_return=monitor.person is not None
+            layers, reported.view.shown, monitor.tolerances, people_return=monitor.person is not None
         )
         self._short = self._scale([(fine, shown)], self._edges)
         self._long = self._scale(list(zip(longer, shown_long, strict=True)), long_edges)
@@ -89,15 +89,15 @@ class Timeline:
         return (long, True) if share_short < 0.6 * share_long else (short, False)
 
     def _long_edges(self, fine: Pooled) -> list[datetime]:
-        record = self._record
+        reported = self._reported
         people = np.array([fine.measured.means[name].people for name in ("selection_rate", "tpr", "fpr")])
         count = min(_MOST_LONG_STEPS, len(self) // 2)
-        if count < 2 or not ((people > 0) & (people < record.monitor.min_cell)).any():
+        if count < 2 or not ((people > 0) & (people < reported.monitor.min_cell)).any():
             return []
         return [self._edges[k * len(self) // count] for k in range(count + 1)]
 
     def _scale(self, pools: Sequence[tuple[Pooled, Disclosure]], edges: list[datetime]) -> _Scale:
-        scale = _Scale([], {}, {check: [] for check in (ROWS, *self._record.monitor.tolerances)})
+        scale = _Scale([], {}, {check: [] for check in (ROWS, *self._reported.monitor.tolerances)})
         for pooled, shown in pools:
             safe, groups = shown.redact(pooled.judgement), pooled.judgement.groups
             for g, (name, part) in enumerate(zip(groups.names, groups.part.tolist(), strict=True)):
@@ -113,30 +113,28 @@ class Timeline:
                 scale.figures[check].extend(zip(*values.tolist(), status.tolist(), strict=True))
         return scale
 
-    def _placed(self, period: Period, edges: list[datetime]) -> tuple[int, datetime, datetime, str | None]:
+    def _placed(self, period: Period, edges: list[datetime]) -> tuple[int, datetime, datetime, str]:
         """A version that starts or stops within a step has only its share of it."""
         step = bisect_right(edges, period.first_window) - 1
         start, end = edges[step], edges[step + 1]
-        if len(self._record.view.versions) > 1:
-            windows = self._record.window_edges
+        if len(self._reported.view.versions) > 1:
+            windows = self._reported.window_edges
             start, end = period.first_window, windows[bisect_right(windows, period.last_window)]
-        return step, start, end, period.model_version
+        return step, start, end, period.model_version or ""
 
 
-def _steps(record: Record) -> Iterator[tuple[Window, list[datetime]]]:
+def _steps(reported: ReportedPeriod) -> Iterator[tuple[Window, list[datetime]]]:
     """Lengths of step with their edges: the shortest that gives few enough points, then longer ones that give some."""
-    most = np.clip(_MOST_POINTS // len(set(record.view.groups.names)), _FEWEST_STEPS, _MOST_STEPS)
+    most = np.clip(_MOST_POINTS // len(set(reported.view.groups.names)), _FEWEST_STEPS, _MOST_STEPS)
     lengths: tuple[Window, ...] = get_args(Window)
     is_first = True
-    for step in lengths[lengths.index(record.monitor.window) :]:
-        (starts,) = first_row(
-            record.published,
-            f"SELECT list(start ORDER BY start) FROM (SELECT min(window_start) AS start FROM windows "
-            f"WHERE {record.inside} GROUP BY date_trunc('{step}', window_start))",
+    for step in lengths[lengths.index(reported.monitor.window) :]:
+        ((starts,),) = reported.tables.tuples(            f"SELECT list(start ORDER BY start) FROM (SELECT min(window_start) AS start FROM own(windows) "
+            f"WHERE {reported.inside} GROUP BY date_trunc('{step}', window_start))",
         )
         if (len(starts) <= most or step == lengths[-1]) and (is_first or len(starts) >= _FEWEST_STEPS):
             is_first = False
-            yield step, [*starts, record.end]
+            yield step, [*starts, reported.end]
 
 
 def _holders(pooled: Pooled, fine: Pooled) -> Ints:

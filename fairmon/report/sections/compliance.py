@@ -109,9 +109,9 @@ def _cells(row: Row) -> list[Cell]:
     def figure(column: str, show: Callable[[Any], str]) -> Figure:
         return Figure(words.DASH if row.get(column) is None else show(row[column]))
 
-    mark = f"{words.LOW} " * bool(row.get("under_four_fifths"))
+    mark = f"{words.LOW} " if row.get("under_four_fifths") else ""
     return [
-        name + " *" * bool(row["under_2_percent"]),
+        f"{name} *" if row["under_2_percent"] else name,
         row["n"],
         row["n_selected"],
         figure("rate", words.percent),

@@ -27,7 +27,7 @@ def headline(view: View, scope: str = "") -> tuple[Badge, str]:
         names = words.listed([check_name(check) for check in failed])
         who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.failing)}), "group")
         verb = "fails" if len(failed) == 1 else "fail"
-        lead = f"{words.sentence(names)[:-1]} {verb} for {who}. {doubt * bool(undecided)}"
+        lead = f"{words.sentence(names)[:-1]} {verb} for {who}. {doubt if undecided else ''}"
         return Badge("fail", f"{share} {verb}{scope}."), lead.strip()
     if not total:
         return Badge("inconclusive", "Nothing was checked."), "Give a label, a threshold or a decision column."
@@ -46,12 +46,12 @@ def check_name(check: str) -> str:
 
 
 def failures(
-    view: View, since: Callable[[str, int], str] = lambda check, group: "", told: Container[tuple[str, int | None]] = ()
+    view: View, since: Callable[[str, int], str] = lambda check, group: "", in_incidents: Container[tuple[str, int | None]] = ()
 ) -> list[Callout]:
-    """A line for each failing check. `told` holds the checks and groups that an incident's finding stands for."""
+    """A line for each failing check. `in_incidents` holds the checks and groups that an incident already names."""
     lines: dict[str, list[str]] = {}
     for check, verdicts in view.judgement.checks.items():
-        order = [k for k in view.by_evidence(check, verdicts.status == FAIL) if (check, verdicts.group[k]) not in told]
+        order = [k for k in view.by_evidence(check, verdicts.status == FAIL) if (check, verdicts.group[k]) not in in_incidents]
         for lead, others in _leads(view, verdicts.group, order).items():
             group = int(verdicts.group[lead])
             size = f", on {plural(verdicts.n[lead], 'row')}" if verdicts.n[lead] else ""
@@ -59,7 +59,7 @@ def failures(
             if others:
                 line += f" It also fails for {_others(view, group, others)}."
             lines.setdefault(words.fault(check, view.name(group)), []).append(line)
-    return [Callout(words.BADGES[FAIL], title, told_here) for title, told_here in lines.items()]
+    return [Callout(words.BADGES[FAIL], title, its_lines) for title, its_lines in lines.items()]
 
 
 def _leads(view: View, group_of: Ints, order: list[int]) -> dict[int, list[int]]:
@@ -89,7 +89,9 @@ def _is_within(view: View, group: int, outer: int) -> bool:
 def _others(view: View, lead: int, others: list[int]) -> str:
     names = [view.name(group) for group in others if not _is_within(view, group, lead)]
     parts = [f"{plural(n, 'group')} within that one"] if (n := len(others) - len(names)) else []
-    return ", and for ".join(parts + [words.listed(names, _MOST_NAMED)] * bool(names))
+    if names:
+        parts.append(words.listed(names, _MOST_NAMED))
+    return ", and for ".join(parts)
 
 
 def doubts(view: View) -> list[Callout]:
@@ -124,10 +126,8 @@ def scoreboard(view: View) -> list[Table]:
     for check, verdicts in view.judgement.checks.items():
         counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
         worst = FAIL if counts[0] else INCONCLUSIVE if counts[1] or not counts[2] else PASS
-        limits = dict.fromkeys(words.limit(check, limit) for limit in np.unique(verdicts.tolerance))
-        bound = (
-            f"{'at least' if view.fails_under(check) else 'at most'} {' to '.join([*limits][:: len(limits) - 1 or 1])}"
-        )
+        ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
+        bound = f"{'at least' if view.fails_under(check) else 'at most'} {' to '.join(ends)}"
         rows.append(
             [Label(words.title(check), words.sentence(MEANINGS[check])), words.BADGES[worst], *counts, Figure(bound)]
         )

@@ -21,14 +21,14 @@ _LOWER_EDGES = np.append(0, BIN_EDGES)
 
 
 @dataclass(frozen=True)
-class _Runs:
-    """One group's totals over runs of score bins."""
+class _JoinedBins:
+    """One group's totals over score bins, some of them joined."""
 
     edges: Floats
     totals: Floats
 
     @classmethod
-    def of(cls, bins: Floats, starts: Sequence[int]) -> "_Runs":
+    def of(cls, bins: Floats, starts: Sequence[int]) -> "_JoinedBins":
         return cls(np.append(_LOWER_EDGES[starts], 1), np.add.reduceat(bins, starts))
 
 
@@ -50,15 +50,15 @@ def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
     options: list[tuple[str, Sequence[Block]]] = []
     for group in order[:MOST_CHARTED]:
         everyone, charts = groups.everyone[group], list[Block]()
-        # Two distributions can be compared only over the same runs.
+        # Two distributions can be compared only over the same bins.
         starts = spread.get(group, [0])
         common = [start for start in starts if start in spread.get(everyone, ())]
         starts, drawn = (common, (group, everyone)) if 2 * len(common) > max(len(starts), 2) else (starts, (group,))
-        shapes = {groups.names[g]: _Runs.of(weights[g], starts) for g in drawn if len(starts) > 1}
+        shapes = {groups.names[g]: _JoinedBins.of(weights[g], starts) for g in drawn if len(starts) > 1}
         x = _score_axis(view, list(shapes.values()))
         if len(labelled.get(group, ())) > 1:
-            runs = _Runs.of(bins[group], labelled[group])
-            charts += [_cumulative(view, group, runs, x), _reliability(view, group, runs, x)]
+            joined = _JoinedBins.of(bins[group], labelled[group])
+            charts += [_cumulative(view, group, joined, x), _reliability(view, group, joined, x)]
         blocks: list[Block] = [Grid(charts)] if charts else []
         if groups.names[group] in shapes:
             blocks.append(_distribution(view, shapes, x))
@@ -79,20 +79,20 @@ def _fails_on_scores(view: View, group: int) -> bool:
     return bool(check and k >= 0 and view.judgement.checks[check].status[k] == "fail")
 
 
-def _score_axis(view: View, shapes: list[_Runs]) -> Axis:
+def _score_axis(view: View, shapes: list[_JoinedBins]) -> Axis:
     """Where an outcome is rare, scores crowd into one end, and the axis stops short of the other."""
-    tops = [runs.edges[1:][np.cumsum(runs.totals) >= 0.98 * runs.totals.sum()][0] for runs in shapes]
+    tops = [joined.edges[1:][np.cumsum(joined.totals) >= 0.98 * joined.totals.sum()][0] for joined in shapes]
     top = max(tops, default=1.0)
     title = "Score, as everyone's outcome rate at it" if view.spec.raw_score else "Score"
     return Axis(title, range=(0, float(top) if top <= 0.3 else 1))
 
 
-def _cumulative(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
-    weight, positive, expected = runs.totals.T
+def _cumulative(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
+    weight, positive, expected = joined.totals.T
     path = np.append(0, np.cumsum(positive - expected)) / weight.sum()
     noise = np.full(2, NOISE_BAND * view.measured.calibration.null_sigma[group])
     series = [
-        Series("Outcomes minus scores", runs.edges, path),
+        Series("Outcomes minus scores", joined.edges, path),
         Series("Noise band (95%)", np.array([0.0, 1.0]), kind="band", low=-noise, high=noise),
     ]
     note = (
@@ -104,20 +104,20 @@ def _cumulative(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
     return Chart("Cumulative calibration", series, x, Axis("Running total, per row"), note=note)
 
 
-def _reliability(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
+def _reliability(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
     outcomes = view.measured.means["base_rate"]
-    share = runs.totals[:, 0] / runs.totals[:, 0].sum()
+    share = joined.totals[:, 0] / joined.totals[:, 0].sum()
     points = np.clip(outcomes.count[group] // _FEWEST_ROWS_A_POINT, 2, 2 * _RELIABILITY_POINTS)
-    # Runs are joined while they share a tenth of the axis, and further where the group is small.
+    # Bins are joined while they share a tenth of the axis, and further where the group is small.
     top = x.range[1] if x.range else 1
     assert isinstance(top, float | int)
-    tenth = np.minimum(runs.edges[:-1] / top * _RELIABILITY_POINTS + 1e-9, _RELIABILITY_POINTS).astype(int)
+    tenth = np.minimum(joined.edges[:-1] / top * _RELIABILITY_POINTS + 1e-9, _RELIABILITY_POINTS).astype(int)
     enough = min(1 / points, _FEWEST_ROWS_A_POINT / outcomes.count[group])
     starts = [0]
     for k in range(1, len(share)):
         if tenth[k] > tenth[starts[-1]] and min(share[starts[-1] : k].sum(), share[k:].sum()) >= enough:
             starts.append(k)
-    weight, positive, expected = np.add.reduceat(runs.totals, starts).T
+    weight, positive, expected = np.add.reduceat(joined.totals, starts).T
     rate = divide(positive, weight).clip(0, 1)
     low, high = wilson(rate, outcomes.effective_size[group] * weight / weight.sum())
     ends = np.array([0.0, top])
@@ -129,14 +129,14 @@ def _reliability(view: View, group: int, runs: _Runs, x: Axis) -> Chart:
     return Chart("Reliability", series, x, Axis("Outcome rate", ".0%", zero=True), note=note)
 
 
-def _distribution(view: View, shapes: dict[str, _Runs], x: Axis) -> Chart:
+def _distribution(view: View, shapes: dict[str, _JoinedBins], x: Axis) -> Chart:
     assert x.range
     step = 0.05 if x.range[1] == 1 else 0.01
     series = []
-    for name, runs in shapes.items():
+    for name, joined in shapes.items():
         # The fine bins at either end would draw noise on a whole axis.
-        wide = (step < 0.05) | np.isclose(runs.edges[:-1] / step, np.round(runs.edges[:-1] / step))
-        edges, totals = np.append(runs.edges[:-1][wide], 1), np.add.reduceat(runs.totals, np.flatnonzero(wide))
+        wide = (step < 0.05) | np.isclose(joined.edges[:-1] / step, np.round(joined.edges[:-1] / step))
+        edges, totals = np.append(joined.edges[:-1][wide], 1), np.add.reduceat(joined.totals, np.flatnonzero(wide))
         height = totals / totals.sum() / np.diff(edges) * step
         series.append(Series(name, edges, np.append(height, height[-1]), "steps"))
     cutoff = None if view.spec.raw_score else view.spec.cutoff

@@ -79,7 +79,7 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         header[:width],
         [cells[:width] for cells in rows],
         title=f"{words.sentence(MEANINGS[check])[:-1]}: {counts}",
-        note=f"{left_out}{words.sentence(view.rule(check, tolerance))}{_why_withheld(view) * is_withheld}",
+        note=left_out + words.sentence(view.rule(check, tolerance)) + (_why_withheld(view) if is_withheld else ""),
     )
 
 
@@ -101,7 +101,7 @@ def rates_section(view: View) -> Section:
 def by_version(view: View, blocks: Callable[[int], Sequence[Block]]) -> Sequence[Block]:
     if len(view.versions) == 1:
         return blocks(0)
-    options = [(view.versions[part] or "(unnamed)", blocks(part)) for part in view.detailed]
+    options = [(words.version_name(view.versions[part]), blocks(part)) for part in view.detailed]
     return [Choice("Model", options, printed=len(options))]
 
 
@@ -122,7 +122,7 @@ def rates_table(view: View, part: int) -> Table:
         if name == "selection_rate" and not spec.favorable_decision:
             value, low, high = 1 - value, 1 - high, 1 - low
         if name == "impact_ratio":
-            mark = f"{words.LOW} " * (value < ratio_limit)
+            mark = f"{words.LOW} " if value < ratio_limit else ""
             return Figure(
                 mark + show_ratio(value, ratio_limit), "reference" if low == high else f"{low:.3f} to {high:.3f}"
             )

@@ -15,6 +15,8 @@ from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.sections import words
+from fairmon.ingest.fates import RowCount
+from fairmon.store.tables import NO_VERSION
 from fairmon.text import plural
 
 # Limits that keep a report readable, and under 5 MB.
@@ -29,13 +31,14 @@ class View:
     measured: Measurement
     unredacted: Judgement
     shown: Disclosure
-    versions: Sequence[str | None] = (None,)  # the model version of each part
+    versions: Sequence[str] = (NO_VERSION,)  # the model version of each part
     latest_first: Sequence[int] = (0,)  # the parts
+    row_counts: Sequence[RowCount] = ()  # not safe to show either
     most_listed: int = MOST_LISTED
 
     @classmethod
-    def of_audit(cls, spec: AuditSpec, measured: Measurement, judgement: Judgement) -> "View":
-        return cls(spec, measured, judgement, disclose(measured, judgement, spec.min_cell))
+    def of_audit(cls, spec: AuditSpec, measured: Measurement, judgement: Judgement, rows: Sequence[RowCount] = ()) -> "View":
+        return cls(spec, measured, judgement, disclose(measured, judgement, spec.min_cell), row_counts=rows)
 
     @cached_property
     def judgement(self) -> Judgement:
@@ -51,7 +54,7 @@ class View:
         return self.latest_first[:MOST_VERSIONS]
 
     def under_model(self, part: int) -> str:
-        return f" under model {self.versions[part] or '(unnamed)'}" if len(self.versions) > 1 else ""
+        return f" under model {words.version_name(self.versions[part])}" if len(self.versions) > 1 else ""
 
     def name(self, group: int) -> str:
         return self.groups.names[group] + self.under_model(self.groups.part[group])
@@ -127,10 +130,8 @@ class View:
         kept = sorted(inside, key=lambda group: not self.groups.is_everyone[group])[: self.most_listed]
         n, family = self.judgement.metrics["selection_rate"].n, self.groups.family
         left = np.setdiff1d(inside, kept)
-        note = f"Not listed: {plural(len(left), 'group')}, of which {self.failing[left].sum():,} fail. " * (
-            len(left) > 0
-        )
-        return sorted(kept, key=lambda group: (family[group], -n[group], group)), note
+        note = f"Not listed: {plural(len(left), 'group')}, of which {self.failing[left].sum():,} fail. "
+        return sorted(kept, key=lambda group: (family[group], -n[group], group)), note if len(left) else ""
 
     def headed(self, groups: Iterable[int]) -> Iterator[tuple[str, int]]:
         """Each group, with a heading where its attributes differ from those before."""

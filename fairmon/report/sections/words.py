@@ -7,6 +7,7 @@ from fairmon.auditing.verdicts.parity import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.report.page import Badge
+from fairmon.text import listing
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
 BADGES = {FAIL: Badge("fail", "Fail"), INCONCLUSIVE: Badge("inconclusive", "Inconclusive"), PASS: Badge("pass", "Pass")}
@@ -74,11 +75,16 @@ def percent(rate: float | None) -> str:
 
 def listed(names: Sequence[str], most: int | None = None) -> str:
     """Names of crossed groups hold commas, so those are set apart with semicolons."""
+    separator = "; " if any(", " in name for name in names) else ", "
     if most is not None and len(names) > most + 1:
-        names = [*names[:most], f"{len(names) - most:,} more"]
-    if any(", " in name for name in names):
-        return "; ".join(names[:-1]) + "; and " * (len(names) > 1) + "".join(names[-1:])
-    return ", ".join(names[:-1]) + " and " * (len(names) > 1) + "".join(names[-1:])
+        return listing(names, most, str, separator)
+    if len(names) < 2:
+        return "".join(names)
+    return f"{separator.join(names[:-1])}{'; and' if separator == '; ' else ' and'} {names[-1]}"
+
+
+def version_name(model_version: str) -> str:
+    return model_version or "(unnamed)"
 
 
 def values_name(values: Sequence[str | None]) -> str:

@@ -14,19 +14,16 @@ from fairmon.config.secrets import redact
 from fairmon.database import Connection, first_row, records
 from fairmon.errors import InputError
 from fairmon.report.sections.view import View
+from fairmon.config.declaration import Invalidates, settings_behind
+from fairmon.ingest.fates import RowCount
 from fairmon.sql import literal
-
-# The published totals were made with these. Others, such as tolerances and min_cell, apply as they are now.
-_IN_THE_TOTALS = (
-    *("score", "label", "decision", "threshold", "positive", "selected", "weight", "person", "where", "raw_score"),
-    *("bands", "labels_for_decision", "missing_label", "model_version", "window", "timezone", "label_delay"),
-)
+from fairmon.store.tables import NO_VERSION, MonitorTables
 
 
 @dataclass(frozen=True)
-class Record:
+class ReportedPeriod:
     published: Connection
-    name: str
+    tables: MonitorTables
     monitor: Monitor
     start: datetime  # of the first window
     end: datetime  # of the last
@@ -36,18 +33,17 @@ class Record:
     @classmethod
     def read(
         cls, published: Connection, name: str, monitor: Monitor, start: datetime | None, end: datetime | None
-    ) -> "Record | None":
-        """None if the period has no rows."""
-        _refuse_changed_settings(published, name, monitor)
+    ) -> "ReportedPeriod":
+        tables = MonitorTables.published(published, name)
+        _refuse_changed_settings(tables, monitor)
         if (pooled := pool(published, name, monitor, start=start, end=end)) is None:
-            return None
-        first, last, is_latest = first_row(
-            published,
+            raise InputError(f"{name}: {_why_empty(tables, monitor)}")
+        ((first, last, is_latest),) = tables.tuples(
             f"SELECT min(window_start) FILTER (inside), max(window_start) FILTER (inside) + {window_step(monitor)}, "
             f"arg_max(inside, window_start) FROM (SELECT window_start, {_between(start, end)} AS inside "
-            f"FROM windows WHERE monitor = {literal(name)})",
+            "FROM own(windows))"
         )
-        return cls(published, name, monitor, first, last, is_latest, pooled)
+        return cls(published, tables, monitor, first, last, is_latest, pooled)
 
     @cached_property
     def view(self) -> View:
@@ -55,26 +51,23 @@ class Record:
         latest_first = sorted(range(len(periods)), key=lambda k: (periods[k].last_window, periods[k].first_window))[
             ::-1
         ]
+        versions = [period.model_version or NO_VERSION for period in periods]
         shown = disclose(measured, judgement, self.monitor.min_cell)
-        return View(self.monitor, measured, judgement, shown, [p.model_version for p in periods], latest_first)
+        return View(self.monitor, measured, judgement, shown, versions, latest_first)
 
     @property
-    def own(self) -> str:
-        """SQL for this monitor's rows."""
-        return f"monitor = {literal(self.name)}"
+    def name(self) -> str:
+        return self.tables.monitor
 
     @property
     def inside(self) -> str:
-        """SQL for this monitor's windows in the period."""
-        return f"{self.own} AND {_between(self.start, self.end)}"
-
-    def rows(self, sql: str) -> list[dict[str, Any]]:
-        return records(self.published, sql)
+        """SQL for the rows of a table whose window is in the period."""
+        return _between(self.start, self.end)
 
     @cached_property
     def window_edges(self) -> list[datetime]:
-        starts = self.rows(f"SELECT DISTINCT window_start FROM windows WHERE {self.inside} ORDER BY 1")
-        return [*(row["window_start"] for row in starts), self.end]
+        starts = self.tables.tuples(f"SELECT DISTINCT window_start FROM own(windows) WHERE {self.inside} ORDER BY 1")
+        return [*(start for (start,) in starts), self.end]
 
     def when(self, moment: datetime) -> str:
         return show_window(moment, self.monitor)
@@ -86,22 +79,32 @@ class Record:
     def span(self) -> str:
         return f"{self.when(self.start)} to {self.when(self.end - timedelta(minutes=1))}"
 
-    def find(self, name: str, version: str | None) -> int | None:
+    def find(self, name: str, version: str) -> int | None:
         """The group of this name under this model version, if it has rows in the period."""
-        return self._positions.get((name, version or None))
+        return self._positions.get((name, version))
 
     @cached_property
-    def _positions(self) -> dict[tuple[str, str | None], int]:
+    def _positions(self) -> dict[tuple[str, str], int]:
         groups, versions = self.view.groups, self.view.versions
         return {(name, versions[groups.part[g]]): g for g, name in enumerate(groups.names)}
 
 
-def _refuse_changed_settings(published: Connection, name: str, monitor: Monitor) -> None:
-    """A report would state the new settings beside the old figures."""
-    (last,) = first_row(published, f"SELECT arg_max(configuration, run_id) FROM runs WHERE monitor = {literal(name)}")
-    now = json.loads(redact(json.dumps({key: getattr(monitor, key) for key in _IN_THE_TOTALS})))
-    if changed := last and [key for key in now if json.loads(last)[key] != now[key]]:
-        raise InputError(f"{name}: {changed[0]} has changed since its tables were published. Run `fairmon run`.")
+def _refuse_changed_settings(tables: MonitorTables, monitor: Monitor) -> None:
+    """A report would state the new settings beside the old totals. Others, such as tolerances, apply at once."""
+    recorded = json.loads(tables.value("SELECT arg_max(configuration, run_id) FROM own(runs)") or "{}")
+    current = json.loads(redact(json.dumps(settings_behind(Invalidates.TOTALS, monitor), default=str)))
+    if changed := [key for key, value in current.items() if recorded.get(key, value) != value]:
+        raise InputError(
+            f"{tables.monitor}: {changed[0]} has changed since its tables were published. Run `fairmon run`."
+        )
+
+
+def _why_empty(tables: MonitorTables, monitor: Monitor) -> str:
+    ((first, last),) = tables.tuples("SELECT min(window_start), max(window_start) FROM own(windows)")
+    if first is None:
+        return "Nothing is published yet. Run `fairmon run`."
+    span = f"{show_window(first, monitor)} to {show_window(last, monitor)}"
+    return f"No {monitor.window} with rows starts in this period. Its windows start from {span}."
 
 
 def _between(start: datetime | None, end: datetime | None) -> str:
