@@ -1,7 +1,6 @@
 """DuckDB connections with safe settings."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +10,7 @@ from typing import Any
 import duckdb
 
 from fairmon.errors import InputError
+from fairmon.scratch import scratch_folder
 
 Connection = duckdb.DuckDBPyConnection
 _serial = count()
@@ -20,11 +20,11 @@ _CACHE_MEGABYTES = 600 + 150 * (os.cpu_count() or 1)
 @contextmanager
 def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterator[Connection]:
     """A connection that downloads nothing, and spills to a private folder."""
-    with tempfile.TemporaryDirectory(prefix="fairmon-") as spill:
+    with scratch_folder() as spill:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": spill,
+            "temp_directory": str(spill),
         }
         with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from fairmon.errors import InputError
 
-_MODULES = {"torch": "torch", "spark": "pyspark", "mlflow": "mlflow"}
+_MODULES = {"torch": "torch", "spark": "pyspark", "mlflow": "mlflow", "delta": "deltalake", "iceberg": "pyiceberg"}
 
 
 def require(extra: str, needed_for: str) -> None:

@@ -1,5 +1,6 @@
 """`${VARIABLES}` in the configuration. They are filled in at the moment of use, and kept out of every message."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -10,6 +11,15 @@ from fairmon.errors import InputError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/:@\s]*:([^\s/]+)@")
+# In other stores than HTTP, a question mark with no parameter after it is a wildcard.
+_QUERY_IN_URL = re.compile(r"""(https?://[^\s?'"]*|://[^\s?'"]*(?=\?[\w.-]+=))\?([^\s'"<>]*[^\s'"<>.,:;)])""")
+_HIDDEN_QUERY = re.compile(r"hidden-[0-9a-f]{8}|\$\{\w+\}")
+# Parameters that change when a URL is signed again, in S3, Google Cloud, CloudFront, Azure and most APIs.
+_SIGNING = re.compile(
+    r"x-(amz|goog|oss)-.*|.*(sig|signature|token|secret|password|auth|api_?key|access_?(key_?)?id)|expires|policy"
+    r"|key-pair-id|s[etvprsi]|spr|srt|sip|sdd|sk\w+",
+    re.IGNORECASE,
+)
 # Hiding every "1" or "on" would garble a message, and such a value is no secret.
 _SHORTEST_SECRET = 4
 
@@ -31,7 +41,7 @@ def expand_all(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def redact(message: object, *templates: str) -> str:
-    """`message` without the values of the variables in `templates`, and without the password of any URL."""
+    """`message` without the values of the variables in `templates`, and without any URL's password or query."""
     hidden: dict[str, str] = {}
     for template in templates:
         hidden |= dict.fromkeys(_PASSWORD_IN_URL.findall(template), "***")
@@ -43,6 +53,17 @@ def redact(message: object, *templates: str) -> str:
         if len(secret) >= _SHORTEST_SECRET and not _VARIABLE.fullmatch(secret):
             for spelling in (secret, quote(secret, safe=""), unquote(secret)):
                 text = text.replace(spelling, hidden[secret])
-    return _PASSWORD_IN_URL.sub(
-        lambda m: m[0] if _VARIABLE.fullmatch(m[1]) else m[0].replace(f":{m[1]}@", ":***@"), text
-    )
+    text = _PASSWORD_IN_URL.sub(_without_password, text)
+    return _QUERY_IN_URL.sub(_without_query, text)
+
+
+def _without_password(match: re.Match[str]) -> str:
+    return match[0] if _VARIABLE.fullmatch(match[1]) else match[0].replace(f":{match[1]}@", ":***@")
+
+
+def _without_query(match: re.Match[str]) -> str:
+    """A URL keeps one name when it is signed again, while ?day=1 and ?day=2 stay two."""
+    if _HIDDEN_QUERY.fullmatch(match[2]):
+        return match[0]
+    naming = [pair for pair in match[2].split("&") if not _SIGNING.fullmatch(pair.partition("=")[0])]
+    return f"{match[1]}?hidden-{hashlib.sha256('&'.join(naming).encode()).hexdigest()[:8]}" if naming else match[1]

@@ -16,7 +16,14 @@ _ROWS_AT_ONCE = 20_000
 
 
 def pull(
-    url: str, query: str, base: Path, into: Path, cursor: str | None, after: str | None, overlap: timedelta | int | None
+    url: str,
+    query: str,
+    base: Path,
+    into: Path,
+    cursor: str | None,
+    after: str | None,
+    overlap: timedelta | int | None,
+    timeout: float = 600.0,
 ) -> str | None:
     """Write the rows as JSON Lines, and return the cursor's new place.
 

@@ -1,21 +1,27 @@
-"""Find the files that paths, globs, folders and fsspec URLs name."""
+"""Find the files that paths, globs, folders and fsspec URLs name. In a lakehouse table, only its live parts count."""
 
-import glob
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from fairmon.config.secrets import expand_all, redact
-from fairmon.errors import FairmonError, InputError, OperationalError
+from fairmon.config.secrets import redact
+from fairmon.errors import OperationalError
+from fairmon.ingest.filesystems import Folders, LocalFolders, RemoteFolders, filesystem, is_http, is_url
+from fairmon.ingest.lakehouse.parts import EmptyPart, TablePart
+from fairmon.ingest.lakehouse.tables import enclosing_table, read_snapshot, table_format
+from fairmon.ingest.timeouts import DEFAULT_TIMEOUT, within
 
-_URL = re.compile(r"[A-Za-z][\w+.-]+://")
+__all__ = ["Located", "fetch", "filesystem", "is_url", "locate", "partition_values"]
+
 # Writers leave markers, lock files and unfinished work, such as _SUCCESS, ~$book.xlsx and _temporary/, beside data.
-_NOT_DATA = re.compile(r"(^|/)([._][^/=]*|~\$[^/]*)(/|$)|\.(crc|tmp|part|partial|inprogress|crdownload)$|\$folder\$$")
+_HIDDEN = re.compile(r"\..*|_[^=]*|~\$.*|lost\+found|.*\$folder\$")
+_UNFINISHED = (".crc", ".tmp", ".part", ".partial", ".inprogress", ".crdownload")
+_NOT_IN_TABLES = re.compile(r"(?<!\.metadata)\.(csv|tsv|txt|jsonl?|ndjson|xls\w?|ods)(\.\w+)?$", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?\[]")
 _PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)(?=/)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -26,21 +32,35 @@ class Located:
     signature: str  # changes whenever the content may have
     size: int
     modified: float | None  # seconds since 1970
+    # The folder of the Delta or Iceberg table of which this is a live part. Its other files hold no rows.
+    table: str | None = None
+    part: TablePart | None = None
 
 
-def is_url(text: str) -> bool:
-    return bool(_URL.match(text))
-
-
-def locate(pattern: str, base: Path = Path(), options: Mapping[str, Any] | None = None) -> list[Located]:
+def locate(
+    pattern: str, base: Path = Path(), options: Mapping[str, Any] | None = None, timeout: float = DEFAULT_TIMEOUT
+) -> list[Located]:
     """In order of address."""
-    found = _remote(pattern, options or {}) if is_url(pattern) else _local(pattern, base)
-    return sorted(found, key=lambda file: file.address)
+    if not is_url(pattern):
+        return _Search(LocalFolders(), {}).find(str(base), Path(pattern).expanduser().parts)
+    with filesystem(pattern, options or {}) as (system, _):
+        folders = RemoteFolders(system)
+        scheme, _, path = pattern.partition("://")
+        host, *steps = [path] if is_http(pattern) and "?" in pattern else path.split("/")
+        search = _Search(folders, options or {})
+        try:
+            return within(
+                timeout,
+                lambda: search.find(f"{scheme}://{host or '/'}", [*filter(None, steps)]),
+                lambda: folders.n_answers,
+            )
+        except OperationalError as error:
+            raise OperationalError(redact(error if "://" in str(error) else f"{pattern}: {error}", pattern)) from None
 
 
 def partition_values(address: str) -> dict[str, str | None]:
     """The columns that folders such as day=2024-01-31/ give to a file."""
-    pairs = _PARTITION.findall(address)
+    pairs = _PARTITION.findall(address.partition("?")[0] if is_http(address) else address)
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
@@ -54,69 +74,87 @@ def fetch(address: str, folder: Path, options: Mapping[str, Any] | None = None) 
     return copy
 
 
-@contextmanager
-def filesystem(url: str, options: Mapping[str, Any]) -> Iterator[tuple[Any, str]]:
-    """The fsspec store behind a URL, and the path in it. Its errors become ours."""
-    import fsspec
+class _Search:
+    """A walk through folders. A `glob` is the steps of a pattern that are still to be matched."""
 
-    try:
-        # A cached listing would hide new files from a process that keeps running.
-        yield fsspec.url_to_fs(url, **{"skip_instance_cache": True, **expand_all(options)})
-    except FairmonError:
-        raise
-    except (ImportError, ValueError, TypeError) as error:
-        advice = " Install the s3 extra: pip install '.[s3]'" if url.startswith("s3") else ""
-        if url.startswith(("postgres", "mysql", "sqlite", "mssql", "oracle")):
-            advice = " For a database, give a table with a url and a query."
-        raise InputError(redact(f"{url}: {error}.{advice}", url)) from None
-    except Exception as error:  # Each store's client has errors of its own.
-        raise OperationalError(redact(f"{url}: {type(error).__name__}: {error}", url)) from None
+    def __init__(self, folders: Folders, options: Mapping[str, Any]):
+        self._folders, self._options = folders, options
+        self._visited: set[tuple[str, int]] = set()
+
+    def find(self, start: str, steps: Sequence[str]) -> list[Located]:
+        glob = list(steps)
+        while glob and (not _WILDCARD.search(glob[0]) or self._is_named_so(start, glob[0])):
+            start = self._folders.join(start, glob.pop(0))
+        if not glob and self._folders.is_folder(start):
+            glob = ["**"]
+        self._wants_tables = not _NOT_IN_TABLES.search(glob[-1] if glob else start)
+        if self._wants_tables and (table := enclosing_table(self._folders, start)):
+            found = self._in_table(*table, start, glob)
+        else:
+            found = self._walk(start, glob) if glob else self._file(start)
+        return sorted({file.address: file for file in found}.values(), key=lambda file: file.address)
+
+    def _is_named_so(self, folder: str, name: str) -> bool:
+        """A name such as `rows[1].csv` is itself if it exists."""
+        return "*" not in name and name in self._folders.entries(folder)
+
+    def _walk(self, folder: str, glob: Sequence[str]) -> Iterator[Located]:
+        # A link may lead back up.
+        if (visit := (self._folders.real(folder), len(glob))) in self._visited:
+            return
+        self._visited.add(visit)
+        entries = self._folders.entries(folder, deep=glob[0] == "**")
+        if self._wants_tables and (kind := table_format(self._folders, folder, entries)):
+            yield from self._in_table(folder, kind, folder, glob)
+            return
+        step, *rest = glob
+        if step == "**" and rest:
+            yield from self._walk(folder, rest)
+        for name in sorted(name for name in entries if _is_match(name, step)):
+            address = self._folders.join(folder, name)
+            if not entries[name]:
+                is_unfinished = name.endswith(_UNFINISHED) and not step.endswith(_UNFINISHED)
+                yield from () if rest or is_unfinished else self._file(address)
+            elif step == "**" or rest:
+                yield from self._walk(address, glob if step == "**" else rest)
+            elif self._wants_tables and (kind := self._table_at(address)):
+                yield from self._in_table(address, kind, address, ["**"])
+
+    def _table_at(self, folder: str) -> str | None:
+        return table_format(self._folders, folder, self._folders.entries(folder))
+
+    def _file(self, address: str) -> Iterator[Located]:
+        if status := self._folders.status(address):
+            yield Located(address, status.signature, status.size, status.modified)
+
+    def _in_table(self, root: str, kind: str, start: str, glob: Sequence[str]) -> Iterator[Located]:
+        """The table's live parts that `glob` matches below `start`."""
+        is_metadata = start.endswith(".metadata.json")
+        snapshot = read_snapshot(self._folders, root, kind, self._options, start if is_metadata else None)
+        below = self._folders.real(start).removeprefix(self._folders.real(root)).split("/")
+        parts = [
+            p for p in snapshot.parts if is_metadata or _is_reached(p.name.split("/"), [*filter(None, below)], glob)
+        ]
+        for part in parts or [EmptyPart.of(snapshot.schema)]:
+            yield Located(self._folders.join(root, part.name), part.signature, part.size, part.modified, root, part)
 
 
-def _local(pattern: str, base: Path) -> Iterator[Located]:
-    expanded = Path(pattern).expanduser()
-    if (base / expanded).is_file():
-        names = [str(expanded)]
-    else:
-        search = f"{glob.escape(str(expanded))}/**" if (base / expanded).is_dir() else str(expanded)
-        names = glob.glob(search, root_dir=base, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        names = [name for name in names if _is_data(name, search)]
-    for name in names:
-        try:
-            status = (base / name).stat()
-        except FileNotFoundError:  # rotated away just now, or a broken link
-            continue
-        if (base / name).is_file():
-            # Copying tools can keep a file's time of modification, but not its time of change.
-            signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-            yield Located(str(base / name), signature, status.st_size, status.st_mtime)
+def _is_match(name: str, step: str) -> bool:
+    """What the user spelled out is never held against a name."""
+    if not _WILDCARD.search(step):
+        return name == step
+    return fnmatchcase(name, step) and (step.startswith(("_", ".", "~$")) or not _HIDDEN.fullmatch(name))
 
 
-def _remote(pattern: str, options: Mapping[str, Any]) -> list[Located]:
-    from fsspec.utils import tokenize
-
-    with filesystem(pattern, options) as (system, search):
-        if not re.search(r"[*?\[]", search) and system.isdir(search):
-            search = f"{search.rstrip('/')}/**"
-        listed = system.glob(search, detail=True)
-    # Some stores leave the host out of their paths.
-    prefix = pattern[: pattern.index(search.removesuffix("/**"))]
-    return [
-        Located(prefix + path, tokenize(sorted(info.items())), info.get("size") or 0, _modified(info))
-        for path, info in listed.items()
-        if info["type"] == "file" and _is_data(path, search)
-    ]
-
-
-def _is_data(path: str, pattern: str) -> bool:
-    """The part of a path that the user spelled out is never held against it."""
-    spelled = re.split(r"[*?\[]", pattern)[0]
-    below = path[spelled.rfind("/") + 1 :]
-    if spelled == pattern or pattern.rpartition("/")[2].startswith(("_", ".")):
+def _is_reached(path: Sequence[str], spelled: Sequence[str], glob: Sequence[str]) -> bool:
+    """Whether a pattern matches a part of a table, or a folder that holds it."""
+    if spelled:
+        return path[: len(spelled)] == spelled and _is_reached(path[len(spelled) :], [], glob)
+    if not glob or not path:
+        return not glob
+    if glob[0] == "**":
+        return _is_reached(path, [], glob[1:]) or _is_reached(path[1:], [], glob)
+    # A writer may put its next file in a folder of its own choosing.
+    if len(glob) == 1 and glob[0] == "*.parquet":
         return True
-    return not _NOT_DATA.search(below) or (pattern.endswith(Path(path).suffix) and not _NOT_DATA.search(f"{below}/"))
-
-
-def _modified(info: Mapping[str, Any]) -> float | None:
-    moment = next((info[key] for key in ("LastModified", "last_modified", "mtime") if info.get(key)), None)
-    return moment.timestamp() if isinstance(moment, datetime) else moment if isinstance(moment, float) else None
+    return fnmatchcase(path[0], glob[0]) and _is_reached(path[1:], [], glob[1:])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairmon.config.spelling import fold, loose
@@ -12,6 +12,7 @@ from fairmon.sql import identifier
 from fairmon.text import listing
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+_EXACT_BITS = {"FLOAT": 24, "DOUBLE": 53}
 
 
 class EmptyFileError(InputError):
@@ -46,6 +47,15 @@ class Column:
     name: str
     sql: str
     type: str = "VARCHAR"
+    # JSON and spreadsheets mix numbers and text in one column. This is SQL for whether a cell was a number.
+    was_number: str | None = None
+
+    def aliased(self, alias: str) -> "tuple[list[str], Column]":
+        """Items of a SELECT that carry the column through it, and the column as it is seen from outside."""
+        if self.was_number is None:
+            return [f"{self.sql} AS {alias}"], replace(self, sql=alias)
+        flag = f"{alias}_was_number"
+        return [f"{self.sql} AS {alias}", f"{self.was_number} AS {flag}"], replace(self, sql=alias, was_number=flag)
 
     @property
     def is_numeric(self) -> bool:
@@ -57,6 +67,16 @@ class Column:
         if self.type in ("FLOAT", "DOUBLE"):
             return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
         return f"{self.sql}::VARCHAR"
+
+    @property
+    def typed_number(self) -> str | None:
+        """The cells of a text column that were numbers in their source, to which no rule for text applies."""
+        return self.was_number and f"if({self.was_number}, TRY_CAST({self.sql} AS DOUBLE), NULL)"
+
+    @property
+    def written(self) -> str:
+        """The cells that were text in their source."""
+        return f"if({self.was_number}, NULL, {self.text})" if self.was_number else self.text
 
     @property
     def trimmed(self) -> str:
@@ -74,6 +94,28 @@ class Column:
             f"if(contains({self.text}, '.0'), regexp_replace({self.trimmed}, '^(\\d+)\\.0+$', '\\1'), {self.trimmed})"
         )
 
+    @property
+    def inexact_key(self) -> str:
+        """SQL for an id that has lost digits as a floating-point number, so that it may be another's too."""
+        if bits := _EXACT_BITS.get(self.type):
+            return f"coalesce(abs({self.sql}) >= {2**bits} AND NOT isnan({self.sql}), false)"
+        if self.type != "VARCHAR":
+            return "false"
+        # A bare exponent, as in 12e4567, may be hexadecimal.
+        rounded = (
+            f"regexp_full_match({self.trimmed}, '-?\\d([.,]\\d+[eE]\\+?|[eE]\\+)\\d\\d') "
+            f"OR (regexp_full_match({self.trimmed}, '-?\\d{{16,}}\\.0') "
+            f"AND abs(TRY_CAST({self.sql} AS DOUBLE)) >= {2**53})"
+        )
+        return f"if(contains({self.sql}, '.') OR contains({self.sql}, '+'), {rounded}, false)"
+
+    @property
+    def version(self) -> str:
+        """A model version as it was written: 2.0 is not 2, and 1.10 is not 1.1."""
+        if self.type in _EXACT_BITS:
+            return f"CASE WHEN NOT isnan({self.sql}) THEN {self.sql}::VARCHAR END"
+        return self.trimmed
+
 
 @dataclass(frozen=True)
 class Source:
@@ -87,6 +129,9 @@ class Source:
 
     def has_row(self, connection: Connection, condition: str) -> bool:
         return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
+
+    def has(self, name: str) -> bool:
+        return any(loose(column.name) == loose(name) for column in self.columns)
 
     def column(self, name: str, role: str) -> Column:
         found = [column for column in self.columns if column.name == name] or [

@@ -2,23 +2,27 @@
 
 import glob
 import re
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from fairmon.config.secrets import redact
 from fairmon.config.spelling import loose
-from fairmon.database import Connection, first_row
+from fairmon.database import Connection, temporary_name
 from fairmon.errors import InputError, OperationalError
+from fairmon.ingest.fetching import fetched
 from fairmon.ingest.formats.delimited import read_delimited
 from fairmon.ingest.formats.json_lines import read_json_lines
 from fairmon.ingest.formats.workbooks import read_workbook
-from fairmon.ingest.locations import fetch, locate, partition_values
+from fairmon.ingest.locations import Located, locate, partition_values
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, described
+from fairmon.ingest.timeouts import DEFAULT_TIMEOUT
 from fairmon.sql import literal
+
+__all__ = ["fetched", "open_file", "open_files", "open_located", "unreadable"]
 
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
@@ -26,18 +30,32 @@ _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
 
 def open_files(connection: Connection, patterns: Iterable[str | Path], wanted: Wanted) -> list[Source]:
     """Each file that the paths, globs, folders and URLs name, once."""
-    found: dict[Path, str] = {}
+    found: dict[Path, Located] = {}
     for pattern in map(str, patterns):
         if not (matches := locate(pattern)):
             pipe = " (a pipe cannot be read)" if Path(pattern).is_fifo() else ""
             raise InputError(f"{redact(pattern, pattern)}: there is no such file{pipe}.")
-        found |= {Path(file.address).resolve(): file.address for file in matches}
-    # Copies of remote files must last as long as the connection, and so does this folder.
-    (folder,) = first_row(connection, "SELECT current_setting('temp_directory')")
-    return [
-        open_file(connection, fetch(address, Path(tempfile.mkdtemp(dir=folder))), wanted, redact(address, address))
-        for address in sorted(found.values())
-    ]
+        found |= {Path(file.address).resolve(): file for file in matches}
+    return [open_located(connection, file, wanted) for file in sorted(found.values(), key=lambda file: file.address)]
+
+
+def open_located(
+    connection: Connection,
+    file: Located,
+    wanted: Wanted,
+    options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Source:
+    """A file anywhere, or a part of a table, for as long as the connection lasts."""
+    with fetched(file, wanted, options, timeout) as path:
+        source = open_file(connection, path, wanted, name or redact(file.address, file.address))
+        if path == Path(file.address) or not source.relation.startswith("read_parquet"):
+            return source
+        # Parquet is read in place, and this copy is about to go.
+        table = temporary_name()
+        connection.execute(f"CREATE TEMP TABLE {table} AS SELECT *, file_row_number FROM {source.relation}")
+        return replace(source, relation=table)
 
 
 def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | None = None) -> Source:

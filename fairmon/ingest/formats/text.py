@@ -2,7 +2,6 @@
 
 import io
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from fairmon.errors import InputError
 from fairmon.ingest.source import EmptyFileError
+from fairmon.scratch import scratch_file
 
 # Small enough to stay in the processor's cache.
 _CHUNK = 1 << 16
@@ -43,8 +43,7 @@ def open_text(path: Path) -> TextIO:
 @contextmanager
 def as_utf8_file(*parts: TextIO) -> Iterator[Path]:
     """A private copy that DuckDB can read, without NUL padding."""
-    with tempfile.TemporaryDirectory(prefix="fairmon-") as folder:
-        path = Path(folder, "rows")
+    with scratch_file() as path:
         with path.open("w", encoding="utf-8", newline="") as copy:
             for part in parts:
                 while text := part.read(_CHUNK):
