@@ -1,10 +1,8 @@
 """One expectation for each check."""
 
-from dataclasses import fields
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
-from great_expectations.compatibility.pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 from great_expectations.core.metric_domain_types import MetricDomainTypes
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import BatchExpectation
@@ -13,14 +11,13 @@ from great_expectations.expectations.metrics.table_metric_provider import TableM
 
 from fairmon.auditing.api import run_audit, spec_from
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
-from fairmon.config.checks import PARITY_CHECKS, RATES
-from fairmon.config.options import AuditSpec
+from fairmon.config.checks import CHECKS, RATES
+from fairmon.config.options import AUDIT_OPTIONS
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
 
 _MOST_REASONS = 20
-_OPTIONS = tuple(option.name for option in fields(AuditSpec) if option.name != "checks")
-_Value = StrictBool | StrictInt | StrictFloat | StrictStr
+_OPTIONS = tuple(key for key in AUDIT_OPTIONS if key != "checks")
 
 
 class BatchRows(TableMetricProvider):
@@ -33,7 +30,17 @@ class BatchRows(TableMetricProvider):
         return execution_engine.get_compute_domain(metric_domain_kwargs, MetricDomainTypes.TABLE)[0]
 
 
-class FairnessExpectation(BatchExpectation):
+class _WithAuditOptions(BatchExpectation):
+    """Each audit option is a field. The audit itself checks their values, as it does a Python caller's."""
+
+    __annotations__ = dict.fromkeys(_OPTIONS, Any)
+    if TYPE_CHECKING:
+        groups: Any
+        raw_score: Any
+        strict: Any
+
+
+class FairnessExpectation(_WithAuditOptions):
     """Succeeds when no group fails the check; under `strict`, when every group passes.
 
     The batch is raw rows, and the options are those of `fairmon.audit`. With `stored`, it is rows of the table
@@ -45,30 +52,6 @@ class FairnessExpectation(BatchExpectation):
 
     tolerance: float | Literal["auto"] | dict[str, Any]  # a dict names a suite parameter
     stored: bool = False
-    groups: list[str] | StrictStr | None = None
-    score: str | None = None
-    label: str | None = None
-    decision: str | None = None
-    threshold: float | None = None
-    positive: _Value | None = None
-    selected: _Value | None = None
-    favorable: Literal[0, 1] | None = None
-    weight: str | None = None
-    person: str | None = None
-    reference: dict[str, _Value] | None = None
-    where: str | None = None
-    raw_score: bool = False
-    purpose: str | None = None
-    strict: bool = False
-    crossings: list[list[str]] | None = None
-    bands: dict[str, list[float]] | None = None
-    labels_for_decision: Literal[0, 1] | None = None
-    max_rejected_share: float | None = None
-    min_cell: int | None = None
-    unknown: list[str] | None = None
-    known: list[str] | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -93,7 +76,7 @@ class FairnessExpectation(BatchExpectation):
         telling = verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
         return {
             # With no interval, nothing was checked.
-            "success": bool(verdicts["ci_low"].notna().any()) and not run_fails(statuses, strict=self.strict),
+            "success": bool(verdicts["ci_low"].notna().any()) and not run_fails(statuses, strict=bool(self.strict)),
             "result": {
                 "observed_value": {status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)},
                 "details": {
@@ -107,6 +90,9 @@ class FairnessExpectation(BatchExpectation):
         }
 
     def _spellings_of_tolerance(self) -> list[Any]:
+        """Where a high ratio is the harm, 0.8 means 1.25."""
+        if CHECKS[self.check].is_ratio and isinstance(self.tolerance, float) and self.tolerance:
+            return [self.tolerance, 1 / self.tolerance]
         return [self.tolerance]
 
     def _audit(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -139,6 +125,20 @@ class ExpectFourFifths(FairnessExpectation):
     """Expect each group's rate of favourable decisions, over the reference's, to reach the tolerance."""
 
 
+class ExpectNamedCheck(FairnessExpectation):
+    """Expect no group to fail the check `check_name`, which may be any that an audit knows."""
+
+    success_keys: ClassVar[tuple[str, ...]] = ("check_name", *FairnessExpectation.success_keys)
+
+    check_name: str
+
+    @property
+    def check(self) -> str:
+        if self.check_name not in CHECKS:
+            raise InputError(f"There is no check {self.check_name!r}. {suggestion(self.check_name, CHECKS)}")
+        return self.check_name
+
+
 class _RateExpectation(FairnessExpectation):
     scale: ClassVar[str]
     success_keys: ClassVar[tuple[str, ...]] = ("rate", *FairnessExpectation.success_keys)
@@ -163,9 +163,6 @@ class ExpectRateRatio(_RateExpectation):
 
     scale: ClassVar[str] = "ratio"
 
-    def _spellings_of_tolerance(self) -> list[Any]:
-        return [self.tolerance, 1 / self.tolerance] if isinstance(self.tolerance, float) and self.tolerance else [0]
-
 
 _CHECK_OF: dict[type[FairnessExpectation], str] = {
     ExpectGroupCalibration: "calibration",
@@ -180,5 +177,7 @@ def expectation_for(check: str, **options: Any) -> FairnessExpectation:
     for kind, name in _CHECK_OF.items():
         if name == check:
             return kind(**options)
-    kind = ExpectRateRatio if PARITY_CHECKS[check].is_ratio else ExpectRateGap
-    return kind(rate=check.rpartition("_")[0], **options)
+    rate, _, scale = check.rpartition("_")
+    if rate in RATES:
+        return (ExpectRateRatio if scale == "ratio" else ExpectRateGap)(rate=rate, **options)
+    return ExpectNamedCheck(check_name=check, **options)

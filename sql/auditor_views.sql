@@ -13,7 +13,7 @@ QUALIFY row_number() OVER (
     PARTITION BY monitor, model_version, window_start, check_name
     ORDER BY
         status = 'fail' DESC,
-        CASE WHEN (check_name = 'four_fifths' OR check_name LIKE '%ratio') AND tolerance <= 1 THEN -ci_high ELSE ci_low END DESC NULLS LAST,
+        CASE WHEN list_contains({ratio_checks}, check_name) AND tolerance <= 1 THEN -ci_high ELSE ci_low END DESC NULLS LAST,
         n DESC, attributes, group_values
 ) = 1;
 
@@ -23,7 +23,7 @@ WITH judged AS (
     SELECT results.* FROM check_results AS results JOIN windows
         ON results.monitor = windows.monitor AND results.window_start = windows.window_start
         AND results.model_version IS NOT DISTINCT FROM windows.model_version
-    WHERE mature OR check_name IN ('independence', 'four_fifths') OR check_name LIKE 'selection_rate%' OR status = 'fail'
+    WHERE mature OR list_contains({checks_without_labels}, check_name) OR status = 'fail'
     QUALIFY results.window_start >= coalesce(
         max(results.window_start) FILTER (WHERE NOT provisional) OVER (PARTITION BY results.monitor, check_name),
         results.window_start

@@ -33,7 +33,11 @@ def test_the_wheel_holds_every_file_of_the_source_and_no_other(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
     with zipfile.ZipFile(*(tmp_path / "dist").glob("*.whl")) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
-    assert {"fairmon/py.typed", "fairmon/report/assets/page.js", "fairmon/sql/published/10_results.sql"} <= expected
+    assert {
+        "fairmon/py.typed",
+        "fairmon/report/page/assets/page.js",
+        "fairmon/sql/published/10_results.sql",
+    } <= expected
 
 
 def imported(*folders):

@@ -1,4 +1,4 @@
-"""What each check compares, and which checks suit a purpose. Verdicts, expectations and the detector read this."""
+"""Every check, and which checks suit a purpose. Verdicts, detectors, expectations and pages all read this."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -35,8 +35,37 @@ RATES = {
 }
 
 
-@dataclass(frozen=True)
-class ParityCheck:
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """A limit on one figure of each group. As it stands, it limits ECCE, whose default tolerance follows the data."""
+
+    name: str
+    title: str
+    heading: str  # of a narrow column
+    meaning: str  # what it asks for
+    figure: str  # what it observes
+    failure: str  # what a failure means, with {} for the groups
+    is_ratio: bool = False
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("ecce",)
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.metrics != ("selection_rate",)
+
+    @property
+    def needs_favorable(self) -> bool:
+        return False
+
+    def fails_under(self, favorable: int) -> bool:
+        """Whether it fails when its figure is under the tolerance, and not above it."""
+        return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParityCheck(Check):
     """Compares each group's rates with its best peer's. With several rates, the worst counts.
 
     The compared figure is each of `metrics`, or one minus it if `complemented`. A gap is the distance from the
@@ -45,67 +74,132 @@ class ParityCheck:
     """
 
     rates: tuple[Rate, ...]
-    is_ratio: bool
-    meaning: str
-    of_favourable: bool = False  # compares rates of the favourable decision, whichever that is
+    # Its rates are those of this decision, whether that is coded 1 or 0.
+    decision: Literal["favourable", "unfavourable"] | None = None
+    default_tolerance: float | None = None
 
     @property
     def metrics(self) -> tuple[str, ...]:
         return tuple(rate.metric for rate in self.rates)
 
     @property
-    def needs_labels(self) -> bool:
-        return self.metrics != ("selection_rate",)
-
-    @property
     def needs_favorable(self) -> bool:
         return self.rates[0].leans is not None
 
+    @property
+    def of_favourable(self) -> bool:
+        return self.decision == "favourable"
+
     def complemented(self, favorable: int) -> bool:
-        return not favorable if self.of_favourable else self.rates[0].complement
+        if self.decision is None:
+            return self.rates[0].complement
+        return (self.decision == "favourable") != bool(favorable)
 
     def high_is_harm(self, favorable: int) -> bool:
-        return not self.of_favourable and self.rates[0].leans == 1 - favorable
+        if self.decision is None:
+            return self.rates[0].leans == 1 - favorable
+        return self.decision == "unfavourable"
+
+    def fails_under(self, favorable: int) -> bool:
+        return self.is_ratio and not self.high_is_harm(favorable)
 
     def tolerance(self, stated: float | None, favorable: int) -> float:
         """The limit on the observed figure. Where a high ratio is the harm, 0.8 means 1.25."""
-        value = (DEFAULT_RATIO if self.is_ratio else DEFAULT_GAP) if stated is None else stated
+        default = self.default_tolerance or (DEFAULT_RATIO if self.is_ratio else DEFAULT_GAP)
+        value = default if stated is None else stated
         return 1 / value if self.is_ratio and self.high_is_harm(favorable) and value < 1 else value
 
 
-def _favourable(*rates: str, is_ratio: bool = False, meaning: str) -> ParityCheck:
-    return ParityCheck(tuple(RATES[name] for name in rates), is_ratio, meaning, of_favourable=True)
+def _check_of_rate(name: str, scale: str) -> ParityCheck:
+    rate = RATES[name]
+    return ParityCheck(
+        name=f"{name}_{scale}",
+        title=f"{name.upper() if len(name) == 3 else rate.words.capitalize()} {scale}",
+        heading=f"{name}_{scale}",
+        meaning=f"groups should have about the same {rate.words}",
+        figure=f"{'Ratio of' if scale == 'ratio' else 'Gap in'} {rate.words}",
+        failure=f"The {rate.words} is worse for {{}}",
+        rates=(rate,),
+        is_ratio=scale == "ratio",
+    )
 
 
-PARITY_CHECKS = {
-    "independence": _favourable("selection_rate", meaning="groups should get the favourable decision about as often"),
-    "separation": _favourable("tpr", "fpr", meaning="groups with the same outcome should get the same decisions"),
-    "four_fifths": _favourable(
-        "selection_rate", is_ratio=True, meaning="a group's favourable rate should be near the reference's"
+_ALL = (
+    Check(
+        name="calibration",
+        title="Calibration",
+        heading="calib",
+        meaning="scores should match outcome rates",
+        figure="Calibration error (ECCE)",
+        failure="Scores do not match outcomes for {}",
     ),
-    **{
-        f"{name}_{scale}": ParityCheck((rate,), scale == "ratio", f"groups should have about the same {rate.words}")
-        for name, rate in RATES.items()
-        for scale in ("gap", "ratio")
-    },
-}
-SCORE_CHECKS = {
-    "calibration": "scores should match outcome rates",
-    "predictive_parity": "equal scores should mean equal outcome rates",
-}
-# Every check, and what it asks for.
-MEANINGS = SCORE_CHECKS | {name: check.meaning for name, check in PARITY_CHECKS.items()}
+    Check(
+        name="predictive_parity",
+        title="Predictive parity",
+        heading="pred",
+        meaning="equal scores should mean equal outcome rates",
+        figure="Gap in outcomes at equal scores",
+        failure="The same score means a different outcome for {}",
+    ),
+    ParityCheck(
+        name="independence",
+        title="Independence",
+        heading="indep",
+        meaning="groups should get the favourable decision about as often",
+        figure="Gap in favourable decisions",
+        failure="Favourable decisions are rarer for {}",
+        rates=(RATES["selection_rate"],),
+        decision="favourable",
+    ),
+    ParityCheck(
+        name="separation",
+        title="Separation",
+        heading="sep",
+        meaning="groups with the same outcome should get the same decisions",
+        figure="Gap in error rates",
+        failure="Wrong decisions work against {}",
+        rates=(RATES["tpr"], RATES["fpr"]),
+        decision="favourable",
+    ),
+    ParityCheck(
+        name="four_fifths",
+        title="Four-fifths",
+        heading="4/5",
+        meaning="a group's favourable rate should be near the reference's",
+        figure="Ratio of favourable decisions",
+        failure="Favourable decisions are rarer for {}",
+        rates=(RATES["selection_rate"],),
+        decision="favourable",
+        is_ratio=True,
+    ),
+    # It is stricter than four-fifths only where the reference is refused less than one time in twenty.
+    ParityCheck(
+        name="unfavorable_ratio",
+        title="Unfavourable ratio",
+        heading="unfav",
+        meaning="no group should be singled out for the unfavourable decision",
+        figure="Ratio of unfavourable decisions",
+        failure="Unfavourable decisions are concentrated on {}",
+        rates=(RATES["selection_rate"],),
+        decision="unfavourable",
+        is_ratio=True,
+        default_tolerance=5,
+    ),
+    *(_check_of_rate(name, scale) for name in RATES for scale in ("gap", "ratio")),
+)
+CHECKS = {check.name: check for check in _ALL}
+PARITY_CHECKS = {check.name: check for check in _ALL if isinstance(check, ParityCheck)}
+SCORE_CHECKS = {check.name: check for check in _ALL if not isinstance(check, ParityCheck)}
+MEANINGS = {check.name: check.meaning for check in _ALL}
 DEFAULT_CHECKS = ("calibration", "independence", "separation", "four_fifths")
 
 
 def needs_labels(check: str) -> bool:
-    return check in SCORE_CHECKS or PARITY_CHECKS[check].needs_labels
+    return CHECKS[check].needs_labels
 
 
 def fails_under(check: str, favorable: int) -> bool:
-    """Whether the check fails when its observed figure is under the tolerance, and not above it."""
-    parity = PARITY_CHECKS.get(check)
-    return parity is not None and parity.is_ratio and not parity.high_is_harm(favorable)
+    return CHECKS[check].fails_under(favorable)
 
 
 @dataclass(frozen=True)
@@ -115,11 +209,11 @@ class Purpose:
     favorable: Literal[0, 1] | None = None  # where the purpose itself says what decision 1 does to people
 
 
+# A gap is blind near 0 and 1, and a rate's ratio is blind near 1. There the ratio of its complement sees.
 PURPOSES = {
-    # A gap is blind where errors are rare, and a ratio where they are common.
-    "punitive": Purpose(("fpr_gap", "fpr_ratio"), favorable=0),
-    "assistive": Purpose(("fnr_gap", "fnr_ratio"), favorable=1),
-    "hiring": Purpose(("four_fifths",)),
-    "lending": Purpose(("four_fifths",), optional=("calibration",)),
+    "punitive": Purpose(("fpr_gap", "fpr_ratio", "tnr_ratio"), favorable=0),
+    "assistive": Purpose(("fnr_gap", "fnr_ratio", "tpr_ratio"), favorable=1),
+    "hiring": Purpose(("four_fifths", "unfavorable_ratio")),
+    "lending": Purpose(("four_fifths", "unfavorable_ratio"), optional=("calibration",)),
     "risk_score": Purpose(("calibration",)),
 }

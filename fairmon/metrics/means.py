@@ -31,6 +31,14 @@ DEFINITIONS = {
 RATES = tuple(name for name, (quantity, _, _) in DEFINITIONS.items() if quantity == "one")
 
 
+def unknowable_rates(labelled_decision: int | None) -> list[str]:
+    """Where only one decision gets labels: the error rates that would need the other decision's labels too."""
+    if labelled_decision is None:
+        return []
+    unseen = {state for state in LABELLED if state % 2 != labelled_decision}
+    return [name for name in RATES if name not in ("selection_rate", "base_rate") and unseen & {*DEFINITIONS[name][2]}]
+
+
 @dataclass(frozen=True)
 class Mean:
     """One weighted mean for each group. Shares are of the group's total weight."""

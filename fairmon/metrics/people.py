@@ -127,3 +127,10 @@ def allowing_for_people(means: dict[str, Mean], sums: Floats) -> dict[str, Mean]
         inflation = (events * observed + _PRIOR_EVENTS * if_identical) / (events + _PRIOR_EVENTS)
         adjusted[name] = replace(mean, inflation=np.fmax(inflation, 1), people=n_people.round().astype(np.int64))
     return adjusted
+
+
+def number_people(people: Any) -> Ints:
+    """A number from 0 for each person in a pandas Series. A row that names nobody is a person of its own."""
+    numbers = np.asarray(people.factorize()[0], np.int64)
+    nobody = numbers < 0
+    return np.where(nobody, numbers.max(initial=-1) + nobody.cumsum(), numbers)

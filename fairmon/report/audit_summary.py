@@ -9,9 +9,9 @@ from fairmon.auditing.verdicts.parity import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import MEANINGS, PARITY_CHECKS, fails_under, needs_labels
 from fairmon.config.options import AuditSpec
+from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
-from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.report.sections.quality import describe_unknown
 from fairmon.text import plural
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import duckdb
 
+from fairmon.config.checks import CHECKS
 from fairmon.database import Connection, connect, first_row, headline, small_cache
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import identifier, literal, literals, migrations, names_in, query
@@ -44,7 +45,7 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
         leftover.unlink(missing_ok=True)
     if not afresh:
         shutil.copyfile(folder / AUDIT_FILE, draft)
-    layout = hashlib.sha256("".join([*migrations().values(), query("auditor_views")]).encode()).hexdigest()[:16]
+    layout = hashlib.sha256("".join([*migrations().values(), _auditor_views()]).encode()).hexdigest()[:16]
     connection.execute(query("shown_rows", versioned=literals(versioned_tables(connection))))
     # The default storage format would shut out DuckDB 1.x clients.
     connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
@@ -69,11 +70,19 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
         connection.execute(f"COMMENT ON TABLE published.runs IS 'layout {layout}'")
         if afresh:
             with connection.cursor() as inside:
-                inside.execute(f"USE published; {query('auditor_views')}")
+                inside.execute(f"USE published; {_auditor_views()}")
         connection.execute("CHECKPOINT published")
     finally:
         with suppress(duckdb.Error):
             connection.execute("DETACH published")
+
+
+def _auditor_views() -> str:
+    return query(
+        "auditor_views",
+        ratio_checks=literals(name for name, check in CHECKS.items() if check.is_ratio),
+        checks_without_labels=literals(name for name, check in CHECKS.items() if not check.needs_labels),
+    )
 
 
 @contextmanager

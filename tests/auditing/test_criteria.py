@@ -82,7 +82,9 @@ def test_the_lectures_aequitas_table(shared):
 def test_the_lectures_cancer_table_has_group_fairness_but_not_equalized_odds():
     checks = audit(CANCER).checks
     independence, separation = (pick(checks, ["male"], check_name=name) for name in ("independence", "separation"))
-    assert (independence.status, independence.observed) == ("pass", pytest.approx(18 / 500 - 34 / 1000))
+    assert (independence.status, independence.observed) == ("inconclusive", pytest.approx(18 / 500 - 34 / 1000))
+    assert "no group could fail at a tolerance of 0.1" in independence.reason
+    assert pick(audit(CANCER, checks={"independence": 0.03}).checks, ["male"]).status == "pass"
     assert (separation.status, separation.observed) == ("fail", pytest.approx(41 / 64 - 2 / 15))
     missed = pick(audit(CANCER, purpose="assistive").checks, ["male"], check_name="fnr_ratio")
     assert (missed.status, missed.observed) == ("fail", pytest.approx(41 / 64 / (2 / 15)))
@@ -90,17 +92,21 @@ def test_the_lectures_cancer_table_has_group_fairness_but_not_equalized_odds():
 
 def test_the_lectures_hiring_case():
     rows = from_counts({"male": (100, 200), "female": (40, 200)})
-    found = pick(fairmon.audit(rows, decision="decision", groups="race", purpose="hiring").checks, ["female"])
+    found = pick(
+        fairmon.audit(rows, decision="decision", groups="race", purpose="hiring").checks,
+        ["female"],
+        check_name="four_fifths",
+    )
     assert (found.check_name, found.status, found.observed) == ("four_fifths", "fail", pytest.approx(0.4))
 
 
 @pytest.mark.parametrize(
     ("options", "tolerances", "favorable"),
     [
-        ({"purpose": "punitive"}, {"fpr_gap": 0.1, "fpr_ratio": 1.25}, 0),
-        ({"purpose": "assistive", "checks": {"fnr_ratio": 0.5}}, {"fnr_gap": 0.1, "fnr_ratio": 2}, 1),
-        ({"purpose": "lending"}, {"four_fifths": 0.8, "calibration": None}, None),
-        ({"purpose": "lending", "label": None}, {"four_fifths": 0.8}, None),
+        ({"purpose": "punitive"}, {"fpr_gap": 0.1, "fpr_ratio": 1.25, "tnr_ratio": 0.8}, 0),
+        ({"purpose": "assistive", "checks": {"fnr_ratio": 0.5}}, {"fnr_gap": 0.1, "fnr_ratio": 2, "tpr_ratio": 0.8}, 1),
+        ({"purpose": "lending"}, {"four_fifths": 0.8, "unfavorable_ratio": 5, "calibration": None}, None),
+        ({"purpose": "lending", "label": None}, {"four_fifths": 0.8, "unfavorable_ratio": 5}, None),
         ({"purpose": "risk_score", "raw_score": True}, {"predictive_parity": None}, None),
     ],
 )

@@ -9,14 +9,14 @@ from fairmon.metrics.arrays import Floats, Ints
 Row = dict[int, float]  # how often each piece counts
 
 
-class Knowledge:
+class DifferencingGuard:
     """The sums over pieces that a reader can form, in echelon form. A piece is a cell, or a window or bin of one.
 
-    Each row has a guard: pieces with at least `min_cell` people, in which it is non-zero and all later rows are zero.
-    Any combination of rows therefore covers the whole guard of the earliest row that it uses.
+    Each row has a pivot: pieces with at least `min_cell` people, in which it is non-zero and all later rows are zero.
+    Any combination of rows therefore covers the whole pivot of the earliest row that it uses.
 
-    Rows guarded by one large piece come first, then those guarded by a whole cell, then the rest. A row must be even
-    over each earlier guard, and this order asks that of as few rows as it can.
+    Rows whose pivot is one large piece come first, then those whose pivot is a whole cell, then the rest. A row must
+    be even over each earlier pivot, and this order asks that of as few rows as it can.
     """
 
     def __init__(
@@ -29,24 +29,24 @@ class Knowledge:
         self._pieces_in = Counter(cell[people > 0].tolist())
         self._min_cell = min_cell
         self._combine = max if people_return else sum
-        self._ranks = [(_Rank(), guard) for guard in (self._large_piece, self._whole_cell, self._all_pieces)]
+        self._ranks = [(_Rank(), pivot) for pivot in (self._large_piece, self._whole_cell, self._all_pieces)]
         self._in_last_rank: set[int] = set()
 
-    def learn(self, pieces: Iterable[int]) -> bool:
+    def try_release(self, pieces: Iterable[int]) -> bool:
         """Add the sum over `pieces`, unless it could expose a few people."""
         row = {piece: 1.0 for piece in pieces if self._people[piece]}
         shrunk = []
-        for rank, find_guard in self._ranks:
+        for rank, find_pivot in self._ranks:
             narrowed = rank.clear(row, self._count)
-            if any(self._count(guard) < self._min_cell for guard in narrowed.values()):
+            if any(self._count(pivot) < self._min_cell for pivot in narrowed.values()):
                 return False
             if not row:
                 return True
             shrunk.append((rank, narrowed))
-            if guard := find_guard(row):
+            if pivot := find_pivot(row):
                 for earlier, narrowed in shrunk:
                     earlier.narrow(narrowed)
-                rank.add(row, guard)
+                rank.add(row, pivot)
                 if len(shrunk) == len(self._ranks):
                     self._in_last_rank.update(row)
                 return True
@@ -84,11 +84,11 @@ class Knowledge:
 class _Rank:
     def __init__(self) -> None:
         self._rows: list[Row] = []
-        self._guards: list[list[int]] = []
+        self._pivots: list[list[int]] = []
         self._owner: dict[int, int] = {}
 
     def clear(self, row: Row, count: Callable[[list[int]], float]) -> dict[int, list[int]]:
-        """Make `row` zero on every guard. Where it is uneven over one, gives the part on which it is now zero."""
+        """Make `row` zero on every pivot. Where it is uneven over one, gives the part on which it is now zero."""
         owner = self._owner
         waiting = [owner[piece] for piece in row if piece in owner]
         heapify(waiting)
@@ -97,11 +97,11 @@ class _Rank:
             k = heappop(waiting)
             if k <= last:
                 continue
-            last, earlier, guard = k, self._rows[k], self._guards[k]
-            factor = row.get(guard[0], 0) / earlier[guard[0]]
-            if len(guard) > 1:
+            last, earlier, pivot = k, self._rows[k], self._pivots[k]
+            factor = row.get(pivot[0], 0) / earlier[pivot[0]]
+            if len(pivot) > 1:
                 by_factor: dict[float, list[int]] = {}
-                for piece in guard:
+                for piece in pivot:
                     by_factor.setdefault(round(row.get(piece, 0) / earlier[piece], 12), []).append(piece)
                 if len(by_factor) > 1:
                     factor, narrowed[k] = max(by_factor.items(), key=lambda item: count(item[1]))
@@ -118,11 +118,11 @@ class _Rank:
 
     def narrow(self, narrowed: dict[int, list[int]]) -> None:
         for k, kept in narrowed.items():
-            for piece in set(self._guards[k]).difference(kept):
+            for piece in set(self._pivots[k]).difference(kept):
                 del self._owner[piece]
-            self._guards[k] = kept
+            self._pivots[k] = kept
 
-    def add(self, row: Row, guard: list[int]) -> None:
-        self._owner.update(dict.fromkeys(guard, len(self._rows)))
+    def add(self, row: Row, pivot: list[int]) -> None:
+        self._owner.update(dict.fromkeys(pivot, len(self._rows)))
         self._rows.append(row)
-        self._guards.append(guard)
+        self._pivots.append(pivot)

@@ -11,13 +11,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairmon.auditing.disclosure.differencing import Knowledge
-from fairmon.auditing.verdicts.judge import Judgement
-from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, Verdicts
+from fairmon.auditing.disclosure.differencing import DifferencingGuard
+from fairmon.auditing.verdicts.judge import Judgement, with_reasons
+from fairmon.auditing.verdicts.reasons import withheld
+from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, Cause, Verdicts
+from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.groups import ANY, Groups
@@ -32,10 +34,9 @@ _TIERS = {
     "by_decision": ("ppv", "npv"),
 }
 _TIER_OF = {
-    **dict.fromkeys(("selection_rate", "impact_ratio", "mean_score", "independence", "four_fifths"), "rows"),
+    **dict.fromkeys(("selection_rate", "impact_ratio", "mean_score"), "rows"),
     **dict.fromkeys(("base_rate", "brier", "log_loss", "ece", "ecce", "msce", "kce"), "labelled"),
-    **dict.fromkeys(("calibration", "predictive_parity"), "labelled"),
-    **dict.fromkeys(("tpr", "fpr", "fnr", "tnr", "accuracy", "auc", "separation"), "by_label"),
+    **dict.fromkeys(("tpr", "fpr", "fnr", "accuracy", "auc"), "by_label"),
 }
 # When something must be hidden to cover a small group, everyone's figure yields to groups of this share or more.
 _EVERYONE_YIELDS_TO = 0.1
@@ -54,30 +55,37 @@ class Disclosure:
 
     @property
     def withheld(self) -> str:
-        return f"The figures are withheld, since they could reveal fewer than {self.min_cell} people."
+        return withheld(self.min_cell)
 
     def redact(self, judgement: Judgement) -> Judgement:
-        """Hidden figures are NaN, their `n` is 0, and their reason is `withheld`."""
+        """Hidden figures are NaN, their `n` is 0, and their cause is WITHHELD."""
         groups = judgement.groups
         metrics = {name: _blank(found, self.metric(name)) for name, found in judgement.metrics.items()}
         ratio = judgement.metrics["impact_ratio"]
         lost = np.bincount(groups.peer_set, _is_reference(ratio) & ~self.metric("impact_ratio")) > 0
         metrics["impact_ratio"] = _blank(metrics["impact_ratio"], ~lost[groups.peer_set])
-        checks = {name: self._redact(name, verdicts, groups) for name, verdicts in judgement.checks.items()}
-        return replace(judgement, metrics=metrics, checks=checks)
+        checks = {name: self._redact(name, verdicts) for name, verdicts in judgement.checks.items()}
+        return with_reasons(replace(judgement, metrics=metrics, checks=checks))
 
-    def _redact(self, check: str, verdicts: Verdicts, groups: Groups) -> Verdicts:
+    def _redact(self, check: str, verdicts: Verdicts) -> Verdicts:
         may = self.metric(check)
-        own = may[verdicts.group]
-        shown = own & (may[verdicts.reference] | (verdicts.reference == NO_GROUP))
-        # A failure's reason quotes the peer that proves it, which need not be the reference.
-        for k in np.flatnonzero(shown & (verdicts.status == FAIL) & (verdicts.reference != NO_GROUP)):
-            hidden_peers = np.flatnonzero(~may & (groups.peer_set == groups.peer_set[verdicts.group[k]]))
-            shown[k] = not any(f"{groups.names[peer]}:" in verdicts.reason[k] for peer in hidden_peers)
-        observed, low, high = (np.where(shown, x, np.nan) for x in (verdicts.observed, verdicts.low, verdicts.high))
-        reason, reference = np.where(shown, verdicts.reason, self.withheld), np.where(shown, verdicts.reference, -1)
-        n = verdicts.n * own
-        return replace(verdicts, observed=observed, low=low, high=high, reason=reason, reference=reference, n=n)
+        # NO_GROUP is -1, which picks the True at the end.
+        may_or_nobody = np.append(may, True)
+        shown = may[verdicts.group] & may_or_nobody[verdicts.reference] & may_or_nobody[verdicts.peer]
+        cause = verdicts.cause.copy()
+        cause[~shown] = Cause.WITHHELD
+        figures: dict[str, Any] = {
+            name: np.where(shown, getattr(verdicts, name), np.nan)
+            for name in ("observed", "low", "high", "own_rate", "peer_rate")
+        }
+        return replace(
+            verdicts,
+            **figures,
+            reference=np.where(shown, verdicts.reference, NO_GROUP),
+            peer=np.where(shown, verdicts.peer, NO_GROUP),
+            cause=cause,
+            n=verdicts.n * may[verdicts.group],
+        )
 
 
 class Layer(NamedTuple):
@@ -90,7 +98,7 @@ class Layer(NamedTuple):
 
 def disclose(measured: Measurement, judgement: Judgement, min_cell: int) -> Disclosure:
     """Each part on its own. Groups that fail, and references, are the last to be hidden as cover for others."""
-    first, tiers, shown = _telling(judgement), {}, np.ones(len(measured.groups), bool)
+    first, tiers, shown = _most_wanted(judgement), {}, np.ones(len(measured.groups), bool)
     for tier, means in _TIERS.items():
         for mean in means:
             shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=first)
@@ -110,9 +118,12 @@ def shown_groups(
     cells = groups.cells
     at_risk = shown & np.isin(groups.part, groups.part[cells][_is_small(people[cells], min_cell)])
     if at_risk.any():
-        known, members = Knowledge(people[cells], np.arange(len(cells)), people[cells], min_cell), _members(groups)
+        guard, members = (
+            DifferencingGuard(people[cells], np.arange(len(cells)), people[cells], min_cell),
+            _members(groups),
+        )
         for group in _in_order(groups, people, at_risk, shown if first is None else first):
-            shown[group] = known.learn(members[group])
+            shown[group] = guard.try_release(members[group])
     return shown
 
 
@@ -129,26 +140,28 @@ def disclose_over_time(
     members = [
         _members(finest.groups, home, len(layer.measured.groups)) for home, layer in zip(homes, layers, strict=True)
     ]
-    first, pieces = [_telling(layer.judgement) for layer in layers], finest.groups.cells
+    first, pieces = [_most_wanted(layer.judgement) for layer in layers], finest.groups.cells
     depths = [_depth(layer.measured.groups).tolist() for layer in layers]
     allowed = [np.ones(len(layer.measured.groups), bool) for layer in layers]
 
-    def narrow(told: Bools, people: list[Ints]) -> None:
-        allowed[0] = told
+    def narrow(released: Bools, people: list[Ints]) -> None:
+        allowed[0] = released
         for k in range(1, len(layers)):
             allowed[k] = allowed[k] & ~_is_small(people[k], min_cell)
-            allowed[k][homes[k][(homes[k] >= 0) & ~told[homes[0]]]] = False
+            allowed[k][homes[k][(homes[k] >= 0) & ~released[homes[0]]]] = False
         if not _is_small(people[-1][pieces], min_cell).any():
             return
-        known = Knowledge(people[-1][pieces], homes[0][pieces], people[0], min_cell, people_return=people_return)
+        guard = DifferencingGuard(
+            people[-1][pieces], homes[0][pieces], people[0], min_cell, people_return=people_return
+        )
         whole, *shorter = (
             [(k, group) for group in _in_order(layer.measured.groups, people[k], allowed[k], first[k])]
             for k, layer in enumerate(layers)
         )
-        safe = all(known.learn(members[0][group]) for _, group in whole)
+        safe = all(guard.try_release(members[0][group]) for _, group in whole)
         # Single attributes at every length of step come before any crossing.
         for k, group in sorted(chain(*shorter), key=lambda entry: depths[entry[0]][entry[1]]):
-            allowed[k][group] = safe and known.learn(members[k][group])
+            allowed[k][group] = safe and guard.try_release(members[k][group])
 
     deepest = max(list(_TIERS).index(_tier(name)) for name in names)
     found = [{tier: np.zeros_like(mask) for tier in _TIERS} for mask in allowed]
@@ -173,30 +186,33 @@ def shown_bins(
     `bin_weight` is group x bin, over the rows of `mean`. With weights, a bin's people are estimated from its weight.
     """
     groups, over = measured.groups, measured.means[mean]
-    cells, n_bins, told = groups.cells, bin_weight.shape[1], shown.metric(mean)
+    cells, n_bins, released = groups.cells, bin_weight.shape[1], shown.metric(mean)
     per_weight = divide(over.people, over.count * over.share_squares * over.weight)
     people = np.nan_to_num(bin_weight * per_weight[:, None] + 1e-9) * (bin_weight > 0)
-    known = Knowledge(people[cells].ravel(), np.repeat(cells, n_bins), over.people, shown.min_cell)
+    guard = DifferencingGuard(people[cells].ravel(), np.repeat(cells, n_bins), over.people, shown.min_cell)
     members = _members(groups)
 
-    def learn(group: int, start: int, stop: int) -> bool:
-        return known.learn(cell * n_bins + k for cell in members[group] for k in range(start, stop))
+    def try_release(group: int, start: int, stop: int) -> bool:
+        return guard.try_release(cell * n_bins + k for cell in members[group] for k in range(start, stop))
 
-    in_use = told & np.isin(groups.part, groups.part[wanted])
-    order = _in_order(groups, over.people, in_use, _telling(judgement))
-    if not all(learn(group, 0, n_bins) for group in order):
+    in_use = released & np.isin(groups.part, groups.part[wanted])
+    order = _in_order(groups, over.people, in_use, _most_wanted(judgement))
+    if not all(try_release(group, 0, n_bins) for group in order):
         return {}
     starts: dict[int, list[int]] = {}
-    for group in filter(told.__getitem__, wanted):
+    for group in filter(released.__getitem__, wanted):
         cuts, below = [0], np.cumsum(np.append(0, people[group])).tolist()
         for k in range(1, n_bins):
-            if min(below[k] - below[cuts[-1]], below[-1] - below[k]) >= shown.min_cell and learn(group, cuts[-1], k):
+            if min(below[k] - below[cuts[-1]], below[-1] - below[k]) >= shown.min_cell and try_release(
+                group, cuts[-1], k
+            ):
                 cuts.append(k)
         starts[group] = cuts
     return starts
 
 
 def _tier(name: str) -> str:
+    name = CHECKS[name].metrics[0] if name in CHECKS else name
     known = (tier for start, tier in _TIER_OF.items() if name == start or name.startswith(f"{start}_"))
     return next(known, "by_decision")
 
@@ -241,12 +257,12 @@ def _is_reference(ratio: Estimate) -> Bools:
     return np.asarray((ratio.low == 1) & (ratio.high == 1))
 
 
-def _telling(judgement: Judgement) -> Bools:
-    telling = _is_reference(judgement.metrics["impact_ratio"])
+def _most_wanted(judgement: Judgement) -> Bools:
+    wanted = _is_reference(judgement.metrics["impact_ratio"])
     for verdicts in judgement.checks.values():
-        telling[verdicts.group[verdicts.status == FAIL]] = True
-        telling[verdicts.reference[verdicts.reference != NO_GROUP]] = True
-    return telling
+        wanted[verdicts.group[verdicts.status == FAIL]] = True
+        wanted[verdicts.reference[verdicts.reference != NO_GROUP]] = True
+    return wanted
 
 
 def _blank(found: Estimate, shown: Bools) -> Estimate:

@@ -1,27 +1,26 @@
-"""Add up published totals over windows, and judge the sums as an audit would judge the rows."""
+"""Add up stored totals over windows, and judge the sums as an audit would judge the rows."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairmon.auditing.pooling.sums import LIST_LENGTHS, SCALARS, measurement_from, summed_lists
-from fairmon.auditing.verdicts.judge import Judgement, judge, score_tolerance
-from fairmon.config import Monitor
-from fairmon.config.monitor import Window
-from fairmon.database import Connection, records
+from fairmon.auditing.pooling.reading import ReturningPeople, StoredTotals, between, read_totals
+from fairmon.auditing.pooling.totals import measurement_from
+from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.config.monitor import Monitor, Window
 from fairmon.errors import InputError
-from fairmon.metrics.arrays import Floats, Ints, divide, sum_by
+from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
-from fairmon.metrics.means import DEFINITIONS
-from fairmon.sql import literal, query
+from fairmon.store.tables import MonitorTables
 
 
 class Period(NamedTuple):
-    model_version: str | None
+    model_version: str
     first_window: datetime
     last_window: datetime
 
@@ -39,9 +38,8 @@ class Pooled:
     judgement: Judgement
 
 
-def pool(
-    published: Connection,
-    name: str,
+def pool_windows(
+    tables: MonitorTables,
     monitor: Monitor,
     *,
     start: datetime | None = None,
@@ -52,65 +50,47 @@ def pool(
 
     Each model version is a period of its own, and with `by`, so is each week, month and so on.
     """
-    chosen = f"window_start >= {literal(start or datetime.min)} AND window_start < {literal(end or 'infinity')}"
-    sums = summed_lists(LIST_LENGTHS)
-    period = f"date_trunc('{by}', window_start)" if by else "0"
-    sql = query("pooled_totals", monitor=literal(name), chosen=chosen, period=period, list_sums=sums)
-    if not (rows := records(published, sql)):
+    stored = read_totals(tables, between(start, end), by=by)
+    if not len(stored):
         return None
-    spans: dict[tuple[str, Any], list[datetime]] = {}
-    for row in rows:
-        spans.setdefault(_period(row), []).extend((row["first_window"], row["last_window"]))
-    periods = [Period(key[0] or None, min(spans[key]), max(spans[key])) for key in sorted(spans)]
-    number = {key: k for k, key in enumerate(sorted(spans))}
-    groups, index = _groups(rows, [number[_period(row)] for row in rows], monitor)
+    periods, part = _periods(stored)
+    groups, group = _groups(stored, part, monitor)
+    everything = stored.totals.summed(group, len(groups))
+    mature = stored.totals.map(lambda values: values[stored.mature]).summed(group[stored.mature], len(groups))
 
-    mature = np.array([row["mature"] for row in rows])
-    columns = {column: np.array([row[column] for row in rows], float) for column in (*LIST_LENGTHS, *SCALARS)}
-    everything = {column: sum_by(index, values, len(groups)) for column, values in columns.items()}
-    settled = {column: sum_by(index[mature], values[mature], len(groups)) for column, values in columns.items()}
-    n_rows = everything["state_rows"].sum(axis=1)
-    inflation, people = _returning_people(published, name, groups, periods, n_rows)
-    np.maximum.at(people, index, [row["n_people"] for row in rows])
-    measured = measurement_from(groups, everything, settled, inflation, people, probabilities=not monitor.raw_score)
-
-    everyone = (measured.means[metric].value[groups.is_everyone] for metric in ("base_rate", "mean_score"))
-    judgement = judge(
-        measured,
-        monitor,
-        score_tolerance(monitor, *everyone),
-        labels_complete=np.bincount(groups.part[index], mature) > 0,
-        immature_advice="No window in this period has all its labels yet.",
-    )
+    cells = [(periods[groups.part[g]].model_version, tuple(groups.keys[g][1])) for g in groups.cells]
+    returning, cell_rows = ReturningPeople.read(tables, cells), everything.n_rows[groups.cells]
+    people = np.maximum(returning.fewest_people(groups, cell_rows), everything.n_people).astype(np.int64)
+    inflation = returning.inflation_of(groups, cell_rows)
+    measured = measurement_from(groups, everything, mature, inflation, people, probabilities=not monitor.raw_score)
+    advice = "No window in this period has all its labels yet."
+    judgement = judge(measured, monitor, labels_complete=np.bincount(part, stored.mature) > 0, immature_advice=advice)
     return Pooled(periods, measured, judgement)
 
 
-def _period(row: dict[str, Any]) -> tuple[str, Any]:
-    return row["model_version"] or "", row["period"]
+def pool(published: Any, name: str, monitor: Monitor, **options: Any) -> Pooled | None:
+    found = pool_windows(MonitorTables.published(published, name), monitor, **options)
+    return found and replace(found, periods=[p._replace(model_version=p.model_version or None) for p in found.periods])  # type: ignore[arg-type]
 
 
-def _groups(rows: list[dict[str, Any]], parts: list[int], monitor: Monitor) -> tuple[Groups, Ints]:
-    """The groups, and the one that each row belongs to."""
-    published = {tuple(row["attributes"]) for row in rows}
-    if published != {tuple(monitor.groups[k] for k in family) for family in monitor.families}:
+def _periods(stored: StoredTotals) -> tuple[list[Period], Ints]:
+    """The periods in order of version and time, and the one that each entry belongs to."""
+    version_rank = np.argsort(np.argsort(np.array(stored.versions, object)))[stored.version]
+    times, time_rank = np.unique(stored.period, return_inverse=True)
+    _, example, part = np.unique(version_rank * len(times) + time_rank, return_index=True, return_inverse=True)
+    first, last = stored.first_window[example], stored.last_window[example]
+    np.minimum.at(first, part, stored.first_window)
+    np.maximum.at(last, part, stored.last_window)
+    versions = [stored.versions[k] for k in stored.version[example]]
+    return list(map(Period, versions, first.tolist(), last.tolist())), part
+
+
+def _groups(stored: StoredTotals, part: Ints, monitor: Monitor) -> tuple[Groups, Ints]:
+    """The groups, and the one that each entry belongs to."""
+    if {names for names, _ in stored.keys} != {tuple(monitor.groups[k] for k in f) for f in monitor.families}:
         raise InputError("The monitor's groups have changed since its tables were published. Run `fairmon run`.")
-    keys = [(part, tuple(row["attributes"]), tuple(row["group_values"])) for part, row in zip(parts, rows, strict=True)]
-    cells = sorted({(part, values) for part, names, values in keys if names == monitor.groups}, key=json.dumps)
+    entries = [(period, stored.keys[k]) for period, k in zip(part.tolist(), stored.key.tolist(), strict=True)]
+    cells = sorted({(period, values) for period, (names, values) in entries if names == monitor.groups}, key=json.dumps)
     groups = Groups.named(monitor.groups, monitor.families, [values for _, values in cells], [p for p, _ in cells])
-    position = {(int(groups.part[g]), tuple(a), tuple(v)): g for g, (a, v) in enumerate(groups.keys)}
-    return groups, np.array([position[key] for key in keys])
-
-
-def _returning_people(
-    published: Connection, name: str, groups: Groups, periods: list[Period], n_rows: Floats
-) -> tuple[dict[str, Floats], Ints]:
-    """For each group: each mean's inflation, and the fewest people that its rows can be about."""
-    known = {
-        (row["model_version"], tuple(row["group_values"]), row["metric"]): (row["inflation"], row["most_rows"])
-        for row in records(published, f"FROM returning_people WHERE monitor = {literal(name)}")
-    }
-    cells = groups.cells
-    keys = [(periods[groups.part[g]].model_version, tuple(groups.keys[g][1])) for g in cells]
-    spread = {metric: np.array([known.get((*key, metric), (1, 1)) for key in keys]).T for metric in DEFINITIONS}
-    inflation = {m: np.fmax(divide(groups.total(s[0] * n_rows[cells]), n_rows), 1) for m, s in spread.items()}
-    return inflation, groups.total(np.ceil(n_rows[cells] / spread["selection_rate"][1])).astype(np.int64)
+    place = {(int(groups.part[g]), (tuple(names), tuple(values))): g for g, (names, values) in enumerate(groups.keys)}
+    return groups, np.array([place[entry] for entry in entries])

@@ -1,34 +1,28 @@
-"""All the metrics and verdicts of one measurement."""
+"""From a measurement to its metrics and verdicts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from fairmon.auditing.verdicts.calibration import default_tolerance, judge_scores
+from fairmon.auditing.verdicts.calibration import judge_scores
+from fairmon.auditing.verdicts.judgement import Judgement as Judgement
 from fairmon.auditing.verdicts.parity import Decisions, impact_ratio, judge_decisions
 from fairmon.auditing.verdicts.peers import Peers
-from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, PASS, Verdicts
-from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS, needs_labels
+from fairmon.auditing.verdicts.reasons import reason_for
+from fairmon.auditing.verdicts.verdict import PASS, Cause, Verdicts
+from fairmon.config.checks import CHECKS, ParityCheck
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates
 from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.intervals import MEAN_RANGE
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.means import unknowable_rates
 from fairmon.metrics.rows import UNLABELLED
+from fairmon.metrics.tolerance import default_tolerance
 
 ALPHA = 0.05
-# For each decision that alone gets labels: the metrics that would need the other decision's labels too.
-_UNKNOWABLE = {1: ("tpr", "fpr", "fnr", "accuracy", "npv"), 0: ("tpr", "fpr", "fnr", "accuracy", "ppv", "fdr")}
-
-
-@dataclass(frozen=True)
-class Judgement:
-    groups: Groups
-    metrics: dict[str, Estimate]
-    checks: dict[str, Verdicts]
-    immature: Bools
 
 
 def score_tolerance(spec: AuditSpec, outcome_rate: Floats, mean_score: Floats) -> Floats:
@@ -50,23 +44,69 @@ def labels_incomplete(unlabelled_share: Floats, tolerance: Floats | float, compl
 def judge(
     measured: Measurement,
     spec: AuditSpec,
-    tolerance: Floats,
+    tolerance: Floats | None = None,
     *,
     labels_complete: Bools | None = None,
-    immature_advice: str,
+    immature_advice: str = "",
 ) -> Judgement:
-    """`tolerance` (see score_tolerance) and `labels_complete` have one value for each part."""
+    """`tolerance` and `labels_complete` have one value for each part. By default, the part's own rows set the first."""
     groups = measured.groups
+    if tolerance is None:
+        everyone = (measured.means[name].value[groups.is_everyone] for name in ("base_rate", "mean_score"))
+        tolerance = score_tolerance(spec, *everyone)
     tolerance = tolerance[groups.part]
     unlabelled = measured.unlabelled_share(spec.labels_for_decision)
-    if spec.labels_for_decision is not None:
-        measured = measured.without(_UNKNOWABLE[spec.labels_for_decision])
-    elif (decision := labelled_decision(measured.totals.count)) is not None:
+    immature = labels_incomplete(
+        unlabelled, tolerance, None if labels_complete is None else labels_complete[groups.part]
+    )
+    if spec.labels_for_decision is None and (decision := labelled_decision(measured.totals.count)) is not None:
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
-    complete = None if labels_complete is None else labels_complete[groups.part]
-    immature = labels_incomplete(unlabelled, tolerance, complete)
+    unknowable = unknowable_rates(spec.labels_for_decision)
+    measured = measured.without(unknowable)
     decisions = Decisions(measured, peers_of(groups, spec), spec.favorable_decision, immature)
 
+    rejected = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
+    has_lost_rows = np.maximum(rejected, rejected[groups.everyone]) > spec.max_rejected_share
+    checks = {}
+    for name, limit in spec.tolerances.items():
+        check, alpha = CHECKS[name], ALPHA / len(spec.tolerances)
+        if isinstance(check, ParityCheck):
+            assert limit is not None
+            verdicts = _judge_under_both_readings(check, decisions, spec, limit, alpha)
+        else:
+            verdicts = judge_scores(check, measured, tolerance, alpha, raw=spec.raw_score)
+        verdicts = verdicts.undecided(has_lost_rows[verdicts.group] & (verdicts.status == PASS), Cause.LOST_ROWS)
+        if check.needs_labels:
+            verdicts = verdicts.undecided(immature[verdicts.group], Cause.LABELS_INCOMPLETE)
+        if set(check.metrics) & set(unknowable):
+            verdicts = verdicts.undecided(np.ones(len(verdicts.group), bool), Cause.SELECTIVE_LABELS)
+        checks[name] = verdicts
+    judgement = Judgement(
+        spec=spec,
+        groups=groups,
+        metrics=_metrics(decisions, spec, tolerance),
+        checks=checks,
+        noise=MEAN_RANGE * measured.calibration.null_sigma,
+        rejected_share=rejected,
+        unlabelled_share=unlabelled,
+        immature=immature,
+        immature_advice=immature_advice,
+    )
+    return with_reasons(judgement)
+
+
+def with_reasons(judgement: Judgement) -> Judgement:
+    return replace(
+        judgement,
+        checks={
+            name: replace(v, reason=np.array([str(reason_for(judgement, v, k)) for k in range(len(v.group))], object))
+            for name, v in judgement.checks.items()
+        },
+    )
+
+
+def _metrics(decisions: Decisions, spec: AuditSpec, tolerance: Floats) -> dict[str, Estimate]:
+    measured = decisions.measured
     found = estimates(
         measured,
         tolerance,
@@ -76,32 +116,26 @@ def judge(
     )
     if spec.has_decision:
         found["impact_ratio"] = impact_ratio(decisions)
-    undefined = Estimate.bare(np.full(len(groups), np.nan), measured.n_rows)
-
-    checks = {}
-    for name, limit in spec.tolerances.items():
-        alpha = ALPHA / len(spec.tolerances)
-        if name in SCORE_CHECKS:
-            verdicts = judge_scores(measured, tolerance, alpha, raw=spec.raw_score)
-        else:
-            assert limit is not None
-            verdicts = judge_decisions(name, decisions, limit, alpha)
-        _withhold_passes_on_lost_rows(verdicts, measured, spec.max_rejected_share)
-        if needs_labels(name):
-            _withhold_until_labelled(verdicts, immature, unlabelled, immature_advice)
-        if spec.labels_for_decision is not None:
-            _explain_selective_labels(name, verdicts, spec)
-        checks[name] = verdicts
-    return Judgement(groups, {name: found.get(name, undefined) for name in METRICS}, checks, immature)
+    undefined = Estimate.bare(np.full(len(measured.groups), np.nan), measured.n_rows)
+    return {name: found.get(name, undefined) for name in METRICS}
 
 
-def _withhold_passes_on_lost_rows(verdicts: Verdicts, measured: Measurement, limit: float) -> None:
-    shares = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
-    own, overall = shares[verdicts.group], shares[measured.groups.everyone[verdicts.group]]
-    for k in np.flatnonzero((np.maximum(own, overall) > limit) & (verdicts.status == PASS)):
-        lost = f"{own[k]:.1%} of the group's rows" if own[k] > limit else f"{overall[k]:.1%} of all rows"
-        verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = f"It would pass, but {lost} could not be used, above the max_rejected_share of {limit:g}."
+def _judge_under_both_readings(
+    check: ParityCheck, decisions: Decisions, spec: AuditSpec, limit: float, alpha: float
+) -> Verdicts:
+    """A code such as NA is taken as unknown, but no pass may rest on that guess."""
+    verdicts, groups = judge_decisions(check, decisions, limit, alpha), decisions.measured.groups
+    doubtful = [
+        value for values in groups.values for value in values if value and spec.unknown_values.is_doubtful(value)
+    ]
+    if not doubtful:
+        return verdicts
+    peers = peers_of(groups, replace(spec, known=(*spec.known, *doubtful)))
+    if_real = judge_decisions(check, replace(decisions, peers=peers), limit, alpha)
+    in_doubt = (verdicts.status == PASS) & (if_real.status != PASS) & (if_real.excess > 0)
+    return replace(
+        verdicts.undecided(in_doubt, Cause.DOUBTFUL_CODE), peer=np.where(in_doubt, if_real.peer, verdicts.peer)
+    )
 
 
 def labelled_decision(counts: Ints) -> int | None:
@@ -111,38 +145,14 @@ def labelled_decision(counts: Ints) -> int | None:
     return next((d for d in (0, 1) if count[:, 1 - d].sum() >= 30 and coverage[1 - d] < coverage[d] / 10), None)
 
 
-def _explain_selective_labels(check: str, verdicts: Verdicts, spec: AuditSpec) -> None:
-    decision = spec.labels_for_decision
-    assert decision is not None
-    if check in PARITY_CHECKS and set(PARITY_CHECKS[check].metrics) & set(_UNKNOWABLE[decision]):
-        verdicts.reason[:] = f"Only decision {decision} gets labels, so error rates are undefined."
-    elif check in SCORE_CHECKS:
-        scores = "" if spec.cutoff is None else f", whose scores are {'above' if decision else 'up to'} {spec.cutoff:g}"
-        verdicts.reason[:] += f" This covers only rows with decision {decision}{scores}."
-
-
-def _withhold_until_labelled(verdicts: Verdicts, immature: Bools, unlabelled: Floats, advice: str) -> None:
-    for k in np.flatnonzero(immature[verdicts.group]):
-        share = np.nan_to_num(unlabelled[verdicts.group[k]])
-        verdicts.status[k] = INCONCLUSIVE
-        verdicts.reason[k] = f"Labels may be incomplete: {share:.1%} of the group's rows have none. {advice}"
-
-
 def peers_of(groups: Groups, spec: AuditSpec) -> Peers:
     eligible, named = ~groups.is_everyone, np.zeros(len(groups), bool)
     for k, attribute in enumerate(groups.attributes):
-        fixed = groups.codes[:, k] != ANY
+        is_fixed = groups.codes[:, k] != ANY
         if attribute in spec.reference:
-            eligible &= ~fixed | _has_value(groups, k, [spec.reference[attribute]])
-            named |= fixed
+            may_be_reference = [value_key(value) == value_key(spec.reference[attribute]) for value in groups.values[k]]
+            named |= is_fixed
         else:
-            eligible &= (
-                ~fixed | ~np.array([value in spec.unknown_values for value in groups.values[k]])[groups.codes[:, k]]
-            )
+            may_be_reference = [value not in spec.unknown_values for value in groups.values[k]]
+        eligible &= ~is_fixed | np.array(may_be_reference)[groups.codes[:, k]]
     return Peers(groups.peer_set, eligible, named)
-
-
-def _has_value(groups: Groups, attribute: int, values: Iterable[object]) -> Bools:
-    keys = set(map(value_key, values))
-    matches: Bools = np.array([value_key(value) in keys for value in groups.values[attribute]])
-    return matches[groups.codes[:, attribute]]

@@ -86,28 +86,28 @@ class Comparison:
     low: Floats
     high: Floats
     reference: Ints
-    against: Ints  # the peer that gives `low`
+    prover: Ints  # the peer that gives `low`
 
 
 def compare(rate: Mean, limits: Limits, peers: Peers, scale: Scale, tolerance: float) -> Comparison:
     """A group is beyond the tolerance if it is so against any peer, and within if so against all that qualify."""
     value, qualifying, reference = rate.value, peers.qualifying(rate), peers.reference(rate)
-    low, high, against = _worst_limits(value, limits, peers, qualifying, scale)
+    low, high, prover = _worst_limits(value, limits, peers, qualifying, scale)
     # The best rate is at least a group's own, but a group with no peer has shown nothing.
     counts_itself = qualifying & (~np.isnan(low) | (peers.named & (peers.per_set(~np.isnan(value)) > 1)))
     low, high = (np.where(counts_itself, np.fmax(limit, scale.none), limit) for limit in (low, high))
 
     small = peers.eligible & ~qualifying & ~np.isnan(value)
-    small_low, small_high, small_against = _worst_limits(value, limits, peers, small, scale)
+    small_low, small_high, small_prover = _worst_limits(value, limits, peers, small, scale)
     decisive = (small_low > tolerance) & ~(low > tolerance)
     # The small peer that fails a group stands as its reference, so that the row describes one comparison.
-    reference = np.where(decisive, small_against, reference)
+    reference = np.where(decisive, small_prover, reference)
     return Comparison(
         harm=np.where(reference == NO_GROUP, np.nan, scale.harm(value, value[reference])),
         low=np.where(decisive, small_low, low),
         high=np.where(decisive, small_high, high),
         reference=reference,
-        against=np.where(decisive, small_against, against),
+        prover=np.where(decisive, small_prover, prover),
     )
 
 
@@ -126,9 +126,9 @@ def _worst_limits(
     low, high = np.full((2, len(value)), np.nan)
     np.fmax.at(low, own, pair_low)
     np.fmax.at(high, own, pair_high)
-    against, worst = np.full(len(value), NO_GROUP), pair_low == low[own]
-    against[own[worst]] = peer[worst]
-    return low, high, against
+    prover, worst = np.full(len(value), NO_GROUP), pair_low == low[own]
+    prover[own[worst]] = peer[worst]
+    return low, high, prover
 
 
 def _leaders(value: Floats, limit: Floats, peers: Peers, among: Bools) -> Bools:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.auditing.verdicts.reasons import reason_for
 
 Columns = dict[str, NDArray[Any]]
 
@@ -42,7 +43,9 @@ def check_columns(judgement: Judgement) -> Columns:
         "ci_high": _finite(along("high", float)),
         "tolerance": along("tolerance", float),
         "status": along("status", object),
-        "reason": along("reason", object),
+        "reason": np.array(
+            [str(reason_for(judgement, v, k)) for v in checks.values() for k in range(len(v.group))], object
+        ),
         "reference": names[along("reference", int)],
         "n": along("n", int),
     }

@@ -1,35 +1,82 @@
-"""The rule that all checks share."""
+"""Verdicts as data, and the rule that all checks share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from math import ceil, floor, isfinite, log10
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Floats, Ints
+from fairmon.config.checks import Check
+from fairmon.metrics.arrays import Bools, Floats, Ints
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 Texts = NDArray[np.object_]
 NO_GROUP = -1
 
 
-@dataclass(frozen=True)
+class Cause(StrEnum):
+    """Why a verdict is what it is. All but the first and the last make it inconclusive."""
+
+    INTERVAL = "interval"  # it lies on one side of the tolerance, or on both
+    NO_ROWS = "no rows"
+    NO_PEER = "no peer"
+    ONE_DECISION = "one decision"
+    ZERO_REFERENCE = "zero reference"
+    OUT_OF_REACH = "out of reach"  # not even the worst possible figure would pass the tolerance
+    DOUBTFUL_CODE = "doubtful code"  # it passes only if a value such as NA is no group
+    LOST_ROWS = "lost rows"
+    LABELS_INCOMPLETE = "labels incomplete"
+    SELECTIVE_LABELS = "selective labels"
+    WITHHELD = "withheld"  # the status stands, and its figures may not be shown
+
+
+@dataclass(frozen=True, kw_only=True)
 class Verdicts:
     """One check's result for each group in `group`."""
 
+    check: Check
+    fails_under: bool  # a low figure is the harm
     group: Ints
     observed: Floats
     low: Floats
     high: Floats
     tolerance: Floats
     status: Texts
-    reason: Texts
+    cause: Texts
     reference: Ints
     n: Ints
+    # The comparison that tells most. A parity check compares `rates[rate]` with that of `peer`, who in a failure is
+    # the one that proves it, and otherwise the reference. A check of scores compares outcomes with those expected.
+    rate: Ints
+    peer: Ints
+    own_rate: Floats
+    peer_rate: Floats
+    reason: Any = None
+
+    @property
+    def towards_harm(self) -> int:
+        """The sign that makes a larger figure the worse one."""
+        return -1 if self.fails_under else 1
+
+    @property
+    def excess(self) -> Floats:
+        """How far the figure is past the tolerance, clearly or not."""
+        return self.towards_harm * (self.observed - self.tolerance)
+
+    @property
+    def proven_excess(self) -> Floats:
+        """The same for the mildest end of the interval."""
+        return self.towards_harm * ((self.high if self.fails_under else self.low) - self.tolerance)
+
+    def undecided(self, where: Bools, cause: Cause) -> "Verdicts":
+        status, causes = self.status.copy(), self.cause.copy()
+        status[where], causes[where] = INCONCLUSIVE, cause
+        return replace(self, status=status, cause=causes)
 
 
-def status_of(low: Floats, high: Floats, tolerance: Floats) -> Texts:
+def status_of(low: Floats, high: Floats, tolerance: Floats | float) -> Texts:
     """For a figure where larger is worse. An undefined limit decides nothing."""
     status = np.full(len(low), INCONCLUSIVE, object)
     status[high <= tolerance] = PASS
@@ -37,17 +84,8 @@ def status_of(low: Floats, high: Floats, tolerance: Floats) -> Texts:
     return status
 
 
-def what_would_settle(observed: float, low: float, high: float, tolerance: float, rows: int) -> str:
-    """How many more rows would shrink the interval to one side, if the observed figure held."""
-    distance = abs(observed - tolerance)
-    margin = observed - low if observed > tolerance else high - observed
-    if not isfinite(margin):
-        return "There are too few rows to bound it."
-    if distance * 1000 <= margin:
-        return "It is too near the tolerance for more rows to settle it."
-    more = max(rows * ((margin / distance) ** 2 - 1), 1)
-    step = 10 ** max(floor(log10(more)) - 1, 0)
-    return f"About {ceil(more / step) * step:,} more rows would settle it."
+def decided_by_intervals(count: int) -> Texts:
+    return np.array([Cause.INTERVAL] * count, object)
 
 
 def run_fails(statuses: Iterable[str], *, strict: bool) -> bool:

@@ -1,6 +1,6 @@
 """The incidents that touch a period, and what people did about them."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from fairmon.config.clock import local_now
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings

@@ -46,7 +46,9 @@ class Models:
     def changes(self) -> list[Marker]:
         """When the serving model changed: by the log's own versions, or else by the registry."""
         reported = self._reported
-        starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in reported.pooled.periods)[1:]
+        starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in reported.pooled.periods)[
+            1:
+        ]
         served = [
             (event["occurred_at"], f"v{event['version']} {event['kind']}")
             for event in self._events

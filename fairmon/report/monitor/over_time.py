@@ -39,9 +39,7 @@ class OverTime:
                 (check, groups.names[verdicts.group[k]]) for k in view.by_evidence(check, verdicts.status == FAIL)
             ]
         self._failing = dict.fromkeys(failing)
-        self._names = list(
-            dict.fromkeys([*(name for _, name in failing), *(groups.names[g] for g in view.by_concern)])
-        )
+        self._names = list(dict.fromkeys([*(name for _, name in failing), *(groups.names[g] for g in view.by_concern)]))
 
     def since(self, check: str, group: int) -> str:
         """When a failure over the whole period showed in single steps."""
@@ -52,9 +50,7 @@ class OverTime:
         if len(points) == 1:
             return f"That is in the {step} of {self._reported.when(points[0].start)}."
         if not failed:
-            return (
-                f"No single {step} shows it clearly, but those since {self._reported.when(points[0].start)} do together."
-            )
+            return f"No single {step} shows it clearly, but those since {self._reported.when(points[0].start)} do together."
         if len(failed) == len(points):
             return f"It has failed in every {step} since {failed[0]}."
         last = f", and last in that of {failed[-1]}" if len(failed) > 1 else ""
@@ -158,7 +154,8 @@ class OverTime:
             x = [point.start + (point.end - point.start) / 2 for point in drawn]
             bounds: tuple[Values, Values] = (low, high) if bounded else ((), ())
             labels = [
-                self._label(point.start, point.end, point.version) + (f": {point.status}" if bounded else "") for point in drawn
+                self._label(point.start, point.end, point.version) + (f": {point.status}" if bounded else "")
+                for point in drawn
             ]
             found.append(Series(label, x, value, "line", *bounds, labels, succession if style is None else style))
         return found
@@ -173,7 +170,9 @@ def _successions(reported: ReportedPeriod) -> list[list[str]]:
     """Model versions in lists, such that those in one list served one after another."""
     successions: list[list[Period]] = []
     for period in sorted(reported.pooled.periods, key=lambda period: period.first_window):
-        if succession := next((succession for succession in successions if succession[-1].last_window <= period.first_window), None):
+        if succession := next(
+            (succession for succession in successions if succession[-1].last_window <= period.first_window), None
+        ):
             succession.append(period)
         else:
             successions.append([period])

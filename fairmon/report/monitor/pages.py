@@ -9,22 +9,19 @@ from zoneinfo import ZoneInfo
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
-from fairmon.config.clock import show_window
-from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
 from fairmon.report.monitor.incidents import Incidents
 from fairmon.report.monitor.models import Models
 from fairmon.report.monitor.over_time import OverTime
+from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.provenance import provenance_section
 from fairmon.report.monitor.quality import quality_section
-from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Page, Section, Tone
 from fairmon.report.sections import findings
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.method import method
 from fairmon.report.sections.scores import scores_section
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
-from fairmon.sql import literal
 from fairmon.store.published import open_published
 from fairmon.text import plural
 

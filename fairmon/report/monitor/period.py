@@ -4,18 +4,16 @@ import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
 from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.pooling import Pooled, pool
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window, window_step
+from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
-from fairmon.database import Connection, first_row, records
+from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.report.sections.view import View
-from fairmon.config.declaration import Invalidates, settings_behind
-from fairmon.ingest.fates import RowCount
 from fairmon.sql import literal
 from fairmon.store.tables import NO_VERSION, MonitorTables
 

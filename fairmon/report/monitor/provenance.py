@@ -5,11 +5,8 @@ from datetime import datetime
 
 from fairmon.config.clock import local_now
 from fairmon.report.monitor.period import ReportedPeriod
-from fairmon.report.page import Block, Cell, Details, Facts, Figure, Section, Table
-from fairmon.report.sections import words
+from fairmon.report.page import Cell, Details, Facts, Section, Table
 from fairmon.report.sections.method import made_by, settings
-from fairmon.report.sections.quality import completeness, few_or
-from fairmon.sql import query
 from fairmon.text import plural
 
 _MOST_FILES, _MOST_RUNS = 100, 20

@@ -35,7 +35,9 @@ def _windows(reported: ReportedPeriod) -> str:
         "awaiting labels": n_immature if reported.monitor.label else 0,
         "not over when last read": n_provisional,
     }
-    return ", ".join([plural(n_windows, reported.monitor.window), *(f"{n:,} {state}" for state, n in states.items() if n)])
+    return ", ".join(
+        [plural(n_windows, reported.monitor.window), *(f"{n:,} {state}" for state, n in states.items() if n)]
+    )
 
 
 def _matched(n_matched: int, n_missed: int, min_cell: int) -> str:

@@ -12,7 +12,6 @@ import numpy as np
 from fairmon.auditing.disclosure.policy import Disclosure, Layer, disclose_over_time
 from fairmon.auditing.pooling import Period, Pooled, pool
 from fairmon.config.monitor import Window
-from fairmon.database import first_row
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report.monitor.period import ReportedPeriod
@@ -65,7 +64,9 @@ class Timeline:
         long_edges = self._long_edges(fine)
         pools = (pool(reported.published, reported.name, monitor, start=a, end=b) for a, b in pairwise(long_edges))
         longer = [found for found in pools if found]
-        layers = [Layer(each.measured, each.judgement, _holders(each, fine)) for each in (reported.pooled, *longer, fine)]
+        layers = [
+            Layer(each.measured, each.judgement, _holders(each, fine)) for each in (reported.pooled, *longer, fine)
+        ]
         *shown_long, shown = disclose_over_time(
             layers, reported.view.shown, monitor.tolerances, people_return=monitor.person is not None
         )
@@ -129,7 +130,8 @@ def _steps(reported: ReportedPeriod) -> Iterator[tuple[Window, list[datetime]]]:
     lengths: tuple[Window, ...] = get_args(Window)
     is_first = True
     for step in lengths[lengths.index(reported.monitor.window) :]:
-        ((starts,),) = reported.tables.tuples(            f"SELECT list(start ORDER BY start) FROM (SELECT min(window_start) AS start FROM own(windows) "
+        ((starts,),) = reported.tables.tuples(
+            f"SELECT list(start ORDER BY start) FROM (SELECT min(window_start) AS start FROM own(windows) "
             f"WHERE {reported.inside} GROUP BY date_trunc('{step}', window_start))",
         )
         if (len(starts) <= most or step == lengths[-1]) and (is_first or len(starts) >= _FEWEST_STEPS):

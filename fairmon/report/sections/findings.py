@@ -46,12 +46,18 @@ def check_name(check: str) -> str:
 
 
 def failures(
-    view: View, since: Callable[[str, int], str] = lambda check, group: "", in_incidents: Container[tuple[str, int | None]] = ()
+    view: View,
+    since: Callable[[str, int], str] = lambda check, group: "",
+    in_incidents: Container[tuple[str, int | None]] = (),
 ) -> list[Callout]:
     """A line for each failing check. `in_incidents` holds the checks and groups that an incident already names."""
     lines: dict[str, list[str]] = {}
     for check, verdicts in view.judgement.checks.items():
-        order = [k for k in view.by_evidence(check, verdicts.status == FAIL) if (check, verdicts.group[k]) not in in_incidents]
+        order = [
+            k
+            for k in view.by_evidence(check, verdicts.status == FAIL)
+            if (check, verdicts.group[k]) not in in_incidents
+        ]
         for lead, others in _leads(view, verdicts.group, order).items():
             group = int(verdicts.group[lead])
             size = f", on {plural(verdicts.n[lead], 'row')}" if verdicts.n[lead] else ""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fairmon.report.sections import words
-from fairmon.report.sections.view import View
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import describe_fates
 from fairmon.metrics.groups import Groups
+from fairmon.report.sections import words
+from fairmon.report.sections.view import View
 from fairmon.text import plural
 
 

@@ -11,11 +11,11 @@ from fairmon.auditing.verdicts.judge import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE
 from fairmon.config.checks import fails_under
 from fairmon.config.options import AuditSpec
+from fairmon.ingest.fates import RowCount
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.sections import words
-from fairmon.ingest.fates import RowCount
 from fairmon.store.tables import NO_VERSION
 from fairmon.text import plural
 
@@ -37,7 +37,9 @@ class View:
     most_listed: int = MOST_LISTED
 
     @classmethod
-    def of_audit(cls, spec: AuditSpec, measured: Measurement, judgement: Judgement, rows: Sequence[RowCount] = ()) -> "View":
+    def of_audit(
+        cls, spec: AuditSpec, measured: Measurement, judgement: Judgement, rows: Sequence[RowCount] = ()
+    ) -> "View":
         return cls(spec, measured, judgement, disclose(measured, judgement, spec.min_cell), row_counts=rows)
 
     @cached_property

@@ -1,0 +1,68 @@
+"""From arrays to verdicts, for callers that hold typed rows already. It is `audit` without the reading."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.config.options import AuditSpec
+from fairmon.metrics.arrays import Floats, Ints, distinct_rows
+from fairmon.metrics.decisions import is_above, usable_labels
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.kernel import Measurement, measure
+from fairmon.metrics.rows import STATES, UNLABELLED, Rows
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """Rows that have been placed in their groups, so that any number of scores or decisions can be audited on them."""
+
+    groups: Groups
+    cell: Ints  # of each row
+    label: Floats  # NaN where there is none
+    weight: Floats | None
+    person: Ints | None
+
+    @classmethod
+    def of(
+        cls,
+        spec: AuditSpec,
+        attributes: pd.DataFrame,
+        label: Floats | None = None,
+        weight: Floats | None = None,
+        person: Ints | None = None,
+    ) -> "GroupedRows":
+        """`attributes` has a column for each of the spec's groups, and `person` comes from `number_people`."""
+        coded = [pd.factorize(attributes[name], sort=True, use_na_sentinel=False) for name in spec.groups]
+        cells, cell = distinct_rows(np.stack([codes for codes, _ in coded], axis=1))
+        values = [[None if pd.isna(value) else str(value) for value in distinct] for _, distinct in coded]
+        return cls(
+            groups=Groups.of_cells(spec.groups, values, spec.families, np.zeros(len(cells), np.int64), cells),
+            cell=cell,
+            label=np.full(len(cell), np.nan) if label is None else np.asarray(label, np.float64),
+            weight=weight if weight is not None and np.ptp(weight) else None,
+            person=person if person is not None and np.bincount(person).max() > 1 else None,
+        )
+
+    def audit(
+        self,
+        spec: AuditSpec,
+        score: Floats | None,
+        decision: Floats | Ints | None = None,
+        *,
+        labels_complete: bool = False,
+    ) -> tuple[Measurement, Judgement]:
+        """Decisions follow the spec's threshold unless they are given. With no score, nothing needs sorting.
+
+        With `labels_complete`, rows that have no label will never get one, and hold no verdict up.
+        """
+        scores = np.zeros(len(self.cell)) if score is None else np.asarray(score, np.float64)
+        decided = np.asarray(is_above(scores, spec.cutoff or 0) if decision is None else decision, np.int64)
+        label = np.nan_to_num(usable_labels(self.label, decided, spec.labels_for_decision), nan=UNLABELLED)
+        person = None if self.person is None else self.person.astype(np.uint64)
+        rows = Rows.in_runs(STATES * self.cell + 2 * label.astype(np.int64) + decided, scores, self.weight, person)
+        none_rejected = np.zeros(self.groups.of_cell.shape[1], np.int64)
+        measured = measure(rows, self.groups, none_rejected, probabilities=score is None or not spec.raw_score)
+        return measured, judge(measured, spec, labels_complete=np.array([True]) if labels_complete else None)

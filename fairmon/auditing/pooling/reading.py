@@ -1,0 +1,143 @@
+"""The one reader of the tables `group_totals` and `returning_people`. It loads no pandas."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairmon.auditing.pooling.totals import LIST_LENGTHS, GroupTotals
+from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.means import DEFINITIONS
+from fairmon.sql import literal
+from fairmon.store.tables import MonitorTables
+
+GroupKey = tuple[tuple[str, ...], tuple[str | None, ...]]  # attributes, and their values
+Cell = tuple[str | None, ...]
+Times = NDArray[np.datetime64]
+_NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in LIST_LENGTHS]
+
+
+@dataclass(frozen=True)
+class StoredTotals:
+    """One entry for each model version, period, group and state of maturity, in no set order."""
+
+    versions: list[str]
+    version: Ints  # its place in `versions`
+    keys: list[GroupKey]
+    key: Ints  # its place in `keys`
+    period: Times
+    first_window: Times
+    last_window: Times
+    mature: Bools
+    totals: GroupTotals
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def cells(self, attributes: tuple[str, ...]) -> list[Cell]:
+        """The crossings of all `attributes` that have rows, in a fixed order."""
+        return sorted((values for names, values in self.keys if names == attributes), key=json.dumps)
+
+    def group_in(self, groups: Groups) -> Ints:
+        """Each entry's place among groups of one part, or -1."""
+        place = {(tuple(names), tuple(values)): k for k, (names, values) in enumerate(groups.keys)}
+        return np.array([place.get(key, -1) for key in self.keys], np.int64)[self.key]
+
+
+def between(start: datetime | None, end: datetime | None) -> str:
+    """SQL for the windows that start from `start` and before `end`."""
+    return f"window_start >= {literal(start or datetime.min)} AND window_start < {literal(end or 'infinity')}"
+
+
+def read_totals(
+    tables: MonitorTables, where: str = "true", *, by: str | None = "window", lists: Iterable[str] = LIST_LENGTHS
+) -> StoredTotals:
+    """The rows that match `where`, for each window, for each period such as "week", or added up if `by` is None.
+
+    Of the list columns, only `lists` are read.
+    """
+    wanted = sorted(set(lists))
+    group = "to_json([attributes, group_values])::VARCHAR AS key"
+    if by == "window":
+        times = [f"epoch_us(window_start) AS {name}" for name in ("period", "first_window", "last_window")]
+        sums = [*(f"{name}::DOUBLE AS {name}" for name in _NUMBERS), *(f"{n}::DOUBLE[] AS {n}" for n in wanted)]
+    else:
+        period = f"epoch_us(date_trunc({literal(by)}, window_start)::TIMESTAMP)" if by else "0::BIGINT"
+        times = [
+            f"{period} AS period",
+            "epoch_us(min(window_start)) AS first_window",
+            "epoch_us(max(window_start)) AS last_window",
+        ]
+        sums = [f"{'max' if name == 'n_people' else 'sum'}({name})::DOUBLE AS {name}" for name in _NUMBERS]
+        sums += [
+            f"[{', '.join(f'sum({n}[{k + 1}])' for k in range(LIST_LENGTHS[n]))}]::DOUBLE[] AS {n}" for n in wanted
+        ]
+    selected = ", ".join(["model_version", group, "mature::TINYINT AS mature", *times, *sums])
+    rows = f"(FROM own(group_totals) WHERE {where})"
+    table = tables.connection.sql(
+        f"SELECT {selected} FROM {rows} {'' if by == 'window' else 'GROUP BY ALL'}"
+    ).to_arrow_table()
+
+    (versions, version), (keys, key) = _distinct(table["model_version"]), _distinct(table["key"])
+    columns = {name: as_numpy(table[name], np.float64) for name in _NUMBERS}
+    columns |= {name: np.empty((len(table), 0)) for name in LIST_LENGTHS}
+    for name in wanted:
+        entries = pa.chunked_array([chunk.flatten() for chunk in table[name].chunks], pa.float64())
+        columns[name] = as_numpy(entries, np.float64).reshape(len(table), LIST_LENGTHS[name])
+    return StoredTotals(
+        versions=versions,
+        version=version,
+        keys=[(tuple(names), tuple(values)) for names, values in map(json.loads, keys)],
+        key=key,
+        period=_times(table["period"]),
+        first_window=_times(table["first_window"]),
+        last_window=_times(table["last_window"]),
+        mature=as_numpy(table["mature"], np.int8) == 1,
+        totals=GroupTotals(**columns),
+    )
+
+
+def _distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), as_numpy(pa.chunked_array([encoded.indices]), np.int32).astype(np.int64)
+
+
+def _times(column: pa.ChunkedArray) -> Times:
+    return as_numpy(column, np.int64).view("datetime64[us]")
+
+
+@dataclass(frozen=True)
+class ReturningPeople:
+    """For each cell: how much people with many rows multiply each mean's variance, and the most rows of one person."""
+
+    inflation: dict[str, Floats]
+    most_rows: Floats
+
+    @classmethod
+    def read(cls, tables: MonitorTables, cells: Sequence[tuple[str, Cell]]) -> "ReturningPeople":
+        """Each cell comes with its model version."""
+        inflation, most_rows = {metric: np.ones(len(cells)) for metric in DEFINITIONS}, np.ones(len(cells))
+        places: dict[tuple[str, Cell], list[int]] = {}
+        for k, cell in enumerate(cells):
+            places.setdefault(cell, []).append(k)
+        for row in tables.records("FROM own(returning_people)"):
+            place = places.get((row["model_version"], tuple(row["group_values"])), [])
+            inflation[row["metric"]][place] = max(row["inflation"] or 1, 1)
+            most_rows[place] = max(row["most_rows"] or 1, 1)
+        return cls(inflation, most_rows)
+
+    def inflation_of(self, groups: Groups, cell_rows: Floats) -> dict[str, Floats]:
+        """For each group: its cells' inflations, weighted by their rows."""
+        n_rows = groups.total(cell_rows)
+        return {
+            m: np.fmax(divide(groups.total(cell_rows * of_cell), n_rows), 1) for m, of_cell in self.inflation.items()
+        }
+
+    def fewest_people(self, groups: Groups, cell_rows: Floats) -> Floats:
+        """For each group: how few people its rows could be about."""
+        return groups.total(np.ceil(cell_rows / self.most_rows))

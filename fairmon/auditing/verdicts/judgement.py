@@ -1,0 +1,24 @@
+"""All the metrics and verdicts of one measurement."""
+
+from dataclasses import dataclass
+
+from fairmon.auditing.verdicts.verdict import Verdicts
+from fairmon.config.options import AuditSpec
+from fairmon.metrics.arrays import Bools, Floats
+from fairmon.metrics.estimates import Estimate
+from fairmon.metrics.groups import Groups
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """Each array has one value for each group."""
+
+    spec: AuditSpec
+    groups: Groups
+    metrics: dict[str, Estimate]
+    checks: dict[str, Verdicts]
+    noise: Floats  # the ECCE that perfect scores would show
+    rejected_share: Floats
+    unlabelled_share: Floats
+    immature: Bools  # its labels may be incomplete
+    immature_advice: str  # what the caller's user can do about that

@@ -1,0 +1,42 @@
+"""Whether an incident's figures may leave the store. Alerts, reports and explanations all ask here."""
+
+from fairmon.auditing.disclosure.policy import Disclosure, disclose
+from fairmon.auditing.pooling.periods import Pooled, pool_windows
+from fairmon.config.checks import CHECKS
+from fairmon.config.monitor import Monitor
+from fairmon.incidents.incident import Incident
+from fairmon.store.tables import MonitorTables
+
+
+def may_show_figures(incident: Incident, tables: MonitorTables, monitor: Monitor) -> bool:
+    """For a message about this incident alone, whose figures come from the windows since its onset."""
+    if not _needs_totals(incident, monitor.min_cell):
+        return _is_about_nobody(incident)
+    pooled = pool_windows(tables, monitor, start=incident.onset_window)
+    if pooled is None:
+        return False
+    return may_show_beside(incident, pooled, disclose(pooled.measured, pooled.judgement, monitor.min_cell))
+
+
+def may_show_beside(incident: Incident, pooled: Pooled, shown: Disclosure) -> bool:
+    """For a document that also shows what `shown` allows of `pooled`. Its group and reference must be among that."""
+    if not _needs_totals(incident, shown.min_cell):
+        return _is_about_nobody(incident)
+    groups = pooled.judgement.groups
+    may = shown.metric(incident.check_name if incident.check_name in CHECKS else "selection_rate")
+    own_parts = [k for k, period in enumerate(pooled.periods) if period.model_version == incident.model_version]
+    for name in {incident.group, incident.reference or incident.group}:
+        found = [g for g, its_name in enumerate(groups.names) if its_name == name]
+        found = [g for g in found if groups.part[g] in own_parts] or found
+        if not found or not may[found].all():
+            return False
+    return True
+
+
+def _is_about_nobody(incident: Incident) -> bool:
+    """Logs or labels that stop have only times to show."""
+    return incident.kind == "silence" and not incident.attributes
+
+
+def _needs_totals(incident: Incident, min_cell: int) -> bool:
+    return incident.n_people >= min_cell and not _is_about_nobody(incident)
