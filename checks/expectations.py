@@ -9,10 +9,10 @@ from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
-from fairmon.auditing.api import run_audit, spec_from
+from fairmon.auditing.api import run_audit
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
 from fairmon.config.checks import CHECKS, RATES
-from fairmon.config.options import AUDIT_OPTIONS
+from fairmon.config.options import AUDIT_OPTIONS, spec_from
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
 

@@ -3,6 +3,8 @@
 import re
 from unicodedata import normalize
 
+from fairmon.config.list_values import list_items
+
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
 
 
@@ -18,4 +20,9 @@ def loose(name: str) -> str:
 
 def value_key(text: object) -> str:
     """What spellings of one value share. Only an empty cell gives the empty key."""
-    return "" if text is None else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", fold(text))
+    key = "" if text is None else fold(text)
+    if (items := list_items(key)) is not None:
+        keys = sorted(set(map(value_key, items)))
+        return f"[{', '.join(keys)}]" if len(keys) > 1 else "".join(keys)
+    without_full_stop = re.sub(r"(?<=\w)\.$", "", key)
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", without_full_stop)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fairmon.config.spelling import value_key
 from fairmon.text import listing
 
-_PLACEHOLDERS = {"", "n/a", "#n/a", "n.a.", "n.a", "<na>", "null", "\\n", "?", "??", "-", "--", ".", "unk"}
+_PLACEHOLDERS = {"", "n/a", "#n/a", "n.a", "<na>", "null", "\\n", "?", "??", "-", "--", ".", "unk"}
 # These usually stand for nothing, yet NA is also North America and Namibia, and Nan is a province.
 _DOUBTFUL_CODES = {"na", "nan"}
 _TELL = (

@@ -1,12 +1,12 @@
 """The audit tables as Parquet, in a folder or any fsspec store."""
 
-import tempfile
 from pathlib import Path
 
 from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Feed
 from fairmon.errors import FairmonError
-from fairmon.ingest.locations import filesystem, is_url
+from fairmon.ingest.filesystems import filesystem, is_url
+from fairmon.scratch import scratch_folder
 from fairmon.sql import identifier, literal
 from fairmon.store.published import open_published
 
@@ -15,7 +15,7 @@ def export_parquet(store: Path, destination: Feed, base: Path) -> None:
     """One file for each table, each replaced whole."""
     target = expand(destination.path[0])
     target = target if is_url(target) else str(base / Path(target).expanduser())
-    with tempfile.TemporaryDirectory(prefix="fairmon-") as folder:
+    with scratch_folder() as folder:
         with open_published(store) as published:
             for (table,) in published.execute("SELECT table_name FROM duckdb_tables()").fetchall():
                 path = Path(folder, f"{table}.parquet")

@@ -167,7 +167,7 @@ def test_rows_without_a_score_are_counted_and_block_a_pass():
     lost = (frame.race == "B") & (frame.id % 50 == 0)
     result = fairmon.audit(frame.assign(score=frame.score.mask(lost)), groups="race", **COLUMNS)
     assert result.n_rejected == lost.sum()
-    assert f"Left out: {lost.sum():,} rows" in str(result)
+    assert f"{lost.sum():,} rejected as unusable" in str(result)
     assert [statuses(result, "calibration")[race] for race in "AB"] == ["pass", "inconclusive"]
 
 
