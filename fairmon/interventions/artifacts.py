@@ -13,29 +13,51 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fairmon import interventions
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention
+from fairmon.interventions.booster import GroupRobustXGBClassifier
+from fairmon.interventions.calibrated import CalibratedClassifier, GroupCalibrator, GroupRobustCalibrator
 from fairmon.interventions.calibrators import Line, Sigmoid, Steps
 from fairmon.interventions.external import LoggedScores, NativeModel, as_classifier, library_of
 from fairmon.interventions.features import Design, Features
-from fairmon.interventions.groups import Groups
-from fairmon.interventions.multicalibration import Linear, Tree, Update
-from fairmon.interventions.trees import TreeModel
+from fairmon.interventions.groups import FittedGroups
+from fairmon.interventions.multicalibration import LinearResidual, MulticalibratedClassifier, ScoreUpdate, TreeResidual
+from fairmon.interventions.network import GroupRobustMLPClassifier, PlainMLPClassifier
+from fairmon.interventions.preprocessing import GroupFeatureClassifier, ReweighedClassifier
+from fairmon.interventions.thresholds import GroupThresholdClassifier
+from fairmon.interventions.trees import BrierHeuristicXGBClassifier, PlainXGBClassifier, TreeModel
+from fairmon.interventions.tuning import AccuracyTunedClassifier, WorstGroupTunedClassifier
 
-FORMAT = 2
-# All that a file can ask to have built.
+FORMAT, OLDEST_FORMAT = 3, 2
+# All that a file can ask to have built, by the name that it has in files. Renaming a class must not change that name.
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(
-            getattr(interventions, name)
-            for name in interventions.__all__
-            if name.endswith(("Classifier", "Calibrator"))
-        ),
-        *(LoggedScores, NativeModel, Features, Design, Groups, Line, Sigmoid, Steps, Linear, Tree, Update),
-    )
+    "AccuracyTunedClassifier": AccuracyTunedClassifier,
+    "BrierHeuristicXGBClassifier": BrierHeuristicXGBClassifier,
+    "CalibratedClassifier": CalibratedClassifier,
+    "Design": Design,
+    "Features": Features,
+    "GroupCalibrator": GroupCalibrator,
+    "GroupFeatureClassifier": GroupFeatureClassifier,
+    "GroupRobustCalibrator": GroupRobustCalibrator,
+    "GroupRobustMLPClassifier": GroupRobustMLPClassifier,
+    "GroupRobustXGBClassifier": GroupRobustXGBClassifier,
+    "GroupThresholdClassifier": GroupThresholdClassifier,
+    "Line": Line,
+    "LoggedScores": LoggedScores,
+    "MulticalibratedClassifier": MulticalibratedClassifier,
+    "NativeModel": NativeModel,
+    "PlainMLPClassifier": PlainMLPClassifier,
+    "PlainXGBClassifier": PlainXGBClassifier,
+    "ReweighedClassifier": ReweighedClassifier,
+    "Sigmoid": Sigmoid,
+    "Steps": Steps,
+    "WorstGroupTunedClassifier": WorstGroupTunedClassifier,
+    "Groups": FittedGroups,
+    "Linear": LinearResidual,
+    "Tree": TreeResidual,
+    "Update": ScoreUpdate,
 }
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def save_model(model: Any, path: Path | str) -> None:
@@ -47,6 +69,7 @@ def save_model(model: Any, path: Path | str) -> None:
     path, model = Path(path), as_classifier(model)
     if path.is_dir():
         raise InputError(f"{path}: name a file such as model.json.")
+    _refuse_shared_manifest(path)
     if isinstance(model, Intervention):
         check_is_fitted(model, "classes_")
     files: dict[str, bytes] = {}
@@ -71,15 +94,19 @@ def load_model(path: Path | str) -> Any:
         raise InputError(f"A saved model needs both {path} and {_manifest(path).name} beside it.")
     try:
         manifest = json.loads(_manifest(path).read_text(encoding="utf-8"))
-        if manifest["format"] != FORMAT:
-            raise InputError(f"{path} has format {manifest['format']}, and this fairmon reads format {FORMAT}.")
+        if not OLDEST_FORMAT <= manifest["format"] <= FORMAT:
+            raise InputError(f"{path} has format {manifest['format']}, and this fairmon reads up to format {FORMAT}.")
         files = {}
         for suffix, digest in manifest["files"].items():
             part = _part(path, suffix)
             files[suffix] = part.read_bytes() if part.is_file() else b""
             if sha256(files[suffix]).hexdigest() != digest:
                 raise InputError(f"{part} is missing, or is not the file that was saved with {_manifest(path).name}.")
-        return _decode(manifest["model"], files)
+        model = _decode(manifest["model"], files)
+        if manifest["format"] == OLDEST_FORMAT and isinstance(model, Intervention):
+            # Its base model was given dense copies of sparse rows in the fit, and so must be now.
+            model.densifies_ = True
+        return model
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -88,6 +115,16 @@ def load_model(path: Path | str) -> Any:
 
 def _manifest(path: Path) -> Path:
     return path.with_suffix(".fairmon.json")
+
+
+def _refuse_shared_manifest(path: Path) -> None:
+    """model.v1 and model.v2 would share model.fairmon.json, and the first would load as the second."""
+    if _manifest(path).is_file():
+        digests = _manifest(path).read_text(encoding="utf-8", errors="replace")
+        for other in path.parent.iterdir():
+            is_namesake = other.stem == path.stem and other.name != path.name and other.is_file()
+            if is_namesake and sha256(other.read_bytes()).hexdigest() in digests:
+                raise InputError(f"{path} would replace the model saved as {other.name}. Name it {path.name}.json.")
 
 
 def _part(path: Path, suffix: str) -> Path:
@@ -111,23 +148,23 @@ def _encode(value: Any, files: dict[str, bytes], is_native: bool) -> Any:
         suffix = "" if is_native else {"xgboost": ".xgboost.json", "lightgbm": ".lightgbm.txt"}[library]
         files[suffix] = bytes(value.save_raw("json")) if library == "xgboost" else value.model_to_string().encode()
         return {library: suffix}
-    if _KINDS.get(type(value).__name__) is not type(value):
+    if type(value) not in _NAMES:
         raise InputError(
             f"{type(value).__name__} cannot be saved without pickle. fairmon saves its own estimators, "
             "and LightGBM and XGBoost models."
         )
     if is_dataclass(value):
-        return {"kind": type(value).__name__, "params": each({f.name: getattr(value, f.name) for f in fields(value)})}
+        return {"kind": _NAMES[type(value)], "params": each({f.name: getattr(value, f.name) for f in fields(value)})}
     params = {name: _as_setting(item) for name, item in value.get_params(deep=False).items()}
     fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
-    return {"kind": type(value).__name__, "params": each(params), "fitted": each(fitted)}
+    return {"kind": _NAMES[type(value)], "params": each(params), "fitted": each(fitted)}
 
 
 def _as_setting(value: Any) -> Any:
     """A parameter as it is saved. A foreign or frozen base model is kept once, as the fitted `estimator_`."""
     if isinstance(value, list | tuple):
         return [item for item in map(_as_setting, value) if item is not None]
-    is_foreign = isinstance(value, FrozenEstimator) or (hasattr(value, "fit") and type(value) not in _KINDS.values())
+    is_foreign = isinstance(value, FrozenEstimator) or (hasattr(value, "fit") and type(value) not in _NAMES)
     if isinstance(value, Intervention):
         return clone(value)
     return None if is_foreign or isinstance(value, np.random.RandomState) else value

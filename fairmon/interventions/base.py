@@ -1,5 +1,6 @@
 """What every intervention shares: the checks on its input, its held-out rows, and the rule on group data."""
 
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -9,12 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import _safe_indexing, check_random_state, column_or_1d, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from fairmon.config.methods import GroupData, Stage
 from fairmon.errors import InputError
-from fairmon.interventions.features import as_table
+from fairmon.interventions.features import as_dense, as_table
 from fairmon.interventions.groups import group_frame, is_known, partitions
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.inputs import as_weights, check_aligned
@@ -28,14 +29,34 @@ class TrainingRows:
     weights: Floats  # with a mean of 1
     sensitive: pd.DataFrame  # blank wherever the method may not see a group
     held_out: Bools  # to stop, pick and calibrate on
+    people: Ints  # numbered from 0; one person's rows stay on one side of every split
     seed: int
 
     @cached_property
     def groups(self) -> list[Ints]:
         return partitions(self.sensitive)
 
+    def take(self, index: Ints) -> "TrainingRows":
+        return TrainingRows(
+            _safe_indexing(indexable(self.X)[0], index),
+            self.labels[index],
+            self.weights[index],
+            self.sensitive.iloc[index].reset_index(drop=True) if len(self.sensitive) else self.sensitive,
+            self.held_out[index],
+            number_people(self.people[index]),
+            self.seed,
+        )
 
-class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+
+class BinaryClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        count_rows(X=X, y=y, sample_weight=sample_weight)
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+
+class Intervention(BinaryClassifier):
     """A binary classifier that is given groups only where its `group_data` says."""
 
     stage: ClassVar[Stage]
@@ -44,9 +65,9 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int | None
     _held_out_share = 0.2
     _threshold = 0.5
+    densifies_ = False
     # With scikit-learn's metadata routing on, these arrive with no call to set_fit_request.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": True, "person": True}
 
     def fit(
         self,
@@ -55,10 +76,12 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         sensitive_features: Any = None,
         sample_weight: ArrayLike | None = None,
+        person: ArrayLike | None = None,
         held_out: ArrayLike | None = None,
     ) -> Self:
         """`sensitive_features` is one column or several, and missing values form a group of their own.
 
+        `person` says who each row is about, so that no one is on both sides of a split.
         `held_out` marks the rows to stop, pick and calibrate on. By default they are drawn at random.
         """
         name = type(self).__name__
@@ -68,31 +91,40 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sensitive_features = None
         elif sensitive_features is None:
             raise InputError(f"{name} needs each row's group to fit: pass sensitive_features.")
-        X = self._table(X)
-        given = {"X": X, "y": y, "sensitive_features": sensitive_features, "sample_weight": sample_weight}
-        check_aligned({k: _sized(value) for k, value in (given | {"held_out": held_out}).items()})
+        table = self._table(X)
+        n_rows = count_rows(
+            X=X,
+            y=y,
+            sensitive_features=sensitive_features,
+            sample_weight=sample_weight,
+            person=person,
+            held_out=held_out,
+        )
         weights = as_weights(sample_weight)
-        weights = np.ones(X.shape[0]) if weights is None else weights
+        weights = np.ones(n_rows) if weights is None else weights
+        people = np.arange(n_rows) if person is None else number_people(column_or_1d(np.asarray(person, object)))
         classes, labels = _two_classes(y, weights)
         sensitive = pd.DataFrame() if sensitive_features is None else group_frame(sensitive_features)
         random = check_random_state(self.random_state)
         seed = int(random.randint(2**31 - 1))
-        mask = self._draw_held_out(labels, weights, sensitive, random) if held_out is None else np.asarray(held_out)
-        if mask.dtype != bool or not weights[mask].any():
-            raise InputError("held_out must be true or false for each row, and true for a row with weight.")
+        if held_out is None:
+            mask = self._draw_held_out(labels, weights, sensitive, people, random)
+        else:
+            mask = _checked_held_out(held_out, weights, people)
         if self._trains and len(np.unique(labels[~mask & (weights > 0)])) < 2:
-            raise InputError("held_out must leave rows of both classes to train on.")
+            raise InputError("The rows that are not held_out must include both classes. Add rows or people.")
         if self.group_data == "validation":
             sensitive = sensitive.astype(object).where(pd.Series(mask), None, axis=0)
-        self._fit(TrainingRows(X, labels, weights, sensitive, mask, seed))
-        self.classes_, self.n_features_in_ = classes, X.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
-            self.feature_names_in_ = np.array(X.columns, object)
+        self._fit(TrainingRows(table, labels, weights, sensitive, mask, people, seed))
+        self.classes_, self.n_features_in_ = classes, _count_columns(table)
+        for stale in ("feature_names_in_", "densifies_"):
+            vars(self).pop(stale, None)
+        if hasattr(table, "columns") and all(isinstance(column, str) for column in table.columns):
+            self.feature_names_in_ = np.array(table.columns, object)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        return _both_classes(self._scores(self._fitted_table(X)))
+        return both_classes(self._scores(self._fitted_table(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._decisions(self.predict_proba(X))
@@ -113,10 +145,11 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fitted_table(self, X: Any) -> Any:
         check_is_fitted(self, "classes_")
-        X = self._table(X)
-        if not hasattr(X, "columns") and X.shape[1] != self.n_features_in_:
+        X = self._table(as_dense(X) if self.densifies_ else X)
+        n_columns = _count_columns(X)
+        if not hasattr(X, "columns") and n_columns and self.n_features_in_ not in (None, n_columns):
             raise InputError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                f"X has {n_columns} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
             )
         return X
@@ -124,18 +157,25 @@ class Intervention(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _decisions(self, probabilities: Floats) -> NDArray[Any]:
         return np.asarray(self.classes_[(probabilities[:, 1] > self._threshold).astype(int)])
 
-    def _draw_held_out(self, labels: Floats, weights: Floats, sensitive: pd.DataFrame, random: Any) -> Bools:
+    def _draw_held_out(
+        self, labels: Floats, weights: Floats, sensitive: pd.DataFrame, people: Ints, random: Any
+    ) -> Bools:
+        """A share of the people with a positive label, and the same share of the others."""
         if not self._trains:
             return np.ones(len(labels), bool)
-        priority = random.random_sample(len(labels))
+        has_weight, is_positive = np.bincount(people, weights) > 0, np.bincount(people, weights * labels) > 0
+        priority = random.random_sample(len(has_weight))
         if self.group_data == "validation":
             # Groups may be known for a few volunteers only, and these are of no use anywhere else.
-            priority += ~is_known(sensitive)
-        mask = np.zeros(len(labels), bool)
-        for label in (0, 1):
-            members = np.flatnonzero((labels == label) & (weights > 0))
-            mask[members[np.argsort(priority[members])[: max(round(len(members) * self._held_out_share), 1)]]] = True
-        return mask
+            priority += np.bincount(people, is_known(sensitive)) == 0
+        is_held_out = np.zeros(len(has_weight), bool)
+        for stratum in (~is_positive, is_positive):
+            members = np.flatnonzero(stratum & has_weight)
+            n_held_out = min(max(round(len(members) * self._held_out_share), 1), len(members) - 1)
+            is_held_out[members[np.argsort(priority[members])[:n_held_out]]] = True
+        if not is_held_out.any():
+            raise InputError("person names too few people to hold any out.")
+        return is_held_out[people]
 
     def _fit(self, rows: TrainingRows) -> None:
         raise NotImplementedError
@@ -152,11 +192,11 @@ class NeedsGroupsToPredict(Intervention):
     __metadata_request__score: ClassVar = {"sensitive_features": True}
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
-        X = self._fitted_table(X)
+        table = self._fitted_table(X)
         if sensitive_features is None:
             raise InputError(f"{type(self).__name__} needs each row's group to predict: pass sensitive_features.")
-        check_aligned({"X": X, "sensitive_features": _sized(sensitive_features)})
-        return _both_classes(self._group_scores(X, group_frame(sensitive_features)))
+        count_rows(X=X, sensitive_features=sensitive_features)
+        return both_classes(self._group_scores(table, group_frame(sensitive_features)))
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
         return self._decisions(self.predict_proba(X, sensitive_features=sensitive_features))
@@ -164,6 +204,7 @@ class NeedsGroupsToPredict(Intervention):
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, *, sensitive_features: Any = None
     ) -> float:
+        count_rows(X=X, y=y, sample_weight=sample_weight, sensitive_features=sensitive_features)
         decisions = self.predict(X, sensitive_features=sensitive_features)
         return float(accuracy_score(y, decisions, sample_weight=sample_weight))
 
@@ -171,13 +212,47 @@ class NeedsGroupsToPredict(Intervention):
         raise NotImplementedError
 
 
-def _sized(value: Any) -> Any:
-    if isinstance(value, dict):
-        return pd.DataFrame(value)
-    return value if value is None or hasattr(value, "shape") else np.asarray(value)
+def count_rows(**arguments: Any) -> int:
+    """The number of rows that the arguments share. Those that cannot be paired by position are refused."""
+    columns = {}
+    for name, value in arguments.items():
+        if isinstance(value, Mapping) and not hasattr(value, "shape"):
+            columns |= {f"{name}[{key!r}]": _with_shape(column) for key, column in value.items()}
+        elif value is not None:
+            columns[name] = _with_shape(value)
+    check_aligned(columns)
+    return int(sum(next(iter(columns.values())).shape[:1]))
 
 
-def _both_classes(scores: NDArray[np.floating[Any]]) -> Floats:
+def _with_shape(value: Any) -> Any:
+    """A list may hold texts, records or lists of different lengths, so only its length is taken."""
+    if hasattr(value, "shape"):
+        return value
+    return np.empty(len(value), bool) if isinstance(value, Sized) else np.asarray(value)
+
+
+def _count_columns(X: Any) -> int | None:
+    """None for what only a user's own classifier takes, such as a list of texts."""
+    shape = getattr(X, "shape", ())
+    return int(shape[1]) if len(shape) > 1 else None
+
+
+def _checked_held_out(held_out: ArrayLike, weights: Floats, people: Ints) -> Bools:
+    mask = np.asarray(held_out)
+    if mask.dtype != bool or mask.ndim != 1 or not weights[mask].any():
+        raise InputError("held_out must be true or false for each row, and true for a row with weight.")
+    if n_divided := np.count_nonzero((np.bincount(people, mask) > 0) & (np.bincount(people, ~mask) > 0)):
+        raise InputError(f"held_out divides the rows of {n_divided:,} of the people. Keep each person on one side.")
+    return mask
+
+
+def number_people(ids: Any) -> Ints:
+    person = pd.factorize(ids)[0]
+    nobody = person < 0
+    return np.asarray(np.where(nobody, person.max(initial=-1) + nobody.cumsum(), person), np.int64)
+
+
+def both_classes(scores: NDArray[np.floating[Any]]) -> Floats:
     wide = scores.astype(np.float64)
     return np.column_stack([1 - wide, wide])
 

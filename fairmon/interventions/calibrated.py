@@ -10,7 +10,7 @@ from scipy.special import expit
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import NeedsGroupsToPredict, TrainingRows
 from fairmon.interventions.calibrators import CALIBRATORS, Line, ScoreMap, log_odds
-from fairmon.interventions.groups import Groups
+from fairmon.interventions.groups import FittedGroups, rows_by_group
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats
 
@@ -68,11 +68,11 @@ class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
         fit = _calibrator(self.method)
         held = self._fit_base(rows)
         scores = self._scores(held.X)
-        self.groups_ = Groups.learn(held.sensitive)
+        self.groups_ = FittedGroups.learn(held.sensitive)
         self.calibrator_ = fit(scores, held.labels, held.weights)
         self.calibrators_: list[ScoreMap | None] = [None] * len(self.groups_.cells)
         self.shares_ = np.zeros(len(self.groups_.cells))
-        for cell, index in members(self.groups_.crossed(held.sensitive)).items():
+        for cell, index in rows_by_group(self.groups_.crossed(held.sensitive)).items():
             labels, weights = held.labels[index], held.weights[index]
             if len(index) >= self.min_rows and min(labels.sum(), (1 - labels).sum()) >= _FEWEST_OF_EACH_CLASS:
                 self.calibrators_[cell] = fit(scores[index], labels, weights / weights.mean())
@@ -81,7 +81,7 @@ class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
     def _group_scores(self, X: Any, sensitive: pd.DataFrame) -> Floats:
         scores = self._scores(X)
         blended = self.calibrator_(scores)
-        for cell, index in members(self.groups_.crossed(sensitive)).items():
+        for cell, index in rows_by_group(self.groups_.crossed(sensitive)).items():
             if cell >= 0 and (own := self.calibrators_[cell]):
                 blended[index] += self.shares_[cell] * (own(scores[index]) - blended[index])
         return np.asarray(blended.clip(0, 1))
@@ -156,11 +156,6 @@ class _RobustLoss:
         loss = rows.weights @ (np.logaddexp(0, margins) - rows.labels * margins) + change @ change
         gradient = self.design @ slope + 2 * change[::-1].cumsum()[::-1] / size
         return float(loss + self.strength * worst * size), gradient * size
-
-
-def members(cells: Any) -> dict[int, Any]:
-    """The rows of each group."""
-    return dict(pd.Series(cells).groupby(cells).indices)
 
 
 def _calibrator(method: str) -> Any:

@@ -10,7 +10,7 @@ from scipy.optimize import lsq_linear
 from scipy.special import entr, expit
 
 from fairmon.interventions.base import TrainingRows
-from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors, summer
+from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors, group_sum_matrix
 from fairmon.metrics.arrays import Floats, Ints
 
 TREES_A_STAGE = 10
@@ -66,7 +66,7 @@ class _Problem:
 
     def __init__(self, sample: _Sample, errors: GroupErrors, limits: Limits, is_monotone: bool) -> None:
         self.sample, self.shapes, self.limits, self.is_monotone = sample, errors.shapes, limits, is_monotone
-        self.summing = summer(sample.group, sample.weights, len(errors.sizes))
+        self.summing = group_sum_matrix(sample.group, sample.weights, len(errors.sizes))
         self.shares = self.summing.sum(1).clip(1e-300)
         self.truth = errors.truth(sample.scores, sample.group)
         measured = np.bincount(sample.group.ravel(), minlength=len(errors.sizes)) >= 5

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError
@@ -73,25 +74,29 @@ class Design:
 
 
 def as_table(X: Any) -> Any:
-    """A pandas frame or a two-dimensional array."""
+    """A pandas frame, a two-dimensional array or sparse rows."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
-    elif hasattr(X, "toarray"):
-        X = X.toarray()
+    elif sparse.issparse(X):
+        X = X.tocsr()
     elif not isinstance(X, pd.DataFrame):
         X = np.asarray(X)
     if X.ndim != 2:
         raise InputError(f"X must be a table, not of shape {X.shape}. Reshape your data to rows and columns.")
     if not all(X.shape):
-        empty = "feature(s)" if len(X) else "sample(s)"
+        empty = "feature(s)" if X.shape[0] else "sample(s)"
         raise InputError(f"X has 0 {empty} (shape={X.shape}) while a minimum of 1 is required.")
     if any(dtype.kind == "c" for dtype in (X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype])):
         raise InputError("Complex data not supported.")
     return X
 
 
+def as_dense(X: Any) -> Any:
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def _as_frame(X: Any) -> pd.DataFrame:
-    frame = pd.DataFrame(X).infer_objects().rename(columns=str)
+    frame = pd.DataFrame(as_dense(X)).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     return frame

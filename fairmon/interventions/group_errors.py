@@ -46,7 +46,7 @@ class GroupErrors:
     def measure(cls, rows: TrainingRows, scores: Floats, residuals: Floats) -> "GroupErrors":
         counts = [int(codes.max()) + 1 for codes in rows.groups]
         group = np.array(rows.groups) + np.cumsum([0, *counts[:-1]])[:, None]
-        summing = summer(group, rows.weights, sum(counts))
+        summing = group_sum_matrix(group, rows.weights, sum(counts))
 
         def total(values: Floats) -> Floats:
             return np.asarray(summing @ np.broadcast_to(values, group.shape).ravel())
@@ -78,7 +78,7 @@ class GroupErrors:
         return np.asarray(scores + scores * (1 - scores) * error)
 
 
-def summer(group: Ints, weights: Floats, size: int) -> sparse.csr_array:
+def group_sum_matrix(group: Ints, weights: Floats, size: int) -> sparse.csr_array:
     """A matrix that takes a flattened value by attribute and row to each group's weighted sum."""
     entries = np.tile(weights, len(group))
     return sparse.csc_array((entries, group.ravel(), np.arange(group.size + 1)), shape=(size, group.size)).tocsr()

@@ -13,14 +13,14 @@ from fairmon.text import listing
 
 
 @dataclass(frozen=True)
-class Groups:
+class FittedGroups:
     """The groups that a fit saw. Missing values form a group of their own, whose key is empty."""
 
     values: dict[str, list[str]]  # for each attribute
     cells: list[list[int]]  # the crossings of all attributes, as positions in `values`
 
     @classmethod
-    def learn(cls, sensitive_features: Any) -> "Groups":
+    def learn(cls, sensitive_features: Any) -> "FittedGroups":
         frame = group_frame(sensitive_features)
         values = {name: sorted(set(_keys(column)[1])) for name, column in frame.items()}
         codes = cls(values, []).by_attribute(frame)
@@ -47,9 +47,13 @@ class Groups:
 
 def partitions(sensitive_features: Any) -> list[Ints]:
     """Each row's group by each attribute and, last, by their crossing."""
-    groups = Groups.learn(sensitive_features)
+    groups = FittedGroups.learn(sensitive_features)
     codes = groups.by_attribute(sensitive_features)
     return codes if len(codes) == 1 else [*codes, groups.crossed(sensitive_features)]
+
+
+def rows_by_group(codes: Ints) -> dict[int, Ints]:
+    return dict(pd.Series(codes).groupby(codes).indices)
 
 
 def is_known(sensitive_features: Any) -> Any:

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import log_odds
-from fairmon.interventions.features import Design
+from fairmon.interventions.features import Design, as_table
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats, Ints
 
@@ -35,7 +35,7 @@ _FIT_SHARE, _FEWEST_ROWS = 0.7, 20
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearResidual:
     slopes: Floats
     intercept: float
 
@@ -44,7 +44,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Tree:
+class TreeResidual:
     children: Ints  # left and right, or -1 at a leaf
     features: Ints
     cuts: Floats
@@ -59,13 +59,13 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Update:
+class ScoreUpdate:
     """Move the scores in [low, high) by `step` times their predicted residual."""
 
     low: float
     high: float
     step: float
-    residual: Linear | Tree
+    residual: LinearResidual | TreeResidual
 
 
 class MulticalibratedClassifier(Wrapper):
@@ -101,23 +101,26 @@ class MulticalibratedClassifier(Wrapper):
     def _fit(self, rows: TrainingRows) -> None:
         grid = self._grid()
         held = self._fit_base(rows)
-        self.design_ = Design.learn(held.X)
-        inputs, scores = self.design_.encode(held.X), super()._scores(held.X)
+        table = as_table(held.X)
+        self.design_ = Design.learn(table)
+        inputs, scores = self.design_.encode(table), super()._scores(held.X)
         random = np.random.default_rng(rows.seed)
-        fit, pick = np.split(random.permutation(len(scores)), [int(_FIT_SHARE * len(scores))])
-        fitting, picking = (inputs[fit], scores[fit], held.labels[fit], held.weights[fit]), inputs[pick]
-        trials: list[tuple[dict[str, Any] | None, list[Update]]] = [(None, [])]
+        n_people = held.people.max() + 1
+        rank = np.argsort(random.permutation(n_people))[held.people]
+        fit, pick = np.split(np.argsort(rank, kind="stable"), [np.count_nonzero(rank < int(_FIT_SHARE * n_people))])
+        fitting, picking = (inputs[fit], scores[fit], held.labels[fit], held.weights[fit], rank[fit]), inputs[pick]
+        trials: list[tuple[dict[str, Any] | None, list[ScoreUpdate]]] = [(None, [])]
         for options in ParameterSampler(grid, min(self.n_trials, len(ParameterGrid(grid))), random_state=rows.seed):
             trials.append((options, self._run(*fitting, options, random) if len(fit) else []))
 
-        def brier(updates: list[Update]) -> float:
+        def brier(updates: list[ScoreUpdate]) -> float:
             return float(held.weights[pick] @ (self._replay(updates, picking, scores[pick]) - held.labels[pick]) ** 2)
 
         self.best_options_, self.updates_ = min(trials, key=lambda trial: brier(trial[1]))
 
     def _scores(self, X: Any) -> Floats:
         scores = super()._scores(X)
-        return self._replay(self.updates_, self.design_.encode(X), scores) if self.updates_ else scores
+        return self._replay(self.updates_, self.design_.encode(as_table(X)), scores) if self.updates_ else scores
 
     def _grid(self) -> dict[str, list[Any]]:
         if self.update not in _UPDATES:
@@ -133,10 +136,18 @@ class MulticalibratedClassifier(Wrapper):
         return {name: list(values) for name, values in {**OPTIONS, **(self.options or {})}.items()}
 
     def _run(
-        self, inputs: Matrix, start: Floats, labels: Floats, weights: Floats, options: dict[str, Any], random: Any
-    ) -> list[Update]:
-        scores, updates, size = start, list[Update](), len(start)
-        for fold in np.array_split(np.arange(size), options["max_iterations"]):
+        self,
+        inputs: Matrix,
+        start: Floats,
+        labels: Floats,
+        weights: Floats,
+        people: Ints,
+        options: dict[str, Any],
+        random: Any,
+    ) -> list[ScoreUpdate]:
+        scores, updates, size = start, list[ScoreUpdate](), len(start)
+        for people_in_fold in np.array_split(np.arange(people.max() + 1), options["max_iterations"]):
+            fold = np.flatnonzero(np.isin(people, people_in_fold))
             sample = {"none": np.arange(size), "split": fold, "bootstrap": random.integers(size, size=size)}
             index, ranked = sample[options["sampling"]], scores if self.update == "additive" else start
             cuts = np.linspace(0, 1, options["partitions"] + 1)[1:-1]
@@ -148,20 +159,20 @@ class MulticalibratedClassifier(Wrapper):
                     residuals, within = labels[part] - scores[part], inputs[part]
                     model = _residual_model(within, residuals, weights[part], options)
                     if (agreement := np.average(model(within) * residuals, weights=weights[part])) > worst:
-                        worst, update = agreement, Update(float(low), float(high), options["step"], model)
+                        worst, update = agreement, ScoreUpdate(float(low), float(high), options["step"], model)
             if update is None:
                 break
             updates.append(update)
             scores = self._applied(update, inputs, scores, start)
         return updates
 
-    def _replay(self, updates: list[Update], inputs: Matrix, start: Floats) -> Floats:
+    def _replay(self, updates: list[ScoreUpdate], inputs: Matrix, start: Floats) -> Floats:
         scores = start
         for update in updates:
             scores = self._applied(update, inputs, scores, start)
         return scores
 
-    def _applied(self, update: Update, inputs: Matrix, scores: Floats, start: Floats) -> Floats:
+    def _applied(self, update: ScoreUpdate, inputs: Matrix, scores: Floats, start: Floats) -> Floats:
         additive = self.update == "additive"
         ranked, change = scores if additive else start, update.step * update.residual(inputs)
         # At a score of one half, four times a change in log-odds is that change in probability.
@@ -169,15 +180,17 @@ class MulticalibratedClassifier(Wrapper):
         return np.where((ranked >= update.low) & (ranked < update.high), moved, scores)
 
 
-def _residual_model(inputs: Matrix, residuals: Floats, weights: Floats, options: dict[str, Any]) -> Linear | Tree:
+def _residual_model(
+    inputs: Matrix, residuals: Floats, weights: Floats, options: dict[str, Any]
+) -> LinearResidual | TreeResidual:
     if options["learner"] == "ridge":
         # By hand, since scikit-learn's checks take longer than these hundreds of small fits.
         centre, mean = (weights / weights.sum()).astype(np.float32) @ inputs, np.average(residuals, weights=weights)
         scaled = (inputs - centre) * np.sqrt(weights, dtype=np.float32)[:, None]
         gram = scaled.T @ scaled + options["alpha"] * np.eye(len(centre))
         slopes = np.linalg.solve(gram, (np.sqrt(weights) * residuals).astype(np.float32) @ scaled)
-        return Linear(slopes, float(mean - centre @ slopes))
+        return LinearResidual(slopes, float(mean - centre @ slopes))
     learner = DecisionTreeRegressor(max_depth=options["max_depth"], min_samples_leaf=_FEWEST_ROWS, random_state=0)
     tree = learner.fit(inputs, residuals, weights, check_input=False).tree_
     children = np.array([tree.children_left, tree.children_right])
-    return Tree(children, tree.feature.copy(), tree.threshold.copy(), tree.value.ravel().copy())
+    return TreeResidual(children, tree.feature.copy(), tree.threshold.copy(), tree.value.ravel().copy())

@@ -8,7 +8,8 @@ import pandas as pd
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import NeedsGroupsToPredict, TrainingRows
-from fairmon.interventions.groups import Groups
+from fairmon.interventions.features import as_dense, as_table
+from fairmon.interventions.groups import FittedGroups
 from fairmon.interventions.wrapper import Wrapper, fit_base, needs_fitting
 from fairmon.metrics.arrays import Floats
 
@@ -50,9 +51,12 @@ class GroupFeatureClassifier(NeedsGroupsToPredict, Wrapper):
         self.estimator = estimator
         self.random_state = random_state
 
+    def _table(self, X: Any) -> Any:
+        return as_dense(as_table(X))
+
     def _fit(self, rows: TrainingRows) -> None:
         _require_trainable(self)
-        self.groups_ = Groups.learn(rows.sensitive)
+        self.groups_ = FittedGroups.learn(rows.sensitive)
         codes = self.groups_.by_attribute(rows.sensitive)
         self.indicated_ = [np.flatnonzero(np.bincount(code) >= _FEWEST_ROWS) for code in codes]
         self.columns_ = [str(name) for name in pd.DataFrame(rows.X[:1]).columns]

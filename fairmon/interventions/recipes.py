@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from fairmon.config.methods import GROUP_DATA, METHODS, Method, allowed, check_model, method_named
+from fairmon.config.methods import METHODS, allowed, check_model, method_named
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import Intervention
 from fairmon.interventions.booster import GroupRobustXGBClassifier
@@ -19,8 +19,6 @@ from fairmon.interventions.thresholds import GroupThresholdClassifier
 from fairmon.interventions.trees import BrierHeuristicXGBClassifier, PlainXGBClassifier
 from fairmon.interventions.tuning import AccuracyTunedClassifier, WorstGroupTunedClassifier
 from fairmon.text import listing
-
-__all__ = ["GROUP_DATA", "METHODS", "Method", "allowed", "build"]
 
 Params = dict[str, Any]
 

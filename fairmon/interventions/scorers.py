@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
+from sklearn.utils import column_or_1d
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairmon.errors import InputError
+from fairmon.interventions.base import count_rows
 from fairmon.interventions.groups import group_frame, partitions
+from fairmon.interventions.wrapper import needs_groups_to_predict
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats, Ints
-from fairmon.metrics.inputs import as_labels, as_probabilities, as_weights, check_aligned
+from fairmon.metrics.inputs import as_labels, as_probabilities, as_weights
+from fairmon.metrics.intervals import MEAN_RANGE
+from fairmon.text import listing
 
 MIN_ROWS = 30
-# The mean range of a Brownian motion: the ECCE of a calibrated group, in standard errors.
-_NOISE_LEVEL = np.sqrt(8 / np.pi)
 
 
 def worst_group_ecce(
@@ -31,11 +33,11 @@ def worst_group_ecce(
 
     With `above_noise`, each group's noise level is taken off first. Otherwise the smallest group tends to decide.
     """
-    check_aligned({"y_true": y_true, "y_prob": y_prob, "sensitive_features": sensitive_features})
+    count_rows(y_true=y_true, y_prob=y_prob, sensitive_features=sensitive_features, sample_weight=sample_weight)
     labels, scores, weights = as_labels(y_true), as_probabilities(y_prob), as_weights(sample_weight)
     weights = np.ones(len(labels)) if weights is None else weights
     groups = group_rows(partitions(group_frame(sensitive_features)), weights, min_rows)
-    return worst_of(labels, scores, weights, groups, above_noise=above_noise)
+    return largest_ecce(labels, scores, weights, groups, above_noise=above_noise)
 
 
 def group_rows(codes: list[Ints], weights: Floats, min_rows: int = MIN_ROWS) -> list[Ints]:
@@ -46,10 +48,10 @@ def group_rows(codes: list[Ints], weights: Floats, min_rows: int = MIN_ROWS) -> 
     return [kept, *(index for index in groups if len(index) >= max(min_rows, 1))]
 
 
-def worst_of(labels: Floats, scores: Floats, weights: Floats, groups: list[Ints], *, above_noise: bool) -> float:
+def largest_ecce(labels: Floats, scores: Floats, weights: Floats, groups: list[Ints], *, above_noise: bool) -> float:
     def error(index: Ints) -> float:
         s, w = scores[index], weights[index]
-        noise = _NOISE_LEVEL * np.sqrt(np.sum(w**2 * s * (1 - s))) / w.sum()
+        noise = MEAN_RANGE * np.sqrt(np.sum(w**2 * s * (1 - s))) / w.sum()
         return float(ecce(labels[index], s, w) - above_noise * noise)
 
     return max(map(error, groups))
@@ -77,10 +79,13 @@ class WorstGroupScorer:
                 "worst_group_scorer got no groups. Call sklearn.set_config(enable_metadata_routing=True), "
                 "and pass sensitive_features to fit."
             )
-        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-        groups = {"sensitive_features": sensitive_features} if getattr(last, "group_data", "") == "inference" else {}
+        count_rows(X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight)
+        labels, classes = column_or_1d(y), list(estimator.classes_)
+        if len(classes) != 2 or not np.isin(labels, classes).all():
+            raise InputError(f"y must hold the two classes of the model, which has {listing(classes)}.")
+        groups = {"sensitive_features": sensitive_features} if needs_groups_to_predict(estimator) else {}
         return -worst_group_ecce(
-            np.asarray(y) == estimator.classes_[1],
+            labels == classes[1],
             estimator.predict_proba(X, **groups)[:, 1],
             sensitive_features=sensitive_features,
             sample_weight=sample_weight,

@@ -8,9 +8,8 @@ from scipy.special import expit
 
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import NeedsGroupsToPredict, TrainingRows
-from fairmon.interventions.calibrated import members
 from fairmon.interventions.calibrators import log_odds
-from fairmon.interventions.groups import Groups
+from fairmon.interventions.groups import FittedGroups, rows_by_group
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats
 
@@ -64,9 +63,9 @@ class GroupThresholdClassifier(NeedsGroupsToPredict, Wrapper):
         # One row of weights for each rate's denominator.
         mass = held.weights * np.array([held.labels, 1 - held.labels] if self.constraint == "separation" else [[1]])
         targets = mass @ (scores > self.threshold) / mass.sum(1).clip(1e-300)
-        self.groups_ = Groups.learn(held.sensitive)
+        self.groups_ = FittedGroups.learn(held.sensitive)
         self.thresholds_ = np.full(len(self.groups_.cells), float(self.threshold))
-        for cell, index in members(self.groups_.crossed(held.sensitive)).items():
+        for cell, index in rows_by_group(self.groups_.crossed(held.sensitive)).items():
             if np.count_nonzero(mass[:, index], axis=1).min() >= max(self.min_rows, 1):
                 self.thresholds_[cell] = self._nearest(scores[index], mass[:, index], targets)
 

@@ -7,8 +7,9 @@ import numpy as np
 from fairmon.config.methods import GroupData
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention, TrainingRows
-from fairmon.interventions.scorers import group_rows, worst_of
-from fairmon.interventions.wrapper import fit_base, held_out_rows, most_group_data, needs_fitting, scores_of
+from fairmon.interventions.external import scores_of
+from fairmon.interventions.scorers import group_rows, largest_ecce
+from fairmon.interventions.wrapper import fit_base, held_out_rows, input_for, most_group_data, needs_fitting
 from fairmon.metrics.arrays import Floats
 
 
@@ -27,6 +28,9 @@ class _Tuned(Intervention):
     @property
     def _trains(self) -> bool:
         return any(map(needs_fitting, self.candidates))
+
+    def _table(self, X: Any) -> Any:
+        return input_for(self.candidates, X)
 
     def _fit(self, rows: TrainingRows) -> None:
         if not len(self.candidates):
@@ -62,4 +66,4 @@ class WorstGroupTunedClassifier(_Tuned):
     _own_group_data = "validation"
 
     def _loss(self, scores: Floats, held: TrainingRows) -> float:
-        return worst_of(held.labels, scores, held.weights, group_rows(held.groups, held.weights), above_noise=True)
+        return largest_ecce(held.labels, scores, held.weights, group_rows(held.groups, held.weights), above_noise=True)

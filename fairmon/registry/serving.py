@@ -17,7 +17,7 @@ from fairmon.text import listing
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """How scores become decisions: 1 above `threshold` or, if not `rising`, 1 up to it."""
 
     threshold: float
@@ -25,6 +25,9 @@ class Rule:
 
     def decide(self, scores: Floats) -> Ints:
         return np.asarray((scores > self.threshold) == self.rising, np.int64)
+
+
+Rule = DecisionRule
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class ServedModel:
     estimator: Any
     features: list[str]
     groups: list[str]
-    rule: Rule
+    rule: DecisionRule
     bands: dict[str, list[float]]  # the edges of those groups that the monitor cuts from a number
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
@@ -67,7 +70,7 @@ class ServedModel:
         estimator, path = load_model(Path(folder, MODEL_FILE)), Path(folder, SERVING_FILE)
         try:
             saved = json.loads(path.read_text(encoding="utf-8"))
-            rule = Rule(saved["threshold"], saved["rising"])
+            rule = DecisionRule(saved["threshold"], saved["rising"])
             return cls(saved["version"], estimator, saved["features"], saved["groups"], rule, saved["bands"])
         except (FileNotFoundError, KeyError, ValueError) as error:
             raise InputError(f"{path} is missing or damaged.") from error
@@ -92,7 +95,7 @@ def promoted_version(project: Path | str = "fairmon.toml", monitor: str | None =
 
 def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
     if not path.is_dir():
-        project = load_project(path, tolerant=True)
+        project = load_project(path)
         return project.store, project.one_monitor(monitor)
     names = sorted(folder.name for folder in (path / "models").glob("*/"))
     if monitor in names or (monitor is None and len(names) == 1):

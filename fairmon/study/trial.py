@@ -34,6 +34,7 @@ class Trial:
         self.arguments = {
             "sensitive_features": table.groups.iloc[known],
             "sample_weight": table.weights[known],
+            "person": table.people[known],
             "held_out": np.arange(len(known)) >= len(training),
         }
         self.test_X, self.test_groups = table.features.iloc[test], table.groups.iloc[test]

@@ -266,7 +266,7 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
     saved = manifest.read_text()
     for text, message in (
         (saved[:-9], "damaged"),
-        (saved.replace('"format": 2', '"format": 3'), "has format 3"),
+        (saved.replace('"format": 3', '"format": 4'), "has format 4"),
         (saved.replace('"Sigmoid"', '"Popen"'), "damaged"),
     ):
         manifest.write_text(text)
