@@ -38,7 +38,7 @@ class Feed:
         'What a new version of a file does to rows that it lacks. They stay unless this is "replaces". With "adds", '
         "rows that have no id stay even when it covers their time.",
     )
-    timeout: str = option("10m", "How long the source may go without answering.", schema=DURATION)
+    timeout: str = option("10min", "How long the source may go without answering.", schema=DURATION)
 
     def check(self, role: Role) -> None:
         if bool(self.path) == bool(self.url or self.query) or bool(self.url) != bool(self.query):
