@@ -6,12 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from fairmon.config.methods import METHODS
+from fairmon.config.retrain import retrained_model
 from fairmon.metrics.groups import group_name
 from fairmon.report.page import Axis, Block, Cell, Chart, Items, Page, Section, Series, Table
 from fairmon.text import plural
 
 Row = dict[str, Any]
 _MOST_BARS = 16
+_ERROR_RATES = "FPR is the false positive rate, and FNR the false negative rate."
 _BASE_MODELS = {
     "xgboost": "XGBoost",
     "mlp": "a neural network",
@@ -53,14 +55,18 @@ def card_data(model: Row, events: list[Row]) -> Row:
         if event["version"] == model["version"]
     ]
     figures: Row = json.loads(model["card"])
-    return {key: model[key] for key in _PLAIN_COLUMNS} | figures | {"history": history}
+    return (
+        {key: model[key] for key in _PLAIN_COLUMNS}
+        | figures
+        | {"recommended": bool(model.get("recommended")), "history": history}
+    )
 
 
 def card_page(card: Row) -> Page:
     return Page(
-        f"Model v{card['version']} of {card['monitor']}: {card['status']}",
+        f"{retrained_model(card['version']).capitalize()} of {card['monitor']}: {_status(card)}",
         f"Gate {card['gate']}. {card['reason']}",
-        [_model(card), _data(card), _figures(card), _decisions(card), _history(card)],
+        [_model(card), _data(card), _figures(card), _errors(card), _decisions(card), _history(card)],
     )
 
 
@@ -72,6 +78,18 @@ def markdown(model: Row, events: list[Row]) -> str:
     return card_page(card_data(model, events)).markdown()
 
 
+def revealing_inputs(card: Row) -> list[str]:
+    return [
+        f"The input {found['input']} has come to reveal {found['group']}: its AUC for telling who is in that group "
+        f"went from {found['auc_healthy']:.2f} in the healthy period to {found['auc_now']:.2f}."
+        for found in card.get("revealing", ())
+    ]
+
+
+def _status(card: Row) -> str:
+    return f"{card['status']}, recommended" if card["recommended"] else str(card["status"])
+
+
 def _model(card: Row) -> Section:
     name, base = card["intervention"], _BASE_MODELS[card["base_model"]]
     text = [
@@ -80,6 +98,7 @@ def _model(card: Row) -> Section:
         else f"Intervention: none beyond {base}.",
         _GROUP_DATA[card["group_data"]],
         f"Inputs: {', '.join(card['features'])}.",
+        *revealing_inputs(card),
     ]
     if len(card["tried"]) > 1:
         text.append(f"It was picked from {', '.join(card['tried'])}, on the latest training rows.")
@@ -98,7 +117,7 @@ def _data(card: Row) -> Section:
     ]
     if card["selective_labels"]:
         text.append("Labels are selective: nothing shows how well it scores people whose decision brings no label.")
-    return Section("Data", [Items(text)])
+    return Section("Data", [Items([*text, *card.get("notes", ())])])
 
 
 def _figures(card: Row) -> Section:
@@ -114,11 +133,35 @@ def _figures(card: Row) -> Section:
     return Section("Before and after", [Items(text), *_chart(card), _by_group(card, _CALIBRATION_COLUMNS)])
 
 
+def _errors(card: Row) -> Section:
+    title = "Each group's AUC and error rates"
+    if "healthy" not in card:
+        return Section(title, ["They were not recorded when this model was judged."])
+    if healthy := card["healthy"]:
+        first, last = (_minute(datetime.fromisoformat(healthy[end])) for end in ("first_window", "last_window"))
+        periods = ["healthy", "before", "after"]
+        text = (
+            f"Healthy is the logged scores before the incident's onset: {plural(healthy['n_rows'], 'row')}, in the "
+            f"windows from {first} to {last}."
+        )
+    else:
+        periods, text = ["before", "after"], "There was no healthy period to compare with."
+    columns = {
+        f"{metric}_{period}": (f"{metric.upper()} {period}", form)
+        for metric, form in (("auc", ".3f"), ("fpr", ".1%"), ("fnr", ".1%"))
+        for period in periods
+    }
+    return Section(title, [Items([text, _ERROR_RATES]), _by_group(card, columns)])
+
+
 def _chart(card: Row) -> list[Block]:
     drawn = [row for row in card["groups"] if row["ecce_before"] is not None][:_MOST_BARS]
     series = [
         Series(label, [row[key] for row in drawn], [row["group"] for row in drawn], "bar")
-        for key, label in (("ecce_before", "Logged scores"), ("ecce_after", f"Model v{card['version']}"))
+        for key, label in (
+            ("ecce_before", "Logged scores"),
+            ("ecce_after", retrained_model(card["version"]).capitalize()),
+        )
     ]
     title = "Calibration error before and after, on rows that neither model saw"
     return [Chart(title, series, Axis("ECCE"))] if drawn else []

@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 
 from fairmon.auditing.compliance.rules import ComplianceTable
+from fairmon.ingest.fates import describe_fates
 from fairmon.report.page import Block, Facts, Items, Page, Section
 from fairmon.report.sections import words
 from fairmon.report.sections.compliance import NOT_ADVICE, TITLES, blocks_of, notes_on, tables_of
@@ -49,4 +50,5 @@ def compliance_summary(tables: Sequence[ComplianceTable], *, with_tables: bool =
 
 def _left_out(tables: Sequence[ComplianceTable]) -> list[str]:
     counts = tables[0].counts
-    return counts.spec.unknown_values.describe(counts.spec.groups, zip(*counts.cells, strict=True))
+    unknown = counts.spec.unknown_values.describe(counts.spec.groups, zip(*counts.cells, strict=True))
+    return [*describe_fates(counts.rows), *unknown]

@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
+from fairmon.config.retrain import retrained_model
 from fairmon.text import plural
 
 
 def describe_model(model: dict[str, Any]) -> list[str]:
     """For a row of `models`. The figures are those of its card, and follow the privacy rule."""
     lines = [
-        f"Model v{model['version']} ({model['intervention']}): {model['status']}, gate {model['gate']}. "
-        f"{model['reason']}"
+        f"{retrained_model(model['version']).capitalize()} ({model['intervention']}): {model['status']}, "
+        f"gate {model['gate']}. {model['reason']}"
     ]
     if model["status"] == "retired":
         return lines

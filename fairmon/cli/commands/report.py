@@ -11,6 +11,7 @@ from fairmon.cli.grammar import (
     config_flag,
     monitors_flag,
 )
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.report import write_monitor_report
@@ -27,9 +28,12 @@ from fairmon.report import write_monitor_report
 def report(config: Path, monitor_names: list[str] | None, first: str | None, last: str | None, output: Path) -> int:
     start = _span("--from", first)[0] if first else None
     end = _span("--to", last)[1] if last else None
-    write_monitor_report(load_project(config), monitor_names, output, start, end)
-    print(output)
-    return 0
+    project = load_project(config)
+    monitors, status = chosen_monitors(project, monitor_names)
+    if monitors:
+        write_monitor_report(project, monitor_names, output, start, end)
+        print(output)
+    return status
 
 
 def _span(option: str, text: str) -> tuple[datetime, datetime]:

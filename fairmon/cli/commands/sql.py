@@ -1,17 +1,16 @@
 """`fairmon sql`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
-from fairmon.cli.formats import print_csv, print_json, print_table
-from fairmon.cli.grammar import (
-    command,
-    config_flag,
-    format_flag,
-)
+from fairmon.cli.formats import format_flag, print_as, query_table
+from fairmon.cli.grammar import command, config_flag
 from fairmon.config import load_project
 from fairmon.errors import InputError
+from fairmon.report.page import Page
 from fairmon.store.published import ask
 
 
@@ -20,11 +19,14 @@ from fairmon.store.published import ask
 @config_flag
 @format_flag("json", "csv")
 def sql(query: str, config: Path, form: str) -> int:
-    header, rows = ask(load_project(config, tolerant=True).store, query)
-    if form == "json":
-        if repeated := [name for name in header if header.count(name) > 1]:
-            raise InputError(f"Two columns are named {repeated[0]!r}, and JSON would lose one. Rename it with AS.")
-        print_json([dict(zip(header, row, strict=True)) for row in rows])
-    else:
-        (print_csv if form == "csv" else print_table)(header, rows)
+    header, rows = ask(load_project(config).store, query)
+    print_as(
+        form, lambda: Page.of(query_table(header, rows)), json=lambda: _named(header, rows), csv=lambda: (header, rows)
+    )
     return 0
+
+
+def _named(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
+    if repeated := [name for name in header if header.count(name) > 1]:
+        raise InputError(f"Two columns are named {repeated[0]!r}, and JSON would lose one. Rename it with AS.")
+    return [dict(zip(header, row, strict=True)) for row in rows]

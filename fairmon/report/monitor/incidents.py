@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from fairmon.config.clock import local_now
+from fairmon.incidents import wording
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings
-from fairmon.incidents.incident import Incident, read_incidents
+from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
 from fairmon.report.sections import words
@@ -12,22 +13,24 @@ from fairmon.report.sections.findings import check_name
 from fairmon.text import plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300
-_ENDINGS = {"version stopped": "That version then stopped serving.", "no longer watched": "It is no longer watched."}
+# In the order of the report. An incident that ended without evidence of recovery is not "resolved".
 _BADGES = {
     "open": Badge("fail", "Open"),
     "acknowledged": Badge("fail", "Open"),
+    "awaiting evidence": Badge("fail", "Awaiting evidence"),
     "muted": Badge("fail", "Muted"),
     "accepted": Badge("inconclusive", "Accepted"),
+    "ended": Badge("inconclusive", "Ended"),
     "resolved": Badge("neutral", "Resolved"),
 }
 
 
-class Incidents:
+class ReportedIncidents:
     def __init__(self, reported: ReportedPeriod) -> None:
         self._reported = reported
         standings = read_standings(reported.published, reported.name, local_now(reported.monitor))
         touching = [standing for standing in reversed(standings) if self._touches(standing.incident)]
-        self.standings = sorted(touching, key=lambda standing: list(_BADGES).index(standing.state))
+        self.standings = sorted(touching, key=lambda standing: list(_BADGES).index(_state(standing)))
         self.all = [standing.incident for standing in self.standings]
 
     def _touches(self, incident: Incident) -> bool:
@@ -36,26 +39,26 @@ class Incidents:
         return began and (incident.resolved_window is None or incident.resolved_window > self._reported.start)
 
     def count(self, *states: str) -> int:
-        return sum(standing.state in states for standing in self.standings)
+        return sum(_state(standing) in states for standing in self.standings)
 
     def first_screen(self) -> list[Standing]:
         return self.standings[:_MOST_ON_FIRST_SCREEN]
 
-    def finding(self, standing: Standing, *more: str) -> Callout:
-        incident, reported = standing.incident, self._reported
-        is_check = incident.check_name in reported.monitor.tolerances
-        title = _about(incident, " failed" * is_check)
-        if is_check and not incident.resolved_window:
-            title = f"{words.fault(incident.check_name, incident.group)} ({check_name(incident.check_name)})"
-        described = incident.describe(reported.monitor, figures=self._may_show(incident))
-        # It opens with the check and the group, which the title has said.
-        rest = described.removeprefix(incident.check_name).removeprefix(f" for {incident.group}")
-        lines = [words.sentence(rest.removeprefix(".").strip())]
-        if incident.resolved_window:
-            lines[0] += " " + _ENDINGS.get(incident.resolution or "", f"It has since {incident.resolution}.")
-        elif standing.action and not more:
+    def callout(self, standing: Standing, *more: str) -> Callout:
+        incident, monitor = standing.incident, self._reported.monitor
+        check, versions = incident.check_name, wording.under_versions(incident)
+        if check not in monitor.tolerances:
+            title = _about(incident) + versions
+        elif incident.resolved_window:
+            title = _about(incident, " failed") + versions
+        else:
+            title = f"{words.fault(check, incident.group + versions)} ({check_name(check)})"
+        lines = [wording.finding(incident, monitor, figures=self._may_show(incident))]
+        if incident.is_all_clear:
+            lines[0] += f" It has since {incident.resolution}."
+        elif standing.action and not (incident.resolved_window or more):
             lines.append(self._action(standing.action, incident))
-        return Callout(_BADGES[standing.state], title, [*lines, *more])
+        return Callout(_BADGES[_state(standing)], title, [*lines, *more])
 
     def section(self) -> Section:
         reported = self._reported
@@ -72,12 +75,10 @@ class Incidents:
             if incident.explains:
                 more[0] += f" It also explains {words.listed(incident.explains, 4)}."
             more += [self._action(action, incident) for action in actions if action.incident_id == incident.incident_id]
-            blocks.append(self.finding(standing, *more))
+            blocks.append(self.callout(standing, *more))
         if rest := self.standings[_MOST_IN_FULL:]:
-            blocks.append(self._table(f"{plural(len(rest), 'more incident')}", [(s.incident, s.state) for s in rest]))
-        if withdrawn := list(
-            filter(self._touches, read_incidents(reported.published, reported.name, "withdrawn_incidents"))
-        ):
+            blocks.append(self._table(f"{plural(len(rest), 'more incident')}", [(s.incident, _state(s)) for s in rest]))
+        if withdrawn := list(filter(self._touches, stored_incidents(reported.tables, "withdrawn_incidents"))):
             summary = f"{plural(len(withdrawn), 'withdrawn incident')}, which corrected data or settings no longer show"
             blocks.append(self._table(summary, [(incident, "withdrawn") for incident in withdrawn]))
         return Section("Incidents", blocks)
@@ -94,7 +95,7 @@ class Incidents:
             ]
             for i, state in entries[:_MOST_LISTED]
         ]
-        note = "The table incidents has the rest." * (len(entries) > _MOST_LISTED)
+        note = "The table incidents has the rest." if len(entries) > _MOST_LISTED else ""
         return Details(summary, [Table(["Incident", "State", "Since about", "Ended", "Id"], rows, note=note)])
 
     def _action(self, action: Action, incident: Incident) -> str:
@@ -107,6 +108,13 @@ class Incidents:
         may = shown.metric("selection_rate" if incident.kind in ("silence", "shift") else incident.check_name)
         groups = [reported.find(name, incident.model_version) for name in (incident.group, incident.reference) if name]
         return incident.n_people >= shown.min_cell and all(group is not None and may[group] for group in groups)
+
+
+def _state(standing: Standing) -> str:
+    incident = standing.incident
+    if incident.resolved_window:
+        return "resolved" if incident.is_all_clear else "ended"
+    return "awaiting evidence" if incident.awaiting_evidence and standing.is_alarming else standing.state
 
 
 def _about(incident: Incident, verb: str = "") -> str:

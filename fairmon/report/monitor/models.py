@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.report.cards import card_data, card_page
+from fairmon.config.retrain import retrained_model
+from fairmon.report.cards import card_data, card_page, revealing_inputs
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import (
     Axis,
@@ -32,7 +33,7 @@ _MOST_MARKED, _MOST_IN_FULL, _MOST_BARS = 6, 3, 16
 _SERVING = ("promoted", "rolled back")
 
 
-class Models:
+class ReportedModels:
     def __init__(self, reported: ReportedPeriod) -> None:
         self._reported = reported
         self._events = reported.tables.records("FROM own(model_events) ORDER BY occurred_at")
@@ -46,16 +47,16 @@ class Models:
     def changes(self) -> list[Marker]:
         """When the serving model changed: by the log's own versions, or else by the registry."""
         reported = self._reported
-        starts = sorted((p.first_window, f"model {p.model_version or '(unnamed)'}") for p in reported.pooled.periods)[
-            1:
-        ]
+        starts = sorted(
+            (p.first_window, f"model {words.version_name(p.model_version or '')}") for p in reported.pooled.periods
+        )[1:]
         served = [
-            (event["occurred_at"], f"v{event['version']} {event['kind']}")
+            (event["occurred_at"], _serving_change(event))
             for event in self._events
             if event["kind"] in _SERVING and reported.start <= event["occurred_at"] < reported.end
         ]
         trained = [
-            (card["judged_until"], f"v{card['version']} retrained") for card in self._cards if card["gate"] == "passed"
+            (card["judged_until"], retrained_model(card["version"])) for card in self._cards if card["gate"] == "passed"
         ]
         changes = [
             (time, label) for time, label in sorted(starts or served or trained) if reported.start < time < reported.end
@@ -69,9 +70,12 @@ class Models:
         for card in self._cards[:_MOST_IN_FULL]:
             blocks += _retrained(card)
         if earlier := self._cards[_MOST_IN_FULL:]:
-            rows: list[list[Cell]] = [[f"v{c['version']}", c["status"], c["gate"], c["reason"]] for c in earlier]
+            rows: list[list[Cell]] = [[c["version"], c["status"], c["gate"], c["reason"]] for c in earlier]
             blocks.append(
-                Details(plural(len(earlier), "earlier model"), [Table(["Model", "Status", "Gate", "Reason"], rows)])
+                Details(
+                    plural(len(earlier), "earlier retrained model"),
+                    [Table(["Retrained model", "Status", "Gate", "Reason"], rows)],
+                )
             )
         return Section("Models", blocks)
 
@@ -86,15 +90,15 @@ class Models:
             n_rows = int(view.judgement.metrics["selection_rate"].n[group])
             rows.append(
                 [
-                    period.model_version or "(unnamed)",
+                    words.version_name(period.model_version or ""),
                     *map(reported.when, (period.first_window, period.last_window)),
                     n_rows or Figure(words.WITHHELD),
                     Figure(words.percent(view.judgement.metrics["accuracy"].value[group])),
                     *(int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)),
                 ]
             )
-        header = ["Version", "First window", "Last window", "Rows", "Accuracy", "Fail", "Inconclusive", "Pass"]
-        return Table(header, rows, "Versions in the log")
+        header = ["Model version", "First window", "Last window", "Rows", "Accuracy", "Fail", "Inconclusive", "Pass"]
+        return Table(header, rows, "Model versions in the log")
 
     def _comparison(self) -> Choice:
         reported, view = self._reported, self._reported.view
@@ -110,7 +114,7 @@ class Models:
                 value, low, high = (
                     np.where(at < 0, np.nan, x[at]) for x in (verdicts.observed, verdicts.low, verdicts.high)
                 )
-                series.append(Series(f"model {version or '(unnamed)'}", value, names, "bar", low, high))
+                series.append(Series(f"model {words.version_name(version)}", value, names, "bar", low, high))
             limit = view.tolerance(check, view.latest_first[0])
             note = "Each version is measured on the people that it served, so a difference may come from them too."
             axis = Axis(words.quantity(check), ".1%" if words.is_gap(check) else "")
@@ -121,6 +125,10 @@ class Models:
         return Choice("Check", options)
 
 
+def _serving_change(event: Row) -> str:
+    return f"{retrained_model(event['version'])} {event['kind']}" if event["version"] else str(event["kind"])
+
+
 def _retrained(card: Row) -> list[Block]:
     """Its standing and its chart, with the rest of its card folded below."""
     page = card_page(card)
@@ -129,9 +137,10 @@ def _retrained(card: Row) -> list[Block]:
         Details(section.title, [_shortened(block) for block in section.blocks if not isinstance(block, Chart)])
         for section in page.sections
     ]
-    badge = Badge("pass" if card["status"] == "promoted" else "neutral", card["status"].capitalize())
-    title = f"Retrained model v{card['version']}, for {card['target']} ({card['intervention']})"
-    return [Callout(badge, title, [page.lead]), *charts, *folded]
+    status = "Recommended" if card["recommended"] else card["status"].capitalize()
+    badge = Badge("pass" if card["status"] == "promoted" else "neutral", status)
+    title = f"{retrained_model(card['version']).capitalize()}, for {card['target']} ({card['intervention']})"
+    return [Callout(badge, title, [page.lead, *revealing_inputs(card)]), *charts, *folded]
 
 
 def _shortened(block: Block) -> Block:

@@ -47,10 +47,11 @@ class OverTime:
         version = view.versions[view.groups.part[group]]
         points = [point for point in self._timeline.points(check, view.groups.names[group]) if point.version == version]
         failed = [self._reported.when(point.start) for point in points if point.status == FAIL]
+        first = self._reported.when(points[0].start)
         if len(points) == 1:
-            return f"That is in the {step} of {self._reported.when(points[0].start)}."
+            return f"That is in the {step} of {first}."
         if not failed:
-            return f"No single {step} shows it clearly, but those since {self._reported.when(points[0].start)} do together."
+            return f"No single {step} shows it clearly, but those since {first} do together."
         if len(failed) == len(points):
             return f"It has failed in every {step} since {failed[0]}."
         last = f", and last in that of {failed[-1]}" if len(failed) > 1 else ""

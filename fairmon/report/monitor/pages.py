@@ -10,8 +10,8 @@ from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
 from fairmon.errors import InputError
-from fairmon.report.monitor.incidents import Incidents
-from fairmon.report.monitor.models import Models
+from fairmon.report.monitor.incidents import ReportedIncidents
+from fairmon.report.monitor.models import ReportedModels
 from fairmon.report.monitor.over_time import OverTime
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.provenance import provenance_section
@@ -32,6 +32,13 @@ _POOLING = (
 )
 _HAS_MISTAKE = "Its configuration has a mistake, so it is not being watched. `fairmon check` names it."
 _TONES = ("fail", "inconclusive", "neutral", "pass")
+# A tone, the incidents' states, and the words for one of them and for several.
+_INCIDENT_STATEMENTS: list[tuple[Tone, tuple[str, ...], str, str, str]] = [
+    ("fail", ("open", "acknowledged", "awaiting evidence", "muted"), "incident", "is open", "are open"),
+    ("inconclusive", ("accepted",), "known gap", "is accepted", "are accepted"),
+    ("inconclusive", ("ended",), "incident", "ended with no all-clear", "ended with no all-clear"),
+    ("neutral", ("resolved",), "incident", "is now resolved", "are now resolved"),
+]
 _OVERVIEW = {"fail": "Fail", "inconclusive": "Uncertain", "neutral": "Resolved", "pass": "Pass"}
 
 
@@ -80,7 +87,7 @@ def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
 
 
 def _monitor_page(reported: ReportedPeriod) -> Page:
-    view, incidents, models = reported.view, Incidents(reported), Models(reported)
+    view, incidents, models = reported.view, ReportedIncidents(reported), ReportedModels(reported)
     over_time = OverTime(reported, incidents.all, models.changes())
     leading = [reported.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
     sections = [
@@ -101,34 +108,34 @@ def _monitor_page(reported: ReportedPeriod) -> Page:
     return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
 
 
-def _headline(reported: ReportedPeriod, incidents: Incidents) -> tuple[Badge, str]:
-    badge, lead = findings.headline(reported.view, " over the whole period")
-    n_open, n_accepted, n_resolved = (
-        incidents.count(*states) for states in (("open", "acknowledged", "muted"), ("accepted",), ("resolved",))
-    )
-
-    def are(count: int, noun: str, state: str) -> list[str]:
-        return [f"{plural(count, noun)} {'is' if count == 1 else 'are'} {state}."] if count else []
-
-    told = [*are(n_open, "incident", "open"), *are(n_accepted, "known gap", "accepted")]
-    told += are(n_resolved, "incident", "now resolved")
-    if n_open or (told and badge.tone != "fail"):
-        tone: Tone = "fail" if n_open else "inconclusive" if n_accepted or badge.tone == "inconclusive" else "neutral"
-        return Badge(tone, told[0]), " ".join([*told[1:], badge.text, lead])
-    return badge, " ".join([lead, *told])
+def _headline(reported: ReportedPeriod, incidents: ReportedIncidents) -> tuple[Badge, str]:
+    """The gravest statement leads, and the others follow it."""
+    verdict, lead = findings.headline(reported.view, " over the whole period")
+    statements = [
+        Badge(tone, f"{plural(n, noun)} {one if n == 1 else several}.")
+        for tone, states, noun, one, several in _INCIDENT_STATEMENTS
+        if (n := incidents.count(*states))
+    ]
+    gravest, *rest = sorted([*statements, verdict], key=lambda badge: _TONES.index(badge.tone))
+    if gravest is verdict:
+        return verdict, " ".join([lead, *(badge.text for badge in rest)])
+    return gravest, " ".join([*(badge.text for badge in rest if badge is not verdict), verdict.text, lead])
 
 
-def _first_screen(reported: ReportedPeriod, incidents: Incidents, over_time: OverTime) -> list[Block]:
+def _first_screen(reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime) -> list[Block]:
     view, standings = reported.view, incidents.first_screen()
-    ongoing: list[Block] = [incidents.finding(standing) for standing in standings if standing.state != "resolved"]
-    ended = [incidents.finding(standing) for standing in standings if standing.state == "resolved"]
-    told = {
-        (standing.incident.check_name, reported.find(name, standing.incident.model_version))
-        for standing in standings
-        for name in (standing.incident.group, *standing.incident.explains)
-        if standing.state != "resolved"
+    ongoing = [standing for standing in standings if not standing.incident.resolved_window]
+    in_incidents = {
+        (incident.check_name, reported.find(name, version))
+        for incident in (standing.incident for standing in ongoing)
+        for name in (incident.group, *incident.explains)
+        for version in (incident.model_version, *incident.model_versions)
     }
-    blocks = [*ongoing, *findings.failures(view, over_time.since, told), *ended]
+    blocks: list[Block] = [
+        *map(incidents.callout, ongoing),
+        *findings.failures(view, over_time.since, in_incidents),
+        *(incidents.callout(standing) for standing in standings if standing.incident.resolved_window),
+    ]
     if n_more := len(incidents.all) - len(standings):
         blocks.append(Callout(Badge("neutral", "More"), f"{plural(n_more, 'more incident')}, in the section Incidents"))
     return [*blocks, *findings.doubts(view), *findings.scoreboard(view)]

@@ -15,6 +15,7 @@ from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.report.sections.view import View
 from fairmon.sql import literal
+from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import NO_VERSION, MonitorTables
 
 
@@ -51,7 +52,7 @@ class ReportedPeriod:
         ]
         versions = [period.model_version or NO_VERSION for period in periods]
         shown = disclose(measured, judgement, self.monitor.min_cell)
-        return View(self.monitor, measured, judgement, shown, versions, latest_first)
+        return View(self.monitor, measured, judgement, shown, versions, latest_first, read_row_counts(self.tables))
 
     @property
     def name(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fairmon.ingest.fates import Fate
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Block, Cell, Facts, Figure, Items, Section, Table
 from fairmon.report.sections import words
@@ -18,12 +19,19 @@ def quality_section(reported: ReportedPeriod, volume: Sequence[Block]) -> Sectio
         facts[f"Matched with {source}"] = _matched(n_matched, n_rows - n_matched, min_cell)
     if unread := tables.tuples("SELECT path FROM own(input_files) WHERE status = 'unreadable' ORDER BY 1"):
         facts["Could not be read"] = words.listed([path for (path,) in unread], 5)
-    blocks: list[Block] = [Facts(facts), Items(left_out(reported.view)), *volume]
+    blocks: list[Block] = [Facts(facts), Items(_left_out(reported)), *volume]
     if reasons := tables.tuples(query("report_quarantine", inside=reported.inside)):
         rows: list[list[Cell]] = [[source, reason, Figure(few_or(n, min_cell))] for source, reason, n in reasons]
         note = "This includes rows with no usable time, which belong to no period. The table quarantine lists each row."
         blocks.append(Table(["Source", "Reason", "Count"], rows, "Rows in quarantine", note))
     return Section("Data quality", blocks)
+
+
+def _left_out(reported: ReportedPeriod) -> list[str]:
+    lines = left_out(reported.view)
+    if any(count.fate != Fate.USED for count in reported.view.row_counts):
+        lines.append("Rows that were not used are counted over all that the monitor has read, whatever the period.")
+    return lines
 
 
 def _windows(reported: ReportedPeriod) -> str:

@@ -16,7 +16,7 @@ def few_or(count: int, min_cell: int, noun: str = "row") -> str:
 
 def left_out(view: View) -> list[str]:
     """What became of the rows that were not used, and which group values were taken as unknown."""
-    return [*describe_fates(view.row_counts), *describe_unknown(view.spec, view.groups)]
+    return [*describe_fates(view.row_counts, view.spec.min_cell), *describe_unknown(view.spec, view.groups)]
 
 
 def describe_unknown(spec: AuditSpec, groups: Groups) -> list[str]:
