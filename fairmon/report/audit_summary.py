@@ -4,26 +4,25 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fairmon.auditing.verdicts.judge import Judgement
-from fairmon.auditing.verdicts.parity import show_ratio
+from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import MEANINGS, PARITY_CHECKS, fails_under, needs_labels
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
-from fairmon.metrics.arrays import Ints
+from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
 from fairmon.report.sections.quality import describe_unknown
+from fairmon.auditing.verdicts.ranking import worst_first
+from fairmon.auditing.verdicts.reasons import reason_for
+from fairmon.config.checks import DEFAULT_RATIO
+from fairmon.report.sections.concern import failing_groups, groups_by_concern
+from fairmon.report.sections.words import values_name
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
 _MOST_TABLE_ROWS = 100
-_HEADINGS = {
-    "calibration": "calib",
-    "predictive_parity": "pred",
-    "independence": "indep",
-    "separation": "sep",
-    "four_fifths": "4/5",
-}
+_Column = tuple[Floats | Ints, Callable[[float], str]]  # each group's figure, and how to write one
 MARKS = {PASS: Badge("pass", "ok"), FAIL: Badge("fail", "FAIL"), INCONCLUSIVE: Badge("inconclusive", "?")}
 
 
@@ -35,8 +34,8 @@ def summary_page(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]
     """It is exact, and withholds nothing."""
     return Page.of(
         _headline(spec, judgement),
-        *(_failures(name, verdicts, judgement, spec) for name, verdicts in judgement.checks.items()),
-        _doubts(judgement, spec),
+        *(_failures(judgement, verdicts) for verdicts in judgement.checks.values()),
+        _doubts(judgement),
         _group_table(spec, judgement),
         Items(footnotes),
     )
@@ -59,97 +58,92 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     return f"{lead} Verdicts: {counts}, on {rows} in {groups}."
 
 
-def _by_evidence(verdicts: Verdicts, status: str, low_is_harm: bool) -> Ints:
-    """The verdicts of one status, those whose interval lies furthest towards harm first."""
-    nearness = verdicts.high if low_is_harm else -verdicts.low
-    chosen = np.flatnonzero(verdicts.status == status)
-    return chosen[np.lexsort((-verdicts.n[chosen], nearness[chosen]))]
-
-
-def _whole_groups_first(chosen: Ints, verdicts: Verdicts, judgement: Judgement) -> Ints:
-    """A whole attribute's group says more than its many crossings do."""
-    depth = [abs(len(judgement.groups.keys[verdicts.group[k]][0]) - 1) for k in chosen]
-    return chosen[np.argsort(depth, kind="stable")]
-
-
-def _entry(verdicts: Verdicts, k: int, judgement: Judgement, prefix: str = "") -> str:
+def _entry(judgement: Judgement, verdicts: Verdicts, k: int) -> str:
     who = f"{judgement.groups.names[verdicts.group[k]]} ({plural(verdicts.n[k], 'row')})"
-    return f"{prefix}{who}: {verdicts.reason[k]}"
+    return f"{who}: {reason_for(judgement, verdicts, k)}"
 
 
-def _failures(name: str, verdicts: Verdicts, judgement: Judgement, spec: AuditSpec) -> Items:
-    failing = _by_evidence(verdicts, FAIL, fails_under(name, spec.favorable_decision))
+def _failures(judgement: Judgement, verdicts: Verdicts) -> Items:
+    failing = worst_first(judgement.groups, verdicts, verdicts.status == FAIL)
     if not len(failing):
         return Items([])
-    failing = _whole_groups_first(failing, verdicts, judgement)
-    lines = [_entry(verdicts, k, judgement) for k in failing[:_EXPLAINED_PER_CHECK]]
+    lines = [_entry(judgement, verdicts, k) for k in failing[:_EXPLAINED_PER_CHECK]]
     if len(failing) > _EXPLAINED_PER_CHECK:
         lines.append("The others are marked FAIL in the table.")
-    return Items(lines, f"{name} fails for {plural(len(failing), 'group')} ({MEANINGS[name]}):")
+    return Items(lines, f"{verdicts.check.name} fails for {plural(len(failing), 'group')} ({verdicts.check.meaning}):")
 
 
-def _doubts(judgement: Judgement, spec: AuditSpec) -> Items:
+def _doubts(judgement: Judgement) -> Items:
     lines = []
     for name, verdicts in judgement.checks.items():
-        sign = -1 if fails_under(name, spec.favorable_decision) else 1
-        beyond = sign * verdicts.observed > sign * verdicts.tolerance
-        waiting = judgement.immature[verdicts.group] & needs_labels(name)
-        undecided = _whole_groups_first(_by_evidence(verdicts, INCONCLUSIVE, sign < 0), verdicts, judgement)
+        undecided = worst_first(judgement.groups, verdicts, verdicts.status == INCONCLUSIVE)
         if len(undecided):
-            lead = undecided[(beyond | waiting)[undecided].argmax()]
-            lines.append(_entry(verdicts, lead, judgement, f"{name}, {len(undecided):,} undecided, such as "))
+            waiting = judgement.immature[verdicts.group] & verdicts.check.needs_labels
+            example = undecided[((verdicts.excess > 0) | waiting)[undecided].argmax()]
+            lines.append(f"{name}, {len(undecided):,} undecided, such as {_entry(judgement, verdicts, example)}")
     return Items(lines, "Inconclusive:" if lines else "")
 
 
 def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
-    groups, value = judgement.groups, {name: found.value for name, found in judgement.metrics.items()}
-    ratio_limit = spec.tolerances.get("four_fifths") or 0.8
-    favourable = value["selection_rate"] if spec.favorable_decision else 1 - value["selection_rate"]
-    formats: dict[str, tuple[Sequence[float], Callable[[float], str]]] = {
-        "rows": (judgement.metrics["selection_rate"].n.tolist(), "{:,}".format),
-        "favourable": (favourable.tolist(), "{:.1%}".format),
-        "ratio": (
-            value["impact_ratio"].tolist(),
-            lambda ratio: show_ratio(ratio, ratio_limit) + ("*" if ratio < ratio_limit else " "),
-        ),
-        "FPR": (value["fpr"].tolist(), "{:.2%}".format),
-        "FNR": (value["fnr"].tolist(), "{:.2%}".format),
-        "ECCE": (value["ecce"].tolist(), "{:.4f}".format),
-        "noise": (value["ecce_noise"].tolist(), "{:.4f}".format),
-    }
-    for name in filter(PARITY_CHECKS.__contains__, judgement.checks):
-        if (metric := PARITY_CHECKS[name].metrics[0]) in ("ppv", "fdr", "npv", "accuracy"):
-            formats[metric if metric == "accuracy" else metric.upper()] = (value[metric].tolist(), "{:.2%}".format)
-    formats = {heading: column for heading, column in formats.items() if not np.isnan(column[0]).all()}
+    groups, size = judgement.groups, judgement.metrics["selection_rate"].n
+    ratio_limit = spec.tolerances.get("four_fifths") or DEFAULT_RATIO
+    columns = _figure_columns(spec, judgement, ratio_limit)
     marks = np.full((len(groups), len(judgement.checks)), "", object)
     for column, verdicts in enumerate(judgement.checks.values()):
         marks[verdicts.group, column] = [MARKS[status] for status in verdicts.status]
 
-    failing, low_ratio = (marks == MARKS[FAIL]).any(axis=1), value["impact_ratio"] < ratio_limit
-    size = judgement.metrics["selection_rate"].n
-    priority = np.lexsort((-size, ~low_ratio, ~failing, ~groups.is_everyone))
+    failing, low_ratio = failing_groups(judgement), judgement.metrics["impact_ratio"].value < ratio_limit
+    concern = np.argsort(groups_by_concern(judgement))
+    priority = np.lexsort((concern, ~(failing | low_ratio), ~groups.is_everyone))
     shown, hidden = priority[:_MOST_TABLE_ROWS], priority[_MOST_TABLE_ROWS:]
     rows: list[list[Cell]] = []
     family = 0
-    for group in shown[np.lexsort((-size[shown], groups.family[shown]))].tolist():
+    for group in shown[np.lexsort((shown, -size[shown], groups.family[shown]))].tolist():
         attributes, values = groups.keys[group]
         if groups.family[group] != family:
             family = groups.family[group]
             rows.append([" / ".join(attributes)])
-        name = "  " + " / ".join("(missing)" if v is None else v for v in values) if values else "everyone"
-        cells = ["-" if np.isnan(column[group]) else show(column[group]) for column, show in formats.values()]
+        name = f"  {values_name(values)}" if values else "everyone"
+        cells = [None if np.isnan(figures[group]) else show(figures[group]) for figures, show in columns.values()]
         rows.append([name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}", *cells, *marks[group]])
-    header = ["group", *formats, *(_HEADINGS.get(name, name) for name in judgement.checks)]
+
     notes = []
     if len(hidden):
         notes.append(
             f"Not shown: {plural(len(hidden), 'group')}, of which {failing[hidden].sum():,} fail and "
             f"{low_ratio[hidden].sum():,} have a ratio under {ratio_limit:g}. --format csv lists them all."
         )
-    legend = ["ok: passes", "?: inconclusive"] if judgement.checks else []
-    legend += [f"*: under {ratio_limit:g}"] if low_ratio.any() else []
-    legend += ["noise: the ECCE that perfect scores would show"] if "noise" in formats else []
-    return Table(header, rows, note=" ".join([*notes, "   ".join(legend)]), right=range(1, len(formats) + 1))
+    if judgement.checks:
+        notes += ["ok: passes", "?: inconclusive"]
+    if low_ratio.any():
+        notes.append(f"*: under {ratio_limit:g}")
+    if "noise" in columns:
+        notes.append("noise: the ECCE that perfect scores would show")
+    header = ["group", *columns, *(verdicts.check.heading for verdicts in judgement.checks.values())]
+    return Table(header, rows, note="   ".join(notes), right=range(1, len(columns) + 1))
+
+
+def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -> dict[str, _Column]:
+    """By heading, those that have a figure."""
+    value = {name: found.value for name, found in judgement.metrics.items()}
+    favourable = value["selection_rate"] if spec.favorable_decision else 1 - value["selection_rate"]
+
+    def marked_ratio(ratio: float) -> str:
+        return show_ratio(ratio, ratio_limit) + ("*" if ratio < ratio_limit else " ")
+
+    columns: dict[str, _Column] = {
+        "rows": (judgement.metrics["selection_rate"].n, "{:,}".format),
+        "favourable": (favourable, "{:.1%}".format),
+        "ratio": (value["impact_ratio"], marked_ratio),
+        "FPR": (value["fpr"], "{:.2%}".format),
+        "FNR": (value["fnr"], "{:.2%}".format),
+        "ECCE": (value["ecce"], "{:.4f}".format),
+        "noise": (value["ecce_noise"], "{:.4f}".format),
+    }
+    for verdicts in judgement.checks.values():
+        if (metric := verdicts.check.metrics[0]) in ("ppv", "fdr", "npv", "accuracy"):
+            columns[metric if metric == "accuracy" else metric.upper()] = (value[metric], "{:.2%}".format)
+    return {heading: (figures, show) for heading, (figures, show) in columns.items() if not np.isnan(figures).all()}
 
 
 def decision_rule(spec: AuditSpec) -> str:

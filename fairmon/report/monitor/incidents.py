@@ -5,11 +5,12 @@ from dataclasses import replace
 from fairmon.config.clock import local_now
 from fairmon.incidents import wording
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings
+from fairmon.incidents.disclosure import may_show_beside
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
+from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
-from fairmon.report.sections.findings import check_name
 from fairmon.text import plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300
@@ -52,7 +53,7 @@ class ReportedIncidents:
         elif incident.resolved_window:
             title = _about(incident, " failed") + versions
         else:
-            title = f"{words.fault(check, incident.group + versions)} ({check_name(check)})"
+            title = f"{CHECKS[check].failure.format(incident.group + versions)} ({words.title_in_sentence(check)})"
         lines = [wording.finding(incident, monitor, figures=self._may_show(incident))]
         if incident.is_all_clear:
             lines[0] += f" It has since {incident.resolution}."
@@ -102,12 +103,7 @@ class ReportedIncidents:
         return (action if self._may_show(incident) else replace(action, level=None)).describe()
 
     def _may_show(self, incident: Incident) -> bool:
-        reported, shown = self._reported, self._reported.view.shown
-        if incident.kind == "silence" and not incident.attributes:
-            return True
-        may = shown.metric("selection_rate" if incident.kind in ("silence", "shift") else incident.check_name)
-        groups = [reported.find(name, incident.model_version) for name in (incident.group, incident.reference) if name]
-        return incident.n_people >= shown.min_cell and all(group is not None and may[group] for group in groups)
+        return may_show_beside(incident, self._reported.pooled, self._reported.view.shown)
 
 
 def _state(standing: Standing) -> str:

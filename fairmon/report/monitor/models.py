@@ -24,6 +24,7 @@ from fairmon.report.page import (
     Series,
     Table,
 )
+from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED
 from fairmon.text import plural
@@ -48,7 +49,7 @@ class ReportedModels:
         """When the serving model changed: by the log's own versions, or else by the registry."""
         reported = self._reported
         starts = sorted(
-            (p.first_window, f"model {words.version_name(p.model_version or '')}") for p in reported.pooled.periods
+            (p.first_window, f"model {words.version_name(p.model_version)}") for p in reported.pooled.periods
         )[1:]
         served = [
             (event["occurred_at"], _serving_change(event))
@@ -90,7 +91,7 @@ class ReportedModels:
             n_rows = int(view.judgement.metrics["selection_rate"].n[group])
             rows.append(
                 [
-                    words.version_name(period.model_version or ""),
+                    words.version_name(period.model_version),
                     *map(reported.when, (period.first_window, period.last_window)),
                     n_rows or Figure(words.WITHHELD),
                     Figure(words.percent(view.judgement.metrics["accuracy"].value[group])),
@@ -117,7 +118,7 @@ class ReportedModels:
                 series.append(Series(f"model {words.version_name(version)}", value, names, "bar", low, high))
             limit = view.tolerance(check, view.latest_first[0])
             note = "Each version is measured on the people that it served, so a difference may come from them too."
-            axis = Axis(words.quantity(check), ".1%" if words.is_gap(check) else "")
+            axis = Axis(CHECKS[check].figure, ".1%" if words.is_gap(check) else "")
             rules = [Marker(view.rule(check, limit), x=limit)]
             options.append(
                 (words.title(check), [Chart("The latest two versions", series, axis, rules=rules, note=note)])

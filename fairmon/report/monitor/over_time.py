@@ -9,12 +9,13 @@ from itertools import product
 
 import numpy as np
 
-from fairmon.auditing.pooling import Period
+from fairmon.auditing.pooling.periods import Period
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.incidents.incident import Incident
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.timeline import ROWS, Point, Timeline
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
+from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_CHARTED
 from fairmon.text import plural
@@ -35,9 +36,7 @@ class OverTime:
             (i.check_name, i.group) for i in incidents if i.check_name in view.position and i.group in self._keys
         ]
         for check, verdicts in view.judgement.checks.items():
-            failing += [
-                (check, groups.names[verdicts.group[k]]) for k in view.by_evidence(check, verdicts.status == FAIL)
-            ]
+            failing += [(check, groups.names[group]) for group in verdicts.group[view.failures(check)]]
         self._failing = dict.fromkeys(failing)
         self._names = list(dict.fromkeys([*(name for _, name in failing), *(groups.names[g] for g in view.by_concern)]))
 
@@ -111,7 +110,7 @@ class OverTime:
         if len(drawn) < len(names):
             note += f" These are {len(drawn)} of {len(names):,} groups."
         concerned = [name for name in self._names if attribute in self._keys[name][0]]
-        return self._chart(f"{words.quantity(check)} by {attribute}", check, series, concerned, note)
+        return self._chart(f"{CHECKS[check].figure} by {attribute}", check, series, concerned, note)
 
     def _charts_of(self, name: str) -> list[Block]:
         charts: list[Block] = []
@@ -119,7 +118,7 @@ class OverTime:
             points, is_long = self._timeline.drawable(check, name)
             if series := self._series(points, name, bounded=True):
                 note = f"Each point pools several {self._timeline.step}s, as the group is small." if is_long else ""
-                charts.append(self._chart(words.title(check), check, series, [name], note, words.quantity(check)))
+                charts.append(self._chart(words.title(check), check, series, [name], note, CHECKS[check].figure))
         return charts
 
     def _chart(
@@ -133,7 +132,7 @@ class OverTime:
             for i in sorted(self._incidents, key=lambda incident: incident.onset_window)
             if i.check_name == check and not {i.group, *i.explains}.isdisjoint(names)
         ]
-        y = Axis(axis, ".1%" if words.is_gap(check) else "", zero=not words.is_ratio(check))
+        y = Axis(axis, ".1%" if words.is_gap(check) else "", zero=not CHECKS[check].is_ratio)
         return Chart(title, series, self._x, y, [limit, *self._changes], spans, note)
 
     def _series(self, points: list[Point], name: str, *, bounded: bool, style: int | None = None) -> list[Series]:
@@ -177,4 +176,4 @@ def _successions(reported: ReportedPeriod) -> list[list[str]]:
             succession.append(period)
         else:
             successions.append([period])
-    return [[period.model_version or "" for period in succession] for succession in successions]
+    return [[period.model_version for period in succession] for succession in successions]

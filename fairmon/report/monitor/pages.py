@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
+from fairmon.config.dates import in_zone
 from fairmon.errors import InputError
 from fairmon.report.monitor.incidents import ReportedIncidents
 from fairmon.report.monitor.models import ReportedModels
@@ -82,7 +83,7 @@ def monitors_page(project: Project, names: Sequence[str] | None, start: datetime
 
 def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
     if isinstance(moment, datetime):
-        return moment.astimezone(ZoneInfo(monitor.timezone)).replace(tzinfo=None) if moment.tzinfo else moment
+        return in_zone(moment, monitor.timezone)
     return moment and datetime.combine(moment, datetime.min.time())
 
 

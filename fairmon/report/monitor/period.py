@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from fairmon.auditing.disclosure.policy import disclose
-from fairmon.auditing.pooling import Pooled, pool
+from fairmon.auditing.pooling.periods import Pooled, pool_windows
+from fairmon.auditing.pooling.reading import between
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window, window_step
 from fairmon.config.declaration import Invalidates, settings_behind
@@ -35,11 +36,11 @@ class ReportedPeriod:
     ) -> "ReportedPeriod":
         tables = MonitorTables.published(published, name)
         _refuse_changed_settings(tables, monitor)
-        if (pooled := pool(published, name, monitor, start=start, end=end)) is None:
+        if (pooled := pool_windows(tables, monitor, start=start, end=end)) is None:
             raise InputError(f"{name}: {_why_empty(tables, monitor)}")
         ((first, last, is_latest),) = tables.tuples(
             f"SELECT min(window_start) FILTER (inside), max(window_start) FILTER (inside) + {window_step(monitor)}, "
-            f"arg_max(inside, window_start) FROM (SELECT window_start, {_between(start, end)} AS inside "
+            f"arg_max(inside, window_start) FROM (SELECT window_start, {between(start, end)} AS inside "
             "FROM own(windows))"
         )
         return cls(published, tables, monitor, first, last, is_latest, pooled)
@@ -50,7 +51,7 @@ class ReportedPeriod:
         latest_first = sorted(range(len(periods)), key=lambda k: (periods[k].last_window, periods[k].first_window))[
             ::-1
         ]
-        versions = [period.model_version or NO_VERSION for period in periods]
+        versions = [period.model_version for period in periods]
         shown = disclose(measured, judgement, self.monitor.min_cell)
         return View(self.monitor, measured, judgement, shown, versions, latest_first, read_row_counts(self.tables))
 
@@ -61,7 +62,7 @@ class ReportedPeriod:
     @property
     def inside(self) -> str:
         """SQL for the rows of a table whose window is in the period."""
-        return _between(self.start, self.end)
+        return between(self.start, self.end)
 
     @cached_property
     def window_edges(self) -> list[datetime]:
@@ -104,7 +105,3 @@ def _why_empty(tables: MonitorTables, monitor: Monitor) -> str:
         return "Nothing is published yet. Run `fairmon run`."
     span = f"{show_window(first, monitor)} to {show_window(last, monitor)}"
     return f"No {monitor.window} with rows starts in this period. Its windows start from {span}."
-
-
-def _between(start: datetime | None, end: datetime | None) -> str:
-    return f"window_start >= {literal(start or datetime.min)} AND window_start < {literal(end or 'infinity')}"

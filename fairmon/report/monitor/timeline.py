@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from fairmon.auditing.disclosure.policy import Disclosure, Layer, disclose_over_time
-from fairmon.auditing.pooling import Period, Pooled, pool
+from fairmon.auditing.pooling.periods import Period, Pooled, pool_windows
 from fairmon.config.monitor import Window
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import ANY
@@ -59,10 +59,10 @@ class Timeline:
     def _read(self) -> float:
         """Gives the share of single attributes' points that are shown, of those with enough people of their own."""
         reported, monitor = self._reported, self._reported.monitor
-        fine = pool(reported.published, reported.name, monitor, start=reported.start, end=reported.end, by=self.step)
+        fine = pool_windows(reported.tables, monitor, start=reported.start, end=reported.end, by=self.step)
         assert fine
         long_edges = self._long_edges(fine)
-        pools = (pool(reported.published, reported.name, monitor, start=a, end=b) for a, b in pairwise(long_edges))
+        pools = (pool_windows(reported.tables, monitor, start=a, end=b) for a, b in pairwise(long_edges))
         longer = [found for found in pools if found]
         layers = [
             Layer(each.measured, each.judgement, _holders(each, fine)) for each in (reported.pooled, *longer, fine)
@@ -121,7 +121,7 @@ class Timeline:
         if len(self._reported.view.versions) > 1:
             windows = self._reported.window_edges
             start, end = period.first_window, windows[bisect_right(windows, period.last_window)]
-        return step, start, end, period.model_version or ""
+        return step, start, end, period.model_version
 
 
 def _steps(reported: ReportedPeriod) -> Iterator[tuple[Window, list[datetime]]]:

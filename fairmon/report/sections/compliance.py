@@ -15,7 +15,7 @@ from fairmon.auditing.compliance.rules import (
     local_law_144,
     sex_and_race,
 )
-from fairmon.auditing.verdicts.parity import show_ratio
+from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.report.page import Block, Cell, Details, Download, Figure, Items, Section, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED, View

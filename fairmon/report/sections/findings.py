@@ -9,8 +9,10 @@ from fairmon.config.checks import MEANINGS, needs_labels
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
+from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import View
+from fairmon.auditing.verdicts.ranking import specificity, worst_first
 from fairmon.text import plural
 
 _MOST_NAMED = 3
@@ -24,10 +26,10 @@ def headline(view: View, scope: str = "") -> tuple[Badge, str]:
     doubt = f"{undecided:,} of {plural(total, 'verdict')} {'is' if undecided == 1 else 'are'} still uncertain."
     if failed:
         share = "The check" if len(checks) == 1 else f"{len(failed)} of {len(checks)} checks"
-        names = words.listed([check_name(check) for check in failed])
+        names = words.listed([words.title_in_sentence(check) for check in failed])
         who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.failing)}), "group")
         verb = "fails" if len(failed) == 1 else "fail"
-        lead = f"{words.sentence(names)[:-1]} {verb} for {who}. {doubt if undecided else ''}"
+        lead = f"{words.capitalized(names)} {verb} for {who}. {doubt if undecided else ''}"
         return Badge("fail", f"{share} {verb}{scope}."), lead.strip()
     if not total:
         return Badge("inconclusive", "Nothing was checked."), "Give a label, a threshold or a decision column."
@@ -39,12 +41,6 @@ def headline(view: View, scope: str = "") -> tuple[Badge, str]:
     return Badge("pass", f"Every check passes{scope}."), f"All {plural(total, 'verdict')} are within the tolerance."
 
 
-def check_name(check: str) -> str:
-    """Inside a sentence."""
-    name = words.title(check)
-    return name if name[:2].isupper() else name.lower()
-
-
 def failures(
     view: View,
     since: Callable[[str, int], str] = lambda check, group: "",
@@ -53,18 +49,14 @@ def failures(
     """A line for each failing check. `in_incidents` holds the checks and groups that an incident already names."""
     lines: dict[str, list[str]] = {}
     for check, verdicts in view.judgement.checks.items():
-        order = [
-            k
-            for k in view.by_evidence(check, verdicts.status == FAIL)
-            if (check, verdicts.group[k]) not in in_incidents
-        ]
+        order = [k for k in view.failures(check) if (check, verdicts.group[k]) not in in_incidents]
         for lead, others in _leads(view, verdicts.group, order).items():
             group = int(verdicts.group[lead])
             size = f", on {plural(verdicts.n[lead], 'row')}" if verdicts.n[lead] else ""
-            line = f"{words.title(check)}{size}: {_lower(verdicts.reason[lead])} {since(check, group)}".strip()
+            line = f"{words.title(check)}{size}: {view.reason(check, lead)} {since(check, group)}".strip()
             if others:
                 line += f" It also fails for {_others(view, group, others)}."
-            lines.setdefault(words.fault(check, view.name(group)), []).append(line)
+            lines.setdefault(CHECKS[check].failure.format(view.name(group)), []).append(line)
     return [Callout(words.BADGES[FAIL], title, its_lines) for title, its_lines in lines.items()]
 
 
@@ -103,26 +95,23 @@ def _others(view: View, lead: int, others: list[int]) -> str:
 def doubts(view: View) -> list[Callout]:
     if not (total := view.count(INCONCLUSIVE)):
         return []
-    n_waiting, leaning, examples = 0, 0, []
-    for check, verdicts in view.judgement.checks.items():
+    n_waiting, n_beyond, examples = 0, 0, []
+    for verdicts in view.judgement.checks.values():
         undecided = verdicts.status == INCONCLUSIVE
-        waiting = undecided & view.judgement.immature[verdicts.group] & needs_labels(check)
+        waiting = undecided & view.judgement.immature[verdicts.group] & verdicts.check.needs_labels
         n_waiting += int(waiting.sum())
-        leaning += int((undecided & ~waiting & view.beyond(check)).sum())
-        nearness = view.nearness(check)
-        for k in np.flatnonzero(undecided & ~waiting):
-            # A whole group beyond the tolerance matters more than a sliver that is a little nearer to failing.
-            is_weighty = nearness[k] > 0 and _is_whole(view, verdicts.group[k])
-            examples.append((is_weighty, nearness[k], verdicts.n[k], check, k))
+        n_beyond += int((undecided & ~waiting & (verdicts.excess > 0)).sum())
+        examples += [(verdicts, k) for k in worst_first(view.groups, verdicts, undecided & ~waiting)[:1]]
     lines = []
     if n_waiting:
         lines.append(f"{n_waiting:,} of them {'waits' if n_waiting == 1 else 'wait'} for labels.")
-    if leaning:
-        lines.append(f"In {leaning:,} of them the figure is beyond the tolerance, but that could be chance.")
+    if n_beyond:
+        lines.append(f"In {n_beyond:,} of them the figure is beyond the tolerance, but that could be chance.")
     if examples:
-        _, nearest, _, check, k = max(examples)
-        verdicts, opening = view.judgement.checks[check], "Of most concern is" if np.isfinite(nearest) else "One is"
-        lines.append(f"{opening} {check_name(check)} for {view.name(verdicts.group[k])}: {_lower(verdicts.reason[k])}")
+        verdicts, k = min(examples, key=lambda each: (not each[0].excess[each[1]] > 0, not _is_whole(view, each[0].group[each[1]])))
+        check, opening = verdicts.check.name, "Of most concern is" if verdicts.excess[k] > 0 else "One is"
+        who = view.name(verdicts.group[k])
+        lines.append(f"{opening} {words.title_in_sentence(check)} for {who}: {view.reason(check, k)}")
     title = f"{plural(total, 'verdict')} could still go either way"
     return [Callout(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
 
@@ -133,15 +122,9 @@ def scoreboard(view: View) -> list[Table]:
         counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
         worst = FAIL if counts[0] else INCONCLUSIVE if counts[1] or not counts[2] else PASS
         ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
-        bound = f"{'at least' if view.fails_under(check) else 'at most'} {' to '.join(ends)}"
+        bound = f"{view.bound(check)} {' to '.join(ends)}"
         rows.append(
-            [Label(words.title(check), words.sentence(MEANINGS[check])), words.BADGES[worst], *counts, Figure(bound)]
+            [Label(words.title(check), f"{words.capitalized(verdicts.check.meaning)}."), words.BADGES[worst], *counts, Figure(bound)]
         )
     header = ["Check", "Verdict", "Fail", "Inconclusive", "Pass", "Tolerance"]
     return [Table(header, rows)] if rows else []
-
-
-def _lower(reason: str) -> str:
-    if reason.startswith("Gets "):
-        return f"the group g{reason[1:]}"
-    return reason if reason[:2].isupper() else reason[:1].lower() + reason[1:]

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from fairmon.auditing.disclosure.policy import shown_bins
+from fairmon.auditing.pooling.totals import GroupTotals
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.intervals import wilson
 from fairmon.metrics.totals import BIN_EDGES
@@ -22,14 +26,21 @@ _LOWER_EDGES = np.append(0, BIN_EDGES)
 
 @dataclass(frozen=True)
 class _JoinedBins:
-    """One group's totals over score bins, some of them joined."""
+    """Score bins, with neighbours joined until each holds enough people."""
 
+    starts: Sequence[int]
+
+    @property
+    def edges(self) -> Floats:
+        return np.append(_LOWER_EDGES[self.starts], 1)
+
+    def sums(self, by_bin: Floats) -> Floats:
+        return np.add.reduceat(by_bin, self.starts)
+
+
+class _Histogram(NamedTuple):
     edges: Floats
-    totals: Floats
-
-    @classmethod
-    def of(cls, bins: Floats, starts: Sequence[int]) -> "_JoinedBins":
-        return cls(np.append(_LOWER_EDGES[starts], 1), np.add.reduceat(bins, starts))
+    weight: Floats
 
 
 def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
@@ -40,11 +51,11 @@ def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
     failing = [g for g in view.by_concern if _fails_on_scores(view, g)]
     order = [g for g in dict.fromkeys([*leading, *failing, *view.by_concern]) if groups.part[g] in view.detailed]
     wanted = list(dict.fromkeys([*groups.everyone[order[:MOST_CHARTED]].tolist(), *order[:MOST_CHARTED]]))
-    bins = measured.calibration.bins
-    labelled = shown_bins(measured, view.unredacted, "base_rate", view.shown, bins[:, :, 0], wanted)
-    weights, spread = bins[:, :, 0], labelled
-    if not spec.raw_score and (measured.n_rows != measured.means["base_rate"].count).any():
-        weights = groups.total(measured.totals.histogram)
+    totals = GroupTotals.of(measured)
+    labelled = shown_bins(measured, view.unredacted, "base_rate", view.shown, totals.bin_weight, wanted)
+    weights, spread = totals.bin_weight, labelled
+    if not spec.raw_score and (totals.n_rows != totals.n_labelled).any():
+        weights = totals.bin_all_weight
         spread = shown_bins(measured, view.unredacted, "selection_rate", view.shown, weights, wanted)
 
     options: list[tuple[str, Sequence[Block]]] = []
@@ -54,11 +65,12 @@ def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
         starts = spread.get(group, [0])
         common = [start for start in starts if start in spread.get(everyone, ())]
         starts, drawn = (common, (group, everyone)) if 2 * len(common) > max(len(starts), 2) else (starts, (group,))
-        shapes = {groups.names[g]: _JoinedBins.of(weights[g], starts) for g in drawn if len(starts) > 1}
+        bins = _JoinedBins(starts)
+        shapes = {groups.names[g]: _Histogram(bins.edges, bins.sums(weights[g])) for g in drawn if len(starts) > 1}
         x = _score_axis(view, list(shapes.values()))
         if len(labelled.get(group, ())) > 1:
-            joined = _JoinedBins.of(bins[group], labelled[group])
-            charts += [_cumulative(view, group, joined, x), _reliability(view, group, joined, x)]
+            bins, own = _JoinedBins(labelled[group]), totals.map(itemgetter(group))
+            charts += [_cumulative(view, group, own, bins, x), _reliability(view, group, own, bins, x)]
         blocks: list[Block] = [Grid(charts)] if charts else []
         if groups.names[group] in shapes:
             blocks.append(_distribution(view, shapes, x))
@@ -76,23 +88,22 @@ def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
 def _fails_on_scores(view: View, group: int) -> bool:
     check = view.spec.score_check
     k = view.position[check][group] if check else -1
-    return bool(check and k >= 0 and view.judgement.checks[check].status[k] == "fail")
+    return bool(check and k >= 0 and view.judgement.checks[check].status[k] == FAIL)
 
 
-def _score_axis(view: View, shapes: list[_JoinedBins]) -> Axis:
+def _score_axis(view: View, shapes: list[_Histogram]) -> Axis:
     """Where an outcome is rare, scores crowd into one end, and the axis stops short of the other."""
-    tops = [joined.edges[1:][np.cumsum(joined.totals) >= 0.98 * joined.totals.sum()][0] for joined in shapes]
+    tops = [shape.edges[1:][np.cumsum(shape.weight) >= 0.98 * shape.weight.sum()][0] for shape in shapes]
     top = max(tops, default=1.0)
     title = "Score, as everyone's outcome rate at it" if view.spec.raw_score else "Score"
     return Axis(title, range=(0, float(top) if top <= 0.3 else 1))
 
 
-def _cumulative(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
-    weight, positive, expected = joined.totals.T
-    path = np.append(0, np.cumsum(positive - expected)) / weight.sum()
+def _cumulative(view: View, group: int, totals: GroupTotals, bins: _JoinedBins, x: Axis) -> Chart:
+    path = totals.residual_path[[*bins.starts, -1]]
     noise = np.full(2, NOISE_BAND * view.measured.calibration.null_sigma[group])
     series = [
-        Series("Outcomes minus scores", joined.edges, path),
+        Series("Outcomes minus scores", bins.edges, path),
         Series("Noise band (95%)", np.array([0.0, 1.0]), kind="band", low=-noise, high=noise),
     ]
     note = (
@@ -104,20 +115,21 @@ def _cumulative(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
     return Chart("Cumulative calibration", series, x, Axis("Running total, per row"), note=note)
 
 
-def _reliability(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
+def _reliability(view: View, group: int, totals: GroupTotals, bins: _JoinedBins, x: Axis) -> Chart:
     outcomes = view.measured.means["base_rate"]
-    share = joined.totals[:, 0] / joined.totals[:, 0].sum()
+    share = bins.sums(totals.bin_weight) / totals.bin_weight.sum()
     points = np.clip(outcomes.count[group] // _FEWEST_ROWS_A_POINT, 2, 2 * _RELIABILITY_POINTS)
     # Bins are joined while they share a tenth of the axis, and further where the group is small.
     top = x.range[1] if x.range else 1
     assert isinstance(top, float | int)
-    tenth = np.minimum(joined.edges[:-1] / top * _RELIABILITY_POINTS + 1e-9, _RELIABILITY_POINTS).astype(int)
+    tenth = np.minimum(bins.edges[:-1] / top * _RELIABILITY_POINTS + 1e-9, _RELIABILITY_POINTS).astype(int)
     enough = min(1 / points, _FEWEST_ROWS_A_POINT / outcomes.count[group])
     starts = [0]
     for k in range(1, len(share)):
         if tenth[k] > tenth[starts[-1]] and min(share[starts[-1] : k].sum(), share[k:].sum()) >= enough:
             starts.append(k)
-    weight, positive, expected = np.add.reduceat(joined.totals, starts).T
+    coarse = _JoinedBins([bins.starts[k] for k in starts])
+    weight, positive, expected = map(coarse.sums, (totals.bin_weight, totals.bin_positive, totals.bin_score))
     rate = divide(positive, weight).clip(0, 1)
     low, high = wilson(rate, outcomes.effective_size[group] * weight / weight.sum())
     ends = np.array([0.0, top])
@@ -129,14 +141,14 @@ def _reliability(view: View, group: int, joined: _JoinedBins, x: Axis) -> Chart:
     return Chart("Reliability", series, x, Axis("Outcome rate", ".0%", zero=True), note=note)
 
 
-def _distribution(view: View, shapes: dict[str, _JoinedBins], x: Axis) -> Chart:
+def _distribution(view: View, shapes: dict[str, _Histogram], x: Axis) -> Chart:
     assert x.range
     step = 0.05 if x.range[1] == 1 else 0.01
     series = []
-    for name, joined in shapes.items():
+    for name, shape in shapes.items():
         # The fine bins at either end would draw noise on a whole axis.
-        wide = (step < 0.05) | np.isclose(joined.edges[:-1] / step, np.round(joined.edges[:-1] / step))
-        edges, totals = np.append(joined.edges[:-1][wide], 1), np.add.reduceat(joined.totals, np.flatnonzero(wide))
+        wide = (step < 0.05) | np.isclose(shape.edges[:-1] / step, np.round(shape.edges[:-1] / step))
+        edges, totals = np.append(shape.edges[:-1][wide], 1), np.add.reduceat(shape.weight, np.flatnonzero(wide))
         height = totals / totals.sum() / np.diff(edges) * step
         series.append(Series(name, edges, np.append(height, height[-1]), "steps"))
     cutoff = None if view.spec.raw_score else view.spec.cutoff

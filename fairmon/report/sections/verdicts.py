@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fairmon.auditing.verdicts.parity import show_ratio
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS
+from fairmon.auditing.verdicts.reasons import show_ratio
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Cause
 from fairmon.config.checks import MEANINGS, PARITY_CHECKS
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
+from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_VERSIONS, View
 from fairmon.text import plural
@@ -48,7 +49,7 @@ def verdict_table(view: View, check: str, part: int) -> Table:
     listed = [group for group in listed if position[group] >= 0]
     chosen = position[listed]
     tolerance = view.tolerance(check, part)
-    figures = np.concatenate([verdicts.observed[chosen], [0, 1 if words.is_ratio(check) else 2 * tolerance, tolerance]])
+    figures = np.concatenate([verdicts.observed[chosen], [0, 1 if CHECKS[check].is_ratio else 2 * tolerance, tolerance]])
     figures = figures[np.isfinite(figures)]
     scale = (1.2 * figures.min(), 1.2 * figures.max() or 1)
     noise = view.judgement.metrics["ecce_noise"].value
@@ -61,37 +62,31 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         bounds = " to ".join(words.figure(check, bound, tolerance, unit=False) for bound in (low, high))
         figure = Figure(words.figure(check, observed, tolerance), "" if np.isnan(low + high) else bounds)
         gauge: Cell = Gauge(observed, low, high, tolerance, scale, badge.tone) if np.isfinite(observed) else ""
-        if verdicts.reason[k] == view.shown.withheld:
+        if verdicts.cause[k] is Cause.WITHHELD:
             figure = Figure(words.WITHHELD)
         cells: list[Cell] = [badge, figure, gauge, int(verdicts.n[k]) if view.shown.metric(check)[group] else None]
         if beside == "Reference":
             cells.append("" if reference == NO_GROUP else words.values_name(groups.keys[reference][1]))
         elif beside:
             cells.append(Figure(words.figure(check, noise[group], tolerance)))
-        return [*cells, _remark(verdicts.status[k], verdicts.reason[k]) if figure.text != words.WITHHELD else ""]
+        needs_remark = verdicts.status[k] != PASS and verdicts.cause[k] is not Cause.WITHHELD
+        return [*cells, view.reason(check, k).remark if needs_remark else ""]
 
-    is_withheld = view.shown.withheld in verdicts.reason[chosen].tolist()
+    is_withheld = Cause.WITHHELD in verdicts.cause[chosen].tolist()
     counts = ", ".join(f"{(verdicts.status[chosen] == s).sum():,} {s}" for s in (FAIL, INCONCLUSIVE, PASS))
-    header = ["Group", "Verdict", words.quantity(check), "", "Rows", *filter(None, [beside]), "Remark"]
+    header = ["Group", "Verdict", CHECKS[check].figure, "", "Rows", *filter(None, [beside]), "Remark"]
     rows = _headed_rows(view, listed, row)
     width = len(header) if any(cells[-1] for cells in rows if len(cells) > 1) else len(header) - 1
     return Table(
         header[:width],
         [cells[:width] for cells in rows],
-        title=f"{words.sentence(MEANINGS[check])[:-1]}: {counts}",
-        note=left_out + words.sentence(view.rule(check, tolerance)) + (_why_withheld(view) if is_withheld else ""),
+        title=f"{words.capitalized(verdicts.check.meaning)}: {counts}",
+        note=f"{left_out}{words.capitalized(view.rule(check, tolerance))}." + (_why_withheld(view) if is_withheld else ""),
     )
 
 
 def _why_withheld(view: View) -> str:
     return f" A withheld figure could reveal fewer than {view.spec.min_cell} people, itself or by subtraction."
-
-
-def _remark(status: str, reason: str) -> str:
-    """What a reason says beyond the figures in its row."""
-    first, _, rest = reason.rpartition(". ")
-    rest = rest.replace(" would settle it.", " needed").removesuffix(".")
-    return (rest if first else reason) if status == INCONCLUSIVE or (first and status == FAIL) else ""
 
 
 def rates_section(view: View) -> Section:

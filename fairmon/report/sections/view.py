@@ -1,4 +1,4 @@
-"""An audit with only the figures that may travel, and the order in which a reader needs them."""
+"""An audit as a report sees it: with the figures that the disclosure policy allows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
-from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE
 from fairmon.config.checks import fails_under
 from fairmon.config.options import AuditSpec
@@ -17,6 +17,9 @@ from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.sections import words
 from fairmon.store.tables import NO_VERSION
+from fairmon.auditing.verdicts.ranking import worst_first
+from fairmon.auditing.verdicts.reasons import Reason, reason_for
+from fairmon.report.sections.concern import failing_groups, groups_by_concern
 from fairmon.text import plural
 
 # Limits that keep a report readable, and under 5 MB.
@@ -74,57 +77,31 @@ class View:
             int((v.status == status).sum()) for name, v in self.judgement.checks.items() if check in (name, None)
         )
 
-    def fails_under(self, check: str) -> bool:
-        return fails_under(check, self.spec.favorable_decision)
-
     def tolerance(self, check: str, part: int) -> float:
         verdicts = self.judgement.checks[check]
         return float(verdicts.tolerance[self.groups.part[verdicts.group] == part][0])
 
+    def bound(self, check: str) -> str:
+        return "at least" if self.judgement.checks[check].fails_under else "at most"
+
     def rule(self, check: str, tolerance: float) -> str:
-        return f"tolerance: {'at least' if self.fails_under(check) else 'at most'} {words.limit(check, tolerance)}"
+        return f"tolerance: {self.bound(check)} {words.limit(check, tolerance)}"
 
-    def nearness(self, check: str) -> Floats:
-        """For each verdict, how far its figure is past the tolerance, in widths of its interval's longer arm."""
+    def failures(self, check: str) -> Ints:
+        """The positions of a check's failing verdicts, worst first."""
         verdicts = self.judgement.checks[check]
-        excess = (verdicts.observed - verdicts.tolerance) * (-1 if self.fails_under(check) else 1)
-        with np.errstate(invalid="ignore"):
-            arm = np.fmax(verdicts.high - verdicts.observed, verdicts.observed - verdicts.low)
-            return np.nan_to_num(divide(excess, arm), nan=-np.inf)
+        return worst_first(self.groups, verdicts, verdicts.status == FAIL)
 
-    def beyond(self, check: str) -> Bools:
-        """For each verdict, whether its shown figure is on the wrong side of the tolerance, clearly or not."""
-        verdicts = self.judgement.checks[check]
-        excess = verdicts.observed - verdicts.tolerance
-        return excess < 0 if self.fails_under(check) else excess > 0
-
-    def by_evidence(self, check: str, chosen: Bools) -> Ints:
-        """The chosen verdicts: those with figures, then single attributes before crossings, then the clearest."""
-        verdicts = self.judgement.checks[check]
-        clearest = np.nan_to_num(verdicts.high if self.fails_under(check) else -verdicts.low, nan=np.inf)
-        order = np.lexsort((clearest, self._depth[verdicts.group], np.isnan(verdicts.observed)))
-        return order[chosen[order]]
+    def reason(self, check: str, k: int) -> Reason:
+        return reason_for(self.judgement, self.judgement.checks[check], k)
 
     @cached_property
     def failing(self) -> Bools:
-        failing = np.zeros(len(self.groups), bool)
-        for verdicts in self.judgement.checks.values():
-            failing[verdicts.group[verdicts.status == FAIL]] = True
-        return failing
+        return failing_groups(self.judgement)
 
     @cached_property
     def by_concern(self) -> list[int]:
-        """Every group: each check's clearest failure, other failures, doubts, and the rest from the largest down."""
-        leads, rest, doubts = [], [], []
-        for check, verdicts in self.judgement.checks.items():
-            failures = verdicts.group[self.by_evidence(check, verdicts.status == FAIL)].tolist()
-            leads += failures[:1]
-            rest += failures[1:]
-            doubtful = (verdicts.status == INCONCLUSIVE) & self.beyond(check)
-            doubts += [int(verdicts.group[doubtful][self.nearness(check)[doubtful].argmax()])] if doubtful.any() else []
-        others = np.lexsort((-self.judgement.metrics["selection_rate"].n, self._depth))
-        everyone = np.flatnonzero(self.groups.is_everyone).tolist()
-        return list(dict.fromkeys([*leads, *rest, *doubts, *everyone, *others.tolist()]))
+        return groups_by_concern(self.judgement)
 
     def listed(self, part: int) -> tuple[list[int], str]:
         """A part's groups in the order of a table, and a note on any that are left out."""
@@ -154,8 +131,3 @@ class View:
     def scope(self) -> str:
         n_groups = len(set(self.groups.names)) - 1
         return f"{self.rows_in_all()} \N{MIDDLE DOT} {plural(n_groups, 'group')} by {words.listed(self.spec.groups)}"
-
-    @cached_property
-    def _depth(self) -> Ints:
-        """One attribute's group says more than everyone does, or than its many crossings."""
-        return np.asarray(np.abs(2 * (self.groups.codes != ANY).sum(axis=1) - 2) - self.groups.is_everyone)
