@@ -1,7 +1,9 @@
 """Read back what a report holds."""
 
 import base64
+import io
 import json
+import re
 import zlib
 
 from bs4 import BeautifulSoup
@@ -31,3 +33,21 @@ class Report:
     def row(self, within, name):
         rows = ([cell.get_text(" ", strip=True) for cell in row.select("td")] for row in within.select("tr"))
         return next(row for row in rows if row[:1] == [name])
+
+
+class Screen(io.StringIO):
+    """A stream that says that it is a terminal."""
+
+    def __init__(self, monkeypatch, columns=120):
+        super().__init__()
+        monkeypatch.setenv("TERM", "xterm")
+        monkeypatch.setenv("COLUMNS", str(columns))
+        for name in ("NO_COLOR", "FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
+            monkeypatch.delenv(name, raising=False)
+
+    def isatty(self):
+        return True
+
+    @property
+    def text(self):
+        return re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", self.getvalue())

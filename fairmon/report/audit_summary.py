@@ -5,18 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.auditing.verdicts.reasons import show_ratio
+from fairmon.auditing.verdicts.ranking import worst_first
+from fairmon.auditing.verdicts.reasons import reason_for, show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
-from fairmon.config.checks import MEANINGS, PARITY_CHECKS, fails_under, needs_labels
+from fairmon.config.checks import DEFAULT_RATIO
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
-from fairmon.report.sections.quality import describe_unknown
-from fairmon.auditing.verdicts.ranking import worst_first
-from fairmon.auditing.verdicts.reasons import reason_for
-from fairmon.config.checks import DEFAULT_RATIO
 from fairmon.report.sections.concern import failing_groups, groups_by_concern
+from fairmon.report.sections.quality import describe_unknown
 from fairmon.report.sections.words import values_name
 from fairmon.text import plural
 

@@ -1,4 +1,5 @@
 import base64
+import re
 import subprocess
 import sys
 
@@ -132,3 +133,35 @@ def test_an_auditor_reads_each_failing_attribute_what_was_selected_and_why_a_pas
     assert "1 when outcome is 'Hired'" in report.text
     assert "It would pass, but 2.5% of the group's rows could not be used" in report.text
     assert "8 groups" in report.text and "in 8 groups" in " ".join(str(result).split())
+
+
+def test_a_full_stop_in_a_name_garbles_no_remark(tmp_path):
+    rows = from_counts({"Am. Indian": (600, 1000), "St. Lucian": (200, 1000), "Other": (51, 100)})
+    table = report_of(fairmon.audit(rows, groups="race", decision="decision"), tmp_path)
+    independence = table.option("Verdicts", "Independence")
+    assert table.row(independence, "St. Lucian")[-2:] == ["Am. Indian", ""]
+    assert re.fullmatch(r"About [\d,]+ more rows would settle it\.", table.row(independence, "Other")[-1])
+
+
+def test_every_report_accounts_for_unused_rows_and_unknown_values(tmp_path):
+    rows = simulated_log(3000)
+    rows.loc[:199, "race"], rows.loc[200:206, "score"] = "Prefer not to say", None
+    result = fairmon.audit(rows, groups=["race", "sex"], where="id < 2500", **COLUMNS)
+    as_html = (result._repr_html_(), MarkdownIt().render(result.to_markdown()))
+    for text in (report_of(result, tmp_path).text, *(BeautifulSoup(html, "html.parser").text for html in as_html)):
+        assert text.count("500 outside `where`, fewer than 11 rejected") == 1
+        assert text.count("'Prefer not to say' in race") == 1
+        assert "3,000" not in text and " 7 rejected" not in text
+    result.local_law_144().write_report(tmp_path / "tables.html")
+    for exact in (Report(tmp_path / "tables.html").text, " ".join(str(result).split())):
+        assert exact.count("2,493 of 3,000 rows used, 500 outside `where`, 7 rejected") == 1
+        assert exact.count("'Prefer not to say' in race") == 1
+
+
+def test_the_terminal_and_the_report_lead_with_the_same_group(tmp_path):
+    counts = {f"large{k}": (180, 400) for k in range(110)} | {"best": (3600, 4000), "worst": (2, 100)}
+    result = fairmon.audit(from_counts(counts), groups="race", decision="decision", checks=["independence"])
+    summary = str(result).splitlines()
+    assert summary[3].startswith("  race=worst (100 rows)")
+    assert any(line.split()[:2] == ["worst", "100"] for line in summary)
+    assert "rarer for race=worst" in report_of(result, tmp_path).first_screen

@@ -11,7 +11,7 @@ from fairmon.report import write_monitor_report
 from fairmon.store.private import open_store
 from tests import retraining_support
 from tests.pages import Report
-from tests.support import Project, simulated_log
+from tests.support import Project, refresh, simulated_log
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_an_accepted_gap_stays_in_the_report(project):
 def test_new_tolerances_apply_at_once_but_a_new_threshold_needs_a_run(project, capsys):
     project.write("all.parquet", simulated_log(2000))
     project.refresh()
-    project.configure(checks={"independence": 0.5})
+    project.configure(checks={"independence": 0.3})
     assert "Every check passes" in report_of(project).first_screen
     project.configure(threshold=0.7)
     assert dispatch(["report", "-c", str(project.config)]) == 2
@@ -151,3 +151,25 @@ def test_a_year_of_70_groups_stays_under_5_mb(project):
     page = path.read_text()
     assert "69 groups" in page and "Each point is one week" in page
     assert path.stat().st_size < 5e6
+
+
+def test_a_shared_report_is_written_though_other_monitors_are_stale_or_mistyped(project, capsys):
+    project.configure(checks={"independence": 0.3})
+    project.write("all.parquet", simulated_log(2000))
+    table = project.config.read_text()
+    project.config.write_text(table + table.replace("monitors.m", "monitors.stale"))
+    for name in ("m", "stale"):
+        refresh(project.config, name=name)
+    stale, typo = (table.replace("monitors.m", f"monitors.{name}") for name in ("stale", "typo"))
+    project.config.write_text(f'{table}{stale}threshold = 0.7\n{typo}window = "s3cret"\n')
+
+    write_monitor_report(load_project(project.config), ["m", "stale", "typo"], path := project.folder / "shared.html")
+    report = Report(path)
+    assert "2 of 3 monitors cannot be shown" in report.first_screen and "m: Every check passes" in report.first_screen
+    assert "threshold has changed" in report.first_screen and "configuration has a mistake" in report.first_screen
+    assert "s3cret" not in report.text
+
+    path.unlink()
+    assert dispatch(["report", "-c", str(project.config), "-o", str(path)]) == 2
+    assert path.exists() and "monitors.typo.window" in capsys.readouterr().err
+    assert "Every check passes" in report_of(project, "--monitor", "m").first_screen

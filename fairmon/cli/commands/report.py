@@ -1,7 +1,5 @@
 """`fairmon report`."""
 
-import re
-from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import click
@@ -14,7 +12,6 @@ from fairmon.cli.grammar import (
 from fairmon.cli.monitors import chosen_monitors
 from fairmon.config import load_project
 from fairmon.config.dates import parse_period
-from fairmon.errors import InputError
 from fairmon.report import write_monitor_report
 
 

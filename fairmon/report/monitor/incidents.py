@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fairmon.config.checks import CHECKS
 from fairmon.config.clock import local_now
 from fairmon.incidents import wording
 from fairmon.incidents.alerts.actions import Action, Standing, read_standings
@@ -9,7 +10,6 @@ from fairmon.incidents.disclosure import may_show_beside
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
-from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.text import plural
 

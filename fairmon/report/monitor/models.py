@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.config.checks import CHECKS
 from fairmon.config.retrain import retrained_model
 from fairmon.report.cards import card_data, card_page, revealing_inputs
 from fairmon.report.monitor.period import ReportedPeriod
@@ -24,7 +25,6 @@ from fairmon.report.page import (
     Series,
     Table,
 )
-from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED
 from fairmon.text import plural

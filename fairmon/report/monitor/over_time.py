@@ -11,11 +11,11 @@ import numpy as np
 
 from fairmon.auditing.pooling.periods import Period
 from fairmon.auditing.verdicts.verdict import FAIL
+from fairmon.config.checks import CHECKS
 from fairmon.incidents.incident import Incident
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.timeline import ROWS, Point, Timeline
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
-from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_CHARTED
 from fairmon.text import plural

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
-from zoneinfo import ZoneInfo
 
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.verdicts.verdict import FAIL

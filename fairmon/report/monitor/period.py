@@ -15,9 +15,8 @@ from fairmon.config.secrets import redact
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.report.sections.view import View
-from fairmon.sql import literal
 from fairmon.store.row_counts import read_row_counts
-from fairmon.store.tables import NO_VERSION, MonitorTables
+from fairmon.store.tables import MonitorTables
 
 
 @dataclass(frozen=True)

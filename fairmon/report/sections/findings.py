@@ -4,15 +4,14 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
+from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.config.checks import MEANINGS, needs_labels
+from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
 from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
-from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import View
-from fairmon.auditing.verdicts.ranking import specificity, worst_first
 from fairmon.text import plural
 
 _MOST_NAMED = 3
@@ -108,7 +107,9 @@ def doubts(view: View) -> list[Callout]:
     if n_beyond:
         lines.append(f"In {n_beyond:,} of them the figure is beyond the tolerance, but that could be chance.")
     if examples:
-        verdicts, k = min(examples, key=lambda each: (not each[0].excess[each[1]] > 0, not _is_whole(view, each[0].group[each[1]])))
+        verdicts, k = min(
+            examples, key=lambda each: (not each[0].excess[each[1]] > 0, not _is_whole(view, each[0].group[each[1]]))
+        )
         check, opening = verdicts.check.name, "Of most concern is" if verdicts.excess[k] > 0 else "One is"
         who = view.name(verdicts.group[k])
         lines.append(f"{opening} {words.title_in_sentence(check)} for {who}: {view.reason(check, k)}")
@@ -124,7 +125,12 @@ def scoreboard(view: View) -> list[Table]:
         ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
         bound = f"{view.bound(check)} {' to '.join(ends)}"
         rows.append(
-            [Label(words.title(check), f"{words.capitalized(verdicts.check.meaning)}."), words.BADGES[worst], *counts, Figure(bound)]
+            [
+                Label(words.title(check), f"{words.capitalized(verdicts.check.meaning)}."),
+                words.BADGES[worst],
+                *counts,
+                Figure(bound),
+            ]
         )
     header = ["Check", "Verdict", "Fail", "Inconclusive", "Pass", "Tolerance"]
     return [Table(header, rows)] if rows else []

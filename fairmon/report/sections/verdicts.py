@@ -6,9 +6,8 @@ import numpy as np
 
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Cause
-from fairmon.config.checks import MEANINGS, PARITY_CHECKS
+from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
-from fairmon.config.checks import CHECKS
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_VERSIONS, View
 from fairmon.text import plural
@@ -49,7 +48,9 @@ def verdict_table(view: View, check: str, part: int) -> Table:
     listed = [group for group in listed if position[group] >= 0]
     chosen = position[listed]
     tolerance = view.tolerance(check, part)
-    figures = np.concatenate([verdicts.observed[chosen], [0, 1 if CHECKS[check].is_ratio else 2 * tolerance, tolerance]])
+    figures = np.concatenate(
+        [verdicts.observed[chosen], [0, 1 if CHECKS[check].is_ratio else 2 * tolerance, tolerance]]
+    )
     figures = figures[np.isfinite(figures)]
     scale = (1.2 * figures.min(), 1.2 * figures.max() or 1)
     noise = view.judgement.metrics["ecce_noise"].value
@@ -81,7 +82,8 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         header[:width],
         [cells[:width] for cells in rows],
         title=f"{words.capitalized(verdicts.check.meaning)}: {counts}",
-        note=f"{left_out}{words.capitalized(view.rule(check, tolerance))}." + (_why_withheld(view) if is_withheld else ""),
+        note=f"{left_out}{words.capitalized(view.rule(check, tolerance))}."
+        + (_why_withheld(view) if is_withheld else ""),
     )
 
 

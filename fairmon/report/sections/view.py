@@ -8,18 +8,17 @@ import numpy as np
 
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE
-from fairmon.config.checks import fails_under
-from fairmon.config.options import AuditSpec
-from fairmon.ingest.fates import RowCount
-from fairmon.metrics.arrays import Bools, Floats, Ints, divide
-from fairmon.metrics.groups import ANY, Groups
-from fairmon.metrics.kernel import Measurement
-from fairmon.report.sections import words
-from fairmon.store.tables import NO_VERSION
 from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.auditing.verdicts.reasons import Reason, reason_for
+from fairmon.auditing.verdicts.verdict import FAIL
+from fairmon.config.options import AuditSpec
+from fairmon.ingest.fates import RowCount
+from fairmon.metrics.arrays import Bools, Ints
+from fairmon.metrics.groups import Groups
+from fairmon.metrics.kernel import Measurement
+from fairmon.report.sections import words
 from fairmon.report.sections.concern import failing_groups, groups_by_concern
+from fairmon.store.tables import NO_VERSION
 from fairmon.text import plural
 
 # Limits that keep a report readable, and under 5 MB.
