@@ -30,7 +30,7 @@ def _upload(files: list[Path], target: str, destination: Feed) -> None:
     with filesystem(target, destination.options) as (system, root):
         is_local = "file" in system.protocol
         if is_local:
-            Path(root).mkdir(mode=0o750, parents=True, exist_ok=True)
+            _make_readable_folder(Path(root))
         for file in files:
             # A reader never sees a file half written.
             draft, final = f"{root}/.{file.name}.draft", f"{root}/{file.name}"
@@ -38,3 +38,11 @@ def _upload(files: list[Path], target: str, destination: Feed) -> None:
             if is_local:
                 Path(draft).chmod(0o640)
             system.mv(draft, final)
+
+
+def _make_readable_folder(folder: Path) -> None:
+    """Whatever is made while the store is open is its owner's alone, yet auditors must get into this."""
+    if not folder.exists():
+        _make_readable_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(folder.stat().st_mode | 0o750)

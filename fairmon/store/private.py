@@ -4,18 +4,18 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
 from fairmon.database import Connection, connect, first_row, headline, small_cache
 from fairmon.errors import InputError, OperationalError
 from fairmon.sql import literal, migrations
+from fairmon.store.locks import LockHeldError, holding_lock
 from fairmon.store.published import AUDIT_FILE
 from fairmon.store.tables import MonitorTables
 
@@ -146,19 +146,13 @@ def open_store(folder: Path, monitor: str) -> Iterator[Store]:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path, mode=0o600)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        logger.info("Waiting for another run of this store to end.")
+    with ExitStack() as held:
         try:
-            lock.acquire(timeout=LOCK_WAIT_SECONDS)
-        except Timeout as error:
-            raise OperationalError(f"Another run has held {path} for {LOCK_WAIT_SECONDS} s.") from error
-    try:
+            held.enter_context(holding_lock(path, 0))
+        except LockHeldError:
+            logger.info("Waiting for another run of this store to end.")
+            held.enter_context(holding_lock(path, LOCK_WAIT_SECONDS))
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -19,6 +19,9 @@ from fairmon.store.tables import versioned_tables
 AUDIT_FILE = "audit.duckdb"
 # These are brought up to date window by window. Writing them afresh would make each run as slow as its history is long.
 _LARGE_TABLES = ("group_metrics", "check_results", "group_totals")
+_EVERY_WINDOW_IS_STALE = (
+    "CREATE OR REPLACE TEMP TABLE stale_windows AS SELECT monitor, model_version, window_start FROM window_totals"
+)
 
 
 def publish(connection: Connection, folder: Path) -> None:
@@ -45,29 +48,21 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
         leftover.unlink(missing_ok=True)
     if not afresh:
         shutil.copyfile(folder / AUDIT_FILE, draft)
-    layout = hashlib.sha256("".join([*migrations().values(), _auditor_views()]).encode()).hexdigest()[:16]
-    connection.execute(query("shown_rows", versioned=literals(versioned_tables(connection))))
     # The default storage format would shut out DuckDB 1.x clients.
     connection.execute(f"ATTACH {literal(draft)} AS published (STORAGE_VERSION 'v1.0.0')")
     try:
         if afresh:
-            windows = "SELECT monitor, model_version, window_start FROM window_totals"
-            connection.execute(f"CREATE OR REPLACE TEMP TABLE stale_windows AS {windows}")
+            connection.execute(_EVERY_WINDOW_IS_STALE)
         else:
             listed = "SELECT table_name, comment FROM duckdb_tables() WHERE database_name = 'published'"
             comments = dict(connection.execute(listed).fetchall())
-            if comments.get("runs") != f"layout {layout}":
+            if comments.get("runs") != _layout():
                 raise _OtherLayoutError
             connection.execute(query("publish_changes"))
             for table in comments.keys() - _LARGE_TABLES:
                 connection.execute(f"DROP TABLE published.{identifier(table)}")
-        (earliest,) = first_row(connection, "SELECT min(window_start) FROM stale_windows")
-        with small_cache(connection):
-            for table in _LARGE_TABLES:
-                connection.execute(query("publish_windows", table=table, earliest=literal(earliest or "infinity")))
-        for name in names_in("published"):
-            connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
-        connection.execute(f"COMMENT ON TABLE published.runs IS 'layout {layout}'")
+        _fill(connection, folder)
+        connection.execute(f"COMMENT ON TABLE published.runs IS {literal(_layout())}")
         if afresh:
             with connection.cursor() as inside:
                 inside.execute(f"USE published; {_auditor_views()}")
@@ -75,6 +70,23 @@ def _write(connection: Connection, folder: Path, draft: Path, *, afresh: bool) -
     finally:
         with suppress(duckdb.Error):
             connection.execute("DETACH published")
+
+
+def _fill(connection: Connection, folder: Path) -> None:
+    """Write the attached database `published`. Of its large tables, only the windows in `stale_windows`."""
+    connection.execute(query("shown_rows", versioned=literals(versioned_tables(connection))))
+    (earliest,) = first_row(connection, "SELECT min(window_start) FROM stale_windows")
+    with small_cache(connection):
+        for table in _LARGE_TABLES:
+            connection.execute(query("publish_windows", table=table, earliest=literal(earliest or "infinity")))
+    for name in names_in("published"):
+        connection.execute(query(name, folder=literal(f"{folder.resolve()}{os.sep}")))
+
+
+def _layout() -> str:
+    """It changes whenever the published tables' columns or views may have."""
+    scripts = [*migrations().values(), *(query(name, folder="") for name in names_in("published")), _auditor_views()]
+    return f"layout {hashlib.sha256(''.join(scripts).encode()).hexdigest()[:16]}"
 
 
 def _auditor_views() -> str:
@@ -88,6 +100,18 @@ def _auditor_views() -> str:
 @contextmanager
 def open_published(folder: Path) -> Iterator[Connection]:
     """The tables as the last run left them. A run that ends meanwhile changes nothing for this reader."""
+    with _open_file(folder) as connection:
+        if first_row(connection, "SELECT comment FROM duckdb_tables() WHERE table_name = 'runs'") == (_layout(),):
+            yield connection
+            return
+    with _open_file(folder) as earlier, connect() as connection:
+        (tables,) = first_row(earlier, "SELECT list(table_name) FROM duckdb_tables()")
+        _show_in_this_layout(connection, folder, tables or [])
+        yield connection
+
+
+@contextmanager
+def _open_file(folder: Path) -> Iterator[Connection]:
     path = folder / AUDIT_FILE
     if not path.exists():
         raise InputError(f"{path} does not exist yet. Publish it with `fairmon run`.")
@@ -98,9 +122,22 @@ def open_published(folder: Path) -> Iterator[Connection]:
         raise OperationalError(f"{path}: {headline(error)}") from error
 
 
+def _show_in_this_layout(connection: Connection, folder: Path, tables: Sequence[str]) -> None:
+    """Views of a file that an earlier release published. Until the next run, what it lacks reads as empty or null."""
+    connection.execute(";".join([*migrations().values(), "ATTACH ':memory:' AS published", _EVERY_WINDOW_IS_STALE]))
+    _fill(connection, folder)
+    connection.execute(f"ATTACH {literal(folder / AUDIT_FILE)} AS earlier (READ_ONLY)")
+    for (name,) in connection.execute(
+        "SELECT table_name FROM duckdb_tables() WHERE database_name = 'published'"
+    ).fetchall():
+        rows = f" UNION ALL BY NAME FROM earlier.{name}" if name in tables else ""
+        connection.execute(f"DROP TABLE IF EXISTS {name}; CREATE VIEW {name} AS FROM published.{name}{rows}")
+    connection.execute(_auditor_views())
+
+
 def ask(folder: Path, sql: str) -> tuple[Sequence[str], list[tuple[Any, ...]]]:
     """The column names and rows of one query. It can read the published tables, and nothing else."""
-    with open_published(folder) as connection:
+    with _open_file(folder) as connection:
         return _answer(connection, sql)
 
 

@@ -2,7 +2,9 @@ from dataclasses import dataclass
 
 from fairmon.store.private import open_store
 from fairmon.store.published import open_published, publish
+from fairmon.store.renaming import rename_monitor, stored_monitors
 from fairmon.store.tables import NO_VERSION, MonitorTables
+from tests.support import assert_same, simulated_log
 
 
 @dataclass
@@ -24,3 +26,28 @@ def test_each_monitor_reads_and_writes_only_its_own_rows_in_both_files(tmp_path)
         tables = {name: MonitorTables.published(published, name) for name in written}
         assert {name: own.read(WindowSize, "windows", "ORDER BY 1") for name, own in tables.items()} == written
         assert published.sql("SELECT n_rows FROM windows WHERE model_version IS NULL").fetchall() == [(1,)]
+
+
+def test_a_renamed_monitor_takes_its_rows_and_results_with_it(project):
+    project.write("a.csv", simulated_log(300, days=2))
+    project.refresh()
+    before = project.sql("SELECT * EXCLUDE (monitor) FROM group_metrics ORDER BY ALL")
+    (project.store / "models/m/v1").mkdir(parents=True)
+    with open_store(project.store, "new name") as store:
+        store.connection.execute("INSERT INTO models (monitor, artifact) VALUES ('m', 'models/m/v1/model.json')")
+        rename_monitor(store, "m")
+        assert stored_monitors(store.connection) == ["new name"]
+        assert store.value('SELECT count(*) FROM logs."new name/predictions"') == 300
+        assert (project.store / store.value("SELECT artifact FROM own(models)")).parent.is_dir()
+        publish(store.connection, project.store)
+    assert not (project.store / "models/m").exists()
+    assert set(project.sql("FROM group_metrics").monitor) == {"new name"}
+    assert_same(project.sql("SELECT * EXCLUDE (monitor) FROM group_metrics ORDER BY ALL"), before)
+
+
+def test_auditors_can_enter_a_new_folder_of_copies(project):
+    project.write("a.csv", simulated_log(100))
+    project.config.write_text('publish_to = "shared/audit"\n' + project.config.read_text())
+    project.refresh()
+    for path, mode in (("shared", 0o750), ("shared/audit", 0o750), ("shared/audit/windows.parquet", 0o640)):
+        assert (project.folder / path).stat().st_mode & 0o777 == mode
