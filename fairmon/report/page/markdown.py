@@ -55,19 +55,23 @@ def render(document: Document) -> str:
 
 def escaped(text: str) -> str:
     """It reads the same once rendered, and adds no markup, link or mention."""
-    return _ACTIVE.sub(r"\g<0>&NoBreak;", _MARKUP.sub(r"\\\g<0>", escape(printable(text), quote=False)))
+    return _inactive(_MARKUP.sub(r"\\\g<0>", escape(printable(text), quote=False)))
+
+
+def _inactive(text: str) -> str:
+    return _ACTIVE.sub(r"\g<0>&NoBreak;", text)
 
 
 def _paragraph(text: str) -> str:
-    return _BLOCK_START.sub(r"\g<0>\\", escaped(text.strip(" ")))
+    return _BLOCK_START.sub(r"\g<0>\\", escaped(text).strip())
 
 
 def _badge(badge: Badge) -> str:
-    return f"{_SYMBOLS[badge.tone]}**{escaped(badge.text)}**"
+    return _SYMBOLS[badge.tone] + _bold(badge.text)
 
 
-def _title(title: str) -> str:
-    return f"**{escaped(title.strip())}**" if title else ""
+def _bold(text: str) -> str:
+    return f"**{stripped}**" if (stripped := escaped(text).strip()) else ""
 
 
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
@@ -77,24 +81,24 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _paragraph(block)
             case Callout():
                 title = block.title if block.title.endswith(".") else f"{block.title}."
-                yield f"- {_badge(block.badge)}: {_title(title)} {escaped(' '.join(block.lines))}"
+                yield f"- {_badge(block.badge)}: {_bold(title)} {escaped(' '.join(block.lines))}"
             case Table():
-                yield from (_title(block.title), _table(block), _paragraph(block.note))
+                yield from (_bold(block.title), _table(block), _paragraph(block.note))
             case Items():
                 entries = ("\n  - ".join(map(_paragraph, (item.text, *item.lines))) for item in block.entries)
-                yield from (_title(block.title), "\n".join(f"- {entry}" for entry in entries))
+                yield from (_bold(block.title), "\n".join(f"- {entry}" for entry in entries))
             case Facts():
                 yield from _blocks([Items([f"{name}: {value}" for name, value in block.facts.items()], block.title)])
             case Grid():
                 yield from _blocks(block.blocks)
             case Details():
-                yield f"<details><summary>{escape(printable(block.summary))}</summary>"
+                yield f"<details><summary>{_inactive(escape(printable(block.summary), quote=False))}</summary>"
                 yield from (*_blocks(block.blocks), "</details>")
 
 
 def _table(table: Table) -> str:
     rules = ["--:" if right else "---" for right in table.flush_right]
-    rows = ([f"**{_cell(row[0])}**"] if table.is_subheading(row) else map(_cell, row) for row in table.rows)
+    rows = ([f"**{_cell(row[0]).strip()}**"] if table.is_subheading(row) else map(_cell, row) for row in table.rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (map(escaped, table.header), rules, *rows))
 
 
