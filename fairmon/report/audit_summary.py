@@ -14,8 +14,7 @@ from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
 from fairmon.report.sections.concern import failing_groups, groups_by_concern
-from fairmon.report.sections.quality import describe_unknown
-from fairmon.report.sections.words import values_name
+from fairmon.report.sections.words import unknown_values, values_name
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
@@ -162,4 +161,4 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]
     rows = [RowCount("predictions", Fate.REJECTED, rows)] if isinstance(rows, int) else rows
     if any(count.fate == Fate.REJECTED and count.n for count in rows):
         rules.append(f"A row is rejected for an empty or NaN {' or '.join(map(repr, spec.required_columns))}.")
-    return [*rules, *describe_fates(rows), *describe_unknown(spec, judgement.groups)]
+    return [*rules, *describe_fates(rows), *unknown_values(spec, judgement.groups)]

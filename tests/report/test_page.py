@@ -1,6 +1,5 @@
 """One document, in each format."""
 
-
 import random
 import re
 import sys
@@ -16,8 +15,37 @@ from fairmon.text import printable
 from tests.pages import Screen
 
 PIECES = [
-    *("[bold red]", "[/]", "[link=https://example.invalid]", ":smile:", "\x1b[2J", "\x1b]0;title\x07", "\r", "\n", "\t"),
-    *("<b>", "&amp;", "|", "*", "**", "_", "`", "\\", "~~", "# ", "- ", "+ ", "1. ", "2) ", "> ", "---", "    ", "![a](b)"),
+    *(
+        "[bold red]",
+        "[/]",
+        "[link=https://example.invalid]",
+        ":smile:",
+        "\x1b[2J",
+        "\x1b]0;title\x07",
+        "\r",
+        "\n",
+        "\t",
+    ),
+    *(
+        "<b>",
+        "&amp;",
+        "|",
+        "*",
+        "**",
+        "_",
+        "`",
+        "\\",
+        "~~",
+        "# ",
+        "- ",
+        "+ ",
+        "1. ",
+        "2) ",
+        "> ",
+        "---",
+        "    ",
+        "![a](b)",
+    ),
     *("@team", "#12", "日本", "é", "\N{RIGHT-TO-LEFT OVERRIDE}", "word"),
 ]
 
@@ -51,7 +79,9 @@ def test_users_text_is_shown_as_it_is_in_every_block(form):
         assert not re.search("[\x00-\x09\x0b-\x1f\N{RIGHT-TO-LEFT OVERRIDE}]", shown)
         if form == "table":
             return shown, []
-        html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(shown) if form == "markdown" else shown
+        html = (
+            MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(shown) if form == "markdown" else shown
+        )
         soup = BeautifulSoup(html, "html.parser")
         soup = soup.main or soup
         return soup.get_text(), [tag.name for tag in soup.find_all()]

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import describe_fates
-from fairmon.metrics.groups import Groups
 from fairmon.report.sections import words
 from fairmon.report.sections.view import View
 from fairmon.text import plural
@@ -16,12 +14,7 @@ def few_or(count: int, min_cell: int, noun: str = "row") -> str:
 
 def left_out(view: View) -> list[str]:
     """What became of the rows that were not used, and which group values were taken as unknown."""
-    return [*describe_fates(view.row_counts, view.spec.min_cell), *describe_unknown(view.spec, view.groups)]
-
-
-def describe_unknown(spec: AuditSpec, groups: Groups) -> list[str]:
-    cells = (groups.keys[cell][1] for cell in groups.cells)
-    return spec.unknown_values.describe(spec.groups, zip(*cells, strict=True))
+    return [*describe_fates(view.row_counts, view.spec.min_cell), *words.unknown_values(view.spec, view.groups)]
 
 
 def completeness(view: View, unlabelled: str = "Without a label") -> dict[str, str]:

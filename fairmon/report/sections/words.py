@@ -6,6 +6,8 @@ from math import isfinite, isnan
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
+from fairmon.config.options import AuditSpec
+from fairmon.metrics.groups import Groups
 from fairmon.report.page import Badge
 from fairmon.text import listing
 
@@ -68,6 +70,11 @@ def version_name(model_version: str) -> str:
 
 def values_name(values: Sequence[str | None]) -> str:
     return " / ".join("(missing)" if value is None else value for value in values) or "Everyone"
+
+
+def unknown_values(spec: AuditSpec, groups: Groups) -> list[str]:
+    cells = (groups.keys[cell][1] for cell in groups.cells)
+    return spec.unknown_values.describe(spec.groups, zip(*cells, strict=True))
 
 
 def menu_note(offered: int, total: int) -> str:
