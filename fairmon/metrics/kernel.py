@@ -13,7 +13,7 @@ from fairmon.metrics.means import LABELLED, Mean, means_of
 from fairmon.metrics.people import allowing_for_people, person_sums
 from fairmon.metrics.raw_scores import pooled_outcome_rates, ranked
 from fairmon.metrics.rows import UNLABELLED, Rows
-from fairmon.metrics.totals import QUANTITIES, Totals, cell_totals
+from fairmon.metrics.totals import Moments, Totals, cell_totals
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Measurement:
 
     def unlabelled_share(self, decision: int | None = None) -> Floats:
         """Of each group's weight, or of the weight that got one decision."""
-        weight = self.groups.total(self.totals.moments[:, :, 0, 0]).reshape(len(self.groups), -1, 2)
+        weight = self.groups.total(self.totals.state_weight).reshape(len(self.groups), -1, 2)
         weight = weight.sum(axis=2) if decision is None else weight[:, :, decision]
         return divide(weight[:, UNLABELLED], weight.sum(axis=1))
 
@@ -112,8 +112,8 @@ def measure_by(passes: Passes, groups: Groups, rejected_per_cell: Ints, *, proba
         means = allowing_for_people(means, sums)
     curves = passes.curves(probabilities)
     if probabilities:
-        _, score_sum, score_squares = moments[:, LABELLED, QUANTITIES.index("score")].sum(axis=1).T
-        variance = divide(np.maximum(score_sum - score_squares, 0), means["base_rate"].weight ** 2)
+        scores = Moments.of(moments, "score", LABELLED)
+        variance = divide(np.maximum(scores.twice_weighted - scores.squares, 0), means["base_rate"].weight ** 2)
         calibration = Calibration(curves, groups.total(totals.bins), means["residual"], variance)
     else:
         calibration = measure_by(passes.at_pooled_rates(), groups, rejected_per_cell, probabilities=True).calibration

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmon.metrics.arrays import Floats, Ints, divide
 from fairmon.metrics.rows import STATES
-from fairmon.metrics.totals import QUANTITIES
+from fairmon.metrics.totals import Moments
 
 TN, FP, FN, TP, UNLABELLED_0, UNLABELLED_1 = range(STATES)
 LABELLED = [TN, FP, FN, TP]
@@ -65,10 +65,10 @@ def means_of(count: Ints, moments: Floats) -> dict[str, Mean]:
     """From each group's totals, as if each row were a person of its own."""
     means = {}
     for name, (quantity, counted, over) in DEFINITIONS.items():
-        first, cross, second = moments[:, counted, QUANTITIES.index(quantity)].sum(axis=1).T
-        weight, squares, _ = moments[:, over, 0].sum(axis=1).T
-        value = divide(first, weight)
-        spread = np.maximum(second - 2 * value * cross + value**2 * squares, 0)
+        sums = Moments.of(moments, quantity, counted)
+        weight, squares, _ = Moments.of(moments, "one", over)
+        value = divide(sums.weighted, weight)
+        spread = np.maximum(sums.squares - 2 * value * sums.twice_weighted + value**2 * squares, 0)
         means[name] = Mean(
             value=value.clip(0, 1) if name in RATES else value,
             count=count[:, over].sum(axis=1),

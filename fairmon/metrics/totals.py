@@ -1,6 +1,8 @@
 """Sums that need no sort, and add up from cells to groups and from windows to periods."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +23,31 @@ _FIRST_BIN = np.searchsorted(BIN_EDGES, np.arange(_SLOTS + 1) / _SLOTS)
 _FIRST_EDGE = BIN_EDGES[_FIRST_BIN]
 
 
+class Moments(NamedTuple):
+    """The sums of one quantity x."""
+
+    weighted: Floats  # of w x
+    twice_weighted: Floats  # of w² x
+    squares: Floats  # of w² x²
+
+    @classmethod
+    def of(cls, moments: Floats, quantity: str, states: Sequence[int] | None = None) -> "Moments":
+        """From an array like `Totals.moments`: for each state, or added up over `states`."""
+        by_state = moments[:, :, QUANTITIES.index(quantity)]
+        return cls(*np.moveaxis(by_state if states is None else by_state[:, states].sum(axis=1), -1, 0))
+
+
 @dataclass(frozen=True)
 class Totals:
     count: Ints  # cell x state
-    moments: Floats  # cell x state x quantity x (sum of w x, sum of w² x, sum of w² x²)
+    moments: Floats  # cell x state x quantity x the fields of Moments
     bins: Floats  # cell x bin x (weight, positive weight, sum of w s), over labelled rows
     histogram: Floats  # cell x bin: the weight of all rows
+
+    @property
+    def state_weight(self) -> Floats:
+        """Cell x state."""
+        return Moments.of(self.moments, "one").weighted
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))

@@ -9,9 +9,9 @@ from fairmon.metrics.arrays import Floats, Ints, divide, sum_by
 from fairmon.metrics.curves import Curves
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Calibration, Measurement
-from fairmon.metrics.means import LABELLED, UNLABELLED_0, means_of
+from fairmon.metrics.means import ALL, LABELLED, UNLABELLED_0, means_of
 from fairmon.metrics.rows import STATES
-from fairmon.metrics.totals import BINS, QUANTITIES, Totals
+from fairmon.metrics.totals import BINS, QUANTITIES, Moments, Totals
 
 _AVERAGED = ("score", "brier", "log_loss")
 LIST_LENGTHS = {
@@ -47,17 +47,17 @@ class GroupTotals:
     def of(cls, measured: Measurement) -> "GroupTotals":
         groups, totals, calibration = measured.groups, measured.totals, measured.calibration
         moments, squared_weight = groups.total(totals.moments), calibration.residual.weight**2
-        of_one, of_score, of_brier, of_log_loss = (moments[:, :, QUANTITIES.index(q)] for q in ("one", *_AVERAGED))
+        weights = Moments.of(moments, "one")
         bin_weight, bin_positive, bin_score = np.moveaxis(calibration.bins, -1, 0)
         return cls(
             n_people=measured.means["selection_rate"].people.astype(np.float64),
             n_rejected=measured.rejected.astype(np.float64),
             state_rows=groups.total(totals.count).astype(np.float64),
-            state_weight=of_one[:, :, 0],
-            state_squares=of_one[:, :, 1],
-            score_sums=of_score.sum(axis=1),
-            brier_sums=of_brier[:, LABELLED].sum(axis=1),
-            log_loss_sums=of_log_loss[:, LABELLED].sum(axis=1),
+            state_weight=weights.weighted,
+            state_squares=weights.squares,
+            score_sums=np.stack(Moments.of(moments, "score", ALL), axis=-1),
+            brier_sums=np.stack(Moments.of(moments, "brier", LABELLED), axis=-1),
+            log_loss_sums=np.stack(Moments.of(moments, "log_loss", LABELLED), axis=-1),
             residual_squares=np.nan_to_num(calibration.squared_residuals * squared_weight),
             forecast_variance=np.nan_to_num(calibration.forecast_variance * squared_weight),
             bin_weight=bin_weight,
