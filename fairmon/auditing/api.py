@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairmon.auditing.result import AuditResult
-from fairmon.auditing.verdicts.judge import judge, score_tolerance
+from fairmon.auditing.verdicts.judge import judge
 from fairmon.config.options import AuditSpec, Tolerance
 from fairmon.config.options import spec_from as spec_from
 from fairmon.engines.duckdb import Runs, gather
@@ -13,9 +13,9 @@ from fairmon.errors import InputError
 from fairmon.ingest.fates import one_off_counts
 from fairmon.ingest.inputs import open_input, refuse_no_rows
 from fairmon.ingest.inputs import open_sources as open_sources
-from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.ingest.vocabulary import Vocabulary, describe_labels
 from fairmon.metrics.kernel import Measurement
-from fairmon.report.status_line import showing_progress
+from fairmon.progress import Progress
 
 _IMMATURE_ADVICE = (
     "Late labels would bias this check. If the missing ones are a fair sample, leave their rows out with "
@@ -41,7 +41,7 @@ def audit(
 
 
 def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
-    with showing_progress() as progress:
+    with Progress("Reading") as progress:
         if type(data).__module__.startswith("pyspark.sql"):
             from fairmon.engines.spark_audit import measure_untyped
 
@@ -70,8 +70,10 @@ def _judged(
         raise InputError(f"{name}: no row has a value in {needed}.")
     if not measured.means["selection_rate"].weight[0]:
         raise InputError(f"{name}: every weight in {spec.weight!r} is zero.")
-    spec = replace(spec, selected=vocabulary.selected)
-    everyone = (measured.means[metric].value[:1] for metric in ("base_rate", "mean_score"))
-    judgement = judge(measured, spec, score_tolerance(spec, *everyone), immature_advice=_IMMATURE_ADVICE)
+    vocabulary.check_direction(spec, measured.totals.count.sum(axis=0))
+    if spec.decision and spec.positive is not None:
+        # So that every page says how the decisions were read.
+        spec = replace(spec, selected=1 if vocabulary.selected is None else vocabulary.selected)
     rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside)
-    return AuditResult(spec, judgement, rows, [*vocabulary.describe_unknown(spec), *notes], measured, runs)
+    judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
+    return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, runs)

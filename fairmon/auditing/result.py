@@ -6,21 +6,22 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_columns
 from fairmon.auditing.verdicts.verdict import run_fails
 from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Runs
-from fairmon.ingest.fates import Fate, RowCount, describe_fates
+from fairmon.ingest.fates import Fate, RowCount
 from fairmon.metrics.kernel import Measurement
-from fairmon.report.audit_summary import stated_rules, summary
+from fairmon.report.audit_summary import stated_rules, summary_page
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from fairmon.auditing.compliance import Counts
     from fairmon.report.compliance import PrintableTable
-    from fairmon.report.view import View
+    from fairmon.report.page import Page
+    from fairmon.report.sections.view import View
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +55,7 @@ class AuditResult:
     @property
     def rules(self) -> list[str]:
         """How decisions were read, the tolerances, and what was left out."""
-        return [*stated_rules(self.spec, self.judgement, self.n_rejected), *describe_fates(self.rows), *self.notes]
+        return [*stated_rules(self.spec, self.judgement, self.rows), *self.notes]
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
         """`metrics`, `checks` and `rows` as lists of records, with None for an undefined value."""
@@ -65,14 +66,19 @@ class AuditResult:
         """One HTML file that works offline. Like `to_markdown` and the notebook's display, it follows `min_cell`."""
         from fairmon.report.audit import audit_page
 
-        audit_page(self._view, self._counts, [*describe_fates(self.rows), *self.notes]).write(path)
+        audit_page(self._view, self._counts, self.notes).write(path)
 
     def to_markdown(self) -> str:
         """What failed and what is uncertain, for a pull request or a CI job's summary."""
-        from fairmon.report.audit import brief_page
-        from fairmon.report.markdown import markdown
+        return self.page("markdown").markdown()
 
-        return markdown(brief_page(self._view, every_verdict=False))
+    def page(self, form: str = "table") -> "Page":
+        """What `fairmon audit` prints. Only a terminal's is exact: other forms get passed on, and follow `min_cell`."""
+        if form == "table":
+            return summary_page(self.spec, self.judgement, self.rules)
+        from fairmon.report.audit import brief_page
+
+        return brief_page(self._view, every_verdict=form == "html")
 
     def adverse_impact(self) -> "PrintableTable":
         """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
@@ -82,27 +88,31 @@ class AuditResult:
         return PrintableTable(**vars(adverse_impact(self._counts)))
 
     def local_law_144(
-        self, *, sex: str | None = None, race: str | None = None, exclude_small: bool = False
+        self,
+        *,
+        sex: str | None = None,
+        race: str | None = None,
+        ethnicity: str | None = None,
+        exclude_small: bool = False,
     ) -> "PrintableTable":
-        """New York City's bias audit tables. Name the two groups, unless they are named like sex and race."""
+        """New York City's bias audit tables. Name the groups, unless they are named like sex, race and ethnicity."""
         from fairmon.auditing.compliance import local_law_144
         from fairmon.report.compliance import PrintableTable
 
-        return PrintableTable(**vars(local_law_144(self._counts, sex=sex, race=race, exclude_small=exclude_small)))
+        table = local_law_144(self._counts, sex=sex, race=race, ethnicity=ethnicity, exclude_small=exclude_small)
+        return PrintableTable(**vars(table))
 
     def __repr__(self) -> str:
-        return summary(self.spec, self.judgement, self.rules)
+        return self.page().text()
 
     def _repr_html_(self) -> str:
-        from fairmon.report.audit import brief_page
-
-        return brief_page(self._view, every_verdict=True).fragment()
+        return self.page("html").fragment()
 
     @cached_property
     def _view(self) -> "View":
-        from fairmon.report.view import View
+        from fairmon.report.sections.view import View
 
-        return View.of_audit(self.spec, self.measured, self.judgement)
+        return View.of_audit(self.spec, self.measured, self.judgement, self.rows)
 
     @cached_property
     def _counts(self) -> "Counts":

@@ -1,5 +1,6 @@
 """What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isfinite
@@ -184,15 +185,24 @@ class ReadSpec:
         """In words that follow "the decision is"."""
         if not self.decision:
             return f"1 when {self.score} > {self.cutoff:.10g}"
-        if self.selected is None:
-            return f"read from {self.decision!r}"
-        return f"1 when {self.decision} is {self.selected!r}"
+        if self.selected is not None:
+            source = f"1 when {self.decision} is {self.selected!r}"
+        elif self.positive is not None:
+            source = f"read from {self.decision!r}, with {self.positive!r} as 1 if it is coded as the label is"
+        else:
+            source = f"read from {self.decision!r}"
+        return source if self.missing_decision is None else f"{source}, and {self.missing_decision} when it is blank"
 
     @property
     def required_columns(self) -> list[str]:
         """A row with no value in one of these is rejected."""
         decision = self.decision if self.missing_decision is None else None
         return [name for name in (self.score, decision, self.weight) if name]
+
+    @property
+    def band_codes(self) -> tuple[float, ...]:
+        """The numbers among the `unknown` values, such as 998. They go in no band."""
+        return tuple(float(text) for text in self.unknown if self.bands and re.fullmatch(r"-?\d+(\.\d+)?", text))
 
     @property
     def unknown_values(self) -> UnknownValues:

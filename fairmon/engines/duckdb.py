@@ -16,7 +16,8 @@ from fairmon.database import Connection
 from fairmon.ingest.decisions import above as above
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
+from fairmon.metrics.arrays import Ints, as_numpy, distinct_rows, sum_by
+from fairmon.metrics.decisions import usable_labels
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
 from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows, weight_unit
@@ -83,9 +84,7 @@ class Runs:
             decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
         else:
             decision = self._coded("decision", lambda text: text == "1")
-        if self.spec.labels_for_decision is not None:
-            # The few labels that the other decision gets, as from overrides, are no fair sample of it.
-            label[decision != self.spec.labels_for_decision] = UNLABELLED
+        label = usable_labels(label, decision, self.spec.labels_for_decision, UNLABELLED)
         usable = (as_numpy(self.table["usable"], np.int8) == 1) & (decision >= 0)
 
         def per_row(column: str, dtype: type[np.generic]) -> NDArray[Any] | None:
@@ -132,10 +131,3 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         rows=rows,
     )
     return Runs(spec, connection.sql(sql).to_arrow_table())
-
-
-def as_numpy(column: pa.ChunkedArray, dtype: type[np.generic]) -> NDArray[Any]:
-    """A copy of a column, with anything in place of its nulls. Arrow's own conversion would import pandas."""
-    size = np.dtype(dtype).itemsize
-    chunks = [np.frombuffer(c.buffers()[1], dtype, len(c), c.offset * size) for c in column.chunks if len(c)]
-    return np.concatenate([np.empty(0, dtype), *chunks])

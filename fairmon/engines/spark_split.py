@@ -18,7 +18,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from fairmon.config.options import AuditSpec
-from fairmon.engines.duckdb import Runs, as_numpy, groups_of
+from fairmon.engines.duckdb import Runs, groups_of
 from fairmon.engines.spark_tasks import (
     Batches,
     chunks,
@@ -31,7 +31,7 @@ from fairmon.engines.spark_tasks import (
     runs_of,
 )
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Floats, Ints, distinct_rows, sum_by
+from fairmon.metrics.arrays import Floats, Ints, as_numpy, distinct_rows, sum_by
 from fairmon.metrics.curves import Curves, group_stretches
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, Passes, measure_by

@@ -1,17 +1,14 @@
 """SQL for the two rules that involve a decision, in a form that both DuckDB and Spark take."""
 
-import numpy as np
-
 from fairmon.config.options import ReadSpec
+from fairmon.metrics.decisions import highest_tie
 
 
 def above(cutoff: float) -> str:
-    """A float32 score of 0.3 is a little more than the double 0.3, yet it is at the threshold and not above it."""
-    single = np.float32(cutoff)
-    highest_tie = max(float(cutoff), float(single)) if float(str(single)) == cutoff else float(cutoff)
-    return f"(score > '{highest_tie!r}'::DOUBLE)::TINYINT"
+    """As `metrics.decisions.is_above`, of the column `score`."""
+    return f"(score > '{highest_tie(cutoff)!r}'::DOUBLE)::TINYINT"
 
 
 def can_have_label(spec: ReadSpec, decision: str) -> str:
-    """The few labels that the other decision gets, as from overrides, are no fair sample of it."""
+    """As `metrics.decisions.usable_labels`."""
     return "true" if spec.labels_for_decision is None else f"{decision} = {int(spec.labels_for_decision)}"

@@ -90,7 +90,7 @@ def typed_union(
     """A relation of all the sources' typed rows, and how many rows `where` left out."""
     selects, n_outside = [], 0
     for k, source in enumerate(sources):
-        matching, n_left_out = narrowed(connection, source, wanted, spec)
+        matching, _, n_left_out = narrowed(connection, source, wanted, spec)
         selects.append(f"SELECT *, {k} AS source FROM ({typed_rows(connection, matching, spec, features, time)})")
         n_outside += n_left_out
     relation = f"({' UNION ALL '.join(selects)})"

@@ -45,14 +45,14 @@ def row_schema(monitor: Monitor) -> pa.Schema:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """For one source: the name in it of each stored column."""
+class SourceColumns:
+    """For one source, the name in it of each stored column."""
 
     columns: dict[str, str]
     optional: frozenset[str]  # stored columns that another source may supply instead
 
 
-def layout_of(monitor: Monitor, role: Role) -> Layout:
+def layout_of(monitor: Monitor, role: Role) -> SourceColumns:
     feed = monitor.feeds[role]
     groups = {stored_group(name): name for name in monitor.groups}
     features = {stored_feature(name): name for name in monitor.feature_names}
@@ -74,7 +74,7 @@ def layout_of(monitor: Monitor, role: Role) -> Layout:
     else:
         wanted |= features
         optional = list(features)
-    return Layout({stored: name for stored, name in wanted.items() if name}, frozenset(optional))
+    return SourceColumns({stored: name for stored, name in wanted.items() if name}, frozenset(optional))
 
 
 def refuse_absent_columns(monitor: Monitor, found: Mapping[Role, set[str]]) -> None:

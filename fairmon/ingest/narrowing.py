@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import duckdb
 
@@ -11,26 +12,28 @@ from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.source import Source, Wanted
 from fairmon.ingest.times import holds_dates, time
-from fairmon.sql import identifier, literal
+from fairmon.sql import identifier
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
 
 
-def narrowed(
-    connection: Connection, source: Source, wanted: Wanted, spec: ReadSpec, *, keep_outside: bool = False
-) -> tuple[Source, int]:
-    """The rows that match `where`, and how many were left out. With `keep_outside` they stay, with a fault.
+class Narrowed(NamedTuple):
+    inside: Source
+    outside: Source
+    n_outside: int
 
-    `where` sees columns under their own names, with numbers and dates as such.
-    """
+
+def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadSpec) -> Narrowed:
+    """Split the rows by `where`, which sees columns under their own names, with numbers and dates as such."""
     if not spec.where:
-        return source, 0
-    columns = [replace(column, sql=f"_column_{k}") for k, column in enumerate(source.columns)]
-    selected = [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
-    for column, renamed in zip(source.columns, columns, strict=True):
+        return Narrowed(source, replace(source, relation=f"(FROM {source.relation} LIMIT 0)"), 0)
+    columns, selected = [], [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
+    for k, column in enumerate(source.columns):
+        carried, renamed = column.aliased(f"_column_{k}")
+        columns.append(renamed)
         if column.name in wanted:
-            selected.append(f"{column.sql} AS {renamed.sql}")
+            selected += carried
         if wanted.in_where(column.name):
             if holds_dates(connection, source, column):
                 value = time(connection, source, column, spec.date_order).value
@@ -39,10 +42,7 @@ def narrowed(
             selected.append(f"{value} AS {identifier(column.name)}")
     # A line that cannot be read may be one that matches.
     rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({spec.where}\n)"
-    if keep_outside:
-        relation = f"(SELECT * REPLACE (if({matches}, _fault, {literal(OUTSIDE)}) AS _fault) FROM {rows})"
-    else:
-        relation = f"(FROM {rows} WHERE {matches})"
+    relation = f"(FROM {rows} WHERE {matches})"
     try:
         duckdb.SQLExpression(f"({spec.where}\n)")
         n_kept, _ = first_row(connection, f"SELECT count(*), count(_fault) FROM {relation}")
@@ -52,5 +52,5 @@ def narrowed(
             hint = f" {suggestion(unknown[1], (column.name for column in columns))} Text takes 'single quotes'."
         raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}{hint}") from error
     (n_rows,) = first_row(connection, f"SELECT count(*) FROM {source.relation}")
-    kept = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
-    return kept, n_rows - n_kept
+    inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
+    return Narrowed(inside, replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)"), n_rows - n_kept)

@@ -32,6 +32,10 @@ def number(
     plain = f"TRY_CAST({column.text} AS DOUBLE)"
     if decimal != "," and not source.has_row(connection, is_unread(column, plain)):
         return plain_number(column)
+    if column.typed_number:
+        # A cell that was a number in its source has no marks to interpret.
+        written = number(connection, source, Column(column.name, column.written), decimal, probability=probability)
+        return f"coalesce(nullif({column.typed_number}, 'nan'), {written})"
 
     digits = f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
     comma_decimal, point_decimal, either = first_row(

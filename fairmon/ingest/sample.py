@@ -14,8 +14,9 @@ from fairmon.ingest.decisions import above
 from fairmon.ingest.fates import RowCount, describe_fates, one_off_counts
 from fairmon.ingest.inputs import TypedInput, open_input, refuse_no_rows
 from fairmon.ingest.typed import group_column
-from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Bools, Floats
+from fairmon.ingest.vocabulary import Vocabulary, check_group_count, describe_labels
+from fairmon.metrics.arrays import Bools, Floats, sum_by
+from fairmon.metrics.decisions import usable_labels
 from fairmon.sql import query
 from fairmon.text import listing, plural
 
@@ -78,6 +79,11 @@ def read_rows(
         vocabulary = _vocabulary(opened.name, census, spec)
         drawn = _draw(opened, typed, census, spec, most, seed)
     is_used = _is_usable(census, spec, vocabulary, needs_label)
+    label, decision = _outcomes(census, spec, vocabulary)
+    known = is_used & ~np.isnan(label)
+    vocabulary.check_direction(
+        spec, sum_by((2 * label + decision)[known].astype(np.int64), census["n"].to_numpy()[known], 4)
+    )
     n_read, n_used = int(census["n"].sum()), int(census["n"][is_used].sum())
     rows = one_off_counts(
         "predictions" if spec.score or spec.decision else "data", n_used, n_read - n_used, opened.n_outside
@@ -87,7 +93,7 @@ def read_rows(
         needed = [*spec.required_columns, time, spec.label if needs_label else None]
         columns = " or ".join(repr(name) for name in needed if name)
         notes.append(f"Left out: {plural(n_read - n_used, 'row')} with no usable {columns}.")
-    notes += vocabulary.describe_unknown(spec)
+    notes += [*describe_labels(spec), *vocabulary.describe_unknown(spec)]
     if len(drawn) < n_read and seed is None:
         notes.append(f"The largest groups were sampled, to {len(drawn):,} rows in all. `audit` has exact figures.")
     elif len(drawn) < n_read:
@@ -171,9 +177,7 @@ def _outcomes(rows: pd.DataFrame, spec: ReadSpec, vocabulary: Vocabulary) -> tup
         if spec.decision
         else rows["is_above"].fillna(0).to_numpy(np.float64)
     )
-    if spec.labels_for_decision is not None:
-        label[decision != spec.labels_for_decision] = np.nan
-    return label, decision
+    return usable_labels(label, decision, spec.labels_for_decision), decision
 
 
 def _is_usable(rows: pd.DataFrame, spec: ReadSpec, vocabulary: Vocabulary, needs_label: bool) -> Bools:

@@ -1,30 +1,32 @@
 """SQL that turns one open file into stored rows. A bad row gets a fault, and only a bad file an error."""
 
 from collections import Counter
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
-from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
+from fairmon.ingest.inputs import PREVIEW_ROWS
 from fairmon.ingest.layout import layout_of, row_schema, stored_feature, stored_group
-from fairmon.ingest.narrowing import narrowed
+from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
+from fairmon.ingest.stray_times import without_strays
 from fairmon.ingest.times import on_clock, time
-from fairmon.ingest.typed import ValueRule, group_value, required_roles, role_values
+from fairmon.ingest.typed import group_value, required_roles, role_values
+from fairmon.ingest.value_rules import ValueRule
 from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.sql import literal, query
 from fairmon.text import listing
 
 # When nearly every row breaks one rule, the cause is the file's form or a setting, and the other rows are suspect too.
 _FEWEST_ROWS_TO_REFUSE, _SHARE_TO_REFUSE = 20, 0.9
-_PREVIEW_ROWS = 100_000
-_YEARS_AHEAD, _FAR = 20, timedelta(days=30)
+_YEARS_AHEAD = 20
 MAX_VERSIONS = 1000
 _SQL_TYPES = {
     pa.int64(): "BIGINT",
@@ -40,7 +42,7 @@ class Selection:
     sql: str
     columns: list[str]  # the stored columns that the file has
     notes: list[str]
-    n_outside: int  # rows that `where` left out of `sql`
+    n_outside: int = 0  # rows that `where` left out
 
 
 def wanted_from(monitor: Monitor, role: Role) -> Wanted:
@@ -48,32 +50,24 @@ def wanted_from(monitor: Monitor, role: Role) -> Wanted:
     return Wanted(names, monitor.where if role == "predictions" else None, lenient=True)
 
 
-def select_rows(connection: Connection, source: Source, monitor: Monitor, role: Role, file_id: int) -> Selection:
-    n_outside = 0
-    if role == "predictions":
-        # A query's row that stops matching must displace its earlier self.
-        is_updated = bool(monitor.feeds[role].cursor)
-        source, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor, keep_outside=is_updated)
+def select_rows(
+    connection: Connection, source: Source, monitor: Monitor, role: Role, file_id: int, *, keep_outside: bool = False
+) -> Selection:
+    """With `keep_outside`, a row that `where` leaves out stays with the fault OUTSIDE, to displace its earlier self."""
+    if role != "predictions":
+        return _select(connection, source, monitor, role, file_id)
+    inside, outside, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor)
+    selection = _select(connection, inside, monitor, role, file_id)
+    sql = selection.sql
+    if n_outside and (keep_outside or monitor.feeds[role].cursor):
+        sql = f"({sql}) UNION ALL ({_select_outside(connection, outside, monitor, file_id)})"
+    sql = f"SELECT * REPLACE (coalesce(model_version, '') AS model_version) FROM ({sql})"
+    return replace(selection, sql=sql, n_outside=n_outside)
+
+
+def _select(connection: Connection, source: Source, monitor: Monitor, role: Role, file_id: int) -> Selection:
     found, notes = _find_columns(source, monitor, role)
-    values, rules = role_values(connection, source, found, monitor)
-    values |= {name: found[name].key for name in ("id", "model_version") if name in found}
-    for name in monitor.groups:
-        if column := found.get(stored_group(name)):
-            values[stored_group(name)] = group_value(connection, source, column, name, monitor)
-    for name in map(stored_feature, monitor.feature_names):
-        if column := found.get(name):
-            values[name] = natural(connection, source, column, monitor.decimal)
-    if role == "labels" and "label" not in found and monitor.missing_label is not None:
-        values["label"] = literal(
-            monitor.positive if monitor.positive and not monitor.missing_label else 1 - monitor.missing_label
-        )
-    if column := found.get("weight"):
-        # Totals of many windows share one scale, and their squares must not overflow.
-        extreme = f"{values['weight']} > 0 AND {values['weight']} NOT BETWEEN 1e-60 AND 1e60"
-        rules.append(ValueRule(column, extreme, "outside 1e-60 to 1e60", "Scale the weights, which changes no result."))
-    for name in ("label_time", "time"):
-        if column := found.get(name):
-            rules.insert(0, _read_time(connection, source, column, name, monitor, values))
+    values, rules = _read_values(connection, source, monitor, role, found)
     counts = _count_broken(connection, source, rules)
     _refuse_unbounded(connection, source, monitor, found, values)
 
@@ -86,26 +80,72 @@ def select_rows(connection: Connection, source: Source, monitor: Monitor, role: 
     if role == "predictions":
         empty = (f"{found[name].text} IS NULL" for name in ("time", "score", "decision") if name in found)
         values["is_broken"] += f" OR ({' AND '.join(empty)})"
+    if any(counts[rule] for rule in rules if rule.column is found.get("id")):
+        # A rounded id may be another row's.
+        values["id"] = f"if({found['id'].inexact_key}, NULL, {values['id']})"
     if "decision" in found:
         # A blank is a word too, so that the vocabulary can count it and give it a meaning.
         values["decision"] = f"if({values['is_broken']}, NULL, coalesce(({values['decision']})::VARCHAR, ''))"
-    values |= {"file_id": str(file_id), "row_number": source.row_number}
+    sql = _as_stored(source, monitor, file_id, values)
+    if role == "predictions" and counts[rules[0]]:
+        sql = query("borrow_times", rows=sql)
+    return Selection(sql, sorted(found), [*source.notes, *notes])
+
+
+def _select_outside(connection: Connection, source: Source, monitor: Monitor, file_id: int) -> str:
+    """Just what tells which row each one is. Nothing in these rows can make a file unreadable."""
+    found, _ = _find_columns(source, monitor, "predictions")
+    values: dict[str, str] = {name: found[name].key for name in ("id", "person") if name in found}
+    values |= {"fault": literal(OUTSIDE), "is_broken": "false"}
+    if "model_version" in found:
+        values["model_version"] = found["model_version"].version
+    with suppress(InputError):
+        values |= _read_time(connection, source, found["time"], monitor)[0]
+    return _as_stored(source, monitor, file_id, values)
+
+
+def _as_stored(source: Source, monitor: Monitor, file_id: int, values: dict[str, str]) -> str:
+    values = values | {"file_id": str(file_id), "row_number": source.row_number}
     columns = (f"({values.get(f.name, 'NULL')})::{_SQL_TYPES[f.type]} AS {f.name}" for f in row_schema(monitor))
-    sql = f"SELECT {', '.join(columns)} FROM {source.relation}"
-    if role == "predictions":
-        sql = query("borrow_times", rows=sql) if counts[rules[0]] else sql
-        sql = f"SELECT * REPLACE (coalesce(model_version, '') AS model_version) FROM ({sql})"
-    return Selection(sql, sorted(found), [*source.notes, *notes], n_outside)
+    return f"SELECT {', '.join(columns)} FROM {source.relation}"
+
+
+def _read_values(
+    connection: Connection, source: Source, monitor: Monitor, role: Role, found: dict[str, Column]
+) -> tuple[dict[str, str], list[ValueRule]]:
+    """SQL for each stored column that the file has, and the rules for their values. The rule for `time` comes first."""
+    values, rules = role_values(connection, source, found, monitor)
+    if "model_version" in found:
+        values["model_version"] = found["model_version"].version
+    for name in monitor.groups:
+        if column := found.get(stored_group(name)):
+            values[stored_group(name)], its_rules = group_value(connection, source, column, name, monitor)
+            rules += its_rules
+    for name in map(stored_feature, monitor.feature_names):
+        if column := found.get(name):
+            values[name] = natural(connection, source, column, monitor.decimal)
+    if role == "labels" and "label" not in found and monitor.missing_label is not None:
+        is_named = monitor.positive is not None and not monitor.missing_label
+        values["label"] = literal(monitor.positive if is_named else 1 - monitor.missing_label)
+    if column := found.get("weight"):
+        # Totals of many windows share one scale, and their squares must not overflow.
+        extreme = f"{values['weight']} > 0 AND {values['weight']} NOT BETWEEN 1e-60 AND 1e60"
+        rules.append(ValueRule(column, extreme, "outside 1e-60 to 1e60", "Scale the weights, which changes no result."))
+    for name, read in (("label_time", _read_label_time), ("time", _read_time)):
+        if column := found.get(name):
+            times, rule = read(connection, source, column, monitor)
+            values, rules = values | times, [rule, *rules]
+    return values, rules
 
 
 def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[str, Column], list[str]]:
-    layout, present = layout_of(monitor, role), {loose(column.name) for column in source.columns}
+    layout = layout_of(monitor, role)
     roles = {stored_group(name): "group" for name in monitor.groups}
     roles |= {stored_feature(name): "feature" for name in monitor.feature_names}
     found, notes = {}, []
     for stored, name in layout.columns.items():
         is_left_out = source.is_sparse and (stored in roles or stored in ("label", "label_time"))
-        if loose(name) in present or not (stored in layout.optional or is_left_out):
+        if source.has(name) or not (stored in layout.optional or is_left_out):
             found[stored] = source.column(name, roles.get(stored, stored))
         elif stored not in layout.optional:
             notes.append(f"{source.name}: no record has {name!r}, so it counts as empty.")
@@ -122,20 +162,30 @@ def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[st
 
 
 def _read_time(
-    connection: Connection, source: Source, column: Column, name: str, monitor: Monitor, values: dict[str, str]
-) -> ValueRule:
-    moment, last_year = time(connection, source, column, monitor.date_order), datetime.now(UTC).year + _YEARS_AHEAD
-    usable = f"if({moment.value} >= '1971-01-01' AND {moment.value} < '{last_year + 1}-01-01', {moment.value}, NULL)"
-    if name == "label_time":
-        values[name] = on_clock(usable, moment.is_utc, monitor.timezone)
-        return ValueRule(column, is_unread(column, usable), f"not a time from 1971 to {last_year}")
-    soon = f"TIMESTAMP '{datetime.now(UTC).replace(tzinfo=None) + timedelta(days=2)}'"
-    if source.has_row(connection, f"{usable} > {soon}"):
-        # One such row would become the latest window. A whole log in the future is a simulation.
-        ((low, high),) = first_row(connection, f"SELECT quantile_disc({usable}, [0.1, 0.9]) FROM {source.relation}")
-        usable = f"if({usable} <= greatest({soon}, TIMESTAMP '{high + max(high - low, _FAR)}'), {usable}, NULL)"
-    values |= {"time": usable, "time_is_utc": moment.is_utc}
-    return ValueRule(column, f"{usable} IS NULL", "missing or not a time from 1971 to now")
+    connection: Connection, source: Source, column: Column, monitor: Monitor
+) -> tuple[dict[str, str], ValueRule]:
+    moment = time(connection, source, column, monitor.date_order)
+    usable = without_strays(connection, source, _in_era(moment.value), monitor.window_length)
+    rule = ValueRule(column, f"{usable} IS NULL", "missing or not a time from 1971 to now, or far from the others")
+    return {"time": usable, "time_is_utc": moment.is_utc}, rule
+
+
+def _read_label_time(
+    connection: Connection, source: Source, column: Column, monitor: Monitor
+) -> tuple[dict[str, str], ValueRule]:
+    moment = time(connection, source, column, monitor.date_order)
+    usable = _in_era(moment.value)
+    rule = ValueRule(column, is_unread(column, usable), f"not a time from 1971 to {_last_year()}")
+    return {"label_time": on_clock(usable, moment.is_utc, monitor.timezone)}, rule
+
+
+def _last_year() -> int:
+    return datetime.now(UTC).year + _YEARS_AHEAD
+
+
+def _in_era(moment: str) -> str:
+    """1970 and 9999 are what systems write for no time."""
+    return f"if({moment} >= '1971-01-01' AND {moment} < '{_last_year() + 1}-01-01', {moment}, NULL)"
 
 
 def _count_broken(connection: Connection, source: Source, rules: list[ValueRule]) -> dict[ValueRule, int]:
@@ -157,7 +207,7 @@ def _refuse_unbounded(
     if not names:
         return
     selected = ", ".join(f"({values[name]})::VARCHAR AS {name}" for name in names)
-    preview = f"(SELECT {selected} FROM {source.relation} LIMIT {_PREVIEW_ROWS})"
+    preview = f"(SELECT {selected} FROM {source.relation} LIMIT {PREVIEW_ROWS})"
     found_together = connection.execute(f"SELECT *, count(*) FROM {preview} GROUP BY ALL").fetchall()
     for k, name in enumerate(names):
         counts, column = Counter[str | None](), found[name].name

@@ -1,39 +1,15 @@
 """One source's rows under fixed column names, checked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from fairmon.config.options import ReadSpec
-from fairmon.database import Connection, first_row
-from fairmon.errors import InputError
+from fairmon.database import Connection
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded
 from fairmon.ingest.numbers import is_unread, natural, number, plain_number
 from fairmon.ingest.source import Column, Source, Wanted
+from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import identifier
-
-
-@dataclass(frozen=True)
-class ValueRule:
-    """Rows that match `broken` cannot be used: their value in `column` is `fault`."""
-
-    column: Column
-    broken: str
-    fault: str
-    advice: str = ""
-
-    def refusal(self, connection: Connection, source: Source) -> InputError:
-        count, row, example = first_row(
-            connection,
-            "SELECT count(*), min(_row), arg_min_null(_cell, _row) FROM "
-            f"(SELECT {source.row_number} AS _row, {self.column.text} AS _cell, {self.broken} AS _broken "
-            f"FROM {source.relation}) WHERE _broken",
-        )
-        values = "1 value" if count == 1 else f"{count:,} values"
-        return InputError(
-            f"{source.name}: {values} in column {self.column.name!r} ({(example or '')[:60]!r} in row {row:,}"
-            f"{') is' if count == 1 else ', and others) are'} {self.fault}. {self.advice}".rstrip()
-        )
 
 
 def group_column(attribute: str) -> str:
@@ -65,12 +41,16 @@ def typed_rows(
     sources.
     """
     found = {role: source.column(name, role) for role, name in audit_roles(spec).items()}
-    groups = {name: group_value(connection, source, source.column(name, "group"), name, spec) for name in spec.groups}
     values, rules = role_values(connection, source, found, spec)
+    for name in spec.groups:
+        values[group_column(name)], its_rules = group_value(
+            connection, source, source.column(name, "group"), name, spec
+        )
+        rules += its_rules
     for rule in rules:
         if source.has_row(connection, rule.broken):
             raise rule.refusal(connection, source)
-    selected = {"row_number": source.row_number, **values, **{group_column(k): sql for k, sql in groups.items()}}
+    selected = {"row_number": source.row_number, **values}
     if time:
         selected["time"] = times.time(connection, source, source.column(time, "time"), spec.date_order).value
     for k, name in enumerate(features):
@@ -83,20 +63,29 @@ def _feature_value(connection: Connection, source: Source, column: Column, spec:
     return column.text if is_nested else natural(connection, source, column, spec.decimal)
 
 
-def group_value(connection: Connection, source: Source, column: Column, attribute: str, spec: ReadSpec) -> str:
+def group_value(
+    connection: Connection, source: Source, column: Column, attribute: str, spec: ReadSpec
+) -> tuple[str, list[ValueRule]]:
     if attribute not in spec.bands:
-        return column.text
-    return banded(number(connection, source, column, spec.decimal), column.text, spec.bands[attribute])
+        return column.text, []
+    value = number(connection, source, column, spec.decimal)
+    return banded(connection, source, column, value, spec.bands[attribute], spec.band_codes)
 
 
 def role_values(
     connection: Connection, source: Source, found: Mapping[str, Column], spec: ReadSpec
 ) -> tuple[dict[str, str], list[ValueRule]]:
-    """SQL for those of an audit's roles that are in `found`, and the rules that their values must keep."""
+    """SQL for the id, score, label, decision, weight and person that are in `found`, and the rules for their values."""
     values = {role: found[role].sql for role in ("label", "decision") if role in found}
-    if "person" in found:
-        values["person"] = found["person"].key
     rules = []
+    for role in ("id", "person"):
+        if column := found.get(role):
+            values[role] = column.key
+            if column.inexact_key != "false":
+                advice = "Two ids may now look alike. Save the column as text or as whole numbers."
+                rules.append(
+                    ValueRule(column, column.inexact_key, "rounded, as long ids are in floating point", advice)
+                )
     for role in ("score", "weight"):
         if column := found.get(role):
             probability = role == "score" and not spec.raw_score

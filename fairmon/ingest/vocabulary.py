@@ -4,16 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import sqrt
 
 from fairmon.config.list_values import tidy_list
 from fairmon.config.options import AuditSpec, ReadSpec, Value
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS
+from fairmon.metrics.arrays import Ints
 from fairmon.text import listing, plural
 
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
+_CLEAR_Z = 4
 # For each column as written: how many rows hold each text.
 Counts = Mapping[str | None, int]
 
@@ -64,6 +67,23 @@ class Vocabulary:
     def describe_unknown(self, spec: ReadSpec) -> list[str]:
         return spec.unknown_values.describe(spec.groups, (spellings.values() for spellings in self.spellings))
 
+    def check_direction(self, spec: ReadSpec, state_rows: Ints) -> None:
+        """Refuse to let `positive = 0` reverse decisions that the rows show were not coded as the labels are.
+
+        `state_rows` counts the rows by 2 * label + decision.
+        """
+        if spec.selected is not None or self.selected is None or outcome_key(self.selected) != "0" or not spec.label:
+            return
+        tn, fp, fn, tp = map(float, state_rows[:4])
+        margins = (tn + fp) * (fn + tp) * (tn + fn) * (fp + tp)
+        z = (tn * tp - fp * fn) * sqrt((tn + fp + fn + tp) / margins) if margins else 0
+        has_lost_labels = spec.labels_for_decision is not None and not tn + fp + fn + tp
+        if z < -_CLEAR_Z or has_lost_labels:
+            raise InputError(
+                f"positive is {spec.positive!r}, but the rows where {spec.decision!r} is {spec.positive!r} do not seem "
+                "to be those that predict it. Say which decision counts as 1 with --selected (selected = 1 or 0)."
+            )
+
     def spelled(self, attribute: int, text: str | None) -> str | None:
         return self.spellings[attribute].get(value_key(text))
 
@@ -77,6 +97,17 @@ class Vocabulary:
                 raise InputError(
                     f"reference: {value!r} is taken as unknown. If it is a real group, list it in `known`."
                 )
+
+
+def describe_labels(spec: ReadSpec) -> list[str]:
+    """How labels were read, where that is not as they are written."""
+    sentences = []
+    if spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
+        of_score = f", and a high {spec.score} is taken to predict that" if spec.score else ""
+        sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}{of_score}.")
+    if spec.missing_label is not None:
+        sentences.append(f"A blank {spec.label} is label {spec.missing_label}.")
+    return sentences
 
 
 def outcome_key(text: object) -> str:

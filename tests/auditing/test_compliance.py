@@ -135,3 +135,51 @@ def test_small_categories_and_markup_are_shown_as_text(tmp_path, capsys):
 def test_adverse_impact_needs_decisions():
     with pytest.raises(InputError, match="needs decisions"):
         fairmon.audit(applicants(), groups="race", score="decision", raw_score=True).adverse_impact()
+
+
+@pytest.mark.parametrize(
+    ("column", "yes", "no"),
+    [
+        ("ethnicity", "Hispanic or Latino", "Not Hispanic or Latino"),
+        ("Ethnic group", "Latino", "NON_HISPANIC"),
+        ("is_hispanic", True, False),
+        ("ethnicity", "Mexican", "Irish"),
+    ],
+)
+def test_race_and_ethnicity_are_combined_as_the_rule_combines_them(tmp_path, column, yes, no):
+    parts = {
+        yes: {"White": (5, 50), "Black": (5, 30), "Declined": (0, 20)},
+        no: {"White": (60, 100), "Black": (30, 100), "Declined": (1, 7)},
+        None: {"White": (3, 3)},
+    }
+    rows = pd.concat([from_counts(counts).assign(**{column: value}) for value, counts in parts.items()])
+    rows["sex"] = np.resize(["F", "M"], len(rows))
+    result = fairmon.audit(rows, groups=["sex", "race", column], decision="decision")
+    table = result.local_law_144().to_frame()
+    by_race = table[[attributes == [f"race/{column}"] for attributes in table.attributes]]
+    found = {(row.group_values or [None])[0]: (row.n_selected, row.n) for row in by_race.itertuples()}
+    assert found == {
+        "Hispanic or Latino": (10, 100),
+        "White (Not Hispanic or Latino)": (60, 100),
+        "Black (Not Hispanic or Latino)": (30, 100),
+        None: (4, 10),
+    }
+    assert row_of(table, "Hispanic or Latino").impact_ratio == pytest.approx(1 / 6)
+    assert row_of(table, "F", "Hispanic or Latino").n == 50
+    result.write_report(tmp_path / "a.html")
+    assert "White (Not Hispanic or Latino)" in (tmp_path / "a.html").read_text()
+
+
+def test_an_ethnicity_that_cannot_be_combined_has_tables_of_its_own():
+    rows = applicants().assign(ethnicity=np.resize([1, 2], 2571))
+    table = fairmon.audit(rows, groups=["sex", "race", "ethnicity"], decision="decision").local_law_144()
+    assert row_of(table.to_frame(), "1").n == 1286 and "tables of its own" in table.notes[0]
+
+
+def test_a_doubtful_code_is_a_category_where_leaving_it_out_would_hide_adverse_impact():
+    others = {"EU": (300, 1000), "APAC": (300, 1000)}
+    assert row_of(impact(others | {"NA": (800, 1000)}), "EU").impact_ratio == 0.375
+    assert row_of(impact(others | {"NA": (3, 30)}), "NA").under_four_fifths
+    for counts, options in (((800, 1000), {"unknown": "NA"}), ((310, 1000), {}), ((5, 5), {})):
+        table = impact(others | {"NA": counts}, **options)
+        assert (row_of(table, "EU").impact_ratio, table[table.unknown].n.item()) == (1, counts[1])

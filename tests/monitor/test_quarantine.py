@@ -104,7 +104,26 @@ def test_a_field_that_no_record_of_one_file_has_is_empty(project):
     assert (project.count(), project.count("n_labelled")) == (1050, 1000)
 
 
-def test_a_stray_time_in_the_future_does_not_become_the_latest_window(project):
-    project.write("a.csv", ROWS.assign(ts=ROWS.ts.mask(ROWS.index == 7, pd.Timestamp.now() + pd.Timedelta(days=900))))
+@pytest.mark.parametrize("n_rows", [5, 1000])
+@pytest.mark.parametrize("stray", [pd.Timestamp("2000-01-01"), pd.Timestamp.now() + pd.Timedelta(days=9)])
+def test_a_time_far_from_the_others_costs_its_own_row(project, stray, n_rows):
+    project.configure(window="hour")
+    project.write("a.csv", ROWS.assign(ts=ROWS.ts.mask(ROWS.index == 3, stray))[:n_rows])
+    assert project.refresh().faults == []
+    assert (project.count(), project.count("n_rejected")) == (n_rows - 1, 1)
+    assert len(project.sql("FROM windows")) <= 24
+
+
+@pytest.mark.parametrize(("n_old", "date"), [(1, "2021-06-01"), (50, "2005-06-01")])
+def test_real_history_is_kept_however_thin_or_old(project, n_old, date):
+    project.configure(window="quarter")
+    project.write("a.csv", ROWS.assign(ts=ROWS.ts.mask(ROWS.index < n_old, pd.Timestamp(date))))
     project.refresh()
-    assert project.sql("SELECT n_rows, n_rejected FROM windows").values.tolist() == [[999, 1]]
+    assert (project.count(), project.count("n_rejected")) == (1000, 0)
+
+
+def test_versions_stay_as_they_are_written(project):
+    project.configure(model_version="v")
+    project.write("a.csv", ROWS.assign(v=["2.0", "1.10", "2", "1.1"] * 250))
+    project.refresh()
+    assert set(project.sql("FROM windows").model_version) == {"2.0", "1.10", "2", "1.1"}

@@ -1,18 +1,21 @@
 """New York City's Local Law 144, and adverse impact under the Uniform Guidelines."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairmon.auditing.compliance import two_rates
+from fairmon.auditing.compliance.categories import HISPANIC, Dimension, ethnicity_among, race_with_ethnicity
+from fairmon.auditing.compliance.categories import sex_and_race as sex_and_race
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, Selected
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.exports import csv_text
 from fairmon.metrics.arrays import Ints
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +43,8 @@ class ComplianceTable:
     counts: Counts
     rows: list[dict[str, Any]]
     excludes_small: bool = False
+    members: Sequence[Sequence[int]] = ()  # for each row, the cells of `counts` that it adds up
+    notes: Sequence[str] = ()  # how group values were read. They hold no figures.
 
     def to_csv(self) -> str:
         columns = COLUMNS[self.rule]
@@ -51,102 +56,170 @@ class ComplianceTable:
         return pd.DataFrame(self.rows, columns=list(COLUMNS[self.rule]))
 
 
-def sex_and_race(attributes: Sequence[str]) -> tuple[str | None, str | None]:
-    """The attributes that are named like the two that the law asks for."""
-    words = {name: re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) for name in attributes}
-
-    def named(*wanted: str) -> str | None:
-        return next((name for word in wanted for name in attributes if word in words[name]), None)
-
-    sex, race = named("sex", "gender"), named("race", "ethnicity", "ethnic", "raceethnicity")
-    return sex, None if race == sex else race
-
-
 def local_law_144(
-    counts: Counts, *, sex: str | None = None, race: str | None = None, exclude_small: bool = False
+    counts: Counts,
+    *,
+    sex: str | None = None,
+    race: str | None = None,
+    ethnicity: str | None = None,
+    exclude_small: bool = False,
 ) -> ComplianceTable:
     """Selection rates where there are decisions, and scoring rates where there are scores."""
     attributes = counts.spec.groups
-    guesses = sex_and_race([name for name in attributes if name not in (sex, race)])
-    sex, race = sex or guesses[0], race or guesses[1]
+    for option, name in (("sex", sex), ("race", race), ("ethnicity", ethnicity)):
+        if name is not None and name not in attributes:
+            raise InputError(f"{option}: {name!r} is not a group. {suggestion(name, attributes)}")
+    guesses = sex_and_race([name for name in attributes if name not in (sex, race, ethnicity)])
+    sex, race = sex or guesses[0], race or guesses[1] or ethnicity
     if sex is None or race is None or sex == race:
         raise InputError(
             "Local Law 144 needs one group column for sex and another for race or ethnicity. "
             "Name them with --sex and --race (sex=..., race=...)."
         )
-    for option, name in (("sex", sex), ("race", race)):
-        if name not in attributes:
-            raise InputError(f"{option}: {name!r} is not a group. {suggestion(name, attributes)}")
-    positions = attributes.index(sex), attributes.index(race)
-    measures = {"selection_rate": counts.selected, "scoring_rate": counts.scoring and counts.scoring.beyond}
     if counts.selected is None and counts.scoring is None:
         raise InputError("The scoring rate needs the rows in this process. Give a file or a table that is not Spark's.")
-    rows = [
-        row
+    ethnicity = ethnicity or ethnicity_among([name for name in attributes if name not in (sex, race)])
+    by_sex = Dimension.of(counts, sex)
+    by_race, notes = _race_dimensions(counts, race, None if ethnicity == race else ethnicity)
+    families = [[by_sex], *([dimension] for dimension in by_race)]
+    step = 1 if attributes.index(sex) < attributes.index(race) else -1
+    families += [[by_sex, dimension][::step] for dimension in by_race]
+    measures = {"selection_rate": counts.selected, "scoring_rate": counts.scoring and counts.scoring.beyond}
+    comparisons = [
+        _Comparison(LOCAL_LAW_144, measure, counts, chosen, family, exclude_small)
         for measure, chosen in measures.items()
         if chosen is not None
-        for family in (positions[:1], positions[1:], tuple(sorted(positions)))
-        for row in _rows(LOCAL_LAW_144, measure, counts, chosen, family, exclude_small)
+        for family in families
     ]
-    return ComplianceTable(LOCAL_LAW_144, counts, rows, exclude_small)
+    return _table(comparisons, notes)
+
+
+def _race_dimensions(counts: Counts, race: str, ethnicity: str | None) -> tuple[list[Dimension], list[str]]:
+    """The law's categories of race and ethnicity, and a note on how they were made."""
+    by_race = Dimension.of(counts, race)
+    if ethnicity is None:
+        return [by_race], []
+    by_ethnicity = Dimension.of(counts, ethnicity)
+    if combined := race_with_ethnicity(by_race, by_ethnicity, counts.spec.unknown_values):
+        return [combined], [
+            f"The categories combine {race} and {ethnicity}, as the rule does: {HISPANIC} of any race, and each race "
+            f"for those who are not. Anyone whose {ethnicity} does not tell is in the unknown category."
+        ]
+    return [by_race, by_ethnicity], [
+        f"The values of {ethnicity} do not say who is {HISPANIC}, so it has tables of its own. For the rule's combined "
+        f"categories, write them as '{HISPANIC}' and 'Not {HISPANIC}'."
+    ]
 
 
 def adverse_impact(counts: Counts) -> ComplianceTable:
     """Each audited group against the named reference, or the highest rate among peers with 2% of the data."""
     if counts.selected is None:
         raise InputError("Adverse impact needs decisions. Give a threshold or a decision column.")
-    rows = [
-        row
-        for family in counts.spec.families[1:]
-        for row in _rows(ADVERSE_IMPACT, "selection_rate", counts, counts.selected, family)
-    ]
-    return ComplianceTable(ADVERSE_IMPACT, counts, rows)
+    dimensions = [Dimension.of(counts, attribute) for attribute in counts.spec.groups]
+    return _table(
+        [
+            _Comparison(ADVERSE_IMPACT, "selection_rate", counts, counts.selected, [dimensions[k] for k in family])
+            for family in counts.spec.families[1:]
+        ]
+    )
 
 
-def _rows(
-    rule: str, measure: str, counts: Counts, chosen: Ints, family: tuple[int, ...], exclude_small: bool = False
-) -> list[dict[str, Any]]:
-    spec, total = counts.spec, int(counts.n.sum())
-    attributes = [spec.groups[k] for k in family]
-    known, unknown = _categories(counts, chosen, family)
-    small = {category for category, found in known.items() if found.of < SMALL_SHARE * total}
-    candidates = list(known)
-    # The law itself fixes its reference: it is the highest category.
-    if rule == ADVERSE_IMPACT:
-        named = {k: value_key(spec.reference[name]) for k, name in enumerate(attributes) if name in spec.reference}
-        candidates = [category for category in known if all(value_key(category[k]) == v for k, v in named.items())]
-    if rule == ADVERSE_IMPACT or exclude_small:
-        candidates = [category for category in candidates if category not in small] or candidates
-    best = max(candidates, key=lambda category: (known[category].rate, known[category].of), default=None)
+def _table(comparisons: Sequence["_Comparison"], notes: Sequence[str] = ()) -> ComplianceTable:
+    """A doubtful code, such as NA, is unknown unless that would hide a ratio under four-fifths."""
+    first, unknown = comparisons[0], comparisons[0].counts.spec.unknown_values
+    as_unknown = [comparison.lines(doubtful_is_known=False) for comparison in comparisons]
+    doubtful = {value for comparison in comparisons for value in comparison.doubtful}
+    lines, known = as_unknown, unknown.known
+    if doubtful:
+        as_known = [comparison.lines(doubtful_is_known=True) for comparison in comparisons]
+        if any(_adverse(real) - _adverse(taken) for real, taken in zip(as_known, as_unknown, strict=True)):
+            lines, known = as_known, (*known, *map(str, doubtful))
+            notes = [
+                *notes,
+                f"{listing(sorted(map(str, doubtful)))} may mean unknown, but is shown as a category, since leaving it "
+                "out would hide a ratio under four-fifths. Say which it is with --known or --unknown.",
+            ]
+    values = zip(*first.counts.cells, strict=True)
+    notes = [*notes, *replace(unknown, known=known).describe(first.counts.spec.groups, values)]
+    rows, members = [line.row for some in lines for line in some], [line.members for some in lines for line in some]
+    return ComplianceTable(first.rule, first.counts, rows, first.exclude_small, members, notes)
 
-    def row(values: list[str | None] | None, found: Selected) -> dict[str, Any]:
-        key = {"rule": rule, "measure": measure, "attributes": attributes, "group_values": values}
+
+def _adverse(lines: Sequence["_Line"]) -> set[Category]:
+    ratios = {tuple(line.row["group_values"] or ()): line.row["impact_ratio"] for line in lines}
+    return {category for category, ratio in ratios.items() if ratio is not None and ratio < float(FOUR_FIFTHS)}
+
+
+class _Line(NamedTuple):
+    row: dict[str, Any]
+    members: list[int]
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """One measure, compared across the crossing of some dimensions."""
+
+    rule: str
+    measure: str
+    counts: Counts
+    chosen: Ints
+    dimensions: Sequence[Dimension]
+    exclude_small: bool = False
+
+    def lines(self, *, doubtful_is_known: bool) -> list[_Line]:
+        members, unknown = self._members(doubtful_is_known)
+        known = {category: self._selected(cells) for category, cells in members.items()}
+        total = int(self.counts.n.sum())
+        small = {category for category, found in known.items() if found.of < SMALL_SHARE * total}
+        best = self._reference(known, small)
+        lines = []
+        for category, found in sorted(known.items(), key=lambda item: -item[1].of):
+            row = self._row(list(category), found) | {"under_2_percent": category in small}
+            if best is not None and (category == best or not (self.exclude_small and category in small)):
+                reference = known[best]
+                ratio = float(found.rate / reference.rate) if reference.chosen else None
+                row |= {"reference": list(best), "impact_ratio": ratio}
+                if self.rule == ADVERSE_IMPACT and category != best:
+                    row |= _tests(found, reference)
+            lines.append(_Line(row, members[category]))
+        if unknown or self.rule == LOCAL_LAW_144:
+            lines.append(_Line(self._row(None, self._selected(unknown)), unknown))
+        return lines
+
+    def _members(self, doubtful_is_known: bool) -> tuple[dict[Category, list[int]], list[int]]:
+        """The cells of each known category, and those with an unknown value in any dimension."""
+        unknown = {None} if doubtful_is_known else {None, *self.doubtful}
+        members: dict[Category, list[int]] = {}
+        for cell, category in enumerate(zip(*(dimension.values for dimension in self.dimensions), strict=True)):
+            if self.counts.n[cell]:
+                members.setdefault(category if unknown.isdisjoint(category) else (), []).append(cell)
+        return members, members.pop((), [])
+
+    @cached_property
+    def doubtful(self) -> set[str | None]:
+        values = {value for dimension in self.dimensions for value in dimension.values}
+        return set(filter(self.counts.spec.unknown_values.is_doubtful, values))
+
+    def _selected(self, cells: list[int]) -> Selected:
+        return Selected(int(self.chosen[cells].sum()), int(self.counts.n[cells].sum()))
+
+    def _reference(self, known: dict[Category, Selected], small: set[Category]) -> Category | None:
+        # A handful of rows with a doubtful code are more likely missing values than a category.
+        candidates = [category for category in known if category not in small or self.doubtful.isdisjoint(category)]
+        # The law itself fixes its reference: it is the highest category.
+        if self.rule == ADVERSE_IMPACT:
+            reference = self.counts.spec.reference
+            named = {k: value_key(reference[d.name]) for k, d in enumerate(self.dimensions) if d.name in reference}
+            candidates = [each for each in candidates if all(value_key(each[k]) == v for k, v in named.items())]
+        if self.rule == ADVERSE_IMPACT or self.exclude_small:
+            candidates = [category for category in candidates if category not in small] or candidates
+        return max(candidates, key=lambda category: (known[category].rate, known[category].of), default=None)
+
+    def _row(self, values: list[str | None] | None, found: Selected) -> dict[str, Any]:
+        attributes = [dimension.name for dimension in self.dimensions]
+        key = {"rule": self.rule, "measure": self.measure, "attributes": attributes, "group_values": values}
         figures = {"n": found.of, "n_selected": found.chosen, "rate": float(found.rate) if found.of else None}
-        return dict.fromkeys(COLUMNS[rule]) | key | figures | {"unknown": values is None}
-
-    rows = []
-    for category, found in sorted(known.items(), key=lambda item: -item[1].of):
-        rows.append(row(list(category), found) | {"under_2_percent": category in small})
-        if best is not None and (category == best or not (exclude_small and category in small)):
-            reference = known[best]
-            ratio = found.rate / reference.rate if reference.chosen else None
-            rows[-1] |= {"reference": list(best), "impact_ratio": None if ratio is None else float(ratio)}
-            if rule == ADVERSE_IMPACT and category != best:
-                rows[-1] |= _tests(found, reference)
-    return [*rows, row(None, unknown)] if unknown.of or rule == LOCAL_LAW_144 else rows
-
-
-def _categories(counts: Counts, chosen: Ints, family: tuple[int, ...]) -> tuple[dict[Category, Selected], Selected]:
-    """Each known category, and all the people with an unknown value in any of these attributes."""
-    is_unknown = {v: v in counts.spec.unknown_values for v in {cell[k] for cell in counts.cells for k in family}}
-    found: dict[Category, Selected] = {}
-    for cell, selected, n in zip(counts.cells, chosen.tolist(), counts.n.tolist(), strict=True):
-        if n:
-            category = () if any(is_unknown[cell[k]] for k in family) else tuple(cell[k] for k in family)
-            before = found.get(category, Selected(0, 0))
-            found[category] = Selected(before.chosen + selected, before.of + n)
-    unknown = found.pop((), Selected(0, 0))
-    return found, unknown
+        return dict.fromkeys(COLUMNS[self.rule]) | key | figures | {"unknown": values is None}
 
 
 def _tests(group: Selected, reference: Selected) -> dict[str, Any]:

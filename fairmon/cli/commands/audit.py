@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import fairmon
-from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.grammar import audit_flags, command, files_argument, format_flag, report_flag
+from fairmon.cli.formats import HeaderAndRows, format_flag, print_as
+from fairmon.cli.grammar import audit_flags, command, files_argument, report_flag
 
 _CSV_COLUMNS = (
     *("attributes", "group_values", "metric", "value", "check_name", "observed"),
@@ -17,7 +17,7 @@ _CSV_COLUMNS = (
 @command
 @files_argument
 @audit_flags()
-@format_flag("json", "csv", "markdown")
+@format_flag("json", "csv")
 @report_flag
 def audit(files: tuple[str, ...], form: str, report: Path | None, **options: Any) -> int:
     """Measure and check scores or decisions, once. A FILE is Parquet, CSV, JSON Lines, Excel, a glob or a folder."""
@@ -26,15 +26,13 @@ def audit(files: tuple[str, ...], form: str, report: Path | None, **options: Any
     if report:
         result.write_report(report)
         print(f"Wrote {report}.", file=sys.stderr)
-    if form == "json":
-        print_json(result.to_dict())
-    elif form == "csv":
-        # The account of rows has other columns, so it goes to stderr with the rules.
-        tables = result.to_dict()
-        rows = [*tables["metrics"], *tables["checks"]]
-        print_csv(_CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows))
-    else:
-        print(result.to_markdown() if form == "markdown" else result)
+    print_as(form, lambda: result.page(form), json=result.to_dict, csv=lambda: _as_csv(result.to_dict()))
     if form in ("json", "csv"):
         print(*result.rules, sep="\n", file=sys.stderr)
     return int(result.failed)
+
+
+def _as_csv(tables: dict[str, list[dict[str, Any]]]) -> HeaderAndRows:
+    """The account of rows has other columns, so it is left to the rules on standard error."""
+    rows = [*tables["metrics"], *tables["checks"]]
+    return _CSV_COLUMNS, ([row.get(column) for column in _CSV_COLUMNS] for row in rows)

@@ -8,19 +8,11 @@ from typing import Any
 import click
 
 from fairmon.auditing.api import audit
-from fairmon.auditing.compliance.rules import COLUMNS, ComplianceTable, sex_and_race
-from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.grammar import (
-    OneOf,
-    audit_flags,
-    command,
-    files_argument,
-    format_flag,
-    report_flag,
-)
-from fairmon.report.compliance import NOT_ADVICE, SMALL_CELLS, TITLES, compliance_page, notes_on, tables_of
-from fairmon.report.page import Cell, Figure
-from fairmon.report.terminal import paragraph, table
+from fairmon.auditing.compliance.categories import sex_and_race
+from fairmon.auditing.compliance.rules import COLUMNS, ComplianceTable
+from fairmon.cli.formats import format_flag, print_as
+from fairmon.cli.grammar import OneOf, audit_flags, command, files_argument, report_flag
+from fairmon.report.compliance import compliance_page, compliance_summary
 
 # These tables count heads, on scores of any scale, and hide no category.
 _NOT_FOR_COMPLIANCE = (
@@ -33,6 +25,7 @@ _NOT_FOR_COMPLIANCE = (
 @files_argument
 @click.option("--sex", metavar="COL", help="The column of sex, unless a group is named like sex or gender.")
 @click.option("--race", metavar="COL", help="The column of race or ethnicity, unless a group is named so.")
+@click.option("--ethnicity", metavar="COL", help="A column that says who is Hispanic or Latino, beside that of race.")
 @click.option(
     "--rule", type=OneOf(["adverse-impact", "local-law-144"]), help="The default is each that the columns allow."
 )
@@ -45,19 +38,18 @@ def compliance(form: str, report: Path | None, **options: Any) -> int:
     tables = _tables(**options)
     # Adverse impact comes first, and has every column.
     columns, rows = COLUMNS[tables[0].rule], [row for found in tables for row in found.rows]
-    if form == "json":
-        print_json(rows)
-    elif form == "csv":
-        print_csv(columns, ([row.get(column) for column in columns] for row in rows))
-    stream = sys.stdout if form == "table" else sys.stderr
-    for found in tables:
-        if form == "table":
-            _print(found)
-        print(*(paragraph(note, hanging=2) for note in notes_on(found)), "", sep="\n", file=stream)
-    print(paragraph(f"{NOT_ADVICE} {SMALL_CELLS}"), file=stream)
+    # Before printing, which ends the program if a reader such as `head` stops early.
     if report:
         compliance_page(tables).write(report)
         print(f"Wrote {report}.", file=sys.stderr)
+    print_as(
+        form,
+        lambda: compliance_summary(tables),
+        json=lambda: rows,
+        csv=lambda: (columns, ([row.get(column) for column in columns] for row in rows)),
+    )
+    if form in ("json", "csv"):
+        print(compliance_summary(tables, with_tables=False).text(), file=sys.stderr)
     return 0
 
 
@@ -66,23 +58,16 @@ def _tables(
     groups: list[str] | None,
     sex: str | None,
     race: str | None,
+    ethnicity: str | None,
     rule: str | None,
     exclude_small: bool,
     **options: Any,
 ) -> Sequence[ComplianceTable]:
-    result = audit(files, groups=[name for name in (sex, race, *(groups or ())) if name], raw_score=True, **options)
+    named = [name for name in (sex, race, ethnicity) if name]
+    result = audit(files, groups=[*named, *(groups or ())], raw_score=True, **options)
     has_decision, tables = result.spec.has_decision, []
     if rule == "adverse-impact" or (has_decision and not rule):
         tables.append(result.adverse_impact())
-    if rule == "local-law-144" or (not rule and (sex or race or not tables or all(sex_and_race(result.spec.groups)))):
-        tables.append(result.local_law_144(sex=sex, race=race, exclude_small=exclude_small))
+    if rule == "local-law-144" or (not rule and (named or not tables or all(sex_and_race(result.spec.groups)))):
+        tables.append(result.local_law_144(sex=sex, race=race, ethnicity=ethnicity, exclude_small=exclude_small))
     return tables
-
-
-def _print(found: ComplianceTable) -> None:
-    def text(cell: Cell) -> str:
-        return cell.text if isinstance(cell, Figure) else cell if isinstance(cell, str) else f"{cell:,}"
-
-    for part in tables_of(found):
-        print(paragraph(f"{TITLES[found.rule]}. {part.title}"))
-        print(table(part.header, [list(map(text, row)) for row in part.rows], range(1, len(part.header))), end="\n\n")

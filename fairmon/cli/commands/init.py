@@ -42,7 +42,7 @@ _MONITOR_KEYS = ("time", "id", "model_version", "label_time", "label_delay", "wi
 @click.option("--missing-label", type=OneOf(["0", "1", "none"]), help=options_of(Monitor)["missing_label"].help)
 @click.option("--labels-key", metavar="COL=COL", help="The labels' column, and the log's column that it matches.")
 @click.option("--demographics-key", metavar="COL=COL", help="The same for demographics.")
-@audit_flags(without=["strict"])
+@audit_flags(without=["strict", "missing_label"])
 def init(files: tuple[str, ...], config: Path, name: str | None, no_input: bool, **options: Any) -> int:
     """Look at a log and any files of labels or demographics, and write a fairmon.toml for them.
 

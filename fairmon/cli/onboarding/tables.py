@@ -218,5 +218,5 @@ def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> 
     options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}
     # A joined file may have just some of the columns. If the log lacks one, the closing check says so.
     with suppress(InputError):
-        return narrowed(connection, source, wanted, ReadSpec(groups=("any",), **options))[0]
+        return narrowed(connection, source, wanted, ReadSpec(groups=("any",), **options)).inside
     return source

@@ -1,0 +1,192 @@
+"""What values mean, and what became of each row, in audits and monitors alike."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fairmon
+from fairmon import InputError
+from fairmon.cli.main import dispatch
+from fairmon.config.options import spec_from
+from tests.support import pick, simulated_log
+
+LOG = simulated_log(400)
+
+
+def value(rows, metric, *group, **options):
+    return pick(fairmon.audit(rows, **{"groups": "race"} | options).metrics, group, metric=metric).value
+
+
+def sizes(rows, **options):
+    metrics = fairmon.audit(rows, **options).metrics.query("metric == 'selection_rate'")
+    return {values[0]: n for values, n in zip(metrics.group_values, metrics.n, strict=True) if values}
+
+
+def monitored(project, metric):
+    return project.sql(f"SELECT value FROM group_metrics WHERE metric = '{metric}' AND attributes = []").value.item()
+
+
+ROW = st.tuples(
+    st.sampled_from(["A", "B", None]),
+    st.sampled_from([0.2, 0.7, None]),
+    st.sampled_from(["yes", "no", "NA", None]),
+    st.sampled_from([1.0, 0.0, None]),
+    st.sampled_from(["in", "out", None]),
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(ROW, max_size=25), st.integers(0, 25), st.sampled_from(["csv", "parquet", "frame"]))
+def test_fates_add_up_to_the_rows_of_the_input(tmp_path_factory, drawn, cut, form):
+    usable = [("A", 0.2, "yes", 1.0, "in"), ("B", 0.7, "no", 1.0, "in")]
+    data = rows = pd.DataFrame([usable[0], *drawn, usable[1]], columns=["race", "score", "d", "w", "side"])
+    if form != "frame":
+        data, cut = tmp_path_factory.mktemp("parts"), 1 + min(cut, len(drawn))
+        for k, part in enumerate((rows[:cut], rows[cut:])):
+            getattr(part, f"to_{form}")(data / f"{k}.{form}", index=False)
+    result = fairmon.audit(data, groups="race", score="score", decision="d", weight="w", where="side = 'in'")
+    inside = rows[rows.side == "in"]
+    n_used = (inside.score.notna() & inside.w.notna() & inside.d.isin(["yes", "no"])).sum()
+    expected = {"used": n_used, "outside where": len(rows) - len(inside), "rejected": len(inside) - n_used}
+    assert result.to_dict()["rows"] == [
+        {"source": "predictions", "fate": fate, "n": n} for fate, n in expected.items() if n
+    ]
+    assert pick(result.metrics, [], metric="selection_rate").n == n_used
+
+
+@pytest.mark.parametrize("command", ["audit", "compliance"])
+@pytest.mark.parametrize("form", ["table", "csv", "json", "markdown"])
+def test_every_output_says_which_rows_were_not_used_and_which_groups_are_unknown(tmp_path, capsys, command, form):
+    rows = LOG.assign(score=LOG.score.mask(LOG.id < 30), race=LOG.race.mask(LOG.id % 5 == 0, "Declined"))
+    rows.to_csv(path := tmp_path / "a.csv", index=False)
+    options = ["--score", "score", "--threshold", "0.5", "--group", "race", "--where", "id < 350"]
+    assert dispatch([command, str(path), *options, "--format", form]) < 2
+    said = " ".join("".join(capsys.readouterr()).replace("\\", "").split())
+    assert [said.count(text) for text in ("50 outside", "30 rejected", "'Declined' in race")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("word", "blank", "missing"), [("Yes", None, 0), ("No", " ", 1), (1, "NA", 0), ("X", "", 0)])
+def test_a_decision_of_one_value_and_blanks_needs_to_be_told_what_blank_means(project, word, blank, missing):
+    rows = LOG.assign(d=[word, blank, blank, blank] * 100)
+    path, rate = project.write("a.csv", rows), 0.75 if missing else 0.25
+    with pytest.raises(InputError, match=r"300 blanks.*--missing-decision"):
+        fairmon.audit(path, groups="race", decision="d")
+    assert value(path, "selection_rate", decision="d", missing_decision=missing) == rate
+    project.configure(decision="d")
+    with pytest.raises(InputError, match=r"300 blanks.*missing_decision"):
+        project.refresh()
+    project.configure(missing_decision=missing)
+    project.refresh()
+    assert (monitored(project, "selection_rate"), project.count("n_rejected")) == (rate, 0)
+
+
+def test_labels_that_list_only_events_need_to_be_told_what_blank_means():
+    rows, options = LOG.assign(label=[1, None, None, None] * 100), {"score": "score", "label": "label"}
+    with pytest.raises(InputError, match=r"300 blanks.*--missing-label"):
+        value(rows, "base_rate", **options)
+    assert value(rows, "base_rate", **options, missing_label=0) == 0.25
+    assert value(rows.assign(label=rows.label - 1), "base_rate", **options) == 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "decisions", "positive"),
+    [
+        ((0, 1), (0, 1), 0),
+        (("No", "Yes"), ("no", "yes"), "No"),
+        ((False, True), (0, 1), False),
+        ((1, 2), (1, 2), 1),
+        ((2, 1), (1, 0), 2),
+        ((0, 2), (1, 0), 0),
+        (("bad", "good"), (1, 0), "bad"),
+        ((">50K.", "<=50K"), (">50K", "<=50K."), ">50K"),
+    ],
+)
+def test_a_perfect_model_is_perfect_whichever_label_is_positive(labels, decisions, positive):
+    rows = LOG.assign(y=np.take(labels, LOG.id % 4 > 0), d=np.take(decisions, LOG.id % 4 > 0))
+    options = {"label": "y", "decision": "d", "positive": positive}
+    assert [value(rows, metric, **options) for metric in ("accuracy", "selection_rate")] == [1, 0.25]
+
+
+def test_a_positive_label_of_0_is_stated_and_never_reverses_decisions_against_the_evidence(project):
+    rows, options = LOG.assign(d=LOG.label), {"groups": "race", "label": "label", "decision": "d", "positive": 0}
+    rules = " ".join(fairmon.audit(rows, score="score", **options).rules)
+    assert "decision is 1 when d is 0" in rules and "label is 1 when label is 0, and a high score" in rules
+    with pytest.raises(InputError, match="--selected"):
+        fairmon.audit(rows.assign(d=1 - rows.d), **options)
+    assert value(rows.assign(d=1 - rows.d), "accuracy", **options, selected=1) == 1
+    project.configure(decision="d", positive=0)
+    project.write("a.csv", rows)
+    project.refresh()
+    assert monitored(project, "accuracy") == 1
+
+
+@pytest.mark.parametrize(
+    ("ages", "options", "expected"),
+    [
+        (["25-34", "<25", "65 to 74", ">74", "8888"], {}, {"under 62": 2, "62 or more": 2, "not known (8888)": 1}),
+        (["30", "61.5", "90+", "Declined"], {}, {"under 62": 2, "62 or more": 1, "Declined": 1}),
+        ([30, 99, 999, -1], {}, {"under 62": 1, "62 or more": 1, "not known (999)": 1, "not known (-1)": 1}),
+        ([30, 70, 998], {"unknown": 998}, {"under 62": 1, "62 or more": 1, "not known (998)": 1}),
+        ([-1, 0, 640, 999], {}, {"under 62": 2, "62 or more": 2}),
+    ],
+)
+def test_bands_take_ranges_that_fit_and_leave_codes_out(ages, options, expected):
+    rows = pd.DataFrame({"age": ages, "score": 0.5})
+    assert sizes(rows, groups="age", score="score", bands={"age": 62}, **options) == expected
+
+
+def test_a_range_across_an_edge_is_refused():
+    with pytest.raises(InputError, match=r"'55-64' in row 2.*leave out --band"):
+        fairmon.audit({"age": ["25-34", "55-64"], "score": [0.5] * 2}, groups="age", score="score", bands={"age": [62]})
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "jsonl"])
+def test_a_list_is_one_group_in_any_order(project, form):
+    rows = pd.DataFrame({"race": [["White", "Asian"], ["White", "Asian"], ["Asian", "White"], ["Black"]], "score": 0.5})
+    data = rows if form == "frame" else project.write(f"a.{form}", rows)
+    assert sizes(data, groups="race", score="score") == {"[Asian, White]": 3, "[Black]": 1}
+
+
+def test_a_final_full_stop_makes_no_second_group():
+    rows = pd.DataFrame({"race": ["Am. Indian", "Am. Indian", "Am. Indian.", "White"], "score": 0.5})
+    assert sizes(rows, groups="race", score="score") == {"Am. Indian": 3, "White": 1}
+
+
+def test_the_decimal_mark_is_for_text_alone(tmp_path):
+    scores = [12.125, "12,125", "1.212,5", 3]
+    (path := tmp_path / "a.jsonl").write_text("".join(json.dumps({"race": "A", "s": s}) + "\n" for s in scores))
+    options = {"score": "s", "raw_score": True, "decimal": ",", "threshold": 13}
+    assert value(path, "selection_rate", **options) == 0.25
+    assert value(path, "selection_rate", **options, where="s < 13") == 0
+
+
+def test_ids_that_were_rounded_are_not_taken_for_one_person():
+    with pytest.raises(InputError, match=r"'person'.* rounded"):
+        value(LOG.assign(person=LOG.id + 2.0**60), "selection_rate", score="score", person="person")
+
+
+def test_options_take_any_label_and_numpys_numbers():
+    rows = pd.DataFrame({0: [0.2, 0.8] * 20, 1: [0, 1] * 20, 2: [30] * 20 + [70] * 20})
+    options = {"score": 0, "label": np.int64(1), "groups": rows.columns[2:], "threshold": np.float32(0.5)}
+    assert value(rows, "accuracy", "under 50", **options, bands={2: np.array([50])}) == 1
+    spec = spec_from(score=("model", "p"), groups=2, checks="four_fifths", reference={2: "A"}, unknown=9)
+    assert (spec.score, spec.groups, spec.reference, spec.unknown) == ("('model', 'p')", ("2",), {"2": "A"}, ("9",))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": "high"}, "should be a number"),
+        ({"strict": "no"}, "True or False"),
+        ({"label": LOG.label}, "takes a name, not a Series"),
+        ({"bands": [25, 60]}, "maps a column"),
+        ({"treshold": 0.5}, "Did you mean 'threshold'"),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        spec_from(groups="race", score="score", **options)
