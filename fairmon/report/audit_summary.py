@@ -23,10 +23,6 @@ _Column = tuple[Floats | Ints, Callable[[float], str]]  # each group's figure, a
 MARKS = {PASS: Badge("pass", "ok"), FAIL: Badge("fail", "FAIL"), INCONCLUSIVE: Badge("inconclusive", "?")}
 
 
-def summary(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> str:
-    return summary_page(spec, judgement, footnotes).text()
-
-
 def summary_page(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]) -> Page:
     """It is exact, and withholds nothing."""
     return Page.of(
@@ -149,7 +145,7 @@ def decision_rule(spec: AuditSpec) -> str:
     return f"The decision is {spec.decision_source}. Decision {spec.favorable_decision} is taken as favourable."
 
 
-def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount] | int) -> list[str]:
+def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]) -> list[str]:
     rules = [decision_rule(spec)]
     if spec.purpose:
         rules.append(f"The checks are those for the purpose {spec.purpose}.")
@@ -158,7 +154,6 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]
         rules.append(f"Tolerances: {limits}. All verdicts hold together at 95%.")
     if unlabelled := spec.label and judgement.metrics["selection_rate"].n[0] - judgement.metrics["base_rate"].n[0]:
         rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
-    rows = [RowCount("predictions", Fate.REJECTED, rows)] if isinstance(rows, int) else rows
     if any(count.fate == Fate.REJECTED and count.n for count in rows):
         rules.append(f"A row is rejected for an empty or NaN {' or '.join(map(repr, spec.required_columns))}.")
     return [*rules, *describe_fates(rows), *unknown_values(spec, judgement.groups)]

@@ -12,8 +12,6 @@ from fairmon.report.sections.compliance import NOT_ADVICE, TITLES, blocks_of, no
 from fairmon.report.sections.method import made_by, settings, utc_now
 from fairmon.text import plural
 
-__all__ = ["NOT_ADVICE", "SMALL_CELLS", "TITLES", "compliance_page", "notes_on", "tables_of"]
-
 SMALL_CELLS = "They show every category, however small, as the rules demand, so they can reveal individuals."
 
 
@@ -31,7 +29,7 @@ def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
         facts["Score"] = counts.spec.score
     sections = [
         *(Section(TITLES[table.rule], blocks_of(table)) for table in tables),
-        Section("Data quality", [Items(lines)] if (lines := _left_out(tables)) else []),
+        Section("Data quality", [Items(lines)] if (lines := describe_fates(counts.rows)) else []),
         Section("Provenance", [Facts(facts)]),
     ]
     subtitle = f"{plural(int(counts.n.sum()), 'row')} by {words.listed(counts.spec.groups)}"
@@ -41,14 +39,11 @@ def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
 def compliance_summary(tables: Sequence[ComplianceTable], *, with_tables: bool = True) -> Page:
     """What the command prints. Without the tables, it is what must be said beside their JSON or CSV."""
     blocks: list[Block] = []
+    said: list[str] = []
     for table in tables:
         if with_tables:
             blocks += [replace(part, title=f"{TITLES[table.rule]}. {part.title}") for part in tables_of(table)]
-        blocks.append(Items(notes_on(table)))
-    return Page.of(*blocks, Items(_left_out(tables)), f"{NOT_ADVICE} {SMALL_CELLS}")
-
-
-def _left_out(tables: Sequence[ComplianceTable]) -> list[str]:
-    counts = tables[0].counts
-    unknown = counts.spec.unknown_values.describe(counts.spec.groups, zip(*counts.cells, strict=True))
-    return [*describe_fates(counts.rows), *unknown]
+        notes = [note for note in notes_on(table) if note not in said]
+        blocks.append(Items(notes))
+        said += notes
+    return Page.of(*blocks, Items(describe_fates(tables[0].counts.rows)), f"{NOT_ADVICE} {SMALL_CELLS}")

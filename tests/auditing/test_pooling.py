@@ -43,7 +43,9 @@ def test_pooled_figures_are_those_of_an_audit_of_the_period(project, log):
 
 def test_totals_are_read_by_window_or_summed_and_only_as_far_as_asked(project, log):
     with open_store(project.store, "m") as store:
-        windows, summed = (read_totals(store, "attributes = []", by=by, lists=["state_rows"]) for by in ("window", None))
+        windows, summed = (
+            read_totals(store, "attributes = []", by=by, lists=["state_rows"]) for by in ("window", None)
+        )
         nothing = read_totals(store, "false")
     assert (len(windows), len(summed), len(nothing)) == (20, 2, 0)
     assert windows.totals.n_rows.sum() == summed.totals.n_labelled.sum() == len(log)

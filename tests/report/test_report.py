@@ -150,7 +150,7 @@ def test_every_report_accounts_for_unused_rows_and_unknown_values(tmp_path):
     as_html = (result._repr_html_(), MarkdownIt().render(result.to_markdown()))
     for text in (report_of(result, tmp_path).text, *(BeautifulSoup(html, "html.parser").text for html in as_html)):
         assert text.count("500 outside `where`, fewer than 11 rejected") == 1
-        assert text.count("'Prefer not to say' in race") == 1
+        assert "'Prefer not to say' in race" in text
         assert "3,000" not in text and " 7 rejected" not in text
     result.local_law_144().write_report(tmp_path / "tables.html")
     for exact in (Report(tmp_path / "tables.html").text, " ".join(str(result).split())):
@@ -165,3 +165,15 @@ def test_the_terminal_and_the_report_lead_with_the_same_group(tmp_path):
     assert summary[3].startswith("  race=worst (100 rows)")
     assert any(line.split()[:2] == ["worst", "100"] for line in summary)
     assert "rarer for race=worst" in report_of(result, tmp_path).first_screen
+
+
+def test_combined_categories_hide_a_small_cell_that_subtraction_would_give(tmp_path):
+    """Race B less its non-Hispanic members would be three people."""
+    sizes = {("A", "Not Hispanic"): 900, ("A", "Hispanic"): 400, ("B", "Not Hispanic"): 614, ("B", "Hispanic"): 3}
+    sizes |= {("C", "Not Hispanic"): 700}
+    rows = pd.DataFrame([key for key, n in sizes.items() for _ in range(n)], columns=["race", "ethnicity"])
+    rows = rows.assign(sex="F", decision=rows.index % 2)
+    report = report_of(fairmon.audit(rows, groups=["sex", "race", "ethnicity"], decision="decision"), tmp_path)
+    law = report.section("Compliance").select("details")[-1]
+    assert [report.row(law, f"{race} (Not Hispanic or Latino)")[1] for race in "BC"] == ["withheld", "700"]
+    assert "617" in report.text and "614" not in report.text

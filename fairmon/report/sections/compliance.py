@@ -1,10 +1,13 @@
 """Compliance tables as blocks of a page, whole or under the disclosure policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from fairmon.auditing.compliance.categories import sex_and_race
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.compliance.rules import (
     ADVERSE_IMPACT,
@@ -13,7 +16,6 @@ from fairmon.auditing.compliance.rules import (
     ComplianceTable,
     adverse_impact,
     local_law_144,
-    sex_and_race,
 )
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.report.page import Block, Cell, Details, Download, Figure, Items, Section, Table
@@ -48,32 +50,35 @@ def _has_small_reference(table: ComplianceTable) -> bool:
 
 
 def _redacted(table: ComplianceTable, view: View, part: int) -> ComplianceTable:
-    groups, unknown = view.groups, view.spec.unknown_values
-    may = view.shown.metric("selection_rate")
-    inside = [(key, bool(may[g])) for g, key in enumerate(groups.keys) if groups.part[g] == part]
-
-    def shown(attributes: list[str], values: list[str | None] | None) -> bool:
-        """A category that is no audited group is shown when the cells that make it up all are."""
-        family = attributes if any(names == attributes for (names, _), _ in inside) else list(view.spec.groups)
-        places = [family.index(name) for name in attributes]
-        members = (([own[k] for k in places], ok) for (names, own), ok in inside if names == family)
-        if values is None:
-            return all(ok for own, ok in members if any(value in unknown for value in own))
-        return all(ok for own, ok in members if own == values)
-
+    shown = [_follows_from_shown_groups(view, part, table.counts, cells) for cells in table.members]
+    shown_categories = [_category(row, row["group_values"]) for row, may in zip(table.rows, shown, strict=True) if may]
     rows = []
-    for row in table.rows:
-        kept: tuple[str, ...] = _KEPT_WHEN_WITHHELD
-        if shown(row["attributes"], row["group_values"]):
-            kept = (
-                tuple(row)
-                if not row["reference"] or shown(row["attributes"], row["reference"])
-                else (*kept, *_OWN_FIGURES)
-            )
+    for row, is_shown in zip(table.rows, shown, strict=True):
+        kept: tuple[str, ...] = tuple(row)
+        if not is_shown:
+            kept = _KEPT_WHEN_WITHHELD
+        elif row["reference"] and _category(row, row["reference"]) not in shown_categories:
+            kept = (*_KEPT_WHEN_WITHHELD, *_OWN_FIGURES)
         rows.append({column: value if column in kept else None for column, value in row.items()})
     # Even its place in an order by size would bound a withheld count.
     ordered = (sorted(some, key=_place) for _, some in groupby(rows, lambda row: (row["measure"], row["attributes"])))
-    return replace(table, rows=[row for some in ordered for row in some])
+    return replace(table, rows=[row for some in ordered for row in some], members=())
+
+
+def _follows_from_shown_groups(view: View, part: int, counts: Counts, cells: Sequence[int]) -> bool:
+    """Whether these cells add up to whole groups whose figures the report shows anyway."""
+    groups, may = view.groups, view.shown.metric("selection_rate")
+    outside = counts.n > 0
+    outside[list(cells)] = False
+    for group_of in groups.of_cell[:, groups.part[groups.cells] == part]:
+        touched = group_of[list(cells)]
+        if may[touched].all() and not np.isin(group_of[outside], touched).any():
+            return True
+    return False
+
+
+def _category(row: Row, values: list[str | None] | None) -> tuple[Any, ...]:
+    return row["measure"], row["attributes"], values
 
 
 def _place(row: Row) -> tuple[bool, int, str]:
@@ -168,4 +173,4 @@ def notes_on(table: ComplianceTable) -> list[str]:
         )
     if spec.weight or spec.person:
         notes.append("Each row counts as one person here: weights and repeated people are not allowed for.")
-    return notes
+    return [*notes, *table.notes]

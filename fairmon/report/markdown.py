@@ -1,5 +1,0 @@
-from fairmon.report.page import Page
-
-
-def markdown(page: Page) -> str:
-    return page.markdown()

@@ -1,1 +1,0 @@
-from fairmon.report.sections.view import View as View
