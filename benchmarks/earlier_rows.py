@@ -11,9 +11,9 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from xgboost import XGBClassifier
 
-from benchmarks.gate import sample_of
 from fairmon.interventions import GroupRobustXGBClassifier
 from fairmon.registry.retraining.weights import training_weights
+from tests.simulation.candidates import sample_of
 
 EARLIER_ROWS, TEST_ROWS, SEEDS = 30_000, 30_000, 3
 FEATURES = [*(f"x{k}" for k in range(10)), "segment"]

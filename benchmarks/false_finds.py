@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.planted import FEATURES, applicants, scored
 from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Contrast
 from fairmon.explain.inquiry import Inquiry
 from fairmon.monitor.samples import Sample
+from tests.simulation.applicants import FEATURES, applicants, scored
 
 B = Contrast((["race"], ["B"]))
 SINCE = pd.Timestamp("2026-01-31")

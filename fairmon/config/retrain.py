@@ -67,7 +67,8 @@ class Retrain:
         else:
             found = allowed(self.group_data, self.base_model)
         barred = _NOT_MONOTONE if self.params.get("monotone_constraints") else ()
-        return ["custom"] * bool(self.train) + [method.name for method in found if method.name not in barred]
+        names = [method.name for method in found if method.name not in barred]
+        return ["custom", *names] if self.train else names
 
     def check_against(self, spec: AuditSpec) -> None:
         if "calibration" not in spec.tolerances:

@@ -94,7 +94,7 @@ def find_fault(bins: ValueBins, before: Floats, now: Floats, *, only_missing: bo
     if only_missing or not before.any() or not now.any():
         return None
     has_many_values = np.count_nonzero(before) > _MOST_CODES or not bins.is_exact[before > 0].all()
-    is_quantity = bins.is_numeric and has_many_values
+    is_quantity = bool(bins.is_numeric and has_many_values)
     return (
         _stuck(bins, before, now, is_quantity=is_quantity)
         or _unit(bins, before, now)

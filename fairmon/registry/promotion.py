@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from fairmon.config.retrain import retrained_model
 from fairmon.errors import InputError
 from fairmon.registry.layout import version_folder
 from fairmon.registry.records import (
@@ -10,7 +11,7 @@ from fairmon.registry.records import (
     PROMOTED,
     RETIRED,
     ROLLED_BACK,
-    Row,
+    ModelRecord,
     add_event,
     put_model,
     stored_models,
@@ -22,21 +23,21 @@ from fairmon.store.private import Store
 
 def promote(store: Store, version: int, now: datetime, *, actor: str, reason: str | None, force: bool = False) -> str:
     """Make `version` the promoted model, and say what happened."""
-    models = stored_models(store)
+    models, name = stored_models(store), retrained_model(version)
     if version not in models:
-        raise InputError(f"There is no model v{version}. See `fairmon models`.")
+        raise InputError(f"There is no {name}. See `fairmon models`.")
     model = models[version]
     if model["status"] == PROMOTED:
-        return f"Model v{version} is already promoted."
+        return f"{name.capitalize()} is already promoted."
     if model["gate"] != PASSED and not (force and reason):
         raise InputError(
-            f"Model v{version} did not pass the gate ({model['gate']}). {model['reason']} "
+            f"{name.capitalize()} did not pass the gate ({model['gate']}). {model['reason']} "
             "To promote it all the same, give --force and --reason."
         )
-    former = next((f" in place of v{old}" for old in models if models[old]["status"] == PROMOTED), "")
+    former = next((f" in place of {retrained_model(old)}" for old in models if models[old]["status"] == PROMOTED), "")
     override = "" if model["gate"] == PASSED else f", though its gate is {model['gate']}"
     _switch(store, models, version)
-    text = f"Model v{version} was promoted{former} by {actor}{override}."
+    text = f"{name.capitalize()} was promoted{former} by {actor}{override}."
     return _record(store, now, PROMOTED, version, text, actor, reason)
 
 
@@ -49,8 +50,12 @@ def roll_back(store: Store, now: datetime, *, actor: str, reason: str | None) ->
         raise InputError("No model is promoted, so there is nothing to roll back.")
     earlier = _without_last(standing)
     _switch(store, stored_models(store), earlier[-1] if earlier else None)
-    state = f"v{earlier[-1]} is promoted again" if earlier else "No model is promoted now: serve your own"
-    text = f"Model v{standing[-1]} was rolled back by {actor}. {state}."
+    state = (
+        f"{retrained_model(earlier[-1]).capitalize()} is promoted again"
+        if earlier
+        else "No model is promoted now: serve your own"
+    )
+    text = f"{retrained_model(standing[-1]).capitalize()} was rolled back by {actor}. {state}."
     return _record(store, now, ROLLED_BACK, standing[-1], text, actor, reason)
 
 
@@ -59,7 +64,7 @@ def _without_last(standing: list[int]) -> list[int]:
     return [version for version in standing if version != standing[-1]]
 
 
-def _switch(store: Store, models: dict[int, Row], version: int | None) -> None:
+def _switch(store: Store, models: dict[int, ModelRecord], version: int | None) -> None:
     if version is not None:
         # Serving processes will follow the pointer at once, so it must lead to a model that loads.
         ServedModel.load(version_folder(store.folder, store.monitor, version))
@@ -72,6 +77,6 @@ def _switch(store: Store, models: dict[int, Row], version: int | None) -> None:
 
 def _record(store: Store, now: datetime, kind: str, version: int, text: str, actor: str, reason: str | None) -> str:
     text += f" Reason: {reason}" if reason else ""
-    ((newest,),) = store.execute("SELECT max(window_start) FROM window_totals WHERE monitor = $monitor").fetchall()
+    newest = store.value("SELECT max(window_start) FROM own(window_totals)")
     add_event(store, now, kind, version, text, actor=actor, reason=reason, newest_window=newest)
     return text

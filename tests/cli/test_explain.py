@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from benchmarks.planted import FEATURES, OPTIONS, applicants, scored
 from fairmon import explain
 from fairmon.auditing.api import spec_from
 from fairmon.cli.main import dispatch
@@ -18,6 +17,7 @@ from fairmon.explain.reading import read_rows
 from fairmon.registry import load_promoted
 from tests import retraining_support as retraining
 from tests.explain.test_explain import trained
+from tests.simulation.applicants import FEATURES, OPTIONS, applicants, scored
 from tests.support import simulated_log
 
 ROWS = applicants(3000)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import fairmon
-from benchmarks.planted import FEATURES, OPTIONS, applicants, scored
 from fairmon import explain, interventions
 from fairmon.explain.quantiles import quantile_means
+from tests.simulation.applicants import FEATURES, OPTIONS, applicants, scored
 from tests.support import pick
 
 ROWS = applicants(12_000)

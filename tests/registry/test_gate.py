@@ -7,24 +7,25 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.gate import pass_rate, sample_of
 from fairmon.config import Monitor
 from fairmon.config.retrain import Retrain
-from fairmon.registry.retraining.figures import Trial
+from fairmon.registry.retraining.comparison import Comparison
 from fairmon.registry.retraining.gate import judge_candidate
 from fairmon.registry.retraining.paired import (
-    Pairs,
-    Witness,
+    ErrorRange,
+    PairedScores,
     accuracy_change,
     auc_change,
     bound,
     calibration_gain,
-    find_witness,
+    evidence_of_no_harm,
+    find_error_range,
 )
-from fairmon.registry.serving import Rule
+from fairmon.registry.serving import DecisionRule
+from tests.simulation.candidates import pass_rate, sample_of, whole_gate
 from tests.support import simulated_log
 
-UPWARDS = Witness(-1, 1, 1)
+UPWARDS = ErrorRange(-1, 1, 1)
 
 
 def pairs(n, seed=0, people=None):
@@ -32,14 +33,16 @@ def pairs(n, seed=0, people=None):
     x = random.normal(size=n)
     labels = 1.0 * (random.random(n) < expit(x + 0.6))
     after = expit(x + 0.6 + random.normal(size=n) / 2).round(1)
-    return Pairs(labels, expit(x), after, random.uniform(0.5, 2, n), np.arange(n) % (people or n))
+    return PairedScores(labels, expit(x), after, random.uniform(0.5, 2, n), np.arange(n) % (people or n))
 
 
 def judged(rows, scores, checks=None, target="C", **keys):
     names = {"score": "score", "label": "label", "predictions": "", "time": "ts", "groups": ("race",), "favorable": 1}
     monitor = Monitor(**names | keys, checks=checks or {"calibration": 0.02}, retrain=Retrain())
-    trial = Trial(sample_of(rows, monitor.groups), np.asarray(scores), monitor, Rule(0.5), (["race"], [target]))
-    return judge_candidate(trial, UPWARDS)
+    comparison = Comparison(
+        sample_of(rows, monitor.groups), np.asarray(scores), monitor, DecisionRule(0.5), (["race"], [target])
+    )
+    return judge_candidate(comparison, UPWARDS)
 
 
 def truth(rows, shift=1.2):
@@ -47,7 +50,7 @@ def truth(rows, shift=1.2):
 
 
 def test_the_evidence_is_the_weakest_of_all_paired_sums():
-    p, witness = pairs(600, people=200), Witness(0.2, 0.8, 1)
+    p, error_range = pairs(600, people=200), ErrorRange(0.2, 0.8, 1)
     inside, middle = (p.before > 0.2) & (p.before <= 0.8), (p.before + p.after) / 2
     edges, found = [-1, *np.unique(np.quantile(p.after, np.arange(1, 50) / 50)), 1], []
     for low in edges:
@@ -56,13 +59,13 @@ def test_the_evidence_is_the_weakest_of_all_paired_sums():
             terms = p.weights * (inside * (p.labels - p.before) + sign * (p.labels - p.after))
             predicted = np.sum((p.weights * (inside + sign)) ** 2 * middle * (1 - middle))
             found.append(terms.sum() / np.sqrt(max(np.sum(np.bincount(p.person, terms) ** 2), predicted)))
-    assert calibration_gain(p, witness) == pytest.approx(min(found))
+    assert calibration_gain(p, error_range) == pytest.approx(min(found))
 
 
-def test_the_witness_is_where_the_scores_are_off():
+def test_the_error_range_is_where_the_scores_are_off():
     scores = np.linspace(0, 1, 2001)
-    witness = find_witness(np.where(scores > 0.6, scores - 0.2, scores + 0.01), scores, np.ones(2001))
-    assert (witness.low, witness.high, witness.sign) == (pytest.approx(0.6), 1, -1)
+    error_range = find_error_range(np.where(scores > 0.6, scores - 0.2, scores + 0.01), scores, np.ones(2001))
+    assert (error_range.low, error_range.high, error_range.sign) == (pytest.approx(0.6), 1, -1)
 
 
 def test_noise_seldom_crosses_the_bound_however_often_it_is_watched():
@@ -87,7 +90,7 @@ def test_accuracy_and_auc_match_scikit_learn_and_their_margins_match_the_spread(
 
 def test_repeating_people_adds_no_evidence():
     p = pairs(300)
-    repeated = Pairs(*(np.repeat(values, 10) for values in vars(p).values()))
+    repeated = PairedScores(*(np.repeat(values, 10) for values in vars(p).values()))
     assert calibration_gain(repeated, UPWARDS) == pytest.approx(calibration_gain(p, UPWARDS), abs=0.3)
     assert auc_change(repeated, 1).margin == pytest.approx(auc_change(p, 1).margin)
     assert accuracy_change(repeated, 0.5, 2).margin == pytest.approx(accuracy_change(p, 0.5, 2).margin)
@@ -96,6 +99,28 @@ def test_repeating_people_adds_no_evidence():
 def test_a_candidate_that_is_as_far_off_the_other_way_seldom_passes():
     assert pass_rate("as far off the other way", runs=60, looks=8) <= 0.05
     assert pass_rate("fixed", runs=20, looks=30) >= 0.9
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_evidence_of_no_harm_by_hand(sign):
+    labels, half = np.arange(400) < 200 + sign * 40, np.full(400, 0.5)
+    moved = PairedScores(1.0 * labels, half, half + sign * 0.1, np.ones(400), np.arange(400))
+    error = np.sqrt(0.55 * 0.45 / 400)
+    assert evidence_of_no_harm(moved, 0.02) == pytest.approx(((0.1 - 0.04) / error, 0.06 / error), rel=0.02)
+    assert evidence_of_no_harm(moved, 0.11) == (np.inf, np.inf)
+
+
+def test_a_move_in_another_groups_scores_waits_for_that_groups_outcomes():
+    rows = simulated_log(1500, shift=2)
+    # Its labels so far happen to fit the move, as they often do on a few hundred rows.
+    lucky = rows.assign(label=rows.label.mask((rows.race == "B") & (rows.index % 14 == 0), 1))
+    assert judged(lucky, truth(rows, 2)).gate == "passed"
+    moved = judged(lucky, expit(logit(truth(rows, 2)) + 0.3 * (rows.race == "B")))
+    assert (moved.gate, moved.reason.endswith("does no harm to race=B.")) == ("undecided", True)
+
+
+def test_the_whole_gate_passes_a_fix_and_not_one_that_harms():
+    assert whole_gate(0, "B", 0.08)[0] == "passed" != whole_gate(0, "B", 0.08, "C", 0.05)[0]
 
 
 def test_the_true_chances_pass_and_the_logged_scores_do_not():

@@ -7,16 +7,16 @@ import pytest
 from filelock import FileLock
 from scipy.special import expit
 
-from benchmarks.gate import sample_of
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.interventions import load_model
 from fairmon.metrics import ecce
 from fairmon.registry import ServedModel
-from fairmon.registry.retraining import candidates
+from fairmon.registry.retraining import candidates, fitting
 from fairmon.registry.retraining.retrain import retrain
 from fairmon.registry.retraining.weights import training_weights
 from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, events, fairmon, is_due, run, statuses
+from tests.simulation.candidates import sample_of
 from tests.support import simulated_log
 
 LIGHTGBM = """
@@ -80,13 +80,19 @@ def test_a_rejected_model_is_tried_again_after_the_cool_down_or_with_new_setting
     assert [model["gate"] for model in run(project).models] == ["passed"]
 
 
-def test_a_waiting_candidate_is_replaced_only_from_many_more_rows(project):
+def test_a_waiting_candidate_is_replaced_only_from_many_more_rows_and_one_is_recommended(project, capsys):
     drifted(project, CALIBRATOR | {"cooldown": "1d"})
     run(project)
     add_days(project, 1000, day=6)
     assert run(project).models == []
     add_days(project, 5000, day=7)
-    assert [model["version"] for model in run(project).models] == [2]
+    old, new = run(project).models
+    assert (old["status"], new["version"]) == ("retired", 2) and old["reason"].endswith("by retrained model 2.")
+    assert project.sql("FROM models").recommended.tolist() == [False, True]
+    assert fairmon(project, "models") == 0 and "Recommended: retrained model 2," in capsys.readouterr().out
+    project.configure(checks={"calibration": 0.3})
+    run(project)
+    assert not project.sql("FROM models").recommended.any()
 
 
 def test_an_undecided_model_is_judged_again_as_rows_arrive_against_a_rising_bar(project):
@@ -183,6 +189,37 @@ def test_auto_leaves_a_default_that_falls_short_and_never_sees_the_judged_rows(p
     (model,) = run(project).models
     assert (model["intervention"], json.loads(model["card"])["tried"]) == ("isotonic", ["beta", "isotonic"])
     assert seen[0].logged.time.max() < model["judged_from"]
+
+
+@pytest.mark.parametrize("n_people", [3000, 40_000])
+def test_a_person_stays_on_one_side_of_every_split(project, monkeypatch, n_people):
+    def write(name, rows):
+        project.write(name, rows.assign(who=np.random.default_rng(len(rows)).integers(0, n_people, len(rows))))
+
+    write("a.parquet", drifted(project, {"group_data": "inference", "max_auc_loss": 1e-6}, n=3000, person="who"))
+    fitted, scored, fit, score = [], [], fitting.Fitter.fit, fitting.scores_on
+
+    def people(rows):
+        return set(rows.logged.person)
+
+    monkeypatch.setattr(fitting.Fitter, "fit", lambda self, name, rows: fitted.append(rows) or fit(self, name, rows))
+    for module in (fitting, candidates):
+        monkeypatch.setattr(
+            module, "scores_on", lambda m, rows, s: scored.append((fitted[-1], rows)) or score(m, rows, s)
+        )
+    assert run(project).models[0]["gate"] == "undecided"
+    write("b.parquet", simulated_log(1500, day=6, shift=1.2))
+    assert run(project).models[0]["n_looks"] == 2
+    assert len(scored) >= 3 and len(scored[-1][1]) > len(scored[-2][1]) > 150
+    assert not any(people(training) & people(later) for training, later in scored)
+
+
+def test_an_incident_that_outlasts_its_version_is_trained_on_both_and_judged_on_the_last(project):
+    rows = drifted(project, FEATURES, model_version="model")
+    project.write("a.parquet", rows.assign(model=np.where(rows.ts < "2025-01-10", "2.0", "2.0.1")))
+    (model,) = run(project).models
+    assert (model["model_version"], model["gate"]) == ("2.0.1", "passed")
+    assert model["n_trained"] + model["n_judged"] == len(rows) and len(project.sql("FROM incidents")) == 1
 
 
 def test_monotone_constraints_hold(project):
@@ -308,8 +345,8 @@ def test_retraining_by_hand(project, capsys, monkeypatch):
         ({"features": ["x"], "train": "train.py"}, "FILE.py:FUNCTION"),
         ({"features": ["x"], "train": "a:b", "model": "mlp"}, "not both"),
         ({"cooldown": "soon"}, "retrain.cooldown: write"),
-        ({"max_auc_loss": 0}, "above 0"),
-        ({"min_rows": 5}, "at least 100"),
+        ({"max_auc_loss": 0}, "greater than 0"),
+        ({"min_rows": 5}, "equal to 100"),
     ],
 )
 def test_bad_settings_are_refused_at_once(project, settings, message):

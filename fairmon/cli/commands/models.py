@@ -1,113 +1,129 @@
 """`fairmon models`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.grammar import (
-    OneOf,
-    by_flag,
-    command,
-    config_flag,
-    format_flag,
-    monitor_flag,
-)
+from fairmon.cli.formats import format_flag, print_as, say
+from fairmon.cli.grammar import OneOf, by_flag, command, config_flag, monitor_flag
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.cli.output import print_error
 from fairmon.config import Project, load_project
-from fairmon.database import records
+from fairmon.config.retrain import retrained_model
 from fairmon.errors import InputError
 from fairmon.metrics.groups import group_name
-from fairmon.report.cards import Row, card_data, markdown, plain_text
-from fairmon.report.terminal import paragraph, table
-from fairmon.sql import literals
+from fairmon.report.cards import card_data, card_page
+from fairmon.report.page import Items, Page, Section, Table
+from fairmon.report.retraining_notes import retraining_notes
 from fairmon.store.published import open_published
-from fairmon.text import printable
+from fairmon.store.tables import MonitorTables
 
 _LISTED = (
     *("monitor", "version", "status", "gate", "intervention", "group_data", "created_at", "incident_id"),
     *("attributes", "group_values", "incident_ecce_before", "incident_ecce_after", "accuracy_before", "accuracy_after"),
-    *("reason", "artifact"),
+    *("reason", "artifact", "recommended"),
 )
 
 
 @command
 @click.argument("action", type=OneOf(["list", "show", "promote", "rollback"]), default="list")
-@click.argument("model", metavar="[VERSION]", required=False)
+@click.argument("model", metavar="[NUMBER]", required=False)
 @config_flag
 @monitor_flag
 @by_flag
-@format_flag("json", "csv", "markdown")
+@format_flag("json", "csv")
 @click.option("--reason", metavar="TEXT", help="Why you promote or roll back, for the record.")
 @click.option("--force", is_flag=True, help="Promote a model that did not pass. It needs --reason.")
 def models(action: str, model: str | None, config: Path, monitor_name: str | None, form: str, **record: Any) -> int:
     project = load_project(config)
     if model and action in ("list", "rollback"):
-        raise InputError(f"`fairmon models {action}` takes no version.")
-    if form == {"list": "markdown", "show": "csv"}.get(action):
-        raise InputError(f"`fairmon models {action}` has no format {form}.")
+        raise InputError(f"`fairmon models {action}` takes no model.")
     if action == "list":
-        names = [project.one_monitor(monitor_name)] if monitor_name else list(project.monitors)
-        _list(_published(project, "models", names), form, several=len(names) > 1)
-    elif action == "show":
-        _show(project, project.one_monitor(monitor_name), _version(model), form)
-    else:
-        return _switch(project, project.one_monitor(monitor_name), action, _version(model), **record)
-    return 0
+        monitors, status = chosen_monitors(project, [monitor_name] if monitor_name else None)
+        _list(project, list(monitors), form)
+        return status
+    if action == "show":
+        _show(project, project.one_monitor(monitor_name), _number(model), form)
+        return 0
+    return _switch(project, project.one_monitor(monitor_name), action, _number(model), **record)
 
 
-def _version(text: str | None) -> int | None:
+def _number(text: str | None) -> int | None:
     if text is not None and not re.fullmatch(r"[vV]?[0-9]{1,9}", text):
-        raise InputError(f"A version is a number such as 2 or v2, not {text!r}.")
+        raise InputError(
+            f"Name a retrained model by its number, such as 2, and not {text!r}. The log's own model versions are not "
+            "in the registry. See `fairmon models`."
+        )
     return None if text is None else int(text.lstrip("vV"))
 
 
-def _published(project: Project, name: str, monitors: list[str]) -> list[Row]:
+def _models_of(tables: MonitorTables) -> list[dict[str, Any]]:
+    return [{"monitor": tables.monitor} | model for model in tables.records("FROM own(models) ORDER BY version")]
+
+
+def _list(project: Project, names: list[str], form: str) -> None:
     with open_published(project.store) as connection:
-        return records(connection, f"FROM {name} WHERE list_contains({literals(monitors)}, monitor)")
+        monitors = [MonitorTables.published(connection, name) for name in names]
+        models = [model for tables in monitors for model in _models_of(tables)]
+        notes = [note for tables in monitors for note in retraining_notes(tables)]
+    print_as(
+        form,
+        lambda: _list_page(models, notes, with_monitor=len(names) > 1),
+        json=lambda: [{key: model[key] for key in _LISTED} for model in models],
+        csv=lambda: (_LISTED, [[model[key] for key in _LISTED] for model in models]),
+    )
 
 
-def _list(models: list[Row], form: str, *, several: bool) -> None:
-    if form == "json":
-        print_json([{key: model[key] for key in _LISTED} for model in models])
-    elif form == "csv":
-        print_csv(_LISTED, [[model[key] for key in _LISTED] for model in models])
-    elif not models:
-        print("There are no models yet. A calibration incident starts one, and so does `fairmon retrain`.")
-    else:
-        header = ["monitor", "version", "status", "gate", "intervention", "made", "for", "ECCE", "accuracy"]
-        print(table(header[not several :], [_cells(model)[not several :] for model in models]))
+def _list_page(models: list[dict[str, Any]], notes: list[str], *, with_monitor: bool) -> Page:
+    if not models:
+        nothing = "There are no retrained models yet. A calibration incident starts one, and so does `fairmon retrain`."
+        return Page.of(nothing, Items(notes))
+    rows = [_cells(model) for model in models]
+    header = [heading for heading in rows[0] if with_monitor or heading != "monitor"]
+    if not any(model["model_version"] for model in models):
+        header.remove("compared with")
+    if not notes and any(model["status"] == "candidate" for model in models):
+        notes = ["None is recommended: no candidate has passed the gate for an incident that is still open."]
+    return Page.of(Table(header, [[row[heading] for heading in header] for row in rows]), Items(notes))
 
 
-def _cells(model: Row) -> list[str]:
+def _cells(model: dict[str, Any]) -> dict[str, str]:
     def change(name: str, form: str) -> str:
         before, after = model[f"{name}_before"], model[f"{name}_after"]
         return "-" if before is None else f"{before:{form}} to {after:{form}}"
 
-    return [
-        model["monitor"],
-        f"v{model['version']}",
-        *(model[key] for key in ("status", "gate", "intervention")),
-        f"{model['created_at']:%Y-%m-%d}",
-        group_name(model["attributes"], model["group_values"]),
-        change("incident_ecce", ".3f"),
-        change("accuracy", ".1%"),
-    ]
+    return {
+        "monitor": model["monitor"],
+        "retrained model": str(model["version"]),
+        "status": f"{model['status']} (recommended)" if model["recommended"] else model["status"],
+        "gate": model["gate"],
+        "intervention": model["intervention"],
+        "made": f"{model['created_at']:%Y-%m-%d}",
+        "for": group_name(model["attributes"], model["group_values"]),
+        "compared with": f"model version {model['model_version']}" if model["model_version"] else "-",
+        "ECCE": change("incident_ecce", ".3f"),
+        "accuracy": change("accuracy", ".1%"),
+    }
 
 
-def _show(project: Project, name: str, version: int | None, form: str) -> None:
-    models = [model for model in _published(project, "models", [name]) if version in (None, model["version"])]
+def _show(project: Project, name: str, number: int | None, form: str) -> None:
+    with open_published(project.store) as connection:
+        tables = MonitorTables.published(connection, name)
+        models = [model for model in _models_of(tables) if number in (None, model["version"])]
+        events = tables.records("FROM own(model_events)")
     if not models:
-        raise InputError(f"There is no model{'' if version is None else f' v{version}'}. See `fairmon models`.")
-    model, events = models[-1], _published(project, "model_events", [name])
-    if form == "json":
-        print_json(card_data(model, events) | {"artifact": model["artifact"]})
-    elif form == "markdown":
-        print(markdown(model, events), end="")
-    else:
-        print(plain_text(model, events), printable(f"Artifact: {model['artifact']}"), sep="\n\n")
+        raise InputError(
+            f"There is no {retrained_model(number) if number else 'retrained model'}. See `fairmon models`."
+        )
+    card, artifact = card_data(models[-1], events), models[-1]["artifact"]
+    # As Markdown it is the file card.md, which stands beside the artifact and cannot follow the incidents.
+    page = card_page(card | {"recommended": False} if form == "markdown" else card)
+    if form == "table":
+        page = replace(page, sections=[*page.sections, Section("", [f"Artifact: {artifact}"])])
+    print_as(form, lambda: page, json=lambda: card | {"artifact": artifact})
 
 
 def _switch(
@@ -122,7 +138,7 @@ def _switch(
 
     now = local_now(project.monitor(name))
     if action == "promote" and version is None:
-        raise InputError("Name the version to promote, as in `fairmon models promote 2`.")
+        raise InputError("Name the retrained model to promote, as in `fairmon models promote 2`.")
     actor, reason = by or this_user(), (reason or "").strip() or None
     with open_store(project.store, name) as store:
         with store.transaction():
@@ -131,13 +147,11 @@ def _switch(
             else:
                 done = promote(store, version, now, actor=actor, reason=reason, force=force)
         publish_registry(store)
-    print(paragraph(done), flush=True)
+    say(done)
     if version is not None:
-        print(
-            paragraph(
-                "Your service gets it from fairmon.registry.load_promoted(). Log its `version` in the monitor's "
-                "model_version column, so that its rows are judged apart from the old model's."
-            )
+        say(
+            f"Your service gets it from fairmon.registry.load_promoted(). Log v{version}, or any other new name, in "
+            "the monitor's model_version column, so that its rows are judged apart from the old model's."
         )
     statuses = [print_error(fault) for fault in tell_of_models(project, name)]
     update_copy(project, name)

@@ -1,12 +1,11 @@
 """`fairmon retrain`."""
 
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import click
 
+from fairmon.cli.formats import say
 from fairmon.cli.grammar import (
     by_flag,
     command,
@@ -16,12 +15,13 @@ from fairmon.cli.grammar import (
 )
 from fairmon.cli.output import print_error, show_progress
 from fairmon.config import Project, flag_values, load_project
+from fairmon.config.dates import parse_time
 from fairmon.errors import InputError
 from fairmon.monitor.alerting import tell_of_models
 from fairmon.registry.records import FAILED, this_user
-from fairmon.registry.retraining.by_hand import order_by_hand
+from fairmon.registry.retraining.by_hand import request_by_hand
 from fairmon.report.model_summary import describe_model
-from fairmon.report.terminal import paragraph
+from fairmon.report.page import Items
 from fairmon.store.private import open_store
 
 
@@ -33,6 +33,7 @@ from fairmon.store.private import open_store
 @listed("--group", "group", "COL=VALUE", "The group to improve. Repeat it for a crossing.", flag_values.column_values)
 @click.option("--since", metavar="DATE", help="When the drift began. The default is the incident's onset.")
 @click.option("--intervention", metavar="NAME", help="In place of the configured one.")
+@listed("--accept-input", "accepted_inputs", "COL...", "Train on this input, though it seems to have broken.")
 def retrain(
     config: Path,
     monitor_name: str | None,
@@ -41,19 +42,29 @@ def retrain(
     group: dict[str, str] | None,
     since: str | None,
     intervention: str | None,
+    accepted_inputs: list[str] | None,
 ) -> int:
     project = load_project(config)
     name = project.one_monitor(monitor_name)
     project = _with_intervention(project, name, intervention)
-    choices: dict[str, Any] = {"incident_id": incident, "group": group or {}, "since": _date(since)}
+    monitor = project.monitor(name)
+    onset = None if since is None else parse_time(since, "--since", monitor.timezone)
     show_progress()
     with open_store(project.store, name) as store:
-        order = order_by_hand(store, project.monitor(name), by or this_user(), **choices)
+        request = request_by_hand(
+            store,
+            monitor,
+            by or this_user(),
+            incident_id=incident,
+            group=group,
+            since=onset,
+            accepted_inputs=accepted_inputs or (),
+        )
     from fairmon.registry.retraining.retrain import retrain as retrain_monitor
 
-    outcome = retrain_monitor(project, name, order)
-    for model in outcome.models:
-        print("\n".join(paragraph(line, hanging=2) for line in describe_model(model)))
+    outcome = retrain_monitor(project, name, request)
+    if outcome.models:
+        say(Items([line for model in outcome.models for line in describe_model(model)]))
     if faults := outcome.faults + tell_of_models(project, name, next(iter(outcome.faults), None)):
         return max(map(print_error, faults))
     return int(outcome.models[-1]["gate"] == FAILED)
@@ -66,10 +77,3 @@ def _with_intervention(project: Project, name: str, intervention: str | None) ->
     monitor.retrain.check_installed()
     settings = replace(monitor.retrain, intervention=intervention or monitor.retrain.intervention)
     return replace(project, monitors=project.monitors | {name: replace(monitor, retrain=settings)})
-
-
-def _date(text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text).replace(tzinfo=None)
-    except ValueError:
-        raise InputError(f"--since: write a date such as 2025-03-01, not {text!r}.") from None

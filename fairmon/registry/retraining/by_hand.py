@@ -1,5 +1,6 @@
 """What `fairmon retrain` trains for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -7,11 +8,11 @@ from fairmon.config import Monitor
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
-from fairmon.registry.retraining.schedule import Order, open_incidents, order_for
+from fairmon.registry.retraining.schedule import TrainingRequest, open_incidents, request_for
 from fairmon.store.private import Store
 
 
-def order_by_hand(
+def request_by_hand(
     store: Store,
     monitor: Monitor,
     actor: str,
@@ -19,24 +20,29 @@ def order_by_hand(
     incident_id: str | None = None,
     group: dict[str, str] | None = None,
     since: datetime | None = None,
-) -> Order:
+    accepted_inputs: Sequence[str] = (),
+) -> TrainingRequest:
     """For the most urgent open calibration incident or, with none, for the newest model version's whole history."""
+    for name in accepted_inputs:
+        if name not in monitor.feature_names:
+            raise InputError(f"--accept-input: {name!r} is not a feature. {suggestion(name, monitor.feature_names)}")
     incidents = {incident.incident_id: incident for incident in open_incidents(store)}
     if incident_id is not None and incident_id not in incidents:
         advice = suggestion(incident_id, incidents) if incidents else "There is none."
         raise InputError(f"--incident: {incident_id!r} is not an open calibration incident. {advice}")
     if incidents and (incident_id or not group):
-        order = order_for(incidents[incident_id or next(iter(incidents))], actor)
+        request = request_for(incidents[incident_id or next(iter(incidents))], actor)
     else:
-        versions = store.execute(
-            "SELECT model_version, min(window_start) FROM window_totals WHERE monitor = $monitor "
+        versions = store.tuples(
+            "SELECT model_version, min(window_start) FROM own(window_totals) "
             "GROUP BY ALL ORDER BY max(window_start) DESC, min(window_start) DESC"
-        ).fetchall()
+        )
         if not versions:
             raise InputError(f"The store has no rows of {store.monitor} yet. Load them with `fairmon run`.")
-        order = Order(versions[0][0], versions[0][1], None, None, actor)
-    target = _audited_group(store, monitor, group) if group else order.target
-    return replace(order, target=target, onset=since or order.onset)
+        newest, first_window = versions[0]
+        request = TrainingRequest([newest], first_window, None, None, actor)
+    target = _audited_group(store, monitor, group) if group else request.target
+    return replace(request, target=target, onset=since or request.onset, accepted_inputs=accepted_inputs)
 
 
 def _audited_group(store: Store, monitor: Monitor, wanted: dict[str, str]) -> tuple[list[str], list[str | None]]:
@@ -45,8 +51,7 @@ def _audited_group(store: Store, monitor: Monitor, wanted: dict[str, str]) -> tu
             raise InputError(f"--group: {attribute!r} is not a group. {suggestion(attribute, monitor.groups)}")
     attributes = [name for name in monitor.groups if name in wanted]
     values = [wanted[name] for name in attributes]
-    known = store.execute("SELECT DISTINCT attributes, group_values FROM group_totals WHERE monitor = $monitor")
-    groups = sorted(known.fetchall(), key=str)
+    groups = sorted(store.tuples("SELECT DISTINCT attributes, group_values FROM own(group_totals)"), key=str)
     for names, spelled in groups:
         if names == attributes and list(map(value_key, spelled)) == list(map(value_key, values)):
             return names, spelled

@@ -1,57 +1,96 @@
-"""Make a candidate, or look at one again. Nothing here touches the store, so all of it runs without its lock."""
+"""Make a candidate, or judge one again. Nothing here touches the store, so all of it runs without its lock."""
 
 import json
 import logging
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 
 import numpy as np
 
+from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.config import Monitor, Project
+from fairmon.config.clock import show_window
 from fairmon.errors import InputError
-from fairmon.monitor.samples import Sample
+from fairmon.ingest.sample import Sample
+from fairmon.monitor.broken_inputs import BrokenInput, GroupKey, during, find_broken_inputs
 from fairmon.registry.layout import MODEL_FILE, version_folder
-from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, Row
-from fairmon.registry.retraining.audits import audit_scores, logged_values
-from fairmon.registry.retraining.figures import Group, Trial
+from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, ModelRecord
+from fairmon.registry.retraining.comparison import Comparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.fitting import FEWEST_OF_EACH_CLASS, Fitter, has_both_classes, scores_on
 from fairmon.registry.retraining.gate import judge_candidate
-from fairmon.registry.retraining.paired import Witness, find_witness
-from fairmon.registry.retraining.rows import before, column, decision_rule, has_label, since, time_cut
-from fairmon.registry.retraining.schedule import Order
+from fairmon.registry.retraining.paired import ErrorRange, find_error_range
+from fairmon.registry.retraining.revealing import newly_revealing
+from fairmon.registry.retraining.rows import (
+    before,
+    column,
+    decision_rule,
+    has_label,
+    of_versions,
+    since,
+    split_by_person,
+    time_cut,
+    to_hold_out,
+)
+from fairmon.registry.retraining.schedule import TrainingRequest
 from fairmon.registry.retraining.weights import recency_weights
-from fairmon.registry.serving import Rule, ServedModel
+from fairmon.registry.serving import DecisionRule, ServedModel
 from fairmon.text import listing
 
 logger = logging.getLogger("fairmon")
 
 
-class NotYet(Exception):
+class TooFewRows(Exception):
     """The rows allow no model so far. The message says what is lacking."""
 
 
+class InputsBroken(Exception):
+    """A model would learn the fault, and be judged against scores that have it. The message may go into an alert."""
+
+    def __init__(self, broken: Sequence[BrokenInput], monitor: Monitor) -> None:
+        self.names = [found.name for found in broken]
+        advice = (
+            "Repair it, or take it out of retrain.features. If the change is meant, "
+            "use `fairmon retrain --accept-input`"
+            if any(found.is_ongoing for found in broken)
+            else "It has recovered, and retraining waits for sound rows"
+        )
+        faults = ", and ".join(f"{b.describe()} since {show_window(b.first_window, monitor)}" for b in broken)
+        super().__init__(f"Retraining is on hold: {faults}. A new model would learn that fault. {advice}.")
+
+
 @dataclass(frozen=True)
-class Judged:
-    model: Row  # of the table `models`
-    checks: list[Row]
+class JudgedModel:
+    model: ModelRecord
+    checks: list[ModelRecord]  # rows of the table `model_checks`
 
 
-def make_candidate(project: Project, name: str, order: Order, rows: Sample, version: int) -> Judged:
-    monitor = project.monitor(name)
+def make_candidate(project: Project, name: str, request: TrainingRequest, rows: Sample, number: int) -> JudgedModel:
+    """`rows` may start with an earlier model version's, which serve only to compare with."""
+    monitor, onset = project.monitor(name), request.onset
     assert monitor.retrain
-    training, later = _split(rows, order)
-    recent = training[since(training, order.onset)]
+    rows, notes = _without_broken_inputs(rows, monitor, onset, request.accepted_inputs, monitor.retrain.min_rows)
+    own = rows[of_versions(rows, request.training_versions(monitor))]
+    cut = _first_time_to_judge(own, request)
+    held_out_share = to_hold_out(own, cut)
+    training, later = split_by_person(own, before(own, cut), held_out_share, "gate")
+    if not has_both_classes(training):
+        raise TooFewRows(f"{FEWEST_OF_EACH_CLASS} training rows of each label")
+    if not has_label(later).any():
+        raise TooFewRows("later rows of other people to judge a model on")
+    recent = training[since(training, onset)]
     if empty := [name for name in monitor.retrain.features if recent.features[name].isna().all()]:
         raise InputError(
             f"retrain.features: the stored rows have no recent value for {listing(empty)}. "
             "A feature that was just added is loaded by the next `fairmon run`."
         )
-    rule = decision_rule(rows[before(rows, later.logged["time"].min())], monitor)
-    fitter = Fitter(monitor, project.folder, order.onset, rule, version)
+    rule = decision_rule(own[before(own, cut)], monitor)
+    fitter = Fitter(monitor, project.folder, onset, rule, number)
     intervention, tried = fitter.pick(training)
     logger.info("Fitting %s on %s rows.", intervention, f"{len(training):,}")
     fitted = fitter.fit(intervention, training)
-    folder = version_folder(project.store, name, version)
+    folder = version_folder(project.store, name, number)
     # A folder of this number can only be left over from a retraining that was cut short.
     shutil.rmtree(folder, ignore_errors=True)
     fitted.save(folder)
@@ -59,69 +98,107 @@ def make_candidate(project: Project, name: str, order: Order, rows: Sample, vers
     for path in (folder.parents[1], folder.parent, folder, *folder.iterdir()):
         path.chmod(0o750 if path.is_dir() else 0o640)
 
-    attributes, group_values = target = order.target or _least_calibrated(recent, monitor, rule)
+    attributes, group_values = target = request.target or _least_calibrated(recent, monitor, rule)
     inside = recent.in_group(*target)
-    weights = recency_weights(recent, order.onset)[inside]
-    witness = find_witness(column(recent, "label")[inside], column(recent, "score")[inside], weights)
+    weights = recency_weights(recent, onset)[inside]
+    error_range = find_error_range(column(recent, "label")[inside], column(recent, "score")[inside], weights)
+    revealing = newly_revealing(rows, monitor.retrain.features, monitor, onset)
     model = {
-        "version": version,
+        "version": number,
         "intervention": intervention,
         "base_model": monitor.retrain.base_model,
         "group_data": fitter.group_data(intervention, fitted, tried),
         "features": fitted.features,
         "artifact": (folder / MODEL_FILE).relative_to(project.store).as_posix(),
-        "model_version": order.model_version,
-        "incident_id": order.incident_id,
+        "model_version": request.model_version,
+        "incident_id": request.incident_id,
         "attributes": attributes,
         "group_values": group_values,
+        "onset_window": onset,
+        "held_out_share": held_out_share,
+        "accepted_inputs": list(request.accepted_inputs),
         "n_trained": len(training),
         "trained_from": training.logged["time"].min(),
-        "trained_until": training.logged["time"].max(),
+        "trained_until": own.logged["time"][before(own, cut) & has_label(own)].max(),
         "n_looks": 0,
-        "card": json.dumps({"tried": tried}),
-        "trial": asdict(witness) | {"first_window": later.logged["window_start"].min()},
+        "card": json.dumps({"tried": tried, "revealing": revealing, "notes": notes}),
+        "trial": asdict(error_range) | {"first_window": later.logged["window_start"].min()},
     }
-    return look_at(project, name, model, later)
+    return _judge(project, name, model, later, rows)
 
 
-def look_at(project: Project, name: str, model: Row, rows: Sample, growth: float = 1) -> Judged:
+def judge_again(project: Project, name: str, model: ModelRecord, rows: Sample, growth: float) -> JudgedModel:
+    """`rows` go back to the training rows, to know their people and the healthy period."""
+    rows, _ = _without_broken_inputs(rows, project.monitor(name), model["onset_window"], model["accepted_inputs"], 0)
+    was_offered = np.asarray(rows.logged["time"] <= model["trained_until"])
+    _, later = split_by_person(rows, was_offered, model["held_out_share"], "gate")
+    return _judge(project, name, model, later[since(later, model["trial"]["first_window"])], rows, growth)
+
+
+def _judge(
+    project: Project, name: str, model: ModelRecord, later: Sample, rows: Sample, growth: float = 1
+) -> JudgedModel:
     """Judge the saved files, and not the model in memory, so that what passes is what will serve."""
-    monitor, kept = project.monitor(name), model["trial"]
+    monitor, trial = project.monitor(name), model["trial"]
+    assert monitor.retrain
     served = ServedModel.load(version_folder(project.store, name, model["version"]))
-    rows = rows[np.asarray((rows.logged["time"] > model["trained_until"]) & (rows.logged["weight"] > 0))]
-    if not has_label(rows).any():
-        raise NotYet("later rows to judge a model on")
+    later = later[of_versions(later, [model["model_version"]])]
+    if not has_label(later).any():
+        raise TooFewRows("later rows to judge a model on")
     target = (model["attributes"], model["group_values"])
-    trial = Trial(rows, scores_on(served, rows, monitor), monitor, served.rule, target)
-    verdict = judge_candidate(trial, Witness(kept["low"], kept["high"], kept["sign"]), growth)
+    comparison = Comparison(later, scores_on(served, later, monitor), monitor, served.rule, target)
+    healthy = rows[~since(rows, model["onset_window"])]
+    has_healthy_period = has_both_classes(healthy[has_label(healthy)])
+    error_range = ErrorRange(trial["low"], trial["high"], trial["sign"])
+    result = judge_candidate(comparison, error_range, growth, healthy if has_healthy_period else None)
     judged = {
-        "status": REJECTED if verdict.gate == FAILED else CANDIDATE,
-        "gate": verdict.gate,
-        "reason": verdict.reason,
+        "status": REJECTED if result.gate == FAILED else CANDIDATE,
+        "gate": result.gate,
+        "reason": result.reason,
         "n_looks": model["n_looks"] + 1,
-        "card": json.dumps(json.loads(model["card"]) | verdict.card),
+        "card": json.dumps(json.loads(model["card"]) | result.card),
     }
-    return Judged(model | judged | verdict.figures, [{"version": model["version"]} | row for row in verdict.checks])
+    return JudgedModel(model | judged | result.figures, [{"version": model["version"]} | row for row in result.checks])
 
 
-def _split(rows: Sample, order: Order) -> tuple[Sample, Sample]:
-    """Labelled rows to train on, and all rows that are strictly later."""
+def _without_broken_inputs(
+    rows: Sample, monitor: Monitor, onset: datetime, accepted: Sequence[str], fewest_labels: int
+) -> tuple[Sample, list[str]]:
+    """The rows outside any break that is over, and notes for the card. A break that goes on stops everything."""
+    assert monitor.retrain
+    # A calibrator's inputs are those of the model whose scores it takes.
+    is_calibrator = monitor.retrain.base_model == "scores"
+    found = find_broken_inputs(
+        rows, monitor.feature_names if is_calibrator else monitor.retrain.features, monitor, onset
+    )
+    broken = [each for each in found if each.name not in accepted]
+    sound = rows[~during(rows, broken)] if broken else rows
+    has_too_few = (has_label(sound) & since(sound, onset)).sum() < fewest_labels
+    if any(each.is_ongoing or has_too_few for each in broken):
+        raise InputsBroken(broken, monitor)
+    return sound, [
+        f"A person accepted that {each.describe()}."
+        if each.name in accepted
+        else f"The windows from {show_window(each.first_window, monitor)} to {show_window(each.last_window, monitor)} "
+        f"were left out, since in them {each.describe()}."
+        for each in found
+    ]
+
+
+def _first_time_to_judge(rows: Sample, request: TrainingRequest) -> datetime:
+    """Rows that a model which no longer serves has scored can train a candidate, but cannot judge it."""
     labelled = rows[has_label(rows)]
-    cut = time_cut(labelled, order.onset)
-    if cut is not None and order.judge_after is not None:
-        # Earlier rows would compare the candidate with a model that no longer serves.
-        served = labelled.logged["time"][labelled.logged["window_start"] > order.judge_after]
-        cut = max(cut, served.min()) if len(served) else None
-    if cut is None:
-        raise NotYet("later rows to judge a model on")
-    training = labelled[before(labelled, cut)]
-    if not has_both_classes(training):
-        raise NotYet(f"{FEWEST_OF_EACH_CLASS} training rows of each label")
-    return training, rows[~before(rows, cut)]
+    is_current = of_versions(labelled, [request.model_version])
+    if request.judge_after is not None:
+        is_current &= np.asarray(labelled.logged["window_start"] > request.judge_after)
+    cut = time_cut(labelled, request.onset)
+    if cut is None or not (is_current & ~before(labelled, cut)).any():
+        raise TooFewRows("later rows to judge a model on")
+    first_current: datetime = labelled.logged["time"][is_current].min()
+    return max(cut, first_current)
 
 
-def _least_calibrated(rows: Sample, monitor: Monitor, rule: Rule) -> Group:
-    """The group with the strongest evidence against the logged scores."""
-    result = audit_scores(rows, column(rows, "score"), monitor, rule, ["calibration"])
-    attributes, values = result.judgement.groups.keys[int(np.nanargmax(result.judgement.metrics["ecce"].low))]
-    return attributes, logged_values(values)
+def _least_calibrated(rows: Sample, monitor: Monitor, rule: DecisionRule) -> GroupKey:
+    _, judgement = audit_scores(grouped_rows(rows, monitor), column(rows, "score"), monitor, rule)
+    verdicts = judgement.checks["calibration"]
+    return judgement.groups.keys[int(verdicts.group[worst_first(judgement.groups, verdicts)[0]])]

@@ -53,7 +53,7 @@ class TrainingFunction:
         X = X.astype(dict.fromkeys(X.select_dtypes(["object", "string"]).columns, "category")).copy()
         with self._as_users_code():
             fitted = self._function(X, y.astype(int), **options)
-        model = as_classifier(fitted)
+        model = as_classifier(fitted, X)
         if getattr(model, "group_data", None) == "inference" and self._retrain.group_data != "inference":
             raise InputError(f"retrain.train: {self._name} returned a model that needs groups to predict.")
         return model

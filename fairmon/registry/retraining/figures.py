@@ -1,170 +1,127 @@
 """What a candidate changes on the rows that judge it: exactly for the table `models`, and privately for its card."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fairmon.auditing.disclosure.policy import shown_groups
-from fairmon.auditing.result import AuditResult
 from fairmon.auditing.verdicts.verdict import FAIL
-from fairmon.config import Monitor
-from fairmon.config.checks import SCORE_CHECKS, needs_labels
-from fairmon.metrics.arrays import Bools, Floats, Ints, divide
-from fairmon.metrics.groups import ANY, Groups, group_name
-from fairmon.monitor.samples import Sample
-from fairmon.registry.retraining.audits import audit_scores, by_group, compare_checks, favorable_side
-from fairmon.registry.retraining.paired import Change, Pairs
-from fairmon.registry.retraining.rows import column, has_label, labels_are_selective, people
-from fairmon.registry.serving import Rule
+from fairmon.metrics.arrays import Bools, Floats, divide
+from fairmon.metrics.groups import ANY
+from fairmon.metrics.kernel import Measurement
+from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.healthy import HealthyPeriod
+from fairmon.registry.retraining.paired import MetricChange
+from fairmon.registry.retraining.rows import column, has_label
 
-Group = tuple[list[str], list[str | None]]
-SIDES = ("before", "after")
 # Below this, the largest raw ECCE would only name the smallest group.
 FEWEST_ROWS_FOR_WORST = 100
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A candidate's `scores` on rows later than any that it saw, labelled or not."""
-
-    rows: Sample
-    scores: Floats
-    monitor: Monitor
-    rule: Rule
-    target: Group
-
-    @property
-    def target_name(self) -> str:
-        return group_name(*self.target)
-
-    @cached_property
-    def labelled(self) -> Bools:
-        return has_label(self.rows)
-
-    @cached_property
-    def selective(self) -> bool:
-        return labels_are_selective(self.rows, self.monitor)
-
-    def pairs(self, among: Bools) -> Pairs:
-        rows = self.rows[among]
-        labels, logged, weights = (column(rows, name) for name in ("label", "score", "weight"))
-        return Pairs(labels, logged, self.scores[among], weights, people(rows))
-
-    @cached_property
-    def audits(self) -> list[AuditResult]:
-        """Of the labelled rows, before and after. With selective labels, error rates are undefined."""
-        checks = [c for c in self.monitor.tolerances if c in SCORE_CHECKS or (needs_labels(c) and not self.selective)]
-        rows = self.rows[self.labelled]
-        sides = (column(rows, "score"), self.scores[self.labelled])
-        return [audit_scores(rows, scores, self.monitor, self.rule, checks) for scores in sides]
-
-    @cached_property
-    def checks(self) -> pd.DataFrame:
-        """Every check before and after. Those that need no labels are taken over all rows."""
-        compared = [compare_checks(*self.audits)]
-        if checks := [name for name in self.monitor.tolerances if not needs_labels(name)]:
-            sides = (column(self.rows, "score"), self.scores)
-            results = (audit_scores(self.rows, s, self.monitor, self.rule, checks, labelled=False) for s in sides)
-            compared.append(compare_checks(*results))
-        return pd.concat(compared, ignore_index=True)
-
-
-def exact_figures(trial: Trial, changes: dict[str, Change]) -> dict[str, Any]:
+def exact_figures(comparison: Comparison, changes: dict[str, MetricChange]) -> dict[str, Any]:
     """Columns of the table `models`."""
-    times = trial.rows.logged["time"][trial.labelled]
+    times, names = comparison.rows.logged["time"][comparison.labelled], comparison.groups.names
     figures = {"n_judged": len(times), "judged_from": times.min(), "judged_until": times.max()}
-    for side, result in zip(SIDES, trial.audits, strict=True):
-        ecce, fewest = by_group(result, "ecce"), max(FEWEST_ROWS_FOR_WORST, trial.monitor.min_cell)
-        worst = ecce["value"][ecce["n"] >= min(fewest, ecce["n"].max())].idxmax()
+    for side, judgement in (("before", comparison.before), ("after", comparison.after)):
+        ecce = judgement.metrics["ecce"]
+        fewest = min(max(FEWEST_ROWS_FOR_WORST, comparison.monitor.min_cell), ecce.n.max())
+        worst = int(np.where(ecce.n >= fewest, ecce.value, -1).argmax())
         found = {
-            "incident_ecce": float(ecce["value"].get(trial.target_name, np.nan)),
-            "worst_group": worst,
-            "worst_ecce": float(ecce["value"][worst]),
-            "worst_noise": float(by_group(result, "ecce_noise")["value"][worst]),
+            "incident_ecce": dict(zip(names, ecce.value.tolist(), strict=True)).get(comparison.target_name, np.nan),
+            "worst_group": names[worst],
+            "worst_ecce": float(ecce.value[worst]),
+            "worst_noise": float(judgement.noise[worst]),
             **{name: getattr(change, side) for name, change in changes.items()},
         }
         figures |= {f"{name}_{side}": value for name, value in found.items()}
     return figures
 
 
-def card_figures(trial: Trial, changes: dict[str, Change], limits: dict[str, float]) -> dict[str, Any]:
-    """For everyone, each attribute's groups, the target and those that fail. A figure that may not travel is None."""
-    monitor, census = trial.monitor, _Census(trial)
-    side = favorable_side(monitor, trial.rule)
-    before, after = ((scores > trial.rule.threshold) == side for scores in (column(trial.rows, "score"), trial.scores))
-    everyone, gain, lose = np.ones(len(before), bool), after & ~before, before & ~after
-    rows = census.shown(everyone, census.listed)
-    labelled = census.shown(trial.labelled, rows)
-    label = column(trial.rows, "label")
-    by_label = census.shown(label == 0, census.shown(label == 1, labelled & census.groups.is_everyone)).any()
-
-    def measured(side: int, metric: str) -> Floats:
-        return np.asarray(by_group(trial.audits[side], metric)["value"].reindex(census.groups.names))
-
-    columns = {
-        "n_rows": (census.total(everyone).astype(int), rows),
-        "n_labelled": (census.total(trial.labelled).astype(int), labelled),
-        "ecce_before": (measured(0, "ecce"), labelled),
-        "ecce_after": (measured(1, "ecce"), labelled),
-        "noise": (measured(1, "ecce_noise"), labelled),
-        "favourable_before": (census.share(before), rows),
-        "favourable_after": (census.share(after), rows),
-        "gain": (census.share(gain), rows),
-        "lose": (census.share(lose), rows),
+def card_figures(
+    comparison: Comparison, healthy: HealthyPeriod | None, changes: dict[str, MetricChange], limits: dict[str, float]
+) -> dict[str, Any]:
+    """For everyone, each attribute's groups, the target and those that fail. A figure that is withheld is None."""
+    monitor, groups, listed = comparison.monitor, comparison.groups, _listed_groups(comparison)
+    rows, labelled, by_label = _shown(comparison.audit[0], comparison, listed)
+    before, after = comparison.before.metrics, comparison.after.metrics
+    was_favoured, is_favoured = (
+        comparison.rule.decide(scores) == monitor.favorable_decision
+        for scores in (column(comparison.rows, "score"), comparison.scores)
+    )
+    columns: dict[str, tuple[Any, Bools]] = {
+        "n_rows": (after["selection_rate"].n, rows),
+        "n_labelled": (after["ecce"].n, labelled),
+        "ecce_before": (before["ecce"].value, labelled),
+        "ecce_after": (after["ecce"].value, labelled),
+        "noise": (comparison.after.noise, labelled),
+        "favourable_before": (_share(comparison, was_favoured), rows),
+        "favourable_after": (_share(comparison, is_favoured), rows),
+        "gain": (_share(comparison, is_favoured & ~was_favoured), rows),
+        "lose": (_share(comparison, was_favoured & ~is_favoured), rows),
     }
-    groups = [
-        {"group": census.groups.names[k]}
-        | {key: None if not may[k] or np.isnan(x[k]) else x[k].item() for key, (x, may) in columns.items()}
-        for k in np.flatnonzero(census.listed)
+    for metric in ("auc", "fpr", "fnr"):
+        shown = by_label & (metric == "auc" or not comparison.selective)
+        columns[f"{metric}_healthy"] = (_healthy_figure(comparison, healthy, metric), shown)
+        columns[f"{metric}_before"] = (before[metric].value, shown)
+        columns[f"{metric}_after"] = (after[metric].value, shown)
+    by_group = [
+        {"group": groups.names[k]}
+        | {key: x[k].item() if shown[k] and not np.isnan(x[k]) else None for key, (x, shown) in columns.items()}
+        for k in np.flatnonzero(listed)
     ]
-    if not census.is_target.any():
-        groups.append({"group": trial.target_name} | dict.fromkeys(columns))
+    if comparison.target not in groups.keys:
+        by_group.append({"group": comparison.target_name} | dict.fromkeys(columns))
+    shows_overall = _shown(comparison.audit[0], comparison, labelled & groups.is_everyone)[-1].any()
     return {
-        "target": trial.target_name,
-        "groups": groups,
+        "target": comparison.target_name,
+        "groups": by_group,
         **{
-            name: asdict(change) | {"limit": limits[name]} if by_label and np.isfinite(change.margin) else None
+            name: asdict(change) | {"limit": limits[name]} if shows_overall and np.isfinite(change.margin) else None
             for name, change in changes.items()
         },
-        **asdict(trial.rule),
+        "healthy": healthy and _extent(healthy),
+        **asdict(comparison.rule),
         "threshold_is_implied": monitor.cutoff is None,
         "favorable": monitor.favorable_decision,
         "min_cell": monitor.min_cell,
     }
 
 
-class _Census:
-    """Counts a trial's rows and people by group."""
+def _listed_groups(comparison: Comparison) -> Bools:
+    groups, checks = comparison.groups, comparison.checks
+    fails = (checks["check_name"] == "calibration") & (checks[["status_before", "status_after"]] == FAIL).any(axis=1)
+    is_named = np.isin(groups.names, [comparison.target_name, *checks["group"][fails]])
+    return np.asarray(((groups.codes != ANY).sum(axis=1) <= 1) | is_named)
 
-    def __init__(self, trial: Trial) -> None:
-        monitor, table = trial.monitor, trial.rows.groups
-        crossed = table.groupby(list(table.columns), dropna=False, observed=True).ngroup().to_numpy()
-        cells = table.iloc[np.unique(crossed, return_index=True)[1]].astype(object)
-        values = cells.where(cells.notna(), None).to_numpy().tolist()
-        self.groups = Groups.named(monitor.groups, monitor.families, values)
-        self.is_target = np.array(self.groups.names) == trial.target_name
-        calibration = trial.checks[trial.checks["check_name"] == "calibration"]
-        failing = calibration["group"][(calibration[["status_before", "status_after"]] == FAIL).any(axis=1)]
-        is_whole = (self.groups.codes != ANY).sum(axis=1) <= 1
-        self.listed = is_whole | self.is_target | np.isin(self.groups.names, failing.tolist())
-        self._cell, self._person, self._weight = crossed, people(trial.rows), column(trial.rows, "weight")
-        self._min_cell = monitor.min_cell
 
-    def total(self, values: Bools | Floats) -> Floats:
-        return self.groups.total(np.bincount(self._cell, values))
+def _shown(measured: Measurement, comparison: Comparison, among: Bools) -> tuple[Bools, Bools, Bools]:
+    """The groups that may show figures about all their rows, their labelled rows, and the rows of each label."""
+    is_target = np.array(measured.groups.names) == comparison.target_name
 
-    def share(self, chosen: Bools) -> Floats:
-        return divide(self.total(self._weight * chosen), self.total(self._weight))
+    def narrowed(shown: Bools, mean: str) -> Bools:
+        people = measured.means[mean].people
+        return shown_groups(measured.groups, people, comparison.monitor.min_cell, among=shown, first=is_target)
 
-    def shown(self, chosen: Bools, among: Bools) -> Bools:
-        """The groups that may show a figure about their `chosen` rows."""
-        return shown_groups(self.groups, self._people(chosen), self._min_cell, among=among, first=self.is_target)
+    rows = narrowed(among, "selection_rate")
+    labelled = narrowed(rows, "base_rate")
+    return rows, labelled, narrowed(narrowed(labelled, "tpr"), "fpr")
 
-    def _people(self, chosen: Bools) -> Ints:
-        size = len(self._person)
-        members = pd.unique(self._cell[chosen] * size + self._person[chosen])
-        distinct = pd.unique((self.groups.of_cell[:, members // size] * size + members % size).ravel())
-        return np.bincount(distinct // size, minlength=len(self.groups))
+
+def _share(comparison: Comparison, chosen: Bools) -> Floats:
+    weight, cell = column(comparison.rows, "weight"), comparison.grouped.cell
+    return divide(*(comparison.groups.total(np.bincount(cell, values)) for values in (weight * chosen, weight)))
+
+
+def _healthy_figure(comparison: Comparison, healthy: HealthyPeriod | None, metric: str) -> Floats:
+    if healthy is None:
+        return np.full(len(comparison.groups), np.nan)
+    measured, judgement = healthy.audit
+    listed = np.array(comparison.groups.names)[_listed_groups(comparison)]
+    shown = _shown(measured, comparison, np.isin(measured.groups.names, listed))[-1]
+    return healthy.aligned(np.where(shown, judgement.metrics[metric].value, np.nan))
+
+
+def _extent(healthy: HealthyPeriod) -> dict[str, Any]:
+    windows = healthy.rows.logged["window_start"][has_label(healthy.rows)]
+    return {"n_rows": len(windows), "first_window": windows.min().isoformat(), "last_window": windows.max().isoformat()}

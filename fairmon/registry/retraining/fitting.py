@@ -16,14 +16,14 @@ from fairmon.config import Monitor
 from fairmon.config.methods import GROUP_DATA, METHODS
 from fairmon.config.retrain import Retrain
 from fairmon.errors import InputError
+from fairmon.ingest.sample import Sample
 from fairmon.interventions.recipes import build
 from fairmon.metrics.arrays import Floats
-from fairmon.monitor.samples import Sample
-from fairmon.registry.retraining.audits import audit_scores, by_group
+from fairmon.registry.retraining.comparison import audit_scores, grouped_rows
 from fairmon.registry.retraining.custom import TrainingFunction
-from fairmon.registry.retraining.rows import before, column, inputs, time_cut
+from fairmon.registry.retraining.rows import before, column, inputs, split_by_person, time_cut, to_hold_out
 from fairmon.registry.retraining.weights import training_weights
-from fairmon.registry.serving import Rule, ServedModel
+from fairmon.registry.serving import DecisionRule, ServedModel
 
 FEWEST_OF_EACH_CLASS = 20
 # What "auto" tries, in order of preference. The first that the settings allow is the default.
@@ -42,7 +42,7 @@ class Fitter:
     monitor: Monitor
     folder: Path  # of the configuration
     onset: datetime
-    rule: Rule
+    rule: DecisionRule
     version: int
 
     @property
@@ -59,7 +59,7 @@ class Fitter:
         if self.retrain.intervention != "auto":
             return self.retrain.intervention, [self.retrain.intervention]
         default, *others = [name for name in _PREFERRED if name in self.retrain.methods][:_MOST_CONTENDERS]
-        parts = self._split(rows[np.arange(len(rows)) >= len(rows) - _MOST_ROWS_TO_PICK])
+        parts = self._split(rows[np.arange(len(rows)) >= len(rows) - _MOST_ROWS_TO_PICK], "selection")
         if parts is None or not others:
             return default, [default]
         error, auc, tolerance = self._try(default, *parts)
@@ -78,7 +78,7 @@ class Fitter:
             estimator = self._fit_method(build(name, model=base, params=retrain.params), rows)
         elif name == "custom":
             estimator = self._fit_custom(rows)
-        elif parts := self._split(rows):
+        elif parts := self._split(rows, "calibration"):
             frozen = FrozenEstimator(self._fit_custom(parts[0]))
             estimator = self._fit_method(build(name, model=frozen), parts[1])
         else:
@@ -105,32 +105,34 @@ class Fitter:
             tolerance = score_tolerance(self.monitor, *np.array([[y.mean()], [np.nan]]))
             estimator.set_params(tolerance=float(tolerance[0]))
         weights = self._weights(rows, with_groups=estimator.group_data in ("training", "inference"))
-        return estimator.fit(X, y, sensitive_features=rows.groups, sample_weight=weights)
+        person = rows.logged["person"] if self.monitor.person else None
+        return estimator.fit(X, y, sensitive_features=rows.groups, sample_weight=weights, person=person)
 
     def _fit_custom(self, rows: Sample) -> Any:
         with_groups, X = self.function.takes_groups, inputs(rows, self.monitor)
         return self.function.fit(X, column(rows, "label"), self._weights(rows, with_groups=with_groups), rows.groups)
 
     def _weights(self, rows: Sample, *, with_groups: bool) -> Floats:
-        known = [inputs(rows, self.monitor), *[rows.groups] * with_groups]
+        known = [inputs(rows, self.monitor), *([rows.groups] if with_groups else [])]
         return training_weights(rows, self.onset, pd.concat(known, axis=1))
 
-    def _split(self, rows: Sample) -> tuple[Sample, Sample] | None:
+    def _split(self, rows: Sample, use: str) -> tuple[Sample, Sample] | None:
         if (cut := time_cut(rows, self.onset)) is None:
             return None
-        earlier, later = rows[before(rows, cut)], rows[~before(rows, cut)]
+        earlier, later = split_by_person(rows, before(rows, cut), to_hold_out(rows, cut), use)
         return (earlier, later) if has_both_classes(earlier) and has_both_classes(later) else None
 
     def _try(self, name: str, earlier: Sample, later: Sample) -> tuple[float, float, float]:
         """The worst ECCE that the later rows prove, the AUC and the tolerance."""
-        if self.retrain.train and name != "custom" and self._split(earlier) is None:
+        if self.retrain.train and name != "custom" and self._split(earlier, "calibration") is None:
             return 1, 0, 0
         logger.info("Trying %s on %s rows.", name, f"{len(earlier):,}")
         scores = scores_on(self.fit(name, earlier), later, self.monitor)
-        result = audit_scores(later, scores, self.monitor, self.rule, ["calibration"])
-        proven = by_group(result, "ecce")["low"]
-        error = proven["everyone"] if self.retrain.group_data == "none" else proven.max()
-        return error, by_group(result, "auc")["value"]["everyone"], result.judgement.checks["calibration"].tolerance[0]
+        _, judgement = audit_scores(grouped_rows(later, self.monitor), scores, self.monitor, self.rule)
+        # Everyone is the first group.
+        proven, auc = judgement.metrics["ecce"].low, judgement.metrics["auc"].value[0]
+        error = proven[0] if self.retrain.group_data == "none" else np.nanmax(proven)
+        return error, auc, judgement.checks["calibration"].tolerance[0]
 
 
 def has_both_classes(rows: Sample) -> bool:

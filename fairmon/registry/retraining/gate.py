@@ -1,6 +1,6 @@
 """Decide whether a candidate is better than the logged scores, on rows that it never saw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,28 @@ import pandas as pd
 
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.checks import PARITY_CHECKS
+from fairmon.ingest.sample import Sample
 from fairmon.registry.records import FAILED, PASSED, UNDECIDED
-from fairmon.registry.retraining.figures import Trial, card_figures, exact_figures
-from fairmon.registry.retraining.paired import Change, Witness, accuracy_change, auc_change, bound, calibration_gain
+from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.figures import card_figures, exact_figures
+from fairmon.registry.retraining.harm import unproven_groups
+from fairmon.registry.retraining.healthy import HealthyPeriod
+from fairmon.registry.retraining.paired import (
+    FEWEST_PEOPLE,
+    ErrorRange,
+    MetricChange,
+    accuracy_change,
+    auc_change,
+    bound,
+    calibration_gain,
+)
+from fairmon.text import listing
 
-FEWEST_PEOPLE = 30
 _NAMES = {"accuracy": "accuracy", "auc": "AUC"}
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
     gate: str
     reason: str  # follows the privacy rule
     figures: dict[str, Any]  # columns of the table `models`
@@ -27,69 +38,115 @@ class Verdict:
     checks: list[dict[str, Any]]  # rows of the table `model_checks`
 
 
-def judge_candidate(trial: Trial, witness: Witness, growth: float = 1) -> Verdict:
+def judge_candidate(
+    comparison: Comparison, error_range: ErrorRange, growth: float = 1, healthy_rows: Sample | None = None
+) -> GateResult:
     """`growth` is how many times the labelled rows of the first look there are now."""
-    retrain, needed = trial.monitor.retrain, bound(growth)
-    assert retrain
-    everyone, target = trial.pairs(trial.labelled), trial.pairs(trial.labelled & trial.rows.in_group(*trial.target))
-    changes = {"accuracy": accuracy_change(everyone, trial.rule.threshold, needed), "auc": auc_change(everyone, needed)}
-    limits = {"accuracy": retrain.max_accuracy_loss, "auc": retrain.max_auc_loss}
-    evidence = calibration_gain(target, witness) if target.person.max(initial=0) + 1 >= FEWEST_PEOPLE else np.nan
-    card = card_figures(trial, changes, limits)
-
-    faults = [
-        f"Its {_NAMES[name]} falls{_from_to(card[name])}, clearly more than the limit of {limits[name]:g}."
-        for name, change in changes.items()
-        if change.loss - change.margin > limits[name]
-    ]
-    faults += _harms(trial)
-    if faults:
-        gate, reason = FAILED, " ".join(faults)
-    else:
-        gate, reason = _weigh(trial, card, evidence >= needed, changes, limits)
-    figures = exact_figures(trial, changes)
-    figures |= {"evidence": evidence, "evidence_needed": needed, "selective_labels": trial.selective}
-    return Verdict(gate, reason, figures, card, trial.checks.drop(columns="group").to_dict("records"))
+    gate = _Gate(comparison, None if healthy_rows is None else HealthyPeriod(healthy_rows, comparison), growth)
+    target = comparison.pairs(comparison.rows.in_group(*comparison.target))
+    evidence = calibration_gain(target, error_range) if target.n_people >= FEWEST_PEOPLE else np.nan
+    faults = gate.faults()
+    outcome, reason = (FAILED, " ".join(faults)) if faults else gate.weigh(improves=evidence >= gate.needed)
+    figures = exact_figures(comparison, gate.changes)
+    figures |= {"evidence": evidence, "evidence_needed": gate.needed, "selective_labels": comparison.selective}
+    card = gate.card | {"is_below_healthy": bool(gate.below_healthy)}
+    return GateResult(outcome, reason, figures, card, comparison.checks.drop(columns="group").to_dict("records"))
 
 
-def _harms(trial: Trial) -> list[str]:
-    worse = trial.checks[trial.checks["clearly_worse"]]
-    harms = [f"It makes {check} clearly worse for {groups}." for check, groups in _groups_by_check(worse)]
-    if len(worse) and worse["check_name"].isin(PARITY_CHECKS).all():
-        harms.append("Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them.")
-    return harms
+class _Gate:
+    def __init__(self, comparison: Comparison, healthy: HealthyPeriod | None, growth: float) -> None:
+        retrain = comparison.monitor.retrain
+        assert retrain
+        self.comparison, self.healthy, self.growth, self.needed = comparison, healthy, growth, bound(growth)
+        everyone = comparison.pairs(comparison.labelled)
+        self.changes: dict[str, MetricChange] = {
+            "accuracy": accuracy_change(everyone, comparison.rule.threshold, self.needed),
+            "auc": auc_change(everyone, self.needed),
+        }
+        self.limits = {"accuracy": retrain.max_accuracy_loss, "auc": retrain.max_auc_loss}
+        self.card = card_figures(comparison, healthy, self.changes, self.limits)
+        self.below_healthy = _for_whom(healthy.shortfalls[healthy.shortfalls["is_clear"]]) if healthy else []
+
+    def faults(self) -> list[str]:
+        """The clear harms, each of which rejects the candidate."""
+        faults = [
+            f"Its {_NAMES[name]} falls{_from_to(self.card[name])}, "
+            f"clearly more than the limit of {self.limits[name]:g}."
+            for name, change in self.changes.items()
+            if change.loss - change.margin > self.limits[name]
+        ]
+        worse = self.comparison.checks[self.comparison.checks["clearly_worse"]]
+        faults += [f"It makes {check} clearly worse for {groups}." for check, groups in _groups_by_check(worse)]
+        if len(worse) and worse["check_name"].isin(PARITY_CHECKS).all():
+            faults.append(
+                "Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them."
+            )
+        if self.below_healthy and self._may_have_learnt_a_fault:
+            faults.append(
+                f"{self._shortfall} The logged scores of {self.comparison.target_name} moved while its outcomes did "
+                "not, so look for a broken input."
+            )
+        return faults
+
+    def weigh(self, *, improves: bool) -> tuple[str, str]:
+        """The gate of a candidate that does no clear harm."""
+        name, checks = self.comparison.target_name, self.comparison.checks
+        shown = next(group for group in self.card["groups"] if group["group"] == name)
+        figures = _from_to(shown["ecce_before"] is not None and {s: shown[f"ecce_{s}"] for s in ("before", "after")})
+        failing = checks[(checks["check_name"] == "calibration") & (checks["status_after"] == FAIL)]
+        still_fails = failing[failing["group"] == name]
+        if not improves:
+            if (still_fails["observed_after"] >= still_fails["observed_before"]).any():
+                return FAILED, f"ECCE for {name} does not fall{figures and f' (it goes{figures})'}, and clearly fails."
+            if not figures or shown["n_labelled"] < FEWEST_PEOPLE:
+                return UNDECIDED, f"There are too few later rows of {name} to judge by."
+            return UNDECIDED, f"ECCE for {name} goes{figures}, which does not yet show a gain beyond noise."
+        gain = f"ECCE for {name} falls{figures}, beyond noise"
+        if doubt := self._doubt():
+            return UNDECIDED, f"{gain}, but {doubt}."
+        unproven = unproven_groups(self.comparison, self.growth)
+        if unproven.awaited:
+            return UNDECIDED, f"{gain}, but more rows must show that it does no harm to {_some(unproven.awaited)}."
+        reason = [f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."]
+        if self.below_healthy:
+            reason.append(self._shortfall)
+        if unproven.too_small:
+            reason.append(f"It also moves the scores of {_some(unproven.too_small)}, with too few rows to judge by.")
+        if others := failing["group"][failing["group"] != name].tolist():
+            reason.append(f"Calibration still fails for {_some(others)}.")
+        return PASSED, " ".join(reason)
+
+    def _doubt(self) -> str | None:
+        if unsure := [
+            _NAMES[k] for k, change in self.changes.items() if not change.loss + change.margin <= self.limits[k]
+        ]:
+            return f"the rows do not yet show that it keeps its {' and '.join(unsure)}"
+        if suspects := _for_whom(self.comparison.checks[self.comparison.checks["may_be_worse"]]):
+            return f"more rows must show whether it harms {', or '.join(suspects)}"
+        if self.healthy and len(self.healthy.shortfalls) and self._may_have_learnt_a_fault:
+            return "more rows must show whether it is as good as the model was before the onset"
+        return None
+
+    @property
+    def _may_have_learnt_a_fault(self) -> bool:
+        return self.healthy is not None and self.healthy.scores_moved_alone
+
+    @property
+    def _shortfall(self) -> str:
+        return f"It is clearly worse than the model was before the onset, in {', and '.join(self.below_healthy)}."
 
 
-def _groups_by_check(checks: pd.DataFrame) -> Iterator[tuple[str, str]]:
+def _groups_by_check(checks: pd.DataFrame) -> list[tuple[str, str]]:
     """Groups are named without figures, since a crossing may be small. The table `model_checks` has those."""
-    for check, found in checks.groupby("check_name", sort=False)["group"]:
-        rest = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
-        yield check, "; ".join(found.iloc[:_MOST_NAMED]) + rest
+    return [(check, _some(groups)) for check, groups in checks.groupby("check_name", sort=False)["group"]]
 
 
-def _weigh(
-    trial: Trial, card: dict[str, Any], improves: bool, changes: dict[str, Change], limits: dict[str, float]
-) -> tuple[str, str]:
-    """The gate of a candidate that does no clear harm."""
-    name, checks = trial.target_name, trial.checks
-    shown = next(group for group in card["groups"] if group["group"] == name)
-    figures = _from_to(shown["ecce_before"] is not None and {s: shown[f"ecce_{s}"] for s in ("before", "after")})
-    failing = checks[(checks["check_name"] == "calibration") & (checks["status_after"] == FAIL)]
-    still_fails = failing[failing["group"] == name]
-    if not improves:
-        if (still_fails["observed_after"] >= still_fails["observed_before"]).any():
-            return FAILED, f"ECCE for {name} does not fall{figures and f' (it goes{figures})'}, and clearly fails."
-        if not figures or shown["n_labelled"] < FEWEST_PEOPLE:
-            return UNDECIDED, f"There are too few later rows of {name} to judge by."
-        return UNDECIDED, f"ECCE for {name} goes{figures}, which does not yet show a gain beyond noise."
-    gain = f"ECCE for {name} falls{figures}, beyond noise"
-    if doubts := [_NAMES[key] for key, change in changes.items() if not change.loss + change.margin <= limits[key]]:
-        return UNDECIDED, f"{gain}, but the rows do not yet show that it keeps its {' and '.join(doubts)}."
-    if suspects := [f"{check} for {groups}" for check, groups in _groups_by_check(checks[checks["may_be_worse"]])]:
-        return UNDECIDED, f"{gain}, but more rows must show whether it harms {', or '.join(suspects)}."
-    reason = f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."
-    others = failing[failing["group"] != name]
-    return PASSED, " ".join([reason, *(f"Calibration still fails for {who}." for _, who in _groups_by_check(others))])
+def _for_whom(checks: pd.DataFrame) -> list[str]:
+    return [f"{check} for {groups}" for check, groups in _groups_by_check(checks)]
+
+
+def _some(groups: Iterable[str]) -> str:
+    return listing(groups, most=3, show=str, separator="; ")
 
 
 def _from_to(figures: Any) -> str:

@@ -6,14 +6,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.decisions import is_above
+from fairmon.metrics.delong import auc_with_influence
 
+FEWEST_PEOPLE = 30
 # Solves 1 - Phi(a) + a phi(a) = 0.05.
 _FIRST_BOUND = 2.5
-_WITNESS_BINS, _CANDIDATE_BINS = 20, 50
+_LOGGED_BINS, _CANDIDATE_BINS = 20, 50
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PairedScores:
     """Labelled rows with both scores. `person` numbers the people from 0."""
 
     labels: Floats
@@ -22,9 +25,13 @@ class Pairs:
     weights: Floats
     person: Ints
 
+    @property
+    def n_people(self) -> int:
+        return int(self.person.max(initial=-1)) + 1
+
 
 @dataclass(frozen=True)
-class Witness:
+class ErrorRange:
     """Where the logged scores are off: above `low` and up to `high`, outcomes run above them (1) or below (-1)."""
 
     low: float
@@ -33,7 +40,7 @@ class Witness:
 
 
 @dataclass(frozen=True)
-class Change:
+class MetricChange:
     before: float
     after: float
     margin: float  # of their difference
@@ -51,11 +58,11 @@ def bound(growth: float) -> float:
     return float(np.sqrt(_FIRST_BOUND**2 + np.log(max(growth, 1))))
 
 
-def find_witness(labels: Floats, scores: Floats, weights: Floats) -> Witness:
+def find_error_range(labels: Floats, scores: Floats, weights: Floats) -> ErrorRange:
     """The range of scores with the largest summed residual. Leaving scores out must gain more than their noise."""
     if not len(scores):
-        return Witness(-1, 1, 1)
-    edges, residuals = _edges(scores, _WITNESS_BINS), weights * (labels - scores)
+        return ErrorRange(-1, 1, 1)
+    edges, residuals = _edges(scores, _LOGGED_BINS), weights * (labels - scores)
 
     def over_ranges(values: Floats) -> Floats:
         path = np.append(0, np.bincount(np.searchsorted(edges, scores), values, len(edges) + 1).cumsum())
@@ -64,10 +71,10 @@ def find_witness(labels: Floats, scores: Floats, weights: Floats) -> Witness:
     sums, squares, ends = over_ranges(residuals), over_ranges(residuals**2), [-1, *edges, 1]
     merit = np.triu(np.abs(sums) - np.sqrt(np.maximum(squares[0, -1] - squares, 0)), 1)
     first, last = np.unravel_index(merit.argmax(), merit.shape)
-    return Witness(float(ends[first]), float(ends[last]), 1 if sums[first, last] >= 0 else -1)
+    return ErrorRange(float(ends[first]), float(ends[last]), 1 if sums[first, last] >= 0 else -1)
 
 
-def calibration_gain(pairs: Pairs, witness: Witness) -> float:
+def calibration_gain(pairs: PairedScores, error_range: ErrorRange) -> float:
     """The evidence that ECCE falls, as a z.
 
     ECCE is the largest residual sum over ranges of scores. It falls if the logged scores' sum over one range, fixed
@@ -75,9 +82,9 @@ def calibration_gain(pairs: Pairs, witness: Witness) -> float:
     paired sum, and all must hold, so the weakest is the evidence and there is nothing to correct for.
     """
     y, w, rows = pairs.labels, pairs.weights, np.arange(len(pairs.labels))
-    inside = witness.sign * ((pairs.before > witness.low) & (pairs.before <= witness.high))
+    inside = error_range.sign * ((pairs.before > error_range.low) & (pairs.before <= error_range.high))
     edges = _edges(pairs.after, _CANDIDATE_BINS)
-    # Column 0 is the witness, and the others are the candidate's bins.
+    # Column 0 is the logged scores' range, and the others are the candidate's bins.
     column = np.concatenate([0 * rows, 1 + np.searchsorted(edges, pairs.after)])
 
     def terms(unit: Ints, logged: Floats, candidate: Floats) -> csr_array:
@@ -99,36 +106,51 @@ def calibration_gain(pairs: Pairs, witness: Witness) -> float:
     return float(np.min(contrasts @ observed.sum(axis=0) / np.sqrt(np.maximum(variance, 1e-18 * (w @ w)))))
 
 
-def accuracy_change(pairs: Pairs, threshold: float, z: float) -> Change:
+def evidence_of_no_harm(pairs: PairedScores, least_harm: float) -> tuple[float, float]:
+    """The evidence, as a z, that the candidate's moves add less than `least_harm` to the error of these rows.
+
+    Over the range of scores that it raises most, it adds D to the summed score, as a share of all rows. That adds
+    D - 2r to the size of the error, where r is the logged scores' residual there. So r must exceed
+    (D - least_harm) / 2, and likewise where it lowers scores. The second result is the z to expect if it is right.
+    """
+    share, bins = (
+        pairs.weights / pairs.weights.sum(),
+        np.searchsorted(_edges(pairs.after, _CANDIDATE_BINS), pairs.after),
+    )
+    middle = (pairs.before + pairs.after) / 2
+    evidence = if_right = np.inf
+    for sign in (1, -1):
+        path = np.append(0, np.bincount(bins, sign * share * (pairs.after - pairs.before)).cumsum())
+        rise = path - np.minimum.accumulate(path)
+        stop, move = rise.argmax(), rise.max()
+        if move > least_harm:
+            inside = share * ((bins >= path[:stop].argmin()) & (bins < stop))
+            residuals = sign * inside * (pairs.labels - pairs.before)
+            observed = np.sum(np.bincount(pairs.person, inside * (pairs.labels - middle)) ** 2)
+            error = np.sqrt(max(observed, inside**2 @ (middle * (1 - middle))))
+            evidence = min(evidence, (residuals.sum() - (move - least_harm) / 2) / error)
+            if_right = min(if_right, (move + least_harm) / 2 / error)
+    return float(evidence), float(if_right)
+
+
+def accuracy_change(pairs: PairedScores, threshold: float, z: float) -> MetricChange:
     share = pairs.weights / pairs.weights.sum()
-    before, after = (((scores > threshold) == pairs.labels) * 1.0 for scores in (pairs.before, pairs.after))
+    before, after = ((is_above(scores, threshold) == pairs.labels) * 1.0 for scores in (pairs.before, pairs.after))
     change = after - before
     by_person = np.bincount(pairs.person, share * (change - share @ change))
     # As in Wilson's interval, z² unseen disagreements keep a few agreeing rows from proving anything.
     unseen = z**2 * np.sum(np.bincount(pairs.person, share) ** 2) ** 2
-    return Change(float(share @ before), float(share @ after), z * float(np.sqrt(by_person @ by_person + unseen)))
+    return MetricChange(float(share @ before), float(share @ after), z * float(np.sqrt(by_person @ by_person + unseen)))
 
 
-def auc_change(pairs: Pairs, z: float) -> Change:
+def auc_change(pairs: PairedScores, z: float) -> MetricChange:
     """DeLong's paired variance, with weights and summed by person. It is undefined with one class."""
     if len(np.unique(pairs.labels)) < 2:
-        return Change(np.nan, np.nan, np.nan)
-    (before, first), (after, second) = (_auc_terms(pairs, scores) for scores in (pairs.before, pairs.after))
-    return Change(before, after, z * float(np.linalg.norm(np.bincount(pairs.person, second - first))))
-
-
-def _auc_terms(pairs: Pairs, scores: Floats) -> tuple[float, Floats]:
-    """The AUC, and each row's part in its error."""
-    rank = np.unique(scores, return_inverse=True)[1]
-    positive, negative = (w / w.sum() for w in (pairs.weights * pairs.labels, pairs.weights * (1 - pairs.labels)))
-
-    def share_below(mass: Floats) -> Floats:
-        at = np.bincount(rank, mass)
-        return np.asarray((at.cumsum() - at / 2)[rank])
-
-    wins, losses = share_below(negative), 1 - share_below(positive)
-    auc = float(positive @ wins)
-    return auc, positive * (wins - auc) + negative * (losses - auc)
+        return MetricChange(np.nan, np.nan, np.nan)
+    (before, first), (after, second) = (
+        auc_with_influence(scores, pairs.labels == 1, pairs.weights) for scores in (pairs.before, pairs.after)
+    )
+    return MetricChange(before, after, z * float(np.linalg.norm(np.bincount(pairs.person, second - first))))
 
 
 def _edges(scores: Floats, bins: int) -> Floats:

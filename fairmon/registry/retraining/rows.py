@@ -1,14 +1,15 @@
 """The rows that a retraining learns from and is judged on."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
 from fairmon.config import Monitor
-from fairmon.metrics.arrays import Bools, Floats, Ints
-from fairmon.monitor.samples import Sample
-from fairmon.registry.serving import Rule
+from fairmon.ingest.sample import Sample
+from fairmon.metrics.arrays import Bools, Floats
+from fairmon.registry.serving import DecisionRule
 
 HELD_BACK_SHARE = 0.25
 
@@ -25,11 +26,8 @@ def column(rows: Sample, name: str) -> Floats:
     return np.asarray(rows.logged[name], np.float64)
 
 
-def people(rows: Sample) -> Ints:
-    """A number from 0 for each person. A row that names nobody is a person of its own."""
-    person = pd.factorize(rows.logged["person"])[0]
-    nobody = person < 0
-    return np.asarray(np.where(nobody, person.max(initial=-1) + nobody.cumsum(), person), np.int64)
+def of_versions(rows: Sample, model_versions: Sequence[str]) -> Bools:
+    return np.array(rows.logged["model_version"].isin(model_versions))
 
 
 def inputs(rows: Sample, monitor: Monitor) -> pd.DataFrame:
@@ -53,15 +51,34 @@ def before(rows: Sample, time: datetime) -> Bools:
     return np.asarray(rows.logged["time"] < time)
 
 
-def decision_rule(rows: Sample, monitor: Monitor) -> Rule:
+def to_hold_out(rows: Sample, cut: datetime) -> float:
+    """The share of people to keep out of training. It is nothing unless people come back after the `cut`."""
+    person, is_earlier = rows.logged["person"], before(rows, cut)
+    has_returned = person[~is_earlier].isin(person[is_earlier].dropna())
+    return HELD_BACK_SHARE * float(has_returned.mean())
+
+
+def split_by_person(rows: Sample, is_earlier: Bools, held_out_share: float, use: str) -> tuple[Sample, Sample]:
+    """Earlier rows with labels to train on, and the later rows of everyone who is not in those.
+
+    A person's id and the `use` decide whether they are held out, so that every look draws the same people.
+    """
+    person, is_training = rows.logged["person"], is_earlier & has_label(rows)
+    if held_out_share:
+        luck = pd.util.hash_array(person.astype(str).to_numpy(object), hash_key=use.ljust(16)) / 2**64
+        is_training &= np.asarray(person.isna()) | (luck >= held_out_share)
+    return rows[is_training], rows[~is_earlier & ~np.asarray(person.isin(person[is_training].dropna()))]
+
+
+def decision_rule(rows: Sample, monitor: Monitor) -> DecisionRule:
     """The monitor's threshold or, where decisions are logged, the one that gives as many of each."""
     if monitor.cutoff is not None:
-        return Rule(monitor.cutoff)
+        return DecisionRule(monitor.cutoff)
     scores, decisions, weights = (column(rows, name) for name in ("score", "decision", "weight"))
     rate = np.average(decisions, weights=weights)
     rising = bool(weights * (decisions - rate) @ scores >= 0)
     share_below = 1 - rate if rising else rate
-    return Rule(float(np.quantile(scores, share_below, weights=weights, method="inverted_cdf")), rising)
+    return DecisionRule(float(np.quantile(scores, share_below, weights=weights, method="inverted_cdf")), rising)
 
 
 def labels_are_selective(rows: Sample, monitor: Monitor) -> bool:

@@ -5,16 +5,28 @@ Every wait is counted on the windows of the log, so that a replay of old logs be
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
 
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window
-from fairmon.config.retrain import Retrain
-from fairmon.incidents.incident import Incident, read_incidents
+from fairmon.config.retrain import Retrain, retrained_model
+from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.registry.mlflow_copy import copy_is_stale
-from fairmon.registry.records import CANDIDATE, FAIRMON, PROMOTED, UNDECIDED, Row, stored_models, switches
+from fairmon.registry.records import (
+    CANDIDATE,
+    FAIRMON,
+    HELD,
+    PROMOTED,
+    UNDECIDED,
+    WAITING,
+    ModelRecord,
+    stored_attempts,
+    stored_models,
+    switches,
+)
 from fairmon.store.private import Store
 
 # While a candidate awaits rows or a person, another is made only from this many times its rows.
@@ -25,26 +37,38 @@ logger = logging.getLogger("fairmon")
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainingRequest:
     """One model to train. With no `target`, the training rows decide which group it must improve."""
 
-    model_version: str
+    model_versions: Sequence[str]  # of the log, oldest first
     onset: datetime
     target: tuple[list[str], list[str | None]] | None
     incident_id: str | None
     actor: str
     judge_after: datetime | None = None  # the last window that an earlier serving model may have scored
+    accepted_inputs: Sequence[str] = ()  # whose change a person has said is meant
+
+    @property
+    def model_version(self) -> str:
+        """The one that serves now, which the candidate must beat."""
+        return self.model_versions[-1]
+
+    def training_versions(self, monitor: Monitor) -> Sequence[str]:
+        """A calibrator fits one model's scores."""
+        assert monitor.retrain
+        return [self.model_version] if monitor.retrain.base_model == "scores" else self.model_versions
 
 
 def retraining_is_due(store: Store, monitor: Monitor, now: datetime) -> bool:
     """Whether the retraining flow has anything to do. It logs what an open incident is waiting for."""
     if monitor.retrain is None:
         return False
-    orders, waits = due_orders(store, monitor)
+    requests, waits = due_requests(store, monitor)
     for wait in waits:
         logger.info("%s: retraining waits for %s.", store.monitor, wait)
     uri = monitor.retrain.mlflow
-    return bool(orders or due_looks(store) or outlived(store) or (uri and copy_is_stale(store, uri)))
+    has_candidates = candidates_to_rejudge(store) or outdated_candidates(store)
+    return bool(requests or has_candidates or (uri and copy_is_stale(store, uri)))
 
 
 def settings_of(retrain: Retrain) -> str:
@@ -53,66 +77,82 @@ def settings_of(retrain: Retrain) -> str:
     return json.dumps({key: getattr(retrain, key) for key in keys}, default=str, sort_keys=True)
 
 
+def versions_of(incident: Incident) -> list[str]:
+    return incident.model_versions or [incident.model_version]
+
+
 def open_incidents(store: Store) -> list[Incident]:
     """The open calibration incidents, the one to train for first.
 
     Those that no attempt has seen lead, by the size of their gap. Then comes the last attempt's own, so that gaps
     that change places do not get round its cool-down.
     """
-    attempts = store.records("FROM retrainings WHERE monitor = $monitor AND incident_id NOTNULL ORDER BY rowid")
-    last = {attempt["model_version"]: attempt for attempt in attempts}
+    last = {attempt.model_version: attempt for attempt in stored_attempts(store) if attempt.incident_id}
 
     def urgency(incident: Incident) -> tuple[bool, bool, float]:
-        attempt = last.get(incident.model_version)
-        is_own = attempt is not None and attempt["incident_id"] == incident.incident_id
-        is_new = attempt is None or (not is_own and incident.opened_window > attempt["newest_window"])
+        attempt = last.get(versions_of(incident)[-1])
+        is_own = attempt is not None and attempt.incident_id == incident.incident_id
+        is_new = attempt is None or (not is_own and incident.opened_window > attempt.newest_window)
         return is_new, is_own, incident.observed or 0
 
-    found = read_incidents(store.connection, store.monitor)
-    current = [i for i in found if i.check_name == "calibration" and i.resolved_window is None]
+    current = [i for i in stored_incidents(store) if i.check_name == "calibration" and i.resolved_window is None]
     return sorted(current, key=urgency, reverse=True)
 
 
-def order_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> Order:
+def request_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> TrainingRequest:
     target = (incident.attributes, incident.group_values)
-    return Order(incident.model_version, incident.onset_window, target, incident.incident_id, actor, judge_after)
+    return TrainingRequest(
+        versions_of(incident), incident.onset_window, target, incident.incident_id, actor, judge_after
+    )
 
 
-def mature_labels(store: Store, model_version: str, since: datetime) -> tuple[int, datetime | None]:
-    """How many labels the mature windows from `since` on hold, and the newest of those windows."""
-    ((count, newest),) = store.execute(
-        "SELECT sum(n_labelled), max(window_start) FROM window_totals "
-        "WHERE monitor = $monitor AND model_version = $version AND mature AND window_start >= $since",
-        version=model_version,
-        since=since,
-    ).fetchall()
-    return int(count or 0), newest
+def mature_labels(store: Store, model_versions: Sequence[str]) -> dict[datetime, int]:
+    """How many labels each mature window holds."""
+    sql = (
+        "SELECT window_start, sum(n_labelled)::BIGINT FROM own(window_totals) "
+        "WHERE list_contains($versions, model_version) AND mature GROUP BY ALL"
+    )
+    return dict(store.tuples(sql, versions=list(model_versions)))
 
 
-def due_orders(store: Store, monitor: Monitor) -> tuple[list[Order], list[str]]:
-    """At most one order for each model version, and what the other versions wait for."""
+def labels_since(store: Store, model_versions: Sequence[str], start: datetime) -> tuple[int, datetime]:
+    """How many labels the mature windows from `start` on hold, and the newest of those windows."""
+    counts = {window: n for window, n in mature_labels(store, model_versions).items() if window >= start}
+    return sum(counts.values()), max(counts, default=start)
+
+
+def due_requests(store: Store, monitor: Monitor) -> tuple[list[TrainingRequest], list[str]]:
+    """At most one request for each model version, and what the other versions wait for."""
     assert monitor.retrain
-    orders, waits, incidents = [], [], open_incidents(store)
     last_switch = next((event["newest_window"] for event in reversed(switches(store))), None)
-    for version in dict.fromkeys(incident.model_version for incident in incidents):
-        own = [order_for(incident, FAIRMON, last_switch) for incident in incidents if incident.model_version == version]
-        earliest = min(own, key=lambda order: order.onset)
-        ready = (o for o in own if mature_labels(store, version, o.onset)[0] >= monitor.retrain.min_rows)
-        order = next(ready, earliest)
-        if wait := obstacle(store, monitor, order) or _pause(store, monitor, order):
+    by_version: dict[str, list[TrainingRequest]] = {}
+    due, waits = [], []
+    for incident in open_incidents(store):
+        if incident.awaiting_evidence == "new version":
+            waits.append(f"the new model version to show whether it has the gap of incident {incident.incident_id}")
+        else:
+            by_version.setdefault(versions_of(incident)[-1], []).append(request_for(incident, FAIRMON, last_switch))
+    for requests in by_version.values():
+        ready = (r for r in requests if _labels_for(store, monitor, r)[0] >= monitor.retrain.min_rows)
+        request = next(ready, min(requests, key=lambda each: each.onset))
+        if wait := obstacle(store, monitor, request) or _pause(store, monitor, request):
             waits.append(wait)
         else:
-            orders.append(order)
-    return orders, waits
+            due.append(request)
+    return due, waits
 
 
-def obstacle(store: Store, monitor: Monitor, order: Order) -> str | None:
+def _labels_for(store: Store, monitor: Monitor, request: TrainingRequest) -> tuple[int, datetime]:
+    return labels_since(store, request.training_versions(monitor), request.onset)
+
+
+def obstacle(store: Store, monitor: Monitor, request: TrainingRequest) -> str | None:
     """What stands in the way even of a retraining by hand."""
     retrain = monitor.retrain
     assert retrain
-    count, _ = mature_labels(store, order.model_version, order.onset)
+    count, _ = _labels_for(store, monitor, request)
     if count < retrain.min_rows:
-        period = " since the drift began" if order.incident_id else ""
+        period = " since the drift began" if request.incident_id else ""
         return f"{retrain.min_rows:,} rows with complete labels{period}; there are {count:,}"
     models = stored_models(store).values()
     if not retrain.features and any(
@@ -125,11 +165,10 @@ def obstacle(store: Store, monitor: Monitor, order: Order) -> str | None:
     return None
 
 
-def _pause(store: Store, monitor: Monitor, order: Order) -> str | None:
+def _pause(store: Store, monitor: Monitor, request: TrainingRequest) -> str | None:
     retrain = monitor.retrain
     assert retrain
-    count, newest = mature_labels(store, order.model_version, order.onset)
-    assert newest
+    count, newest = _labels_for(store, monitor, request)
 
     def cooling(window: datetime) -> bool:
         return newest <= window or newest < window + retrain.pause
@@ -138,50 +177,56 @@ def _pause(store: Store, monitor: Monitor, order: Order) -> str | None:
         end = show_window(window + retrain.pause, monitor)
         return f"the cool-down after {after}, until labels are complete for {end}"
 
-    if order.judge_after and cooling(order.judge_after):
-        return cool_down("the change of model", order.judge_after)
-    attempts = store.records(
-        "FROM retrainings WHERE monitor = $monitor AND incident_id = $incident AND settings = $settings ORDER BY rowid",
-        incident=order.incident_id,
-        settings=settings_of(retrain),
-    )
-    if not attempts:
+    if request.judge_after and cooling(request.judge_after):
+        return cool_down("the change of model", request.judge_after)
+    alike = (request.incident_id, settings_of(retrain))
+    last = next((a for a in reversed(stored_attempts(store)) if (a.incident_id, a.settings) == alike), None)
+    if last is None:
         return None
-    last = attempts[-1]
-    if last["outcome"] == "waiting":
-        return None if count != last["n_since_onset"] else "more rows with complete labels"
-    if cooling(last["newest_window"]):
-        after = "a failure (`fairmon retrain` tries at once)" if last["version"] is None else f"v{last['version']}"
-        return cool_down(after, last["newest_window"])
-    needed = ceil(GROWTH_TO_REPLACE * last["n_since_onset"])
-    if count < needed and stored_models(store).get(last["version"], {}).get("status") == CANDIDATE:
-        return f"a decision on v{last['version']}, or for {needed:,} rows with complete labels"
+    if last.outcome in (WAITING, HELD):
+        lacking = "its inputs to be sound" if last.outcome == HELD else "more rows with complete labels"
+        return lacking if count == last.n_since_onset else None
+    if last.version is None:
+        failure = "a failure (`fairmon retrain` tries at once)"
+        return cool_down(failure, last.newest_window) if cooling(last.newest_window) else None
+    if cooling(last.newest_window):
+        return cool_down(retrained_model(last.version), last.newest_window)
+    needed = ceil(GROWTH_TO_REPLACE * last.n_since_onset)
+    is_pending = stored_models(store)[last.version]["status"] == CANDIDATE
+    if is_pending and count < needed and last.model_version == request.model_version:
+        return f"a decision on {retrained_model(last.version)}, or for {needed:,} rows with complete labels"
     return None
 
 
-def due_looks(store: Store) -> list[Row]:
+def candidates_to_rejudge(store: Store) -> list[ModelRecord]:
     """Undecided candidates whose later rows have grown."""
-    ended = {model["version"] for model in outlived(store)}
+    outdated = outdated_candidates(store)
     return [
         model
         for model in _undecided(store)
-        if model["version"] not in ended
+        if model["version"] not in outdated
         and later_labels(store, model) >= GROWTH_TO_LOOK_AGAIN * model["trial"]["n_last"]
     ]
 
 
-def later_labels(store: Store, model: Row) -> int:
+def later_labels(store: Store, model: ModelRecord) -> int:
     """How many mature labels there are to judge a model on."""
-    count, _ = mature_labels(store, model["model_version"], model["trial"]["first_window"])
+    count, _ = labels_since(store, [model["model_version"]], model["trial"]["first_window"])
     return count - int(model["trial"]["n_earlier"])
 
 
-def outlived(store: Store) -> list[Row]:
-    """Undecided candidates whose incident is no longer open."""
-    undecided = _undecided(store)
-    current = {None, *(incident.incident_id for incident in open_incidents(store))} if undecided else set()
-    return [model for model in undecided if model["incident_id"] not in current]
+def outdated_candidates(store: Store) -> dict[int, str]:
+    """The numbers of undecided candidates that can no longer be judged, each with the cause."""
+    undecided = [model for model in _undecided(store) if model["incident_id"]]
+    serving = {i.incident_id: versions_of(i)[-1] for i in open_incidents(store)} if undecided else {}
+    return {
+        model["version"]: "The log moved on to another model version before the gate could decide."
+        if model["incident_id"] in serving
+        else "Its incident ended before the gate could decide."
+        for model in undecided
+        if serving.get(model["incident_id"]) != model["model_version"]
+    }
 
 
-def _undecided(store: Store) -> list[Row]:
+def _undecided(store: Store) -> list[ModelRecord]:
     return [m for m in stored_models(store).values() if (m["status"], m["gate"]) == (CANDIDATE, UNDECIDED)]

@@ -7,9 +7,9 @@ import pandas as pd
 import xgboost as xgb
 from scipy.special import expit, logit
 
+from fairmon.ingest.sample import Sample
 from fairmon.interventions.features import Features
 from fairmon.metrics.arrays import Bools, Floats
-from fairmon.monitor.samples import Sample
 from fairmon.registry.retraining.rows import column, since
 
 _HALVINGS_SINCE_ONSET = 2

@@ -1,0 +1,47 @@
+"""Whether the rows show that a candidate leaves every other group's calibration unharmed.
+
+How far it moves a group's scores needs no labels. A move within the tolerance can do no greater harm than that. A
+larger one must be borne out by the group's outcomes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmon.metrics.groups import ANY
+from fairmon.metrics.tolerance import default_tolerance
+from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.paired import FEWEST_PEOPLE, evidence_of_no_harm
+
+EVIDENCE_NEEDED = 2.0
+# The gate waits for a group with this share of the rows, or that would have rows enough at this many times the
+# rows of the first look. Both are settled from the start, so that the wait ends however many small groups there are.
+_LARGE_SHARE, _LARGE_SHARE_OF_CROSSING, _GROWTH_TO_WAIT_FOR = 0.02, 0.05, 10
+
+
+@dataclass(frozen=True)
+class UnprovenGroups:
+    """The names of groups whose scores move by more than their outcomes bear out so far."""
+
+    awaited: list[str]
+    too_small: list[str]
+
+
+def unproven_groups(comparison: Comparison, growth: float) -> UnprovenGroups:
+    groups, metrics = comparison.groups, comparison.before.metrics
+    usual = default_tolerance(*(metrics[name].value[groups.is_everyone] for name in ("base_rate", "mean_score")))
+    least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))
+    share = groups.total(np.bincount(comparison.grouped.cell, comparison.rows.logged["weight"]))
+    share = share / share.max()
+    is_large = share >= np.where((groups.codes != ANY).sum(axis=1) > 1, _LARGE_SHARE_OF_CROSSING, _LARGE_SHARE)
+    n_labelled = metrics["ecce"].n
+    unproven = UnprovenGroups([], [])
+    for group in np.flatnonzero((is_large & (n_labelled > 0)) | (n_labelled >= FEWEST_PEOPLE)):
+        if groups.keys[group] == comparison.target:
+            continue
+        members = (groups.of_cell[groups.family[group]] == group)[comparison.grouped.cell]
+        evidence, if_harmless = evidence_of_no_harm(comparison.pairs(members), least_harm)
+        if evidence < EVIDENCE_NEEDED:
+            could_show = is_large[group] or if_harmless**2 * _GROWTH_TO_WAIT_FOR / growth >= EVIDENCE_NEEDED**2
+            (unproven.awaited if could_show else unproven.too_small).append(groups.names[group])
+    return unproven
