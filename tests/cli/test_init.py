@@ -186,6 +186,58 @@ def test_an_id_that_repeats_is_never_proposed(capsys):
     assert counted() == (2400, 2400)
 
 
+@pytest.mark.parametrize("batch", [2, 10])
+def test_the_id_of_a_batch_is_not_that_of_its_rows(batch):
+    rows = LOG.assign(id=LOG.id // batch, ts=LOG.ts.groupby(LOG.id // batch).transform("first"))
+    init(save("log.csv", rows), id=None)
+
+
+def test_an_id_is_proposed_however_often_its_rows_were_copied():
+    for k in range(4):
+        save(f"table/part-{k}.parquet", LOG)
+    init("table", id="id")
+    assert counted() == (2400, 2400)
+
+
+@pytest.mark.needs(module="deltalake")
+def test_a_delta_table_is_named_by_its_folder(capsys):
+    from deltalake import DeltaTable, write_deltalake
+
+    for part in range(3):
+        write_deltalake("scored", LOG[part::3].reset_index(drop=True), mode="append")
+    DeltaTable("scored").optimize.compact()
+    init("scored", **PLAIN, predictions="scored")
+    assert dispatch(["check"]) == 0 and "2,400 rows" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("outcome", ["outcome", "hired", "result"])
+def test_a_score_of_0_or_1_is_the_decision(outcome):
+    rows = LOG.assign(score=(LOG.score > 0.5).astype(int), label=LOG.label.map({1: "Hired", 0: "Rejected"}))
+    init(save("log.csv", rows.rename(columns={"label": outcome})), decision="score", score=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_taken"),
+    [("outreach", (LOG.score > 0.6) & (LOG.race == "White")), ("visit", LOG.score > 0.7), ("vip", LOG.id % 2 == 0)],
+)
+def test_a_logged_action_is_the_decision_and_any_other_0_or_1_is_mentioned(capsys, name, is_taken):
+    init(save("log.csv", LOG.assign(**{name: is_taken.astype(int)})), decision=None if name == "vip" else name)
+    assert ("If it is 'vip', name it with --decision" in capsys.readouterr().out) == (name == "vip")
+
+
+def test_an_unnamed_outcome_is_not_taken_for_an_action():
+    rows = LOG.drop(columns="label").assign(lapsed=(LOG.score + LOG.id % 7 / 30 > 0.6).astype(int))
+    init(save("log.csv", rows), decision=None)
+
+
+def test_what_init_writes_keeps_its_meaning_in_a_run():
+    rows = LOG.assign(label=1 - LOG.label, approved=(LOG.score > 0.5).astype(int))
+    init(save("log.csv", rows), positive="0", selected=1)
+    Path("fairmon.toml").unlink()
+    init(save("log.csv", LOG.assign(hired=np.where(LOG.score > 0.5, "Yes", ""))), decision="hired", missing_decision=0)
+    assert counted() == (2400, 2400)
+
+
 def test_a_bare_id_in_demographics_may_be_the_person(capsys):
     save("log.csv", LOG.drop(columns=["race", "sex"]).assign(customer_id=LOG.id % 500))
     save("people.csv", LOG[["id", "race"]][:500])
@@ -212,7 +264,7 @@ def test_a_table_with_no_time_gets_an_audit_command_that_runs(capsys):
     command = capsys.readouterr().out
     assert command == (
         "fairmon audit 'my hires.csv' --group race --group Age --decision 'Offer made' --selected Hired "
-        "--favorable 1 --band Age=25,60\n"
+        "--band Age=25,60 --favorable 1\n"
     )
     assert dispatch(shlex.split(command)[1:]) == 0 and not Path("fairmon.toml").exists()
 

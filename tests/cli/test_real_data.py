@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from benchmarks.bank_loop import write_project
 from fairmon.interventions import load_model
 from fairmon.metrics import ecce
+from tests.simulation.bank import write_project
 from tests.support import OPTIONS, command, pick
 
 

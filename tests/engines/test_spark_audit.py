@@ -53,7 +53,8 @@ def assert_same_audit(frame, rows, **options):
     expected, found = (fairmon.audit(data, **options) for data in (rows, frame))
     assert_same(found.metrics, expected.metrics)
     assert_same(found.checks, expected.checks)
-    assert str(found) == str(expected)
+    assert (str(found), found.rows) == (str(expected), expected.rows)
+    assert sum(count.n for count in found.rows) == len(rows)
 
 
 def test_a_frame_split_by_score_range_equals_one_machine(on_spark):

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from fairmon.cli.formats import say, say_aside
 from fairmon.cli.grammar import (
     OneOf,
     audit_flags,
@@ -27,7 +28,7 @@ from fairmon.config import Monitor
 from fairmon.config.declaration import options_of
 from fairmon.config.project import project_from
 from fairmon.errors import InputError
-from fairmon.report.terminal import paragraph
+from fairmon.report.page import Items
 from fairmon.text import printable
 
 _MONITOR_KEYS = ("time", "id", "model_version", "label_time", "label_delay", "window", "timezone")
@@ -61,22 +62,20 @@ def init(files: tuple[str, ...], config: Path, name: str | None, no_input: bool,
 
     text = configuration(name or _monitor_name(interview["predictions"]), interview.settings)
     project = project_from(folder, tomllib.loads(text))
-    findings = check_sources(project, *project.monitors.values())
-    if faults := [finding for finding in findings if finding.status == "fault"]:
-        _say(*(fault.text for fault in faults))
-        _say("fairmon: nothing was written, because a run would meet the same fault.")
-        return findings.exit_status
+    diagnostics = check_sources(project, *project.monitors.values())
+    if faults := diagnostics.texts("fault"):
+        say_aside(Items([*faults, "fairmon: nothing was written, because a run would meet the same fault."]))
+        return diagnostics.exit_status
     try:
         with config.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
         raise _exists(config) from None
     print(*map(printable, text.splitlines()[2:]), "", sep="\n")
-    for note in [*interview.notes, *(finding.text for finding in findings if finding.status == "note")]:
-        print(paragraph(note))
     run = shlex.join(["fairmon", "run", *([] if config == Path("fairmon.toml") else ["-c", str(config)])])
     advice = "" if interview.is_terminal else " Its keys are guesses from your files: check them, above all any GUESS."
-    print(paragraph(f"Wrote {config}.{advice}"), f"Next: {printable(run)}", sep="\n")
+    say(Items([*interview.notes, *diagnostics.texts("note"), f"Wrote {config}.{advice}"]))
+    print(f"Next: {printable(run)}")
     return 0
 
 
@@ -90,17 +89,17 @@ def _settle(interview: Interview, files: list[str], folder: Path) -> None:
         if not interview.unsettled:
             raise
     if interview.unsettled:
-        _say(*interview.unsettled)
+        say_aside(Items(interview.unsettled))
         raise InputError("nothing was written. Settle that with the options above, or run init on a terminal.")
 
 
 def _advise_audit(interview: Interview, files: list[str]) -> int:
     lack = "fairmon: a monitor needs the time of each prediction, and no column seems to hold it. Nothing was written."
     if interview["labels"] or interview["demographics"]:
-        _say(f"{lack} Name the column with --time, or join the files into one and use `fairmon audit`.")
+        say_aside(f"{lack} Name the column with --time, or join the files into one and use `fairmon audit`.")
     else:
         guesses = [f"{key}: {setting.why}." for key, setting in interview.settings.items() if setting.why]
-        _say(*guesses, *interview.notes, f"{lack} Name the column with --time, or audit these rows once:")
+        say_aside(Items([*guesses, *interview.notes, f"{lack} Name the column with --time, or audit these rows once:"]))
         print(printable(audit_command(files, interview.settings)))
     return InputError.exit_status
 
@@ -114,8 +113,3 @@ def _monitor_name(predictions: str | list[str]) -> str:
 
 def _exists(path: Path) -> InputError:
     return InputError(f"{path} exists, and init never overwrites. Name another file with -c.")
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(paragraph(line, hanging=2), file=sys.stderr)

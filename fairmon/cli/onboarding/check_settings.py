@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from fairmon.cli.onboarding.findings import Findings
+from fairmon.cli.onboarding.diagnostics import Diagnostics
 from fairmon.config import Monitor, Project
 from fairmon.config.schedule import next_run
 from fairmon.config.secrets import expand
@@ -14,8 +14,8 @@ from fairmon.incidents.alerts.receivers import receivers_of
 from fairmon.monitor.run import check_installed
 
 
-def check_project(project: Project) -> Findings:
-    found = Findings()
+def check_project(project: Project) -> Diagnostics:
+    found = Diagnostics()
     with found.trying("store: "):
         _check_writable(project.store)
     with found.trying("publish_to: "):
@@ -24,8 +24,8 @@ def check_project(project: Project) -> Findings:
     return found
 
 
-def check_settings(name: str, monitor: Monitor, folder: Path) -> Findings:
-    found = Findings()
+def check_settings(name: str, monitor: Monitor, folder: Path) -> Diagnostics:
+    found = Diagnostics()
     rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
     rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
     found.ok(f"checks: {', '.join(monitor.tolerances)}, for each {monitor.window}.{rule}")

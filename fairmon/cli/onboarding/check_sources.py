@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from fairmon.cli.onboarding.findings import Findings
+from fairmon.cli.onboarding.diagnostics import Diagnostics
 from fairmon.cli.onboarding.patterns import some_of
 from fairmon.cli.onboarding.tables import two_values
 from fairmon.config import Monitor, Project
@@ -29,22 +29,22 @@ _ROWS_FROM_EACH_FILE = 500_000
 _MOST_FAULTS_SHOWN = 5
 
 
-def check_sources(project: Project, monitor: Monitor, *, is_whole: bool = False) -> Findings:
+def check_sources(project: Project, monitor: Monitor, *, is_whole: bool = False) -> Diagnostics:
     with connect() as connection:
-        return _Trial(connection, project, monitor, is_whole).run()
+        return _DryRun(connection, project, monitor, is_whole).run()
 
 
-class _Trial:
+class _DryRun:
     """Its rows go into a store that exists only in memory."""
 
     def __init__(self, connection: Connection, project: Project, monitor: Monitor, is_whole: bool) -> None:
         self.connection, self.project, self.monitor, self.is_whole = connection, project, monitor, is_whole
         connection.execute("CREATE SCHEMA logs")
         self.rows = LocalRows(Store(connection, project.store, "trial"), monitor)
-        self.found, self.is_partial = Findings(), False
+        self.found, self.is_partial = Diagnostics(), False
         self.columns: dict[Role, set[str]] = {}  # of the sources that gave rows
 
-    def run(self) -> Findings:
+    def run(self) -> Diagnostics:
         for role in self.monitor.feeds:
             with self.found.trying(f"{role}: "):
                 self._read(role, *self._deliveries(role))
@@ -68,8 +68,8 @@ class _Trial:
             if role == "predictions":
                 raise InputError(f"{lack} in {self.project.folder}.")
             self.found.note(f"{role}: {lack} yet.")
-        chosen = set(located.values() if self.is_whole else some_of(list(located.values())))
-        named = [(name, file) for name, file in located.items() if file in chosen]
+        chosen = {file.address for file in (located.values() if self.is_whole else some_of(list(located.values())))}
+        named = [(name, file) for name, file in located.items() if file.address in chosen]
         return [Delivery(k, role, name, file.address, file.size) for k, (name, file) in enumerate(named)], len(located)
 
     def _read(self, role: Role, deliveries: list[Delivery], n_files: int) -> None:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fairmon.cli.formats import say_aside
+from fairmon.config.options import AUDIT_OPTIONS
 from fairmon.config.spelling import loose
 from fairmon.errors import InputError, suggestion
-from fairmon.report.terminal import paragraph
+from fairmon.report.page import Items
 from fairmon.text import listing, printable
 
 NONE = "none"
@@ -48,7 +50,7 @@ class Question:
 
 
 def option(key: str) -> str:
-    return "--" + {"groups": "group"}.get(key, key).replace("_", "-")
+    return AUDIT_OPTIONS[key].flag if key in AUDIT_OPTIONS else f"--{key.replace('_', '-')}"
 
 
 @dataclass
@@ -120,7 +122,8 @@ def _pick(question: Question) -> str | None:
 
 
 def _ask(text: str, lines: list[str], default: str | None, parse: Callable[[str], Any]) -> Any:
-    print("", paragraph(text), *(f"  {printable(line)}" for line in lines), sep="\n", file=sys.stderr)
+    print(file=sys.stderr)
+    say_aside(Items(lines, title=text))
     while True:
         print("> " if default is None else f"[{printable(default)}] > ", end="", file=sys.stderr, flush=True)
         if not (line := sys.stdin.readline()):
@@ -131,4 +134,4 @@ def _ask(text: str, lines: list[str], default: str | None, parse: Callable[[str]
                 return parse(answer)
             print("Type one of these: there is no safe guess.", file=sys.stderr)
         except InputError as error:
-            print(paragraph(str(error)), file=sys.stderr)
+            say_aside(str(error))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fairmon.cli.onboarding.candidates import is_key, is_person
 from fairmon.cli.onboarding.interview import Interview, Question
-from fairmon.cli.onboarding.tables import Field, Table
+from fairmon.cli.onboarding.roles.candidates import is_key, is_person
+from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.config.spelling import loose
 from fairmon.database import first_row
 from fairmon.errors import InputError
@@ -16,8 +16,8 @@ _NEARLY_AS_WELL = 0.5
 
 @dataclass(frozen=True)
 class Link:
-    own: Field  # in the joined file
-    logged: Field
+    own: SampledColumn  # in the joined file
+    logged: SampledColumn
     share_of_own: float
     share_of_log: float
 
@@ -34,7 +34,7 @@ class Link:
         return self.share_of_own * self.share_of_log
 
 
-def possible_keys(table: Table) -> list[Field]:
+def possible_keys(table: SampledTable) -> list[SampledColumn]:
     """Those named like ids, and any other whole numbers or texts that hardly repeat."""
     (n_rows,) = table.ask("count(*)")
     unnamed = (
@@ -47,14 +47,14 @@ def possible_keys(table: Table) -> list[Field]:
     return [field for field in table.fields if is_key(field)] or list(unnamed)
 
 
-def link(interview: Interview, role: str, table: Table, log: Table) -> Link:
+def link(interview: Interview, role: str, table: SampledTable, log: SampledTable) -> Link:
     key = f"{role}_key"
     pairs = [(own, logged) for own in possible_keys(table) for logged in possible_keys(log)]
     pairs += [(own, logged) for own in table.fields if is_person(own) and (logged := log.field(own.name))]
     if key in interview.given:
         own_name, _, logged_name = interview.given[key].partition("=")
         sides = ((table, own_name), (log, logged_name or own_name))
-        own, logged = (Field(side, side.whole.column(name, "key")) for side, name in sides)
+        own, logged = (SampledColumn(side, side.whole.column(name, "key")) for side, name in sides)
         del interview.settings[key]
         return _measured(own, log.field(logged.name) or logged)
     links = {found.name: found for found in (_measured(*pair) for pair in dict.fromkeys(pairs))}
@@ -85,8 +85,8 @@ def _likely(role: str, links: list[Link]) -> list[Link]:
     return [found for found in matching if found.fit >= _NEARLY_AS_WELL * most]
 
 
-def _measured(own: Field, logged: Field) -> Link:
-    def share(one: Field, other: Field) -> float:
+def _measured(own: SampledColumn, logged: SampledColumn) -> Link:
+    def share(one: SampledColumn, other: SampledColumn) -> float:
         sql = query(
             "matched_share",
             key=one.column.key,

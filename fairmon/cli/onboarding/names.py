@@ -29,6 +29,10 @@ VAGUE_VERSION = _set("version model")
 GRANTED = _set("approved approve approval accepted accept hired hire selected admitted admit granted offer offered")
 GRANTED |= _set("shortlisted promoted allow allowed eligible pass passed advanced interviewed")
 REFUSED = _set("denied deny denial rejected reject declined decline refused flagged flag blocked block fail detained")
+# What is done about a score, in words that may also name an input, as in `called_before`.
+ACTION = _set("outreach contacted called treated treatment intervention enrolled referred referral invited targeted")
+ACTION |= _set("alert alerted escalated investigated inspected audited reviewed prioritized prioritised funded")
+EARLIER = _set("prior previous previously prev before ever past last earlier history")
 GOOD_OUTCOME = _set("repaid paid good success successful employed graduated retained converted clicked click")
 GOOD_OUTCOME |= _set("subscribed qualified legit legitimate survived")
 BAD_OUTCOME = _set(

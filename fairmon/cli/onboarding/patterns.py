@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fairmon.config.secrets import redact
 from fairmon.errors import InputError
-from fairmon.ingest.locations import Located, is_url, locate
+from fairmon.ingest.filesystems import is_url
+from fairmon.ingest.locations import Located, locate
 
 # What changes from one file of a series to the next: a UUID, or a date or serial number with its separators.
 _VARYING = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|(?<!\.bz)\d+(?:[-_T:]\d+)*")
@@ -26,7 +27,7 @@ def find_series(arguments: Sequence[str]) -> list[list[Located]]:
         if not (files := locate(argument)):
             raise InputError(f"{argument}: there is no such file.")
         for file in files:
-            series.setdefault(_shape(file.address), {})[_whole(file.address)] = file
+            series.setdefault(file.table or _shape(file.address), {})[_whole(file.address)] = file
     return [[files[address] for address in sorted(files)] for files in series.values()]
 
 
@@ -40,6 +41,10 @@ def some_of(files: Sequence[Located]) -> list[Located]:
 
 def patterns_for(files: Sequence[Located], arguments: Sequence[str], others: Sequence[Located]) -> list[str]:
     """Paths that match `files` and their successors, and none of `others`."""
+    # A Delta or Iceberg table knows its own parts.
+    tables = list(dict.fromkeys(_whole(file.table) for file in files if file.table))
+    if not (files := [file for file in files if not file.table]):
+        return tables
     own, foreign = ({_whole(file.address) for file in some} for some in (files, others))
     # A glob or folder that the user gave stands.
     wide = [text for text in arguments if _whole(text) not in own | foreign and _matches(text) <= own]
@@ -47,8 +52,8 @@ def patterns_for(files: Sequence[Located], arguments: Sequence[str], others: Seq
     for address in sorted(own.difference(*map(_matches, wide))):
         by_shape.setdefault(_shape(address), []).append(address)
     if len(by_shape) > 1 and not wide and (shared := _by_folder(sorted(own))):
-        return [shared]
-    return [*wide, *(pattern for series in by_shape.values() for pattern in _widened(series, foreign))]
+        return [*tables, shared]
+    return [*tables, *wide, *(pattern for series in by_shape.values() for pattern in _widened(series, foreign))]
 
 
 def relative_to(folder: Path, pattern: str) -> str:

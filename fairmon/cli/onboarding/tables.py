@@ -15,14 +15,16 @@ from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.formats.files import open_located
+from fairmon.ingest.inputs import EveryColumn
 from fairmon.ingest.locations import Located
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_missing, number
-from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
+from fairmon.ingest.source import Column, EmptyFileError, Source
 from fairmon.ingest.times import time
 from fairmon.ingest.vocabulary import ranked_values, stray_words
 from fairmon.progress import logger
+from fairmon.text import listing
 
 SAMPLE_ROWS = 50_000
 MOST_VALUES = 60
@@ -33,11 +35,8 @@ _SHARED_COLUMNS = 0.75
 _SLOW_BYTES = 100 << 20
 
 
-class _Everything(Wanted):
-    """Every column. With no names to look for, the header is the line that reads most like one."""
-
-    def __contains__(self, name: str) -> bool:
-        return True
+class _AnyColumn(EveryColumn):
+    """With no names to look for, the header is the line that reads most like one."""
 
     def count_in(self, cells: Iterable[str]) -> int:
         named = [names.words(cell) for cell in set(cells) if re.match(r"\W*[^\W\d]", cell)]
@@ -53,10 +52,10 @@ class Numbers:
 
 
 @dataclass(eq=False)
-class Field:
+class SampledColumn:
     """A column. Its SQL holds both for the table's `whole` and for its `sample`."""
 
-    table: "Table"
+    table: "SampledTable"
     column: Column
 
     @property
@@ -115,12 +114,12 @@ class Field:
         return bool(self.table.ask(f"count(*) FILTER ({condition})")[0] >= _NEARLY_ALL * max(self.n_present, 1))
 
 
-class Table:
+class SampledTable:
     """Files with the same columns. `whole` holds the rows of those that were opened."""
 
     def __init__(self, connection: Connection, files: list[Located], opened: list[Source], given: dict[str, Any]):
         self.connection, self.files, self.decimal = connection, files, given.get("decimal")
-        self.name = files[0].address + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+        self.name = listing(dict.fromkeys(file.table or file.address for file in files), most=1, show=str)
         with reading(self.name):
             self.whole = _filtered(connection, _stacked(self.name, opened), given)
             self.n_opened_rows = int(first_row(connection, f"SELECT count(*) FROM {self.whole.relation}")[0])
@@ -128,12 +127,12 @@ class Table:
             chosen = f"hash({self.whole.row_number}) % {step} = 0"
             connection.execute(f"CREATE TEMP TABLE {sample} AS FROM {self.whole.relation} WHERE {chosen}")
         self.sample = Source(self.name, sample, self.whole.columns, self.whole.row_number)
-        self.fields = [Field(self, column) for column in self.whole.columns]
+        self.fields = [SampledColumn(self, column) for column in self.whole.columns]
         read = {source.name for source in opened}
         share = sum(file.size for file in files if file.address in read) / max(sum(file.size for file in files), 1)
         self.n_rows = round(self.n_opened_rows / (share or 1))
 
-    def field(self, name: str) -> Field | None:
+    def field(self, name: str) -> SampledColumn | None:
         exact = (field for field in self.fields if field.name == name)
         return next(exact, None) or next((field for field in self.fields if loose(field.name) == loose(name)), None)
 
@@ -154,7 +153,7 @@ def two_values(counts: Counter[str | None]) -> dict[str, str]:
 
 def open_tables(
     connection: Connection, all_series: Sequence[list[Located]], named: Sequence[str], given: dict[str, Any]
-) -> tuple[list[Table], list[InputError]]:
+) -> tuple[list[SampledTable], list[InputError]]:
     """The tables, and why other files were passed over. A folder may hold anything, but a `named` file must open."""
     alike: list[tuple[list[Located], list[Source]]] = []
     passed_over = []
@@ -162,7 +161,7 @@ def open_tables(
         try:
             opened = _open(connection, some_of(series))
         except InputError as error:
-            if len(series) > 1 or Path(series[0].address) in map(Path, named):
+            if len(series) > 1 or Path(series[0].table or series[0].address) in map(Path, named):
                 raise
             passed_over.append(error)
             continue
@@ -176,17 +175,17 @@ def open_tables(
             alike.append((list(series), opened))
     if not alike:
         raise passed_over[0]
-    return [Table(connection, files, sources, given) for files, sources in alike], passed_over
+    return [SampledTable(connection, files, sources, given) for files, sources in alike], passed_over
 
 
 def _open(connection: Connection, files: list[Located]) -> list[Source]:
     if (size := sum(file.size for file in files)) > _SLOW_BYTES:
         logger.info("Reading %s MB.", f"{size >> 20:,}")
-    wanted, opened = _Everything(sorted(names.KNOWN), lenient=True), list[Source]()
+    wanted, opened = _AnyColumn(sorted(names.KNOWN), lenient=True), list[Source]()
     for file in files:
         # Today's log may not have been written to yet.
         with suppress(*([EmptyFileError] if opened or file is not files[-1] else [])):
-            opened += open_files(connection, [file.address], wanted)
+            opened.append(open_located(connection, file, wanted))
     return opened
 
 
@@ -200,10 +199,14 @@ def _stacked(name: str, sources: list[Source]) -> Source:
     columns, selected = [], [[f"hash({k}, {source.row_number}) AS _row"] for k, source in enumerate(sources)]
     for k, key in enumerate(keys):
         types = {own[key].type for own in found if key in own}
-        columns.append(Column(spelled[key], f"_c{k}", min(types) if len(types) == 1 else "VARCHAR"))
+        is_mixed = len(types) > 1 or any(own[key].was_number for own in found if key in own)
+        kind = min(types) if len(types) == 1 else "VARCHAR"
+        columns.append(Column(spelled[key], f"_c{k}", kind, f"_n{k}" if is_mixed else None))
         for own, cells in zip(found, selected, strict=True):
-            value = "NULL" if key not in own else own[key].sql if len(types) == 1 else own[key].text
-            cells.append(f"{value} AS _c{k}")
+            column = own.get(key, Column(key, "NULL"))
+            cells.append(f"{column.sql if len(types) == 1 else column.text} AS _c{k}")
+            if is_mixed:
+                cells.append(f"{column.was_number or column.is_numeric} AS _n{k}")
     parts = (
         f"SELECT {', '.join(cells)} FROM {source.relation} WHERE {source.fault} IS NULL"
         for cells, source in zip(selected, sources, strict=True)
@@ -212,7 +215,7 @@ def _stacked(name: str, sources: list[Source]) -> Source:
 
 
 def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> Source:
-    wanted = _Everything((), given.get("where"))
+    wanted = _AnyColumn((), given.get("where"))
     if not any(wanted.in_where(column.name) for column in source.columns):
         return source
     options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}

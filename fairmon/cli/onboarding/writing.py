@@ -2,22 +2,31 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import tomlkit
 
-from fairmon.cli.onboarding.interview import Setting, option
-from fairmon.config.options import AuditSpec
+from fairmon.cli.onboarding.interview import Setting
+from fairmon.config.options import AUDIT_OPTIONS
 from fairmon.text import printable
 
 _ORDER = (
     *("predictions", "labels", "demographics", "id", "person", "time", "date_order", "model_version", "score"),
-    *("raw_score", "threshold", "decision", "selected", "favorable", "label", "positive", "label_time"),
+    *(
+        "raw_score",
+        "threshold",
+        "decision",
+        "selected",
+        "missing_decision",
+        "favorable",
+        "label",
+        "positive",
+        "label_time",
+    ),
     *("labels_for_decision", "missing_label", "label_delay", "groups", "bands", "window"),
 )
 _MEANINGS = {
-    "id": "of rows with one id, the last counts",
+    "id": "a row that is delivered again counts once",
     "person": "who a row is about",
     "threshold": "the decision is 1 when the score is above this",
     "favorable": "the decision that people want",
@@ -27,7 +36,6 @@ _MEANINGS = {
     "groups": "each is audited alone, and all crossed",
 }
 _COMMENT_COLUMN = 34
-_AUDIT_OPTIONS = {"bands": "--band", "checks": "--check", "crossings": "--crossing"}
 
 
 def configuration(name: str, settings: Mapping[str, Setting]) -> str:
@@ -48,8 +56,8 @@ def configuration(name: str, settings: Mapping[str, Setting]) -> str:
 
 def audit_command(files: Sequence[str], settings: Mapping[str, Setting]) -> str:
     words = ["fairmon", "audit", *files]
-    for key in (field.name for field in fields(AuditSpec) if field.name in settings):
-        flag, value = _AUDIT_OPTIONS.get(key, option(key)), settings[key].value
+    for key in (key for key in AUDIT_OPTIONS if key in settings):
+        flag, value = AUDIT_OPTIONS[key].flag, settings[key].value
         if isinstance(value, dict):
             value = [_assignment(name, inner) for name, inner in value.items()]
         for each in value if isinstance(value, list) else [value]:

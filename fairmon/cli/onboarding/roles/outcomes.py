@@ -1,6 +1,5 @@
 """What labels and decisions mean, which decision people want, and how the labels arrive."""
 
-from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from fairmon.auditing.verdicts.judge import labelled_decision
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import Interview, Question, Setting
-from fairmon.cli.onboarding.joins import Link
-from fairmon.cli.onboarding.tables import Field, Table, two_values
+from fairmon.cli.onboarding.roles.draft import Roles
+from fairmon.cli.onboarding.tables import SampledColumn, two_values
 from fairmon.config.durations import duration
 from fairmon.database import first_row, temporary_name
 from fairmon.ingest.vocabulary import outcome_key, two_valued_keys
@@ -19,19 +18,6 @@ from fairmon.sql import literals, query
 _CLEAR_Z = 4
 _COMPLETE = 0.995
 _USUAL_DELAY_DAYS = 30
-
-
-@dataclass
-class Roles:
-    """The columns that have been settled."""
-
-    log: Table
-    time: Field | None = None
-    score: Field | None = None
-    decision: Field | None = None
-    label: Field | None = None
-    label_time: Field | None = None
-    labels: Link | None = None  # with no `label`, it is a bare list of events
 
 
 class Outcomes:
@@ -77,8 +63,6 @@ class Outcomes:
 
     def _settle_events(self, is_event: str) -> str | None:
         interview, ((key, spelled),) = self._interview, self._label_values.items()
-        if not self._roles.time:
-            return None
         leaning = self._leaning(is_event, "score")
         is_positive = leaning > 0 or (leaning == 0 and key != "0")
         why = "GUESS: only events are listed, so a row with no match has the other outcome"
@@ -107,6 +91,8 @@ class Outcomes:
             return None if threshold is None else f"score > {threshold!r}"
         keys = two_valued_keys(decision.counts)
         rows = {key: _is_in("decision", [t for t, k in keys.items() if k == key]) for key in decision.outcomes}
+        if len(rows) == 1 and decision.n_present < decision.counts.total():
+            return self._settle_blanks(decision, *rows.items())
         # Error rates take decision 1 to predict the positive label.
         evidence = f"({is_positive})::INTEGER" if is_positive else "NULL::DOUBLE"
         if is_positive and self._roles.score:
@@ -114,8 +100,20 @@ class Outcomes:
         why = "the decision that predicts the positive label" if is_positive else "the decision that counts as 1"
         return rows.get(self._settle_one("selected", decision, decision.outcomes, rows, evidence, why), "false")
 
+    def _settle_blanks(self, decision: SampledColumn, written: tuple[str, str]) -> str:
+        """For a decision of one value and blanks. It returns SQL for whether the decision is 1."""
+        interview, (key, is_written) = self._interview, written
+        text = f"Which decision does a blank {decision.name!r} stand for: 0 or 1?"
+        why = f"GUESS: only {decision.outcomes[key]!r} is written, so a blank is the other decision"
+        _choose_bit(interview, "missing_decision", text, int(key == "0"), why)
+        if interview["missing_decision"] == 1:
+            return f"NOT {is_written}"
+        if key != "1" or interview["positive"] is not None:
+            interview.guess("selected", decision.outcomes[key], "the decision that counts as 1")
+        return is_written
+
     def _settle_one(
-        self, setting: str, field: Field, values: dict[str, str], rows: dict[str, str], evidence: str, why: str
+        self, setting: str, field: SampledColumn, values: dict[str, str], rows: dict[str, str], evidence: str, why: str
     ) -> str:
         """Which of a column's two values counts as 1. It returns that value's key."""
         interview = self._interview
@@ -135,6 +133,9 @@ class Outcomes:
             is_told = len(wanted) == 1 and (setting == "selected" or not self._roles.score)
             likely, why = wanted if is_told else list(values), "the value that counts as 1"
         if is_coded and likely == ["1"]:
+            if setting == "selected" and outcome_key(interview["positive"]) == "0":
+                # Left out, it would follow the positive label.
+                interview.guess(setting, 1, why)
             return "1"
         noun = "is the outcome that the model predicts" if setting == "positive" else "counts as decision 1"
         text = f"Which value of {field.name!r} {noun}?"

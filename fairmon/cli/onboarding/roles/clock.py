@@ -1,7 +1,7 @@
 """How a log's dates are written, and the window that suits its volume."""
 
 from fairmon.cli.onboarding.interview import Interview, Question
-from fairmon.cli.onboarding.tables import Field
+from fairmon.cli.onboarding.tables import SampledColumn
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.database import first_row
 from fairmon.errors import InputError
@@ -10,7 +10,7 @@ from fairmon.errors import InputError
 _ENOUGH_ROWS, _ENOUGH_FOR_AN_HOUR = 500, 50_000
 
 
-def settle_date_order(interview: Interview, field: Field) -> None:
+def settle_date_order(interview: Interview, field: SampledColumn) -> None:
     """It is written down even where the dates tell, since one day's file may not."""
     table, numeric = field.table, f"regexp_matches({field.column.trimmed}, '^\\d\\d?[-/. ]\\d\\d?[-/. ]')"
     (example,) = table.ask(f"min({field.column.trimmed}) FILTER ({numeric})")
@@ -29,7 +29,7 @@ def settle_date_order(interview: Interview, field: Field) -> None:
     interview.choose(Question("date_order", text, orders, allowed=list(readings), why=f"for dates such as {example!r}"))
 
 
-def propose_window(interview: Interview, field: Field) -> None:
+def propose_window(interview: Interview, field: SampledColumn) -> None:
     table, moment = field.table, field.time(interview["date_order"])
     days = f"SELECT {moment} AS t FROM {table.sample.relation} WHERE year({moment}) BETWEEN 1971 AND 2100"
     stamps = ", ".join(f"bool_and(t = date_trunc('{window}', t))" for window in WINDOWS_PER_YEAR)

@@ -3,24 +3,29 @@
 from collections.abc import Sequence
 
 from fairmon.cli.onboarding import names
-from fairmon.cli.onboarding.tables import MOST_VALUES, Field
+from fairmon.cli.onboarding.tables import MOST_VALUES, SampledColumn
 from fairmon.config.spelling import loose
+from fairmon.database import first_row
+from fairmon.ingest.vocabulary import two_valued_keys
+from fairmon.sql import literals, query
 
-Ranks = list[list[Field]]
+Ranks = list[list[SampledColumn]]
 _MOST_VERSIONS = 100
 _MOST_STATUSES = 10
 _OLDEST = 125
+# The AUC of the score for a column.
+_FOLLOWS, _IS_FIXED = 0.9, 0.995
 
 
-def best(ranks: Ranks) -> list[Field]:
+def best(ranks: Ranks) -> list[SampledColumn]:
     return next(filter(None, ranks), [])
 
 
-def is_probability(field: Field) -> bool:
+def is_probability(field: SampledColumn) -> bool:
     return field.numbers is not None and 0 <= field.numbers.low <= field.numbers.high <= 1
 
 
-def is_key(field: Field) -> bool:
+def is_key(field: SampledColumn) -> bool:
     """Whether it is named like an id: loan_no and customerid are, and num_loans is not."""
     name = loose(field.name)
     ending = next((word for word in sorted(names.ID, key=len, reverse=True) if name.endswith(word)), None)
@@ -28,23 +33,23 @@ def is_key(field: Field) -> bool:
     return is_named and loose(field.name) not in names.VERSION and not field.outcomes
 
 
-def is_person(field: Field) -> bool:
+def is_person(field: SampledColumn) -> bool:
     return bool(field.words & names.PERSON) or loose(field.name).removesuffix("id") in names.PERSON
 
 
-def scores(fields: Sequence[Field]) -> Ranks:
+def scores(fields: Sequence[SampledColumn]) -> Ranks:
     named = [f for f in fields if f.words & names.SCORE and not is_key(f) and _is_measure(f)]
     return [[f for f in named if is_probability(f)], [f for f in named if not is_probability(f)]]
 
 
-def unnamed_probabilities(fields: Sequence[Field]) -> list[Field]:
+def unnamed_probabilities(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
     return [field for field in fields if _is_measure(field) and is_probability(field)]
 
 
-def decisions(fields: Sequence[Field]) -> Ranks:
+def decisions(fields: Sequence[SampledColumn]) -> Ranks:
     taken = names.GRANTED | names.REFUSED
 
-    def is_decision(field: Field) -> bool:
+    def is_decision(field: SampledColumn) -> bool:
         if field.words & names.PREDICTED:
             return True
         if field.words & (names.GOOD_OUTCOME | names.BAD_OUTCOME) or attribute_kind(field):
@@ -57,7 +62,46 @@ def decisions(fields: Sequence[Field]) -> Ranks:
     return [[field for field in fields if is_decision(field) and field.outcomes]]
 
 
-def labels(fields: Sequence[Field]) -> Ranks:
+def binary_scores(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
+    """A `score` of 0 or 1 is the model's decision."""
+    return [field for field in fields if field.words & names.SCORE and _is_coded(field) and not attribute_kind(field)]
+
+
+def actions(fields: Sequence[SampledColumn], score: SampledColumn, *, has_label: bool) -> Ranks:
+    """Two-valued columns that may record what was done with the score: the likely ones, and the possible ones.
+
+    A label can follow a good score closely too. So with no label in sight, only a column that a threshold fixes is
+    likely.
+    """
+    outcomes = {field for rank in labels(fields) for field in rank}
+    fit = {field: _separation(field, score) for field in two_valued(fields) if field not in outcomes}
+    ranked = sorted(fit, key=lambda field: -fit[field])
+    named = [field for field in ranked if field.words & names.ACTION and not field.words & names.EARLIER]
+    following = [field for field in ranked if fit[field] >= (_FOLLOWS if has_label else _IS_FIXED)]
+    return [(named or following)[:1], [field for field in ranked if _is_coded(field) or field in (*named, *following)]]
+
+
+def _separation(field: SampledColumn, score: SampledColumn) -> float:
+    """How well the score tells a column's two values apart: its AUC, from 0.5 up."""
+    if score.numbers is None:
+        return 0.5
+    keys, one = two_valued_keys(field.counts), next(iter(field.outcomes))
+    ones = literals(text for text, key in keys.items() if key == one)
+    sql = query(
+        "rank_auc",
+        score=score.numbers.sql,
+        is_one=f"list_contains({ones}, {field.column.text})",
+        rows=field.table.sample.relation,
+    )
+    (auc,) = first_row(field.table.connection, sql)
+    return 0.5 if auc is None else float(max(auc, 1 - auc))
+
+
+def _is_coded(field: SampledColumn) -> bool:
+    return set(field.outcomes) == {"0", "1"}
+
+
+def labels(fields: Sequence[SampledColumn]) -> Ranks:
     outcome = names.GOOD_OUTCOME | names.BAD_OUTCOME
     fields = [field for field in fields if not field.words & names.PREDICTED and not attribute_kind(field)]
     return [
@@ -68,7 +112,7 @@ def labels(fields: Sequence[Field]) -> Ranks:
     ]
 
 
-def many_valued(fields: Sequence[Field]) -> list[Field]:
+def many_valued(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
     """Those that would be a decision or a label, but for a third value such as "withdrawn"."""
     telling = names.GRANTED | names.REFUSED | names.GOOD_OUTCOME | names.BAD_OUTCOME
     return [
@@ -81,11 +125,11 @@ def many_valued(fields: Sequence[Field]) -> list[Field]:
     ]
 
 
-def two_valued(fields: Sequence[Field]) -> list[Field]:
+def two_valued(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
     return [field for field in fields if len(field.outcomes) == 2 and not attribute_kind(field)]
 
 
-def times(fields: Sequence[Field]) -> Ranks:
+def times(fields: Sequence[SampledColumn]) -> Ranks:
     found = [f for f in fields if not f.words & names.NOT_THE_TIME and not is_key(f) and f.holds_times]
     of_label = [f for f in found if f.words & (names.LABEL | names.GOOD_OUTCOME | names.BAD_OUTCOME | {"labelled"})]
     # A folder such as day=2025-01-31/ repeats a finer time.
@@ -93,43 +137,43 @@ def times(fields: Sequence[Field]) -> Ranks:
     return [[f for f in found if f not in of_label + coarse], coarse, of_label]
 
 
-def versions(fields: Sequence[Field]) -> Ranks:
+def versions(fields: Sequence[SampledColumn]) -> Ranks:
     return [
         [f for f in fields if loose(f.name).replace(".", "") in spellings and 0 < f.n_distinct <= _MOST_VERSIONS]
         for spellings in (names.VERSION, names.VAGUE_VERSION)
     ]
 
 
-def weights(fields: Sequence[Field]) -> Ranks:
+def weights(fields: Sequence[SampledColumn]) -> Ranks:
     return [[field for field in fields if loose(field.name) in names.WEIGHT and field.numbers]]
 
 
-def attribute_kind(field: Field) -> str | None:
+def attribute_kind(field: SampledColumn) -> str | None:
     kind = next((kind for kind, words in names.ATTRIBUTES.items() if field.words & words), None)
     if kind == "age" and not names.words(field.name.rpartition(".")[2]) <= names.WITH_AGE:
         return None
     return "other" if loose(field.name) == "group" else kind
 
 
-def needs_bands(field: Field) -> bool:
+def needs_bands(field: SampledColumn) -> bool:
     """Whether it is an age in years."""
     if attribute_kind(field) != "age" or field.n_distinct <= 12 or field.numbers is None:
         return False
     return 12 < field.numbers.high <= _OLDEST
 
 
-def attributes(fields: Sequence[Field]) -> Ranks:
+def attributes(fields: Sequence[SampledColumn]) -> Ranks:
     """A rank for each kind of attribute. Within it, the plainest name and an age that is in bands come first."""
     usable = [f for f in fields if attribute_kind(f) and (0 < f.n_distinct < MOST_VALUES or needs_bands(f))]
     usable.sort(key=lambda field: (needs_bands(field), len(field.name)))
     return [[field for field in usable if attribute_kind(field) == kind] for kind in names.ATTRIBUTES]
 
 
-def _is_measure(field: Field) -> bool:
+def _is_measure(field: SampledColumn) -> bool:
     return field.numbers is not None and not (
         field.outcomes and all(key.lstrip("-").isdigit() for key in field.outcomes)
     )
 
 
-def _holds(field: Field, words: frozenset[str]) -> bool:
+def _holds(field: SampledColumn, words: frozenset[str]) -> bool:
     return not field.column.is_numeric and any(names.words(key) & words for key in field.outcomes)

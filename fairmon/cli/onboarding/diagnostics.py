@@ -9,21 +9,21 @@ from fairmon.errors import FairmonError
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     status: Literal["ok", "note", "fault"]
     text: str
     exit_status: int = 0
 
 
-class Findings(list[Finding]):
+class Diagnostics(list[Diagnostic]):
     def ok(self, text: str) -> None:
-        self.append(Finding("ok", text))
+        self.append(Diagnostic("ok", text))
 
     def note(self, text: str) -> None:
-        self.append(Finding("note", text))
+        self.append(Diagnostic("note", text))
 
     def fault(self, error: FairmonError, prefix: str = "") -> None:
-        self.append(Finding("fault", f"{prefix}{error}", error.exit_status))
+        self.append(Diagnostic("fault", f"{prefix}{error}", error.exit_status))
 
     @contextmanager
     def trying(self, prefix: str = "") -> Iterator[None]:
@@ -33,6 +33,9 @@ class Findings(list[Finding]):
         except FairmonError as error:
             self.fault(error, prefix)
 
+    def texts(self, status: str) -> list[str]:
+        return [diagnostic.text for diagnostic in self if diagnostic.status == status]
+
     @property
     def exit_status(self) -> int:
-        return max((finding.exit_status for finding in self), default=0)
+        return max((diagnostic.exit_status for diagnostic in self), default=0)
