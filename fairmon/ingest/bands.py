@@ -8,6 +8,7 @@ from math import inf, nextafter
 
 from fairmon.config.spelling import fold
 from fairmon.database import Connection, first_row
+from fairmon.ingest.numbers import plain_number
 from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, literals
@@ -44,8 +45,8 @@ def banded(
         cases.append(f"WHEN {number} IN ({', '.join(map(repr, codes))}) THEN printf('not known (%.12g)', {number})")
     cases += [f"WHEN {number} < {float(edge)!r} THEN {literal(name)}" for edge, name in zip(edges, names, strict=False)]
     cases.append(f"WHEN {number} NOT NULL THEN {literal(names[-1])}")
-    if column.is_numeric:
-        return f"CASE {' '.join(cases)} END", []
+    if column.is_numeric or number == plain_number(column):
+        return f"CASE {' '.join(cases)} ELSE {column.text} END", []
     has_digits = f"{number} IS NULL AND regexp_matches({column.text}, '^[^#]*\\d')"
     texts = connection.execute(
         f"SELECT DISTINCT {column.text} FROM {source.relation} WHERE {has_digits} ORDER BY ALL LIMIT {_MOST_RANGES}"

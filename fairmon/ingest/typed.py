@@ -47,9 +47,8 @@ def typed_rows(
             connection, source, source.column(name, "group"), name, spec
         )
         rules += its_rules
-    for rule in rules:
-        if source.has_row(connection, rule.broken):
-            raise rule.refusal(connection, source)
+    if rules and source.has_row(connection, " OR ".join(f"({rule.broken})" for rule in rules)):
+        raise next(rule for rule in rules if source.has_row(connection, rule.broken)).refusal(connection, source)
     selected = {"row_number": source.row_number, **values}
     if time:
         selected["time"] = times.time(connection, source, source.column(time, "time"), spec.date_order).value
