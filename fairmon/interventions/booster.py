@@ -1,5 +1,6 @@
 """XGBoost that is calibrated for each group, and needs no group to predict."""
 
+from fairmon.metrics.tolerance import default_tolerance
 import json
 from typing import Any
 
@@ -13,6 +14,8 @@ from fairmon.interventions.correction import Correction, Limits, fit_correction
 from fairmon.interventions.group_errors import GroupErrors, recalibrated
 from fairmon.interventions.trees import TreeModel
 
+_NO_LIMIT = 2.0  # no ECCE is above 1
+
 
 class GroupRobustXGBClassifier(TreeModel):
     """Fit XGBoost, measure each group's miscalibration, and add trees that correct it through the features.
@@ -22,7 +25,8 @@ class GroupRobustXGBClassifier(TreeModel):
 
     `robust_rounds` is the number of correcting trees. `strength` weighs the groups' errors against log loss, and is
     lowered as far as needed to lose at most `max_accuracy_loss` of expected accuracy. To help the worst groups, the
-    correction may move a well-calibrated one; `tolerance` keeps such a group's mean error within that figure.
+    correction may move everyone or a calibrated group, but not past `tolerance`. That is by default the tolerance of
+    fairmon's calibration check, and `math.inf` lifts it.
     """
 
     intervention = "group_robust_xgboost"
@@ -53,9 +57,11 @@ class GroupRobustXGBClassifier(TreeModel):
         self.random_state = random_state
 
     def _fit(self, rows: TrainingRows) -> None:
-        for name in ("robust_rounds", "strength", "max_accuracy_loss", "tolerance"):
+        for name in ("robust_rounds", "strength", "max_accuracy_loss"):
             if not 0 <= (getattr(self, name) or 0) < np.inf:
                 raise InputError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")
+        if self.tolerance is not None and not self.tolerance >= 0:
+            raise InputError(f"tolerance must be a number from 0 up, not {self.tolerance}.")
         features = self._boost(rows)
         self.corrected_ = False
         if not (self.robust_rounds and self.strength and self.max_accuracy_loss):
@@ -64,9 +70,9 @@ class GroupRobustXGBClassifier(TreeModel):
         scale, shift, residuals = recalibrated(rows, margins)
         margins = (scale * margins + shift).clip(-30, 30)
         errors = GroupErrors.measure(rows, expit(margins), residuals)
-        self.corrected_, correction = errors.is_evident, None
+        self.corrected_, correction = bool(errors.stands_out.any()), None
         if self.corrected_:
-            limits = Limits(self.strength, self.max_accuracy_loss, self.tolerance)
+            limits = Limits(self.strength, self.max_accuracy_loss, self._tolerance(rows))
             params = self._params(rows.seed)
             correction = fit_correction(
                 features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds
@@ -74,6 +80,12 @@ class GroupRobustXGBClassifier(TreeModel):
             scale, shift = correction.scale * scale, correction.scale * shift + correction.shift
         if correction or scale != 1:
             self.booster_ = _merged(self.booster_, scale, shift, correction)
+
+    def _tolerance(self, rows: TrainingRows) -> float:
+        if self.tolerance is not None:
+            return min(self.tolerance, _NO_LIMIT)
+        outcome_rate = np.average(rows.labels, weights=rows.weights, keepdims=True)
+        return float(default_tolerance(outcome_rate, outcome_rate)[0])
 
 
 def _merged(booster: xgb.Booster, scale: float, shift: float, correction: Correction | None) -> xgb.Booster:

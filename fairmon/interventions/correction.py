@@ -1,5 +1,6 @@
 """Trees that carry each group's correction through the features, so that no group is needed to predict."""
 
+from fairmon.interventions.ceilings import Ceilings
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,7 @@ _SHAPE_WEIGHTS = np.array([[1.0], [0.4], [0.12]])
 _MOST_TRAINING_ROWS, _MOST_HELD_OUT_ROWS = 30_000, 6_000
 # Log loss may rise by this share for each unit of accuracy that may be lost: 1% for 0.2 points.
 _LOG_LOSS_ALLOWANCE = 5.0
-_GUARD = 30.0  # how much more an error counts beyond a group's ceiling
+_FIRMNESS = 30.0  # how much more an error counts beyond its ceiling, at first
 _TREES = {"learning_rate": 0.2, "min_child_weight": 60, "reg_lambda": 60, "base_score": 0}
 _INHERITED = ("max_bin", "monotone_constraints", "interaction_constraints", "seed", "nthread", "device")
 
@@ -40,7 +41,7 @@ class Correction:
 class Limits:
     strength: float
     max_accuracy_loss: float
-    tolerance: float | None
+    tolerance: float
 
 
 class _Sample:
@@ -74,9 +75,8 @@ class _Problem:
         self.trust = trust / max(trust.max(), 1e-12)
         self.mean_variance = float(sample.weights @ sample.variance)
         self.strength = limits.strength / self.mean_variance / len(sample.group)
-        # A group's mean error takes up part of the tolerance, and leaves the rest to its other errors.
-        room = np.inf if limits.tolerance is None else 0.75 * limits.tolerance
-        self.ceilings = np.maximum(np.abs(self.moments(np.zeros(2))[0]), room)
+        self.ceilings = Ceilings(sample.scores, sample.weights, sample.group, errors, limits.tolerance)
+        self.firmness = _FIRMNESS * np.concatenate([self.trust, self.trust, [1]])
 
     def scores(self, blend: Floats) -> Floats:
         return np.asarray(expit(self.sample.margins + blend @ self.sample.directions))
@@ -87,15 +87,10 @@ class _Problem:
         terms = (self.truth - scores) * self.shapes(scores, self.sample.group)
         return np.asarray((self.summing @ terms.reshape(3, -1).T).T / self.shares)
 
-    def penalty(self, moments: Floats) -> tuple[float, Floats, Floats]:
-        """Its value, and its slope and curvature in each moment."""
-        harm = np.sign(moments[0]) * (np.abs(moments[0]) - self.ceilings).clip(0)
-        curvature = self.trust * _SHAPE_WEIGHTS
-        slope = curvature * moments
-        value = (np.sum(slope * moments) + _GUARD * self.trust @ harm**2) / 2
-        slope[0] += _GUARD * self.trust * harm
-        curvature[0] += _GUARD * self.trust * (harm != 0)
-        return self.strength * float(value), self.strength * slope, self.strength * curvature
+    def objective(self, blend: Floats) -> float:
+        excess = self.ceilings.excess(self.ceilings.worst_ranges(self.scores(blend)))
+        penalty = np.sum(self.trust * _SHAPE_WEIGHTS * self.moments(blend) ** 2) + self.firmness @ excess**2
+        return self.log_loss_cost(blend) + self.strength * float(penalty) / 2
 
     def log_loss_cost(self, blend: Floats) -> float:
         sample, change = self.sample, blend @ self.sample.directions
@@ -110,43 +105,66 @@ class _Problem:
         accuracy = sample.weights @ (flipped * np.abs(2 * sample.scores - 1))
         return float(max(accuracy, self.log_loss_cost(blend) / entropy / _LOG_LOSS_ALLOWANCE))
 
+    def residuals(self, blend: Floats) -> tuple[Floats, Floats, Floats]:
+        """The errors whose squares are penalised, the weight of each, and its slope in each direction."""
+        sample, scores = self.sample, self.scores(blend)
+        changes = (self.truth - scores) * self.shapes.slopes(scores, sample.group) - self.shapes(scores, sample.group)
+        directions = sample.directions.T * (scores * (1 - scores))[:, None]
+        repeated = np.tile(directions, (len(sample.group), 1))
+        by_shape = [self.summing * part.ravel() @ repeated / self.shares[:, None] for part in changes]
+        ranges = self.ceilings.worst_ranges(scores)
+        excess = self.ceilings.excess(ranges)
+        population, counts = self.ceilings.in_ranges(ranges, scores, sample.group)
+        summing = group_sum_matrix(population, sample.weights, len(excess)) * counts.ravel()
+        return (
+            np.append(self.moments(blend), excess),
+            self.strength * np.append(self.trust * _SHAPE_WEIGHTS, self.firmness * (excess != 0)),
+            np.vstack([*by_shape, -summing @ np.tile(directions, (len(population), 1))]),
+        )
+
     def improved(self, blend: Floats) -> Floats:
         """One Gauss-Newton step, halved until it helps."""
         sample, scores = self.sample, self.scores(blend)
-        value, slope, curvature = self.penalty(self.moments(blend))
-        changes = (self.truth - scores) * self.shapes.slopes(scores, sample.group) - self.shapes(scores, sample.group)
-        directions = np.tile(sample.directions.T, (len(sample.group), 1))
-        by_shape = [self.summing * part.ravel() @ directions for part in changes * (scores * (1 - scores))]
-        jacobian = np.vstack([part / self.shares[:, None] for part in by_shape])
+        residuals, weights, jacobian = self.residuals(blend)
         gram = sample.directions * (sample.weights * sample.variance) @ sample.directions.T
-        hessian = gram + np.diag(1e-4 * np.diag(gram) + 1e-12) + jacobian.T * curvature.ravel() @ jacobian
-        gradient = sample.directions @ (sample.weights * (scores - sample.scores)) + slope.ravel() @ jacobian
+        hessian = gram + np.diag(1e-4 * np.diag(gram) + 1e-12) + jacobian.T * weights @ jacobian
+        gradient = sample.directions @ (sample.weights * (scores - sample.scores)) + weights * residuals @ jacobian
         # A negative weight would turn a monotone tree upside down.
         lowest = np.array([-np.inf, -0.9, *[0 if self.is_monotone else -np.inf] * (len(blend) - 2)])
         root = np.linalg.cholesky(hessian)
         step = lsq_linear(root.T, -np.linalg.solve(root, gradient), (lowest - blend, np.inf), method="bvls").x
-        value += self.log_loss_cost(blend)
+        value = self.objective(blend)
         for _ in range(8):
-            if self.penalty(self.moments(blend + step))[0] + self.log_loss_cost(blend + step) < value:
+            if self.objective(blend + step) < value:
                 return np.asarray(np.maximum(blend + step, lowest))
             step /= 2
         return blend
 
-    def within_limit(self, blend: Floats, attempts: int) -> Floats:
-        """Weaken the penalty while the correction costs too much."""
+    def is_allowed(self, blend: Floats) -> bool:
+        is_affordable = self.spent(blend) <= self.limits.max_accuracy_loss + 1e-12
+        return is_affordable and not self.ceilings.are_broken(self.scores(blend)).any()
+
+    def within_limits(self, blend: Floats, attempts: int) -> Floats:
+        """Weaken the penalty while the correction costs too much, and firm up the ceilings that it breaks."""
         for _ in range(attempts):
-            if (spent := self.spent(blend)) <= self.limits.max_accuracy_loss:
+            if self.is_allowed(blend):
                 break
-            self.strength *= float(np.clip(self.limits.max_accuracy_loss / spent, 0.3, 0.9))
+            if (spent := self.spent(blend)) > self.limits.max_accuracy_loss:
+                self.strength *= float(np.clip(self.limits.max_accuracy_loss / spent, 0.3, 0.9))
+            self.firmness[self.ceilings.are_broken(self.scores(blend))] *= 2
             blend = self.improved(blend)
         return blend
 
     def descent(self, blend: Floats, training: _Sample) -> Floats:
         """Where each training row's log-odds would have to go. It depends on the row's group, and not on its label."""
         change = blend @ training.directions
-        pulls = self.penalty(self.moments(blend))[1] / self.shares
-        shapes = self.shapes(expit(training.margins + change), training.group)
-        return np.asarray((pulls[:, training.group] * shapes).sum((0, 1)) - change)
+        scores = expit(training.margins + change)
+        pulls = self.trust * _SHAPE_WEIGHTS * self.moments(blend) / self.shares
+        by_errors = (pulls[:, training.group] * self.shapes(scores, training.group)).sum((0, 1))
+        ranges = self.ceilings.worst_ranges(self.scores(blend))
+        population, counts = self.ceilings.in_ranges(ranges, scores, training.group)
+        by_ceilings = ((self.firmness * self.ceilings.excess(ranges))[population] * counts).sum(0)
+        return np.asarray(self.strength * (by_errors + by_ceilings) - change)
 
 
 def fit_correction(
@@ -192,8 +210,8 @@ def fit_correction(
             boosted = trees.predict(matrix, output_margin=True).astype(np.float64)
         training.add_stage(boosted)
         held.add_stage(trees.predict(held_matrix, output_margin=True).astype(np.float64))
-        blend = problem.within_limit(problem.improved(np.append(blend, 0)), attempts=1)
-    blend = problem.within_limit(problem.improved(blend), attempts=20)
-    while problem.spent(blend) > limits.max_accuracy_loss + 1e-12:
+        blend = problem.within_limits(problem.improved(np.append(blend, 0)), attempts=1)
+    blend = problem.within_limits(problem.improved(blend), attempts=20)
+    while not problem.is_allowed(blend):
         blend = 0.9 * blend
     return Correction(blend[0], 1 + blend[1], trees, np.repeat(blend[2:], TREES_A_STAGE)[:rounds])

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, expit
 
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import platt
-from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.arrays import Bools, Floats, Ints
 
 HALF_TRUSTED_ROWS = 1000  # a group of this size counts half as much as a very large one
 _LEVEL = 0.05
@@ -40,7 +40,7 @@ class GroupErrors:
     sizes: Floats  # in rows, allowing for weights
     shapes: Shapes
     coefficients: Floats  # by shape and group, in log-odds, and shrunk towards 0
-    is_evident: bool  # whether any group's error stands out from noise
+    stands_out: Bools  # whether a group's error is beyond noise, allowing for the number of groups
 
     @classmethod
     def measure(cls, rows: TrainingRows, scores: Floats, residuals: Floats) -> "GroupErrors":
@@ -68,9 +68,9 @@ class GroupErrors:
         noise = (np.max(spread, axis=0) + doubt) / norms**2
         sizes = total(np.ones(1)) ** 2 / total(rows.weights).clip(1e-300)
         tested = sizes >= 30
-        pvalues = np.minimum(chdtrc(1, found[0] ** 2 / noise[0]), chdtrc(3, (found**2 / noise).sum(0)))[tested]
-        is_evident = bool(np.any(2 * len(pvalues) * pvalues < _LEVEL))
-        return cls(group, sizes, shapes, _OPTIMISM * _shrunk(found, noise, sizes), is_evident)
+        pvalues = np.minimum(chdtrc(1, found[0] ** 2 / noise[0]), chdtrc(3, (found**2 / noise).sum(0)))
+        stands_out = tested & (2 * tested.sum() * pvalues < _LEVEL)
+        return cls(group, sizes, shapes, _OPTIMISM * _shrunk(found, noise, sizes), stands_out)
 
     def truth(self, scores: Floats, group: Ints) -> Floats:
         """The outcome rate at these scores in these groups."""
