@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairmon.interventions import GROUP_DATA
 from fairmon.study import run_study
-from fairmon.study.result import frontier
+from fairmon.study.comparison import frontier
 
 # For each dataset: its group, and the columns that are not features.
 DATASETS = {

@@ -10,6 +10,8 @@ Stage = Literal["pre-processing", "in-processing", "post-processing"]
 # From the least group data to the most.
 GROUP_DATA: tuple[GroupData, ...] = get_args(GroupData)
 MODELS = ("xgboost", "mlp")
+# A study trains its own models, so it has no logged scores or decisions to read.
+NOT_FOR_STUDIES = ("score", "raw_score", "threshold", "decision", "selected", "missing_decision", "labels_for_decision")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A study's result as text and as a page."""
+"""A study's result as a document."""
 
 from typing import Any
 
@@ -9,21 +9,22 @@ from fairmon.report.page import (
     Axis,
     Badge,
     Block,
+    Callout,
     Cell,
     Chart,
+    Details,
     Facts,
     Figure,
-    Finding,
+    Items,
+    Marker,
     Page,
-    Rule,
     Section,
     Series,
     Table,
 )
-from fairmon.report.terminal import paragraph, table
-from fairmon.study.result import StudyResult
+from fairmon.study.comparison import Comparison
 from fairmon.study.trial import BASELINE
-from fairmon.text import listing, plural
+from fairmon.text import plural
 
 _MODELS = {"xgboost": "XGBoost", "mlp": "Network"}
 _READING = (
@@ -31,67 +32,76 @@ _READING = (
     "is what a perfectly calibrated model would show on as many rows, so only ECCE above it can be removed. A method "
     "is on the frontier when nothing that needs as little group data has a lower ECCE."
 )
-_HEADER = ("Group data", "Method", "ECCE", "SD", "Noise floor", "Everyone", "Accuracy", "AUC", "Worst group")
-_ADVICE = ("Group data", "Method", "Model", "ECCE", "Accuracy")
+_HEADER = ("Group data", "Method", "ECCE", "SD", "Noise floor", "Everyone", "Accuracy", "AUC", "Worst group", "")
+_NEAR_PERFECT_AUC = 0.995
 
 
-def text(result: StudyResult) -> str:
-    features = f"The features are {listing(result.features, most=30)}."
-    parts = [paragraph(line) for line in (_lead(result), features, *_caveats(result))]
-    for model, rows in result.methods.groupby("model", sort=False):
-        cells = [["*" if row.pareto else "", *_cells(row)] for row in rows.itertuples()]
-        parts.append(f"{_MODELS[model]} (* marks the frontier)\n{table(('', *_HEADER), cells, right=range(3, 9))}")
-    parts.append(paragraph(_READING))
-    parts.append(f"Recommended\n{table(_ADVICE, _advice(result), right=(3, 4))}")
-    parts.append("\n".join(paragraph(f"{r.group_data}: {r.reason}", hanging=2) for r in result.recommendations))
-    return "\n\n".join(parts)
-
-
-def page(result: StudyResult) -> Page:
-    advice: list[list[Cell]] = [
-        [*row[:3], *map(Figure, row[3:]), recommendation.reason]
-        for row, recommendation in zip(_advice(result), result.recommendations, strict=True)
+def study_page(result: Comparison) -> Page:
+    notes: list[Block] = [Callout(Badge("inconclusive", "Note"), note) for note in _notes(result)]
+    sections = [
+        Section("", notes),
+        Section("Recommended", _recommendations(result)),
+        Section("Frontier", [_READING, _frontier_chart(result), _accuracy_chart(result)]),
+        *(
+            Section(_MODELS[model], [Table(_HEADER, [_cells(row) for row in rows.itertuples()])])
+            for model, rows in result.methods.groupby("model", sort=False)
+        ),
+        Section("Setup", _setup(result)),
     ]
-    caveats: list[Block] = [Finding(Badge("inconclusive", "Note"), caveat) for caveat in _caveats(result)]
-    sections = [Section("Recommended", [*caveats, Table((*_ADVICE, "Why"), advice)])]
-    sections.append(Section("Frontier", [_READING, _frontier_chart(result), _accuracy_chart(result)]))
-    for model, rows in result.methods.groupby("model", sort=False):
-        cells = [
-            [*cells[:2], *map(Figure, cells[2:8]), cells[8], Badge("pass", "Frontier") if row.pareto else ""]
-            for row, cells in zip(rows.itertuples(), map(_cells, rows.itertuples()), strict=True)
-        ]
-        sections.append(Section(_MODELS[model], [Table((*_HEADER, ""), cells)]))
-    facts = {"Label": result.label, "Features": ", ".join(result.features), "Groups": "; ".join(result.groups)}
-    glossary = [[name, METHODS[name].stage, METHODS[name].description] for name in dict.fromkeys(result.methods.method)]
-    sections.append(Section("Setup", [Facts(facts), Table(("Method", "Stage", "What it does"), glossary)]))
     return Page("Study of interventions", _lead(result), sections)
 
 
-def _lead(result: StudyResult) -> str:
+def _lead(result: Comparison) -> str:
     return (
         f"{plural(result.n_rows, 'row')}, split 60/20/20 in {plural(int(result.methods.trials[0]), 'trial')}. "
         f"ECCE is for the worst of the {len(result.groups)} groups with {result.min_group_rows:,} rows or more."
     )
 
 
-def _caveats(result: StudyResult) -> list[str]:
-    unfinished = (
-        f"The time budget ended after {len(result.outcomes)} of {result.n_planned} fits. Run it again to go on."
-    )
-    leak = "A model ranks almost perfectly. Check that no feature gives the label away."
-    return [*result.notes, *[unfinished] * (not result.is_complete), *[leak] * bool(result.methods.auc.max() > 0.995)]
+def _notes(result: Comparison) -> list[str]:
+    notes = list(result.notes)
+    if not result.is_complete:
+        notes.append(
+            f"The time budget ended after {len(result.fits)} of {result.n_planned} fits. Run it again to go on."
+        )
+    if result.methods.auc.max() > _NEAR_PERFECT_AUC:
+        notes.append("A model ranks almost perfectly. Check that no feature gives the label away.")
+    return notes
 
 
-def _cells(row: Any) -> list[str]:
-    errors = ["-" if np.isnan(x) else f"{x:.4f}" for x in (row.ecce, row.ecce_sd, row.noise_floor, row.overall_ecce)]
-    return [row.group_data, row.method, *errors, f"{row.accuracy:.2%}", f"{row.auc:.3f}", row.worst_group]
+def _recommendations(result: Comparison) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [each.group_data, each.method, each.model, _error(each.ecce), Figure(f"{each.accuracy:.2%}")]
+        for each in result.recommendations
+    ]
+    reasons = [f"{each.group_data}: {each.reason}" for each in result.recommendations]
+    return [Table(("Group data", "Method", "Model", "ECCE", "Accuracy"), rows), Items(reasons, title="Why")]
 
 
-def _advice(result: StudyResult) -> list[list[str]]:
-    return [[r.group_data, r.method, r.model, f"{r.ecce:.4f}", f"{r.accuracy:.2%}"] for r in result.recommendations]
+def _cells(row: Any) -> list[Cell]:
+    errors = map(_error, (row.ecce, row.ecce_sd, row.noise_floor, row.overall_ecce))
+    quality = Figure(f"{row.accuracy:.2%}"), Figure(f"{row.auc:.3f}")
+    return [
+        row.group_data,
+        row.method,
+        *errors,
+        *quality,
+        row.worst_group,
+        Badge("pass", "Frontier") if row.pareto else "",
+    ]
 
 
-def _frontier_chart(result: StudyResult) -> Chart:
+def _error(value: float) -> Cell:
+    return value if np.isnan(value) else Figure(f"{value:.4f}")
+
+
+def _setup(result: Comparison) -> list[Block]:
+    facts = {"Label": result.label, "Features": ", ".join(result.features), "Groups": "; ".join(result.groups)}
+    glossary = [[name, METHODS[name].stage, METHODS[name].description] for name in dict.fromkeys(result.methods.method)]
+    return [Facts(facts), Details("The methods", [Table(("Method", "Stage", "What it does"), glossary)])]
+
+
+def _frontier_chart(result: Comparison) -> Chart:
     series = []
     for style, (model, rows) in enumerate(result.methods.groupby("model", sort=False)):
         name, regimes = _MODELS[model], [regime for regime in GROUP_DATA if regime in set(rows.group_data)]
@@ -111,7 +121,7 @@ def _frontier_chart(result: StudyResult) -> Chart:
     )
 
 
-def _accuracy_chart(result: StudyResult) -> Chart:
+def _accuracy_chart(result: Comparison) -> Chart:
     series = [
         Series(_MODELS[model], list(rows.accuracy), list(rows.ecce), "points", labels=list(rows.method))
         for model, rows in result.methods.groupby("model", sort=False)
@@ -120,5 +130,5 @@ def _accuracy_chart(result: StudyResult) -> Chart:
     return Chart("Worst-group ECCE against accuracy", series, x=Axis("Accuracy", ".2%"), y=y, rules=[_floor(result)])
 
 
-def _floor(result: StudyResult) -> Rule:
-    return Rule("Noise floor", y=float(result.methods.noise_floor[result.methods.method == BASELINE].mean()))
+def _floor(result: Comparison) -> Marker:
+    return Marker("Noise floor", y=float(result.methods.noise_floor[result.methods.method == BASELINE].mean()))

@@ -1,24 +1,24 @@
 """One method's figures on the test rows of one trial."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
+from fairmon.auditing.arrays import GroupedRows
+from fairmon.config.options import AuditSpec
 from fairmon.errors import InputError
-from fairmon.interventions.groups import partitions
-from fairmon.interventions.scorers import group_rows
-from fairmon.metrics import ecce, kce, msce
+from fairmon.interventions.groups import rows_by_group
+from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats, Ints
-from fairmon.study.table import Table
+from fairmon.metrics.people import number_people
+from fairmon.study.rows import StudyRows
 
 _REDRAWS, _RESAMPLES = 10, 20
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitFigures:
     model: str
     method: str
     trial: int
@@ -34,55 +34,68 @@ class Outcome:
     resampled: list[float]  # the worst ECCE in bootstrap samples that all of a trial's methods share
 
 
-def measured_groups(table: Table, min_rows: int) -> dict[str, Ints]:
-    """The rows of each group that is large enough, by each attribute and by their crossing."""
-    found, names = {}, list(table.groups.columns)
-    # With one attribute there is no crossing.
-    for attributes, codes in zip([*([name] for name in names), names], partitions(table.groups), strict=False):
-        for index in group_rows([codes], table.weights, min_rows)[1:]:
-            values = table.groups[attributes].iloc[index[0]]
-            found[", ".join(f"{k}={'(missing)' if pd.isna(v) else v}" for k, v in values.items())] = index
-    if len(found) < 2:
+def measured_groups(rows: StudyRows, min_rows: int) -> list[str]:
+    """The names of the groups that are large enough, by each attribute and by their crossing."""
+    grouped = GroupedRows.of(_audit_spec(rows), rows.groups)
+    names = [grouped.groups.names[group] for group, index in _members(grouped).items() if len(index) >= min_rows]
+    if len(names) < 2:
         raise InputError(f"Fewer than two groups have {min_rows:,} rows. Lower --min-group-rows, or add rows.")
-    return found
+    return names
 
 
-class Judge:
-    def __init__(self, table: Table, test: Ints, groups: dict[str, Ints], min_cell: int, seed: int) -> None:
-        self.labels, self.weights, self.seed = table.labels[test], table.weights[test], seed
-        self.people = pd.factorize(table.people[test])[0]
-        members = {name: np.flatnonzero(np.isin(test, index)) for name, index in groups.items()}
-        members = {name: index for name, index in members.items() if len(set(self.people[index])) >= min_cell}
-        if not members or len(set(self.labels)) < 2:
-            raise InputError(f"The test rows must hold both labels, and a group of {min_cell} people. Add rows.")
-        self.members = members
+class Evaluation:
+    """The test rows of one trial, on which each method's scores are audited."""
 
-    def outcome(self, model: str, method: str, trial: int, scores: Floats, seconds: float) -> Outcome:
-        random, size = np.random.default_rng([self.seed, trial]), self.people.max() + 1
+    def __init__(self, rows: StudyRows, test: Ints, group_names: list[str], seed: int) -> None:
+        self.spec, self.seed = _audit_spec(rows), seed
+        self.labels, self.weights = rows.labels[test], rows.weights[test]
+        self.people = number_people(pd.Series(rows.people[test]))
+        self.grouped = GroupedRows.of(self.spec, rows.groups.iloc[test], self.labels, self.weights)
+        self.members = {
+            group: index
+            for group, index in _members(self.grouped).items()
+            if self.grouped.groups.names[group] in group_names and len(set(self.people[index])) >= self.spec.min_cell
+        }
+        if not self.members or len(set(self.labels)) < 2:
+            raise InputError(
+                f"The test rows must hold both labels, and a group of {self.spec.min_cell} people. Add rows."
+            )
 
-        def by_group(metric: Callable[..., float], labels: Floats, weights: Floats) -> list[float]:
-            is_weighted = np.ptp(weights) > 0
-            return [metric(labels[k], scores[k], weights[k] if is_weighted else None) for k in self.members.values()]
-
-        def worst(labels: Floats, weights: Floats) -> float:
-            return max(by_group(ecce, labels, weights))
-
+    def figures(self, model: str, method: str, trial: int, scores: Floats, seconds: float) -> FitFigures:
+        measured, _ = self.grouped.audit(self.spec, scores)
+        curves, groups, everyone = measured.calibration.curves, list(self.members), measured.groups.everyone[0]
         # Chance and resampling act on people, whose rows may be alike.
-        redrawn = [(random.random(size)[self.people] < scores).astype(np.float64) for _ in range(_REDRAWS)]
-        resamples = [self.weights * random.exponential(size=size)[self.people] for _ in range(_RESAMPLES)]
-        errors = by_group(ecce, self.labels, self.weights)
-        return Outcome(
+        random, n_people = np.random.default_rng([self.seed, trial]), self.people.max() + 1
+        redrawn = [(random.random(n_people)[self.people] < scores).astype(np.float64) for _ in range(_REDRAWS)]
+        resamples = [self.weights * random.exponential(size=n_people)[self.people] for _ in range(_RESAMPLES)]
+        return FitFigures(
             model,
             method,
             trial,
-            ecce=max(errors),
-            msce=max(by_group(msce, self.labels, self.weights)),
-            kce=max(by_group(kce, self.labels, self.weights)),
-            worst_group=list(self.members)[int(np.argmax(errors))],
-            noise_floor=float(np.mean([worst(labels, self.weights) for labels in redrawn])),
-            overall_ecce=ecce(self.labels, scores, self.weights),
-            accuracy=float(np.average((scores > 0.5) == self.labels, weights=self.weights)),
-            auc=float(roc_auc_score(self.labels, scores, sample_weight=self.weights)),
+            ecce=float(curves.ecce[groups].max()),
+            msce=float(curves.msce[groups].max()),
+            kce=float(curves.kce[groups].max()),
+            worst_group=measured.groups.names[groups[curves.ecce[groups].argmax()]],
+            noise_floor=float(np.mean([self._largest_ecce(labels, scores, self.grouped.weight) for labels in redrawn])),
+            overall_ecce=float(curves.ecce[everyone]),
+            accuracy=float(measured.means["accuracy"].value[everyone]),
+            auc=float(measured.auc[everyone]),
             seconds=seconds,
-            resampled=[worst(self.labels, weights) for weights in resamples],
+            resampled=[self._largest_ecce(self.labels, scores, weights) for weights in resamples],
         )
+
+    def _largest_ecce(self, labels: Floats, scores: Floats, weights: Floats | None) -> float:
+        return max(ecce(labels[k], scores[k], None if weights is None else weights[k]) for k in self.members.values())
+
+
+def _audit_spec(rows: StudyRows) -> AuditSpec:
+    return AuditSpec(groups=tuple(rows.groups.columns), score="score", label="label", checks={"calibration": "auto"})
+
+
+def _members(grouped: GroupedRows) -> dict[int, Ints]:
+    """The rows of each group but everyone."""
+    is_everyone = grouped.groups.is_everyone
+    members: dict[int, Ints] = {}
+    for group_of_cell in grouped.groups.of_cell:
+        members |= rows_by_group(group_of_cell[grouped.cell])
+    return {group: index for group, index in members.items() if not is_everyone[group]}

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from fairmon.config.extras import require
-from fairmon.config.methods import MODELS, allowed, method_named
-from fairmon.config.options import AuditSpec, Value
+from fairmon.config.methods import MODELS, NOT_FOR_STUDIES, allowed, method_named
+from fairmon.config.options import READ_OPTIONS, ReadSpec
+from fairmon.config.python_values import as_declared, as_names
 from fairmon.errors import InputError
 from fairmon.study.journal import Journal
-from fairmon.study.measure import Judge, measured_groups
+from fairmon.study.measure import Evaluation, measured_groups
 from fairmon.study.result import StudyResult
-from fairmon.study.table import Columns, as_names, read_table
-from fairmon.study.trial import BASELINE, Trial, split
+from fairmon.study.rows import read_study_rows
+from fairmon.study.trial import BASELINE, TrialFits, split
 
 # A short budget still reaches a good method of every regime.
 _FIRST = (BASELINE, "group_robust_calibrator", "per_group_calibrator", "group_robust_xgboost", "group_dro_mlp")
+READING_OPTIONS = {key: declared for key, declared in READ_OPTIONS.items() if key not in NOT_FOR_STUDIES}
 Names = str | Sequence[str] | None
 
 
@@ -30,11 +32,6 @@ def run_study(
     groups: str | Sequence[str],
     features: Names = None,
     exclude: Names = None,
-    positive: Value | None = None,
-    weight: str | None = None,
-    person: str | None = None,
-    where: str | None = None,
-    decimal: str | None = None,
     models: Names = None,
     methods: Names = None,
     trials: int = 3,
@@ -45,9 +42,11 @@ def run_study(
     budget: float = inf,
     cache: str | Path | None = None,
     progress: Callable[[str], None] = lambda _: None,
+    **reading: Any,
 ) -> StudyResult:
     """Compare the interventions on `data`: a frame, a path or several. See docs/study.md for each option.
 
+    `reading` takes the options by which `fairmon.audit` reads rows, such as `where`, `person` and `bands`.
     No fit starts once `budget` seconds have passed. With a `cache` folder, a later call goes on from there.
     """
     started = time.monotonic()
@@ -57,19 +56,18 @@ def run_study(
     if not 0 <= max_accuracy_loss <= 1:
         raise InputError(f"max_accuracy_loss must lie from 0 to 1, not {max_accuracy_loss}.")
     plan, notes = _plan(as_names(models), as_names(methods))
-    names = {"groups": as_names(groups), "features": as_names(features), "exclude": as_names(exclude)}
-    columns = Columns(
-        label=label, positive=positive, weight=weight, person=person, where=where, decimal=decimal, **names
-    )
-    table = read_table(data, columns, max_rows, seed)
+    spec = ReadSpec(**as_declared(READING_OPTIONS, {"label": label, "groups": groups, **reading}))
+    if spec.label is None:
+        raise InputError("A study needs a label.")
+    rows = read_study_rows(data, spec, as_names(features), as_names(exclude), max_rows, seed)
     # The smallest group tends to be the worst by chance alone, and would hide every real difference.
-    min_rows = min(max(len(table.labels) // 100, 150), 2000) if min_group_rows is None else min_group_rows
-    measured = measured_groups(table, min_rows)
-    journal = Journal(None if cache is None else Path(cache), table, [seed, min_rows])
+    min_rows = min(max(len(rows.labels) // 100, 150), 2000) if min_group_rows is None else min_group_rows
+    measured = measured_groups(rows, min_rows)
+    journal = Journal(None if cache is None else Path(cache), rows, [seed, min_rows])
     jobs = [(model, method, trial) for trial in range(trials) for model, method in plan]
-    pending = [job for job in jobs if job not in journal.outcomes]
+    pending = [job for job in jobs if job not in journal.fits]
     n_done = n_resumed = len(jobs) - len(pending)
-    progress(f"{len(table.labels):,} rows, {len(measured)} groups, {len(jobs)} fits, {n_resumed} of them done before.")
+    progress(f"{len(rows.labels):,} rows, {len(measured)} groups, {len(jobs)} fits, {n_resumed} of them done before.")
 
     def is_late() -> bool:
         return n_done > n_resumed and time.monotonic() - started > budget
@@ -77,26 +75,27 @@ def run_study(
     for (model, trial), batch in groupby(pending, key=lambda job: (job[0], job[2])):
         if is_late():
             break
-        judge = Judge(table, split(table, seed, trial)[2], measured, AuditSpec.min_cell, seed)
-        fits = Trial(table, model, seed, trial)
+        evaluation = Evaluation(rows, split(rows, seed, trial)[2], measured, seed)
+        fits = TrialFits(rows, model, seed, trial)
         for _, method, _ in batch:
             if is_late():
                 break
             begun = time.monotonic()
             scores = fits.scores(method)
-            journal.add(judge.outcome(model, method, trial, scores, time.monotonic() - begun))
+            journal.add(evaluation.figures(model, method, trial, scores, time.monotonic() - begun))
             n_done += 1
             progress(f"[{n_done}/{len(jobs)}] trial {trial + 1}, {model}, {method}: {time.monotonic() - begun:.1f} s")
     return StudyResult(
-        outcomes=[journal.outcomes[job] for job in jobs if job in journal.outcomes],
+        fits=[journal.fits[job] for job in jobs if job in journal.fits],
         n_planned=len(jobs),
-        n_rows=len(table.labels),
-        label=label,
-        features=list(table.features.columns),
-        groups=list(measured),
+        n_rows=len(rows.labels),
+        rows=rows.counts,
+        label=spec.label,
+        features=list(rows.features.columns),
+        groups=measured,
         min_group_rows=min_rows,
         max_accuracy_loss=max_accuracy_loss,
-        notes=[*table.notes, *notes],
+        notes=[*rows.notes, *notes],
     )
 
 

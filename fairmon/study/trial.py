@@ -10,34 +10,34 @@ from fairmon.config.methods import METHODS
 from fairmon.interventions.base import Intervention
 from fairmon.interventions.recipes import GRIDS, build, grid_of
 from fairmon.metrics.arrays import Floats, Ints
-from fairmon.study.table import Table
+from fairmon.study.rows import StudyRows
 
 BASELINE = "tune_accuracy"
 
 
-def split(table: Table, seed: int, trial: int) -> tuple[Ints, Ints, Ints]:
+def split(rows: StudyRows, seed: int, trial: int) -> tuple[Ints, Ints, Ints]:
     """Training, validation and test rows: 60%, 20% and 20% of the people."""
-    size = table.people.max() + 1
-    place = np.random.default_rng([seed, trial]).permutation(size)[table.people] / size
+    size = rows.people.max() + 1
+    place = np.random.default_rng([seed, trial]).permutation(size)[rows.people] / size
     part = np.digitize(place, [0.6, 0.8])
     return np.flatnonzero(part == 0), np.flatnonzero(part == 1), np.flatnonzero(part == 2)
 
 
-class Trial:
+class TrialFits:
     """The grid is fitted once. Post-processors wrap its most accurate model, and other methods take its settings."""
 
-    def __init__(self, table: Table, model: str, seed: int, trial: int) -> None:
+    def __init__(self, rows: StudyRows, model: str, seed: int, trial: int) -> None:
         self.model, self.seed = model, seed + trial
-        training, validation, test = split(table, seed, trial)
+        training, validation, test = split(rows, seed, trial)
         known = np.concatenate([training, validation])
-        self.X, self.labels = table.features.iloc[known], table.labels[known]
+        self.X, self.labels = rows.features.iloc[known], rows.labels[known]
         self.arguments = {
-            "sensitive_features": table.groups.iloc[known],
-            "sample_weight": table.weights[known],
-            "person": table.people[known],
+            "sensitive_features": rows.groups.iloc[known],
+            "sample_weight": rows.weights[known],
+            "person": rows.people[known],
             "held_out": np.arange(len(known)) >= len(training),
         }
-        self.test_X, self.test_groups = table.features.iloc[test], table.groups.iloc[test]
+        self.test_X, self.test_groups = rows.features.iloc[test], rows.groups.iloc[test]
         self.fitted: dict[str, Intervention] = {}
 
     def scores(self, name: str) -> Floats:

@@ -1,46 +1,24 @@
 """`fairmon study`."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fairmon
-from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.grammar import (
-    audit_flags,
-    command,
-    files_argument,
-    format_flag,
-    given,
-    listed,
-    report_flag,
-)
+from fairmon.cli.formats import format_flag, print_as, say_aside
+from fairmon.cli.grammar import command, files_argument, flags_for, given, listed, report_flag
+from fairmon.config.methods import NOT_FOR_STUDIES
+from fairmon.config.options import READ_OPTIONS
 from fairmon.errors import InputError
 
-# A study trains its own models, so it has no logged scores or decisions to check.
-_NOT_FOR_STUDIES = (
-    *("score", "decision", "threshold", "selected", "favorable", "reference", "raw_score", "purpose", "checks"),
-    *(
-        "strict",
-        "crossings",
-        "bands",
-        "labels_for_decision",
-        "max_rejected_share",
-        "min_cell",
-        "unknown",
-        "known",
-        "date_order",
-    ),
-)
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 @command
 @files_argument
-@audit_flags(without=_NOT_FOR_STUDIES)
+@flags_for([declared for key, declared in READ_OPTIONS.items() if key not in NOT_FOR_STUDIES])
 @listed("--feature", "features", "COL...", "The features. The default is all other columns.")
 @listed("--exclude", "exclude", "COL...", "Columns that are not features.")
 @listed("--model", "models", "NAME...", "The base models: xgboost, mlp, or by default both.")
@@ -64,24 +42,22 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 @report_flag
 @format_flag("json", "csv")
 def study(files: tuple[str, ...], budget: str | None, report: Path | None, form: str, **options: Any) -> int:
+    """Compare interventions on a table of features and labels, and recommend one for each use of group data."""
     if not (options["label"] and options["groups"]):
         raise InputError("A study needs --label and --group.")
     if budget is not None:
         options["budget"] = _seconds(budget)
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {report}: name an HTML file, such as study.html.")
-    result = fairmon.study.run_study(
-        list(files), **given(options), progress=lambda line: print(line, file=sys.stderr, flush=True)
-    )
-    if form == "json":
-        print_json(result.to_dict())
-    elif form == "csv":
-        print_csv(list(result.methods.columns), (list(row.values()) for row in result.to_dict()["methods"]))
-    else:
-        print(result)
+    result = fairmon.study.run_study(list(files), **given(options), progress=say_aside)
+    # Before printing, which ends the program if a reader such as `head` stops early.
     if report:
         result.report(report)
-        print(f"Wrote {report}.", file=sys.stderr)
+        say_aside(f"Wrote {report}.")
+    methods = result.methods
+    print_as(form, result.page, json=result.to_dict, csv=lambda: (list(methods), methods.itertuples(index=False)))
+    if form == "csv" and result.notes:
+        say_aside(*result.notes)
     return 0
 
 
