@@ -4,35 +4,37 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-
-from filelock import FileLock
 
 from fairmon.config import Project
 from fairmon.config.extras import require
 from fairmon.config.secrets import expand, redact
 from fairmon.errors import InputError, OperationalError
 from fairmon.registry.layout import CARD_FILE, version_folder
-from fairmon.registry.records import PROMOTED, Row, stored_models
+from fairmon.registry.records import PROMOTED, ModelRecord, stored_models
+from fairmon.scratch import scratch_folder
+from fairmon.store.locks import holding_lock
 from fairmon.store.private import Store, open_store
 
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_UV_AUTO_DETECT": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     # MLflow's own default tries a dead server for four minutes. The next run tries again anyway.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
 }
+# MLflow adds files of the working folder to a model if the environment tells it to. Only these are uploaded.
+_MODEL_FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt")
+_SECONDS_TO_WAIT = 600  # for another command that is making the same copy
 _PARAMETERS = ("intervention", "base_model", "group_data", "incident_id", "n_trained", "trained_from", "trained_until")
 _TAGS = ("status", "gate", "reason")
 
 
 def copy_is_stale(store: Store, uri: str) -> bool:
-    copied = store.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = 'mlflow'")
     models = stored_models(store)
-    return bool(models) and copied != [{"value": _state(models, uri)}]
+    return bool(models) and store.setting("mlflow") != _state(models, uri)
 
 
 def update_copy(project: Project, name: str) -> None:
@@ -48,7 +50,7 @@ def update_copy(project: Project, name: str) -> None:
     for variable, value in _ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
     try:
-        with FileLock(project.store / f"mlflow-{name}.lock", mode=0o600):
+        with holding_lock(project.store / f"mlflow-{name}.lock", _SECONDS_TO_WAIT):
             _copy(project, name, expand(retrain.mlflow), models)
     except InputError:
         raise
@@ -59,12 +61,12 @@ def update_copy(project: Project, name: str) -> None:
         store.replace_setting("mlflow", _state(models, retrain.mlflow))
 
 
-def _state(models: dict[int, Row], uri: str) -> str:
+def _state(models: dict[int, ModelRecord], uri: str) -> str:
     changing = [[model[key] for key in ("version", "n_looks", *_TAGS)] for model in models.values()]
     return hashlib.sha256(json.dumps([uri, changing]).encode()).hexdigest()
 
 
-def _copy(project: Project, monitor: str, uri: str, models: dict[int, Row]) -> None:
+def _copy(project: Project, monitor: str, uri: str, models: dict[int, ModelRecord]) -> None:
     from mlflow import MlflowClient
 
     name, location = f"fairmon-{monitor}", None
@@ -73,11 +75,11 @@ def _copy(project: Project, monitor: str, uri: str, models: dict[int, Row]) -> N
         database = project.folder / uri.removeprefix("sqlite:///")
         uri, location = f"sqlite:///{database}", (database.parent / "mlartifacts").as_uri()
     client = MlflowClient(uri, uri)
-    known = client.get_experiment_by_name(name)
-    experiment = known.experiment_id if known else client.create_experiment(name, location)
+    experiment = _active_experiment(client, name, location)
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
-    copies = {copy.tags.get("fairmon.id"): copy for copy in client.search_model_versions(f"name = '{name}'")}
+    oldest_first = sorted(client.search_model_versions(f"name = '{name}'"), key=lambda copy: int(copy.version))
+    copies = {copy.tags.get("fairmon.id"): copy for copy in oldest_first}
     promoted = None
     for version, model in models.items():
         folder = version_folder(project.store, monitor, version)
@@ -86,7 +88,8 @@ def _copy(project: Project, monitor: str, uri: str, models: dict[int, Row]) -> N
         copy = copies.get(identity)
         if not folder.is_dir():
             continue
-        copy = copy or _register(client, experiment, name, identity, model, folder)
+        if copy is None or not _restore_run(client, str(copy.run_id)):
+            copy = _register(client, experiment, name, identity, model, folder)
         _update(client, copy, model, folder)
         promoted = copy.version if model["status"] == PROMOTED else promoted
     if promoted:
@@ -95,22 +98,49 @@ def _copy(project: Project, monitor: str, uri: str, models: dict[int, Row]) -> N
         client.delete_registered_model_alias(name, PROMOTED)
 
 
-def _register(client: Any, experiment: str, name: str, identity: str, model: Row, folder: Path) -> Any:
+def _active_experiment(client: Any, name: str, location: str | None) -> str:
+    """A deleted experiment keeps its name and takes no runs, so it is restored."""
+    known = client.get_experiment_by_name(name)
+    if known is None:
+        return str(client.create_experiment(name, location))
+    if known.lifecycle_stage == "deleted":
+        client.restore_experiment(known.experiment_id)
+    return str(known.experiment_id)
+
+
+def _restore_run(client: Any, run_id: str) -> bool:
+    """Make sure that a run can be written to. False if it is gone for good."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        is_deleted = client.get_run(run_id).info.lifecycle_stage == "deleted"
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return False
+    if is_deleted:
+        client.restore_run(run_id)
+    return True
+
+
+def _register(client: Any, experiment: str, name: str, identity: str, model: ModelRecord, folder: Path) -> Any:
     from mlflow.entities import Param
     from mlflow.pyfunc import save_model
 
     run = client.create_run(experiment, run_name=f"v{model['version']}").info
     client.log_batch(run.run_id, params=[Param(key, str(model[key])) for key in _PARAMETERS])
-    with TemporaryDirectory() as draft:
+    with scratch_folder() as draft:
         # A loader module and plain files, so no pickle. fairmon is not on PyPI, so pip must not be told to fetch it.
         save_model(f"{draft}/model", loader_module=__name__, data_path=str(folder), pip_requirements=["mlflow"])
-        client.log_artifacts(run.run_id, f"{draft}/model", "model")
+        client.log_artifacts(run.run_id, f"{draft}/model/data", "model/data")
+        for file in _MODEL_FILES:
+            client.log_artifact(run.run_id, f"{draft}/model/{file}", "model")
     client.set_terminated(run.run_id)
     tags = {"fairmon.id": identity, "fairmon.version": str(model["version"])}
     return client.create_model_version(name, f"{run.artifact_uri}/model", run.run_id, tags)
 
 
-def _update(client: Any, copy: Any, model: Row, folder: Path) -> None:
+def _update(client: Any, copy: Any, model: ModelRecord, folder: Path) -> None:
     tags = {f"fairmon.{key}": str(model[key]) for key in (*_TAGS, "n_looks")}
     if tags.items() <= copy.tags.items():
         return
