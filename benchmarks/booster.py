@@ -17,14 +17,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+import fairmon
 from fairmon.interventions import BrierHeuristicXGBClassifier, GroupRobustXGBClassifier, build
 from fairmon.interventions import PlainXGBClassifier as Plain
 from fairmon.metrics import ecce
 
-MAX_ROWS, MIN_GROUP_ROWS, SEEDS = 300_000, 2000, (0, 1, 2)
+MAX_ROWS, MIN_GROUP_ROWS, SEEDS = 300_000, 2000, range(12)
 FIVE = ("acs_income", "acs_public_coverage", "acs_mobility", "acs_employment_ma_scored", "hmda_2017")
 HEURISTIC_GRID = [{"strength": strength, "group_step": step} for strength, step in ((0.3, 0.3), (1, 0.05), (3, 0.01))]
-METHODS = ("plain", "booster", "booster_training_only", "heuristic", "group_feature")
+METHODS = ("plain", "booster", "booster_unlimited", "heuristic", "group_feature")
 
 
 def public(folder, name, shuffle=False):
@@ -139,11 +140,18 @@ class Split:
         if method == "heuristic":
             grid = (BrierHeuristicXGBClassifier(**point, random_state=self.seed) for point in HEURISTIC_GRID)
             return min(map(self.fit, grid), key=lambda m: self.worst(self.validation, self.scores(m, self.validation)))
-        if method == "booster_training_only":
-            part, model = self.training, GroupRobustXGBClassifier(random_state=self.seed)
-            return model.fit(self.X[part], self.y[part], sensitive_features=self.group[part])
+        if method == "booster_unlimited":
+            return self.fit(GroupRobustXGBClassifier(tolerance=np.inf, random_state=self.seed))
         kind = {"plain": Plain, "booster": GroupRobustXGBClassifier}.get(method, partial(build, method))
         return self.fit(kind(random_state=self.seed))
+
+    def audited(self, scores):
+        """Everyone and the groups that pass, or fail, fairmon's calibration check on the test rows."""
+        rows = pd.DataFrame({"score": scores, "label": self.y[self.test], "group": self.group[self.test].astype(str)})
+        checks = fairmon.audit(rows, score="score", label="label", groups="group", checks=["calibration"]).checks
+        names = checks.group_values.map(" ".join)
+        within = checks.observed <= checks.tolerance
+        return {"within": list(names[within]), "failed": list(names[checks.status == "fail"])}
 
     def measure(self, method):
         started = time.process_time()
@@ -153,10 +161,22 @@ class Split:
         scores, labels = self.scores(model, self.test) if model else scores, self.y[self.test]
         found = {"ecce": self.worst(self.test, scores), "everyone": ecce(labels, scores), "seconds": seconds}
         found |= {"accuracy": ((scores > 0.5) == labels).mean(), "corrected": getattr(model, "corrected_", None)}
+        found |= self.audited(scores)
         if method == "plain":
             redrawn = np.random.default_rng(self.seed).random((100, len(scores))) < scores
             found["floor"] = np.mean([self.worst(self.test, scores, labels) for labels in redrawn])
         return found
+
+
+def crossings(results):
+    """How many there are, how many a method takes past the tolerance, and how many of those beyond noise."""
+    plain = results[results.method == "plain"].set_index(["dataset", "seed"]).within
+    counts = [
+        (fit.method, len(before), len(before - set(fit.within)), len(before & set(fit.failed)))
+        for fit in results.itertuples()
+        for before in [set(plain[fit.dataset, fit.seed])]
+    ]
+    return pd.DataFrame(counts, columns=["method", "all", "now past it", "now failing"]).groupby("method").sum()
 
 
 def report(results):
@@ -170,6 +190,10 @@ def report(results):
     for title, frame in {
         "Worst-group ECCE": errors.assign(removed=1 - excess / excess["plain"]).round(4),
         "Everyone's ECCE": table("everyone").round(4),
+        "Everyone's ECCE, the highest of any seed": results.pivot_table("everyone", "method", "dataset", "max").round(
+            4
+        ),
+        "Populations within the tolerance under plain XGBoost": crossings(results),
         "Accuracy against plain, in points": (100 * (accuracy - accuracy.loc["plain"])).round(2),
         "CPU time over plain": (seconds / seconds.loc["plain"]).round(2),
         "Share of fits corrected": results.astype({"corrected": float}).pivot_table("corrected", "method", "dataset"),
@@ -196,7 +220,7 @@ def main():
                 results.append({"dataset": dataset, "seed": seed, "method": method, **split.measure(method)})
                 with arguments.results.open("a") as file:
                     print(json.dumps(results[-1]), file=file)
-    report(pd.DataFrame([result for result in results if result["dataset"] in datasets]))
+    report(pd.DataFrame([r for r in results if r["dataset"] in datasets and r["seed"] in arguments.seeds]))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from fairmon.config.methods import GroupData, Stage
 from fairmon.errors import InputError
 from fairmon.interventions.features import as_dense, as_table
-from fairmon.interventions.groups import group_frame, is_known, partitions
+from fairmon.interventions.groups import as_frame, group_frame, is_known, partitions
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.decisions import is_above
 from fairmon.metrics.inputs import as_weights, check_aligned
+from fairmon.metrics.people import number_people
 from fairmon.text import listing
 
 
@@ -43,7 +45,7 @@ class TrainingRows:
             self.weights[index],
             self.sensitive.iloc[index].reset_index(drop=True) if len(self.sensitive) else self.sensitive,
             self.held_out[index],
-            number_people(self.people[index]),
+            number_people(pd.Series(self.people[index])),
             self.seed,
         )
 
@@ -102,7 +104,7 @@ class Intervention(BinaryClassifier):
         )
         weights = as_weights(sample_weight)
         weights = np.ones(n_rows) if weights is None else weights
-        people = np.arange(n_rows) if person is None else number_people(column_or_1d(np.asarray(person, object)))
+        people = np.arange(n_rows) if person is None else _people(person)
         classes, labels = _two_classes(y, weights)
         sensitive = pd.DataFrame() if sensitive_features is None else group_frame(sensitive_features)
         random = check_random_state(self.random_state)
@@ -118,7 +120,7 @@ class Intervention(BinaryClassifier):
         self._fit(TrainingRows(table, labels, weights, sensitive, mask, people, seed))
         self.classes_, self.n_features_in_ = classes, _count_columns(table)
         for stale in ("feature_names_in_", "densifies_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if hasattr(table, "columns") and all(isinstance(column, str) for column in table.columns):
             self.feature_names_in_ = np.array(table.columns, object)
         return self
@@ -155,7 +157,7 @@ class Intervention(BinaryClassifier):
         return X
 
     def _decisions(self, probabilities: Floats) -> NDArray[Any]:
-        return np.asarray(self.classes_[(probabilities[:, 1] > self._threshold).astype(int)])
+        return np.asarray(self.classes_[is_above(probabilities[:, 1], self._threshold).astype(int)])
 
     def _draw_held_out(
         self, labels: Floats, weights: Floats, sensitive: pd.DataFrame, people: Ints, random: Any
@@ -214,7 +216,7 @@ class NeedsGroupsToPredict(Intervention):
 
 def count_rows(**arguments: Any) -> int:
     """The number of rows that the arguments share. Those that cannot be paired by position are refused."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, value in arguments.items():
         if isinstance(value, Mapping) and not hasattr(value, "shape"):
             columns |= {f"{name}[{key!r}]": _with_shape(column) for key, column in value.items()}
@@ -233,8 +235,16 @@ def _with_shape(value: Any) -> Any:
 
 def _count_columns(X: Any) -> int | None:
     """None for what only a user's own classifier takes, such as a list of texts."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     return int(shape[1]) if len(shape) > 1 else None
+
+
+def _people(person: Any) -> Ints:
+    # NumPy would make floats of whole numbers beside a gap, and so merge large ids.
+    ids = pd.DataFrame(person, dtype=object) if isinstance(person, list | tuple) else as_frame(person)
+    if ids.shape[1] != 1:
+        raise InputError(f"person must be one column, and has {ids.shape[1]}.")
+    return number_people(ids.iloc[:, 0])
 
 
 def _checked_held_out(held_out: ArrayLike, weights: Floats, people: Ints) -> Bools:
@@ -244,12 +254,6 @@ def _checked_held_out(held_out: ArrayLike, weights: Floats, people: Ints) -> Boo
     if n_divided := np.count_nonzero((np.bincount(people, mask) > 0) & (np.bincount(people, ~mask) > 0)):
         raise InputError(f"held_out divides the rows of {n_divided:,} of the people. Keep each person on one side.")
     return mask
-
-
-def number_people(ids: Any) -> Ints:
-    person = pd.factorize(ids)[0]
-    nobody = person < 0
-    return np.asarray(np.where(nobody, person.max(initial=-1) + nobody.cumsum(), person), np.int64)
 
 
 def both_classes(scores: NDArray[np.floating[Any]]) -> Floats:

@@ -1,6 +1,5 @@
 """XGBoost that is calibrated for each group, and needs no group to predict."""
 
-from fairmon.metrics.tolerance import default_tolerance
 import json
 from typing import Any
 
@@ -13,6 +12,7 @@ from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.correction import Correction, Limits, fit_correction
 from fairmon.interventions.group_errors import GroupErrors, recalibrated
 from fairmon.interventions.trees import TreeModel
+from fairmon.metrics.tolerance import default_tolerance
 
 _NO_LIMIT = 2.0  # no ECCE is above 1
 
@@ -56,7 +56,7 @@ class GroupRobustXGBClassifier(TreeModel):
         self.xgb_params = xgb_params
         self.random_state = random_state
 
-    def _fit(self, rows: TrainingRows) -> None:
+    def _fit_trees(self, rows: TrainingRows) -> None:
         for name in ("robust_rounds", "strength", "max_accuracy_loss"):
             if not 0 <= (getattr(self, name) or 0) < np.inf:
                 raise InputError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")

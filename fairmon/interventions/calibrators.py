@@ -24,7 +24,7 @@ class Steps:
     values: Floats
 
     def __call__(self, scores: Floats) -> Floats:
-        return self.values.take(_step_of(scores, self.edges))
+        return self.values.clip(0, 1).take(step_of(scores, self.edges))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Line:
     values: Floats
 
     def __call__(self, scores: Floats) -> Floats:
-        return np.asarray(np.interp(scores, self.knots, self.values))
+        # Rounding, or a slope that overflows between two close knots, must not take a value beyond the ends.
+        return np.asarray(np.interp(scores, self.knots, self.values).clip(self.values.min(), self.values.max()))
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def log_odds(scores: Floats) -> Floats:
 def histogram(scores: Floats, labels: Floats, weights: Floats) -> Steps:
     """Equal-width bins. An empty bin gives its midpoint."""
     edges = np.arange(1, BINS) / BINS
-    index = _step_of(scores, edges)
+    index = step_of(scores, edges)
     rates = divide(np.bincount(index, weights * labels, BINS), np.bincount(index, weights, BINS))
     return Steps(edges, np.where(np.isnan(rates), (np.arange(BINS) + 0.5) / BINS, rates))
 
@@ -119,7 +120,7 @@ def bbq(scores: Floats, labels: Floats, weights: Floats) -> Steps:
     likely = [(share, steps) for share, steps in zip(softmax(evidence), binnings, strict=True) if share > 1e-9]
     edges = np.unique(np.concatenate([steps.edges for _, steps in likely]))
     values = np.average([steps(np.append(0, edges)) for _, steps in likely], 0, [share for share, _ in likely])
-    return Steps(edges, values.clip(0, 1))
+    return Steps(edges, values)
 
 
 def enir(scores: Floats, labels: Floats, weights: Floats) -> Steps:
@@ -134,7 +135,7 @@ CALIBRATORS: dict[str, Callable[[Floats, Floats, Floats], ScoreMap]] = {
 }
 
 
-def _step_of(scores: Floats, edges: Floats) -> Ints:
+def step_of(scores: Floats, edges: Floats) -> Ints:
     if len(edges) > _FEW_EDGES:
         return np.searchsorted(edges, scores, side="right")
     # Counting is several times quicker than a binary search, whose branches cannot be predicted.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairmon.interventions.calibrators import step_of
 from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
@@ -45,30 +46,32 @@ class Ceilings:
         sizes = np.concatenate([errors.sizes, errors.sizes, [errors.sizes.sum() / len(group)]]).clip(1)
         noise = np.sqrt(weights @ (scores * (1 - scores)) / sizes)
         # A small group's error will always be in doubt, and its margin must not hold back the help for all others.
-        margins = np.minimum(_STANDARD_ERRORS * noise, _LARGEST_MARGIN * tolerance) * sizes / (sizes + HALF_TRUSTED_ROWS)
+        margins = (
+            np.minimum(_STANDARD_ERRORS * noise, _LARGEST_MARGIN * tolerance) * sizes / (sizes + HALF_TRUSTED_ROWS)
+        )
         self.aims = np.where(applies, np.maximum(before, _AIM * tolerance - margins), np.inf)
         # A group that is past the tolerance already is only discouraged from getting worse.
         limits = np.minimum(self.aims + _SLACK * tolerance, tolerance)
         self.limits = np.where(applies & (before < tolerance), limits, np.inf)
 
     def worst_ranges(self, scores: Floats) -> WorstRanges:
-        cells = self.population * (_BINS + 1) + np.searchsorted(self.edges, scores) + 1
+        cells = self.population * (_BINS + 1) + step_of(scores, self.edges) + 1
         sums = np.bincount(cells.ravel(), (self.weights * (self.truth - scores)).ravel(), self.size * (_BINS + 1))
         cumulative = sums.reshape(self.size, -1).cumsum(axis=1) / self.shares[:, None]
         first, stop = np.sort([cumulative.argmin(axis=1), cumulative.argmax(axis=1)], axis=0)
         each = np.arange(self.size)
         return WorstRanges(cumulative[each, stop] - cumulative[each, first], first, stop)
 
-    def excess(self, ranges: WorstRanges) -> Floats:
+    def excess(self, errors: Floats) -> Floats:
         """How far each error is beyond its aim, with its sign."""
-        return np.asarray(np.sign(ranges.errors) * (np.abs(ranges.errors) - self.aims).clip(0))
+        return np.asarray(np.sign(errors) * (np.abs(errors) - self.aims).clip(0))
 
     def are_broken(self, scores: Floats) -> Bools:
         return np.asarray(np.abs(self.worst_ranges(scores).errors) > self.limits)
 
     def in_ranges(self, ranges: WorstRanges, scores: Floats, group: Ints) -> tuple[Ints, Floats]:
         """For any rows: their populations, and how much a unit of their weight counts in each one's error."""
-        population, bins = self._populations(group), np.searchsorted(self.edges, scores)
+        population, bins = self._populations(group), step_of(scores, self.edges)
         is_inside = (ranges.first[population] <= bins) & (bins < ranges.stop[population])
         return population, is_inside / self.shares[population]
 

@@ -1,6 +1,5 @@
 """Trees that carry each group's correction through the features, so that no group is needed to predict."""
 
-from fairmon.interventions.ceilings import Ceilings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy.optimize import lsq_linear
 from scipy.special import entr, expit
 
 from fairmon.interventions.base import TrainingRows
+from fairmon.interventions.ceilings import Ceilings
 from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors, group_sum_matrix
 from fairmon.metrics.arrays import Floats, Ints
 
@@ -88,7 +88,7 @@ class _Problem:
         return np.asarray((self.summing @ terms.reshape(3, -1).T).T / self.shares)
 
     def objective(self, blend: Floats) -> float:
-        excess = self.ceilings.excess(self.ceilings.worst_ranges(self.scores(blend)))
+        excess = self.ceilings.excess(self.ceilings.worst_ranges(self.scores(blend)).errors)
         penalty = np.sum(self.trust * _SHAPE_WEIGHTS * self.moments(blend) ** 2) + self.firmness @ excess**2
         return self.log_loss_cost(blend) + self.strength * float(penalty) / 2
 
@@ -105,38 +105,53 @@ class _Problem:
         accuracy = sample.weights @ (flipped * np.abs(2 * sample.scores - 1))
         return float(max(accuracy, self.log_loss_cost(blend) / entropy / _LOG_LOSS_ALLOWANCE))
 
-    def residuals(self, blend: Floats) -> tuple[Floats, Floats, Floats]:
-        """The errors whose squares are penalised, the weight of each, and its slope in each direction."""
+    def quadratic(self, blend: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the Gauss-Newton Hessian of the objective without its ceilings."""
         sample, scores = self.sample, self.scores(blend)
         changes = (self.truth - scores) * self.shapes.slopes(scores, sample.group) - self.shapes(scores, sample.group)
-        directions = sample.directions.T * (scores * (1 - scores))[:, None]
-        repeated = np.tile(directions, (len(sample.group), 1))
-        by_shape = [self.summing * part.ravel() @ repeated / self.shares[:, None] for part in changes]
-        ranges = self.ceilings.worst_ranges(scores)
-        excess = self.ceilings.excess(ranges)
-        population, counts = self.ceilings.in_ranges(ranges, scores, sample.group)
-        summing = group_sum_matrix(population, sample.weights, len(excess)) * counts.ravel()
+        directions = np.tile(sample.directions.T, (len(sample.group), 1))
+        by_shape = [self.summing * part.ravel() @ directions for part in changes * (scores * (1 - scores))]
+        jacobian = np.vstack([part / self.shares[:, None] for part in by_shape])
+        weights = (self.strength * self.trust * _SHAPE_WEIGHTS).ravel()
+        gram = sample.directions * (sample.weights * sample.variance) @ sample.directions.T
+        of_log_loss = sample.directions @ (sample.weights * (scores - sample.scores))
         return (
-            np.append(self.moments(blend), excess),
-            self.strength * np.append(self.trust * _SHAPE_WEIGHTS, self.firmness * (excess != 0)),
-            np.vstack([*by_shape, -summing @ np.tile(directions, (len(population), 1))]),
+            of_log_loss + weights * self.moments(blend).ravel() @ jacobian,
+            gram + np.diag(1e-4 * np.diag(gram) + 1e-12) + jacobian.T * weights @ jacobian,
         )
 
-    def improved(self, blend: Floats) -> Floats:
-        """One Gauss-Newton step, halved until it helps."""
+    def linear_errors(self, blend: Floats) -> tuple[Floats, Floats]:
+        """Each population's signed ECCE, and its slope in each direction."""
         sample, scores = self.sample, self.scores(blend)
-        residuals, weights, jacobian = self.residuals(blend)
-        gram = sample.directions * (sample.weights * sample.variance) @ sample.directions.T
-        hessian = gram + np.diag(1e-4 * np.diag(gram) + 1e-12) + jacobian.T * weights @ jacobian
-        gradient = sample.directions @ (sample.weights * (scores - sample.scores)) + weights * residuals @ jacobian
+        ranges = self.ceilings.worst_ranges(scores)
+        population, counts = self.ceilings.in_ranges(ranges, scores, sample.group)
+        summing = group_sum_matrix(population, sample.weights * scores * (1 - scores), len(ranges.errors))
+        return ranges.errors, -(summing * counts.ravel()) @ np.tile(sample.directions.T, (len(population), 1))
+
+    def step(self, blend: Floats) -> Floats:
+        """A Gauss-Newton step. A ceiling that it would pass joins those that bind, and it is worked out again."""
+        (gradient, hessian), (errors, slopes) = self.quadratic(blend), self.linear_errors(blend)
         # A negative weight would turn a monotone tree upside down.
         lowest = np.array([-np.inf, -0.9, *[0 if self.is_monotone else -np.inf] * (len(blend) - 2)])
-        root = np.linalg.cholesky(hessian)
-        step = lsq_linear(root.T, -np.linalg.solve(root, gradient), (lowest - blend, np.inf), method="bvls").x
-        value = self.objective(blend)
+        side = np.sign(self.ceilings.excess(errors))
+        while True:
+            binds = side != 0
+            pull = slopes[binds].T * (self.strength * self.firmness[binds])
+            excess = errors[binds] - side[binds] * self.ceilings.aims[binds]
+            root = np.linalg.cholesky(hessian + pull @ slopes[binds])
+            target = -np.linalg.solve(root, gradient + pull @ excess)
+            step = lsq_linear(root.T, target, (lowest - blend, np.inf), method="bvls").x
+            passed = np.sign(self.ceilings.excess(errors + slopes @ step)) * ~binds
+            if not passed.any():
+                return np.asarray(np.maximum(blend + step, lowest) - blend)
+            side += passed
+
+    def improved(self, blend: Floats) -> Floats:
+        """After one step, which is halved until it helps."""
+        step, value = self.step(blend), self.objective(blend)
         for _ in range(8):
             if self.objective(blend + step) < value:
-                return np.asarray(np.maximum(blend + step, lowest))
+                return blend + step
             step /= 2
         return blend
 
@@ -163,7 +178,7 @@ class _Problem:
         by_errors = (pulls[:, training.group] * self.shapes(scores, training.group)).sum((0, 1))
         ranges = self.ceilings.worst_ranges(self.scores(blend))
         population, counts = self.ceilings.in_ranges(ranges, scores, training.group)
-        by_ceilings = ((self.firmness * self.ceilings.excess(ranges))[population] * counts).sum(0)
+        by_ceilings = ((self.firmness * self.ceilings.excess(ranges.errors))[population] * counts).sum(0)
         return np.asarray(self.strength * (by_errors + by_ceilings) - change)
 
 

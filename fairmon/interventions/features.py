@@ -78,7 +78,7 @@ def as_table(X: Any) -> Any:
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif sparse.issparse(X):
-        X = X.tocsr()
+        X = sparse.csr_matrix(X)
     elif not isinstance(X, pd.DataFrame):
         X = np.asarray(X)
     if X.ndim != 2:

@@ -12,6 +12,7 @@ from fairmon.interventions.calibrators import log_odds
 from fairmon.interventions.groups import FittedGroups, rows_by_group
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats
+from fairmon.metrics.decisions import highest_tie, is_above
 
 _CONSTRAINTS = ("independence", "separation")
 
@@ -62,7 +63,7 @@ class GroupThresholdClassifier(NeedsGroupsToPredict, Wrapper):
         scores = self._scores(held.X)
         # One row of weights for each rate's denominator.
         mass = held.weights * np.array([held.labels, 1 - held.labels] if self.constraint == "separation" else [[1]])
-        targets = mass @ (scores > self.threshold) / mass.sum(1).clip(1e-300)
+        targets = mass @ is_above(scores, self.threshold) / mass.sum(1).clip(1e-300)
         self.groups_ = FittedGroups.learn(held.sensitive)
         self.thresholds_ = np.full(len(self.groups_.cells), float(self.threshold))
         for cell, index in rows_by_group(self.groups_.crossed(held.sensitive)).items():
@@ -74,7 +75,8 @@ class GroupThresholdClassifier(NeedsGroupsToPredict, Wrapper):
         scores, below = scores[order], np.pad(mass[:, order].cumsum(1), ((0, 0), (1, 0)))
         distinct = np.unique([0, *scores, 1])
         cuts = np.append((distinct[1:] + distinct[:-1]) / 2, self.threshold)
-        rates = 1 - below[:, np.searchsorted(scores, cuts, side="right")] / below[:, -1:]
+        highest_ties = np.append(cuts[:-1], highest_tie(self.threshold))
+        rates = 1 - below[:, np.searchsorted(scores, highest_ties, side="right")] / below[:, -1:]
         misses = np.abs(rates - targets[:, None]).max(0)
         return float(cuts[np.lexsort((np.abs(cuts - self.threshold), misses.round(12)))[0]])
 
@@ -82,5 +84,6 @@ class GroupThresholdClassifier(NeedsGroupsToPredict, Wrapper):
         scores, cuts = self._scores(X), np.append(self.thresholds_, self.threshold)[self.groups_.crossed(sensitive)]
         shifted = expit(log_odds(scores) - log_odds(cuts) + log_odds(np.array([self.threshold])))
         # Rounding must not carry a score across the threshold.
-        above, below = np.maximum(shifted, np.nextafter(self.threshold, 1)), np.minimum(shifted, self.threshold)
+        above = np.maximum(shifted, np.nextafter(highest_tie(self.threshold), 1))
+        below = np.minimum(shifted, self.threshold)
         return np.where(cuts == self.threshold, scores, np.where(scores > cuts, above, below))

@@ -1,5 +1,6 @@
 """XGBoost as a base model, with the paper's losses."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xgboost as xgb
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import expit, softmax
 
 from fairmon.errors import InputError, suggestion
@@ -30,6 +32,15 @@ class TreeModel(Intervention):
     max_depth: int
     learning_rate: float
     xgb_params: dict[str, Any] | None
+    booster_: xgb.Booster
+
+    def _fit(self, rows: TrainingRows) -> None:
+        self._fit_trees(rows)
+        if sparse.issparse(rows.X):
+            self.booster_ = _with_gaps_as_zeros(self.booster_)
+
+    def _fit_trees(self, rows: TrainingRows) -> None:
+        raise NotImplementedError
 
     def _scores(self, X: Any) -> NDArray[np.floating[Any]]:
         return np.asarray(self.booster_.inplace_predict(self._encoded(X)))
@@ -65,6 +76,8 @@ class TreeModel(Intervention):
         """Fit `booster_` on the rows that are not held out. Returns all rows, encoded."""
         self.features_ = Features.learn(rows.X)
         params, features = self._params(rows.seed), self._encoded(rows.X)
+        if sparse.issparse(rows.X):
+            features = features.fillna(0)
         weights = rows.weights[~rows.held_out]
 
         def matrix(mask: Any, reference: xgb.DMatrix | None = None) -> xgb.DMatrix:
@@ -121,7 +134,7 @@ class PlainXGBClassifier(TreeModel):
     def intervention(self) -> str:  # type: ignore[override]
         return f"{self.loss}_loss"
 
-    def _fit(self, rows: TrainingRows) -> None:
+    def _fit_trees(self, rows: TrainingRows) -> None:
         check_loss(self.loss)
         y, w = rows.labels[~rows.held_out], rows.weights[~rows.held_out]
         slopes: dict[str, Slope] = {
@@ -160,7 +173,7 @@ class BrierHeuristicXGBClassifier(TreeModel):
         self.xgb_params = xgb_params
         self.random_state = random_state
 
-    def _fit(self, rows: TrainingRows) -> None:
+    def _fit_trees(self, rows: TrainingRows) -> None:
         y, w, group = rows.labels[~rows.held_out], rows.weights[~rows.held_out], rows.groups[-1][~rows.held_out]
         mass = np.bincount(group, w)
         # A tiny group would otherwise give each of its rows the weight of thousands.
@@ -197,6 +210,14 @@ def _smoothed_residual(scores: Floats, residuals: Floats) -> Floats:
     rising, ordered, found = np.exp(scores[order]), residuals[order], np.empty(len(scores))
     found[order] = (ordered * rising).cumsum() / rising + (ordered / rising)[::-1].cumsum()[::-1] * rising - ordered
     return found
+
+
+def _with_gaps_as_zeros(booster: xgb.Booster) -> xgb.Booster:
+    """Plain XGBoost takes the zeros of sparse rows as missing. It gives our scores if both go the same way."""
+    document = json.loads(booster.save_raw("json"))
+    for tree in document["learner"]["gradient_booster"]["model"]["trees"]:
+        tree["default_left"] = [int(cut > 0) for cut in tree["split_conditions"]]
+    return xgb.Booster(model_file=bytearray(json.dumps(document), "utf-8"))
 
 
 def _for_xgboost(name: str) -> str:

@@ -1,17 +1,20 @@
 """A registered model in a serving process. Nothing here opens a database, takes a lock or loads Prefect."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.ingest.bands import band_names
 from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.decisions import is_above
 from fairmon.registry.layout import MODEL_FILE, SERVING_FILE, pointer_file, version_folder
 from fairmon.text import listing
 
@@ -24,10 +27,7 @@ class DecisionRule:
     rising: bool = True
 
     def decide(self, scores: Floats) -> Ints:
-        return np.asarray((scores > self.threshold) == self.rising, np.int64)
-
-
-Rule = DecisionRule
+        return np.asarray(is_above(scores, self.threshold) == self.rising, np.int64)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class ServedModel:
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """`X` is a table that holds `features` and `groups`, by name. A calibrator also takes the scores alone."""
+        from fairmon.interventions.base import count_rows
+
+        X, sensitive_features = _as_rows(X), _as_rows(sensitive_features)
+        count_rows(X=X, sensitive_features=sensitive_features)
         table = _table(X, self.features)
         inputs = _columns(table, self.features)
         if not self.groups:
@@ -105,14 +109,20 @@ def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
     raise InputError(f"Name the monitor. {path} holds models of {listing(names)}.")
 
 
+def _as_rows(X: Any) -> Any:
+    """One record is a table of one row."""
+    is_record = isinstance(X, Mapping) and not hasattr(X, "shape") and not any(map(is_list_like, X.values()))
+    return [X] if is_record else X
+
+
 def _table(X: Any, names: list[str]) -> pd.DataFrame:
-    """Columns without names are taken to be `names`, in that order."""
-    if isinstance(X, dict) and not any(map(np.ndim, X.values())):
-        X = [X]
-    X = X.to_pandas() if hasattr(X, "to_pandas") else X
-    table = pd.DataFrame(X)
-    is_unnamed = isinstance(X, pd.Series) or isinstance(table.columns, pd.RangeIndex)
-    return table.set_axis(names, axis=1) if is_unnamed and table.shape[1] == len(names) else table
+    """Columns without names are taken to be `names`, in that order. The model was fitted on dense rows."""
+    from fairmon.interventions.features import as_dense
+    from fairmon.interventions.groups import as_frame
+
+    table = as_frame(as_dense(X))
+    is_unnamed = len(getattr(X, "shape", ())) == 1 or isinstance(table.columns, pd.RangeIndex)
+    return table.set_axis(names, axis=1) if is_unnamed and table.shape[1] == len(names) else table.rename(columns=str)
 
 
 def _in_bands(values: pd.Series, edges: list[float]) -> pd.Series:

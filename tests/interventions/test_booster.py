@@ -55,15 +55,23 @@ def test_it_cuts_the_worst_error_and_keeps_accuracy(shape):
 def test_the_accuracy_limit_holds_when_the_group_can_hardly_be_told():
     shape = {"proxy": 0.5, "share": 0.2, "shift": 1.5}
     limits = (0, 0.002, 0.02)
-    plain, tight, loose = (errors(fitted({"max_accuracy_loss": limit}, **shape), **shape) for limit in limits)
+    plain, tight, loose = (
+        errors(fitted({"max_accuracy_loss": limit, "tolerance": np.inf}, **shape), **shape) for limit in limits
+    )
     assert plain[2] - 0.003 < tight[2] and plain[2] - 0.025 < loose[2] < tight[2]
     assert loose[0] < tight[0] < plain[0]
 
 
-def test_a_tolerance_protects_the_majority():
-    shape = {"proxy": 0.5}
-    free, guarded = (errors(fitted({"tolerance": tolerance}, **shape), **shape)[1] for tolerance in (None, 0.02))
-    assert guarded < 0.025 < free
+@pytest.mark.parametrize(("intercept", "tolerance"), [(0, 0.02), (-3, 0.007)])
+def test_by_default_it_takes_no_calibrated_population_past_the_tolerance(intercept, tolerance):
+    shape = {"proxy": 0.3, "share": 0.04, "intercept": intercept}
+    X, y, minority, _ = sample(1, n=200_000, **shape)
+
+    def everyone_and_majority(**settings):
+        scores = fitted(settings, **shape).predict_proba(X)[:, 1]
+        return ecce(y, scores), ecce(y[~minority], scores[~minority])
+
+    assert max(everyone_and_majority()) < tolerance < min(everyone_and_majority(tolerance=np.inf))
 
 
 def test_with_nothing_to_fix_it_is_plain_xgboost():

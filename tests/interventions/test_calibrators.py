@@ -8,7 +8,7 @@ from scipy.stats import betabinom
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from fairmon.interventions import calibrators
+from fairmon.interventions import allowed, build, calibrators
 from fairmon.interventions.calibrators import CALIBRATORS
 from fairmon.interventions.near_isotonic import _path
 from fairmon.interventions.trees import _focal_slope, _smoothed_residual
@@ -35,6 +35,25 @@ def test_ties_ends_and_one_class_give_probabilities_in_any_row_order(name, rows)
     found = CALIBRATORS[name](scores, labels, weights)(grid)
     assert np.all((found >= 0) & (found <= 1))
     assert CALIBRATORS[name](scores[::-1], labels[::-1], weights[::-1])(grid) == pytest.approx(found, abs=1e-3)
+
+
+EXTREMES = [0, 5e-324, 1e-310, 1e-300, 1e-17, 1e-9, 0.1, 0.5, np.nextafter(0.5, 1), 1 - 1e-9, np.nextafter(1, 0), 1]
+
+
+@pytest.mark.parametrize("method", allowed("inference", "scores"), ids=lambda method: method.name)
+def test_any_valid_score_gives_a_probability(method):
+    random = np.random.default_rng(0)
+    new = np.concatenate([EXTREMES, [1e-320, 1e-305], np.linspace(0, 1, 101)])
+    for _ in range(25):
+        n = random.choice([4, 30, 200])
+        scores = random.choice([*random.choice(EXTREMES, 4), *random.random(random.choice([0, 20]))], n)
+        labels = random.random(n) < random.choice([np.full(n, 0.98), scores, scores > np.median(scores)])
+        labels[:4] = [False, False, True, True]
+        weights, groups = np.exp(random.normal(size=n) * random.choice([0, 1, 30])), random.integers(2, size=n)
+        model = build(method.name, model="scores").fit(scores, labels, sensitive_features=groups, sample_weight=weights)
+        arguments = {"sensitive_features": np.arange(len(new)) % 2} if method.group_data == "inference" else {}
+        found = model.predict_proba(new, **arguments)
+        assert np.all((found >= 0) & (found <= 1))
 
 
 @pytest.mark.parametrize("name", sorted(set(CALIBRATORS) - {"bbq"}))  # its numbers of bins follow the row count
