@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config.options import AuditSpec
-from fairmon.explain.case import Case, Contrast
+from fairmon.explain.case import Case, GroupPair
 from fairmon.explain.inquiry import Inquiry
-from fairmon.monitor.samples import Sample
+from fairmon.ingest.sample import Sample
 from tests.simulation.applicants import FEATURES, applicants, scored
 
-B = Contrast((["race"], ["B"]))
+B = GroupPair((["race"], ["B"]))
 SINCE = pd.Timestamp("2026-01-31")
 # name: how rows are drawn, and how they are read
 WORLDS: dict[str, tuple[int, dict[str, Any], dict[str, Any]]] = {

@@ -1,6 +1,6 @@
 """Explanations of files and of tables in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -8,20 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.auditing.api import spec_from
-from fairmon.config.options import Value
+from fairmon.auditing.verdicts.ranking import worst_of_checks
+from fairmon.auditing.verdicts.reasons import reason_for
+from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP
+from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS
+from fairmon.config.dates import parse_time
+from fairmon.config.options import Value, spec_from
+from fairmon.config.python_values import as_names
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
-from fairmon.explain.case import UNLOGGED, Case, Contrast, Key, Unanswerable
+from fairmon.explain.case import UNLOGGED, Case, GroupPair, Unanswerable
 from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
 from fairmon.explain.explanation import Explanation
 from fairmon.explain.finding import Finding
 from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named, kind_of
-from fairmon.explain.measuring import Audited
-from fairmon.explain.reading import read_rows
+from fairmon.ingest.fates import RowCount
+from fairmon.ingest.sample import MOST_ROWS, read_rows
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import group_name
-from fairmon.monitor.samples import MOST_ROWS
+from fairmon.metrics.inputs import check_aligned
+from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.report.audit_summary import decision_rule
 from fairmon.text import listing
 
@@ -32,8 +38,19 @@ Group = Mapping[str, Value | None]
 @dataclass(frozen=True)
 class _Opened:
     inquiry: Inquiry
-    problems: list[tuple[str, str]]
+    problems: list[tuple[str, str]]  # each one's kind and statement
     notes: list[str]
+    rows: Sequence[RowCount] = ()
+
+
+@dataclass(frozen=True)
+class _WorstGroup:
+    """The group with the strongest evidence against it, on one kind of check."""
+
+    check: str
+    pair: GroupPair
+    fails: bool
+    statement: str
 
 
 def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanation:
@@ -49,7 +66,8 @@ def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanat
     if not case.has_scores and not case.spec.decision and names != ["proxies"]:
         raise InputError("Name a score column, a decision column or a model. Only proxies need none of them.")
     rule = [decision_rule(case.spec)] if names != ["proxies"] else []
-    return opened.inquiry.explain("the rows", opened.problems, names, [*rule, *opened.notes])
+    found = opened.inquiry.explain("the rows", opened.problems, names, [*rule, *opened.notes])
+    return replace(found, rows=opened.rows)
 
 
 def qdd(data: Any, **options: Any) -> Finding:
@@ -79,7 +97,7 @@ def hidden_slices(data: Any, **options: Any) -> Finding:
 
 def what_changed(data: Any, *, time: str, since: str | date, **options: Any) -> Finding:
     """For the `focus`, or else everyone: a shift in who applies, or in outcomes at the same score."""
-    settings = {} if options.get("focus") else {"changed": Contrast(EVERYONE)}
+    settings = {} if options.get("focus") else {"changed": GroupPair(EVERYONE)}
     return _one("changes", data, options | {"time": time, "since": since}, **settings)
 
 
@@ -117,93 +135,95 @@ def _open(
         raise InputError("time and since go together: the column of times, and the first moment after the change.")
     if not 1 <= quantiles <= 100 or seed < 0:
         raise InputError("quantiles must lie from 1 to 100, and seed cannot be negative.")
-    moment = None if since is None else _moment(since)
+    if isinstance(data, Mapping):
+        check_aligned({str(name): column for name, column in data.items()})
+    moment = None if since is None else pd.Timestamp(parse_time(since, "since"))
     if options.get("score") is None and (model is not None or options.get("decision") is None):
         options["score"] = UNLOGGED
-    spec, named, offered = spec_from(**options), _listed(features), _listed(candidates)
+    spec, named, offered = spec_from(**options), list(as_names(features)), list(as_names(candidates))
     opened = open_model(model, named)
     inputs = opened.features if opened else named
     if opened:
         offered = list(dict.fromkeys([*offered, *named]))
     refuse_outcomes(spec, [*inputs, *offered])
     guessing = features is None and opened is None
-    read = read_rows(data, spec, list(dict.fromkeys([*inputs, *offered])), all_others=guessing, time=time)
+    logged = spec.without_score() if spec.score == UNLOGGED else spec
+    read = read_rows(data, logged, list(dict.fromkeys([*inputs, *offered])), all_others=guessing, time=time)
     notes = list(read.notes)
     if guessing:
-        inputs = likely_features(read.rows, [name for name in read.rows.features if name not in offered])
+        inputs = likely_features(read.sample, [name for name in read.sample.features if name not in offered])
         if inputs:
             notes.append(
                 f"No features were named, so these columns stand for the model's inputs: {listing(inputs, most=30)}. "
                 "One that is known only after the outcome would mislead: name the right ones with --feature."
             )
-    case, about_model = case_of(read.rows, spec, inputs, offered, opened, seed)
+    case, about_model = case_of(read.sample, spec, inputs, offered, opened, seed)
     when = "" if moment is None else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     inquiry = Inquiry(case, since=moment, when=when, quantiles=quantiles)
     if not len(inquiry.now):
         raise InputError(f"since: no row is from {when} or later. The last is from {case.rows.logged['time'].max()}.")
-    chosen = Contrast(_key(case, "focus", focus)) if focus else None
-    return _aimed(inquiry, chosen, _key(case, "against", against) if against else None, [*notes, *about_model])
+    chosen = GroupPair(_key(case, "focus", focus)) if focus else None
+    aimed = _aimed(inquiry, chosen, _key(case, "against", against) if against else None, [*notes, *about_model])
+    return replace(aimed, rows=read.rows)
 
 
-def _aimed(inquiry: Inquiry, focus: Contrast | None, against: Key | None, notes: list[str]) -> _Opened:
+def _aimed(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, notes: list[str]) -> _Opened:
     """Audit the rows, to find the groups to explain and the labels to trust."""
     case = inquiry.case
     failing = []
-    contrasts, problems, changed = {"scores": focus, "parity": focus}, [], focus
+    pairs, problems, changed = {"scores": focus, "parity": focus}, [], focus
     if case.has_scores or case.spec.decision:
-        audited = Audited(inquiry.now, labels_complete=False)
-        for kind in contrasts:
-            if worst := audited.worst(scores=kind == "scores", only=focus):
-                contrasts[kind] = worst.contrast
+        for kind in pairs:
+            if worst := _worst_group(inquiry.now, SCORE_CHECKS if kind == "scores" else PARITY_CHECKS, focus):
+                pairs[kind] = worst.pair
                 if worst.fails:
                     problems.append((kind_of(worst.check), worst.statement))
                     failing.append(kind)
-                    changed = changed or worst.contrast
-        if case.spec.label and (doubted := _doubted_labels(case, audited, inquiry)).any():
+                    changed = changed or worst.pair
+        if case.spec.label and (doubted := _doubted_labels(case, inquiry)).any():
             case = case.with_logged(label=np.where(doubted, np.nan, case.label))
             notes.append(
                 f"The labels of {doubted.mean():.0%} of the rows were not used, since their groups have labels missing "
                 "and late labels would mislead. If the missing ones are a fair sample, leave them out with --where."
             )
     # With nothing to choose between them, both comparisons are about one group.
-    usable = {kind: found for kind, found in contrasts.items() if found and found.focus[0]}
+    usable = {kind: found for kind, found in pairs.items() if found and found.focus[0]}
     leading = next((usable[kind] for kind in (*failing, *usable) if kind in usable), None)
-    scores = contrasts["scores"] if "scores" in failing else leading and Contrast(leading.focus)
-    parity = contrasts["parity"] if "parity" in failing else leading
+    scores = pairs["scores"] if "scores" in failing else leading and GroupPair(leading.focus)
+    parity = pairs["parity"] if "parity" in failing else leading
     if against:
         if any(found and found.focus == against for found in (scores, parity)):
             raise InputError(f"against: {group_name(*against)} is the group being explained. Name another with focus.")
         scores, parity = (found and replace(found, against=against) for found in (scores, parity))
-    aimed = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or Contrast(EVERYONE))
+    aimed = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or GroupPair(EVERYONE))
     return _Opened(aimed, problems, notes)
 
 
-def _doubted_labels(case: Case, audited: Audited, inquiry: Inquiry) -> Bools:
-    """The rows of cells whose labels `audit` takes as incomplete."""
+def _worst_group(case: Case, checks: Container[str], only: GroupPair | None) -> _WorstGroup | None:
+    judgement, groups = case.judgement, case.grouped.groups
+    among = None if only is None else np.array([key == only.focus for key in groups.keys])
+    ranked = worst_of_checks(judgement, [name for name in judgement.checks if name in checks], among)
+    if not ranked:
+        return None
+    verdicts, k = ranked[0]
+    check, group, reference = verdicts.check.name, verdicts.group[k], verdicts.reference[k]
+    pair = GroupPair(groups.keys[group], None if reference in (NO_GROUP, group) else groups.keys[reference])
+    statement = f"{check} fails for {groups.names[group]}. {reason_for(judgement, verdicts, k)}"
+    return _WorstGroup(check, pair, verdicts.status[k] == FAIL, statement)
+
+
+def _doubted_labels(case: Case, inquiry: Inquiry) -> Bools:
+    """Each period's labels are judged on their own."""
     doubted = np.zeros(len(case), bool)
     if np.isnan(case.label).any():
         later = np.asarray(case.rows.logged["time"] >= inquiry.since) if inquiry.since else ~doubted
-        doubted[later] = audited.immature_rows
+        doubted[later] = inquiry.now.has_immature_label
         if not later.all():
-            doubted[~later] = Audited(case[~later], labels_complete=False).immature_rows
+            doubted[~later] = case[~later].has_immature_label
     return doubted
 
 
-def _listed(names: Names | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, () if names is None else names)))
-
-
-def _moment(since: str | date) -> pd.Timestamp:
-    try:
-        moment = pd.to_datetime(since, format="ISO8601", utc=True).tz_localize(None)
-    except ValueError:
-        moment = pd.NaT
-    if pd.isna(moment):
-        raise InputError(f"since: write {since!r} as in 2026-03-01 or 2026-03-01T14:00.")
-    return moment
-
-
-def _key(case: Case, option: str, group: Group) -> Key:
+def _key(case: Case, option: str, group: Group) -> GroupKey:
     if not isinstance(group, Mapping):
         raise InputError(f'{option} maps a column to a value, as in {{"race": "Black"}}.')
     values = {}

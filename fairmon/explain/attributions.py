@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import logit
 
 from fairmon.explain.case import Case, Sides, Unanswerable
-from fairmon.explain.finding import Show, Table, joined
+from fairmon.explain.finding import FindingTable, Show, joined
 from fairmon.explain.models import Trees, fit_trees
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
@@ -46,7 +46,7 @@ class Attributions:
             return f"is {max(explained.sum(), 0):.0%} traced to the features, mostly to {leaders}"
         return f"comes mostly from {leaders}"
 
-    def tables(self, show: Show, candidates: list[str], *, worth_showing: bool) -> dict[str, Table]:
+    def tables(self, show: Show, candidates: list[str], *, worth_showing: bool) -> dict[str, FindingTable]:
         overall = self.overall
         order = [*overall.drop(REST).abs().sort_values(ascending=False, kind="stable").index, REST]
         frame = pd.DataFrame({"feature": order, "attribution": overall[order].to_numpy()})
@@ -57,14 +57,14 @@ class Attributions:
             shown["in_model"] = ("in the model", lambda present: "yes" if present else "no")
         by_bin = self.by_bin.set_axis(range(1, len(self.share) + 1)).stack().rename_axis(["quantile", "feature"])
         largest, smaller = frame.iloc[:-1].iloc[:_SHOWN_FEATURES], frame.iloc[:-1].iloc[_SHOWN_FEATURES:]
-        others = [{"feature": f"({len(smaller)} more)", "attribution": smaller["attribution"].sum()}] * (
-            len(smaller) > 0
-        )
-        brief = pd.DataFrame([*largest.to_dict("records"), *others, frame.iloc[-1].to_dict()])
+        rows = largest.to_dict("records")
+        if len(smaller):
+            rows.append({"feature": f"({len(smaller)} more)", "attribution": smaller["attribution"].sum()})
+        brief = pd.DataFrame([*rows, frame.iloc[-1].to_dict()])
         return {
-            "attributions": Table(frame),
-            "largest_attributions": Table(brief, shown if worth_showing else {}),
-            "quantile_attributions": Table(by_bin.rename("attribution").reset_index()),
+            "attributions": FindingTable(frame),
+            "largest_attributions": FindingTable(brief, shown if worth_showing else {}),
+            "quantile_attributions": FindingTable(by_bin.rename("attribution").reset_index()),
         }
 
 

@@ -8,24 +8,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairmon.auditing.arrays import GroupedRows
+from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.verdicts.judge import score_tolerance
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
 from fairmon.explain.finding import Units
+from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import group_name
+from fairmon.metrics.people import number_people
 from fairmon.metrics.raw_scores import pooled_outcome_rates
 from fairmon.metrics.rows import Rows
-from fairmon.monitor.samples import Sample
+from fairmon.monitor.broken_inputs import GroupKey
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
 
 # The name of a score column that is not in the data: a model supplies the scores, or nothing needs them.
 UNLOGGED = "the model's score"
-# A group's `attributes` and `group_values`.
-Key = tuple[list[str], list[str | None]]
 # Fewer people than this show nothing that could be told from chance.
-_FEWEST_PEOPLE = 30
+FEWEST_PEOPLE = 30
+
+
+def fewest_people(spec: AuditSpec) -> int:
+    """No figure of an explanation is about fewer people than this."""
+    return max(spec.min_cell, FEWEST_PEOPLE)
 
 
 class Unanswerable(Exception):
@@ -72,9 +80,27 @@ class Case:
 
     @cached_property
     def person(self) -> Ints:
-        """A row about nobody known is a person of its own."""
-        codes, known = pd.factorize(self.rows.logged["person"])
-        return np.asarray(np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes))
+        return number_people(self.rows.logged["person"])
+
+    @cached_property
+    def grouped(self) -> GroupedRows:
+        return GroupedRows.of(self.spec, self.rows.groups, self.label, self.weight, self.person)
+
+    def audit(self, spec: AuditSpec, score: Floats | None, decision: Floats, *, labels_complete: bool) -> Judgement:
+        """Without the figures that are about too few people."""
+        spec = replace(spec, min_cell=self.fewest)
+        measured, judgement = self.grouped.audit(spec, score, decision, labels_complete=labels_complete)
+        return disclose(measured, judgement, self.fewest).redact(judgement)
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """What `audit` says of these rows."""
+        return self.audit(self.spec, self.score, self.decision, labels_complete=False)
+
+    @property
+    def has_immature_label(self) -> Bools:
+        """The rows of cells whose labels `audit` takes as incomplete."""
+        return np.asarray(self.judgement.immature[self.grouped.groups.cells[self.grouped.cell]])
 
     @cached_property
     def labelled(self) -> "Case":
@@ -127,8 +153,12 @@ class Case:
 
     @property
     def fewest(self) -> int:
-        """No figure is about fewer people than this."""
-        return max(self.spec.min_cell, _FEWEST_PEOPLE)
+        return fewest_people(self.spec)
+
+    def with_enough_people(self) -> "Case":
+        if self.person.max() + 1 < self.fewest:
+            raise Unanswerable(f"it needs {self.fewest} people")
+        return self
 
     def people(self, chosen: Bools) -> int:
         return int(np.count_nonzero(np.bincount(self.person[chosen])))
@@ -166,11 +196,11 @@ class Sides:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class GroupPair:
     """A group, and whom it is compared with: another group, or everyone else."""
 
-    focus: Key
-    against: Key | None = None
+    focus: GroupKey
+    against: GroupKey | None = None
 
     def sides(self, case: Case, rows: str = "") -> Sides:
         own = case.rows.in_group(*self.focus)

@@ -11,7 +11,8 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import loose
 from fairmon.errors import InputError
 from fairmon.explain.case import UNLOGGED, Case
-from fairmon.monitor.samples import Sample
+from fairmon.ingest.sample import Sample
+from fairmon.metrics.decisions import is_above, usable_labels
 from fairmon.text import listing
 
 if TYPE_CHECKING:
@@ -36,12 +37,12 @@ def refuse_outcomes(spec: AuditSpec, features: Sequence[str]) -> None:
 
 
 def likely_features(rows: Sample, names: Sequence[str]) -> list[str]:
-    """Of columns that nobody named: not ids, constants, or copies of the score, decision or label."""
+    """Of columns that nobody named: not ids, dates, constants, or copies of the score, decision or label."""
     some = rows[np.arange(len(rows)) % max(len(rows) // 20_000, 1) == 0]
 
     def could_be(column: pd.Series) -> bool:
         distinct = column.nunique(dropna=False)
-        if distinct < 2:
+        if distinct < 2 or column.dtype.kind in "Mm":
             return False
         if distinct == 2:
             known = column.notna()
@@ -74,9 +75,13 @@ def case_of(
         case = case.with_logged(score=case.decision)
     elif model and spec.score == UNLOGGED:
         scores = model.scores(rows.features, rows.groups)
-        case = case.with_logged(score=scores, **({} if spec.decision else {"decision": scores > (spec.cutoff or 0)}))
+        case = case.with_logged(
+            score=scores, **({} if spec.decision else {"decision": is_above(scores, spec.cutoff or 0)})
+        )
     elif model and not spec.raw_score:
-        some = case.at_most(_COMPARED_ROWS)
+        version = rows.logged.get("model_version")
+        newest = case if version is None else case[np.asarray(version == version.iloc[-1])]
+        some = newest.at_most(_COMPARED_ROWS)
         apart = float(np.abs(model.scores(some.rows.features, some.rows.groups) - some.score).mean())
         if apart > max(some.score.std() / 20, 1e-6):
             notes.append(
@@ -85,5 +90,5 @@ def case_of(
             )
             case = replace(case, model=replace(model, gave_scores=False))
     if spec.labels_for_decision is not None:
-        case = case.with_logged(label=np.where(case.decision == spec.labels_for_decision, case.label, np.nan))
+        case = case.with_logged(label=usable_labels(case.label, case.decision, spec.labels_for_decision))
     return case, notes

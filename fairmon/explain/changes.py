@@ -1,18 +1,21 @@
 """What changed: who applies, or what happens at the same score, and which features moved."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairmon.explain.bins import Binned, binned, binned_features
-from fairmon.explain.case import Case, Key, Sides, Unanswerable
-from fairmon.explain.finding import Finding, Show, Table, number, percent
+from fairmon.explain.case import Case, Sides, Unanswerable
+from fairmon.explain.finding import Finding, FindingTable, Show, number, percent
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata
 from fairmon.metrics.arrays import Bools, Floats
+from fairmon.metrics.functions import ecce
 from fairmon.metrics.groups import group_name
+from fairmon.monitor.broken_inputs import GroupKey, find_broken_inputs
+from fairmon.text import listing
 
 # A feature has moved when this share of rows would have to change bins to undo it.
 _LEAST_MOVE = 0.03
@@ -54,12 +57,22 @@ class _Split:
         }
 
 
+@dataclass(frozen=True)
+class _Change:
+    """One kind of change, and how far it moves the calibration error and the rate of a decision."""
+
+    kind: str
+    sentence: str
+    calibration: float = 0.0
+    decisions: float = 0.0
+
+
 def periods(case: Case, since: pd.Timestamp, when: str, rows: str = "") -> Sides:
     later = np.asarray(case.rows.logged["time"] >= since)
     return Sides(later, ~later, f"the rows since {when}", f"the rows before {when}").checked(case, rows)
 
 
-def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Finding:
+def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) -> Finding:
     who, inside = group_name(*focus), case.rows.in_group(*focus)
     if not inside.any():
         raise Unanswerable(f"there are no rows of {who}")
@@ -67,42 +80,35 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     sides = periods(case, since, when)
     moved = _moved_features(case, sides)
     shifted = moved[moved["moved"]]
-    splits, notes, kinds = [], [], dict[str, str]()
+    scoring = _scoring_change(case, sides, shifted, who, since)
+    changes, splits, notes = list[_Change](), [], []
     try:
         if not case.has_scores:
             raise Unanswerable("it needs scores")
         labelled = case.labelled
         labelled_sides = periods(labelled, since, when, " with a label")
-        splits.append(
-            outcomes := _split(labelled, labelled_sides, "outcome rate", labelled.label, labelled.tolerance / 2)
-        )
+        outcomes = _split(labelled, labelled_sides, "outcome rate", labelled.label, labelled.tolerance / 2)
     except Unanswerable as lack:
         notes.append(f"Outcomes were not compared: {lack}.")
+        changes += filter(None, [scoring])
     else:
-        if outcomes.moved_at_same_score:
-            kind, sentence = _outcome_cause(labelled, labelled_sides, outcomes, shifted, who)
-            kinds[kind] = sentence
-        else:
+        splits.append(outcomes)
+        changes += _share_out_calibration(labelled, labelled_sides, outcomes, scoring, shifted, who)
+        if not outcomes.moved_at_same_score:
             notes.append("Outcomes at the same score are as before.")
     if case.spec.has_decision and case.has_scores:
         favourable = (case.decision == case.spec.favorable_decision).astype(np.float64)
         with suppress(Unanswerable):
             splits.append(decisions := _split(case, sides, "favourable decisions", favourable, _LEAST_DECISION_CHANGE))
             if case.spec.decision and decisions.moved_at_same_score:
-                kinds["decisions"] = (
+                sentence = (
                     f"The decision rule changed for {who}: at the same scores, {percent(decisions.same_score.own)} get "
                     f"the favourable decision, against {percent(decisions.same_score.other)} before."
                 )
-    scores = plain_gap(case, sides, case.score)
-    if scores.stands_out(4, max(0.05 * float(case.score.std()), 1e-12)):
-        kind = "applicants" if len(shifted) or not case.features else "scores"
-        kinds[kind] = _score_cause(case, scores, shifted, who)
-    elif len(shifted) and "mix" not in kinds:
-        kinds["applicants"] = (
-            f"Who applies changed for {who}, though the {case.mean_score} did not: {_examples(shifted)}."
-        )
-    elif not len(shifted):
+                changes.append(_Change("decisions", sentence, decisions=abs(decisions.at_same_score)))
+    if scoring is None:
         notes.append(f"The {case.mean_score} has not moved{', and nor has any feature' if case.features else ''}.")
+    changes.sort(key=lambda change: (-change.calibration, -change.decisions))
     shown: dict[str, tuple[str, Show]] = {
         "figure": ("rate", str),
         "before": ("before", case.units.rate),
@@ -111,12 +117,19 @@ def find_changes(case: Case, focus: Key, since: pd.Timestamp, when: str) -> Find
     shown |= {"change": ("change, points", case.units.signed), "from_scores": ("= from scores", case.units.signed)}
     shown |= {"at_same_score": ("+ at the same score", case.units.signed)}
     tables = {
-        "rates": Table(pd.DataFrame([split.row() for split in splits]), shown),
-        "features": Table(moved),
-        "moved": Table(shifted, {"feature": ("feature", str), "distance": ("distance", percent), "how": ("how", str)}),
+        "rates": FindingTable(pd.DataFrame([split.row() for split in splits]), shown),
+        "features": FindingTable(moved),
+        "moved": FindingTable(
+            shifted, {"feature": ("feature", str), "distance": ("distance", percent), "how": ("how", str)}
+        ),
     }
-    told = list(kinds.values())
-    figures = {"group": who, "since": since.isoformat(), "kinds": kinds}
+    told = [change.sentence for change in changes]
+    figures = {
+        "group": who,
+        "since": since.isoformat(),
+        "kinds": {change.kind: change.sentence for change in changes},
+        "explained": {each.kind: {"calibration": each.calibration, "decisions": each.decisions} for each in changes},
+    }
     return Finding(
         "changes", f"What changed for {who} since {when}", [*told, *notes], " ".join(told) or None, figures, tables
     )
@@ -129,6 +142,32 @@ def _split(case: Case, sides: Sides, figure: str, values: Floats, least: float) 
         strata = np.where(strata < 0, -1, 2 * strata + case.decision.astype(np.int64))
     matched = Matched.on(case, sides, strata)
     return _Split(figure, plain_gap(case, sides, values), matched.gap(values), matched.coverage, least)
+
+
+def _share_out_calibration(
+    case: Case, sides: Sides, outcomes: _Split, scoring: _Change | None, shifted: pd.DataFrame, who: str
+) -> list[_Change]:
+    """Outcomes at the same score move when outcomes do, and also when scores move and outcomes stay where they were."""
+    new, old = (ecce(case.label[side], case.expected[side], case.weight[side]) for side in (sides.own, sides.other))
+    gap = abs(outcomes.at_same_score) if outcomes.moved_at_same_score else 0.0
+    scores_moved = scoring is not None and scoring.decisions > 0
+    by_outcomes = (
+        float(np.clip(np.sign(outcomes.at_same_score) * outcomes.total.value, 0, gap)) if scores_moved else gap
+    )
+    by_scores = max(gap, new - old) - by_outcomes if scores_moved else 0.0
+    changes = []
+    if outcomes.moved_at_same_score:
+        is_broken = scoring is not None and scoring.kind == "input"
+        kind, sentence = _outcome_cause(case, sides, outcomes, shifted.head(0) if is_broken else shifted, who)
+        if kind == "mix":
+            changes.append(_Change(kind, sentence, calibration=gap))
+            return [*changes, scoring] if scoring and scores_moved else changes
+        if not scores_moved or (by_outcomes > gap / 4 and outcomes.total.stands_out(4, outcomes.least)):
+            changes.append(_Change(kind, sentence, calibration=by_outcomes))
+        elif scoring:
+            rates = f"{case.units.rate(outcomes.total.other)} before, and {case.units.rate(outcomes.total.own)} since"
+            scoring = replace(scoring, sentence=f"{scoring.sentence} Outcomes did not follow: their rate was {rates}.")
+    return [*changes, replace(scoring, calibration=by_scores)] if scoring else changes
 
 
 def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataFrame, who: str) -> tuple[str, str]:
@@ -153,17 +192,40 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
     return "outcomes", f"Outcomes changed for {who}: {stated}."
 
 
-def _score_cause(case: Case, scores: Gap, shifted: pd.DataFrame, who: str) -> str:
-    stated = f"the {case.mean_score} went from {scores.other:.3g} to {scores.own:.3g}"
+def _scoring_change(case: Case, sides: Sides, shifted: pd.DataFrame, who: str, since: pd.Timestamp) -> _Change | None:
+    """Whatever moved the features or the scores. It moves decisions as far as it could at any one threshold."""
+    mean = plain_gap(case, sides, case.score)
+    mean_moved = mean.stands_out(4, max(0.05 * float(case.score.std()), 1e-12))
+    _, distance, spread_moved, _ = _movement(case, sides, binned("", pd.Series(case.score), case.fewest), 1)
+    reach = distance if mean_moved or spread_moved else 0.0
+    stated = f"the {case.mean_score} went from {mean.other:.3g} to {mean.own:.3g}"
+    if spread_moved and not mean_moved:
+        stated = "the scores are spread differently"
+    features = shifted[shifted["feature"].isin(case.features)]
+    if broken := find_broken_inputs(case.rows, features["feature"].tolist(), case.spec, since):
+        faults = listing((each.describe(who) for each in broken), most=3, show=str, separator=", and ")
+        how = _examples(features[features["feature"].isin([each.name for each in broken])])
+        effect = f"With it, {stated}." if reach else "The scores did not move with it."
+        return _Change("input", f"An input broke: {faults}. For {who}, {how}. {effect}", decisions=reach)
+    if len(shifted) and reach:
+        sentence = f"Who applies changed for {who}, or their inputs did: {_examples(shifted)}. With them, {stated}."
+        return _Change("applicants", sentence, decisions=reach)
     if len(shifted):
-        return f"Who applies changed for {who}, or their inputs did: {_examples(shifted)}. With them, {stated}."
+        sentence = f"Who applies changed for {who}, though the {case.mean_score} did not: {_examples(shifted)}."
+        return _Change("applicants", sentence)
+    if not reach:
+        return None
     if case.features:
-        return f"Scoring changed for {who}: {stated}, though no feature moved. Look for a release, or another input."
-    return f"For {who}, {stated}. Either who applies changed, or the model did: features would tell which."
+        sentence = (
+            f"Scoring changed for {who}: {stated}, though no feature moved. Look for a release, or another input."
+        )
+        return _Change("scores", sentence, decisions=reach)
+    sentence = f"For {who}, {stated}. Either who applies changed, or the model did: features would tell which."
+    return _Change("applicants", sentence, decisions=reach)
 
 
 def _examples(shifted: pd.DataFrame) -> str:
-    return "; ".join(shifted["how"].head(2)) + (f"; and {len(shifted) - 2} more moved" if len(shifted) > 2 else "")
+    return listing(shifted["how"], most=2, show=str, separator="; ")
 
 
 def _traits(case: Case) -> list[Binned]:
@@ -200,15 +262,15 @@ def _movement(case: Case, sides: Sides, feature: Binned, n_features: int) -> tup
     if abs(gap.value) <= max(critical(2 * n_features * feature.size) * gap.error, _LEAST_MOVE):
         return feature.name, float(change[k]), False, None
     how = f"the share where {feature.condition(sets[k])} went from {percent(gap.other)} to {percent(gap.own)}"
-    if feature.categories is None and not feature.exact and k < len(sets) - 1:
+    if feature.categories is None and not feature.exact and k < len(sets) - 1 and feature.name in case.features:
         values = case.encoded[feature.name].to_numpy()
-        new, old = (_median(values[side], case.weight[side]) for side in (sides.own, sides.other))
+        new, old = (_median(case, values, side & ~np.isnan(values)) for side in (sides.own, sides.other))
         if abs(new - old) > np.nanstd(values) / 20:
             how = f"the median {feature.name} went from {number(old)} to {number(new)}"
     return feature.name, float(change[k]), True, how
 
 
-def _median(values: Floats, weight: Floats) -> float:
-    if np.isnan(values).all():
+def _median(case: Case, values: Floats, chosen: Bools) -> float:
+    if case.people(chosen) < case.fewest:
         return np.nan
-    return float(np.nanquantile(values, 0.5, weights=weight, method="inverted_cdf"))
+    return float(np.quantile(values[chosen], 0.5, weights=case.weight[chosen], method="inverted_cdf"))

@@ -7,25 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.config.checks import DEFAULT_CHECKS, PARITY_CHECKS, fails_under
+from fairmon.config.checks import DEFAULT_CHECKS, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, Show, Table, joined, percent
-from fairmon.explain.measuring import Audited
+from fairmon.explain.finding import Finding, FindingTable, Show, joined, percent
+from fairmon.metrics.decisions import is_above
 
 _MARKS = {PASS: "  ok", FAIL: "FAIL", INCONCLUSIVE: "   ?"}
 
 
-def sweep_thresholds(audited: Audited, at: Sequence[float] | None = None) -> Finding:
-    case = audited.case
+def sweep_thresholds(case: Case, at: Sequence[float] | None = None) -> Finding:
     spec, current = _sweeping_spec(case), case.spec.cutoff
     rates, checks = [], []
     for threshold in _grid(case) if at is None else sorted(set(at)):
-        # As in the audit, a single-precision score at the threshold is not above it.
-        above = (case.score > threshold) & (case.score != np.float64(np.float32(threshold)))
-        judgement = audited.with_decisions(above.astype(np.float64), spec)
+        # Without the scores, nothing needs sorting.
+        judgement = case.audit(spec, None, is_above(case.score, threshold).astype(np.float64), labels_complete=True)
         selected, accuracy = (float(judgement.metrics[name].value[0]) for name in ("selection_rate", "accuracy"))
         rates.append(
             {"threshold": threshold, "current": threshold == current}
@@ -33,15 +32,13 @@ def sweep_thresholds(audited: Audited, at: Sequence[float] | None = None) -> Fin
             | {"accuracy": accuracy if spec.label else np.nan}
         )
         checks += [
-            {"threshold": threshold, **_worst(judgement, name, spec)}
-            for name in judgement.checks
-            if name in PARITY_CHECKS
+            {"threshold": threshold, **_worst(judgement, name)} for name in judgement.checks if name in PARITY_CHECKS
         ]
     by_check, wide = pd.DataFrame(checks), pd.DataFrame(rates)
     failing = by_check[by_check["status"] == FAIL].groupby("threshold")["check_name"].agg(list)
     wide["failing"] = [", ".join(failing.get(threshold, [])) for threshold in wide["threshold"]]
     shown: dict[str, tuple[str, Show]] = {
-        "threshold": ("threshold", lambda value: f"{'(now) ' * (value == current)}{value:.10g}"),
+        "threshold": ("threshold", lambda value: f"(now) {value:.10g}" if value == current else f"{value:.10g}"),
         "favourable": ("favourable", percent),
         **({"accuracy": ("accuracy", percent)} if wide["accuracy"].notna().any() else {}),
     }
@@ -50,7 +47,11 @@ def sweep_thresholds(audited: Audited, at: Sequence[float] | None = None) -> Fin
         figures = ("-" if np.isnan(value) else f"{value:.3f}" for value in rows["observed"])
         overview[name] = [f"{figure} {_MARKS[status]}" for figure, status in zip(figures, rows["status"], strict=True)]
         shown[name] = (name, "{}".format)
-    tables = {"thresholds": Table(wide), "checks": Table(by_check), "overview": Table(overview, shown)}
+    tables = {
+        "thresholds": FindingTable(wide),
+        "checks": FindingTable(by_check.drop(columns="looks_within")),
+        "overview": FindingTable(overview, shown),
+    }
     nearest, advice = _advice(wide, by_check, current)
     summary = [
         advice,
@@ -92,12 +93,9 @@ def _grid(case: Case) -> list[float]:
     return sorted(grid if case.spec.cutoff is None else grid | {case.spec.cutoff})
 
 
-def _worst(judgement: Judgement, name: str, spec: AuditSpec) -> dict[str, Any]:
+def _worst(judgement: Judgement, name: str) -> dict[str, Any]:
     verdicts = judgement.checks[name]
-    low_is_harm = fails_under(name, spec.favorable_decision)
-    bound, figure = (-verdicts.high, -verdicts.observed) if low_is_harm else (verdicts.low, verdicts.observed)
-    k = np.lexsort((np.nan_to_num(figure, nan=-np.inf), np.nan_to_num(bound, nan=-np.inf)))[-1]
-    statuses = set(verdicts.status)
+    k, statuses = worst_first(judgement.groups, verdicts)[0], set(verdicts.status)
     return {
         "check_name": name,
         "status": FAIL if FAIL in statuses else PASS if statuses == {PASS} else INCONCLUSIVE,
@@ -107,28 +105,51 @@ def _worst(judgement: Judgement, name: str, spec: AuditSpec) -> dict[str, Any]:
         "ci_low": verdicts.low[k],
         "ci_high": verdicts.high[k],
         "tolerance": verdicts.tolerance[k],
-        "within": bool(figure[k] <= (-1 if low_is_harm else 1) * verdicts.tolerance[k] and not np.isnan(bound[k])),
+        "within": statuses == {PASS},
+        "looks_within": bool(verdicts.excess[k] <= 0 and not np.isnan(verdicts.proven_excess[k])),
     }
 
 
 def _advice(wide: pd.DataFrame, by_check: pd.DataFrame, current: float | None) -> tuple[float | None, str]:
-    """A threshold is clear when nothing fails and no shown figure is beyond its tolerance, not for lack of rows."""
-    now = wide[wide["current"]]
-    if len(now) and not now["failing"].iloc[0]:
-        return current, f"No parity check fails at the current threshold of {current:g}."
-    clear = wide[(wide["failing"] == "") & by_check.groupby("threshold")["within"].all().to_numpy()]
-    if not len(clear):
+    """The nearest threshold at which every check passes, if there is one, and the advice."""
+
+    def where_all(column: str) -> pd.DataFrame:
+        return wide[(wide["failing"] == "") & by_check.groupby("threshold")[column].all().to_numpy()]
+
+    def undecided(thresholds: Sequence[float]) -> str:
+        rows = by_check[by_check["threshold"].isin(thresholds) & (by_check["status"] == INCONCLUSIVE)]
+        names = list(dict.fromkeys(rows["check_name"]))
+        return f"{joined(names)} {'is' if len(names) == 1 else 'are'} inconclusive"
+
+    now, passing, promising = wide[wide["current"]], where_all("within"), where_all("looks_within")
+    if current is not None and len(now) and not now["failing"].iloc[0]:
+        if passing["current"].any():
+            return current, f"Every parity check passes at the current threshold of {current:g}."
+        return None, f"No parity check fails at the current threshold of {current:g}, but {undecided([current])}."
+    if not len(passing) and not len(promising):
         always = [name for name, rows in by_check.groupby("check_name", sort=False) if (rows["status"] == FAIL).all()]
-        everywhere = f": {joined(always)} fail{'s' * (len(always) == 1)} at every one" if always else ""
+        everywhere = f": {joined(always)} {'fails' if len(always) == 1 else 'fail'} at every one" if always else ""
         return None, f"None of these thresholds brings every check within its tolerance{everywhere}."
+    offered = passing if len(passing) else promising
+    if len(now):
+        offered = offered.iloc[[(offered["threshold"] - current).abs().argmin()]]
+    thresholds = offered["threshold"].tolist()
+    at = joined([f"{threshold:g}" for threshold in thresholds])
+    effects = _effects(now.iloc[0], offered.iloc[0]) if len(now) else ""
+    if not len(passing):
+        return (
+            None,
+            f"None of these thresholds passes every check. At {at} none fails, but {undecided(thresholds)}.{effects}",
+        )
     if not len(now):
-        return None, f"Every check is within its tolerance at {joined([f'{t:g}' for t in clear['threshold']])}."
-    old = now.iloc[0]
-    new = clear.iloc[(clear["threshold"] - old["threshold"]).abs().argmin()]
+        return None, f"Every check passes at {at}."
+    return thresholds[0], f"The nearest threshold at which every check passes is {at}.{effects}"
+
+
+def _effects(old: pd.Series, new: pd.Series) -> str:
     effects = [
         f"{words} from {percent(old[name])} to {percent(new[name])}"
         for name, words in (("favourable", "favourable decisions"), ("accuracy", "accuracy"))
         if not np.isnan(old[name] + new[name])
     ]
-    nearest = f"The nearest threshold with every check within its tolerance is {new['threshold']:g}."
-    return float(new["threshold"]), f"{nearest} It takes {joined(effects)}." if effects else nearest
+    return f" It takes {joined(effects)}." if effects else ""

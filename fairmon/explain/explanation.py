@@ -1,13 +1,17 @@
-"""What `explain` returns."""
+"""What `explain` returns, and its pages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import Any
 
+from fairmon.explain.charts import charted_section
 from fairmon.explain.finding import Finding, joined
-from fairmon.report.terminal import paragraph
+from fairmon.ingest.fates import RowCount
+from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
+from fairmon.text import plural
 
+_NO_INCIDENT = "No incident is open."
 NOTHING_FAILED = "No check fails on these rows."
 NO_CAUSE = "No cause stands out in the analyses that ran."
 
@@ -27,6 +31,7 @@ class Explanation:
     findings: Mapping[str, Finding]
     skipped: Mapping[str, str]  # for each analysis that could not run, what it lacks
     notes: Sequence[str]
+    rows: Sequence[RowCount] = ()  # what became of the rows that were read
 
     def __getitem__(self, name: str) -> Finding:
         return self.findings[name]
@@ -53,27 +58,55 @@ class Explanation:
             "findings": {name: finding.to_dict() for name, finding in self.findings.items()},
             "skipped": dict(self.skipped),
             "notes": list(self.notes),
+            "rows": [asdict(count) for count in self.rows],
         }
 
     def write_report(self, path: str | PathLike[str]) -> None:
-        from fairmon.explain.pages import page_of
-
-        page_of([self]).write(path)
+        report_page([self]).write(path)
 
     def _repr_html_(self) -> str:
-        from fairmon.explain.pages import page_of
-
-        return page_of([self]).fragment()
+        return report_page([self]).fragment()
 
     def __repr__(self) -> str:
-        def lead(statement: str, heading: str, causes: Sequence[str]) -> str:
-            items = [paragraph(f"- {cause}", indent=2, hanging=2) for cause in causes]
-            return "\n".join([paragraph(statement), *([heading] if items else []), *items])
+        return brief_page([self]).text()
 
-        leads = [lead(problem.statement, "Likely cause:", self.causes_of(problem)) for problem in self.problems]
-        sections = [
-            *(leads or [lead(NOTHING_FAILED, "Worth a look:", self.other_finds)]),
-            *map(repr, self.findings.values()),
-            "\n".join(paragraph(line, hanging=2) for line in self.footnotes),
-        ]
-        return "\n\n".join(filter(None, sections))
+
+def brief_page(explanations: Sequence[Explanation]) -> Page:
+    """For a terminal: each problem's causes, and then its evidence."""
+
+    def lead(statement: str, heading: str, causes: Sequence[str]) -> Items:
+        return Items(causes, f"{statement} {heading}" if causes else statement, dashes=True)
+
+    sections = []
+    for explanation in explanations:
+        leads = [lead(each.statement, "Likely cause:", explanation.causes_of(each)) for each in explanation.problems]
+        sections.append(Section("", leads or [lead(NOTHING_FAILED, "Worth a look:", explanation.other_finds)]))
+        sections += [found.brief_section for found in explanation.findings.values()]
+        sections.append(Section("", [Items(explanation.footnotes)]))
+    return Page("", "" if explanations else _NO_INCIDENT, sections)
+
+
+def report_page(explanations: Sequence[Explanation]) -> Page:
+    """All causes first, and then the evidence with charts."""
+    leads: list[Block] = []
+    sections = []
+    for explanation in explanations:
+        for problem in explanation.problems:
+            first, *rest = explanation.causes_of(problem) or [""]
+            leads.append(
+                Callout(Badge("fail", "Fails"), problem.statement, [f"Likely cause: {first}", *rest] if first else [])
+            )
+        if not explanation.problems:
+            leads.append(Callout(Badge("neutral", "No failure"), NOTHING_FAILED, explanation.other_finds))
+        part = explanation.subject.capitalize() if len(explanations) > 1 else ""
+        sections += [charted_section(found, part) for found in explanation.findings.values()]
+        if explanation.footnotes:
+            sections.append(Section("Notes", [Items(explanation.footnotes)], part))
+    problems = [(explanation, problem) for explanation in explanations for problem in explanation.problems]
+    if len(problems) == 1 and problems[0][1].causes:
+        lead = "Likely cause: " + " ".join(problems[0][1].causes[:2])
+        leads = [Callout(Badge("fail", "Fails"), problems[0][1].statement, problems[0][1].causes[2:])]
+    else:
+        lead = f"{plural(len(problems), 'problem')} to explain." if explanations else _NO_INCIDENT
+    caveat = "Associations in the logged rows: they say where to look, and prove no cause."
+    return Page("Why it fails" if problems else "What stands out", lead, [Section("", leads), *sections], caveat)

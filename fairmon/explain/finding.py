@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairmon.report.terminal import paragraph, table
+from fairmon.report.page import Block, Page, Section, Table
 
 Show = Callable[[Any], str]
-_MOST_ROWS = 12
+_MOST_ROWS_IN_BRIEF = 12
 
 
 def percent(share: float) -> str:
@@ -46,29 +46,22 @@ def joined(names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class FindingTable:
     """`shown` picks the columns that people see, each with its heading and format. Programs get all of `frame`."""
 
     frame: pd.DataFrame
     shown: dict[str, tuple[str, Show]] = field(default_factory=dict)
 
-    @property
-    def header(self) -> list[str]:
-        return [heading for heading, _ in self.shown.values()]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        rows = self.frame.to_dict("records")
-        return [["-" if pd.isna(row[k]) else show(row[k]) for k, (_, show) in self.shown.items()] for row in rows]
-
-    @property
-    def numeric(self) -> list[int]:
-        return [k for k, (_, show) in enumerate(self.shown.values()) if show is not str]
-
-    def __str__(self) -> str:
-        cells = self.cells
-        rest = f"\nand {len(cells) - _MOST_ROWS:,} more: --format json lists them all" * (len(cells) > _MOST_ROWS)
-        return table(self.header, cells[:_MOST_ROWS], right=self.numeric) + rest
+    def block(self, most_rows: int) -> Table:
+        rows = self.frame.head(most_rows).to_dict("records")
+        cells = [[None if pd.isna(row[k]) else show(row[k]) for k, (_, show) in self.shown.items()] for row in rows]
+        note = f"These are {most_rows} of {len(self.frame):,} rows: --format json lists them all."
+        return Table(
+            [heading for heading, _ in self.shown.values()],
+            cells,
+            note=note if len(self.frame) > most_rows else "",
+            right=[k for k, (_, show) in enumerate(self.shown.values()) if show is not str],
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,7 +73,7 @@ class Finding:
     summary: Sequence[str]
     cause: str | None = None  # in one or two sentences, when something stands out from chance
     figures: dict[str, Any] = field(default_factory=dict)
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, FindingTable] = field(default_factory=dict)
 
     @property
     def found(self) -> bool:
@@ -89,9 +82,12 @@ class Finding:
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self.tables[name].frame
 
+    def table_blocks(self, most_rows: int) -> list[Block]:
+        return [found.block(most_rows) for found in self.tables.values() if found.shown and len(found.frame)]
+
     @property
-    def shown_tables(self) -> list[Table]:
-        return [found for found in self.tables.values() if found.shown and len(found.frame)]
+    def brief_section(self) -> Section:
+        return Section(self.title, [" ".join(self.summary), *self.table_blocks(_MOST_ROWS_IN_BRIEF)])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -108,5 +104,4 @@ class Finding:
         }
 
     def __repr__(self) -> str:
-        tables = ("\n".join(f"  {line}" for line in str(found).split("\n")) for found in self.shown_tables)
-        return "\n\n".join([f"{paragraph(self.title)}\n{paragraph(' '.join(self.summary), indent=2)}", *tables])
+        return Page("", "", [self.brief_section]).text()

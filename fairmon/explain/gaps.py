@@ -96,6 +96,6 @@ def score_strata(case: Case, sides: Sides, most: int = _MOST_STRATA) -> Ints:
     for side, rest in ((sides.own, sides.other), (sides.other, sides.own)):
         beyond = side & ((score < score[rest].min()) | (score > score[rest].max()))
         # Leaving out only a few people would give their outcomes away by subtraction.
-        if case.people(beyond) >= case.spec.min_cell:
+        if case.people(beyond) >= case.fewest:
             stratum[beyond] = -1
     return stratum

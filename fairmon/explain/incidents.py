@@ -11,18 +11,23 @@ import pandas as pd
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
-from fairmon.explain.case import Case, Contrast, Key
+from fairmon.explain.case import Case, GroupPair, fewest_people
 from fairmon.explain.cases import case_of, open_model
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named, kind_of
 from fairmon.explain.onsets import later_step, old_gap
-from fairmon.incidents.incident import Incident, whole_id
-from fairmon.incidents.update import stored_incidents
+from fairmon.incidents.disclosure import may_show_figures
+from fairmon.incidents.incident import Incident, stored_incidents, whole_id
+from fairmon.incidents.wording import describe, next_step
+from fairmon.ingest.fates import RowCount, describe_fates
+from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import group_name
-from fairmon.monitor.samples import Sample, sample_rows
+from fairmon.monitor.broken_inputs import GroupKey
+from fairmon.monitor.incident_rows import concatenated, sample_versions, with_predecessor
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file
 from fairmon.store.private import open_store
+from fairmon.store.row_counts import read_row_counts
 from fairmon.text import listing
 
 if TYPE_CHECKING:
@@ -47,20 +52,23 @@ def explain_incidents(
     for name, incident in list(_chosen(project, monitor, [ids] if isinstance(ids, str) else ids)):
         settings = project.monitor(name)
         subject = f"incident {incident.incident_id}"
-        described = incident.describe(settings, figures=incident.n_people >= settings.min_cell)
-        statement = f"Incident {incident.incident_id} of {name}: {described}"
+        statement, counts = _statement_and_counts(project, name, incident)
         if incident.kind == "silence":
-            explanations.append(Explanation(subject, [Problem(statement, [])], {}, {}, [incident.next_step(settings)]))
+            notes = [next_step(incident, settings), *describe_fates(counts)]
+            explanations.append(Explanation(subject, [Problem(statement, [])], {}, {}, notes, counts))
             continue
         case, notes = _case(project, name, incident, model, seed)
+        values = (column.dropna().unique() for _, column in case.rows.groups.items())
+        notes += [*describe_fates(counts), *settings.unknown_values.describe(settings.groups, values)]
         since, history = _timing(case, settings, incident)
         focus = (list(incident.attributes), list(incident.group_values))
-        contrast = Contrast(focus, _reference(case.rows, incident))
-        inquiry = Inquiry(case, Contrast(focus), contrast, contrast, since, show_window(since, settings), quantiles)
+        pair = GroupPair(focus, _reference(case.rows, incident))
+        inquiry = Inquiry(case, GroupPair(focus), pair, pair, since, show_window(since, settings), quantiles)
         kind = "shift" if incident.kind == "shift" else kind_of(incident.check_name)
         analyses = names or [*CAUSES[kind], *(["thresholds"] if incident.kind == "parity" else [])]
         found = inquiry.explain(subject, [(kind, statement)], analyses, notes)
-        explanations.append(replace(found, problems=[Problem(statement, [*history, *found.problems[0].causes])]))
+        problem = Problem(statement, [*history, *found.problems[0].causes])
+        explanations.append(replace(found, problems=[problem], rows=counts))
     return explanations
 
 
@@ -77,17 +85,26 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 
 
+def _statement_and_counts(project: Project, name: str, incident: Incident) -> tuple[str, list[RowCount]]:
+    monitor = project.monitor(name)
+    monitor = replace(monitor, min_cell=fewest_people(monitor))
+    with open_store(project.store, name) as store:
+        figures, counts = may_show_figures(incident, store, monitor), read_row_counts(store)
+    return f"Incident {incident.incident_id} of {name}: {describe(incident, monitor, figures=figures)}", counts
+
+
 def _rows(project: Project, name: str, incident: Incident) -> Sample:
     """Each period is sampled on its own, so that a long history does not crowd out the incident."""
-    monitor, version, onset = project.monitor(name), incident.model_version, incident.onset_window
+    monitor, versions, onset = project.monitor(name), incident.model_versions, incident.onset_window
     with open_store(project.store, name) as store:
-        before = sample_rows(store, monitor, version, end=onset, most=_ROWS_PER_PERIOD)
-        after = sample_rows(store, monitor, version, start=onset, end=incident.resolved_window, most=_ROWS_PER_PERIOD)
+        earlier_versions = with_predecessor(store, versions, onset)
+        before = sample_versions(store, monitor, earlier_versions, end=onset, most=_ROWS_PER_PERIOD)
+        after = sample_versions(
+            store, monitor, versions, start=onset, end=incident.resolved_window, most=_ROWS_PER_PERIOD
+        )
     if not len(after):
         raise InputError(f"The store no longer holds the rows of incident {incident.incident_id}.")
-    periods = [rows for rows in (before, after) if len(rows)]
-    parts = zip(*((rows.logged, rows.groups, rows.features) for rows in periods), strict=True)
-    rows = Sample(*(pd.concat(frames, ignore_index=True) for frames in parts))
+    rows = concatenated([before, after])
     return rows[np.asarray((rows.logged["weight"] > 0) & rows.logged["decision"].notna())]
 
 
@@ -127,8 +144,8 @@ def _promoted(project: Project, name: str, incident: Incident) -> "Model | None"
     """The registry's promoted model, if the log names it."""
     if not pointer_file(project.store, name).is_file():
         return None
-    version = promoted_version(project.store, name)
-    if incident.model_version.lower() not in (f"{version}", f"v{version}"):
+    number = promoted_version(project.store, name)
+    if incident.model_versions[-1].lower() not in (f"{number}", f"v{number}"):
         return None
     from fairmon.explain.models import Model
 
@@ -147,7 +164,7 @@ def _timing(case: Case, monitor: Monitor, incident: Incident) -> tuple[pd.Timest
     return onset, list(filter(None, [old_gap(case, focus, onset, show_window(onset, monitor), sign)]))
 
 
-def _reference(rows: Sample, incident: Incident) -> Key | None:
+def _reference(rows: Sample, incident: Incident) -> GroupKey | None:
     if not incident.reference:
         return None
     peers = rows.groups[incident.attributes].drop_duplicates().itertuples(index=False)

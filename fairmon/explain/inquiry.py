@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairmon.config.checks import SCORE_CHECKS, needs_labels
+from fairmon.config.checks import CHECKS, SCORE_CHECKS
 from fairmon.errors import InputError, suggestion
-from fairmon.explain.case import Case, Contrast, Key, Sides, Unanswerable
+from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
 from fairmon.explain.changes import find_changes, periods
 from fairmon.explain.cutoffs import sweep_thresholds
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.finding import Finding
-from fairmon.explain.measuring import Audited
 from fairmon.explain.quantiles import outcome_gap, score_gap
 from fairmon.explain.slices import find_slices
 from fairmon.explain.swaps import swap_attributes
 from fairmon.metrics.groups import group_name
+from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.progress import Progress
 
 ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")
@@ -31,13 +31,20 @@ CAUSES = {
 }
 # The kinds of change that cannot have caused each kind of problem.
 _BESIDE_THE_POINT = {"scores": ("decisions",), "selection": ("outcomes", "mix")}
-EVERYONE: Key = ([], [])
+# What a change must move to explain each kind of problem.
+_GAPS = {
+    "scores": ["calibration"],
+    "selection": ["decisions"],
+    "errors": ["calibration", "decisions"],
+    "shift": ["decisions"],
+}
+EVERYONE: GroupKey = ([], [])
 _PROXY_ROWS = 200_000
 
 
 def kind_of(check: str) -> str:
     """The kind of problem that a failure of this check is."""
-    return "scores" if check in SCORE_CHECKS else "errors" if needs_labels(check) else "selection"
+    return "scores" if check in SCORE_CHECKS else "errors" if CHECKS[check].needs_labels else "selection"
 
 
 def analyses_named(only: str | Sequence[str]) -> list[str]:
@@ -53,9 +60,9 @@ class Inquiry:
     """`case` has all the rows. With `since`, the earlier ones serve only as the past."""
 
     case: Case
-    scores: Contrast | None = None  # whose outcomes are compared
-    parity: Contrast | None = None  # whose scores are compared
-    changed: Contrast = Contrast(EVERYONE)  # noqa: RUF009 (frozen)
+    scores: GroupPair | None = None  # whose outcomes are compared
+    parity: GroupPair | None = None  # whose scores are compared
+    changed: GroupPair = GroupPair(EVERYONE)  # noqa: RUF009 (frozen)
     since: pd.Timestamp | None = None
     when: str = ""
     quantiles: int = 10
@@ -73,7 +80,7 @@ class Inquiry:
 
             return rank_proxies(now.at_most(_PROXY_ROWS), self._proxied())
         if name == "anti_classification":
-            return swap_attributes(now.at_most(self.swapped_rows))
+            return swap_attributes(now.with_enough_people().at_most(self.swapped_rows))
         if not (case.has_scores or (case.spec.decision and name.endswith(("qdd", "changes")))):
             raise Unanswerable("it needs scores or a model")
         if name == "qdd":
@@ -89,7 +96,7 @@ class Inquiry:
             cause = found.cause and f"{within} {found.cause}"
             return replace(found, name=name, title=f"Hidden slices within {group_name(*focus)}", cause=cause)
         if name == "thresholds":
-            return sweep_thresholds(Audited(now, labels_complete=True), self.thresholds)
+            return sweep_thresholds(now.with_enough_people(), self.thresholds)
         return replace(self._over_time(name), name=name)
 
     def _over_time(self, name: str) -> Finding:
@@ -107,15 +114,15 @@ class Inquiry:
             raise Unanswerable("there is no reference group")
         return find_changes(self.case, who, self.since, self.when)
 
-    def _proxied(self) -> list[Contrast]:
-        if (contrast := self.parity or self.scores) and contrast.focus[0]:
-            return [contrast]
-        contrasts = []
+    def _proxied(self) -> list[GroupPair]:
+        if (pair := self.parity or self.scores) and pair.focus[0]:
+            return [pair]
+        pairs = []
         for attribute, column in self.now.rows.groups.items():
             values = column.value_counts().index
             # Of two values, each reveals the other.
-            contrasts += [Contrast(([attribute], [value])) for value in (values[1:] if len(values) == 2 else values)]
-        return contrasts
+            pairs += [GroupPair(([attribute], [value])) for value in (values[1:] if len(values) == 2 else values)]
+        return pairs
 
     def explain(
         self, subject: str, problems: Sequence[tuple[str, str]], names: Sequence[str], notes: Sequence[str]
@@ -124,15 +131,15 @@ class Inquiry:
         findings: dict[str, Finding] = {}
         skipped = {}
         names = [step for name in names for step in ([name, "group_slices"] if name == "slices" else [name])]
-        progress = Progress(f"Explaining {subject}", len(set(names)), "analyses")
-        for done, name in enumerate(dict.fromkeys(names)):
-            if name == "group_slices" and not self._needs_closer_look(findings, problems):
-                continue
-            progress.reach(done)
-            try:
-                findings[name] = self.run(name)
-            except Unanswerable as lack:
-                skipped[name] = str(lack)
+        with Progress(f"Explaining {subject}", len(set(names)), "analyses") as progress:
+            for done, name in enumerate(dict.fromkeys(names)):
+                if name == "group_slices" and not self._needs_closer_look(findings, problems):
+                    continue
+                progress.reach(done)
+                try:
+                    findings[name] = self.run(name)
+                except Unanswerable as lack:
+                    skipped[name] = str(lack)
         told = [Problem(statement, _causes(findings, kind)) for kind, statement in problems]
         return Explanation(subject, told, findings, skipped, notes)
 
@@ -142,26 +149,32 @@ class Inquiry:
         return is_group and "slices" in findings and not findings["slices"].figures["explains_group"]
 
 
-def _between(contrast: Contrast | None) -> Contrast:
-    if contrast is None or not contrast.focus[0]:
+def _between(pair: GroupPair | None) -> GroupPair:
+    if pair is None or not pair.focus[0]:
         raise Unanswerable("it needs a group to compare with others, as --focus names")
-    return contrast
+    return pair
 
 
 def _causes(findings: dict[str, Finding], kind: str) -> list[str]:
-    """A slice that the group's gap does not come from is no cause. One that it does come from says what QPD would."""
-    causes, sliced = [], False
+    """Changes lead, by how much of this kind of problem they explain. One that explains none of it comes last.
+
+    A slice that the group's gap does not come from is no cause. One that it does come from says what QPD would.
+    """
+    changes, others, sliced = list[tuple[float, str]](), [], False
     for found in (findings[name] for name in CAUSES[kind] if name in findings):
         figures = found.figures
         sliced |= bool(figures.get("explains_group"))
         if "kinds" in figures:
-            causes += [
-                told for change, told in figures["kinds"].items() if change not in _BESIDE_THE_POINT.get(kind, ())
+            changes += [
+                (max(figures["explained"][change][gap] for gap in _GAPS[kind]), sentence)
+                for change, sentence in figures["kinds"].items()
+                if change not in _BESIDE_THE_POINT.get(kind, ())
             ]
         elif (
             found.cause
             and figures.get("explains_group") is not False
             and not (sliced and found.name == "qpd" and not figures["recommended"])
         ):
-            causes.append(found.cause)
-    return causes
+            others.append(found.cause)
+    changes.sort(key=lambda change: -change[0])
+    return [*(told for size, told in changes if size > 0), *others, *(told for size, told in changes if not size > 0)]

@@ -15,7 +15,7 @@ from fairmon.config.spelling import value_key
 from fairmon.errors import InputError
 from fairmon.interventions.artifacts import load_model
 from fairmon.interventions.base import Intervention, NeedsGroupsToPredict
-from fairmon.interventions.external import NativeModel, as_classifier, with_categories
+from fairmon.interventions.external import NativeModel, as_classifier, scores_of, up_to_best_round
 from fairmon.interventions.trees import TreeModel
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -28,11 +28,12 @@ class Trees:
     inputs: pd.DataFrame
     logistic: bool = True
     start: Floats | None = None  # log-odds that the trees add to
+    options: dict[str, Any] | None = None  # of every prediction, such as `missing`
 
     def _matrix(self, rows: Any) -> xgb.DMatrix:
         start = None if self.start is None else self.start[rows]
         inputs = self.inputs.iloc[rows].set_axis(self.booster.feature_names or range(self.inputs.shape[1]), axis=1)
-        return xgb.DMatrix(inputs, base_margin=start, enable_categorical=True)
+        return xgb.DMatrix(inputs, base_margin=start, enable_categorical=True, **(self.options or {}))
 
     def predict(self, rows: Any) -> Floats:
         return np.asarray(self.booster.predict(self._matrix(rows), validate_features=False), np.float64)
@@ -110,12 +111,11 @@ class Model:
     def scores(self, features: pd.DataFrame, groups: pd.DataFrame) -> Floats:
         further = {"sensitive_features": groups} if self.takes_groups else {}
         try:
-            found = self.classifier.predict_proba(self._prepared(features), **further)
+            return scores_of(self.classifier, self._prepared(features), **further)
         except InputError:
             raise
         except (ValueError, TypeError) as error:
             raise InputError(f"The model cannot score these rows: {str(error).splitlines()[0]}") from error
-        return np.asarray(found, np.float64)[:, 1]
 
     @property
     def own_threshold(self) -> float:
@@ -127,7 +127,9 @@ class Model:
         if isinstance(core, TreeModel) and list(core.features_.categories) == self.features:
             return Trees(core.booster_, core.features_.encode(features))
         if (booster := self._booster) is not None and booster.num_features() == len(self.features):
-            return Trees(booster, with_categories(booster, features)) if ":logistic" in booster.save_config() else None
+            settings = booster.save_config()
+            if ":logistic" in settings and '"gblinear"' not in settings:
+                return Trees(booster, core.prepared(features), options=core.options)
         return None
 
     @property
@@ -139,18 +141,24 @@ class Model:
         """A file's 7 is the model's category, whether that was 7 or "7"."""
         features = features[self.features]
         booster = self._booster
-        for name, kind in zip(self.features, (booster.feature_types or ()) if booster else (), strict=False):
-            if kind != "c" and features[name].count() and not pd.api.types.is_numeric_dtype(features[name]):
-                raise InputError(
-                    f"The model takes {name!r} as numbers, but the rows hold text. Code it as in training."
-                )
-        for name, known in (booster.get_categories(export_to_arrow=True).to_arrow() or ()) if booster else ():
-            if known is not None and name in features:
-                code_of = {value_key(value): code for code, value in enumerate(known.to_pylist())}
+        if booster is None or "c" not in (booster.feature_types or ()):
+            return features
+        for name, stored in booster.get_categories(export_to_arrow=True).to_arrow() or ():
+            if name in features and (known := _intact_categories(stored)):
+                code_of = {value_key(value): code for code, value in enumerate(known)}
                 index, written = pd.factorize(features[name])
                 codes = np.array([*(code_of.get(value_key(value), -1) for value in written), -1])
-                features = features.assign(**{name: pd.Categorical.from_codes(codes[index], known.to_pylist())})
+                features = features.assign(**{name: pd.Categorical.from_codes(codes[index], known)})
         return features
+
+
+def _intact_categories(stored: Any) -> list[Any]:
+    """XGBoost's categories of one column, unless they hold names that it has cut short."""
+    if stored is None or (
+        str(stored.type) == "string" and not all(map(bytes.isascii, stored.cast("binary").to_pylist()))
+    ):
+        return []
+    return list(stored.to_pylist())
 
 
 @dataclass(frozen=True)
@@ -184,5 +192,4 @@ def _load(path: Path) -> Any:
         booster = xgb.Booster(model_file=bytearray(content))
     except xgb.core.XGBoostError as error:
         raise InputError(f"{path} is damaged: XGBoost cannot load it.") from error
-    best = booster.attr("best_iteration")
-    return as_classifier(booster if best is None else booster[: int(best) + 1])
+    return as_classifier(up_to_best_round(booster))

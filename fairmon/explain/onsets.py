@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from fairmon.explain.case import Case, Key
+from fairmon.explain.case import Case
 from fairmon.explain.gaps import critical
 from fairmon.explain.slices import residual
+from fairmon.monitor.broken_inputs import GroupKey
 
 
-def later_step(case: Case, focus: Key, onset: pd.Timestamp, sign: int) -> pd.Timestamp | None:
+def later_step(case: Case, focus: GroupKey, onset: pd.Timestamp, sign: int) -> pd.Timestamp | None:
     """The window after `onset` in which the group's gap clearly grew, as when a drift adds to an older, small gap."""
     case = case.labelled
     own, time = case.rows.in_group(*focus), case.rows.logged["time"]
@@ -28,10 +29,13 @@ def later_step(case: Case, focus: Key, onset: pd.Timestamp, sign: int) -> pd.Tim
     return step if sign * (new.value - old.value) > critical(len(starts)) * np.hypot(old.error, new.error) else None
 
 
-def old_gap(case: Case, focus: Key, since: pd.Timestamp, when: str, sign: int) -> str | None:
+def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: int) -> str | None:
     """A sentence, if the group's gap was there before `since` and has not clearly grown."""
     case = case.labelled
     own, is_later = case.rows.in_group(*focus), np.asarray(case.rows.logged["time"] >= since)
+    version = case.rows.logged.get("model_version")
+    if version is not None and not version[~is_later].isin(version[is_later]).any() and not is_later.all():
+        return "The gap came with this model version: the rows before it are the previous version's."
     if is_later.all():
         return "The gap goes back to this model's earliest stored rows, so the model may never have fitted this group."
     if min(case.people(own & ~is_later), case.people(own & is_later)) < case.fewest:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairmon.explain.case import Case, Contrast, Sides, Unanswerable
-from fairmon.explain.finding import Finding, Show, Table
+from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
+from fairmon.explain.finding import Finding, FindingTable, Show
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata, standard_error
 from fairmon.metrics.arrays import Floats, Ints, divide
 
@@ -38,7 +38,9 @@ def _score_gaps(case: Case, sides: Sides, bins: int) -> list[Gap]:
     return [Gap(*figures) for figures in zip(*means, np.hypot(errors[0], errors[1]), strict=True)]
 
 
-def _quantile_table(gaps: list[Gap], sides: Sides, name: str, level: Show, show: Show, **columns: Floats) -> Table:
+def _quantile_table(
+    gaps: list[Gap], sides: Sides, name: str, level: Show, show: Show, **columns: Floats
+) -> FindingTable:
     frame = pd.DataFrame([{"group": g.own, "others": g.other, name: g.value, **g.limits} for g in gaps])
     frame = pd.DataFrame({"quantile": range(1, len(gaps) + 1), **columns}).join(frame)
     shown: dict[str, tuple[str, Show]] = {"quantile": ("quantile", "{}".format)}
@@ -49,12 +51,26 @@ def _quantile_table(gaps: list[Gap], sides: Sides, name: str, level: Show, show:
         "others": (sides.other_name, level),
         name: ("QPD, points" if name == "qpd" else "QDD", show),
     }
-    return Table(frame, shown | {"ci_low": ("95% from", show), "ci_high": ("to", show)})
+    return FindingTable(frame, shown | {"ci_low": ("95% from", show), "ci_high": ("to", show)})
+
+
+def _most_bins(case: Case, sides: Sides, most: int) -> int:
+    """As many as leave enough people in each, on both sides. A few people can fill a bin with their rows or weights."""
+    ranked = []
+    for side in (sides.own, sides.other):
+        order = np.argsort(case.score[side], kind="stable")
+        weight = case.weight[side][order]
+        ranked.append(((weight.cumsum() - weight / 2) / weight.sum(), case.person[side][order]))
+    for bins in range(most, 1, -1):
+        people = (np.split(person, np.searchsorted(share, np.arange(1, bins) / bins)) for share, person in ranked)
+        if all(len(pd.unique(in_bin)) >= case.fewest for side_people in people for in_bin in side_people):
+            return bins
+    return 1
 
 
 def score_gap(case: Case, sides: Sides, quantiles: int, *, over_time: bool = False) -> Finding:
     """QDD. Each side is cut at its own quantiles, so the mean over the bins is the gap in mean score."""
-    bins = min(quantiles if case.has_scores else 1, min(map(case.people, (sides.own, sides.other))) // case.fewest)
+    bins = _most_bins(case, sides, quantiles) if case.has_scores else 1
     (overall,), gaps = _score_gaps(case, sides, 1), _score_gaps(case, sides, bins)
     least = max(_LEAST_SCORE_GAP * float(case.score.std()), 1e-12)
     found = overall.stands_out(2, least) or any(gap.stands_out(2 * bins, 2 * least) for gap in gaps)
@@ -120,10 +136,10 @@ def _figures(sides: Sides, name: str, overall: Gap) -> dict[str, object]:
     return {"group": sides.name, "against": sides.other_name, name: overall.value, **overall.limits}
 
 
-def outcome_gap(case: Case, contrast: Contrast, quantiles: int) -> Finding:
+def outcome_gap(case: Case, pair: GroupPair, quantiles: int) -> Finding:
     """QPD. The other side is reweighted to the group's scores, so that a gap in scores is no gap in outcomes."""
     case = case.labelled
-    sides = contrast.sides(case, " with a label")
+    sides = pair.sides(case, " with a label")
     matched = Matched.on(case, sides, score_strata(case, sides))
     quantile = _quantile_of(matched, quantiles)
     bins = int(quantile.max()) + 1

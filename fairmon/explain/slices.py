@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 
 from fairmon.explain.bins import Binned, binned, binned_features
-from fairmon.explain.case import Case, Key, Unanswerable
-from fairmon.explain.finding import Finding, Show, Table, percent
+from fairmon.explain.case import Case, Unanswerable
+from fairmon.explain.finding import Finding, FindingTable, Show, percent
 from fairmon.explain.gaps import Gap, critical, standard_error
 from fairmon.explain.search import Search, Slice
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.functions import ecce
 from fairmon.metrics.groups import group_name
+from fairmon.monitor.broken_inputs import GroupKey
 
 _MOST_SLICES, _SEARCHED_ROWS = 4, 150_000
 
 
-def find_slices(case: Case, focus: Key | None = None, later: "pd.Timestamp | None" = None) -> Finding:
+def find_slices(case: Case, focus: GroupKey | None = None, later: "pd.Timestamp | None" = None) -> Finding:
     """With `later`, only rows from that time on are searched, and earlier ones show how each slice used to be."""
     case = case.labelled
     now = np.ones(len(case), bool) if later is None else np.asarray(case.rows.logged["time"] >= later)
@@ -48,7 +49,7 @@ def find_slices(case: Case, focus: Key | None = None, later: "pd.Timestamp | Non
     figures: dict[str, Any] = {"tolerance": case.tolerance, "explains_group": None}
     if not rows:
         nothing = f"No slice of the features is confirmed to be over {case.units.size(case.tolerance)} off its scores."
-        return Finding("slices", "Hidden slices", [nothing], None, figures, {"slices": Table(frame)})
+        return Finding("slices", "Hidden slices", [nothing], None, figures, {"slices": FindingTable(frame)})
 
     # The slice that adds most to the group's gap, or else to everyone's.
     share = frame["share_of_group"].fillna(0) if frame["share_of_group"].notna().any() else frame["share"]
@@ -61,7 +62,9 @@ def find_slices(case: Case, focus: Key | None = None, later: "pd.Timestamp | Non
     method = "Slices were found on some of the people, and their gaps come from the others."
     if len(rows) > 1:
         method += " Each leaves out the slices above it."
-    return Finding("slices", "Hidden slices", [*told, method], " ".join(told), figures, {"slices": Table(frame, shown)})
+    return Finding(
+        "slices", "Hidden slices", [*told, method], " ".join(told), figures, {"slices": FindingTable(frame, shown)}
+    )
 
 
 def _described(case: Case, row: dict[str, Any]) -> str:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairmon.config.spelling import loose
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, Show, Table, joined, percent
+from fairmon.explain.finding import Finding, FindingTable, Show, joined, percent
+from fairmon.metrics.decisions import is_above
 
 _MOST_VARIANTS = 30
 # With fewer rows for each value, a feature could follow the attribute by chance.
@@ -36,7 +37,7 @@ def swap_attributes(case: Case) -> Finding:
         "inputs": ("inputs swapped", str),
         "changed": ("decisions changed", percent),
     }
-    table = Table(pd.DataFrame(rows), shown | {"max_score_change": ("largest move in score", "{:.3f}".format)})
+    table = FindingTable(pd.DataFrame(rows), shown | {"max_score_change": ("largest move in score", "{:.3f}".format)})
     figures = {"changed": max(row["changed"] for row in rows), "threshold": threshold}
     title = "Swapping the attribute (anti-classification)"
     return Finding("anti_classification", title, summary, " ".join(used) or None, figures, {"attributes": table})
@@ -57,7 +58,7 @@ def _swap(case: Case, attribute: str, threshold: float) -> dict[str, Any]:
                 features.assign(**{name: features[name].array[everywhere] for name in carriers}),
                 groups.assign(**{attribute: groups[attribute].array[everywhere]}),
             )
-            changed |= (swapped > threshold) != (scores > threshold)
+            changed |= is_above(swapped, threshold) != is_above(scores, threshold)
             largest = max(largest, float(np.abs(swapped - scores).max()))
     return {
         "inputs": ", ".join(inputs) or None,

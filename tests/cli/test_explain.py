@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from fairmon import explain
-from fairmon.auditing.api import spec_from
 from fairmon.cli.main import dispatch
+from fairmon.config.options import spec_from
 from fairmon.explain.case import Case
 from fairmon.explain.onsets import old_gap
-from fairmon.explain.reading import read_rows
+from fairmon.ingest.sample import read_rows
 from fairmon.registry import load_promoted
 from tests import retraining_support as retraining
 from tests.explain.test_explain import trained
@@ -51,9 +51,9 @@ def test_messy_files_give_what_the_clean_frame_does(tmp_path):
 def test_a_sample_keeps_small_groups_whole_and_their_shares():
     rows = applicants(40_000).assign(race=lambda frame: frame.race.mask(frame.index % 200 == 0, "small"))
     read = read_rows(rows, spec_from(score="score", groups="race"), [], all_others=False, time=None, most=6000)
-    race = read.rows.groups.race
-    assert len(read.rows) == pytest.approx(6000, rel=0.05) and (race == "small").sum() == 200
-    assert read.rows.logged.weight.groupby(race).sum().to_dict() == pytest.approx(
+    race = read.sample.groups.race
+    assert len(read.sample) == pytest.approx(6000, rel=0.05) and (race == "small").sum() == 200
+    assert read.sample.logged.weight.groupby(race).sum().to_dict() == pytest.approx(
         rows.race.value_counts().to_dict(), rel=0.06
     )
 
@@ -108,7 +108,7 @@ def test_a_plain_xgboost_file_with_categories_that_look_like_numbers(tmp_path, r
         (["log.csv", *COLUMNS, "--focus", "race=B", "--against", "race=b"], "the group being explained"),
         (["log.csv", *COLUMNS, "--only", "slice"], "Did you mean 'slices'"),
         (["log.csv", *COLUMNS, "--since", "2026-02-01"], "go together"),
-        (["log.csv", *COLUMNS, "--time", "ts", "--since", "01/02/2026"], "as in 2026-03-01"),
+        (["log.csv", *COLUMNS, "--time", "ts", "--since", "01/02/2026"], "as in 2026-03-31"),
         (["log.csv", *COLUMNS, "--time", "ts", "--since", "2030-01-01"], "no row is from 2030-01-01"),
     ],
 )
@@ -154,6 +154,51 @@ def test_an_incident_is_traced_to_the_segment_that_drifted(project, run):
     assert found["findings"]["slices"]["tables"]["slices"][0]["gap_before"] == pytest.approx(0, abs=0.04)
     assert run(incident.incident_id[:4], "-c", project.config)[0] == 0
     assert f"Did you mean '{incident.incident_id}'" in run(incident.incident_id[:-1] + "z", "-c", project.config)[2]
+
+
+@pytest.mark.parametrize(("fault", "words"), [(float("nan"), "has gone missing"), (-1.0, "is stuck at one value")])
+def test_a_broken_input_leads_where_outcomes_are_flat(project, run, fault, words):
+    project.configure(keep=["x", "segment"], checks=["calibration"], where="id > 9", unknown=["B"])
+    rows = simulated_log(16_000, days=10)
+    is_hit = (rows.race == "C") & (rows.ts >= "2025-01-12")
+    project.write("log.parquet", rows.assign(x=rows.x.mask(is_hit, fault), score=rows.score.mask(is_hit, 0.2)))
+    project.refresh()
+    with project.config.open("a") as config:
+        config.write("[monitors.other]\ntreshold = 0.4\n")
+    status, out, _ = run("-c", project.config, "--monitor", "m", "--only", "changes", "--format", "json")
+    assert status == 0 and ": calibration for race=C" in out and "Outcomes changed" not in out
+    for found in json.loads(out)["explanations"]:
+        (cause,) = found["problems"][0]["causes"]
+        assert cause.startswith(f"An input broke: x {words} for race=C.") and "did not follow" in cause
+    assert "10 outside `where`" in " ".join(found["notes"]) and "'B' in race" in " ".join(found["notes"])
+    status, out, err = run("-c", project.config, "--only", "changes")
+    assert (status, "An input broke" in out, "treshold" in err) == (2, True, True)
+    assert retraining.fairmon(project, "models", "--monitor", "m") == 0
+
+
+def test_an_incident_of_a_few_people_is_stated_without_figures(project):
+    project.configure(checks=["independence"], person="who")
+    rows = simulated_log(9000, days=30)
+    is_few = rows.race == "C"
+    project.write(
+        "log.parquet", rows.assign(who=rows.id.mask(is_few, -1 - rows.id % 14), score=rows.score.mask(is_few, 0.1))
+    )
+    (incident,) = project.refresh().incidents.open
+    (found,) = explain.explain_incidents(project.config, only="changes")
+    assert incident.n_people == 14 and "race=C" in str(found) and "%" not in found.problems[0].statement
+
+
+def test_a_files_unused_rows_and_unknown_values_are_shown_in_every_format(tmp_path, run):
+    rows = ROWS[:600].assign(
+        score=ROWS.score.mask(ROWS.index < 7), race=ROWS.race.mask(ROWS.index % 9 == 0, "Declined")
+    )
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    options = [tmp_path / "log.csv", *COLUMNS, "--only", "thresholds", "--where", "person < 500", "--format"]
+    for form in ("table", "markdown", "html", "json"):
+        text = " ".join(run(*options, form)[1].split())
+        assert "493 of 600 rows used" in text and "7 rejected" in text and "Declined" in text
+    counts = {row["fate"]: row["n"] for row in json.loads(text)["explanations"][0]["rows"]}
+    assert counts == {"used": 493, "rejected": 7, "outside where": 100}
 
 
 @pytest.mark.parametrize("page", ["explain.md", "checks.md"])
@@ -214,7 +259,7 @@ def test_a_gap_that_was_there_before_the_onset_is_not_new():
     def told(*shifts):
         rows = pd.concat(simulated_log(10_000, day=k, shift=shift) for k, shift in enumerate(shifts))
         spec = spec_from(score="score", label="label", groups="race")
-        case = Case(read_rows(rows, spec, [], all_others=False, time="ts").rows, spec, [], [])
+        case = Case(read_rows(rows, spec, [], all_others=False, time="ts").sample, spec, [], [])
         return old_gap(case, (["race"], ["C"]), pd.Timestamp("2025-01-07"), "then", -1)
 
     assert told(-1, -1).startswith("The gap is not new")

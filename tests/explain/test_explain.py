@@ -195,6 +195,23 @@ def test_what_changed_tells_the_kinds_of_change_apart(kind):
     assert found["features"].query("moved").feature.tolist() == moved
 
 
+def test_causes_are_ranked_by_what_they_explain():
+    def kinds(rows):
+        return list(explain.what_changed(rows, **OPTIONS, **PERIODS).figures["kinds"])
+
+    def with_lost_income(rows):
+        return rows.assign(
+            score=scored(rows.assign(income=rows.income.mask(LATER, 30))).score, income=rows.income.mask(LATER)
+        )
+
+    assert kinds(with_lost_income(ROWS)) == ["input"]
+    assert kinds(with_lost_income(scored(ROWS, missed=0.6 * LATER))) == ["input", "outcomes"]
+    # No score depends on this one.
+    assert kinds(scored(ROWS.assign(noise=ROWS.noise.mask(LATER)), missed=0.6 * LATER)) == ["outcomes", "input"]
+    rescored = ROWS.assign(score=scored(ROWS, intercept=0.6 * LATER).score)
+    assert kinds(rescored) == ["scores"]
+
+
 def test_a_change_in_the_mix_of_groups_is_named():
     rows = ROWS.assign(race=ROWS.race.mask(LATER & (ROWS.index % 2 == 0), "B"))
     assert "race = B went from" in explain.what_changed(rows, **OPTIONS, **PERIODS).cause
@@ -226,6 +243,22 @@ def test_the_threshold_that_is_offered_fails_nothing():
     options = {"score": "score", "label": "label", "groups": "race", "checks": ["four_fifths"]}
     offered = explain.thresholds(POORER, **options).figures["nearest_clear"]
     assert fairmon.audit(POORER, **options).failed and not fairmon.audit(POORER, threshold=offered, **options).failed
+
+
+@pytest.mark.parametrize(("rows", "at"), [(ROWS[:150], None), (ROWS[:150], [0.3]), (POORER[:500], None)])
+def test_an_inconclusive_check_is_not_within_its_tolerance(rows, at):
+    found = explain.thresholds(rows, score="score", groups="race", checks={"independence": 0.05}, at=at)
+    checks = found["checks"]
+    assert (checks.within == (checks.status == "pass")).all() and (checks.status == "inconclusive").any()
+    assert "passes at" not in found.summary[0] and found.figures["nearest_clear"] is None
+    assert "is inconclusive" in found.summary[0] or "None of these" in found.summary[0]
+
+
+@pytest.mark.parametrize("name", ["explain", "qdd", "qpd", "proxies", "hidden_slices", "thresholds"])
+def test_columns_whose_indexes_are_in_different_orders_are_refused(name):
+    columns = {"score": ROWS.score, "label": ROWS.label[::-1], "race": ROWS.race}
+    with pytest.raises(fairmon.InputError, match="different indexes"):
+        getattr(explain, name)(columns, score="score", label="label", groups="race")
 
 
 def test_the_likely_cause_comes_first():
@@ -264,3 +297,20 @@ def test_no_figure_is_about_a_few_people():
     assert not result.findings and not any("%" in problem.statement for problem in result.problems)
     found = explain.qdd(ROWS[:1000], **OPTIONS | {"features": ()}, **B, min_cell=100)
     assert len(found["quantiles"]) == IS_B[:1000].sum() // 100
+
+
+def test_fourteen_people_get_no_figure_in_any_analysis():
+    few = ROWS[:14].assign(race="few", score=0.01, label=1)
+    model, _ = trained(ROWS[:500], ["income", "debt"])
+    among_many = explain.explain(pd.concat([ROWS[:2000], few]), **OPTIONS, only="thresholds")
+    assert among_many.problems and not any("%" in problem.statement for problem in among_many.problems)
+    assert among_many["thresholds"]["checks"].query("group == 'race=few'").observed.isna().all()
+    alone = explain.explain(ROWS[:14], **OPTIONS, model=model)
+    assert not alone.findings and "%" not in str(alone)
+
+
+def test_a_quantile_that_a_few_people_fill_is_joined_to_others():
+    regulars = ROWS[IS_B][:10].assign(score=0.999)
+    rows = pd.concat([ROWS[:2000], *[regulars] * 20])
+    found = explain.qdd(rows, **OPTIONS | {"features": ()}, **B, person="person")
+    assert 1 < len(found["quantiles"]) <= 3

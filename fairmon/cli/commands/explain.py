@@ -1,16 +1,16 @@
 """`fairmon explain`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fairmon
-from fairmon.cli.formats import print_json
-from fairmon.cli.grammar import audit_flags, command, config_flag, format_flag, given, listed, monitor_flag, report_flag
+from fairmon.cli.formats import format_flag, print_as, say_aside
+from fairmon.cli.grammar import audit_flags, command, config_flag, given, listed, monitor_flag, report_flag
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.cli.output import show_progress
-from fairmon.config import flag_values
+from fairmon.config import flag_values, load_project
 from fairmon.errors import InputError
 
 _SHARED = ("model", "only", "quantiles", "seed")
@@ -53,7 +53,10 @@ def explain(
 
     With --group, explain a check that fails in files instead. The options from --feature on are for files.
     """
+    from fairmon.explain.explanation import brief_page, report_page
+
     show_progress()
+    status = 0
     shared = {name: options.pop(name) for name in _SHARED}
     if options["groups"]:
         if not targets:
@@ -68,14 +71,16 @@ def explain(
             each.opts[0] for each in click.get_current_context().command.params if each.name in given(options)
         ]:
             raise InputError(f"{for_files[0]} is for files, with --group. An incident takes its monitor's settings.")
+        if not monitor_name:
+            _, status = chosen_monitors(load_project(config), None)
         explanations = fairmon.explain.explain_incidents(config, targets, monitor=monitor_name, **shared)
     if report:
-        from fairmon.explain.pages import page_of
-
-        page_of(explanations).write(report)
-        print(f"Wrote {report}.", file=sys.stderr)
-    if form == "json":
-        print_json({"explanations": [explanation.to_dict() for explanation in explanations]})
-    else:
-        print(f"\n\n{'=' * 40}\n\n".join(map(repr, explanations)) or "No incident is open.")
-    return 0
+        report_page(explanations).write(report)
+        say_aside(f"Wrote {report}.")
+    print_as(
+        form,
+        lambda: brief_page(explanations) if form == "table" else report_page(explanations),
+        json=lambda: {"explanations": [explanation.to_dict() for explanation in explanations]},
+    )
+    # With ids, no other monitor was asked for.
+    return 0 if targets else status

@@ -1,0 +1,76 @@
+"""A finding with its charts."""
+
+from collections.abc import Iterator
+
+from fairmon.explain.finding import Finding
+from fairmon.report.page import Axis, Block, Chart, Details, Grid, Marker, Section, Series
+
+_MOST_BARS, _MOST_ROWS = 10, 100
+_SECTIONS = {
+    "changes": "What changed",
+    "reference_changes": "What changed for the reference",
+    "score_changes": "How the scores moved",
+    "slices": "Hidden slices",
+    "group_slices": "Hidden slices within the group",
+    "qpd": "Outcomes at the same score",
+    "qdd": "Scores by quantile",
+    "anti_classification": "Swapping the attribute",
+    "proxies": "Proxies",
+    "thresholds": "Thresholds",
+}
+
+
+def charted_section(found: Finding, part: str) -> Section:
+    summary, tables, charts = " ".join(found.summary), found.table_blocks(_MOST_ROWS), list(_charts(found))
+    figures = [Grid(charts), Details("The figures", tables)] if charts else tables
+    return Section(_SECTIONS[found.name], [summary, *figures], part)
+
+
+def _charts(found: Finding) -> Iterator[Block]:
+    if "quantiles" in found.tables:
+        frame, name = found["quantiles"], "qpd" if "qpd" in found.figures else "qdd"
+        gap = Axis("Gap in outcome rate", "+.1%", zero=True) if name == "qpd" else Axis("Gap in score", zero=True)
+        who = f"{found.figures['group']} minus {found.figures['against']}"
+        limits = {"low": frame["ci_low"].tolist(), "high": frame["ci_high"].tolist()}
+        series = Series(who, frame["quantile"].tolist(), frame[name].tolist(), "points", **limits)
+        yield Chart(who, [series], Axis("Score quantile", "d"), gap, [Marker("", y=0)], note="With 95% intervals.")
+        if found.found and "attributions" in found.tables:
+            frame = found["largest_attributions"]
+            bars = Series("Part of the gap", frame["attribution"].tolist(), frame["feature"].tolist(), "bar")
+            yield Chart("The gap, by feature", [bars], gap)
+    if found.name == "proxies":
+        frame = found["features"].head(_MOST_BARS)
+        names = frame["feature"] if frame["group"].nunique() == 1 else frame["feature"] + " for " + frame["group"]
+        limits = {"low": frame["ci_low"].tolist(), "high": frame["ci_high"].tolist()}
+        bars = Series("AUC", frame["auc"].tolist(), names.tolist(), "bar", **limits)
+        yield Chart(
+            "How well each feature reveals the group",
+            [bars],
+            Axis("AUC on held-out rows", range=(0, 1)),
+            rules=[Marker("chance", x=0.5)],
+        )
+    if found.name == "thresholds":
+        yield from _threshold_charts(found)
+
+
+def _threshold_charts(found: Finding) -> Iterator[Chart]:
+    current, rates, along = found.figures["current"], found["thresholds"], Axis("Threshold")
+    now = [] if current is None else [Marker("now", x=current)]
+    lines = [
+        Series(words, rates["threshold"].tolist(), rates[name].tolist())
+        for name, words in (("favourable", "Favourable decisions"), ("accuracy", "Accuracy"))
+        if rates[name].notna().any()
+    ]
+    yield Chart("Everyone", lines, along, Axis("", ".0%"), now)
+    for name, rows in found["checks"].groupby("check_name", sort=False):
+        # A ratio's upper limit can be vast, and would flatten the line.
+        top = 2 * max(rows["tolerance"].iloc[0], rows["observed"].where(rows["observed"] < float("inf")).max())
+        limits = {
+            "low": rows["ci_low"].tolist(),
+            "high": rows["ci_high"].clip(upper=top).tolist(),
+            "labels": rows["group"].tolist(),
+        }
+        line = Series("Most harmed group", rows["threshold"].tolist(), rows["observed"].tolist(), **limits)
+        yield Chart(
+            name, [line], along, Axis("Most harmed group"), [*now, Marker("tolerance", y=rows["tolerance"].iloc[0])]
+        )
