@@ -1,6 +1,7 @@
 """DuckDB connections with safe settings."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -28,6 +29,7 @@ def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterat
         }
         with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
             connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            _keep_within_allowance(connection)
             yield connection
 
 
@@ -37,6 +39,17 @@ def small_cache(connection: Connection) -> Iterator[None]:
     connection.execute(f"SET memory_limit = '{_CACHE_MEGABYTES}MB'")
     yield
     connection.execute("RESET memory_limit")
+    _keep_within_allowance(connection)
+
+
+def _keep_within_allowance(connection: Connection) -> None:
+    """DuckDB sees a container's limit on memory but not that of `ulimit`, and would fail before it spills."""
+    if sys.platform != "win32":
+        import resource
+
+        limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        if allowance := min((limit for limit in limits if 0 < limit < 1 << 36), default=None):
+            connection.execute(f"SET memory_limit = '{allowance // 3}B'")
 
 
 @contextmanager
@@ -63,6 +76,6 @@ def temporary_name() -> str:
     return f"_fairmon_{next(_serial)}"
 
 
-def headline(error: duckdb.Error) -> str:
-    """DuckDB's message without the query text and hints that follow it."""
+def headline(error: Exception) -> str:
+    """An error's message without the query text and hints that follow it."""
     return str(error).partition("\n")[0]

@@ -1,18 +1,36 @@
-"""Pull a query's rows from any SQLAlchemy URL."""
+"""Pull a query's rows from any SQLAlchemy URL, read-only and within a time limit."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from math import ceil
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import sqlalchemy as sa
 
 from fairmon.errors import InputError, OperationalError, suggestion
+from fairmon.ingest.source import NUMBER_MARK
+from fairmon.ingest.timeouts import CONNECT_TIMEOUT, DEFAULT_TIMEOUT, within
 
 DEFAULT_LOOK_BACK = timedelta(hours=1)
 DEFAULT_SEQUENCE_LOOK_BACK = 1000
 _ROWS_AT_ONCE = 20_000
+# Other databases have no such statement. There too, nothing is committed.
+_READ_ONLY = {
+    "postgresql": "SET TRANSACTION READ ONLY",
+    "oracle": "SET TRANSACTION READ ONLY",
+    "mysql": "START TRANSACTION READ ONLY",
+    "mariadb": "START TRANSACTION READ ONLY",
+    "sqlite": "PRAGMA query_only = ON",
+}
+_TAKE_CONNECT_TIMEOUT = ("psycopg", "psycopg2", "pymysql", "mysqldb")
+# SQLSTATE's classes for a lost connection, a conflict, a lack of resources, a lock, a cancellation and a system error.
+_PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "HYT")
+_PASSING_IN_SQLITE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_INTERRUPT", "SQLITE_IOERR", "SQLITE_FULL")
 
 
 def pull(
@@ -23,7 +41,7 @@ def pull(
     cursor: str | None,
     after: str | None,
     overlap: timedelta | int | None,
-    timeout: float = 600.0,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> str | None:
     """Write the rows as JSON Lines, and return the cursor's new place.
 
@@ -32,41 +50,94 @@ def pull(
     """
     # A colon would start a parameter.
     rows = sa.text(query.strip().rstrip(";").replace(":", r"\:") + "\n").columns().subquery("fairmon_source")
-    statement = sa.select(sa.text("*")).select_from(rows)
+
+    def read() -> str | None:
+        statement, place = sa.select(sa.text("*")).select_from(rows), after
+        with into.open("w", encoding="utf-8") as file, _read_only(url, base, timeout, into) as connection:
+            if cursor:
+                column = _cursor_column(list(connection.execute(statement.where(sa.false())).keys()), cursor)
+                latest = connection.scalar(sa.select(sa.func.max(column)).select_from(rows))
+                if after is not None:
+                    statement = statement.where((column >= _start(after, overlap)) | column.is_(None))
+                statement, place = statement.order_by(column), after if latest is None else _place(latest)
+            result = connection.execution_options(yield_per=_ROWS_AT_ONCE).execute(statement)
+            names, encode = list(result.keys()), json.JSONEncoder(default=_as_text, ensure_ascii=False).encode
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"the query has two columns named {repeated[0]!r}. Rename one with AS.")
+            file.writelines(encode(dict(zip(names, row, strict=True))) + "\n" for row in result)
+        return place
+
+    return within(timeout, read, lambda: into.stat().st_size if into.exists() else 0)
+
+
+@contextmanager
+def _read_only(url: str, base: Path, timeout: float, output: Path) -> Iterator[sa.Connection]:
+    """A transaction that cannot write. Where it can, the database itself stops a query that is given up."""
     try:
-        engine = sa.create_engine(_resolved(url, base), poolclass=sa.NullPool)
+        connection = _engine(url, base, timeout).connect()
+    except sa.exc.DBAPIError as error:
+        raise OperationalError(f"cannot connect. {_cause(error)}") from None
+    with connection:
+        try:
+            if statement := _READ_ONLY.get(connection.dialect.name):
+                connection.exec_driver_sql(statement)
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {min(ceil(timeout * 1000), 2**31 - 1)}")
+            if connection.dialect.name == "sqlite":
+                _interrupt_when_idle(connection.connection.driver_connection, timeout, output)
+            yield connection
+        except sa.exc.DBAPIError as error:
+            raise (OperationalError if _may_pass(error) else InputError)(f"the query failed. {_cause(error)}") from None
+
+
+def _engine(url: str, base: Path, timeout: float) -> sa.Engine:
+    try:
+        resolved = _resolved(url, base)
+        if resolved.get_driver_name() in _TAKE_CONNECT_TIMEOUT and "connect_timeout" not in resolved.query:
+            resolved = resolved.update_query_dict({"connect_timeout": str(ceil(min(timeout, CONNECT_TIMEOUT)))})
+        return sa.create_engine(resolved, poolclass=sa.NullPool)
     except InputError:
         raise
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InputError(f"the url is not one that SQLAlchemy can use ({type(error).__name__}).") from None
     except ImportError as error:
         raise InputError(f"its driver is missing ({error}). For PostgreSQL: pip install '.[postgres]'") from None
-    try:
-        connection = engine.connect()
-    except sa.exc.DBAPIError as error:
-        raise OperationalError(f"cannot connect. {_cause(error)}") from None
-    # Nothing is committed, so the query cannot change the database.
-    with connection, into.open("w", encoding="utf-8") as file:
-        try:
-            if cursor:
-                names = list(connection.execute(statement.where(sa.false())).keys())
-                if (found := next((name for name in names if name.lower() == cursor.lower()), None)) is None:
-                    raise InputError(f"the query has no column {cursor!r} (cursor). {suggestion(cursor, names)}")
-                column: sa.ColumnClause[Any] = sa.column(found)
-                latest = connection.scalar(sa.select(sa.func.max(column)).select_from(rows))
-                if after is not None:
-                    statement = statement.where((column >= _start(after, overlap)) | column.is_(None))
-                statement = statement.order_by(column)
-                after = after if latest is None else _place(latest)
-            result = connection.execution_options(yield_per=_ROWS_AT_ONCE).execute(statement)
-            names, encode = list(result.keys()), json.JSONEncoder(default=str, ensure_ascii=False).encode
-            if repeated := [name for name in names if names.count(name) > 1]:
-                raise InputError(f"the query has two columns named {repeated[0]!r}. Rename one with AS.")
-            file.writelines(encode(dict(zip(names, row, strict=True))) + "\n" for row in result)
-        except sa.exc.DBAPIError as error:
-            is_lost = error.connection_invalidated
-            raise (OperationalError if is_lost else InputError)(f"the query failed. {_cause(error)}") from None
-    return after
+
+
+def _interrupt_when_idle(sqlite: Any, timeout: float, output: Path) -> None:
+    """SQLite runs in this process, so a query that was given up would keep a core busy."""
+    size, deadline = 0, monotonic() + timeout
+
+    def is_overdue() -> bool:
+        nonlocal size, deadline
+        if size != (size := output.stat().st_size):
+            deadline = monotonic() + timeout
+        return monotonic() > deadline
+
+    sqlite.set_progress_handler(is_overdue, 1_000_000)
+
+
+def _may_pass(error: sa.exc.DBAPIError) -> bool:
+    """Whether the same query may work later."""
+    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None) or ""
+    in_sqlite = getattr(error.orig, "sqlite_errorname", "")
+    return error.connection_invalidated or state.startswith(_PASSING_STATES) or in_sqlite.startswith(_PASSING_IN_SQLITE)
+
+
+def _cursor_column(names: list[str], cursor: str) -> sa.ColumnClause[Any]:
+    found = [name for name in names if name == cursor] or [name for name in names if name.lower() == cursor.lower()]
+    if not found:
+        raise InputError(f"the query has no column {cursor!r} (cursor). {suggestion(cursor, names)}")
+    if len(found) > 1:
+        raise InputError(f"the query has two columns that could be {cursor!r} (cursor). Rename one with AS.")
+    return sa.column(found[0])
+
+
+def _as_text(value: object) -> str:
+    """For what JSON has no type. A decimal keeps all its digits, and stays a number."""
+    if isinstance(value, Decimal):
+        return f"{value:f}{NUMBER_MARK}"
+    return str(bytes(value) if isinstance(value, memoryview) else value)
 
 
 def _resolved(url: str, base: Path) -> sa.URL:

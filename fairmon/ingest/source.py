@@ -3,16 +3,23 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Self
 
 from fairmon.config.spelling import fold, loose
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, suggestion
-from fairmon.sql import identifier
 from fairmon.text import listing
 
+MAX_COLUMNS_READ = 5_000
+# Ends the text of a spreadsheet's or a database's number on its way through a text file. Unicode reserves it for that.
+NUMBER_MARK = "\ufdd0"
+
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
-_EXACT_BITS = {"FLOAT": 24, "DOUBLE": 53}
+# From these on, one float stands for several whole numbers.
+_FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
+# A bare exponent, as in 12e45, may be hexadecimal.
+_WITH_EXPONENT = r"-?\d([.,]\d+[eE]\+?|[eE]\+)\d\d"
 
 
 class EmptyFileError(InputError):
@@ -27,19 +34,38 @@ class Wanted:
     where: str | None = None
     lenient: bool = False  # a line that cannot be read is a row with a fault, and no error
 
+    @cached_property
+    def _loose_names(self) -> frozenset[str]:
+        return frozenset(map(loose, self.names))
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether columns that `names` does not list may be wanted."""
+        return bool(self.where) or NUMBER_MARK in self
+
+    def is_named(self, name: str) -> bool:
+        return loose(name) in self._loose_names
+
     def in_where(self, name: str) -> bool:
-        word = rf"(?<!\w){re.escape(fold(name))}(?!\w)"
-        return bool(self.where and fold(name) and re.search(word, fold(self.where)))
+        if not (self.where and (word := fold(name)) and word in fold(self.where)):
+            return False
+        return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", fold(self.where)))
 
     def __contains__(self, name: str) -> bool:
-        return loose(name) in map(loose, self.names) or self.in_where(name)
+        return self.is_named(name) or self.in_where(name)
+
+    def names_field_of(self, name: str) -> bool:
+        """Whether a field nested in this column is asked for by name."""
+        prefix = f"{loose(name)}."
+        is_in_where = self.in_where(name) and f"{fold(name)}." in fold(self.where)
+        return is_in_where or any(wanted.startswith(prefix) for wanted in self._loose_names)
 
     def within(self, name: str) -> bool:
         """Whether this column is wanted, or holds a nested field that is."""
-        return name in self or any(loose(wanted).startswith(f"{loose(name)}.") for wanted in self.names)
+        return name in self or self.names_field_of(name)
 
     def count_in(self, cells: Iterable[str]) -> int:
-        return len(set(map(loose, cells)) & set(map(loose, self.names)))
+        return len(set(map(loose, cells)) & self._loose_names)
 
 
 @dataclass(frozen=True)
@@ -50,7 +76,7 @@ class Column:
     # JSON and spreadsheets mix numbers and text in one column. This is SQL for whether a cell was a number.
     was_number: str | None = None
 
-    def aliased(self, alias: str) -> "tuple[list[str], Column]":
+    def aliased(self, alias: str) -> tuple[list[str], Self]:
         """Items of a SELECT that carry the column through it, and the column as it is seen from outside."""
         if self.was_number is None:
             return [f"{self.sql} AS {alias}"], replace(self, sql=alias)
@@ -64,7 +90,7 @@ class Column:
     @property
     def text(self) -> str:
         """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
-        if self.type in ("FLOAT", "DOUBLE"):
+        if self.type in _FIRST_INEXACT:
             return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
         return f"{self.sql}::VARCHAR"
 
@@ -97,22 +123,19 @@ class Column:
     @property
     def inexact_key(self) -> str:
         """SQL for an id that has lost digits as a floating-point number, so that it may be another's too."""
-        if bits := _EXACT_BITS.get(self.type):
-            return f"coalesce(abs({self.sql}) >= {2**bits} AND NOT isnan({self.sql}), false)"
+        if self.type in _FIRST_INEXACT:
+            return f"coalesce(abs({self.sql}) >= {_FIRST_INEXACT[self.type]} AND NOT isnan({self.sql}), false)"
         if self.type != "VARCHAR":
             return "false"
-        # A bare exponent, as in 12e4567, may be hexadecimal.
-        rounded = (
-            f"regexp_full_match({self.trimmed}, '-?\\d([.,]\\d+[eE]\\+?|[eE]\\+)\\d\\d') "
-            f"OR (regexp_full_match({self.trimmed}, '-?\\d{{16,}}\\.0') "
-            f"AND abs(TRY_CAST({self.sql} AS DOUBLE)) >= {2**53})"
-        )
-        return f"if(contains({self.sql}, '.') OR contains({self.sql}, '+'), {rounded}, false)"
+        is_long = f"regexp_full_match({self.trimmed}, '-?\\d{{16,}}\\.0')"
+        is_beyond = f"abs(TRY_CAST({self.sql} AS DOUBLE)) >= {_FIRST_INEXACT['DOUBLE']}"
+        is_rounded = f"regexp_full_match({self.trimmed}, '{_WITH_EXPONENT}') OR ({is_long} AND {is_beyond})"
+        return f"if(contains({self.sql}, '.') OR contains({self.sql}, '+'), {is_rounded}, false)"
 
     @property
     def version(self) -> str:
         """A model version as it was written: 2.0 is not 2, and 1.10 is not 1.1."""
-        if self.type in _EXACT_BITS:
+        if self.type in _FIRST_INEXACT:
             return f"CASE WHEN NOT isnan({self.sql}) THEN {self.sql}::VARCHAR END"
         return self.trimmed
 
@@ -121,7 +144,7 @@ class Column:
 class Source:
     name: str
     relation: str
-    columns: Sequence[Column]
+    columns: Sequence[Column]  # only those that were wanted can be selected
     row_number: str  # from 1, below the header
     notes: Sequence[str] = ()
     fault: str = "NULL::VARCHAR"  # why a row's line cannot be read; its cells are then null
@@ -131,38 +154,51 @@ class Source:
         return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
 
     def has(self, name: str) -> bool:
-        return any(loose(column.name) == loose(name) for column in self.columns)
+        return bool(self._matching(name))
 
     def column(self, name: str, role: str) -> Column:
-        found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if loose(column.name) == loose(name)
-        ]
-        if not found:
+        """The column of exactly this name, or else the only one that is spelled nearly so."""
+        if not (found := self._matching(name)):
             choices = suggestion(name, (column.name for column in self.columns))
             raise InputError(f"{self.name}: there is no column {name!r} ({role}). {choices}")
         if len(found) > 1:
             names = listing(column.name for column in found)
-            raise InputError(f"{self.name}: {len(found)} columns could be {name!r}: {names}. Rename one.")
+            raise InputError(
+                f"{self.name}: {len(found)} columns could be {name!r}, and their values differ: {names}. Rename one."
+            )
         return found[0]
+
+    def without_copies(self, connection: Connection, wanted: Wanted) -> Self:
+        """Columns that share a name and all their values are one."""
+        alike: dict[str, list[Column]] = {}
+        for column in self.columns:
+            if column.name in wanted:
+                alike.setdefault(loose(column.name), []).append(column)
+        copies: set[Column] = set()
+        for columns in (columns for columns in alike.values() if len(columns) > 1):
+            # The name of a copy must stay while a third column could be taken for it.
+            for same in (columns, *([c for c in columns if c.name == name] for name in {c.name for c in columns})):
+                differ = " OR ".join(f"{same[0].text} IS DISTINCT FROM {other.text}" for other in same[1:])
+                if differ and not self.has_row(connection, differ):
+                    copies.update(same[1:])
+        return replace(self, columns=[column for column in self.columns if column not in copies])
+
+    def _matching(self, name: str) -> list[Column]:
+        key = loose(name)
+        return [column for column in self.columns if column.name == name] or [
+            column for column in self.columns if loose(column.name) == key
+        ]
+
+
+def check_width(name: str, n_wanted: int) -> None:
+    if n_wanted > MAX_COLUMNS_READ:
+        raise InputError(
+            f"{name}: {n_wanted:,} columns would be read, and the limit is {MAX_COLUMNS_READ:,}. "
+            "Name the ones to use, or save a copy with fewer."
+        )
 
 
 def numbering(connection: Connection, table: str) -> str:
     """SQL for a new table's row numbers. Its row ids start far from 0 inside a transaction."""
     (first,) = first_row(connection, f"SELECT coalesce(min(rowid), 0) FROM {table}")
     return f"(rowid - {first} + 1)"
-
-
-def described(connection: Connection, relation: str) -> list[Column]:
-    """A typed relation's columns, with nested fields as `outer.inner`."""
-    table = connection.sql(f"FROM {relation}")
-    pending: list[tuple[str, str, Any]] = [
-        (name, identifier(name), kind) for name, kind in zip(table.columns, table.types, strict=True)
-    ]
-    columns = []
-    while pending:
-        name, sql, kind = pending.pop(0)
-        if kind.id == "struct":
-            pending += [(f"{name}.{key}", f"({sql}).{identifier(key)}", inner) for key, inner in kind.children]
-        else:
-            columns.append(Column(name, sql, str(kind)))
-    return columns

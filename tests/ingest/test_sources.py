@@ -9,11 +9,15 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
 import fairmon
-from tests.support import COLUMNS, Project, assert_same, command, simulated_log, snapshot
+from fairmon.ingest.databases import pull
+from fairmon.ingest.locations import locate
+from tests.ingest.reading import read
+from tests.support import COLUMNS, Project, assert_same, command, pick, simulated_log, snapshot
 
 PASSWORD = "hunter2-Zq9Xw"
 ROWS = simulated_log(900, days=3).assign(product="loan")
@@ -124,6 +128,45 @@ def test_a_bad_query_names_its_cause(project, postgres, database, source, messag
     assert database.exec_driver_sql("SELECT count(*) FROM scored").scalar() == 900
 
 
+def pulled(url, query, folder, timeout=60):
+    pull(os.path.expandvars(url), query, folder, folder / "rows.jsonl", None, None, None, timeout)
+    return folder / "rows.jsonl"
+
+
+@pytest.mark.needs(program="initdb", module="psycopg")
+def test_a_query_cannot_write_and_its_numbers_stay_numbers(postgres, database, tmp_path):
+    database.exec_driver_sql("CREATE SEQUENCE IF NOT EXISTS counter")
+    with pytest.raises(fairmon.InputError, match="read-only transaction"):
+        pulled(postgres, "SELECT nextval('counter')", tmp_path)
+    query = "SELECT 12.125 AS a, 12.125::float8 AS b, '12.125' AS c, 1.10 AS v, 12345678901234567890123 AS id, 'A' AS g"
+    path = pulled(postgres, query, tmp_path)
+    assert read(path, None, "v", "id")[0] == [("1.10", "12345678901234567890123")]
+    for score, expected in (("a", 12.125), ("b", 12.125), ("c", 12125)):
+        found = fairmon.audit(path, score=score, groups="g", raw_score=True, threshold=1, decimal=",").metrics
+        assert pick(found, [], metric="mean_score").value == expected
+
+
+@pytest.mark.needs(program="initdb", module="psycopg")
+@pytest.mark.parametrize(
+    ("query", "timeout"), [("SELECT pg_sleep(600)", 0.3), ("SELECT pg_terminate_backend(pg_backend_pid())", 60)]
+)
+def test_a_hung_query_or_a_lost_connection_is_operational(postgres, database, tmp_path, query, timeout):
+    with pytest.raises(fairmon.OperationalError):
+        pulled(postgres, query, tmp_path, timeout)
+
+
+@pytest.mark.needs(module="psycopg")
+def test_a_server_that_never_answers_is_given_up(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(fairmon.OperationalError, match="no answer"):
+        pulled(f"postgresql://fair@127.0.0.1:{silent.getsockname()[1]}/x", "SELECT 1", tmp_path, 0.2)
+
+
+def test_an_endless_query_in_sqlite_is_given_up(tmp_path):
+    endless = "WITH RECURSIVE n(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM n) SELECT max(k) FROM n"
+    with pytest.raises(fairmon.OperationalError):
+        pulled("sqlite://", endless, tmp_path, 0.1)
+
+
 @pytest.mark.parametrize("cursor", ["updated_at", "sequence", None])
 def test_any_sqlalchemy_url_serves_labels(project, tmp_path, cursor):
     labels = ROWS[["id", "label"]].assign(updated_at=ROWS.ts.astype(str), sequence=ROWS.id * 10)
@@ -182,6 +225,55 @@ def test_logs_are_read_from_s3_and_tables_published_to_it(project, s3, tmp_path)
     project.config.write_text(project.config.read_text().replace("bucket/audit", "nowhere/audit"))
     (fault,) = project.refresh().faults
     assert fault.exit_status == 3 and "publish_to" in str(fault)
+
+
+@pytest.mark.needs(module="moto")
+def test_an_object_that_is_archived_has_not_changed_and_a_forbidden_prefix_is_an_error(s3, monkeypatch):
+    from moto.s3.exceptions import AccessForbidden
+    from moto.s3.responses import S3Response
+
+    s3.pipe({"bucket/logs/day=1/a.csv": b"a\n1\n", "bucket/logs/day=2/a.csv": b"a\n2\n"})
+    before = [file.signature for file in locate("s3://bucket/logs")]
+    same = {"Bucket": "bucket", "Key": "logs/day=1/a.csv"}
+    s3.call_s3("copy_object", CopySource=same, StorageClass="GLACIER", **same)
+    s3.pipe("bucket/logs/day=2/a.csv", b"a\n3\n")
+    for pattern in ("s3://bucket/logs", "s3://bucket/*/*/a.csv"):
+        assert [file.signature in before for file in locate(pattern)] == [True, False]
+
+    allowed = S3Response.list_objects_v2
+
+    def list_objects(response):
+        if response.querystring.get("prefix", [""])[0].startswith("logs/day=2"):
+            raise AccessForbidden("Access Denied")
+        return allowed(response)
+
+    monkeypatch.setattr(S3Response, "list_objects_v2", list_objects)
+    for pattern in ("s3://bucket/logs/*/*.csv", "s3://bucket/logs/day=2", "s3://bucket/logs/day=2/**/*.csv"):
+        with pytest.raises(fairmon.OperationalError, match=r"day=2.*Denied"):
+            locate(pattern)
+
+
+@pytest.mark.needs(module="moto")
+@pytest.mark.needs(module="deltalake")
+@pytest.mark.needs(module="pyiceberg")
+def test_lakehouse_tables_are_read_from_s3(project, s3, tmp_path):
+    from deltalake import DeltaTable, write_deltalake
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    rows = pa.table(ROWS.astype({"ts": "datetime64[us]"}))
+    write_deltalake(tmp_path / "lake" / "delta", rows, partition_by="race")
+    DeltaTable(tmp_path / "lake" / "delta").delete("id < 100")
+    with SqlCatalog("test", uri="sqlite://", warehouse=f"file://{tmp_path}") as catalog:
+        catalog.create_namespace("lake")
+        table = catalog.create_table("lake.iceberg", rows.schema)
+        table.append(rows)
+        table.delete("id >= 100")
+    s3.put(str(tmp_path / "lake"), "bucket/lake", recursive=True)
+    options = {"key": "test", "secret": "${AWS_SECRET_ACCESS_KEY}", "endpoint_url": "${AWS_ENDPOINT_URL}"}
+    paths = ["s3://bucket/lake/delta/race=*/*.parquet", "s3://bucket/lake/iceberg/data"]
+    project.configure(predictions={"path": paths, "options": options}, id=None)
+    project.refresh()
+    assert project.count() == 900 and project.refresh().loaded.files == []
 
 
 def test_variables_in_a_path_stay_out_of_the_tables_and_a_folder_can_be_published_to(project, monkeypatch):

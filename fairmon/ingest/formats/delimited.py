@@ -1,11 +1,11 @@
 """CSV and its relatives. Every cell is read as text, because guessed types misread silently."""
 
-import csv
-import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -13,137 +13,213 @@ import duckdb
 
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.formats.broken_lines import BROKEN, is_cut_short, with_broken_lines_marked
-from fairmon.ingest.formats.text import as_utf8_file, has_unpaired_quote, open_text
-from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, numbering
+from fairmon.ingest.formats.broken_lines import BROKEN, MAX_LINE_BYTES, is_cut_short, with_broken_lines_marked
+from fairmon.ingest.formats.headers import TELLING_COLUMNS, Header, find_header, read_head, shape
+from fairmon.ingest.formats.text import as_utf8_file, chunks, has_unpaired_quote, lines, open_text
+from fairmon.ingest.source import NUMBER_MARK, Column, Source, Wanted, check_width, numbering
 from fairmon.sql import literal, literals, query
+from fairmon.text import plural
 
-HEADER_SEARCH_LINES = 200
-MAX_LINE_BYTES = 2_000_000
 # DuckDB silently drops all that follows a quote that is never closed. This line then goes missing too.
 _END = "#fairmon:end"
-
-
-@dataclass(frozen=True)
-class _Header:
-    cells: list[str]
-    delimiter: str
-    lines: int  # from the top of the file to the header's end
+_ENDING = f"\n{_END}\n"
+_LONGEST_FOOTER = 100
+_SET_ASIDE = {"header": "repeated header", "rule": "ruled line", "comment": "comment", "footer": "closing line"}
 
 
 def read_delimited(connection: Connection, path: Path, wanted: Wanted) -> Source:
-    return read_text_table(connection, str(path), open_text(path), wanted)
+    with open_text(path) as text:
+        return read_text_table(connection, str(path), text, wanted)
 
 
-def read_text_table(connection: Connection, name: str, text: TextIO, wanted: Wanted) -> Source:
-    head = list(islice(text, HEADER_SEARCH_LINES))
-    header = _find_header(name, head, wanted)
-    columns = [Column(cell.strip(), f"c{k}") for k, cell in enumerate(header.cells)]
-    kept = [column for column in columns if column.name in wanted] or columns[:1]
-    body, ending = io.StringIO("".join(head[header.lines :])), f"\n{_END}\n"
-    with as_utf8_file(body, text, io.StringIO(ending)) as copy:
-        table = None
-        if not (wanted.lenient and is_cut_short(_last_line(copy, ending), header.delimiter, len(columns))):
-            try:
-                table = _load(connection, name, copy, header, columns, kept)
-            except InputError:
-                if not wanted.lenient:
-                    raise
-        if table is None:
-            _mark_broken_lines(name, copy, ending, header)
-            table = _load(connection, name, copy, header, columns, kept)
-    last, footers = first_row(connection, query("delimited_footer", table=table))
-    notes = [f"{name}: ignored {footers} line(s) of notes or totals below the table."] if footers else []
-    first = "REPLACE (if(kind = 'broken', NULL, c0) AS c0)" if kept[0] is columns[0] else ""
+def read_text_table(
+    connection: Connection, name: str, text: TextIO, wanted: Wanted, *, marks_numbers: bool = False
+) -> Source:
+    """With `marks_numbers`, a cell that was a number ends in NUMBER_MARK."""
+    head = read_head(name, lines(text, MAX_LINE_BYTES))
+    header = find_header(name, head, wanted)
+    notes = header.check(name, wanted)
+    columns = [Column(cell, f"c{k}") for k, cell in enumerate(header.names)]
+    kept = [column.sql for column in columns if column.name in wanted] or ["c0"]
+    check_width(name, len(kept))
+    with (
+        as_utf8_file(chain(head[header.end :], chunks(text), [_ENDING])) as copy,
+        _loaded(connection, _Body(name, copy, header, kept), wanted.lenient) as (body, table),
+    ):
+        set_aside = _sort_odd_lines(connection, body, table)
+    if set_aside:
+        counts = ", ".join(plural(set_aside[kind], noun) for kind, noun in _SET_ASIDE.items() if set_aside[kind])
+        notes.append(f"{name}: ignored {counts}{' (notes or totals below the table)' if set_aside['footer'] else ''}.")
+    cells = kept
+    if marks_numbers:
+        mark = literal(NUMBER_MARK)
+        cells = [f"rtrim({cell}, {mark}) AS {cell}, ends_with({cell}, {mark}) AS {cell}_was_number" for cell in kept]
+        columns = [replace(column, was_number=f"{column.sql}_was_number") for column in columns]
     relation = (
-        f"(SELECT * {first}, {numbering(connection, table)} AS row_number FROM {table} "
-        f"WHERE rowid <= {last} AND kind IN ('data', 'note', 'broken'))"
+        f"(SELECT {', '.join(cells)}, if(kind = 'broken', remark, NULL) AS fault, "
+        f"{numbering(connection, table)} AS row_number FROM {table} WHERE kind IN ('data', 'lone', 'total', 'broken'))"
     )
-    fault = f"if(kind = 'broken', spare[{len(BROKEN) + 1}:], NULL)"
-    return Source(name, relation, [column for column in columns if column.name], "row_number", notes, fault)
+    return Source(name, relation, [column for column in columns if column.name], "row_number", notes, "fault")
 
 
-def _load(
-    connection: Connection,
-    name: str,
-    copy: Path,
-    header: _Header,
-    columns: Sequence[Column],
-    kept: Sequence[Column],
-) -> str:
-    table, later_cells = temporary_name(), [*(column.sql for column in columns[1:]), "spare"]
+@dataclass(frozen=True)
+class _Body:
+    """The lines below a header."""
+
+    name: str
+    copy: Path
+    header: Header
+    kept: list[str]
+
+    @property
+    def telling(self) -> list[str]:
+        return [f"c{k}" for k in range(len(self.header.cells[:TELLING_COLUMNS]))]
+
+    @property
+    def scan(self) -> str:
+        return query(
+            "delimited/scan",
+            path=literal(self.copy),
+            delimiter=literal(self.header.delimiter),
+            declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(self.header.cells))),
+            max_line_bytes=MAX_LINE_BYTES,
+            parallel=not has_unpaired_quote(self.copy),
+        )
+
+    @property
+    def as_names(self) -> tuple[str, str]:
+        """SQL for a line's cells and for the header's, in the form in which they are compared."""
+        cells = f"[{', '.join(self.telling)}]"
+        names = literals(self.header.cells[:TELLING_COLUMNS])
+        form = "list_transform({}, lambda cell: lower(trim(concat(cell), '# ')))"
+        return form.format(cells), form.format(names)
+
+
+@contextmanager
+def _loaded(connection: Connection, body: _Body, lenient: bool) -> Iterator[tuple[_Body, str]]:
+    """A table of the lines, and the text that it was read from."""
+    header, table = body.header, None
+    if not (lenient and is_cut_short(_last_line(body.copy), header.delimiter, len(header.cells))):
+        try:
+            table = _load(connection, body)
+        except InputError:
+            if not lenient:
+                raise
+    if table:
+        yield body, table
+        return
+    with body.copy.open("r+", encoding="utf-8") as text:
+        text.truncate(body.copy.stat().st_size - len(_ENDING))
+        marked = with_broken_lines_marked(lines(text, MAX_LINE_BYTES), header.delimiter, len(header.cells))
+        with as_utf8_file(chain(marked, [_ENDING])) as copy:
+            mended = replace(body, copy=copy)
+            yield mended, _load(connection, mended)
+
+
+def _load(connection: Connection, body: _Body) -> str:
+    table, name, header = temporary_name(), body.name, body.header
+    later_cells = [*dict.fromkeys([*body.telling, *body.kept]), "spare"][1:]
+    cells, names = body.as_names
+    initials = {char for each in header.cells[:TELLING_COLUMNS] for char in (each[:1] + each.strip()[:1].swapcase())}
     sql = query(
-        "read_delimited",
+        "delimited/load",
         table=table,
-        path=literal(copy),
-        delimiter=literal(header.delimiter),
-        declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(columns))),
+        scan=body.scan,
+        kept=", ".join(
+            f"if(starts_with(c0, {literal(BROKEN)}), NULL, c0) AS c0" if c == "c0" else c for c in body.kept
+        ),
         second_cell=later_cells[0],
         later_cells=", ".join(later_cells),
-        kept=", ".join(column.sql for column in kept),
-        is_header=" AND ".join(f"{c.sql} IN {literals({c.name, f' {c.name}'})}" for c in kept),
-        max_line_bytes=MAX_LINE_BYTES,
+        initials=", ".join(str(ord(char)) for char in sorted(initials | set("\0 #"))),
+        cells=cells,
+        names=names,
         end=literal(_END),
         broken=literal(BROKEN),
-        parallel=not has_unpaired_quote(copy),
+        reason_start=len(BROKEN) + 1,
     )
     try:
         connection.execute(sql)
     except duckdb.InvalidInputException as error:
-        raise InputError(f"{name}: {_csv_fault(str(error), header.lines)}") from error
-    n_rows, ended, overflows = first_row(
-        connection, f"SELECT count(*), bool_or(kind = 'end'), bool_or(spare <> '' AND kind <> 'broken') FROM {table}"
+        raise InputError(f"{name}: {_csv_fault(str(error), header.end)}") from None
+    n_rows, ended, overflow = first_row(
+        connection,
+        f"SELECT count(*), bool_or(kind = 'end'), min({numbering(connection, table)}) FILTER (kind = 'overflow') "
+        f"FROM {table}",
     )
+    if ended and not overflow:
+        return table
+    connection.execute(f"DROP TABLE {table}")
     if not ended:
         raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
-    if overflows:
-        row, cell = first_row(
-            connection, f"SELECT {numbering(connection, table)}, spare FROM {table} WHERE spare <> ''"
-        )
-        raise InputError(
-            f"{name}: row {row:,} has more cells than the header's {len(columns)} ({cell!r} is left over). "
-            f"Put quotes around values that hold {header.delimiter!r}."
-        )
-    return table
+    raise InputError(
+        f"{name}: row {overflow:,} has more cells than the header's {len(header.cells)}. "
+        f"Put quotes around values that hold {header.delimiter!r}."
+    )
 
 
-def _last_line(copy: Path, ending: str) -> str:
+def _sort_odd_lines(connection: Connection, body: _Body, table: str) -> Counter[str]:
+    """Settle which of the lines that are no plain rows are data. Returns how many of each kind are set aside."""
+
+    def count_kinds() -> Counter[str]:
+        return Counter(dict(connection.execute(f"SELECT kind::VARCHAR, count(*) FROM {table} GROUP BY 1").fetchall()))
+
+    def change(condition: str, kind: str) -> None:
+        connection.execute(f"UPDATE {table} SET kind = '{kind}' WHERE {condition}")
+
+    kinds = count_kinds()
+    if kinds["header"] or kinds["other header"]:
+        if _can_rows_read_like_the_header(connection, body, kinds):
+            change("kind IN ('header', 'other header')", "data")
+        elif kinds["other header"]:
+            (row,) = first_row(
+                connection, f"SELECT min({numbering(connection, table)}) FROM {table} WHERE kind = 'other header'"
+            )
+            raise InputError(
+                f"{body.name}: row {row:,} is another header, with its columns in another order. "
+                "Keep files with different headers apart."
+            )
+    if kinds["comment"]:
+        # Ids such as #1042 start as comments do.
+        has_such_ids = len(body.header.cells) == 1 or any(each.startswith("#") for each in body.header.shapes[0])
+        change(f"kind = 'comment' AND {has_such_ids} AND NOT starts_with(remark, '# ')", "data")
+    if (kinds["lone"] or kinds["total"]) and (footer := _first_footer_line(connection, body, table)) is not None:
+        change(f"rowid >= {footer} AND kind IN ('lone', 'total')", "footer")
+    is_plain = not kinds.keys() - {"data", "blank", "broken", "end"}
+    return Counter({kind: n for kind, n in (kinds if is_plain else count_kinds()).items() if kind in _SET_ASIDE})
+
+
+def _can_rows_read_like_the_header(connection: Connection, body: _Body, kinds: Counter[str]) -> bool:
+    """They can if, in the other rows, each column holds its own name as a value, or holds a single other word."""
+    if body.header.has_numbers_below:
+        return False
+    cells, names = body.as_names
+    evidence = query("delimited/names_as_values", scan=body.scan, cells=cells, names=names, end=literal(_END))
+    n_columns, n_with_name, n_varied_without = first_row(connection, evidence)
+    # Joined files have a header for each, and a category has many rows.
+    is_common = kinds["header"] + kinds["other header"] > max(kinds.total() / 10, 5)
+    return bool(n_columns and (not n_varied_without or (is_common and n_with_name)))
+
+
+def _first_footer_line(connection: Connection, body: _Body, table: str) -> int | None:
+    """Where the notes below the table begin. A row whose later cells are empty has a first cell like other rows'."""
+    if len(body.header.cells) == 1:
+        return None
+    closing = connection.execute(
+        query("delimited/closing_lines", table=table, first_cell="c0" if "c0" in body.kept else "NULL::VARCHAR")
+        + f" LIMIT {_LONGEST_FOOTER + 1}"
+    ).fetchall()
+    first = None
+    for row, cell, is_lone, is_value in closing:
+        if is_value or (is_lone and shape(cell) in body.header.shapes[0]):
+            return first
+        first = row
+    return first if len(closing) <= _LONGEST_FOOTER else None
+
+
+def _last_line(copy: Path) -> str:
     with copy.open("rb") as file:
         file.seek(max(copy.stat().st_size - (1 << 16), 0))
-        return file.read().decode(errors="ignore").removesuffix(ending).rpartition("\n")[2]
-
-
-def _mark_broken_lines(name: str, copy: Path, ending: str, header: _Header) -> None:
-    lines = io.StringIO(copy.read_text(encoding="utf-8").removesuffix(ending)).readlines()
-    if long := next((k for k, line in enumerate(lines, header.lines + 1) if len(line) > MAX_LINE_BYTES), None):
-        raise InputError(f"{name}: line {long:,} is longer than {MAX_LINE_BYTES:,} bytes, which is the limit.")
-    with copy.open("w", encoding="utf-8") as file:
-        file.writelines(with_broken_lines_marked(lines, header.delimiter, len(header.cells)))
-        file.write(ending)
-
-
-def _find_header(name: str, head: Sequence[str], wanted: Wanted) -> _Header:
-    """The line and separator that give the most wanted columns: titles above it do not matter."""
-    if any(len(line) > MAX_LINE_BYTES for line in head) or "\0" in "".join(head[:1]):
-        raise InputError(
-            f"{name}: this is not a table of text with lines of at most {MAX_LINE_BYTES:,} bytes. "
-            "Use Parquet, CSV, JSON Lines or Excel."
-        )
-    candidates = []
-    for start, line in enumerate(head):
-        for delimiter in ",;\t|" if line.strip() else "":
-            reader = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                continue
-            cells[0] = cells[0].removeprefix("# ")
-            candidates.append(_Header(cells, delimiter, start + reader.line_num))
-        if candidates and wanted.count_in(max(candidates[-4:], key=lambda h: len(h.cells)).cells) == len(wanted.names):
-            break
-    if not candidates:
-        raise EmptyFileError(f"{name}: the file is empty.")
-    return max(candidates, key=lambda header: (wanted.count_in(header.cells), sum(map(bool, header.cells))))
+        return file.read().decode(errors="ignore").removesuffix(_ENDING).rpartition("\n")[2]
 
 
 def _csv_fault(message: str, lines_above: int) -> str:

@@ -1,6 +1,5 @@
 """Open each file with the reader for its format."""
 
-import glob
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,15 +9,16 @@ from typing import Any
 import duckdb
 
 from fairmon.config.secrets import redact
-from fairmon.config.spelling import loose
-from fairmon.database import Connection, temporary_name
+from fairmon.database import Connection, headline, temporary_name
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.fetching import fetched
 from fairmon.ingest.formats.delimited import read_delimited
 from fairmon.ingest.formats.json_lines import read_json_lines
+from fairmon.ingest.formats.parquet import read_parquet
+from fairmon.ingest.formats.text import open_text
 from fairmon.ingest.formats.workbooks import read_workbook
 from fairmon.ingest.locations import Located, locate, partition_values
-from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, described
+from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.timeouts import DEFAULT_TIMEOUT
 from fairmon.sql import literal
 
@@ -26,6 +26,7 @@ __all__ = ["fetched", "open_file", "open_files", "open_located", "unreadable"]
 
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
+_OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}
 
 
 def open_files(connection: Connection, patterns: Iterable[str | Path], wanted: Wanted) -> list[Source]:
@@ -50,11 +51,14 @@ def open_located(
     """A file anywhere, or a part of a table, for as long as the connection lasts."""
     with fetched(file, wanted, options, timeout) as path:
         source = open_file(connection, path, wanted, name or redact(file.address, file.address))
-        if path == Path(file.address) or not source.relation.startswith("read_parquet"):
+        if path == Path(file.address) or not _is_parquet(path):
             return source
         # Parquet is read in place, and this copy is about to go.
         table = temporary_name()
-        connection.execute(f"CREATE TEMP TABLE {table} AS SELECT *, file_row_number FROM {source.relation}")
+        try:
+            connection.execute(f"CREATE TEMP TABLE {table} AS FROM {source.relation}")
+        except duckdb.Error as error:
+            raise unreadable(source.name, error) from error
         return replace(source, relation=table)
 
 
@@ -62,40 +66,59 @@ def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | No
     """`name` is where the file came from, if `path` is a copy."""
     name = name or str(path)
     try:
-        source = _read(connection, path, wanted)
+        source = _read(connection, path, wanted).without_copies(connection, wanted)
     except InputError as error:
-        raise type(error)(str(error).replace(str(path), name)) from error
-    except duckdb.Error as error:
-        raise unreadable(name, error) from error
+        raise type(error)(str(error).replace(str(path), name)) from None
     except PermissionError as error:
-        raise InputError(f"{name}: cannot be read. {error.strerror}.") from error
-    own = {loose(column.name) for column in source.columns}
+        raise InputError(f"{name}: cannot be read. {error.strerror}.") from None
+    except FileNotFoundError:
+        raise EmptyFileError(f"{name}: the file is gone.") from None
+    except (duckdb.Error, OSError, MemoryError) as error:
+        raise unreadable(name, error, path) from None
     folders = [
         Column(key, "NULL::VARCHAR" if value is None else literal(value))
         for key, value in partition_values(name).items()
-        if loose(key) not in own
+        if not source.has(key)
     ]
     notes = [note.replace(str(path), name) for note in source.notes]
     return replace(source, name=name, columns=[*source.columns, *folders], notes=notes)
 
 
-def unreadable(name: str, error: Exception) -> InputError | OperationalError:
-    is_the_machine = isinstance(error, duckdb.OutOfMemoryException) or "No space left" in str(error)
-    cause = str(error).partition("\n")[0]
-    return (OperationalError if is_the_machine else InputError)(f"{name}: cannot be read. {cause}")
+def unreadable(name: str, error: Exception, copy: Path | None = None) -> InputError | OperationalError:
+    is_the_machine = isinstance(error, duckdb.OutOfMemoryException | MemoryError) or "No space left" in str(error)
+    cause = headline(error).replace(str(copy or name), name) or "There is not enough memory."
+    is_passing = is_the_machine or getattr(error, "errno", None)
+    return (OperationalError if is_passing else InputError)(f"{name}: cannot be read. {cause}")
 
 
 def _read(connection: Connection, path: Path, wanted: Wanted) -> Source:
-    suffix = Path(_ADDED_TO_NAME.sub("", path.name.lower(), count=1) or path.name).suffix
-    with path.open("rb") as file:
-        start = file.read(4)
+    suffix, start = _suffix(path), _first_bytes(path)
     if not start:
         raise EmptyFileError(f"{path}: the file is empty.")
-    if start == b"PAR1" or suffix in (".parquet", ".pq"):
-        relation = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
-        return Source(str(path), relation, described(connection, relation), "file_row_number + 1")
-    if suffix in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
-        return read_json_lines(connection, path, wanted)
+    if _is_parquet(path):
+        return read_parquet(connection, path, wanted)
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         return read_workbook(connection, path, wanted)
+    if suffix != ".csv" and (other := next((v for k, v in _OTHER_FORMATS.items() if start.startswith(k)), None)):
+        raise InputError(f"{path}: this is {other}, which fairmon cannot read. Use Parquet, CSV, JSON Lines or Excel.")
+    with open_text(path) as text:
+        opening = "".join(text.read(100).split()).lower()
+    if suffix in (".jsonl", ".ndjson", ".json") or opening.startswith(('{"', '[{"')):
+        return read_json_lines(connection, path, wanted)
+    if opening.startswith(("<!doctype", "<html", "<?xml")):
+        raise InputError(f"{path}: this is a web page or XML, and no table. A server may be asking you to sign in.")
     return read_delimited(connection, path, wanted)
+
+
+def _is_parquet(path: Path) -> bool:
+    start = _first_bytes(path)
+    return start.startswith(b"PAR1") or (_suffix(path) in (".parquet", ".pq") and not start.startswith(b'{"'))
+
+
+def _suffix(path: Path) -> str:
+    return Path(_ADDED_TO_NAME.sub("", path.name.lower(), count=1) or path.name).suffix
+
+
+def _first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)

@@ -1,60 +1,100 @@
-"""Bytes to text."""
+"""Bytes to text, as a stream."""
 
+import codecs
 import io
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
 from fairmon.errors import InputError
-from fairmon.ingest.source import EmptyFileError
 from fairmon.scratch import scratch_file
 
+# Real logs shrink about tenfold.
+MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 # Small enough to stay in the processor's cache.
 _CHUNK = 1 << 16
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
-# It would print a warning of its own beside the error that open_text raises.
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
+_AS_WINDOWS_1252 = "fairmon.windows-1252"
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return codecs.decode(error.object[error.start : error.end], "cp1252", "backslashreplace"), error.end
+
+
+# A byte that is no part of a character stands for itself, so it says nothing about the rest of its file.
+codecs.register_error(_AS_WINDOWS_1252, _as_windows_1252)
+
+
+class _Uncompressed(io.RawIOBase):
+    def __init__(self, path: Path):
+        self._path, self._size, self._n_read = path, path.stat().st_size, 0
+        self._stream = pa.input_stream(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = int(self._stream.readinto(buffer))
+        except OSError as error:
+            raise InputError(f"{self._path}: cannot be read. {error}") from error
+        self._n_read += count
+        check_expansion(self._path, self._size, self._n_read)
+        return count
+
+
+def check_expansion(path: Path, size: int, expanded: int) -> None:
+    if expanded > max(MAX_EXPANSION * size, ALWAYS_ALLOWED_BYTES):
+        raise InputError(
+            f"{path}: it expands to over {MAX_EXPANSION} times its size and over {ALWAYS_ALLOWED_BYTES >> 20} MB, "
+            "which is the limit. If it is a real log, uncompress it first."
+        )
 
 
 def open_text(path: Path) -> TextIO:
     """The file, uncompressed and decoded, with plain line ends."""
-    from bs4.dammit import UnicodeDammit
+    from bs4.dammit import EncodingDetector
 
-    try:
-        with pa.input_stream(path) as stream:
-            content = stream.read()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read. {error}") from error
-    # A byte order mark, then these in order. Statistical detectors misread short files and rare letters.
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    if not decoded.markup:
-        raise EmptyFileError(f"{path}: the file is empty.")
-    if decoded.contains_replacement_characters or not (decoded.original_encoding or "").startswith(
-        ("utf", "windows-1252")
-    ):
-        raise InputError(f"{path}: this is not Parquet, a workbook, or text in UTF-8, UTF-16 or Windows-1252.")
-    return io.TextIOWrapper(io.BytesIO(decoded.markup), decoded.original_encoding)
+    stream = io.BufferedReader(_Uncompressed(path), _CHUNK)
+    start = stream.peek(4)[:4]
+    rest, encoding = EncodingDetector.strip_byte_order_mark(start)
+    stream.read(len(start) - len(rest))
+    return io.TextIOWrapper(stream, encoding or "utf-8", _AS_WINDOWS_1252)
+
+
+def chunks(text: TextIO) -> Iterator[str]:
+    return iter(lambda: text.read(_CHUNK), "")
+
+
+def lines(text: TextIO, longest: int) -> Iterator[str]:
+    """Each line with its end. Of one that is too long, only enough to tell so."""
+    while line := text.readline(longest + 1):
+        rest = line
+        yield line
+        while len(rest) > longest and not rest.endswith("\n"):
+            rest = text.readline(longest + 1)
 
 
 @contextmanager
-def as_utf8_file(*parts: TextIO) -> Iterator[Path]:
-    """A private copy that DuckDB can read, without NUL padding."""
+def as_utf8_file(pieces: Iterable[str]) -> Iterator[Path]:
+    """A private copy that DuckDB can read, without NUL padding or the byte order marks of files that were joined."""
     with scratch_file() as path:
         with path.open("w", encoding="utf-8", newline="") as copy:
-            for part in parts:
-                while text := part.read(_CHUNK):
-                    copy.write(text.replace("\0", ""))
+            copy.writelines(piece.replace("\0", "").replace("\ufeff", "") for piece in pieces)
         yield path
 
 
 def has_unpaired_quote(path: Path) -> bool:
     """Whether some line holds an odd number of quotes, as when a quoted cell holds a line break."""
+    unpaired = b""
     with path.open("rb") as file:
-        while lines := file.read(_CHUNK) + file.readline():
-            if b'"' in lines and b'"' in lines.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS).replace(b'""', b""):
-                return True
-    return False
+        while block := file.read(_CHUNK):
+            if unpaired or b'"' in block:
+                marks = (unpaired + block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)).replace(b'""', b"")
+                if b'"\n' in marks:
+                    return True
+                unpaired = marks.rpartition(b"\n")[2]
+    return bool(unpaired)

@@ -1,0 +1,141 @@
+"""Find the header of a delimited file, and tell rows from other lines by the look of their cells."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from fairmon.errors import InputError
+from fairmon.ingest.formats.broken_lines import MAX_LINE_BYTES
+from fairmon.ingest.source import NUMBER_MARK, EmptyFileError, Wanted
+from fairmon.text import listing, plural
+
+HEADER_SEARCH_LINES = 200
+MAX_COLUMNS = 20_000
+# The cells further right say no more about what kind of line this is.
+TELLING_COLUMNS = 200
+_HEAD_BYTES = 8 << 20
+_DIGITS = re.compile(r"[-+]?\d+([.,]\d+)*")
+_HEXADECIMAL = re.compile(r"(?=[a-f-]*\d)[0-9a-f-]{12,}")
+
+
+def shape(cell: str) -> str:
+    """What the values of a column tend to share: L-17 and L-2045 have one shape."""
+    return _DIGITS.sub("9", _HEXADECIMAL.sub("9", cell.removesuffix(NUMBER_MARK).strip().lower()))
+
+
+@dataclass(frozen=True)
+class Header:
+    cells: list[str]
+    delimiter: str
+    head: Sequence[str]  # the first lines of the file
+    start: int
+    end: int
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [cell.removesuffix(NUMBER_MARK).strip() for cell in self.cells]
+
+    @cached_property
+    def shapes(self) -> list[set[str]]:
+        """For each column, the shapes of its cells in the first rows."""
+        names = [name.strip("# ").lower() for name in self.names[:TELLING_COLUMNS]]
+        found: list[set[str]] = [set() for _ in names]
+        for row in self._split(self.head[self.end :]):
+            is_header = {cell.strip("# ").lower() for cell in row} <= {*names, ""}
+            if not is_header and _count_filled(row) >= min(len(names), 2):
+                for shapes, cell in zip(found, row, strict=False):
+                    shapes.add(shape(cell))
+        return found
+
+    @property
+    def has_numbers_below(self) -> bool:
+        """Whether a column holds only numbers or dates, and its name is none. No row can then equal the header."""
+        return any(
+            (filled := shapes - {""}) and all("9" in each for each in filled) and shape(name) not in filled
+            for name, shapes in zip(self.names, self.shapes, strict=False)
+        )
+
+    def check(self, name: str, wanted: Wanted) -> list[str]:
+        """Refuse a header that is really a row, or that has rows above it. Returns notes on what is set aside."""
+        if len(self.cells) > MAX_COLUMNS:
+            raise InputError(f"{name}: it has {len(self.cells):,} columns, and the limit is {MAX_COLUMNS:,}.")
+        above = [row for row in self._split(self.head[: self.start]) if _count_filled(row) >= min(len(self.cells), 2)]
+        n_alike, n_filled = self._likeness(self.names)
+        is_numbered = self.names == [*map(str, range(len(self.names)))]
+        is_row = 0 < n_alike == n_filled and not is_numbered
+        # Hired,Minority may name two columns that hold those words. Nobody names one 0.37 above 0.52.
+        is_named = wanted.count_in(self.names) and not any("9" in shape(cell) for cell in self.names)
+        if is_row and not is_named:
+            raise InputError(
+                f"{name}: it has no header, since line {self.start + 1} reads like the rows below it. "
+                f"Add a first line that names the columns, such as {listing(wanted.names, most=4)}."
+            )
+        if any(self._is_like_a_row(row) for row in above):
+            raise InputError(
+                f"{name}: there are rows above line {self.start + 1}, the first that names the columns. "
+                "Put a header on the first line of the table."
+            )
+        notes = [f"{name}: line {self.start + 1} is taken as the header, though it reads like a row."] if is_row else []
+        if above and len(self.cells) > 1:
+            notes.append(f"{name}: ignored {plural(len(above), 'line')} above the header.")
+        return notes
+
+    def _is_like_a_row(self, cells: Sequence[str]) -> bool:
+        n_alike, n_filled = self._likeness(cells)
+        return n_alike > max(n_filled, len(self.shapes)) / 2
+
+    def _likeness(self, cells: Sequence[str]) -> tuple[int, int]:
+        """How many of a line's filled cells have a shape of their column, and how many are filled."""
+        filled = [(shape(cell), shapes) for cell, shapes in zip(cells, self.shapes, strict=False) if cell.strip()]
+        return sum(own in shapes for own, shapes in filled), len(filled)
+
+    def _split(self, lines: Sequence[str]) -> Iterator[list[str]]:
+        with suppress(csv.Error):
+            for row in csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True):
+                yield row[:TELLING_COLUMNS]
+
+
+def read_head(name: str, lines: Iterator[str]) -> list[str]:
+    head, size = list[str](), 0
+    for line in islice(lines, HEADER_SEARCH_LINES):
+        if len(line) > MAX_LINE_BYTES or (not head and "\0" in line):
+            raise InputError(
+                f"{name}: this is not a table of text with lines of at most {MAX_LINE_BYTES:,} bytes. "
+                "Use Parquet, CSV, JSON Lines or Excel."
+            )
+        head.append(line.removeprefix("\ufeff"))
+        if (size := size + len(line)) > _HEAD_BYTES:
+            break
+    return head
+
+
+def find_header(name: str, head: Sequence[str], wanted: Wanted) -> Header:
+    """The line and separator that give the most wanted columns: titles above it do not matter."""
+    best: tuple[tuple[int, int], Header] | None = None
+    for start, line in enumerate(head):
+        for delimiter in ",;\t|" if line.strip() else "":
+            reader = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                continue
+            cells[0] = cells[0].removeprefix("# ")
+            header = Header(cells, delimiter, head, start, start + reader.line_num)
+            # With a name misspelled, a header that has an unnamed index must still beat the rows below it.
+            n_words = sum(bool(cell) and not cell[0].isdigit() for cell in header.names)
+            rank = wanted.count_in(set(header.names)), n_words
+            if best is None or rank > best[0]:
+                best = rank, header
+        if best and (best[0][0] == len(wanted.names) or len(best[1].cells) > MAX_COLUMNS):
+            break
+    if best is None:
+        raise EmptyFileError(f"{name}: the file is empty.")
+    return best[1]
+
+
+def _count_filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

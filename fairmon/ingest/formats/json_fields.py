@@ -1,0 +1,89 @@
+"""The fields of JSON records. Nested ones are named `outer.inner`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from fairmon.config.spelling import loose
+from fairmon.ingest.source import Wanted
+
+MAX_DEPTH = 20
+
+# The keys that lead to a field.
+Keys = tuple[str, ...]
+
+
+class JsonObject(dict[str, Any]):
+    """Remembers the keys that it was given twice, with different values."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]):
+        super().__init__(pairs)
+        self.conflicts = [key for key, value in pairs if self[key] != value] if len(self) < len(pairs) else []
+
+
+def parse_records(texts: Iterable[str | None]) -> list[JsonObject]:
+    """Those that are objects, and not nested too deeply for Python."""
+    records = []
+    for text in texts:
+        with suppress(RecursionError, ValueError):
+            records.append(json.loads(text or "null", object_pairs_hook=JsonObject))
+    return [record for record in records if isinstance(record, JsonObject)]
+
+
+def fields_in(record: JsonObject, above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """Every field with its value, objects too."""
+    for key, value in record.items():
+        yield (*above, key), value
+        if isinstance(value, JsonObject) and len(above) < MAX_DEPTH:
+            yield from fields_in(value, (*above, key))
+
+
+def dotted(keys: Keys) -> str:
+    return ".".join(keys)
+
+
+def pointer(keys: Keys) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+class JsonFields:
+    """The fields that have been seen so far, in order."""
+
+    def __init__(self, sample: Iterable[JsonObject], wanted: Wanted):
+        self._wanted = wanted
+        balance: Counter[Keys] = Counter()
+        for keys, value in (field for record in sample for field in fields_in(record)):
+            balance[keys] += 0 if value is None else 1 if isinstance(value, JsonObject) else -1
+        # An error record may have an object for a value, or a string for an object.
+        self._is_object = {keys: excess > 0 for keys, excess in balance.items()}
+
+    def add(self, found: Iterable[Keys]) -> None:
+        self._is_object |= {keys: False for keys in found if keys not in self._is_object}
+
+    @property
+    def parents(self) -> list[Keys]:
+        """The objects that may hold a wanted field."""
+        return [
+            keys
+            for keys, is_object in self._is_object.items()
+            if self._wanted.names_field_of(dotted(keys)) or (is_object and dotted(keys) in self._wanted)
+        ]
+
+    @property
+    def leaves(self) -> list[Keys]:
+        return [
+            keys
+            for keys, is_object in self._is_object.items()
+            if not is_object and (self._wanted.is_named(dotted(keys)) or not self._wanted.names_field_of(dotted(keys)))
+        ]
+
+    @property
+    def wanted_spellings(self) -> list[list[Keys]]:
+        """For each wanted name, the fields that are spelled so or nearly so."""
+        spellings: dict[str, list[Keys]] = {}
+        for keys in self.leaves:
+            if dotted(keys) in self._wanted:
+                spellings.setdefault(loose(dotted(keys)), []).append(keys)
+        return list(spellings.values())

@@ -1,0 +1,38 @@
+-- From the lines below a header: one row for each, with its kind. A 'lone' line has only its first cell filled.
+-- `remark` is why a line is broken, or the first cell of a line that may be no row.
+CREATE TEMP TABLE {table} AS
+SELECT
+    {kept},
+    kind,
+    CASE kind WHEN 'data' THEN NULL WHEN 'broken' THEN c0[{reason_start}:] ELSE c0 END AS remark
+FROM (
+    SELECT
+        *,
+        -- Comparing first characters spares most rows the lists and regular expressions.
+        CASE
+            WHEN c0 = {end} THEN 'end'
+            WHEN starts_with(c0, {broken}) THEN 'broken'
+            WHEN trim(spare) <> '' THEN 'overflow'
+            WHEN CASE
+                WHEN ascii(coalesce(c0, '')) NOT IN ({initials}) THEN false
+                WHEN NOT list_contains({names}, lower(trim(concat(c0), '# '))) THEN false
+                WHEN NOT list_contains({names} || [''], lower(trim(concat({second_cell}), '# '))) THEN false
+                ELSE {cells} = {names}
+                    OR (list_has_all({names} || [''], {cells}) AND list_unique({cells} || ['']) > 2)
+            END THEN if({cells} = {names}, 'header', 'other header')
+            WHEN ascii(coalesce({second_cell}, '')) NOT BETWEEN ascii('0') AND ascii('9')
+                AND ascii(coalesce({second_cell}, '')) < ascii('A')
+                AND regexp_full_match(concat({later_cells}), '[-=\s]*')
+                THEN CASE
+                    WHEN regexp_full_match(concat(c0, {later_cells}), '[\s\x1a]*') THEN 'blank'
+                    WHEN regexp_full_match(concat(c0), '\s*[-=]{{2}}[-=+\s]*') THEN 'rule'
+                    WHEN regexp_matches(concat(c0), '^\s*#') THEN 'comment'
+                    WHEN trim(concat(c0)) = '' THEN 'data'
+                    ELSE 'lone'
+                END
+            WHEN ascii(c0) BETWEEN ascii('0') AND ascii('9') THEN 'data'
+            WHEN regexp_full_match(c0, '(?i) *((grand )?totals?|sum):? *') THEN 'total'
+            ELSE 'data'
+        END AS kind
+    FROM {scan}
+)
