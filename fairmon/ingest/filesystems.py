@@ -149,8 +149,8 @@ class RemoteFolders:
                 listing = self._system.ls(f"{path}/" if is_http(folder) else path or "/", detail=True)
             except (FileNotFoundError, NotADirectoryError):
                 listing = []
-            except PermissionError as error:
-                raise OperationalError(f"{redact(folder, folder)}: cannot be listed. {error}") from None
+            except OSError as error:
+                raise OperationalError(redact(f"{folder}: cannot be listed. {error}", folder)) from None
             self.n_answers += 1
             self._listed[folder] = {}
             for details in listing:

@@ -135,7 +135,7 @@ def _from_polars(series: Any) -> Any:
 
 def _as_text(values: list[Any]) -> tuple[pa.Array, pa.Array]:
     """Values of mixed types, and which of them are numbers."""
-    is_number = {kind: issubclass(kind, Real | Decimal) and kind is not bool for kind in set(map(type, values))}
+    is_number = {kind: kind is not bool and issubclass(kind, Real | Decimal) for kind in set(map(type, values))}
     texts = pa.array([None if value is None else str(value) for value in values], pa.string())
     return texts, pa.array([is_number[type(value)] for value in values], pa.bool_())
 
