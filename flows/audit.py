@@ -1,29 +1,55 @@
-"""The audit flow: logs to metrics, suites, incidents, published tables, alerts and models."""
+"""The audit flow: logs to metrics, suites, incidents, alerts, published tables and models."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from fairmon.config import Project, load_project
-from fairmon.errors import FairmonError, OperationalError
-from fairmon.flows.alarms import StoreMemory, raise_alarm, spare_home
+from fairmon.errors import FairmonError, InputError, OperationalError
+from fairmon.flows.crashes import alarm_for_dead_audit, alarm_for_dead_retraining
 from fairmon.flows.records import emit_events, leave_artifact
+from fairmon.flows.redaction import redacted_errors, unredacted
 from fairmon.flows.retrain import retrain_flow
+from fairmon.flows.stopping import signals_kept, time_limit
+from fairmon.flows.store_memory import StoreMemory
 from fairmon.incidents.alerts.faults import cause_of
 from fairmon.incidents.update import IncidentChanges, update_incidents
-from fairmon.monitor.alerting import Told, clear_spare, note_success, tell_of_audit, tell_of_models
-from fairmon.monitor.prometheus import write_metrics
+from fairmon.monitor.alarms import clear_spare_outbox, raise_alarm, raise_alarm_for_mistake, record_failure
+from fairmon.monitor.alerting import AuditAlerts, send_model_alerts
+from fairmon.monitor.assessment import store_assessment
+from fairmon.monitor.contacts import Contact, remember_contacts
+from fairmon.monitor.health import read_health
+from fairmon.monitor.last_run import KILLED, run_in_progress
+from fairmon.monitor.prometheus import write_failure, write_metrics
 from fairmon.monitor.run import MonitorRun, open_run
+from fairmon.monitor.takeover import take_over_history
 from fairmon.registry.retraining.schedule import retraining_is_due
 from fairmon.report import write_monitor_report
+from fairmon.report.retraining_notes import retraining_notes
 from fairmon.report.run_summary import RunSummary
+from fairmon.store.published import open_published
+from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
-# Tasks share one open store, and their results hold figures that must not be written anywhere else.
-_stage = task(cache_policy=NO_CACHE, persist_result=False)
+Result = TypeVar("Result")
+# One killed run is put right by the next. If that is killed too, none may ever get as far as an alarm.
+_KILLED_RUNS_TO_ALARM = 2
+
+
+def _stage(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Tasks share one open store, and their results hold figures that must not be written anywhere else."""
+
+    @wraps(function)
+    def guarded(run: MonitorRun, *arguments: Any, **named: Any) -> Result:
+        with redacted_errors(run.monitor), signals_kept():
+            return function(run, *arguments, **named)
+
+    return task(cache_policy=NO_CACHE, persist_result=False)(guarded)
 
 
 @_stage
@@ -47,39 +73,49 @@ def run_suite(run: MonitorRun) -> None:
 
 @_stage
 def detect_drift(run: MonitorRun) -> IncidentChanges:
-    return update_incidents(run.store, run.monitor, run.now, run.changed_from)
+    changes = update_incidents(run.store, run.monitor, run.now, run.changed_from)
+    store_assessment(run.store, run.monitor, run.now)
+    return changes
 
 
 @_stage
-def publish(run: MonitorRun) -> None:
+def send_alerts(run: MonitorRun, alerts: AuditAlerts) -> None:
+    alerts.deliver()
+
+
+@_stage
+def publish(run: MonitorRun, alerts: AuditAlerts) -> None:
     run.publish()
+    alerts.conclude()
 
 
-@_stage
-def send_alerts(run: MonitorRun, is_backfill: bool) -> Told:
-    return tell_of_audit(run, is_backfill=is_backfill)
-
-
-@flow(name="fairmon-audit", flow_run_name="{monitor}", persist_result=False)
+@flow(name="fairmon-audit", flow_run_name="{monitor}", persist_result=False, on_crashed=[alarm_for_dead_audit])
 def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None) -> RunSummary:
     """Bring one monitor of the configuration up to date.
 
     When retraining is due, it follows in this run, or else starts a run of `retrain_deployment`.
     """
-    project = load_project(config)
+    with redacted_errors():
+        project = _load_or_alarm(config, monitor)
     settings = project.monitor(monitor)
-    try:
-        summary, is_due = _audit(project, monitor)
-        if is_due and retrain_deployment:
-            from prefect.deployments import run_deployment
+    with redacted_errors(settings):
+        try:
+            with signals_kept():
+                summary, is_due = _audit(project, monitor)
+            if is_due and retrain_deployment:
+                from prefect.deployments import run_deployment
 
-            run_deployment(retrain_deployment, timeout=0, as_subflow=False)
-    except Exception as error:
-        raise_alarm(project, monitor, error)
-        raise
-    if is_due and not retrain_deployment:
-        models, faults = _retrain(config, project, monitor)
-        summary = replace(summary, models=models, faults=_distinct(summary.faults + faults))
+                run_deployment(retrain_deployment, timeout=0, as_subflow=False)
+        except Exception as error:
+            raise_alarm(project, monitor, unredacted(error))
+            raise
+        if is_due and not retrain_deployment:
+            models, faults = _retrain(config, project, monitor)
+            summary = replace(summary, models=models, faults=_distinct(summary.faults + faults))
+        if settings.retrain:
+            with open_published(project.store) as connection:
+                notes = retraining_notes(MonitorTables.published(connection, monitor))
+            summary = replace(summary, retraining_notes=notes)
     logger = get_run_logger()
     logger.info("%s: %s.", monitor, summary.headline)
     for fault in summary.faults:
@@ -87,42 +123,69 @@ def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None
     return summary
 
 
-@flow(name="fairmon-retraining", flow_run_name="{monitor}", persist_result=False)
+@flow(
+    name="fairmon-retraining", flow_run_name="{monitor}", persist_result=False, on_crashed=[alarm_for_dead_retraining]
+)
 def retraining_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
     """Retrain, and send the alerts that follow. This is the flow to deploy beside `audit_flow`."""
-    models, faults = _retrain(config, load_project(config), monitor)
-    if faults:
-        raise faults[0]
+    with redacted_errors():
+        models, faults = _retrain(config, _load_or_alarm(config, monitor), monitor)
+        if faults:
+            raise faults[0]
     return models
 
 
+def _load_or_alarm(config: Path, name: str) -> Project:
+    try:
+        project = load_project(config)
+        remember_contacts(project)
+        project.monitor(name)
+    except InputError as mistake:
+        raise_alarm_for_mistake(Path(config), [name], mistake)
+        raise
+    return project
+
+
 def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
-    memory = StoreMemory(project, name)
+    memory, contact = StoreMemory(project, name), Contact.of(project, name)
     memory.refuse_fresh_start()
-    with open_run(project, name) as run:
+    with (
+        open_run(project, name) as run,
+        run_in_progress(project.store, name, run.now) as n_killed,
+        time_limit(run, partial(raise_alarm, project, name, is_locked=True)),
+    ):
+        lines = take_over_history(run.store, project)
+        if n_killed >= _KILLED_RUNS_TO_ALARM:
+            record_failure(run.store, contact, KILLED)
+            write_failure(contact)
+        alerts = AuditAlerts(run)
         # One transaction, so that bad input or a crash leaves the store as it was.
         with run.store.transaction():
             load_logs(run)
             compute_windows(run)
             run_suite(run)
             incidents = detect_drift(run)
-            is_backfill = note_success(run)
-        # Published first, so that whoever is paged finds the incident. Nobody waits for a model to learn of it.
-        publish(run)
-        faults = clear_spare(project, name, spare_home())
-        told = send_alerts(run, is_backfill)
-        lines = run.describe() + ([f"Delivered {plural(told.n_delivered, 'alert')}."] if told.n_delivered else [])
+            alerts.queue()
+        # Delivery comes first, so that its outcome is published too. Nobody waits for a model to learn of an incident.
+        send_alerts(run, alerts)
+        publish(run, alerts)
+        delivery = alerts.delivery
+        faults = [*run.faults, *delivery.faults, *clear_spare_outbox(contact)]
+        lines += [*run.describe(), *delivery.notes]
+        if delivery.n_delivered:
+            lines.append(f"Delivered {plural(delivery.n_delivered, 'alert')}.")
         is_due = retraining_is_due(run.store, run.monitor, run.now)
     memory.remember()
-    emit_events(name, told.news)
-    leave_artifact(project, name)
-    faults = [*run.faults, *told.faults, *faults]
+    with open_published(project.store) as connection:
+        health = read_health(MonitorTables.published(connection, name), project)
+    emit_events(name, alerts.news)
+    leave_artifact(project, health)
     for write in (write_metrics, _write_report):
         try:
             write(project, name)
         except FairmonError as fault:
             faults.append(fault)
-    return RunSummary(name, run.monitor, incidents, told.standings, lines, _distinct(faults)), is_due
+    return RunSummary(health, incidents, lines, _distinct(faults)), is_due
 
 
 def _write_report(project: Project, name: str) -> None:
@@ -134,10 +197,11 @@ def _write_report(project: Project, name: str) -> None:
 def _retrain(config: Path, project: Project, name: str) -> tuple[list[dict[str, Any]], list[FairmonError]]:
     try:
         models = retrain_flow(config, name)
-    except Exception as error:
-        fault = error if isinstance(error, FairmonError) else OperationalError(f"Retraining failed: {error!r}")
-        return [], [fault, *tell_of_models(project, name, error)]
-    return models, tell_of_models(project, name)
+    except Exception as raised:
+        error = unredacted(raised)
+        fault = OperationalError(f"Retraining failed with {type(error).__name__}: {str(error)!r}")
+        return [], [error if isinstance(error, FairmonError) else fault, *send_model_alerts(project, name, error)]
+    return models, send_model_alerts(project, name)
 
 
 def _distinct(faults: list[FairmonError]) -> list[FairmonError]:

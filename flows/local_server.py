@@ -13,29 +13,40 @@ import sys
 
 # Time for the server's in-memory queue to hand the last task events to their recorder.
 _SETTLE_SECONDS = 0.3
+_START_SECONDS = 600
+# Nor may a browser that shows the web interface fetch logos or anything else from elsewhere.
+_ONLY_THIS_SERVER = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
 
 async def serve(port: int | None) -> None:
     gc.disable()
     import uvicorn
-    from filelock import FileLock
     from prefect.settings import get_current_settings
 
     settings = get_current_settings()
     # This was started before anyone had read Prefect's settings.
     if settings.api.url:
         return
+    from prefect.server.api.collections import KNOWN_VIEWS
     from prefect.server.api.server import create_app
 
+    from fairmon.store.locks import holding_lock
+
+    # The web interface has the server fetch these from GitHub. With no address, it reads the copies in its package.
+    KNOWN_VIEWS.update(dict.fromkeys(KNOWN_VIEWS, ""))
     listener = socket.create_server(("127.0.0.1", port or 0))
     # Accepted sockets inherit this. Without it, each answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
-        create_app(ephemeral=port is None), log_level="error", lifespan="on", timeout_graceful_shutdown=5
+        create_app(ephemeral=port is None),
+        log_level="error",
+        lifespan="on",
+        timeout_graceful_shutdown=5,
+        headers=[("Content-Security-Policy", _ONLY_THIS_SERVER)],
     )
     server = uvicorn.Server(config)
     # Two servers that start together would both try to create the database.
-    with FileLock(settings.home / "fairmon-start.lock"):
+    with holding_lock(settings.home / "fairmon-start.lock", _START_SECONDS):
         serving = asyncio.create_task(server.serve([listener]))
         while not server.started:
             await asyncio.sleep(0.01)

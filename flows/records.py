@@ -7,13 +7,10 @@ from prefect.events import emit_event
 from slugify import slugify
 
 from fairmon.config import Project
-from fairmon.config.clock import local_now
-from fairmon.incidents.alerts.message import Alert
+from fairmon.incidents.alerts.notices import IncidentAlert
 from fairmon.incidents.alerts.text import fingerprint, inert
-from fairmon.incidents.incident import Incident
-from fairmon.monitor.health import read_health
-from fairmon.report.status_markdown import health_markdown
-from fairmon.store.published import open_published
+from fairmon.monitor.health import Health
+from fairmon.report.artifacts import health_page
 
 
 def slug(name: str, place: Path | str) -> str:
@@ -21,14 +18,11 @@ def slug(name: str, place: Path | str) -> str:
     return slugify(f"{name} {fingerprint(place, name, length=6)}")
 
 
-def leave_artifact(project: Project, name: str) -> None:
-    monitor = project.monitor(name)
-    with open_published(project.store) as published:
-        health = read_health(published, name, monitor, local_now(monitor))
-    create_markdown_artifact(health_markdown(health), key=f"fairmon-{slug(name, project.store)}")
+def leave_artifact(project: Project, health: Health) -> None:
+    create_markdown_artifact(health_page(health).markdown(), key=f"fairmon-{slug(health.name, project.store)}")
 
 
-def emit_events(name: str, news: list[tuple[Alert, Incident]]) -> None:
+def emit_events(name: str, news: list[IncidentAlert]) -> None:
     for alert, incident in news:
         emit_event(
             f"fairmon.incident.{alert.kind}",

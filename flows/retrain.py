@@ -6,6 +6,8 @@ from typing import Any
 from prefect import flow
 
 from fairmon.config import load_project
+from fairmon.flows.redaction import redacted_errors
+from fairmon.flows.stopping import signals_kept
 
 
 @flow(name="fairmon-retrain", flow_run_name="{monitor}", persist_result=False)
@@ -16,7 +18,8 @@ def retrain_flow(config: Path, monitor: str) -> list[dict[str, Any]]:
     """
     from fairmon.registry.retraining.retrain import retrain
 
-    outcome = retrain(load_project(config), monitor)
-    if outcome.faults:
-        raise outcome.faults[0]
+    with redacted_errors(), signals_kept():
+        outcome = retrain(load_project(config), monitor)
+        if outcome.faults:
+            raise outcome.faults[0]
     return outcome.models

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import IO
+from urllib.request import getproxies
 
 from fairmon.errors import OperationalError
 
@@ -50,8 +51,15 @@ def server_or_own(password: str, settings: dict[str, str], port: int | None = No
                 yield None
                 return
             server = server or _start(environment, port, log)
-            address = f"http://127.0.0.1:{_await_port(server, log)}"
-            with _reporting_to(address, password):
+            try:
+                own_port = _await_port(server, log)
+            except OperationalError:
+                # A newer Prefect may have upgraded the user's database, which only it can now open.
+                _stop(server)
+                server = _start(environment | _separate_database(), port, log)
+                own_port = _await_port(server, log)
+            address = f"http://127.0.0.1:{own_port}"
+            with _without_proxy(f"127.0.0.1:{own_port}"), _reporting_to(address, password):
                 yield address
         finally:
             if server:
@@ -84,6 +92,31 @@ def _await_port(server: "subprocess.Popen[str]", log: IO[str]) -> str:
         home = get_current_settings().home
         raise OperationalError(f"A local Prefect server could not start in {home}. {cause.strip()}")
     return port
+
+
+def _separate_database() -> dict[str, str]:
+    from prefect import __version__
+    from prefect.settings import get_current_settings
+
+    url = f"sqlite+aiosqlite:///{get_current_settings().home / f'fairmon-prefect-{__version__}.db'}"
+    return dict.fromkeys(("PREFECT_SERVER_DATABASE_CONNECTION_URL", "PREFECT_API_DATABASE_CONNECTION_URL"), url)
+
+
+@contextmanager
+def _without_proxy(host_and_port: str) -> Iterator[None]:
+    """Prefect's clients, here and in the processes of `serve`, would send even loopback traffic to a proxy."""
+    before = {name: os.environ.get(name) for name in ("no_proxy", "NO_PROXY")}
+    exempt = before["no_proxy"] or before["NO_PROXY"]
+    if getproxies():
+        os.environ |= dict.fromkeys(before, "*" if exempt == "*" else ",".join(filter(None, [exempt, host_and_port])))
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextmanager

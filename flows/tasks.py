@@ -11,7 +11,9 @@ from fairmon.auditing.result import AuditResult
 from fairmon.auditing.verdicts.tables import check_columns
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.errors import FairmonError
-from fairmon.report.status_markdown import verdicts_markdown
+from fairmon.flows.redaction import redacted_errors
+from fairmon.report.artifacts import verdict_counts
+from fairmon.report.page import Page
 
 
 class CheckFailed(FairmonError):
@@ -25,10 +27,11 @@ class CheckFailed(FairmonError):
 @task(name="fairmon-audit", cache_policy=NO_CACHE, persist_result=False)
 def audit_task(data: Any, *, gate: bool = True, artifact_key: str = "fairmon-audit", **options: Any) -> AuditResult:
     """`fairmon.audit(data, **options)`, with its verdicts as an artifact. As a `gate`, it fails when the audit does."""
-    result = audit(data, **options)
+    with redacted_errors(options):
+        result = audit(data, **options)
     columns, names = check_columns(result.judgement), result.judgement.groups.names
     verdicts = list(zip(columns["check_name"], (names[g] for g in columns["group"]), columns["status"], strict=True))
-    create_markdown_artifact(verdicts_markdown(verdicts), key=artifact_key)
+    create_markdown_artifact(Page.of(verdict_counts(verdicts)).markdown(), key=artifact_key)
     if gate and result.failed:
         failed = ", ".join(dict.fromkeys(check for check, _, status in verdicts if status == FAIL))
         error = CheckFailed(f"The audit failed: {failed or 'under strict, every check must pass'}.")

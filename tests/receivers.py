@@ -7,15 +7,20 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
+from fairmon.incidents.alerts.actions import stored_standings
 from fairmon.incidents.update import update_incidents
-from fairmon.monitor.alerting import note_success, tell_of_audit
+from fairmon.monitor.alerting import AuditAlerts
+from fairmon.monitor.assessment import store_assessment
+from fairmon.monitor.contacts import remember_contacts
 from fairmon.monitor.run import open_run
+from fairmon.monitor.takeover import take_over_history
 from tests.support import simulated_log
 
 FIRST_DAY = datetime(2025, 1, 6)
@@ -97,17 +102,25 @@ class Watched:
         self.days += days
         self.now = max(self.now, FIRST_DAY + timedelta(days=self.days))
 
-    def run(self, faults=(), before_alerts=lambda run: None):
-        with open_run(load_project(self.project.config), "m") as run:
+    def run(self, faults=(), before_alerts=lambda run: None, name="m"):
+        project = load_project(self.project.config)
+        remember_contacts(project)
+        with open_run(project, name) as run:
+            take_over_history(run.store, project)
+            alerts = AuditAlerts(run)
             with run.store.transaction():
                 run.load_logs()
                 run.compute_windows()
                 update_incidents(run.store, run.monitor, run.now, run.changed_from)
+                store_assessment(run.store, run.monitor, run.now)
                 run.faults += faults
-                is_backfill = note_success(run)
-            run.publish()
+                alerts.queue()
             before_alerts(run)
-            return tell_of_audit(run, is_backfill=is_backfill)
+            alerts.deliver()
+            run.publish()
+            alerts.conclude()
+            standings = stored_standings(run.store, run.now)
+            return SimpleNamespace(standings=standings, faults=alerts.delivery.faults, notes=alerts.delivery.notes)
 
     def open_incident(self, shift=1.0):
         self.log(2, shift=shift)

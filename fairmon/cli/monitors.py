@@ -1,9 +1,10 @@
 """Which monitors a command is about."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from fairmon.cli.output import print_error
-from fairmon.config import Monitor, Project
+from fairmon.config import Monitor, Project, load_project
 from fairmon.errors import InputError
 
 
@@ -17,3 +18,22 @@ def chosen_monitors(project: Project, named: Sequence[str] | None) -> tuple[dict
     for mistake in project.mistakes.values():
         print_error(mistake)
     return monitors, InputError.exit_status if project.mistakes.keys() & names else 0
+
+
+def monitors_to_run(config: Path, named: Sequence[str] | None) -> tuple[Project, list[str], int]:
+    """The same for a command that runs them. It raises the alarm for each monitor that a mistake has stopped."""
+    try:
+        project = load_project(config)
+    except InputError as mistake:
+        _raise_alarm(config, named, mistake)
+        raise
+    monitors, status = chosen_monitors(project, named)
+    for name in project.mistakes.keys() & (named or project.names):
+        _raise_alarm(config, [name], project.mistakes[name])
+    return project, list(monitors), status
+
+
+def _raise_alarm(config: Path, names: Sequence[str] | None, mistake: InputError) -> None:
+    from fairmon.monitor.alarms import raise_alarm_for_mistake
+
+    raise_alarm_for_mistake(config, names, mistake)

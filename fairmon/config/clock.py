@@ -7,7 +7,11 @@ from fairmon.config import Monitor
 
 
 def local_now(monitor: Monitor) -> datetime:
-    return datetime.now(ZoneInfo(monitor.timezone)).replace(tzinfo=None)
+    return now_in(monitor.timezone)
+
+
+def now_in(timezone: str) -> datetime:
+    return datetime.now(ZoneInfo(timezone)).replace(tzinfo=None)
 
 
 def window_step(monitor: Monitor) -> str:

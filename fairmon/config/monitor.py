@@ -66,6 +66,12 @@ class Monitor(AuditSpec):
     keep: tuple[str, ...] = option((), "Columns to store for explanations, beside retrain.features.")
     report: str | None = option(None, "An HTML file to write the report to after each run.")
     schedule: str | None = option(None, 'When `fairmon serve` runs it, in cron\'s five fields, such as "0 6 * * *".')
+    time_limit: str = option(
+        "2h", "How long a run may hold the store. A longer one fails, and changes nothing.", schema=DURATION
+    )
+    renamed_from: str | None = option(
+        None, "The monitor's earlier name. The next run takes over its history, answers and models."
+    )
     false_alarms_per_year: float = option(
         1.0,
         "How many false incidents a year to allow, with every group right at the tolerance.",
@@ -98,6 +104,8 @@ class Monitor(AuditSpec):
         self._check_labels()
         if self.schedule is not None:
             cron(self.schedule)
+        if not self.longest_run:
+            raise InputError('time_limit must be longer than nothing, such as "2h".')
         if self.retrain:
             self.retrain.check_against(self)
 
@@ -136,6 +144,10 @@ class Monitor(AuditSpec):
     @property
     def kept_for(self) -> timedelta | None:
         return None if self.retention is None else duration(self.retention, "retention")
+
+    @property
+    def longest_run(self) -> timedelta:
+        return duration(self.time_limit, "time_limit")
 
     @property
     def delay(self) -> timedelta | None:

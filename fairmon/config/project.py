@@ -3,13 +3,15 @@
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, is_dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
+from fairmon.config.alerts import Alerts
 from fairmon.config.monitor import Monitor
 from fairmon.config.sources import ROLES, Feed
 from fairmon.config.spelling import fold
@@ -26,6 +28,7 @@ class Project:
     monitors: dict[str, Monitor]
     publish_to: Feed | None = None
     mistakes: dict[str, InputError] = field(default_factory=dict)  # of the monitors that are left out
+    config: Path | None = None  # the file that it was read from
 
     @property
     def names(self) -> list[str]:
@@ -50,19 +53,23 @@ class Project:
 
 def load_project(path: Path | str, *, tolerant: bool = False) -> Project:
     """A mistake in one monitor's table leaves the others usable. It is raised when that monitor is asked for."""
-    path = Path(path)
+    path, document = Path(path), read_document(Path(path))
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        project = project_from(path.parent.resolve(), document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return replace(project, config=project.folder / path.name)
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError as error:
         raise InputError(f"{path}: there is no such file. Name the configuration with -c.") from error
     except PermissionError as error:
         raise InputError(f"{path} cannot be read. {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
         raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
-    try:
-        return project_from(path.parent.resolve(), document)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def project_from(folder: Path, document: dict[str, Any]) -> Project:
@@ -80,13 +87,28 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
         try:
             check_monitor_name(name, taken=[*monitors, *mistakes])
             table = _checked_table(f"monitors.{name}", written, Monitor)
-            monitors[name] = _monitor(f"monitors.{name}", _with_defaults(table, defaults))
+            monitor = _monitor(f"monitors.{name}", _with_defaults(table, defaults))
+            if monitor.renamed_from in tables:
+                raise InputError(f"monitors.{name}.renamed_from names a monitor that is still in the file.")
+            monitors[name] = monitor
         except InputError as error:
             mistakes[name] = error
     if not monitors:
         raise next(iter(mistakes.values()))
     publish_to = _destination(document.get("publish_to"))
     return Project(folder, folder / Path(store).expanduser(), monitors, publish_to, mistakes)
+
+
+def alerts_as_written(document: dict[str, Any]) -> dict[str, Alerts]:
+    """Each monitor's table `alerts`, where that much can be read of a configuration that has mistakes."""
+    found, tables = {}, document.get("monitors")
+    for name, table in tables.items() if isinstance(tables, dict) else ():
+        layers = [each.get("alerts", {}) for each in (document.get("defaults"), table) if isinstance(each, dict)]
+        with suppress(InputError, ValidationError):
+            check_monitor_name(name)
+            keys = {key: value for layer in layers for key, value in _checked_table("alerts", layer, Alerts).items()}
+            found[name] = TypeAdapter(Alerts).validate_python(keys)
+    return found
 
 
 def check_monitor_name(name: str, taken: Iterable[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""The monitor key `schedule`: cron, on the monitor's own clock."""
+"""The monitor key `schedule`: cron, on the monitor's own clock. Nothing else parses it, not even Prefect."""
 
 from datetime import datetime
 
@@ -22,6 +22,10 @@ def cron(schedule: str) -> str:
             'Write minute, hour, day, month and weekday, as in "0 6 * * *" for 06:00 every day.'
         ) from error
     return " ".join(fields)
+
+
+def default_schedule(window: str) -> str:
+    return "5 * * * *" if window == "hour" else "0 6 * * *"
 
 
 def next_run(schedule: str, after: datetime) -> datetime:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # A cell's results take about as much memory as this many rows.
 _ROWS_PER_CELL = 150
 _FEWEST_TASKS = 4
+_JOB_TAG = "fairmon"
 
 
 def check_installed() -> None:
@@ -53,7 +54,15 @@ def session(master: str) -> "SparkSession":
         # The default of 200 suits a cluster. Here each task costs more than its share of the work.
         settings["spark.sql.shuffle.partitions"] = str(2 * (os.cpu_count() or 1))
     with spark_faults():
-        return SparkSession.builder.master(master).appName("fairmon").config(map=dict(settings)).getOrCreate()
+        found = SparkSession.builder.master(master).appName("fairmon").config(map=dict(settings)).getOrCreate()
+        found.sparkContext.addJobTag(_JOB_TAG)
+    return found
+
+
+def cancel_jobs() -> None:
+    """From any thread: end the jobs that fairmon started, such as one that waits for an executor."""
+    if "pyspark" in sys.modules and (context := sys.modules["pyspark"].SparkContext._active_spark_context):
+        context.cancelJobsWithTag(_JOB_TAG)
 
 
 def measure_frame(frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary) -> Iterator[Measurement]:

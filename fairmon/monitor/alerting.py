@@ -1,173 +1,130 @@
-"""The steps of a run that tell people: after an audit, after retraining, and after a failure."""
+"""The steps that tell people, after an audit and after retraining."""
 
-import shutil
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
-from filelock import Timeout
+import pyarrow as pa
 
-from fairmon.config import Monitor, Project
+from fairmon.config import Project
 from fairmon.config.clock import local_now
-from fairmon.errors import FairmonError, OperationalError
-from fairmon.incidents.alerts.actions import Standing, read_standings
-from fairmon.incidents.alerts.faults import cause_of, fault_alert, queue_faults
-from fairmon.incidents.alerts.message import Alert
-from fairmon.incidents.alerts.notices import Notices, queue_model_events
+from fairmon.errors import FairmonError
+from fairmon.incidents.alerts.actions import stored_standings
+from fairmon.incidents.alerts.delivery import Delivery
+from fairmon.incidents.alerts.faults import cause_of, queue_failure, queue_recovery
+from fairmon.incidents.alerts.message import compose
+from fairmon.incidents.alerts.model_notices import queue_model_alerts
+from fairmon.incidents.alerts.notices import IncidentAlert, Notices
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.receivers import receivers_of
-from fairmon.incidents.alerts.text import fingerprint
-from fairmon.incidents.incident import Incident
+from fairmon.monitor.contacts import Contact
+from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure
+from fairmon.monitor.renames import possible_renames
 from fairmon.monitor.run import MonitorRun
-from fairmon.store.private import Store, open_store
-from fairmon.store.published import AUDIT_FILE, open_published, publish
+from fairmon.store.private import open_store
+from fairmon.store.published import publish
+from fairmon.text import listing
 
 # A run that adds more windows than this is reading history.
 _MOST_NEW_WINDOWS = 2
-# Alerts that show that retraining works.
-_JUDGED = ("model passed", "model undecided", "model rejected")
-
 _MOST_CAUSES = 5
 
 
-@dataclass(frozen=True)
-class Told:
-    standings: list[Standing]
-    news: list[tuple[Alert, Incident]]
-    n_delivered: int
-    faults: list[FairmonError]
+class AuditAlerts:
+    """One run's alerts. Call `queue` in the run's transaction, then `deliver`, and `conclude` once it has published."""
+
+    def __init__(self, run: MonitorRun) -> None:
+        self.run, self.store = run, run.store
+        self.outbox = Outbox(run.store, run.monitor.alerts.urls, run.now)
+        self.delivery = Delivery(self.outbox)
+        self.news: list[IncidentAlert] = []
+
+    def queue(self) -> None:
+        store, run = self.store, self.run
+        self._remove_stale_prometheus_files()
+        n_windows_before = store.value("SELECT n_windows FROM own(last_runs)")
+        n_windows = store.value("SELECT count(DISTINCT window_start) FROM own(windows)")
+        is_backfill = n_windows_before is None or n_windows - n_windows_before > _MOST_NEW_WINDOWS
+        self.news = Notices(self.outbox, run.monitor).queue(is_backfill=is_backfill)
+        self._note_run(n_windows)
+        self._queue_faults()
+        queue_model_alerts(self.outbox)
+        if run.monitor.retrain is None or all(s.state == "resolved" for s in stored_standings(store, run.now)):
+            queue_recovery(self.outbox, "retraining", is_moot=True)
+        self._queue_possible_renames()
+
+    def deliver(self) -> None:
+        self.delivery.send_waiting()
+
+    def conclude(self) -> None:
+        """Only now is it known whether the whole run worked. If that is news, it is sent and published too."""
+        store, n_added = self.store, self.outbox.n_added
+        with store.transaction():
+            is_revised = self._queue_faults()
+            if not self.run.faults:
+                queue_recovery(self.outbox, "run")
+        if is_revised or self.outbox.n_added > n_added:
+            self.deliver()
+            self.run.publish()
+        forget_unpublished_failure(store.folder, store.monitor)
+
+    def _note_run(self, n_windows: int) -> None:
+        project, now = self.run.project, local_now(self.run.monitor)
+        file = Contact.of(project, self.store.monitor).prometheus_file
+        row = {"ended_at": now, "outcome": COMPLETED, "published_at": now, "n_windows": n_windows}
+        row |= {"config": project.config and project.config.name, "prometheus_file": file and str(file)}
+        self.store.clear("last_runs")
+        self.store.append("last_runs", pa.Table.from_pylist([row]))
+
+    def _queue_faults(self) -> bool:
+        """The result is whether they change the run's outcome."""
+        if not (causes := [cause_of(fault, self.run.monitor) for fault in self.run.faults]):
+            return False
+        queue_failure(self.outbox, "run", PARTIAL, causes)
+        text = listing(causes, _MOST_CAUSES, str, " ")
+        revision = f"outcome = '{PARTIAL}', cause = $cause"
+        return bool(self.store.update("last_runs", revision, "cause IS DISTINCT FROM $cause", cause=text))
+
+    def _queue_possible_renames(self) -> None:
+        store = self.store
+        texts = [rename.text for rename in possible_renames(store, self.run.project) if rename.has_answers]
+        if texts and not store.value("SELECT count(*) FROM own(alerts) WHERE subject = 'name'"):
+            self.outbox.add(compose(store.monitor, "name", "renamed", "was it renamed?", texts, self.outbox.now))
+
+    def _remove_stale_prometheus_files(self) -> None:
+        """Those of monitors that were removed, renamed or given another folder. They would page for ever."""
+        project = self.run.project
+        files = {name: Contact.of(project, name).prometheus_file for name in project.monitors}
+        folders = {file.parent for file in files.values() if file}
+        for name, config, file in self.store.tuples("SELECT monitor, config, prometheus_file FROM last_runs"):
+            # Two configurations in one folder share a store by default.
+            is_anothers = config and project.folder / config != project.config and (project.folder / config).exists()
+            if name in project.mistakes or is_anothers:
+                continue
+            # The first release noted neither.
+            written = [folder / f"fairmon_{name}.prom" for folder in folders] if config is None else []
+            for path in {*written, *([Path(file)] if file else [])} - set(files.values()):
+                # A copy of a project has the original's paths on record.
+                if path.parent in folders or path.is_relative_to(project.folder) or name not in files:
+                    self._remove(path)
+
+    def _remove(self, path: Path) -> None:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            self.delivery.notes.append(f"Remove {path}, which no monitor writes any more. {error.strerror}.")
 
 
-def has_store(project: Project) -> bool:
-    return (project.store / "store.duckdb").exists()
-
-
-def note_success(run: MonitorRun) -> bool:
-    """Note that the audit got through, and say whether it was a backfill."""
-    ((n_windows,),) = run.store.execute(
-        "SELECT count(DISTINCT window_start) FROM windows WHERE monitor = $monitor"
-    ).fetchall()
-    before = run.store.records("FROM last_runs WHERE monitor = $monitor AND n_windows IS NOT NULL")
-    causes, now = _causes(run), local_now(run.monitor)
-    _note_run(run.store, now, "partial" if causes else "completed", causes, now, n_windows)
-    return not before or n_windows - before[0]["n_windows"] > _MOST_NEW_WINDOWS
-
-
-def tell_of_audit(run: MonitorRun, *, is_backfill: bool) -> Told:
-    """Queue and send the alerts for results that are published."""
-    store, outbox, causes = run.store, Outbox(run.store, run.monitor, run.now), _causes(run)
-    with open_published(store.folder) as published, store.transaction():
-        news = Notices(outbox, published).queue(is_backfill=is_backfill)
-        queue_faults(outbox, "run", "partial", causes)
-        queue_model_events(outbox)
-        # Publishing can add a fault of its own.
-        is_revised = bool(causes) and store.records(
-            "UPDATE last_runs SET outcome = 'partial', cause = $cause "
-            "WHERE monitor = $monitor AND outcome = 'completed' RETURNING outcome",
-            cause=" ".join(causes[:_MOST_CAUSES]),
-        )
-    faults = outbox.deliver()
-    if outbox.has_changed or is_revised:
-        run.publish()
-    return Told(read_standings(store.connection, store.monitor, run.now), news, outbox.n_delivered, faults)
-
-
-def tell_of_models(project: Project, name: str, error: Exception | None = None) -> list[FairmonError]:
+def send_model_alerts(project: Project, name: str, error: Exception | None = None) -> list[FairmonError]:
     """Send the alerts for what happened to models, and for the `error` that ended retraining, if one did."""
     monitor = project.monitor(name)
     with open_store(project.store, name) as store:
-        outbox = Outbox(store, monitor, local_now(monitor))
+        outbox = Outbox(store, monitor.alerts.urls, local_now(monitor))
         with store.transaction():
-            said = {alert.kind: alert.alert_id for alert in queue_model_events(outbox)}
-            if error:
-                queue_faults(outbox, "retraining", "failed", [cause_of(error, monitor)], said.get("model failed"))
-            elif judged := next((said[kind] for kind in _JUDGED if kind in said), None):
-                queue_faults(outbox, "retraining", "completed", [], judged)
-        if not outbox.has_changed:
+            queue_model_alerts(outbox, [cause_of(error, monitor)] if error else [])
+        if not outbox.n_added:
             return []
-        faults = outbox.deliver()
+        delivery = Delivery(outbox)
+        delivery.send_waiting()
         publish(store.connection, store.folder)
-        return faults
+        return delivery.faults
 
 
-def tell_of_failure(project: Project, name: str, error: BaseException, spare_home: Path) -> list[FairmonError]:
-    """Raise the alarm from the store, or else from a spare outbox in `spare_home`, or else with no memory at all."""
-    monitor = project.monitor(name)
-    now, causes = local_now(monitor), [cause_of(error, monitor)]
-    spare = _spare(project, name, spare_home)
-    # An alarm that began in the spare outbox goes on there, which knows what has been said.
-    is_in_spare = spare.exists()
-    # Opening would make a store that is gone, and wait once more for one that is locked.
-    if has_store(project) and not isinstance(error.__cause__, Timeout):
-        with suppress(Exception):
-            faults = _record_failure(project.store, name, monitor, causes, with_alarm=not is_in_spare)
-            if not is_in_spare:
-                return faults
-    if monitor.alerts.urls:
-        with suppress(Exception):
-            return _record_failure(spare, name, monitor, causes, with_alarm=True)
-    faults = []
-    for receiver in receivers_of(name, monitor):
-        try:
-            # The same id all day, by which a receiver can drop the repeats.
-            receiver.send(fault_alert(name, "run", "failed", causes, datetime.combine(now, datetime.min.time())))
-        except FairmonError as fault:
-            faults.append(type(fault)(f"The alarm did not get to {receiver.name}. {fault}"))
-    return faults
-
-
-def _record_failure(
-    folder: Path, name: str, monitor: Monitor, causes: list[str], *, with_alarm: bool
-) -> list[FairmonError]:
-    with open_store(folder, name) as store:
-        outbox = Outbox(store, monitor, local_now(monitor))
-        with store.transaction():
-            (last,) = store.records("FROM last_runs WHERE monitor = $monitor") or [{}]
-            _note_run(store, outbox.now, "failed", causes, last.get("published_at"), last.get("n_windows"))
-            if with_alarm:
-                queue_faults(outbox, "run", "failed", causes)
-        faults = outbox.deliver()
-        # Publishing may be the very thing that fails, and the alarm has been raised.
-        with suppress(Exception):
-            if (folder / AUDIT_FILE).exists():
-                publish(store.connection, folder)
-        return faults
-
-
-def clear_spare(project: Project, name: str, spare_home: Path) -> list[FairmonError]:
-    """After a run that worked: follow an alarm from the spare outbox with its all-clear."""
-    folder, monitor = _spare(project, name, spare_home), project.monitor(name)
-    if not folder.exists():
-        return []
-    faults = []
-    # The full disk that brought it into use may have damaged it, and that must not stop a run.
-    with suppress(OperationalError), open_store(folder, name) as store:
-        outbox = Outbox(store, monitor, local_now(monitor))
-        queue_faults(outbox, "run", "completed", [])
-        faults = outbox.deliver()
-    if not faults:
-        shutil.rmtree(folder)
-    return faults
-
-
-def _spare(project: Project, name: str, home: Path) -> Path:
-    return home / "fairmon-outboxes" / fingerprint(project.store, name)
-
-
-def _causes(run: MonitorRun) -> list[str]:
-    return [cause_of(fault, run.monitor) for fault in run.faults]
-
-
-def _note_run(
-    store: Store, now: datetime, outcome: str, causes: list[str], published_at: datetime | None, n_windows: int | None
-) -> None:
-    store.clear("last_runs")
-    store.execute(
-        "INSERT INTO last_runs VALUES ($monitor, $now, $outcome, $cause, $published_at, $n_windows)",
-        now=now,
-        outcome=outcome,
-        cause=" ".join(causes[:_MOST_CAUSES]) or None,
-        published_at=published_at,
-        n_windows=n_windows,
-    )
+tell_of_models = send_model_alerts

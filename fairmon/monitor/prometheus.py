@@ -1,28 +1,32 @@
 """Health as Prometheus gauges, under the privacy rule."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
 from fairmon.auditing.disclosure.policy import disclose
-from fairmon.auditing.pooling import pool
-from fairmon.auditing.verdicts.tables import check_columns
+from fairmon.auditing.pooling.periods import pool_windows
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config import Project
-from fairmon.config.clock import local_now
-from fairmon.database import Connection, first_row, records
-from fairmon.errors import FairmonError, OperationalError
+from fairmon.config.clock import now_in
+from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import STATES
 from fairmon.incidents.alerts.text import inert
 from fairmon.metrics.groups import group_name
-from fairmon.monitor.health import Health, LastRun, read_health
+from fairmon.monitor.contacts import Contact
+from fairmon.monitor.health import Health, read_health
+from fairmon.monitor.last_run import COMPLETED
+from fairmon.monitor.spare import write_whole
 from fairmon.sql import literal
 from fairmon.store.published import open_published
+from fairmon.store.tables import MonitorTables
 
 # Each gauge's meaning, and its labels after `monitor`.
 GAUGES = {
@@ -31,6 +35,8 @@ GAUGES = {
     "next_run_timestamp_seconds": ("When the schedule next calls for a run", ()),
     "newest_window_timestamp_seconds": ("When the newest window with rows starts", ()),
     "alerts_waiting": ("Alerts that some receiver has not accepted yet", ()),
+    "blind": ("1 if the monitor cannot see, so that having no incident proves nothing", ()),
+    "blind_spot_info": ("1 for each cause for which a check cannot judge some group", ("cause", "check")),
     "incidents": ("Incidents that have not resolved", ("state",)),
     "incident_info": ("1 for each such incident", ("incident_id", "check", "group", "model_version", "state")),
     "verdicts": ("Groups with each verdict, pooled over the last month", ("check", "status")),
@@ -39,94 +45,122 @@ GAUGES = {
 }
 _MOST_GROUP_SERIES = 1000
 
-Sample = tuple[str, Sequence[str], float]
+
+class Reading(NamedTuple):
+    gauge: str
+    value: float
+    labels: Sequence[str] = ()
 
 
-def registry_of(published: Connection | None, healths: Sequence[Health]) -> CollectorRegistry:
+def exposition(readings: dict[str, Iterable[Reading]]) -> str:
+    """Each monitor's readings, in Prometheus's text format."""
     registry = CollectorRegistry()
     gauges = {
         name: Gauge(f"fairmon_{name}", f"{meaning}.", ["monitor", *labels], registry=registry)
         for name, (meaning, labels) in GAUGES.items()
     }
-    for health in healths:
-        for name, labels, value in [*_samples(health), *(_figures(published, health) if published else ())]:
+    for monitor, its_readings in readings.items():
+        for gauge, value, labels in its_readings:
             # Alertmanager puts labels into chat messages as they are.
-            gauges[name].labels(health.name, *map(inert, labels)).set(value)
-    return registry
+            gauges[gauge].labels(monitor, *map(inert, labels)).set(value)
+    return generate_latest(registry).decode()
 
 
-def write_metrics(project: Project, name: str, *, has_failed: bool = False) -> None:
-    """Replace the monitor's text file, if it has one. `has_failed` holds even where the store could not record it."""
-    monitor = project.monitor(name)
-    if monitor.alerts.prometheus_dir is None:
+def readings_of(published: MonitorTables, health: Health) -> list[Reading]:
+    readings = list(_state(health))
+    # The groups in the configuration may no longer be those of the tables.
+    with suppress(InputError):
+        readings += _figures(published, health)
+    return readings
+
+
+def write_metrics(project: Project, name: str) -> None:
+    """Replace the monitor's text file, if it has one."""
+    if path := Contact.of(project, name).prometheus_file:
+        with open_published(project.store) as connection:
+            published = MonitorTables.published(connection, name)
+            _write(path, name, readings_of(published, read_health(published, project)))
+
+
+def write_failure(contact: Contact) -> None:
+    """Say that a run has just failed. The other gauges stay: an incident that vanished would read as an all-clear."""
+    if contact.prometheus_file is None:
         return
-    now = local_now(monitor)
-    failure = LastRun(now, "failed", None, None)
+    ended_at = _seconds(now_in(contact.timezone), contact.timezone)
+    failure = [Reading("last_run_success", 0), Reading("last_run_timestamp_seconds", ended_at)]
+    _write(contact.prometheus_file, contact.name, [*_read(contact.prometheus_file), *failure])
+
+
+def _read(path: Path) -> list[Reading]:
     try:
-        with open_published(project.store) as published:
-            health = read_health(published, name, monitor, now)
-            registry = registry_of(published, [replace(health, last_run=failure) if has_failed else health])
-    except FairmonError:
-        if not has_failed:
-            raise
-        registry = registry_of(None, [Health(name, monitor, now, failure)])
-    path = project.folder / Path(monitor.alerts.prometheus_dir).expanduser() / f"fairmon_{name}.prom"
+        families = list(text_string_to_metric_families(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError):
+        return []
+    return [
+        Reading(gauge, sample.value, [sample.labels[label] for label in GAUGES[gauge][1]])
+        for family in families
+        if (gauge := family.name.removeprefix("fairmon_")) in GAUGES
+        for sample in family.samples
+    ]
+
+
+def _write(path: Path, name: str, readings: list[Reading]) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_to_textfile(str(path), registry)
+        write_whole(path, exposition({name: readings}), mode=0o644)
     except OSError as error:
         raise OperationalError(f"alerts.prometheus_dir: {path} cannot be written. {error.strerror}.") from error
 
 
-def _samples(health: Health) -> Iterator[Sample]:
-    run = health.last_run
+def _seconds(time: datetime, timezone: str) -> float:
+    return time.replace(tzinfo=ZoneInfo(timezone)).timestamp()
+
+
+def _state(health: Health) -> Iterator[Reading]:
+    run, verdicts = health.last_run, health.assessment.verdicts
     times = {"last_run": run and run.ended_at, "next_run": health.next_run, "newest_window": health.newest_window}
     for name, time in times.items():
         if isinstance(time, datetime):
-            yield f"{name}_timestamp_seconds", (), time.replace(tzinfo=ZoneInfo(health.monitor.timezone)).timestamp()
-    yield "last_run_success", (), bool(run and run.outcome == "completed")
+            yield Reading(f"{name}_timestamp_seconds", _seconds(time, health.monitor.timezone))
+    yield Reading("last_run_success", bool(run and run.outcome == COMPLETED))
     if health.newest_window is None:
         return
-    yield "alerts_waiting", (), health.n_waiting_alerts
+    yield Reading("alerts_waiting", health.n_waiting_alerts)
+    yield Reading("blind", "blind" in health.problems)
+    for spot in health.blind_spots:
+        yield from (Reading("blind_spot_info", 1, [spot.cause, check]) for check in spot.checks)
     for state in STATES:
-        yield "incidents", [state], sum(standing.state == state for standing in health.incidents)
+        yield Reading("incidents", sum(standing.state == state for standing in health.incidents), [state])
     for standing in health.incidents:
         found = standing.incident
-        yield (
-            "incident_info",
-            [found.incident_id, found.check_name, found.group, found.model_version, standing.state],
-            1,
-        )
-    counts = Counter((verdict.check_name, verdict.status) for verdict in health.verdicts)
-    for check, tolerance in {verdict.check_name: verdict.tolerance for verdict in health.verdicts}.items():
-        yield "check_tolerance", [check], tolerance
+        labels = [found.incident_id, found.check_name, found.group, found.model_version, standing.state]
+        yield Reading("incident_info", 1, labels)
+    counts = Counter((verdict.check_name, verdict.status) for verdict in verdicts)
+    for check, tolerance in {verdict.check_name: verdict.tolerance for verdict in verdicts}.items():
+        yield Reading("check_tolerance", tolerance, [check])
         for status in (FAIL, INCONCLUSIVE, PASS):
-            yield "verdicts", [check, status], counts[check, status]
+            yield Reading("verdicts", counts[check, status], [check, status])
 
 
-def _figures(published: Connection, health: Health) -> Iterator[Sample]:
+def _figures(published: MonitorTables, health: Health) -> Iterator[Reading]:
     """From one settled window. Figures over a sliding period would give away the few rows that join it each day."""
-    mine = f"monitor = {literal(health.name)}"
-    settled = "NOT provisional AND n_rows > 0" + (" AND mature" if health.monitor.label else "")
-    (start,) = first_row(published, f"SELECT max(window_start) FROM windows WHERE {mine} AND {settled}")
-    if start is None or health.note:
+    monitor = health.monitor
+    settled = "NOT provisional AND n_rows > 0" + (" AND mature" if monitor.label else "")
+    start = published.value(f"SELECT max(window_start) FROM own(windows) WHERE {settled}")
+    pooled = start and pool_windows(published, monitor, start=start, end=start + timedelta(seconds=1))
+    if not pooled:
         return
-    pooled = pool(published, health.name, health.monitor, start=start, end=start + timedelta(seconds=1))
-    if pooled is None:
-        return
-    judgement = disclose(pooled.measured, pooled.judgement, health.monitor.min_cell).redact(pooled.judgement)
-    groups, columns = judgement.groups, check_columns(judgement)
+    judgement = disclose(pooled.measured, pooled.judgement, monitor.min_cell).redact(pooled.judgement)
+    groups = judgement.groups
     allowed = {
-        (check, groups.names[group], pooled.periods[groups.part[group]].model_version or "")
-        for check, group, observed in zip(columns["check_name"], columns["group"], columns["observed"], strict=True)
+        (check, groups.names[group], pooled.periods[groups.part[group]].model_version)
+        for check, verdicts in judgement.checks.items()
+        for group, observed in zip(verdicts.group, verdicts.observed, strict=True)
         if observed == observed
     }
-    rows = records(
-        published,
-        f"FROM check_results WHERE {mine} AND window_start = {literal(start)} AND observed IS NOT NULL "
-        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {_MOST_GROUP_SERIES}",
-    )
-    for row in rows:
-        labels = row["check_name"], group_name(row["attributes"], row["group_values"]), row["model_version"] or ""
-        if labels in allowed:
-            yield "check_observed", labels, round(row["observed"], 4)
+    for check, attributes, values, version, observed in published.tuples(
+        "SELECT check_name, attributes, group_values, model_version, observed FROM own(check_results) "
+        f"WHERE window_start = {literal(start)} AND observed IS NOT NULL "
+        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {_MOST_GROUP_SERIES}"
+    ):
+        if (labels := (check, group_name(attributes, values), version)) in allowed:
+            yield Reading("check_observed", round(observed, 4), labels)

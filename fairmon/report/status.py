@@ -1,97 +1,123 @@
 """A monitor's health for those who may read audit.duckdb: in plain words, or as a document."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.clock import show_window
+from fairmon.errors import InputError
 from fairmon.incidents.power import Detectable
-from fairmon.monitor.health import Health, Verdict
-from fairmon.report.terminal import paragraph, table
+from fairmon.ingest.fates import describe_fates
+from fairmon.monitor.health import Health
+from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.report.audit_summary import MARKS
+from fairmon.report.incident_list import incident_document, incident_item
+from fairmon.report.page import Block, Items, Section, Table
 from fairmon.text import plural
 
-_MARKS = {PASS: "ok", FAIL: "FAIL", INCONCLUSIVE: "?"}
 _MOST_GROUPS = 20
+_MISCONFIGURED = "it cannot run, since its settings have a mistake"
 
 
-def describe(health: Health, detectable: list[Detectable], *, every_group: bool) -> str:
-    monitor, run = health.monitor, health.last_run
+def caveats(health: Health) -> list[str]:
+    """What the monitor cannot see, and what became of the rows that it did not use."""
+    spots = [f"Blind spot: {spot.text}" for spot in health.blind_spots]
+    return [*spots, *describe_fates(health.rows), *health.unknown_values, *health.rename_notes]
+
+
+def status_section(health: Health, retraining_notes: Sequence[str], *, every_group: bool) -> Section:
+    monitor, run, assessment = health.monitor, health.last_run, health.assessment
     facts = [f"Last run: {run.ended_at:%Y-%m-%d %H:%M} {monitor.timezone}."] if run else []
     if health.newest_window:
         facts.append(f"Newest {monitor.window}: {show_window(health.newest_window, monitor)}.")
         if monitor.label and (mature := health.newest_mature_window) != health.newest_window:
             facts.append(f"Labels are in up to {show_window(mature, monitor)}." if mature else "Labels are not in yet.")
-    lines = [" ".join(facts), run and run.cause and f"Cause: {run.cause}", health.note]
-    lines += [" ".join(standing.describe(monitor)) for standing in health.incidents]
-    head = [f"{health.name}: {health.headline}.", *(paragraph(line, indent=2, hanging=2) for line in lines if line)]
-    last_seen = {verdict.period.model_version: verdict.period.last_window for verdict in health.verdicts}
-    versions = sorted(last_seen, key=lambda version: (last_seen[version], version or ""), reverse=True)
-    tables = [
-        _verdict_table(health, version, detectable if version == versions[0] else [], every_group)
-        for version in versions
-    ]
-    return "\n\n".join(["\n".join(head), *tables])
+    lines = [" ".join(facts), f"Cause: {run.cause}" if run and run.cause else "", health.note or ""]
+    incidents = [incident_item(standing, monitor) for standing in health.incidents]
+    blocks: list[Block] = [Items([*filter(None, lines), *incidents, *retraining_notes, *caveats(health)])]
+    last_seen = {verdict.model_version: verdict.last_window for verdict in assessment.verdicts}
+    versions = sorted(last_seen, key=lambda version: (last_seen[version], version), reverse=True)
+    for version in versions:
+        verdicts = [verdict for verdict in assessment.verdicts if verdict.model_version == version]
+        detectable = assessment.detectable if version == versions[0] else []
+        blocks.append(_verdict_table(_heading(health, version, verdicts), verdicts, detectable, every_group))
+    return Section(f"{health.name}: {health.headline}.", blocks)
 
 
-def _verdict_table(health: Health, version: str | None, detectable: list[Detectable], every_group: bool) -> str:
-    verdicts = [verdict for verdict in health.verdicts if verdict.period.model_version == version]
-    by_group: dict[str, dict[str, Verdict]] = {}
+def mistake_section(name: str) -> Section:
+    return Section(f"{name}: {_MISCONFIGURED}.", [])
+
+
+def _verdict_table(title: str, verdicts: list[RecentVerdict], detectable: list[Detectable], every_group: bool) -> Table:
+    by_group: dict[str, dict[str, RecentVerdict]] = {}
     for verdict in sorted(verdicts, key=lambda verdict: len(verdict.attributes)):
         by_group.setdefault(verdict.group, {})[verdict.check_name] = verdict
-    checks = list(dict.fromkeys(verdict.check_name for verdict in verdicts))
-    smallest = {(found.group, found.check_name): found for found in detectable}
-    size = {group: max(verdict.n for verdict in found.values()) for group, found in by_group.items()}
-    failing = {verdict.group for verdict in verdicts if verdict.status == FAIL}
-    depth = {verdict.group: len(verdict.attributes) for verdict in verdicts}
-    ranked = sorted(by_group, key=lambda group: (group not in failing, depth[group], -size[group]))
+    tolerances = {verdict.check_name: verdict.tolerance for verdict in verdicts}
+    smallest = {(found.group, found.check_name): found.smallest for found in detectable}
+    ranked = sorted(by_group, key=lambda group: min((v.status != FAIL, v.group_rank) for v in by_group[group].values()))
     shown = set(ranked if every_group else ranked[:_MOST_GROUPS])
 
     def cell(group: str, check: str) -> str:
         if (verdict := by_group[group].get(check)) is None:
             return ""
-        text = f"{_MARKS[verdict.status]:4} {'-' if verdict.observed is None else f'{verdict.observed:.3f}':>5}"
-        if (found := smallest.get((group, check))) is None:
-            return text
-        return f"{text} [{'none' if found.smallest is None else f'{found.smallest:.3f}'}]"
+        text = f"{MARKS[verdict.status].text:4} {_figure(verdict.observed, '-'):>5}"
+        return f"{text} [{_figure(smallest[group, check], 'none')}]" if (group, check) in smallest else text
 
-    rows = [[g, f"{size[g]:,}", *(cell(g, check) for check in checks)] for g in by_group if g in shown]
-    tolerances = {verdict.check_name: f"{verdict.tolerance:.3g}" for verdict in verdicts}
-    rows.append(["(tolerance)", "", *(f"{'':5}{tolerances[check]}" for check in checks)])
-    lines = [paragraph(_heading(health, version, verdicts), indent=2)]
-    lines += [f"  {line}" for line in table(["group", "rows", *checks], rows, right=[1]).splitlines()]
-    if hidden := by_group.keys() - shown:
-        lines.append(f"  Not shown: {plural(len(hidden), 'group')}, of which {len(hidden & failing)} fail. Add --all.")
-    legend = "  ?: inconclusive"
+    rows: list[list[str | int]] = [
+        [group, max(verdict.n for verdict in found.values()), *(cell(group, check) for check in tolerances)]
+        for group, found in by_group.items()
+        if group in shown
+    ]
+    rows.append(["(tolerance)", "", *(f"{'':5}{tolerance:.3g}" for tolerance in tolerances.values())])
+    notes = ["?: inconclusive."]
     if smallest:
-        legend += "   [ ]: the smallest drift that the group's volume could reveal in a month"
-    return "\n".join([*lines, legend])
+        notes.append("[ ]: the smallest drift that the group's volume could reveal in a month.")
+    if hidden := by_group.keys() - shown:
+        n_failing = len(hidden & {verdict.group for verdict in verdicts if verdict.status == FAIL})
+        notes.append(f"Not shown: {plural(len(hidden), 'group')}, of which {n_failing} fail. Add --all.")
+    return Table(["group", "rows", *tolerances], rows, title, " ".join(notes))
 
 
-def _heading(health: Health, version: str | None, verdicts: list[Verdict]) -> str:
+def _figure(value: float | None, otherwise: str) -> str:
+    return otherwise if value is None else f"{value:.3f}"
+
+
+def _heading(health: Health, version: str, verdicts: list[RecentVerdict]) -> str:
     checks: dict[str, dict[str, None]] = {}
     for verdict in verdicts:
-        first, last = (show_window(start, health.monitor) for start in verdict.period[1:])
+        first, last = (show_window(start, health.monitor) for start in (verdict.first_window, verdict.last_window))
         checks.setdefault(first if first == last else f"{first} to {last}", {})[verdict.check_name] = None
     spans = [f"{span} ({', '.join(names)})" if len(checks) > 1 else span for span, names in checks.items()]
     return f"Verdicts{f' on model {version}' if version else ''}, pooled over {' and '.join(spans)}:"
 
 
-def document(health: Health, detectable: list[Detectable]) -> dict[str, Any]:
-    def verdict_row(verdict: Verdict) -> dict[str, Any]:
-        row = verdict._asdict()
-        return {**row.pop("period")._asdict(), **row}
-
+def status_document(health: Health) -> dict[str, Any]:
+    assessment = health.assessment
     return {
         "monitor": health.name,
         "state": health.state,
         "headline": health.headline,
-        "last_run": health.last_run and health.last_run._asdict(),
+        "last_run": health.last_run and asdict(health.last_run),
         "next_run": health.next_run,
         "newest_window": health.newest_window,
         "newest_mature_window": health.newest_mature_window,
         "waiting_alerts": health.n_waiting_alerts,
-        "incidents": [standing.document(health.monitor) for standing in health.incidents],
-        "verdicts": [verdict_row(verdict) for verdict in health.verdicts],
-        "note": health.note,
-        "detectable": [asdict(found) for found in detectable],
+        "incidents": [incident_document(standing, health.monitor) for standing in health.incidents],
+        "blind_spots": [asdict(spot) for spot in health.blind_spots],
+        "verdicts": [
+            asdict(verdict) | {"model_version": verdict.model_version or None, "group": verdict.group}
+            for verdict in assessment.verdicts
+        ],
+        "rows": [asdict(count) for count in health.rows],
+        "note": " ".join(filter(None, [health.note, *health.unknown_values, *health.rename_notes])) or None,
+        "detectable": [asdict(found) for found in assessment.detectable],
     }
+
+
+def mistake_document(name: str, mistake: InputError) -> dict[str, Any]:
+    """With the keys of `status_document`."""
+    unknown = dict.fromkeys(("last_run", "next_run", "newest_window", "newest_mature_window", "waiting_alerts"))
+    empty: dict[str, Any] = {key: [] for key in ("incidents", "blind_spots", "verdicts", "rows", "detectable")}
+    state = {"monitor": name, "state": "misconfigured", "headline": _MISCONFIGURED, "note": str(mistake)}
+    return state | unknown | empty

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -10,11 +9,11 @@ from hypothesis import strategies as st
 
 from fairmon.config import load_project
 from fairmon.errors import InputError, OperationalError
-from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.receivers import Receiver
 from fairmon.incidents.alerts.text import inert
-from fairmon.monitor.alerting import clear_spare, tell_of_failure, tell_of_models
+from fairmon.monitor.alarms import clear_spare_outbox, raise_alarm
+from fairmon.monitor.alerting import send_model_alerts
+from fairmon.monitor.contacts import Contact
 from tests.receivers import mail_server, webhook
 from tests.support import simulated_log
 
@@ -67,7 +66,7 @@ def test_a_crash_loses_no_alert_and_a_repeat_keeps_its_id(watched, hook, monkeyp
     with pytest.raises(KeyboardInterrupt):
         watched.run(before_alerts=crash)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Outbox, "_note_attempt", crash)
+        patch.setattr(Outbox, "note_attempt", crash)
         watched.run()
     watched.run(), watched.run()
     first, again = hook.take()
@@ -160,16 +159,6 @@ def test_an_alert_has_no_figure_for_fewer_than_min_cell_people(watched, hook):
     assert "race=C" in message["message"] and not re.search(r"0\.(?!02\b)\d\d", message["message"])
 
 
-def test_pagerduty_gets_one_page_for_an_incident_and_resolves_it(hook, monkeypatch):
-    monkeypatch.setattr("apprise.plugins.pagerduty.PAGERDUTY_API_LOOKUP", {"us": hook.url.replace("json", "http")})
-    for kind in ("opened", "resolved"):
-        alert = compose("m", "abc123", kind, kind, ["long " * 400], datetime(2025, 1, 1))
-        Receiver("m", 1, "pagerduty://integration@apikey").send(alert)
-    opened, resolved = hook.take()
-    assert (opened["event_action"], resolved["event_action"]) == ("trigger", "resolve")
-    assert opened["dedup_key"] == resolved["dedup_key"] and len(opened["payload"]["summary"]) <= 1024
-
-
 def test_a_fault_alerts_once_without_values_from_rows_and_then_clears(watched, hook):
     watched.log()
     for count in (41, 42):
@@ -192,23 +181,25 @@ def test_a_failed_run_alerts_once_whatever_is_left_of_the_store(watched, hook, t
     elif store == "gone":
         shutil.rmtree(project.store)
     for _ in range(2):
-        assert tell_of_failure(project, "m", KeyError("Jane Roe"), tmp_path) == []
+        raise_alarm(project, "m", KeyError("Jane Roe"))
     (failed,) = hook.take()
     assert failed["title"] == "fairmon m: run failed" and "Jane" not in failed["message"]
     assert project.store.exists() == (store != "gone")
-    if store == "whole":
-        assert watched.command("status")[1].startswith("m: the last run failed.")
-    else:
+    if store != "gone":
+        code, text = watched.command("status", "--exit-code")
+        assert code == 3 and text.startswith("m: the last run failed.")
+    if store != "whole":
         shutil.copytree(saved, project.store, dirs_exist_ok=True)
     for _ in range(2):
-        watched.run(), clear_spare(project, "m", tmp_path)
-    assert hook.titles() == ["fairmon m: run works again"]
+        watched.run(), clear_spare_outbox(Contact.of(project, "m"))
+    assert hook.titles() == ["fairmon m: run works again"] and watched.command("status", "--exit-code")[0] == 0
 
 
-def test_with_nowhere_to_write_the_alarm_repeats_under_one_id(watched, hook):
+def test_with_nowhere_to_write_the_alarm_repeats_under_one_id(watched, hook, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(watched.project.config))
     project = load_project(watched.project.config)
     for _ in range(2):
-        tell_of_failure(project, "m", OperationalError("The disk is full."), spare_home=watched.project.config)
+        raise_alarm(project, "m", OperationalError("The disk is full."))
     first, second = hook.take()
     assert alert_id(first) == alert_id(second)
 
@@ -223,8 +214,8 @@ def test_each_model_event_alerts_once(watched, hook):
 
     watched.log()
     watched.run(before_alerts=record)
-    assert tell_of_models(load_project(watched.project.config), "m") == []
-    assert hook.titles() == ["fairmon m: model v1 rejected", "fairmon m: model v2 promoted"]
+    assert send_model_alerts(load_project(watched.project.config), "m") == []
+    assert hook.titles() == ["fairmon m: retrained model 1 rejected", "fairmon m: retrained model 2 promoted"]
 
 
 def test_the_test_alert_needs_no_store_and_reports_each_url(watched, hook):

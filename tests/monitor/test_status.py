@@ -18,7 +18,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from fairmon.config import load_project
 from fairmon.config.schedule import cron
 from fairmon.errors import InputError
-from fairmon.monitor.prometheus import GAUGES, write_metrics
+from fairmon.monitor.alarms import raise_alarm
+from fairmon.monitor.prometheus import GAUGES
 from tests.support import simulated_log
 
 ROOT = Path(__file__).parents[2]
@@ -114,7 +115,7 @@ def test_prometheus_follows_answers_and_hides_a_small_group_and_its_cover(watche
 
 def test_prometheus_hears_of_a_failure_without_a_store(watched):
     watched.project.configure(alerts={"prometheus_dir": "prom"})
-    write_metrics(load_project(watched.project.config), "m", has_failed=True)
+    raise_alarm(load_project(watched.project.config), "m", OSError("The disk is full."))
     assert 'fairmon_last_run_success{monitor="m"} 0.0' in (watched.project.folder / "prom/fairmon_m.prom").read_text()
 
 

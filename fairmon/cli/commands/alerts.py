@@ -1,23 +1,20 @@
 """`fairmon alerts`: what was sent, and a test of every URL."""
 
+import secrets
 from pathlib import Path
 
 import click
 
-from fairmon.cli.formats import print_csv, print_json, print_table
-from fairmon.cli.grammar import (
-    OneOf,
-    command,
-    config_flag,
-    format_flag,
-    monitors_flag,
-)
+from fairmon.cli.formats import format_flag, print_as, query_table
+from fairmon.cli.grammar import OneOf, command, config_flag, monitors_flag
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.cli.output import print_error
 from fairmon.config import Monitor, load_project
 from fairmon.config.clock import local_now
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.message import compose
-from fairmon.incidents.alerts.receivers import receivers_of
+from fairmon.incidents.alerts.receivers import receivers_at
+from fairmon.report.page import Page
 from fairmon.sql import literals, query
 from fairmon.store.published import ask
 
@@ -29,29 +26,35 @@ from fairmon.store.published import ask
 @format_flag("json", "csv")
 def alerts(verb: str | None, config: Path, monitor_names: list[str] | None, form: str) -> int:
     project = load_project(config)
-    monitors = {name: project.monitor(name) for name in monitor_names or project.monitors}
+    monitors, status = chosen_monitors(project, monitor_names)
+    if not monitors:
+        return status
     if verb == "test":
         if not any(monitor.alerts.urls for monitor in monitors.values()):
             raise InputError(
                 f"There is no URL to test. List some as `urls` in [monitors.{next(iter(monitors))}.alerts]."
             )
-        return max([_test(name, monitor) for name, monitor in monitors.items()])
+        return max(status, *(_test(name, monitor) for name, monitor in monitors.items()))
     header, rows = ask(project.store, query("sent_alerts", monitors=literals(monitors)))
-    if form == "json":
-        print_json([dict(zip(header, row, strict=True)) for row in rows])
-    else:
-        (print_csv if form == "csv" else print_table)(header, rows)
-    return 0
+    print_as(
+        form,
+        lambda: Page.of(query_table(header, rows)),
+        json=lambda: [dict(zip(header, row, strict=True)) for row in rows],
+        csv=lambda: (header, rows),
+    )
+    return status
 
 
 def _test(name: str, monitor: Monitor) -> int:
+    from fairmon.incidents.alerts.delivery import send_unrecorded
+
     lines = ["This is a test. Nothing is wrong."]
     alert, status = compose(name, "test", "test", "test alert", lines, local_now(monitor)), 0
     if not monitor.alerts.urls:
         print(f"{name}: no URL is configured.")
-    for receiver in receivers_of(name, monitor):
+    for receiver in receivers_at(monitor.alerts.urls):
         try:
-            receiver.send(alert)
+            send_unrecorded(receiver, alert, f"fairmon-test-{secrets.token_hex(6)}", and_close=True)
         except InputError as error:
             status = max(status, print_error(error, prefix=f"{name}: "))
         except OperationalError as error:

@@ -6,15 +6,13 @@ from pathlib import Path
 import click
 
 from fairmon.cli.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
-from fairmon.cli.formats import print_table
-from fairmon.cli.grammar import (
-    command,
-)
+from fairmon.cli.formats import query_table, say
+from fairmon.cli.grammar import command
 from fairmon.cli.main import dispatch
 from fairmon.cli.output import show_progress
 from fairmon.errors import OperationalError
+from fairmon.report.page import Items
 from fairmon.report.run_summary import RunSummary, describe_run
-from fairmon.report.terminal import paragraph
 from fairmon.store.published import ask
 
 _HISTORY = (
@@ -58,7 +56,7 @@ def demo(directory: Path) -> int:
         _expect(not run().incidents.open, "the incident did not resolve")
 
     _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
-    print_table(*ask(lender.config.parent / "store", _HISTORY))
+    say(query_table(*ask(lender.config.parent / "store", _HISTORY)))
     config = shlex.quote(str(Path(directory, lender.config.name)))
     commands = ("status", "incidents --all", "alerts", "models show", "report", 'sql "FROM incidents"', "run")
     print("\nExplore the project:", *(f"  fairmon {command} -c {config}" for command in commands), sep="\n")
@@ -66,7 +64,7 @@ def demo(directory: Path) -> int:
 
 
 def _tell(text: str) -> None:
-    print(paragraph(text, hanging=3), flush=True)
+    say(Items([text]))
 
 
 def _expect(happened: bool, otherwise: str) -> None:

@@ -1,33 +1,27 @@
 """`fairmon incidents`: list them, and put on record what was done about one."""
 
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from math import isfinite
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
-from fairmon.cli.formats import print_csv, print_json
-from fairmon.cli.grammar import (
-    OneOf,
-    by_flag,
-    command,
-    config_flag,
-    format_flag,
-    given,
-    monitors_flag,
-)
+from fairmon.cli.formats import format_flag, print_as, say
+from fairmon.cli.grammar import OneOf, by_flag, command, config_flag, given, monitors_flag
+from fairmon.cli.monitors import chosen_monitors
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import local_now
+from fairmon.config.dates import parse_time
 from fairmon.config.durations import duration
 from fairmon.errors import InputError
-from fairmon.incidents.alerts.actions import Action, Standing, Verb, accepted_level, read_standings, record
-from fairmon.incidents.incident import Incident, whole_id
-from fairmon.report.terminal import paragraph
+from fairmon.incidents.alerts.actions import Action, Standing, Verb, accepted_level, record, stored_standings
+from fairmon.incidents.incident import Incident, stored_incidents, whole_id
+from fairmon.report.incident_list import incident_document, incident_item
+from fairmon.report.page import Items, Page
 from fairmon.store.published import open_published, publish
+from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
 _VERBS: dict[str, Verb] = {
@@ -82,22 +76,26 @@ def incidents(
     """
     _check_answer(verb, incident_id, given(answer))
     project = load_project(config)
-    monitors = {name: project.monitor(name) for name in monitor_names or project.monitors}
-    with open_published(project.store) as published:
-        standings = {name: read_standings(published, name, local_now(monitor)) for name, monitor in monitors.items()}
+    monitors, status = chosen_monitors(project, monitor_names)
+    if not monitors:
+        return status
     if verb and incident_id:
-        _act(project, *_find(standings, incident_id), _VERBS[verb], **answer)
+        _act(project, *_find(project, list(monitors), incident_id), _VERBS[verb], **answer)
         return 0
-    shown = {name: [s for s in found if with_resolved or s.state != "resolved"] for name, found in standings.items()}
-    if form == "table":
-        print("\n\n".join(_describe(name, monitors[name], found, with_resolved) for name, found in shown.items()))
-        return 0
-    rows = [{"monitor": name, **s.document(monitors[name])} for name, found in shown.items() for s in found]
-    if form == "json":
-        print_json(rows)
-    elif rows:
-        print_csv(list(rows[0]), [list(row.values()) for row in rows])
-    return 0
+    shown = {}
+    with open_published(project.store) as published:
+        for name, monitor in monitors.items():
+            standings = stored_standings(MonitorTables.published(published, name), local_now(monitor))
+            shown[name] = [standing for standing in standings if with_resolved or standing.state != "resolved"]
+    rows = [{"monitor": name, **incident_document(s, monitors[name])} for name, found in shown.items() for s in found]
+    if rows or form != "csv":
+        print_as(
+            form,
+            lambda: Page.of(*(_listed(name, monitors[name], found, with_resolved) for name, found in shown.items())),
+            json=lambda: rows,
+            csv=lambda: (list(rows[0]), [list(row.values()) for row in rows]),
+        )
+    return status
 
 
 def _check_answer(verb: str | None, incident_id: str | None, answer: dict[str, Any]) -> None:
@@ -110,19 +108,21 @@ def _check_answer(verb: str | None, incident_id: str | None, answer: dict[str, A
         raise InputError(f"`fairmon incidents{f' {verb}' if verb else ''}` takes no --{stray[0].replace('_', '-')}.")
 
 
-def _describe(name: str, monitor: Monitor, standings: list[Standing], with_resolved: bool) -> str:
+def _listed(name: str, monitor: Monitor, standings: list[Standing], with_resolved: bool) -> Items:
     noun = "incident" if with_resolved else "open incident"
-    lines = [f"{name}: {plural(len(standings), noun) if standings else f'no {noun}'}."]
-    for standing in standings:
-        first, *rest = standing.describe(monitor)
-        rest += [f"Next: {standing.incident.next_step(monitor)}"] if standing.is_alarming else []
-        lines += [paragraph(first, indent=2, hanging=2), *(paragraph(line, indent=4) for line in rest)]
-    return "\n".join(lines)
+    items = [incident_item(standing, monitor, with_advice=standing.is_alarming) for standing in standings]
+    return Items(items, f"{name}: {plural(len(standings), noun) if standings else f'no {noun}'}.")
 
 
-def _find(standings: dict[str, list[Standing]], start: str) -> tuple[str, str]:
-    """The monitor and the whole id of an incident."""
-    owner = {standing.incident.incident_id: name for name, found in standings.items() for standing in found}
+def _find(project: Project, names: list[str], start: str) -> tuple[str, str]:
+    """The monitor and the whole id of an incident. The store has it from the moment of its alert."""
+    from fairmon.monitor.alarms import has_store
+    from fairmon.store.private import open_store
+
+    if not has_store(project.store):
+        raise InputError(f"There is no store in {project.store} yet. Make it with `fairmon run`.")
+    with open_store(project.store, names[0]) as store:
+        owner = {i.incident_id: name for name in names for i in stored_incidents(MonitorTables(store.connection, name))}
     key = whole_id(start, owner, "`fairmon incidents` lists them.")
     return owner[key], key
 
@@ -150,7 +150,7 @@ def _act(
     with open_store(project.store, name) as store:
         # A run may have ended while this waited for the store.
         now = local_now(monitor)
-        found = {s.incident.incident_id: s for s in read_standings(store.connection, name, now)}.get(key)
+        found = {s.incident.incident_id: s for s in stored_standings(store, now)}.get(key)
         if found is None or found.state == "resolved":
             raise InputError(f"Incident {key} has {'resolved' if found else 'been withdrawn'}, and needs no answer.")
         action = Action(incident_id=key, action=verb, actor=actor, reason=reason, acted_at=now, ends_at=ends_at)
@@ -159,7 +159,7 @@ def _act(
         record(store, action)
         publish(store.connection, store.folder)
     write_metrics(project, name)
-    print(paragraph(f"Incident {key}, {found.incident.check_name} for {found.incident.group}. {action.describe()}"))
+    say(f"Incident {key}, {found.incident.check_name} for {found.incident.group}. {action.describe()}")
     if action.level is not None:
         size, side = found.incident.observed, "below" if found.incident.smaller_is_worse else "above"
         print(f"It stands at {size:.3g}, and alerts again once it is clearly {side} {action.level:.3g}.")
@@ -178,16 +178,14 @@ def _level(incident: Incident, asked: float | None) -> float | None:
 
 
 def _end(text: str, monitor: Monitor) -> datetime:
-    now, end = local_now(monitor), None
-    with suppress(InputError, OverflowError):
+    now = local_now(monitor)
+    try:
         end = now + duration(text, "--until")
-    with suppress(ValueError):
-        end = datetime.fromisoformat(text)
-        end = end.astimezone(ZoneInfo(monitor.timezone)).replace(tzinfo=None) if end.tzinfo else end
-    if end is None:
-        raise InputError(
-            f"--until: write a date, a time or a length, as in 2030-01-31, 2030-01-31T09:00 or 7d, not {text!r}."
-        )
+    except InputError:
+        try:
+            end = parse_time(text, "--until", monitor.timezone)
+        except InputError as error:
+            raise InputError(f"{error} A length such as 7d works too.") from None
     if end <= now:
         raise InputError(f"--until: {end:%Y-%m-%d %H:%M} has passed. It is {now:%Y-%m-%d %H:%M} in {monitor.timezone}.")
     return end

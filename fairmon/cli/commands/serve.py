@@ -10,14 +10,9 @@ from pathlib import Path
 
 import click
 
-from fairmon.cli.commands.run import alarm_for_all, chosen_monitors
-from fairmon.cli.grammar import (
-    command,
-    config_flag,
-    monitors_flag,
-)
+from fairmon.cli.grammar import command, config_flag, monitors_flag
+from fairmon.cli.monitors import monitors_to_run
 from fairmon.cli.output import show_progress
-from fairmon.config import load_project
 from fairmon.errors import OperationalError
 from fairmon.flows.server import server_or_own
 
@@ -31,16 +26,16 @@ logger = logging.getLogger("fairmon")
     "--port", type=click.IntRange(0, 65535), default=0, help="Of the local Prefect server. The default is any free one."
 )
 def serve(config: Path, monitor_names: list[str] | None, port: int) -> int:
-    project = load_project(config)
-    names, status = chosen_monitors(project, monitor_names)
+    show_progress()
+    project, names, status = monitors_to_run(config, monitor_names)
     if not names:
         return status
-    show_progress()
     # Until the runners take over: leave through the blocks that stop the server.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from prefect.settings import get_current_settings
 
     from fairmon.flows.serve import serve as serve_monitors
+    from fairmon.monitor.alarms import raise_alarm
     from fairmon.monitor.run import check_installed
 
     for name in names:
@@ -58,9 +53,10 @@ def serve(config: Path, monitor_names: list[str] | None, port: int) -> int:
             if address:
                 source = "PREFECT_SERVER_API_AUTH_STRING" if own_password else password_file
                 logger.info("Prefect is at %s, and its password is in %s", address, source)
-            asyncio.run(serve_monitors(config.absolute(), project, names))
+            asyncio.run(serve_monitors(config.absolute(), monitor_names))
     except OperationalError as error:
-        alarm_for_all(project, names, error)
+        for name in names:
+            raise_alarm(project, name, error)
         raise
     return 0
 

@@ -1,14 +1,13 @@
 """The ledger of what people did about incidents, and where that leaves each one. Light on imports."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from math import isfinite
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from fairmon.config import Monitor
-from fairmon.database import Connection, records
-from fairmon.incidents.incident import Incident, read_incidents
-from fairmon.sql import literal
+from fairmon.database import Connection
+from fairmon.incidents.incident import Incident, stored_incidents
+from fairmon.store.tables import MonitorTables
 
 if TYPE_CHECKING:
     from fairmon.store.private import Store
@@ -67,31 +66,17 @@ class Standing:
         limit = self.incident.tolerance if has_turned else None
         return self.incident.clearly_worse_than(self.action.level if limit is None else limit)
 
-    def describe(self, monitor: Monitor) -> list[str]:
-        """For the terminal."""
-        incident = self.incident
-        lines = [f"Incident {incident.incident_id} {self.state}: {incident.describe(monitor)}"]
-        return lines + ([self.action.describe()] if self.action else [])
 
-    def document(self, monitor: Monitor) -> dict[str, Any]:
-        return asdict(self.incident) | {
-            "model_version": self.incident.model_version or None,
-            "state": self.state,
-            "description": self.incident.describe(monitor),
-            "next_step": self.incident.next_step(monitor),
-            "action": self.action and asdict(self.action),
-        }
+def stored_standings(tables: MonitorTables, now: datetime) -> list[Standing]:
+    """Every incident of a monitor, from the store or the published file."""
+    history: dict[str, list[Action]] = {}
+    for action in tables.read(Action, "incident_actions", "ORDER BY number"):
+        history.setdefault(action.incident_id, []).append(action)
+    return [_standing(found, history.get(found.incident_id, []), now) for found in stored_incidents(tables)]
 
 
 def read_standings(connection: Connection, name: str, now: datetime) -> list[Standing]:
-    """Every incident of a monitor, from the store or the published file."""
-    columns = ", ".join(column.name for column in fields(Action))
-    history: dict[str, list[Action]] = {}
-    for row in records(
-        connection, f"SELECT {columns} FROM incident_actions WHERE monitor = {literal(name)} ORDER BY number"
-    ):
-        history.setdefault(row["incident_id"], []).append(Action(**row))
-    return [_standing(found, history.get(found.incident_id, []), now) for found in read_incidents(connection, name)]
+    return stored_standings(MonitorTables.published(connection, name), now)
 
 
 def _standing(incident: Incident, history: list[Action], now: datetime) -> Standing:
@@ -122,9 +107,7 @@ def accepted_level(incident: Incident) -> float | None:
 
 
 def record(store: "Store", action: Action) -> None:
-    values = asdict(action)
-    store.execute(
-        "INSERT INTO incident_actions BY NAME SELECT $monitor AS monitor, count(*) + 1 AS number, "
-        f"{', '.join(f'${name} AS {name}' for name in values)} FROM incident_actions WHERE monitor = $monitor",
-        **values,
-    )
+    import pyarrow as pa
+
+    number = store.value("SELECT count(*) + 1 FROM own(incident_actions)")
+    store.append("incident_actions", pa.Table.from_pylist([asdict(action) | {"number": number}]))

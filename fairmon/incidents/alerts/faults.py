@@ -1,18 +1,19 @@
-"""The alarm for a run that fails, or that had to leave something out."""
+"""The alarm for a run or a retraining that fails, or that had to leave something out."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from fairmon.config import Monitor
 from fairmon.config.secrets import redact
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.message import Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.text import fingerprint
+from fairmon.text import listing
 
-_QUOTED = re.compile(r"""(?<!\w)(['"])(.*?)\1(?!\w)""")
+# Up to the end of the text, if the closing quote was cut off.
+_QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|.)*?)(?:\1(?!\w)|\Z)""", re.DOTALL)
 _LONGEST_CAUSE = 500
 _MOST_CAUSES = 10
 # For each stage and outcome: the headline, and what it means.
@@ -23,37 +24,48 @@ _WORDING = {
 }
 
 
-def cause_of(error: BaseException, monitor: Monitor) -> str:
-    """An error in text that may travel. A quoted value may come from a row, unless the configuration has it too."""
+def cause_of(error: BaseException, settings: object = None) -> str:
+    """An error in text that may travel. A quoted value may come from a row, unless the `settings` have it too."""
     if not isinstance(error, FairmonError | OSError):
-        return f"An unexpected {type(error).__name__}. The run's log has the traceback."
-    settings = repr(monitor)
-    text = redact(error, *monitor.alerts.urls, *re.findall(r"\$\{\w+\}", settings))
-    if isinstance(error, FairmonError):
-        text = _QUOTED.sub(lambda quoted: quoted[0] if repr(quoted[2]) in settings else "'...'", text)
+        return f"An unexpected {type(error).__name__}. `fairmon run` prints the traceback."
+    written = repr(settings)
+    text = redact(error, *re.findall(r"\$\{\w+\}", written))
+    text = _QUOTED.sub(lambda quoted: quoted[0] if repr(quoted[2]) in written else "'...'", text)
     return text if len(text) <= _LONGEST_CAUSE else f"{text[:_LONGEST_CAUSE]}..."
 
 
 def fault_alert(name: str, stage: str, outcome: str, causes: Sequence[str], now: datetime) -> Alert:
     headline, meaning = _WORDING[stage, outcome]
-    lines = [*causes[:_MOST_CAUSES]]
-    if len(causes) > _MOST_CAUSES:
-        lines.append(f"And {len(causes) - _MOST_CAUSES:,} more.")
     # Counts and times change from run to run while the fault stays the same.
     keys = [fingerprint(outcome, re.sub(r"(?<![\w./-])\d[\d,.:]*(?![\w./-])", "", cause)) for cause in causes]
-    return compose(name, stage, "failed", headline, [*lines, meaning], now, keys)
+    return compose(name, stage, "failed", headline, [listing(causes, _MOST_CAUSES, str, " "), meaning], now, keys)
 
 
-def queue_faults(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
-    """Alert once for each cause, and once more when the stage works again, unless the alert `said_by` tells it."""
-    name, told = outbox.store.monitor, set[str]()
-    for earlier in outbox.history().get(stage, []):
-        told = told | set(earlier.causes) if earlier.causes else set()
-    if causes:
-        alert = fault_alert(name, stage, outcome, causes, outbox.now)
-        if not told.issuperset(alert.causes or ()):
-            outbox.add(replace(alert, summary_id=said_by))
-    elif told:
-        lines = [f"The latest {stage} got through."]
-        alert = compose(name, stage, "recovered", f"{stage} works again", lines, outbox.now)
+def queue_failure(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
+    """Alert once for each cause. `said_by` is the id of an alert that tells the same, and is sent in its place."""
+    alert = fault_alert(outbox.store.monitor, stage, outcome, causes, outbox.now)
+    if not _causes_told(outbox, stage).issuperset(alert.causes or ()):
         outbox.add(replace(alert, summary_id=said_by))
+
+
+def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is_moot: bool = False) -> None:
+    """Follow the stage's alarm, if one stands, with its all-clear. It `is_moot` if the stage is not needed any more."""
+    if not _causes_told(outbox, stage):
+        return
+    if is_moot:
+        kind, headline, line = (
+            "closed",
+            f"{stage} is no longer due",
+            "Nothing calls for it now. It may still be broken.",
+        )
+    else:
+        kind, headline, line = "recovered", f"{stage} works again", f"The latest {stage} got through."
+    outbox.add(replace(compose(outbox.store.monitor, stage, kind, headline, [line], outbox.now), summary_id=said_by))
+
+
+def _causes_told(outbox: Outbox, stage: str) -> set[str]:
+    """Since the stage last worked."""
+    told: set[str] = set()
+    for earlier in outbox.store.read(Alert, "alerts", "WHERE subject = $stage ORDER BY number", stage=stage):
+        told = told | set(earlier.causes) if earlier.causes else set()
+    return told

@@ -8,6 +8,9 @@ from fairmon.incidents.alerts.text import fingerprint, inert
 # The kinds that ask someone to act, and those that say there is no more need to.
 ALARMS = ("opened", "reopened", "worsened", "unmuted", "summary", "failed", "model failed")
 ALL_CLEARS = ("resolved", "withdrawn", "past", "quiet summary", "recovered")
+# Paging services get these alone. What is "closed" is over without evidence that the problem has gone.
+OPENS_PAGE = ("opened", "reopened", "worsened", "unmuted", "failed")
+CLOSES_PAGE = ("resolved", "closed", "withdrawn", "recovered")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,11 @@
 
 import logging
 import re
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 from fairmon.config import Monitor
 from fairmon.config.secrets import expand
@@ -12,15 +14,35 @@ from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.message import ALARMS, ALL_CLEARS, Alert
 from fairmon.incidents.alerts.text import fingerprint
 
-if TYPE_CHECKING:
-    from apprise import NotifyBase
+# An Apprise plugin. Each has attributes of its own.
+Service = Any
 
 _LONGEST_TITLE = 200
 
 
+class NotDelivered(OperationalError):
+    """A receiver did not accept an alert. The words are our own, since a service's may hold a token."""
+
+    def __init__(self, http_status: int | None = None) -> None:
+        self.http_status = http_status
+        if http_status is None:
+            super().__init__("It could not be reached, or refused the message.")
+        elif 300 <= http_status < 400:
+            super().__init__(
+                f"It answered with HTTP status {http_status}, a redirect, as a sign-in page does. "
+                "Give the address that takes the alert itself."
+            )
+        else:
+            super().__init__(f"It answered with HTTP status {http_status}.")
+
+    @property
+    def is_about_the_message(self) -> bool:
+        """Whether the receiver may well accept another."""
+        return self.http_status in (400, 413, 422)
+
+
 @dataclass(frozen=True)
 class Receiver:
-    monitor: str
     number: int
     template: str
 
@@ -29,7 +51,7 @@ class Receiver:
 
     @property
     def key(self) -> str:
-        return fingerprint(self.template, length=16)
+        return url_key(self.template)
 
     @property
     def name(self) -> str:
@@ -38,8 +60,8 @@ class Receiver:
         return f"URL {self.number} ({start[0] if start else '?'})"
 
     @cached_property
-    def service(self) -> "NotifyBase":
-        from apprise import Apprise, AppriseAsset
+    def service(self) -> Service:
+        from apprise import Apprise, AppriseAsset, OverflowMode
 
         # Apprise's log can quote a URL, and Prefect may be collecting it.
         logger = logging.getLogger("apprise")
@@ -56,49 +78,56 @@ class Receiver:
                 f"alerts.urls: {self.name} is not a URL that Apprise knows, or lacks a part that its service needs. "
                 "A webhook is json://HOST/PATH, or jsons:// with TLS."
             )
+        # Either would report a failure as a success: a redirect turns the POST into a GET of some other page.
+        service.optional = service.redirects = False
+        # A message that is too long would be refused every time.
+        service.overflow_mode = OverflowMode.SPLIT
         return service
 
-    @property
-    def keeps_pages(self) -> bool:
-        """Whether the service holds a page open until it is told otherwise."""
-        from apprise.plugins.pagerduty import NotifyPagerDuty
+    def addresses(self) -> dict[str, Service]:
+        """The service for each recipient alone, under a hash. Apprise would report one dead address as all dead."""
+        from apprise.plugins.email import NotifyEmail
 
-        try:
-            return isinstance(self.service, NotifyPagerDuty)
-        except InputError:
-            return False
+        service = copy(self.service)
+        targets = getattr(service, "targets", None)
+        if isinstance(service, NotifyEmail):
+            copied = sorted((service.cc | service.bcc) - {address for _, address in service.targets})
+            targets = service.targets = [*service.targets, *((False, address) for address in copied)]
+            service.cc = service.bcc = set()
+        # A service that counts more than its targets has other lists too, and each copy would send to those.
+        if not isinstance(targets, list) or len(targets) < 2 or len(targets) != len(service):
+            return {"": service}
+        alone = {}
+        for target in targets:
+            alone[key := fingerprint(target)] = copy(service)
+            alone[key].targets = [target]
+        return alone
 
-    def send(self, alert: Alert) -> None:
-        """Return once the receiver has accepted the alert."""
-        from apprise import Apprise, NotifyFormat, NotifyType, OverflowMode
-        from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
 
-        service = self.service
-        # `optional` would report a failure as a success, and a message that is too long is refused every time.
-        service.optional, service.overflow_mode = False, OverflowMode.SPLIT
-        if isinstance(service, NotifyPagerDuty):
-            # One page for each incident, which its all-clear resolves.
-            service.action, service.dedup = PagerDutyAction.MAP, f"fairmon/{self.monitor}/{alert.subject}"
-            service.overflow_mode = OverflowMode.TRUNCATE
-        urgency = {**dict.fromkeys(ALARMS, NotifyType.FAILURE), **dict.fromkeys(ALL_CLEARS, NotifyType.SUCCESS)}
-        result = Apprise(service).notify(
-            alert.body,
-            alert.title[:_LONGEST_TITLE],
-            urgency.get(alert.kind, NotifyType.INFO),
-            body_format=NotifyFormat.TEXT,
-            log_level=logging.WARNING,
-        )
-        if not result:
-            raise OperationalError(_why(" ".join(entry.message for entry in result.logs())))
+def url_key(template: str) -> str:
+    return fingerprint(template.strip(), length=16)
+
+
+def receivers_at(urls: Iterable[str]) -> list[Receiver]:
+    return [Receiver(number, url) for number, url in enumerate(dict.fromkeys(url.strip() for url in urls), 1)]
 
 
 def receivers_of(name: str, monitor: Monitor) -> list[Receiver]:
-    templates = dict.fromkeys(url.strip() for url in monitor.alerts.urls)
-    return [Receiver(name, number, template) for number, template in enumerate(templates, 1)]
+    return receivers_at(monitor.alerts.urls)
 
 
-def _why(log: str) -> str:
-    """In our own words, since a service's may hold a token."""
-    if status := re.search(r"error=(\d{3})\b", log):
-        return f"It answered with HTTP status {status[1]}."
-    return "It could not be reached, or refused the message."
+def notify(service: Service, alert: Alert) -> None:
+    """Return once the service has accepted the alert."""
+    from apprise import Apprise, NotifyFormat, NotifyType
+
+    urgency = {**dict.fromkeys(ALARMS, NotifyType.FAILURE), **dict.fromkeys(ALL_CLEARS, NotifyType.SUCCESS)}
+    result = Apprise(service).notify(
+        alert.body,
+        alert.title[:_LONGEST_TITLE],
+        urgency.get(alert.kind, NotifyType.INFO),
+        body_format=NotifyFormat.TEXT,
+        log_level=logging.WARNING,
+    )
+    if not result:
+        status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+        raise NotDelivered(int(status[1]) if status else None)

@@ -29,14 +29,5 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), printable(text).replace("`", "'"))
 
 
-def markdown_text(text: str) -> str:
-    return re.sub(r"[\\*_\[\]|~<>#$]", r"\\\g<0>", inert(text))
-
-
 def fingerprint(*parts: object, length: int = 12) -> str:
     return sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:length]
-
-
-def some(names: list[str], most: int = 5) -> str:
-    """Group names hold commas, so semicolons part them."""
-    return "; ".join(names[:most]) + (f"; and {len(names) - most:,} more" if len(names) > most else "")

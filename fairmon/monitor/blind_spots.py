@@ -1,0 +1,131 @@
+"""What a monitor cannot see. Where it cannot, no incident opens, so quiet proves nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, Cause
+from fairmon.config import Monitor
+from fairmon.config.checks import CHECKS, PARITY_CHECKS
+from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
+from fairmon.incidents.incident import stored_incidents
+from fairmon.incidents.power import Detectable
+from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.store.tables import MonitorTables
+from fairmon.text import listing, plural
+
+TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
+    "too few rows",
+    "no labels",
+    "no baseline",
+    "awaiting evidence",
+)
+# A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
+_GROSS_EXCESS = 0.1
+_MOST_NAMED = 5
+_WHY: dict[str, str] = {
+    TOO_FEW_ROWS: "there are too few rows to reveal even a large gap within a month",
+    NO_LABELS: "no recent window has its labels",
+    Cause.NO_PEER: "there is no group to compare with",
+    Cause.ONE_DECISION: "everyone gets the same decision",
+    Cause.ZERO_REFERENCE: "the reference's rate is zero",
+    Cause.OUT_OF_REACH: "at these rates, no gap could exceed the tolerance",
+    Cause.DOUBTFUL_CODE: "a code such as NA may be a real group. Settle that with `known` or `unknown`",
+    Cause.LOST_ROWS: "too many rows were rejected",
+    Cause.SELECTIVE_LABELS: "only one decision has labels",
+}
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    """A row of the table `blind_spots`. Its text has no figure about people, so it may travel."""
+
+    cause: str
+    checks: list[str]
+    is_blinding: bool  # the monitor as a whole cannot be called ok
+    text: str
+
+
+def find_blind_spots(
+    tables: MonitorTables,
+    monitor: Monitor,
+    verdicts: Sequence[RecentVerdict],
+    detectable: Sequence[Detectable],
+    now: datetime,
+) -> list[BlindSpot]:
+    spots = [*_unjudged_groups(tables, monitor, _current(verdicts), detectable, now), *_missing_baselines(tables)]
+    if awaiting := [incident for incident in stored_incidents(tables) if incident.awaiting_evidence]:
+        ids = listing([incident.incident_id for incident in awaiting], _MOST_NAMED, str)
+        text = f"No evidence has come yet on whether {plural(len(awaiting), 'incident')} has ended: {ids}."
+        spots.append(BlindSpot(AWAITING_EVIDENCE, sorted({i.check_name for i in awaiting}), False, text))
+    return sorted(spots, key=lambda spot: not spot.is_blinding)
+
+
+def _current(verdicts: Sequence[RecentVerdict]) -> list[RecentVerdict]:
+    """Those on groups, under the model versions that were last seen. Everyone together shows no unfairness."""
+    last_seen: dict[str, datetime] = {}
+    for verdict in verdicts:
+        last_seen[verdict.check_name] = max(verdict.last_window, last_seen.get(verdict.check_name, datetime.min))
+    return [v for v in verdicts if v.attributes and v.last_window == last_seen[v.check_name]]
+
+
+def _unjudged_groups(
+    tables: MonitorTables,
+    monitor: Monitor,
+    verdicts: Sequence[RecentVerdict],
+    detectable: Sequence[Detectable],
+    now: datetime,
+) -> Iterator[BlindSpot]:
+    too_small = {(found.check_name, found.group) for found in detectable if _misses_a_gross_gap(found)}
+    labelled = {v.check_name for v in verdicts if v.n and v.cause != Cause.LABELS_INCOMPLETE}
+    unjudged: dict[str, list[RecentVerdict]] = {}
+    seeing = set()
+    for verdict in verdicts:
+        is_too_small = (verdict.check_name, verdict.group) in too_small
+        if cause := _cause(verdict, is_too_small=is_too_small, has_labels=verdict.check_name in labelled):
+            unjudged.setdefault(cause, []).append(verdict)
+        else:
+            seeing.add(verdict.check_name)
+    n_groups = len({verdict.group for verdict in verdicts})
+    for cause, found in unjudged.items():
+        checks = list(dict.fromkeys(verdict.check_name for verdict in found))
+        if cause == NO_LABELS:
+            is_blinding = seeing.isdisjoint(checks) and _labels_are_due(tables, monitor, now)
+        elif cause == Cause.OUT_OF_REACH:
+            is_blinding = seeing.isdisjoint(PARITY_CHECKS)
+        else:
+            is_blinding = cause == Cause.DOUBTFUL_CODE
+        n_unjudged = len({verdict.group for verdict in found})
+        who = "any group" if seeing.isdisjoint(checks) else f"{n_unjudged:,} of {plural(n_groups, 'group')}"
+        text = f"{', '.join(checks)} cannot judge {who}: {_WHY.get(cause, cause)}."
+        yield BlindSpot(cause, checks, is_blinding or not seeing, text)
+
+
+def _cause(verdict: RecentVerdict, *, is_too_small: bool, has_labels: bool) -> str | None:
+    """Why a verdict tells nothing, if it does not."""
+    if verdict.status != INCONCLUSIVE:
+        return None
+    if verdict.cause == Cause.LABELS_INCOMPLETE:
+        return NO_LABELS
+    if verdict.cause == Cause.NO_ROWS:
+        return TOO_FEW_ROWS if has_labels or not CHECKS[verdict.check_name].needs_labels else NO_LABELS
+    if verdict.cause == Cause.INTERVAL:
+        return TOO_FEW_ROWS if is_too_small else None
+    return verdict.cause
+
+
+def _misses_a_gross_gap(found: Detectable) -> bool:
+    return found.smallest is None or abs(found.smallest - found.tolerance) > _GROSS_EXCESS * max(found.tolerance, 1)
+
+
+def _labels_are_due(tables: MonitorTables, monitor: Monitor, now: datetime) -> bool:
+    first_window: datetime = tables.value("SELECT min(window_start) FROM own(windows) WHERE n_rows > 0")
+    return monitor.delay is None or first_window + monitor.window_length + monitor.delay < now
+
+
+def _missing_baselines(tables: MonitorTables) -> Iterator[BlindSpot]:
+    if missing := groups_without_baseline(tables):
+        names = listing([found.group for found in missing], _MOST_NAMED, str, "; ")
+        who = names if missing[0].attributes else "any group"
+        text = f"prediction_shift has no baseline yet for {who}. A baseline needs {FEWEST_BASELINE_ROWS} rows."
+        yield BlindSpot(NO_BASELINE, ["prediction_shift"], False, text)

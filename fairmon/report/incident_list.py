@@ -1,0 +1,34 @@
+"""Incidents and the answers to them, for those who may read audit.duckdb."""
+
+from dataclasses import asdict
+from typing import Any
+
+from fairmon.config import Monitor
+from fairmon.incidents.alerts.actions import Standing
+from fairmon.incidents.wording import describe, next_step
+from fairmon.report.page import Item
+from fairmon.text import plural
+
+
+def incident_item(standing: Standing, monitor: Monitor, *, state: str = "", with_advice: bool = False) -> Item:
+    incident, lines = standing.incident, []
+    if incident.explains:
+        lines.append(f"It explains {plural(len(incident.explains), 'overlapping group')}.")
+    if standing.action:
+        lines.append(standing.action.describe())
+    if with_advice:
+        lines.append(f"Next: {next_step(incident, monitor)}")
+    if not state:
+        state = "closed" if incident.resolved_window and not incident.is_all_clear else standing.state
+    return Item(f"Incident {incident.incident_id} {state}: {describe(incident, monitor)}", lines)
+
+
+def incident_document(standing: Standing, monitor: Monitor) -> dict[str, Any]:
+    incident = standing.incident
+    return asdict(incident) | {
+        "model_version": incident.model_version or None,
+        "state": standing.state,
+        "description": describe(incident, monitor),
+        "next_step": next_step(incident, monitor),
+        "action": standing.action and asdict(standing.action),
+    }
