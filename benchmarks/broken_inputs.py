@@ -72,7 +72,7 @@ def real_changes(data: Path) -> None:
         features = rows.drop(columns=[time, *groups, *NOT_FEATURES], errors="ignore")
         logged = pd.DataFrame({"time": window, "window_start": window, "person": None})
         sample, spec = Sample(logged, rows[groups], features), spec_from(score="score", groups=groups)
-        onsets = window.unique()
+        onsets = sorted(window.unique())
         found = [find_broken_inputs(sample, list(features), spec, onset) for onset in onsets]
         held = sum(any(each.is_ongoing for each in broken) for broken in found)
         print(f"{dataset}: {len(features.columns)} inputs. Of {len(onsets)} onsets, {held} would hold retraining.")

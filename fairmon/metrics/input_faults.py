@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, rel_entr
 
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
@@ -17,7 +17,7 @@ _MOST_EXACT_VALUES, _BINS_PER_DOUBLING = 200, 4
 # Numbers with no more values than this may be codes.
 _MOST_CODES = 30
 # Thousands of inputs, groups and windows may be tested, and a real break is far beyond chance.
-_Z = float(-ndtri(1e-6))
+_LEAST_DEVIANCE = float(chdtri(1, 1e-7))
 _UNIT_QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _LEAST_UNIT_FACTOR, _MOST_UNIT_SPREAD = 1.9, 1.5
 
@@ -108,9 +108,9 @@ def _grown(kind: FaultKind, before: Floats, now: Floats, chosen: Bools, least: f
     old, new = before[chosen].sum() / n_before, now[chosen].sum() / n_now
     if new - old < least * (1 - old) or new <= old:
         return None
-    # On the arcsine scale, a share's variance is the same near 0 and 1 as between them.
-    rise = 2 * (np.arcsin(np.sqrt(min(new, 1))) - np.arcsin(np.sqrt(old)))
-    if rise < _Z * np.sqrt(1 / n_before + 1 / n_now):
+    # The likelihood ratio test, which holds for shares near 0 and 1 too.
+    table = np.array([[counts[chosen].sum(), counts[~chosen].sum()] for counts in (before, now)])
+    if 2 * rel_entr(table, np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()).sum() < _LEAST_DEVIANCE:
         return None
     return InputFault(kind, float((new - old) / (1 - old)), float(np.sqrt(max(new * (1 - new), 0) / n_now) / (1 - old)))
 
@@ -158,12 +158,14 @@ def _out_of_range(bins: ValueBins, before: Floats, now: Floats) -> InputFault | 
 def _new_code(before: Floats, now: Floats) -> InputFault | None:
     """A few rows with a new code are newcomers, unless an old code has vanished at the same time."""
     old, new = before / before.sum(), now / now.sum()
-    arrived = (old < 0.02) & (new > 20 * old)
+    # A code that few people have may just not have come up before.
+    arrived = (old < 0.02) & (new > 20 * (before + 0.25) / before.sum()) & (now >= 5)
     # Where codes often came only once, as ids do, new ones are to be expected.
     novelty = old[(before > 0) & (before <= 1)].sum()
     vanished = old[new < old / 20].sum()
     is_recoded = 0.03 <= new[arrived].sum() <= 2 * vanished
-    if novelty > 0.05 or not arrived.any():
+    # An input that was nearly constant has only come to life.
+    if novelty > 0.05 or not (is_recoded or old.max() < 0.95):
         return None
     return _grown(FaultKind.NEW_CODE, before, now, arrived, 0.03 if is_recoded else 0.3)
 

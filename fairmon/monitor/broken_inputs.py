@@ -20,7 +20,7 @@ from fairmon.text import listing
 GroupKey = tuple[list[str], list[str | None]]
 # An onset is an estimate, so a break up to this many windows before it counts too.
 _WINDOWS_BEFORE_ONSET = 7
-_MOST_PERIODS, _MOST_GROUPS, _FEWEST_PEOPLE = 24, 200, 40
+_MOST_PERIODS, _MOST_GROUPS, _FEWEST_PEOPLE, _PEOPLE_TO_COMPARE = 24, 200, 40, 300
 # A group is named when the fault reaches nearly as many of its rows as of any group's.
 _NEARLY_AS_MANY = 0.8
 
@@ -121,19 +121,29 @@ def _break_in(group: GroupKey, bins: ValueBins, counts: Floats, n_earlier: int, 
     n_sound = max(sum(span.stop <= n_earlier for span in spans), 1)
     if len(spans) <= n_sound:
         return []
-    sound, newest_sound, faults = np.sum(totals[:n_sound], axis=0), np.zeros(len(bins)), {}
+    sound, faults = totals[:n_sound], dict[int, InputFault]()
     for k in range(n_sound, len(spans)):
-        if fault := find_fault(bins, sound, totals[k], only_missing=only_missing):
+        # The newest sound span is left out, since a break may have begun within it.
+        settled = sound[: max(len(sound) - 1, n_sound)]
+        fault = find_fault(bins, np.sum(settled, axis=0), totals[k], only_missing=only_missing)
+        # Drift gets far from the past too, but by small steps.
+        is_drift = fault and fault.kind != FaultKind.MISSING and not find_fault(bins, _latest(settled), totals[k])
+        if fault and (k - 1 in faults or not is_drift):
             faults[k] = fault
         else:
-            # Gradual drift joins what is normal, one step late, since a break may have begun within that step.
-            sound, newest_sound = sound + newest_sound, totals[k]
+            sound.append(totals[k])
     if not faults:
         return []
     worst = max(faults.values(), key=lambda fault: fault.share - 2 * fault.error)
     if _is_habit(bins, totals[:n_sound], worst.kind):
         return []
     return [_Break(group, worst, spans[min(faults)].start, spans[max(faults)].stop - 1, max(faults) == len(spans) - 1)]
+
+
+def _latest(totals: Sequence[Floats]) -> Floats:
+    """The sum of the last spans: as few as hold enough people to compare with."""
+    running = np.cumsum(totals[::-1], axis=0)
+    return np.asarray(running[min(int(np.searchsorted(running.sum(axis=1), _PEOPLE_TO_COMPARE)), len(totals) - 1)])
 
 
 def _spans(counts: Floats, start: int, stop: int) -> list[slice]:

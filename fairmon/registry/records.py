@@ -16,7 +16,6 @@ from fairmon.store.published import publish
 
 # A row of `models`, `model_checks` or `model_events`.
 ModelRecord = dict[str, Any]
-Row = ModelRecord
 CANDIDATE, REJECTED, PROMOTED, RETIRED = "candidate", "rejected", "promoted", "retired"
 PASSED, UNDECIDED, FAILED = "passed", "undecided", "failed"
 ROLLED_BACK = "rolled back"

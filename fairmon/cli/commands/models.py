@@ -130,7 +130,7 @@ def _switch(
     project: Project, name: str, action: str, version: int | None, *, by: str | None, reason: str | None, force: bool
 ) -> int:
     from fairmon.config.clock import local_now
-    from fairmon.monitor.alerting import tell_of_models
+    from fairmon.monitor.alerting import send_model_alerts
     from fairmon.registry.mlflow_copy import update_copy
     from fairmon.registry.promotion import promote, roll_back
     from fairmon.registry.records import publish_registry, this_user
@@ -153,6 +153,6 @@ def _switch(
             f"Your service gets it from fairmon.registry.load_promoted(). Log v{version}, or any other new name, in "
             "the monitor's model_version column, so that its rows are judged apart from the old model's."
         )
-    statuses = [print_error(fault) for fault in tell_of_models(project, name)]
+    statuses = [print_error(fault) for fault in send_model_alerts(project, name)]
     update_copy(project, name)
     return max(statuses, default=0)

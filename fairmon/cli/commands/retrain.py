@@ -17,7 +17,7 @@ from fairmon.cli.output import print_error, show_progress
 from fairmon.config import Project, flag_values, load_project
 from fairmon.config.dates import parse_time
 from fairmon.errors import InputError
-from fairmon.monitor.alerting import tell_of_models
+from fairmon.monitor.alerting import send_model_alerts
 from fairmon.registry.records import FAILED, this_user
 from fairmon.registry.retraining.by_hand import request_by_hand
 from fairmon.report.model_summary import describe_model
@@ -65,7 +65,7 @@ def retrain(
     outcome = retrain_monitor(project, name, request)
     if outcome.models:
         say(Items([line for model in outcome.models for line in describe_model(model)]))
-    if faults := outcome.faults + tell_of_models(project, name, next(iter(outcome.faults), None)):
+    if faults := outcome.faults + send_model_alerts(project, name, next(iter(outcome.faults), None)):
         return max(map(print_error, faults))
     return int(outcome.models[-1]["gate"] == FAILED)
 
