@@ -188,6 +188,11 @@ def _decode(value: Any, files: dict[str, bytes]) -> Any:
         return import_module("lightgbm").Booster(model_str=files[value["lightgbm"]].decode())
     built = _KINDS[value["kind"]](**each(value["params"]))
     vars(built).update({name: item for name, item in each(value.get("fitted", {})).items() if name.endswith("_")})
-    if getattr(built, "estimator", True) is None and isinstance(built.estimator_, NativeModel):
+    # A foreign or frozen base model was saved once, as the fitted one. None alone stands for the default trees.
+    if getattr(built, "estimator", True) is None and not isinstance(
+        getattr(built, "estimator_", None), TreeModel | None
+    ):
         built.estimator = FrozenEstimator(built.estimator_)
+    elif getattr(built, "candidates", None) == [] and hasattr(built, "estimator_"):
+        built.candidates = [FrozenEstimator(built.estimator_)]
     return built

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
-from fairmon.interventions.correction import Correction, Limits, fit_correction
+from fairmon.interventions.correction import Correction, CorrectionLimits, fit_correction
 from fairmon.interventions.group_errors import GroupErrors, recalibrated
 from fairmon.interventions.trees import TreeModel
 from fairmon.metrics.tolerance import default_tolerance
@@ -72,7 +72,7 @@ class GroupRobustXGBClassifier(TreeModel):
         errors = GroupErrors.measure(rows, expit(margins), residuals)
         self.corrected_, correction = bool(errors.stands_out.any()), None
         if self.corrected_:
-            limits = Limits(self.strength, self.max_accuracy_loss, self._tolerance(rows))
+            limits = CorrectionLimits(self.strength, self.max_accuracy_loss, self._tolerance(rows))
             params = self._params(rows.seed)
             correction = fit_correction(
                 features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmon.interventions.calibrators import step_of
-from fairmon.interventions.group_errors import HALF_TRUSTED_ROWS, GroupErrors
+from fairmon.interventions.group_errors import HALF_WEIGHT_ROWS, GroupErrors
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
 _BINS = 32
@@ -46,9 +46,7 @@ class Ceilings:
         sizes = np.concatenate([errors.sizes, errors.sizes, [errors.sizes.sum() / len(group)]]).clip(1)
         noise = np.sqrt(weights @ (scores * (1 - scores)) / sizes)
         # A small group's error will always be in doubt, and its margin must not hold back the help for all others.
-        margins = (
-            np.minimum(_STANDARD_ERRORS * noise, _LARGEST_MARGIN * tolerance) * sizes / (sizes + HALF_TRUSTED_ROWS)
-        )
+        margins = np.minimum(_STANDARD_ERRORS * noise, _LARGEST_MARGIN * tolerance) * sizes / (sizes + HALF_WEIGHT_ROWS)
         self.aims = np.where(applies, np.maximum(before, _AIM * tolerance - margins), np.inf)
         # A group that is past the tolerance already is only discouraged from getting worse.
         limits = np.minimum(self.aims + _SLACK * tolerance, tolerance)

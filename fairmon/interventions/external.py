@@ -230,7 +230,3 @@ def _lost_categories(booster: xgb.Booster, X: pd.DataFrame) -> dict[str, list[st
             if len(categories) == len(stored):
                 found[name] = categories.tolist()
     return found
-
-
-def with_categories(model: Any, X: Any) -> Any:
-    return NativeModel(model).prepared(X)

@@ -10,7 +10,7 @@ from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import platt
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
-HALF_TRUSTED_ROWS = 1000  # a group of this size counts half as much as a very large one
+HALF_WEIGHT_ROWS = 1000  # a group of this size counts half as much as a very large one
 _LEVEL = 0.05
 # A model has partly learnt its training rows, so a group's error on new rows is about this much larger.
 _OPTIMISM = 1.1
@@ -107,6 +107,6 @@ def recalibrated(rows: TrainingRows, margins: Floats) -> tuple[float, float, Flo
 
 def _shrunk(found: Floats, noise: Floats, sizes: Floats) -> Floats:
     """A wide prior, set by all groups' errors and by the group's own, so that a lone large error survives."""
-    usual = np.average(found**2, axis=1, weights=sizes / (sizes + HALF_TRUSTED_ROWS), keepdims=True)
+    usual = np.average(found**2, axis=1, weights=sizes / (sizes + HALF_WEIGHT_ROWS), keepdims=True)
     prior = 1.5 * (usual + found**2)
     return np.asarray(found * prior / (prior + noise))

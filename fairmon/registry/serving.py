@@ -45,7 +45,7 @@ class ServedModel:
         """`X` is a table that holds `features` and `groups`, by name. A calibrator also takes the scores alone."""
         from fairmon.interventions.base import count_rows
 
-        X, sensitive_features = _as_rows(X), _as_rows(sensitive_features)
+        X, sensitive_features = _as_rows(X, self.features), _as_rows(sensitive_features, self.groups)
         count_rows(X=X, sensitive_features=sensitive_features)
         table = _table(X, self.features)
         inputs = _columns(table, self.features)
@@ -109,10 +109,14 @@ def _locate(path: Path, monitor: str | None) -> tuple[Path, str]:
     raise InputError(f"Name the monitor. {path} holds models of {listing(names)}.")
 
 
-def _as_rows(X: Any) -> Any:
-    """One record is a table of one row."""
-    is_record = isinstance(X, Mapping) and not hasattr(X, "shape") and not any(map(is_list_like, X.values()))
-    return [X] if is_record else X
+def _as_rows(X: Any, names: list[str]) -> Any:
+    """A dict with one value for each of `names` is one row. In a dict of columns, a lone value holds for every row."""
+    if not isinstance(X, Mapping) or hasattr(X, "shape"):
+        return X
+    lengths = [len(X[name]) for name in names if is_list_like(X.get(name))]
+    if not lengths and any(name in X for name in names):
+        return [X]
+    return {name: value if is_list_like(value) else [value] * max(lengths, default=1) for name, value in X.items()}
 
 
 def _table(X: Any, names: list[str]) -> pd.DataFrame:

@@ -30,7 +30,7 @@ class Recommendation:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MethodComparison:
     fits: list[FitFigures]
     n_planned: int
     n_rows: int  # that the study ran on

@@ -22,7 +22,7 @@ from fairmon.report.page import (
     Series,
     Table,
 )
-from fairmon.study.comparison import Comparison
+from fairmon.study.comparison import MethodComparison
 from fairmon.study.trial import BASELINE
 from fairmon.text import plural
 
@@ -36,7 +36,7 @@ _HEADER = ("Group data", "Method", "ECCE", "SD", "Noise floor", "Everyone", "Acc
 _NEAR_PERFECT_AUC = 0.995
 
 
-def study_page(result: Comparison) -> Page:
+def study_page(result: MethodComparison) -> Page:
     notes: list[Block] = [Callout(Badge("inconclusive", "Note"), note) for note in _notes(result)]
     sections = [
         Section("", notes),
@@ -51,14 +51,14 @@ def study_page(result: Comparison) -> Page:
     return Page("Study of interventions", _lead(result), sections)
 
 
-def _lead(result: Comparison) -> str:
+def _lead(result: MethodComparison) -> str:
     return (
         f"{plural(result.n_rows, 'row')}, split 60/20/20 in {plural(int(result.methods.trials[0]), 'trial')}. "
         f"ECCE is for the worst of the {len(result.groups)} groups with {result.min_group_rows:,} rows or more."
     )
 
 
-def _notes(result: Comparison) -> list[str]:
+def _notes(result: MethodComparison) -> list[str]:
     notes = list(result.notes)
     if not result.is_complete:
         notes.append(
@@ -69,7 +69,7 @@ def _notes(result: Comparison) -> list[str]:
     return notes
 
 
-def _recommendations(result: Comparison) -> list[Block]:
+def _recommendations(result: MethodComparison) -> list[Block]:
     rows: list[list[Cell]] = [
         [each.group_data, each.method, each.model, _error(each.ecce), Figure(f"{each.accuracy:.2%}")]
         for each in result.recommendations
@@ -95,13 +95,13 @@ def _error(value: float) -> Cell:
     return value if np.isnan(value) else Figure(f"{value:.4f}")
 
 
-def _setup(result: Comparison) -> list[Block]:
+def _setup(result: MethodComparison) -> list[Block]:
     facts = {"Label": result.label, "Features": ", ".join(result.features), "Groups": "; ".join(result.groups)}
     glossary = [[name, METHODS[name].stage, METHODS[name].description] for name in dict.fromkeys(result.methods.method)]
     return [Facts(facts), Details("The methods", [Table(("Method", "Stage", "What it does"), glossary)])]
 
 
-def _frontier_chart(result: Comparison) -> Chart:
+def _frontier_chart(result: MethodComparison) -> Chart:
     series = []
     for style, (model, rows) in enumerate(result.methods.groupby("model", sort=False)):
         name, regimes = _MODELS[model], [regime for regime in GROUP_DATA if regime in set(rows.group_data)]
@@ -121,7 +121,7 @@ def _frontier_chart(result: Comparison) -> Chart:
     )
 
 
-def _accuracy_chart(result: Comparison) -> Chart:
+def _accuracy_chart(result: MethodComparison) -> Chart:
     series = [
         Series(_MODELS[model], list(rows.accuracy), list(rows.ecce), "points", labels=list(rows.method))
         for model, rows in result.methods.groupby("model", sort=False)
@@ -130,5 +130,5 @@ def _accuracy_chart(result: Comparison) -> Chart:
     return Chart("Worst-group ECCE against accuracy", series, x=Axis("Accuracy", ".2%"), y=y, rules=[_floor(result)])
 
 
-def _floor(result: Comparison) -> Marker:
+def _floor(result: MethodComparison) -> Marker:
     return Marker("Noise floor", y=float(result.methods.noise_floor[result.methods.method == BASELINE].mean()))

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fairmon.report.page import Page
-from fairmon.study.comparison import Comparison
+from fairmon.study.comparison import MethodComparison
 from fairmon.study.display import study_page
 
 
-class StudyResult(Comparison):
+class StudyResult(MethodComparison):
     """A comparison that can show itself."""
 
     def page(self) -> Page:

@@ -125,6 +125,20 @@ def test_a_list_is_one_group_in_any_order(groups):
     assert np.array_equal(model.predict_proba(ROWS.score, sensitive_features=as_audits_name_them), expected)
 
 
+def test_a_served_model_takes_records_and_columns_with_lists_as_groups():
+    model = on_scores("per_group_calibrator", listed(list))
+    served = ServedModel(1, model, ["score"], ["race"], DecisionRule(0.5), {})
+    expected = model.predict_proba([0.3], sensitive_features=["[Asian, White]"])
+    assert expected[0, 1] > model.predict_proba([0.3], sensitive_features=["A"])[0, 1]
+    for X in (
+        {"score": 0.3, "race": ["White", "Asian"]},
+        [{"score": 0.3, "race": ["White", "Asian"]}],
+        {"score": [0.3], "race": '["White", "Asian"]'},
+        pa.table({"score": [0.3], "race": [["White", "Asian"]]}),
+    ):
+        assert np.array_equal(served.predict_proba(X), expected)
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_pipeline_fits_alike_with_metadata_routing_on_and_off(nested):
     def scores(routing):

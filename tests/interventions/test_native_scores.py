@@ -206,3 +206,11 @@ def test_two_names_that_share_a_manifest_do_not_load_as_one_model(tmp_path):
     with pytest.raises(InputError, match=r"would replace the model saved as model\.v1"):
         save_model(second, tmp_path / "model.v2")
     assert np.array_equal(load_model(tmp_path / "model.v1").predict_proba([0.2]), first.predict_proba([0.2]))
+
+
+def test_a_saved_wrapper_of_a_frozen_calibrator_still_takes_bare_scores(tmp_path):
+    scores = COUNTS[:, 0] / 2
+    inner = FrozenEstimator(build("histogram", model="scores").fit(scores, Y))
+    for model in (build("platt", model=inner), AccuracyTunedClassifier([inner])):
+        save_model(model.fit(scores, Y), tmp_path / "model.json")
+        assert np.array_equal(load_model(tmp_path / "model.json").predict_proba(scores), model.predict_proba(scores))
