@@ -3,7 +3,7 @@
 WITH
     typed AS NOT MATERIALIZED (SELECT *, hash({keys}) AS cell FROM ({rows})),
     cells AS (SELECT cell, greatest(count(*) / {cap}, 1) AS stands_for FROM typed GROUP BY cell)
-SELECT * {further}
+SELECT *
 FROM typed JOIN cells USING (cell)
 WHERE stands_for = 1 OR hash(source || ':' || row_number) % 1000000 < 1000000 / stands_for
 ORDER BY source, row_number

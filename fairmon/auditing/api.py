@@ -6,13 +6,11 @@ from typing import Any
 
 from fairmon.auditing.result import AuditResult
 from fairmon.auditing.verdicts.judge import judge
-from fairmon.config.options import AuditSpec, Tolerance
-from fairmon.config.options import spec_from as spec_from
+from fairmon.config.options import AuditSpec, Tolerance, spec_from
 from fairmon.engines.duckdb import Runs, gather
 from fairmon.errors import InputError
 from fairmon.ingest.fates import one_off_counts
 from fairmon.ingest.inputs import open_input, refuse_no_rows
-from fairmon.ingest.inputs import open_sources as open_sources
 from fairmon.ingest.vocabulary import Vocabulary, describe_labels
 from fairmon.metrics.kernel import Measurement
 from fairmon.progress import Progress
@@ -53,7 +51,8 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
         progress.stage(f"Measuring {runs.length.sum():,} rows")
         vocabulary = runs.vocabulary(opened.name)
         measured = runs.measure(vocabulary, rescale_weights=True)
-        return _judged(spec, opened.name, measured, vocabulary, opened.n_outside, opened.notes, runs)
+        n_outside = opened.n_outside(int(runs.length.sum()))
+        return _judged(spec, opened.name, measured, vocabulary, n_outside, opened.notes, runs)
 
 
 def _judged(

@@ -274,7 +274,7 @@ class AuditSpec(ReadSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.score is None and self.decision is None:
+        if not (self.score or self.decision):
             raise InputError("Name a score column, a decision column, or both.")
         check_limits(self, AUDIT_OPTIONS)
         if self.purpose is not None:

@@ -65,12 +65,12 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
         columns = [table[str(k)] if str(k) in sent else pa.nulls(len(table)) for k in range(len(names))]
         with task_connection() as connection, reading(name):
             source = replace(open_frame(connection, pa.table(columns, names=names), wanted), name=name)
-            rows, n_outside = typed_union(connection, [source], wanted, spec)
+            rows, _ = typed_union(connection, [source], wanted, spec)
             typed = connection.sql(
                 f"SELECT {', '.join(selected)}, NULL::string AS fault, NULL::long AS n_outside FROM {rows}"
             )
-            report = pa.RecordBatch.from_pylist([{"n_outside": n_outside}], schema)
-            return [*typed.to_arrow_table().cast(schema).to_batches(), report]
+            inside = typed.to_arrow_table().cast(schema)
+        return [*inside.to_batches(), pa.RecordBatch.from_pylist([{"n_outside": len(table) - len(inside)}], schema)]
 
     def task(batches: Batches) -> Batches:
         context, rows_above = TaskContext.get(), 0

@@ -30,8 +30,12 @@ class TypedInput:
     connection: Connection
     relation: str
     features: list[str]
-    n_outside: int  # rows that `where` left out
+    n_rows: int  # before `where`. With no `where`, they are not counted, and this is 0.
     notes: list[str]
+
+    def n_outside(self, n_inside: int) -> int:
+        """Worked out from the rows that were taken, since a condition such as random() < 0.1 differs in each query."""
+        return max(self.n_rows - n_inside, 0)
 
 
 class EveryColumn(Wanted):
@@ -68,8 +72,8 @@ def open_input(
             if elsewhere:
                 notes.append(f"Not features, since not every file has them exactly once: {listing(elsewhere)}.")
         with reading(name):
-            relation, n_outside = typed_union(connection, sources, wanted, spec, chosen, time)
-            yield TypedInput(name, connection, relation, chosen, n_outside, notes)
+            relation, n_rows = typed_union(connection, sources, wanted, spec, chosen, time)
+            yield TypedInput(name, connection, relation, chosen, n_rows, notes)
 
 
 def open_sources(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
@@ -87,15 +91,15 @@ def typed_union(
     features: Sequence[str] = (),
     time: str | None = None,
 ) -> tuple[str, int]:
-    """A relation of all the sources' typed rows, and how many rows `where` left out."""
-    selects, n_outside = [], 0
+    """A relation of all the sources' typed rows, and how many rows `where` was applied to."""
+    selects, n_rows = [], 0
     for k, source in enumerate(sources):
-        matching, _, n_left_out = narrowed(connection, source, wanted, spec)
-        selects.append(f"SELECT *, {k} AS source FROM ({typed_rows(connection, matching, spec, features, time)})")
-        n_outside += n_left_out
+        split = narrowed(connection, source, wanted, spec)
+        selects.append(f"SELECT *, {k} AS source FROM ({typed_rows(connection, split.inside, spec, features, time)})")
+        n_rows += split.n_inside + split.n_outside
     relation = f"({' UNION ALL '.join(selects)})"
     _refuse_unbounded_columns(connection, relation, spec)
-    return relation, n_outside
+    return relation, n_rows
 
 
 def refuse_no_rows(name: str, count: int, spec: ReadSpec) -> None:

@@ -21,13 +21,15 @@ OUTSIDE = "outside where"
 class Narrowed(NamedTuple):
     inside: Source
     outside: Source
-    n_outside: int
+    # With no `where`, rows are not counted.
+    n_inside: int = 0
+    n_outside: int = 0
 
 
 def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadSpec) -> Narrowed:
     """Split the rows by `where`, which sees columns under their own names, with numbers and dates as such."""
     if not spec.where:
-        return Narrowed(source, replace(source, relation=f"(FROM {source.relation} LIMIT 0)"), 0)
+        return Narrowed(source, replace(source, relation=f"(FROM {source.relation} LIMIT 0)"))
     columns, selected = [], [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
     for k, column in enumerate(source.columns):
         carried, renamed = column.aliased(f"_column_{k}")
@@ -53,4 +55,5 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}{hint}") from error
     (n_rows,) = first_row(connection, f"SELECT count(*) FROM {source.relation}")
     inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
-    return Narrowed(inside, replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)"), n_rows - n_kept)
+    outside = replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)")
+    return Narrowed(inside, outside, n_kept, n_rows - n_kept)

@@ -86,7 +86,7 @@ def read_rows(
     )
     n_read, n_used = int(census["n"].sum()), int(census["n"][is_used].sum())
     rows = one_off_counts(
-        "predictions" if spec.score or spec.decision else "data", n_used, n_read - n_used, opened.n_outside
+        "predictions" if spec.score or spec.decision else "data", n_used, n_read - n_used, opened.n_outside(n_read)
     )
     notes = [*opened.notes, *describe_fates(rows)]
     if n_used < n_read:
@@ -154,9 +154,7 @@ def _draw(
     sizes = census.groupby(_group_columns(spec), dropna=False)["n"].sum().tolist()
     check_group_count(f"Crossing {listing(spec.groups)}", len(sizes))
     if seed is None:
-        sql = query(
-            "thinned_rows", rows=rows, keys=", ".join(_group_columns(spec)), cap=cell_cap(sizes, most), further=""
-        )
+        sql = query("thinned_rows", rows=rows, keys=", ".join(_group_columns(spec)), cap=cell_cap(sizes, most))
     else:
         sql = (
             f"SELECT *, 1 AS stands_for FROM ({rows}) ORDER BY hash(source, row_number, {int(seed)}) LIMIT {int(most)}"

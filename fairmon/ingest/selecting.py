@@ -56,7 +56,7 @@ def select_rows(
     """With `keep_outside`, a row that `where` leaves out stays with the fault OUTSIDE, to displace its earlier self."""
     if role != "predictions":
         return _select(connection, source, monitor, role, file_id)
-    inside, outside, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor)
+    inside, outside, _, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor)
     selection = _select(connection, inside, monitor, role, file_id)
     sql = selection.sql
     if n_outside and (keep_outside or monitor.feeds[role].cursor):

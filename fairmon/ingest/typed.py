@@ -67,8 +67,7 @@ def group_value(
 ) -> tuple[str, list[ValueRule]]:
     if attribute not in spec.bands:
         return column.text, []
-    value = number(connection, source, column, spec.decimal)
-    return banded(connection, source, column, value, spec.bands[attribute], spec.band_codes)
+    return banded(connection, source, column, spec.bands[attribute], spec)
 
 
 def role_values(

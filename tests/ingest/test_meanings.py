@@ -151,6 +151,17 @@ def test_a_list_is_one_group_in_any_order(project, form):
     assert sizes(data, groups="race", score="score") == {"[Asian, White]": 3, "[Black]": 1}
 
 
+def test_lists_written_as_text_are_one_group_too():
+    written = ["Asian;Européen", "Européen | Asian", '["Europ\\u00e9en", "Asian"]', "{Européen,Asian}", "[]", "Asian"]
+    found = sizes({"race": written, "score": [0.5] * 6}, groups="race", score="score")
+    assert (sorted(found.values()), found[None], found["Asian"]) == ([1, 1, 4], 1, 1)
+
+
+def test_fates_add_up_under_a_condition_that_draws_rows_at_random():
+    result = fairmon.audit(LOG, groups="race", score="score", where="random() < 0.5")
+    assert sum(count.n for count in result.rows) == len(LOG)
+
+
 def test_a_final_full_stop_makes_no_second_group():
     rows = pd.DataFrame({"race": ["Am. Indian", "Am. Indian", "Am. Indian.", "White"], "score": 0.5})
     assert sizes(rows, groups="race", score="score") == {"Am. Indian": 3, "White": 1}

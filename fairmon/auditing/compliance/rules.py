@@ -7,8 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairmon.auditing.compliance import two_rates
-from fairmon.auditing.compliance.categories import HISPANIC, Dimension, ethnicity_among, race_with_ethnicity
-from fairmon.auditing.compliance.categories import sex_and_race as sex_and_race
+from fairmon.auditing.compliance.categories import (
+    HISPANIC,
+    Dimension,
+    ethnicity_among,
+    race_with_ethnicity,
+    sex_and_race,
+)
 from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, Selected
 from fairmon.config.spelling import value_key

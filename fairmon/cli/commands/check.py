@@ -31,7 +31,7 @@ def check(config: Path, monitor_names: list[str] | None, is_whole: bool) -> int:
     show_progress()
     everything = _shown(check_project(project))
     for name, monitor in monitors.items():
-        diagnostics = check_settings(name, monitor, project.folder)
+        diagnostics = check_settings(monitor, project.folder)
         diagnostics += check_sources(project, monitor, is_whole=is_whole)
         everything += _shown(diagnostics, name)
     n_faults = len(everything.texts("fault")) + len(monitor_names or project.names) - len(monitors)

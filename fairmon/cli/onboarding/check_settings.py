@@ -10,7 +10,7 @@ from fairmon.config import Monitor, Project
 from fairmon.config.schedule import next_run
 from fairmon.config.secrets import expand
 from fairmon.errors import InputError, OperationalError
-from fairmon.incidents.alerts.receivers import receivers_of
+from fairmon.incidents.alerts.receivers import receivers_at
 from fairmon.monitor.run import check_installed
 
 
@@ -24,7 +24,7 @@ def check_project(project: Project) -> Diagnostics:
     return found
 
 
-def check_settings(name: str, monitor: Monitor, folder: Path) -> Diagnostics:
+def check_settings(monitor: Monitor, folder: Path) -> Diagnostics:
     found = Diagnostics()
     rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
     rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
@@ -32,7 +32,7 @@ def check_settings(name: str, monitor: Monitor, folder: Path) -> Diagnostics:
     if monitor.schedule is not None:
         due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
         found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
-    receivers = receivers_of(name, monitor)
+    receivers = receivers_at(monitor.alerts.urls)
     for receiver in receivers:
         with found.trying():
             found.ok(f"alerts: {receiver.name} is for {receiver.service.service_name}. Nothing was sent.")
