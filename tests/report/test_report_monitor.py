@@ -133,14 +133,26 @@ def test_model_versions_are_judged_apart_and_a_monitor_without_rows_is_not_healt
     assert np.argmax(old["x"]) == old["y"].index("race=C") and max(old["x"]) > 5 * max(new["x"])
 
 
-def test_a_retrained_model_is_shown_before_and_after_without_its_path(project):
-    retraining_support.drifted(project, retraining_support.CALIBRATOR)
+def test_a_retrained_model_is_shown_before_and_after_without_its_path(project, capsys):
+    rows = retraining_support.drifted(project, retraining_support.CALIBRATOR)
     retraining_support.run(project)
     report, model = report_of(project), project.sql("FROM models").iloc[0]
     before, after = report.charts[int(report.section("Models").select_one(".plot")["data-chart"])]["series"]
     k = before["y"].index("race=C")
     assert [before["x"][k], after["x"][k]] == pytest.approx([model.incident_ecce_before, model.incident_ecce_after])
     assert str(project.store) not in str(report.soup)
+
+    # The report, the terminal and the saved card are renderings of one card.
+    capsys.readouterr()
+    assert retraining_support.fairmon(project, "models", "show") == 0
+    printed, saved = capsys.readouterr().out, (project.store / "models/m/v1/card.md").read_text()
+    folded = next(d for d in report.section("Models").select("details") if "error rates" in d.summary.text)
+    cells = report.row(folded, "race=C")
+    assert cells in [line.split() for line in printed.splitlines()] and f"| {' | '.join(cells)} |" in saved
+    healthy = rows[(rows.race == "C") & (rows.ts < "2025-01-08")]
+    figures = dict(zip((cell.text for cell in folded.select("th")), cells, strict=True))
+    assert figures["FPR healthy"] == f"{(healthy.score[healthy.label == 0] > 0.5).mean():.1%}"
+    assert all("Retrained model 1" in text for text in (report.text, printed, saved))
 
 
 def test_a_year_of_70_groups_stays_under_5_mb(project):
@@ -173,3 +185,52 @@ def test_a_shared_report_is_written_though_other_monitors_are_stale_or_mistyped(
     assert dispatch(["report", "-c", str(project.config), "-o", str(path)]) == 2
     assert path.exists() and "monitors.typo.window" in capsys.readouterr().err
     assert "Every check passes" in report_of(project, "--monitor", "m").first_screen
+
+
+def test_rows_that_a_monitor_did_not_use_are_counted_under_the_disclosure_policy(project):
+    rows = simulated_log(2000)
+    rows.loc[:99, "race"], rows.loc[100:103, "score"] = "Declined to answer", None
+    project.configure(where="id < 1700")
+    project.write("all.parquet", pd.concat([rows, rows[200:250]]))
+    project.refresh()
+    quality = report_of(project).section("Data quality").get_text(" ", strip=True)
+    assert "50 repeating another row, 300 outside `where`, fewer than 11 rejected" in quality
+    assert "'Declined to answer' in race" in quality and "2,050" not in quality
+
+
+def test_a_monitor_that_cannot_see_never_reads_as_a_pass(project):
+    project.configure(checks={"calibration": 0.05, "independence": 0.3})
+    healthy = simulated_log(9000, days=3)
+    project.write("all.parquet", pd.concat([healthy, simulated_log(30, day=60, days=10)]))
+    project.refresh()
+    report = report_of(project)
+    assert "The monitor needs attention: it cannot see" in report.first_screen and "too few rows" in report.first_screen
+    assert "pass" not in report.soup.select_one(".lead")["class"]
+    assert "cannot see" not in report_of(project, "--to", "2025-01-08").first_screen
+
+
+def test_an_incident_reads_as_resolved_only_on_evidence(project):
+    def badges():
+        report = report_of(project)
+        return [badge.text for badge in report.section("Incidents").select(".badge")], report.first_screen
+
+    project.configure(model_version="v", checks={"calibration": 0.02})
+    project.write("a.parquet", simulated_log(9000, days=3, shift=-1.2).assign(v="1"))
+    project.write("b.parquet", simulated_log(60, day=3, days=3).assign(v="2"))
+    project.refresh()
+    states, screen = badges()
+    assert states == ["Awaiting evidence"] and "1 incident is open" in screen and "esolved" not in screen
+
+    project.write("c.parquet", simulated_log(40_000, day=6, days=5).assign(v="2"))
+    project.refresh()
+    assert badges()[0] == ["Resolved"]
+
+
+def test_an_incident_that_gave_way_to_another_is_not_resolved(project):
+    project.configure(checks={"calibration": 0.02})
+    project.write("a.parquet", simulated_log(9000, days=3, shift=-1.2))
+    project.write("b.parquet", simulated_log(12_000, day=3, days=4, shift=1.2))
+    project.refresh()
+    report = report_of(project)
+    assert [badge.text for badge in report.section("Incidents").select(".badge")] == ["Open", "Ended"]
+    assert "1 incident ended with no all-clear" in report.first_screen and "esolved" not in report.first_screen

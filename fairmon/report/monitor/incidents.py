@@ -5,7 +5,7 @@ from dataclasses import replace
 from fairmon.config.checks import CHECKS
 from fairmon.config.clock import local_now
 from fairmon.incidents import wording
-from fairmon.incidents.alerts.actions import Action, Standing, read_standings
+from fairmon.incidents.alerts.actions import Action, Standing, stored_standings
 from fairmon.incidents.disclosure import may_show_beside
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.report.monitor.period import ReportedPeriod
@@ -29,7 +29,7 @@ _BADGES = {
 class ReportedIncidents:
     def __init__(self, reported: ReportedPeriod) -> None:
         self._reported = reported
-        standings = read_standings(reported.published, reported.name, local_now(reported.monitor))
+        standings = stored_standings(reported.tables, local_now(reported.monitor))
         touching = [standing for standing in reversed(standings) if self._touches(standing.incident)]
         self.standings = sorted(touching, key=lambda standing: list(_BADGES).index(_state(standing)))
         self.all = [standing.incident for standing in self.standings]

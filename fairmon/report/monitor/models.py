@@ -27,6 +27,7 @@ from fairmon.report.page import (
 )
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED
+from fairmon.report.retraining_notes import retraining_notes
 from fairmon.text import plural
 
 Row = dict[str, Any]
@@ -68,6 +69,8 @@ class ReportedModels:
         blocks: list[Block] = []
         if len(self._reported.pooled.periods) > 1:
             blocks += [self._versions(), self._comparison()]
+        if self._reported.is_latest:
+            blocks += retraining_notes(self._reported.tables)
         for card in self._cards[:_MOST_IN_FULL]:
             blocks += _retrained(card)
         if earlier := self._cards[_MOST_IN_FULL:]:

@@ -23,6 +23,9 @@ from fairmon.report.sections.method import method
 from fairmon.report.sections.scores import scores_section
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
 from fairmon.store.published import open_published
+from fairmon.monitor.health import Health, read_health
+from fairmon.report.monitor.health import health_callouts, health_statements
+from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
 _POOLING = (
@@ -31,6 +34,7 @@ _POOLING = (
     "the exact one. Verdicts on single steps are each at 95%, so a few among many can be wrong: only incidents alert."
 )
 _HAS_MISTAKE = "Its configuration has a mistake, so it is not being watched. `fairmon check` names it."
+_NO_DATA = Badge("inconclusive", "No data")
 _TONES = ("fail", "inconclusive", "neutral", "pass")
 # A tone, the incidents' states, and the words for one of them and for several.
 _INCIDENT_STATEMENTS: list[tuple[Tone, tuple[str, ...], str, str, str]] = [
@@ -61,23 +65,28 @@ def monitors_page(project: Project, names: Sequence[str] | None, start: datetime
     chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names or project.names))
     monitors = {name: project.monitor(name) for name in chosen if name not in project.mistakes}
     causes = {name: project.mistakes[name] for name in chosen if name not in monitors}
+    # A mistake's message can quote the configuration, which a report's reader may not see.
+    missing = [Callout(_NO_DATA, name, [_HAS_MISTAKE]) for name in causes]
     pages = {}
     with open_published(project.store) as published:
         for name, monitor in monitors.items():
             first, last = _on_clock(start, monitor), _on_clock(end, monitor)
             if first and last and first >= last:
                 raise InputError("The period must start before it ends.")
+            tables = MonitorTables.published(published, name)
+            health = read_health(tables, project)
             try:
-                pages[name] = _monitor_page(ReportedPeriod.read(published, name, monitor, first, last))
+                pages[name] = _monitor_page(ReportedPeriod.read(tables, monitor, first, last), health)
             except InputError as cause:
                 causes[name] = cause
+                missing.append(Callout(_NO_DATA, name, [str(cause), *_open_incidents(health)]))
     if not pages:
         raise InputError(" ".join(map(str, causes.values())))
-    if len(chosen) == 1:
-        return pages[chosen[0]]
-    # A mistake's message can quote the configuration, which a report's reader may not see.
-    reasons = {name: _HAS_MISTAKE if name in project.mistakes else str(cause) for name, cause in causes.items()}
-    return _combined(pages, reasons)
+    return pages[chosen[0]] if len(chosen) == 1 else _combined(pages, missing)
+
+
+def _open_incidents(health: Health) -> list[str]:
+    return [f"It has {health.problems['incident']}."] if "incident" in health.problems else []
 
 
 def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
@@ -86,12 +95,15 @@ def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
     return moment and datetime.combine(moment, datetime.min.time())
 
 
-def _monitor_page(reported: ReportedPeriod) -> Page:
+def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
+    if not reported.is_latest:
+        # How the monitor stands now says nothing of a period that is over.
+        health = Health(health.name, health.monitor, health.now)
     view, incidents, models = reported.view, ReportedIncidents(reported), ReportedModels(reported)
     over_time = OverTime(reported, incidents.all, models.changes())
     leading = [reported.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
     sections = [
-        Section("", _first_screen(reported, incidents, over_time)),
+        Section("", _first_screen(reported, incidents, over_time, health)),
         *over_time.sections(),
         incidents.section(),
         verdicts_section(view),
@@ -103,12 +115,12 @@ def _monitor_page(reported: ReportedPeriod) -> Page:
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),
     ]
-    badge, lead = _headline(reported, incidents)
+    badge, lead = _headline(reported, incidents, health)
     subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
     return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
 
 
-def _headline(reported: ReportedPeriod, incidents: ReportedIncidents) -> tuple[Badge, str]:
+def _headline(reported: ReportedPeriod, incidents: ReportedIncidents, health: Health) -> tuple[Badge, str]:
     """The gravest statement leads, and the others follow it."""
     verdict, lead = findings.headline(reported.view, " over the whole period")
     statements = [
@@ -116,13 +128,13 @@ def _headline(reported: ReportedPeriod, incidents: ReportedIncidents) -> tuple[B
         for tone, states, noun, one, several in _INCIDENT_STATEMENTS
         if (n := incidents.count(*states))
     ]
-    gravest, *rest = sorted([*statements, verdict], key=lambda badge: _TONES.index(badge.tone))
+    gravest, *rest = sorted([*health_statements(health), *statements, verdict], key=lambda badge: _TONES.index(badge.tone))
     if gravest is verdict:
         return verdict, " ".join([lead, *(badge.text for badge in rest)])
     return gravest, " ".join([*(badge.text for badge in rest if badge is not verdict), verdict.text, lead])
 
 
-def _first_screen(reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime) -> list[Block]:
+def _first_screen(reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime, health: Health) -> list[Block]:
     view, standings = reported.view, incidents.first_screen()
     ongoing = [standing for standing in standings if not standing.incident.resolved_window]
     in_incidents = {
@@ -132,16 +144,17 @@ def _first_screen(reported: ReportedPeriod, incidents: ReportedIncidents, over_t
         for version in (incident.model_version, *incident.model_versions)
     }
     blocks: list[Block] = [
+        *health_callouts(health, blinding=True),
         *map(incidents.callout, ongoing),
         *findings.failures(view, over_time.since, in_incidents),
         *(incidents.callout(standing) for standing in standings if standing.incident.resolved_window),
     ]
     if n_more := len(incidents.all) - len(standings):
         blocks.append(Callout(Badge("neutral", "More"), f"{plural(n_more, 'more incident')}, in the section Incidents"))
-    return [*blocks, *findings.doubts(view), *findings.scoreboard(view)]
+    return [*blocks, *findings.doubts(view), *health_callouts(health, blinding=False), *findings.scoreboard(view)]
 
 
-def _combined(pages: dict[str, Page], missing: dict[str, str]) -> Page:
+def _combined(pages: dict[str, Page], missing: Sequence[Callout]) -> Page:
     overview, sections = [], []
     for name, page in sorted(
         pages.items(), key=lambda item: _TONES.index(item[1].badge.tone if item[1].badge else "pass")
@@ -154,7 +167,7 @@ def _combined(pages: dict[str, Page], missing: dict[str, str]) -> Page:
         badge = Badge(page.badge.tone, _OVERVIEW[page.badge.tone])
         overview.append(Callout(badge, f"{name}: {page.badge.text}", [page.lead, *titles[:2]]))
         sections += [Section("Summary", [page.subtitle, *first.blocks], name), *(replace(s, part=name) for s in rest)]
-    overview += [Callout(Badge("inconclusive", "No data"), name, [reason]) for name, reason in missing.items()]
+    overview += missing
     tones = [callout.badge.tone for callout in overview]
     if n_failing := tones.count("fail"):
         text = f"{n_failing} of {plural(len(tones), 'monitor')} {'has' if n_failing == 1 else 'have'} a failure."

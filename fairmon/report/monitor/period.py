@@ -21,7 +21,6 @@ from fairmon.store.tables import MonitorTables
 
 @dataclass(frozen=True)
 class ReportedPeriod:
-    published: Connection
     tables: MonitorTables
     monitor: Monitor
     start: datetime  # of the first window
@@ -31,18 +30,17 @@ class ReportedPeriod:
 
     @classmethod
     def read(
-        cls, published: Connection, name: str, monitor: Monitor, start: datetime | None, end: datetime | None
+        cls, tables: MonitorTables, monitor: Monitor, start: datetime | None, end: datetime | None
     ) -> "ReportedPeriod":
-        tables = MonitorTables.published(published, name)
         _refuse_changed_settings(tables, monitor)
         if (pooled := pool_windows(tables, monitor, start=start, end=end)) is None:
-            raise InputError(f"{name}: {_why_empty(tables, monitor)}")
+            raise InputError(f"{tables.monitor}: {_why_empty(tables, monitor)}")
         ((first, last, is_latest),) = tables.tuples(
             f"SELECT min(window_start) FILTER (inside), max(window_start) FILTER (inside) + {window_step(monitor)}, "
             f"arg_max(inside, window_start) FROM (SELECT window_start, {between(start, end)} AS inside "
             "FROM own(windows))"
         )
-        return cls(published, tables, monitor, first, last, is_latest, pooled)
+        return cls(tables, monitor, first, last, is_latest, pooled)
 
     @cached_property
     def view(self) -> View:
