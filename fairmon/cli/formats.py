@@ -62,10 +62,6 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     write_csv(sys.stdout, header, rows)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    say(query_table(header, rows))
-
-
 def query_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
     """Values as a database shell shows them."""
 

@@ -70,14 +70,6 @@ def card_page(card: Row) -> Page:
     )
 
 
-def plain_text(model: Row, events: list[Row]) -> str:
-    return card_page(card_data(model, events)).text()
-
-
-def markdown(model: Row, events: list[Row]) -> str:
-    return card_page(card_data(model, events)).markdown()
-
-
 def revealing_inputs(card: Row) -> list[str]:
     return [
         f"The input {found['input']} has come to reveal {found['group']}: its AUC for telling who is in that group "

@@ -25,9 +25,9 @@ from fairmon.report.page import (
     Series,
     Table,
 )
+from fairmon.report.retraining_notes import retraining_notes
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED
-from fairmon.report.retraining_notes import retraining_notes
 from fairmon.text import plural
 
 Row = dict[str, Any]

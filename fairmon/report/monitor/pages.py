@@ -10,6 +10,8 @@ from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
 from fairmon.config.dates import in_zone
 from fairmon.errors import InputError
+from fairmon.monitor.health import Health, read_health
+from fairmon.report.monitor.health import health_callouts, health_statements
 from fairmon.report.monitor.incidents import ReportedIncidents
 from fairmon.report.monitor.models import ReportedModels
 from fairmon.report.monitor.over_time import OverTime
@@ -23,8 +25,6 @@ from fairmon.report.sections.method import method
 from fairmon.report.sections.scores import scores_section
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
 from fairmon.store.published import open_published
-from fairmon.monitor.health import Health, read_health
-from fairmon.report.monitor.health import health_callouts, health_statements
 from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
@@ -128,13 +128,17 @@ def _headline(reported: ReportedPeriod, incidents: ReportedIncidents, health: He
         for tone, states, noun, one, several in _INCIDENT_STATEMENTS
         if (n := incidents.count(*states))
     ]
-    gravest, *rest = sorted([*health_statements(health), *statements, verdict], key=lambda badge: _TONES.index(badge.tone))
+    gravest, *rest = sorted(
+        [*health_statements(health), *statements, verdict], key=lambda badge: _TONES.index(badge.tone)
+    )
     if gravest is verdict:
         return verdict, " ".join([lead, *(badge.text for badge in rest)])
     return gravest, " ".join([*(badge.text for badge in rest if badge is not verdict), verdict.text, lead])
 
 
-def _first_screen(reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime, health: Health) -> list[Block]:
+def _first_screen(
+    reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime, health: Health
+) -> list[Block]:
     view, standings = reported.view, incidents.first_screen()
     ongoing = [standing for standing in standings if not standing.incident.resolved_window]
     in_incidents = {

@@ -12,7 +12,6 @@ from fairmon.config import Monitor
 from fairmon.config.clock import show_window, window_step
 from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
-from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.report.sections.view import View
 from fairmon.store.row_counts import read_row_counts

@@ -64,10 +64,6 @@ __all__ = [
     "Values",
 ]
 
-Finding = Callout
-Rule = Marker
-__all__ += ["Finding", "Rule"]
-
 # Each value of --format, and the module beside this one that has its `render(document) -> str`.
 RENDERERS = {
     "table": "terminal",
