@@ -10,4 +10,4 @@ SELECT {key}, model_version, time, time_is_utc FROM moving GROUP BY slot, {conte
 UNION ALL
 SELECT {key}, model_version, time, time_is_utc FROM moving SEMI JOIN doubled USING ({key})
 UNION ALL
-SELECT {key}, model_version, time, time_is_utc FROM {rows} WHERE {whole}
+SELECT {key}, model_version, time, time_is_utc FROM {rows} AS stored WHERE {whole}

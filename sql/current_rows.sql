@@ -11,6 +11,7 @@ decoded AS (
 )
 SELECT
     {kept_columns},
+    {has_labels_source} AND NOT is_usable AND own_fault IS NULL AND decision_value IS NOT NULL AS has_bad_label,
     CASE WHEN is_usable THEN score END AS score,
     CASE WHEN is_usable THEN decision_value END AS decision,
     CASE WHEN {can_have_label} THEN coalesce(label_value, CASE WHEN labels_complete THEN {missing_label} END) END AS label

@@ -12,6 +12,6 @@ SELECT
     tolerance
 FROM (
     SELECT *, coalesce(labels_complete, labelled_weight > 0.99 * labellable_weight) AS settled
-    FROM window_totals WHERE monitor = $monitor
+    FROM own(window_totals)
 )
 WINDOW so_far AS (ORDER BY window_start)

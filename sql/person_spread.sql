@@ -2,7 +2,7 @@
 -- give its squared deviations by person and by row.
 WITH stated AS (
     SELECT
-        model_version, {cell}, person, score, label - {expected} AS residual, {weight} AS w,
+        {version} AS model_version, {cell}, person, score, label - {expected} AS residual, {weight} AS w,
         2 * coalesce(label, 2) + decision AS state
     FROM ({rows}) AS counted JOIN parts USING (part)
     WHERE decision IS NOT NULL AND person IS NOT NULL

@@ -112,6 +112,10 @@ class Project:
     def count(self, column="n_rows"):
         return self.sql(f"SELECT sum({column})::BIGINT AS n FROM windows").n[0]
 
+    def fates(self, source="predictions", monitor="m"):
+        counts = self.sql(f"SELECT fate, n FROM row_counts WHERE source = '{source}' AND monitor = '{monitor}'")
+        return dict(counts.itertuples(index=False))
+
     def run(self):
         from fairmon.flows import audit_flow
 

@@ -1,78 +1,174 @@
 """Remove rows, by age or on request. What was computed from them stays."""
 
-import secrets
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 import pyarrow as pa
 
-from fairmon.config.clock import window_step
-from fairmon.config.sources import ROLES
-from fairmon.engines.stored.base import Rows, among
-from fairmon.ingest.reading import Erased
+from fairmon.config import Monitor
+from fairmon.config.clock import local_now, window_step
+from fairmon.config.sources import ROLES, Role
+from fairmon.engines.stored.base import RowStorage, among, timestamp
+from fairmon.engines.stored.opening import open_rows
+from fairmon.engines.stored.parts import Part
+from fairmon.ingest.erased import KeyKind
+from fairmon.monitor.erased import digests_of, erased_keys, remember_erased
+from fairmon.monitor.loading.account import count_fates, save_account
+from fairmon.monitor.loading.encodings import forget_words
+from fairmon.monitor.loading.file_names import hide_erased_names
 from fairmon.monitor.loading.ledger import Ledger
-from fairmon.monitor.loading.vocabulary import forget_words
-from fairmon.store.private import Store
+from fairmon.monitor.loading.merge import windows_of
+from fairmon.monitor.loading.shared_keys import NOT_OUTSIDE
+from fairmon.monitor.loading.upgrade import upgrade_ledger
+from fairmon.store.private import Store, rewrite_store
+
+# While this file exists, deleted rows may linger in the store's free space and backups.
+_LINGERING = "store.lingering"
 
 
-def erased_keys(store: Store) -> Erased:
-    found = store.records("FROM erased WHERE monitor = $monitor")
-    ids, people = (frozenset(row["digest"] for row in found if row["kind"] == kind) for kind in ("id", "person"))
-    return Erased(store.setting("salt") or "", ids, people)
+@dataclass(frozen=True)
+class _Erasure:
+    """A row of the table `erasures`."""
+
+    erased_at: datetime
+    cause: str
+    n_keys: int
+    n_rows: int
 
 
-def erase(store: Store, rows: Rows, keys: Collection[str], *, by_person: bool, now: datetime) -> int:
-    """Delete the rows of these ids or people from every source, for good. The result is how many there were."""
-    column = "person" if by_person else "id"
-    rows.register("requested", pa.table({"k": pa.array(keys, pa.string())}))
+@dataclass
+class Removed:
+    by_file: Counter[int]
+    touched: set[Part]
+
+
+def erase(
+    opened: Store, monitors: Mapping[str, Monitor], kind: KeyKind, keys: Collection[str], *, is_narrowed: bool
+) -> dict[str, int]:
+    """Delete the rows of these ids or people from every source, for good. The result is how many each monitor had.
+
+    Unless it `is_narrowed` to these monitors, the erasure also holds in those that are added later.
+    """
+
+    def tables_of(name: str) -> Store:
+        return Store(opened.connection, opened.folder, name)
+
+    counts, storages = {}, []
+    with opened.transaction():
+        digests, their_ids = digests_of(opened, keys), set[str]()
+        for name, monitor in monitors.items():
+            store = tables_of(name)
+            remember_erased(store, kind, digests, "monitor" if is_narrowed else "project")
+            if kind == "person" and monitor.person:
+                ids = digests_of(store, _ids_of_people(open_rows(store, monitor), keys))
+                remember_erased(store, "id", ids, "monitor" if is_narrowed else "of a person")
+                their_ids |= ids
+        for name, monitor in monitors.items():
+            store = tables_of(name)
+            if is_narrowed and not monitor.person:
+                remember_erased(store, "id", their_ids, "monitor")
+            storages.append((name, rows := open_rows(store, monitor)))
+            counts[name] = _erase_from_monitor(store, rows)
+            store.write("erasures", [_Erasure(local_now(monitor), f"request by {kind}", len(keys), counts[name])])
+        _mark_lingering(opened)
+    for name, rows in storages:
+        tables_of(name)  # so that own() is this monitor's again
+        rows.release()
+    return counts
+
+
+def _ids_of_people(rows: RowStorage, people: Collection[str]) -> list[str]:
+    rows.register("requested", pa.table({"k": pa.array(people, pa.string())}))
     theirs = f"{rows.table('predictions')} WHERE person IN (SELECT k FROM requested) AND id IS NOT NULL"
-    ids = [found for (found,) in rows.tuples(f"SELECT DISTINCT id FROM {theirs}")] if by_person else list(keys)
-    rows.register("requested_ids", pa.table({"k": pa.array(ids, pa.string())}))
-    condition = f"{column} IN (SELECT k FROM requested) OR id IN (SELECT k FROM requested_ids)"
-    counts: dict[int, int] = {}
+    return [found for (found,) in rows.tuples(f"SELECT DISTINCT id FROM {theirs}")]
+
+
+def _erase_from_monitor(store: Store, rows: RowStorage) -> int:
+    ledger = Ledger(store)
+    upgraded = upgrade_ledger(store, rows, ledger)
+    removed = remove_erased(store, rows, ledger).by_file
+    related = {file.file_id for file in ledger.live() if file.has_outranked_rows}
+    count_fates(store, rows, ledger, {*upgraded, *removed, *related}, may_share_keys=upgraded)
+    ledger.save(with_earlier_unreadable=True)
+    roles = {file.source for file in ledger.live()}
+    save_account(
+        store, ledger, roles & {role for (role,) in store.tuples("SELECT source FROM own(row_counts)")} or roles
+    )
+    return removed.total()
+
+
+def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
+    """Delete the stored rows of any key that was erased since this was last done, by a request or by another monitor."""
+    erased, removed = erased_keys(store, rows.monitor), Removed(Counter(), set())
+    if not erased or store.replace_setting("erased keys applied", str(len(erased))) == str(len(erased)):
+        return removed
+    by_person = erased.condition("person", rows.register, rows.sha256)
+    theirs = f"SELECT DISTINCT id FROM {rows.table('predictions')} WHERE id IS NOT NULL AND {by_person}"
+    if new_ids := [found for (found,) in rows.tuples(theirs) if found not in erased]:
+        remember_erased(store, "id", digests_of(store, new_ids), "of a person")
+        erased = erased_keys(store, rows.monitor)
+        store.replace_setting("erased keys applied", str(len(erased)))
+    condition = f"({erased.condition('id', rows.register, rows.sha256)} OR {by_person})"
+    removed.touched = windows_of(rows, f"{rows.table('predictions')} WHERE {condition}")
     for role in ROLES:
-        if found := rows.tuples(f"SELECT file_id, count(*) FROM {rows.table(role)} WHERE {condition} GROUP BY file_id"):
-            rows.delete(role, condition)
-            counts |= dict(found)
-    forget_words(store, rows, counts.keys())
-    n_rows = sum(counts.values())
-
-    if store.setting("salt") is None:
-        store.replace_setting("salt", secrets.token_hex(16))
-    erased = erased_keys(store)
-    marks = {("id", erased.digest(key)) for key in ids} | {(column, erased.digest(key)) for key in keys}
-    store.append("erased", pa.Table.from_pylist([{"kind": kind, "digest": digest} for kind, digest in marks]))
-    record = {"erased_at": now, "cause": f"request by {column}", "n_keys": len(keys), "n_rows": n_rows}
-    store.append("erasures", pa.Table.from_pylist([record]))
-    return n_rows
+        if ledger.live(role):
+            removed.by_file += rows.delete(role, condition)
+    for file in ledger.files:
+        file.n_erased += removed.by_file[file.file_id]
+        file.n_stored -= removed.by_file[file.file_id]
+    hide_erased_names([*ledger.files, *(file for files in ledger.unreadable.values() for file in files)], erased)
+    if removed.by_file:
+        forget_words(store, rows, ledger, removed.by_file.keys())
+        _mark_lingering(store)
+    return removed
 
 
-def expire(store: Store, rows: Rows, ledger: Ledger, now: datetime) -> int:
-    """Delete the rows of whole windows that are past their retention. The result is how many predictions went."""
+def expire(store: Store, rows: RowStorage, ledger: Ledger, now: datetime) -> dict[Role, Counter[int]]:
+    """Delete the rows of whole windows that are past their retention. The result is how many each file lost."""
     monitor = rows.monitor
     if monitor.kept_for is None:
-        return 0
+        return {}
     horizon = now - monitor.kept_for
-    past = f"monitor = $monitor AND window_start + {window_step(monitor)} <= $horizon"
-    store.execute(f"UPDATE window_totals SET expired = true WHERE {past} AND NOT expired", horizon=horizon)
-    ((last,),) = store.execute(f"SELECT max(window_start) FROM window_totals WHERE {past}", horizon=horizon).fetchall()
+    is_past = f"window_start + {window_step(monitor)} <= {timestamp(horizon)}"
+    store.update("window_totals", "expired = true", f"{is_past} AND NOT expired")
+    last = store.value(f"SELECT max(window_start) FROM own(window_totals) WHERE {is_past}")
     predictions = rows.table("predictions")
-    is_old = f"{rows.window_start} <= TIMESTAMP '{last}'" if last else "false"
-    ((n_rows,),) = rows.tuples(f"SELECT count(*) FROM {predictions} WHERE {is_old}")
+    is_old = f"{rows.window_start} <= {timestamp(last)}" if last else "false"
     rows.keep("expiring", f"SELECT id FROM {predictions} WHERE {is_old} AND id IS NOT NULL")
-    if n_rows:
-        rows.delete("predictions", is_old)
-        record = {"erased_at": now, "cause": "retention", "n_keys": 0, "n_rows": n_rows}
-        store.append("erasures", pa.Table.from_pylist([record]))
-    for role in ROLES[1:]:
-        # Rows that no prediction needs go with their prediction, or once their own file is as old.
+    removed: dict[Role, Counter[int]] = {}
+    for role in (role for role in ROLES if ledger.live(role)):
         stale = among(file.file_id for file in ledger.live(role) if file.read_at < horizon)
+        if role == "predictions":
+            # A row with no time is as old as its file.
+            removed[role] = rows.delete(role, f"{is_old} OR ({stale} AND (time IS NULL OR NOT ({NOT_OUTSIDE})))")
+            continue
+        # Rows that no prediction needs go with their prediction, or once their own file is as old.
         unneeded = (f"NOT EXISTS (SELECT 1 FROM {predictions} AS p WHERE p.{k} = stored.{k})" for k in ("id", "person"))
         # A person may come back, and a file that has not changed is not read again.
         may_return = f"person IS NOT NULL AND {among(file.file_id for file in ledger.current(role).values())}"
-        if ledger.live(role):
-            rows.delete(
-                role,
-                f"(id IN (SELECT id FROM expiring) OR {stale}) AND NOT ({may_return}) AND {' AND '.join(unneeded)}",
-            )
-    return int(n_rows)
+        removed[role] = rows.delete(
+            role, f"(id IN (SELECT id FROM expiring) OR {stale}) AND NOT ({may_return}) AND {' AND '.join(unneeded)}"
+        )
+    for file in ledger.live():
+        file.n_expired += removed[file.source][file.file_id]
+    if n_predictions := removed.get("predictions", Counter()).total():
+        store.write("erasures", [_Erasure(now, "retention", 0, n_predictions)])
+    if any(removed.values()):
+        _mark_lingering(store)
+    return removed
+
+
+def _mark_lingering(store: Store) -> None:
+    (store.folder / _LINGERING).touch()
+
+
+def remove_traces(store: Store) -> list[Path]:
+    """If rows were expired or erased, write the store afresh, which closes it. The result is the deleted backups."""
+    if not (store.folder / _LINGERING).exists():
+        return []
+    backups = rewrite_store(store)
+    (store.folder / _LINGERING).unlink()
+    return backups

@@ -7,10 +7,10 @@ import numpy as np
 
 from fairmon.auditing.verdicts.judge import labelled_decision
 from fairmon.config import Monitor
-from fairmon.engines.stored.base import Rows
+from fairmon.engines.stored.base import RowStorage
 from fairmon.errors import InputError
+from fairmon.monitor.loading.encodings import ValueEncodings
 from fairmon.monitor.loading.ledger import Ledger
-from fairmon.monitor.loading.vocabulary import Meanings
 from fairmon.store.private import Store
 from fairmon.text import plural
 
@@ -18,7 +18,7 @@ NEVER = datetime(1900, 1, 1)
 _CLOCK_SKEW = timedelta(hours=1)
 
 
-def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, *, is_whole: bool) -> datetime:
+def labels_known_until(store: Store, rows: RowStorage, ledger: Ledger, now: datetime, *, is_whole: bool) -> datetime:
     """The time up to which the labels are known. In a feed of events, silence is news only while the feed is alive."""
     if rows.monitor.missing_label is None or "labels" not in rows.monitor.feeds:
         return now
@@ -28,7 +28,7 @@ def labels_known_until(store: Store, rows: Rows, ledger: Ledger, now: datetime, 
     return datetime.fromisoformat(store.setting("events until") or NEVER.isoformat())
 
 
-def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
+def _reach_of_feed(rows: RowStorage, ledger: Ledger, now: datetime) -> datetime:
     monitor = rows.monitor
     predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.table('predictions')}"
     predictions += f" WHERE time <= TIMESTAMP '{now + timedelta(days=1)}'"
@@ -50,13 +50,13 @@ def _reach_of_feed(rows: Rows, ledger: Ledger, now: datetime) -> datetime:
     return min(now, max(delivered, last_matched))
 
 
-def refuse_feed_of_one_class(store: Store, rows: Rows, meanings: Meanings) -> None:
+def refuse_feed_of_one_class(store: Store, rows: RowStorage, encodings: ValueEncodings) -> None:
     """Such a feed lists events only, and auditing just its rows would find a wildly wrong model."""
-    monitor, classes = rows.monitor, set(meanings.labels.values.values())
+    monitor, classes = rows.monitor, set(encodings.labels.values.values())
     if "labels" not in monitor.feeds or monitor.missing_label is not None or len(classes) != 1:
         return
     # Until the delay has passed, one class may simply be the one that arrives first.
-    sql = "FROM window_totals WHERE monitor = $monitor AND coalesce(labels_complete, true)"
+    sql = "FROM own(window_totals) WHERE coalesce(labels_complete, true)"
     sql += " AND n_labelled BETWEEN 1 AND n_rows - 1"
     if monitor.labels_for_decision is not None:
         sql += " AND (labels_complete OR NOT mature)"
@@ -73,10 +73,10 @@ def describe_labels(store: Store, monitor: Monitor) -> list[str]:
         return []
     lines, advice = [], "" if monitor.label_delay else " If some never get one, set label_delay."
     if monitor.labels_for_decision is None and monitor.has_decision:
-        states = store.execute("SELECT state_rows FROM group_totals WHERE monitor = $monitor AND attributes = []")
-        if (only := labelled_decision(np.array([row[0] for row in states.fetchall()]))) is not None:
+        states = store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
+        if (only := labelled_decision(np.array([row[0] for row in states]))) is not None:
             advice = ""
             lines.append(f"Only rows with decision {only} get labels. If that is so, set labels_for_decision = {only}.")
-    if waiting := store.records("SELECT 1 FROM window_totals WHERE monitor = $monitor AND NOT mature"):
-        lines.append(f"Not yet watched for drift: {plural(len(waiting), 'window')} awaiting labels.{advice}")
+    if waiting := store.value("SELECT count(*) FROM own(window_totals) WHERE NOT mature"):
+        lines.append(f"Not yet watched for drift: {plural(waiting, 'window')} awaiting labels.{advice}")
     return lines

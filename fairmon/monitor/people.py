@@ -1,16 +1,17 @@
 """How much people who return across windows widen the noise of each mean."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from fairmon.engines.stored.base import Rows
+from fairmon.engines.stored.base import RowStorage
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.means import DEFINITIONS
-from fairmon.sql import query
+from fairmon.sql import literals, query
 from fairmon.store.private import Store
 
 # The mean that each stands for: a rate varies as its complement does.
@@ -20,15 +21,55 @@ _MEASURED = [name for name in DEFINITIONS if name not in _MEASURED_AS]
 _STEPS_PER_DOUBLING = 4
 
 
+Cell = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class _Spread:
+    inflation: dict[str, float]  # by metric
+    most_rows: int
+
+
 def update_returning_people(
-    store: Store, rows: Rows, current: str, versions: Sequence[str], vocabulary: Vocabulary
+    store: Store,
+    rows: RowStorage,
+    current: str,
+    versions: Collection[str],
+    vocabulary: Vocabulary,
+    *,
+    has_many_versions: bool,
 ) -> None:
-    """`current` is SQL for the rows to learn from, and `versions` has the model version of each of its parts."""
+    """`current` is SQL for the rows to learn from. The figures of other model versions than `versions` stay."""
+    apart = _spreads(rows, current, vocabulary, "model_version")
+    together = _spreads(rows, current, vocabulary, "''") if has_many_versions else apart
+    own = [
+        {"model_version": version, "group_values": list(cell), "metric": name}
+        | {"inflation": inflation, "most_rows": spread.most_rows}
+        for (version, cell), spread in apart.items()
+        for name, inflation in spread.inflation.items()
+        if version in versions
+    ]
+    store.clear("returning_people", f"list_contains({literals(versions)}, model_version)")
+    store.append("returning_people", pa.Table.from_pylist(own))
+    overall = [
+        {"cell": list(cell), "name": name, "widening": inflation, "most": spread.most_rows}
+        for (_, cell), spread in together.items()
+        for name, inflation in spread.inflation.items()
+    ]
+    if overall:
+        store.register("overall", pa.Table.from_pylist(overall))
+        assignments = "inflation_all_versions = widening, most_rows_all_versions = most FROM overall"
+        store.update("returning_people", assignments, "group_values = cell::VARCHAR[] AND metric = name")
+
+
+def _spreads(rows: RowStorage, current: str, vocabulary: Vocabulary, version: str) -> dict[tuple[str, Cell], _Spread]:
+    """`version` is SQL for the model version within which a person's rows are taken together."""
     monitor = rows.monitor
     cell = [f"g{k}" for k in range(len(monitor.groups))]
     sql = query(
         "person_spread",
         rows=current,
+        version=version,
         cell=", ".join(cell),
         weight="weight" if monitor.weight else "CAST(1 AS DOUBLE)",
         expected="0" if monitor.raw_score else "score",
@@ -40,21 +81,17 @@ def update_returning_people(
             for m in _MEASURED
         ),
     )
-    sums: dict[tuple[str, tuple[str | None, ...]], Floats] = defaultdict(lambda: np.zeros((len(_MEASURED), 8)))
+    sums: dict[tuple[str, Cell], Floats] = defaultdict(lambda: np.zeros((len(_MEASURED), 8)))
     most_rows: dict[object, int] = defaultdict(int)
-    for version, *row in rows.tuples(sql):
-        key = version, tuple(vocabulary.spelled(k, text) for k, text in enumerate(row[: len(cell)]))
+    for its_version, *row in rows.tuples(sql):
+        key = its_version, tuple(vocabulary.spelled(k, text) for k, text in enumerate(row[: len(cell)]))
         most_rows[key] = max(most_rows[key], row[len(cell)])
         sums[key] += np.array(row[len(cell) + 1 :], float).reshape(-1, 8)
-    records = [
-        {"model_version": key[0], "group_values": list(key[1]), "metric": name, "most_rows": most_rows[key]}
-        | {"inflation": float(inflation[_MEASURED.index(_MEASURED_AS.get(name, name))])}
-        for key, inflation in ((key, _inflation(found)) for key, found in sums.items())
-        for name in DEFINITIONS
-    ]
-    store.clear("returning_people", "list_contains($versions, model_version)", versions=list(set(versions)))
-    if records:
-        store.append("returning_people", pa.Table.from_pylist(records))
+    spreads = {}
+    for key, found in sums.items():
+        measured = dict(zip(_MEASURED, _inflation(found).tolist(), strict=True))
+        spreads[key] = _Spread({name: measured[_MEASURED_AS.get(name, name)] for name in DEFINITIONS}, most_rows[key])
+    return spreads
 
 
 def _per_row(name: str) -> str:

@@ -2,25 +2,23 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from datetime import datetime
 from importlib.metadata import version
 
 import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.config.options import AuditSpec
+from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
 from fairmon.errors import InputError
-from fairmon.monitor.loading.vocabulary import Meanings
+from fairmon.monitor.loading.encodings import ValueEncodings
+from fairmon.monitor.settings import changed_keys
 from fairmon.store.private import Store
-
-# Expired windows cannot be computed again, and results under two values of these cannot stand side by side.
-_FIXED_BY_EXPIRY = ("groups", "crossings", "bands", "window", "timezone", "raw_score")
 
 
 def next_run_id(store: Store) -> int:
-    return int(store.records("SELECT coalesce(max(run_id), 0) + 1 AS n FROM runs WHERE monitor = $monitor")[0]["n"])
+    return int(store.value("SELECT coalesce(max(run_id), 0) + 1 FROM own(runs)"))
 
 
 def record_run(store: Store, monitor: Monitor, run_id: int, now: datetime, **counts: int) -> None:
@@ -35,23 +33,21 @@ def record_run(store: Store, monitor: Monitor, run_id: int, now: datetime, **cou
     store.append("runs", pa.Table.from_pylist([record | counts]))
 
 
-def what_changed(store: Store, monitor: Monitor, meanings: Meanings) -> list[str]:
+def what_changed(store: Store, monitor: Monitor, encodings: ValueEncodings) -> list[str]:
     """The settings that have changed since the stored windows were computed."""
-    keys = [key.name for key in fields(AuditSpec) if key.name != "min_cell"]
-    keys += ["window", "timezone", "label_delay", "missing_label"]
-    settings = json.dumps({key: getattr(monitor, key) for key in keys} | {"the sources": list(monitor.feeds)})
-    before, words = store.replace_setting("auditing", settings), store.replace_setting("meanings", meanings.as_text())
+    settings = settings_behind(Invalidates.TOTALS | Invalidates.VERDICTS, monitor) | {"the sources": [*monitor.feeds]}
+    before = store.replace_setting("auditing", json.dumps(settings))
+    words = store.replace_setting("meanings", encodings.as_text())
     if before is None or words is None:
         return []
-    old, new = json.loads(before), json.loads(settings)
-    changed = [key for key in new if old.get(key) != new[key]]
-    fixed = [key for key in changed if key in _FIXED_BY_EXPIRY]
-    if fixed and store.records("FROM window_totals WHERE monitor = $monitor AND expired LIMIT 1"):
+    changed = changed_keys(before, settings)
+    fixed = [key for key in changed if key in settings_behind(Invalidates.HISTORY, monitor)]
+    if fixed and store.value("SELECT bool_or(expired) FROM own(window_totals)"):
         raise InputError(
             f"{fixed[0]} changed, but retention has removed the rows of earlier windows, so they cannot be computed "
             "again. Make the change under a new monitor name."
         )
-    return changed or (["the commonest spelling of a value"] if meanings.differs_from(words) else [])
+    return changed or (["the commonest spelling of a value"] if encodings.differs_from(words) else [])
 
 
 def _without_secrets(monitor: Monitor) -> dict[str, object]:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairmon.auditing.pooling.sums import sums_of
-from fairmon.auditing.verdicts.judge import Judgement
+from fairmon.auditing.pooling.totals import GroupTotals
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_columns
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config import Monitor
-from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS
+from fairmon.config.checks import CHECKS
 from fairmon.config.clock import show_window
 from fairmon.config.sources import Role
 from fairmon.database import Connection
+from fairmon.engines.stored.parts import PART_COLUMNS, Part
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
@@ -28,7 +29,7 @@ _TEXT_LIST = pa.list_(pa.string())
 
 def _with_keys(columns: Columns, groups: Groups, keys: pa.Table) -> pa.Table:
     group = columns["group"]
-    table = {name: keys[name].take(groups.part[group]) for name in ("model_version", "window_start")}
+    table = {name: keys[name].take(groups.part[group]) for name in Part._fields}
     for k, name in enumerate(("attributes", "group_values")):
         table[name] = pa.array([key[k] for key in groups.keys], _TEXT_LIST).take(group)
     for name, values in columns.items():
@@ -59,7 +60,7 @@ def without_figures_on_labels(judgement: Judgement) -> Judgement:
     }
     checks = {
         name: blanked(verdicts, waiting[verdicts.group], "observed", "low", "high")
-        if name in SCORE_CHECKS or PARITY_CHECKS[name].needs_labels
+        if CHECKS[name].needs_labels
         else verdicts
         for name, verdicts in judgement.checks.items()
     }
@@ -72,9 +73,6 @@ def window_totals(
     """`labelled` is the only decision that gets labels, if there is one."""
     everyone = np.flatnonzero(measured.groups.is_everyone)
     labels, scores = measured.means["base_rate"], measured.means["mean_score"]
-    by_decision = (
-        measured.groups.total(measured.totals.moments[:, :, 0, 0]).reshape(len(scores.weight), -1, 2).sum(axis=1)
-    )
 
     def total(weight: Floats, value: Floats) -> Floats:
         return (weight * np.nan_to_num(value))[everyone]
@@ -86,7 +84,7 @@ def window_totals(
         "n_rejected": measured.rejected[everyone],
         "weight": scores.weight[everyone],
         "labelled_weight": labels.weight[everyone],
-        "labellable_weight": (scores.weight if labelled is None else by_decision[:, labelled])[everyone],
+        "labellable_weight": labellable_weight(measured, labelled)[everyone],
         "positive_weight": total(labels.weight, labels.value),
         "score_sum": total(scores.weight, scores.value),
     }
@@ -95,8 +93,16 @@ def window_totals(
     return _with_keys(columns, measured.groups, keys).drop_columns(["attributes", "group_values"])
 
 
+def labellable_weight(measured: Measurement, labelled: int | None) -> Floats:
+    """Each group's weight in rows that can get a label. `labelled` is the only decision that does, if there is one."""
+    if labelled is None:
+        return measured.means["mean_score"].weight
+    by_state = measured.groups.total(measured.totals.state_weight)
+    return np.asarray(by_state.reshape(len(by_state), -1, 2).sum(axis=1)[:, labelled])
+
+
 def group_totals(measured: Measurement, keys: pa.Table, mature: Bools) -> pa.Table:
-    columns: Columns = {"group": np.arange(len(mature)), "mature": mature, **sums_of(measured)}
+    columns: Columns = {"group": np.arange(len(mature)), "mature": mature, **GroupTotals.of(measured).columns}
     return _with_keys(columns, measured.groups, keys)
 
 
@@ -107,24 +113,25 @@ def origins(
     connection.register("tally", tally)
     connection.register("tally_keys", keys)
     pieces = (
-        f"SELECT part, is_broken, n_rows, '{role}' AS source, {role}_file AS file_id FROM tally" for role in roles
+        f"SELECT part, is_broken, n_rows, n_bad_labels, '{role}' AS source, {role}_file AS file_id FROM tally"
+        for role in roles
     )
     rows = f"({' UNION ALL '.join(pieces)}) JOIN tally_keys USING (part)"
     selected = {
         "provenance": f"{run_id} AS run_id, file_id, sum(n_rows)::BIGINT AS n_rows FROM {rows} WHERE file_id NOT NULL",
         "join_coverage": "source, sum(n_rows)::BIGINT AS n_rows, sum(n_rows * (file_id NOT NULL)::INTEGER)::BIGINT "
-        f"AS n_matched FROM {rows} WHERE source <> 'predictions' AND NOT is_broken",
+        f"AS n_matched, sum(if(source = 'labels', n_bad_labels, 0))::BIGINT AS n_rejected FROM {rows} WHERE source <> 'predictions' AND NOT is_broken",
     }
     return {
-        table: connection.sql(f"SELECT model_version, window_start, {sql} GROUP BY ALL").to_arrow_table()
+        table: connection.sql(f"SELECT {PART_COLUMNS}, {sql} GROUP BY ALL").to_arrow_table()
         for table, sql in selected.items()
     }
 
 
 def describe_latest_window(store: Store, monitor: Monitor, now: datetime) -> str:
-    ((latest,),) = store.execute("SELECT max(window_start) FROM window_totals WHERE monitor = $monitor").fetchall()
-    sql = "SELECT status, count(*) FROM check_results WHERE monitor = $monitor AND window_start = $w GROUP BY ALL"
-    verdicts = dict(store.execute(sql, w=latest).fetchall())
+    latest = store.value("SELECT max(window_start) FROM own(window_totals)")
+    sql = "SELECT status, count(*) FROM own(check_results) WHERE window_start = $latest GROUP BY ALL"
+    verdicts = dict(store.tuples(sql, latest=latest))
     counts = ", ".join(f"{verdicts.get(status, 0):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
     ahead = f" That is in the future: check {monitor.time!r}." if latest > now + timedelta(days=1) else ""
     return f"Verdicts in the latest {monitor.window}, {show_window(latest, monitor)}: {counts}.{ahead}"

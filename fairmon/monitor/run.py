@@ -2,27 +2,31 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fairmon.config import Monitor, Project
 from fairmon.config.clock import local_now
+from fairmon.config.sources import Role
 from fairmon.engines import spark
 from fairmon.engines.stored.opening import follow_engine
 from fairmon.errors import FairmonError, InputError
-from fairmon.monitor.erasure import expire
-from fairmon.monitor.holdings import Holdings
+from fairmon.monitor.erasure import expire, remove_erased, remove_traces
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
+from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
+from fairmon.monitor.loading.encodings import count_words, learn_encodings, save_unknown_groups
 from fairmon.monitor.loading.joins import describe_coverage, examine_join, stored_joins
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.loader import Loader
-from fairmon.monitor.loading.quarantine import describe_quarantine, list_rejected_rows
-from fairmon.monitor.loading.vocabulary import count_words, learn_meanings
+from fairmon.monitor.loading.quarantine import describe_quarantine
+from fairmon.monitor.loading.stray_times import find_stray_times
+from fairmon.monitor.loading.upgrade import upgrade_ledger
 from fairmon.monitor.provenance import next_run_id, record_run, what_changed
 from fairmon.monitor.results import describe_latest_window
+from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.windows import Windows
 from fairmon.store.exports import export_parquet
 from fairmon.store.private import Store, open_store
@@ -43,50 +47,80 @@ class MonitorRun:
         self._notes: list[str] = []
 
     def load_logs(self) -> None:
-        store, monitor = self.store, self.monitor
+        store, monitor, base = self.store, self.monitor, self.project.folder
         self._run_id, ledger = next_run_id(store), Ledger(store)
-        self._engines = follow_engine(store, monitor, {f.file_id: f.n_rows for f in ledger.live()}, self.project.folder)
+        self._engines = follow_engine(store, monitor, {file.file_id: file.n_rows for file in ledger.live()}, base)
         rows = self._engines[0]
-        self.loaded = Loader(store, rows, ledger, self.project.folder, self._run_id, self.now).load()
-        self.faults += self.loaded.faults
-        self._notes += self.loaded.notes
-        count_words(store, rows, ledger, self.loaded.altered)
-        self.holdings = Holdings(rows, ledger, learn_meanings(store, monitor, ledger))
-        if self.loaded.altered or stored_joins(store).keys() != self.holdings.keys.keys():
-            store.clear("joins")
-            for role, key in self.holdings.keys.items():
-                store.append("joins", pa.Table.from_pylist([asdict(examine_join(rows, ledger, role, key))]))
+        upgraded = upgrade_ledger(store, rows, ledger)
+        count_fates(store, rows, ledger, upgraded, may_share_keys=upgraded)
+        self.loaded = loaded = Loader(store, rows, ledger, base, self._run_id, self.now).load()
+        erased = remove_erased(store, rows, ledger)
+        loaded.altered.update(erased.by_file)
+        loaded.touched |= erased.touched
+        if erased.by_file:
+            loaded.related.update(file.file_id for file in ledger.live() if file.has_outranked_rows)
+        self.faults += loaded.faults
+        self._notes += loaded.notes
+        count_words(store, rows, ledger, loaded.altered)
+        self.stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
+        save_unknown_groups(store, monitor, self.stored.encodings)
 
     def compute_windows(self) -> None:
-        store, rows, ledger, meanings = self.store, self.holdings.rows, self.holdings.ledger, self.holdings.meanings
-        broken_joins = {role: join.problem for role, join in stored_joins(store).items() if join.problem}
-        self.faults += map(InputError, broken_joins.values())
-        is_whole = "labels" not in {*broken_joins, *self.loaded.incomplete}
-        labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
-        if changed := what_changed(store, self.monitor, meanings):
+        store, rows, ledger, loaded = self.store, self.stored.rows, self.stored.ledger, self.loaded
+        if changed := what_changed(store, self.monitor, self.stored.encodings):
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
-        self.windows = Windows(store, self.holdings, self._run_id, labels_until)
-        self.windows.update(self.loaded.touched, everything=bool(changed))
-        if late := self.loaded.touched & self.windows.expired:
+        everything = find_stray_times(store, rows, loaded.touched, afresh=bool(changed)) or bool(changed)
+        recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.related
+        count_fates(store, rows, ledger, recounted, may_share_keys=loaded.related)
+        self.faults += filter(None, [shared_ids_fault(rows, ledger)])
+        is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
+        labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
+        self.windows = Windows(store, self.stored, self._run_id, labels_until)
+        self.windows.update(loaded.touched, everything=everything)
+        if late := loaded.touched & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
-        relisted = {file.file_id for file in ledger.files} if changed else self.loaded.altered
-        list_rejected_rows(store, rows, ledger, meanings, relisted)
-        if n_expired := expire(store, rows, ledger, self.now):
-            self._notes.append(f"Retention removed {plural(n_expired, 'prediction')}. Their results stay.")
+        self._check_direction()
+        self._expire()
+        ledger.save()
+        save_account(store, ledger, self.monitor.feeds)
         self._refuse_an_empty_monitor()
-        refuse_feed_of_one_class(store, rows, meanings)
+        refuse_feed_of_one_class(store, rows, self.stored.encodings)
         self.windows.fill_gaps(self.now)
-        files = self.loaded.files
-        counts = {"n_files_read": len(files), "n_rows_read": sum(file.n_rows for file in files)}
+        counts = {"n_files_read": len(loaded.files), "n_rows_read": sum(file.n_rows for file in loaded.files)}
         counts |= {"n_windows_computed": len(self.windows.computed), "n_faults": len(self.faults)}
         record_run(store, self.monitor, self._run_id, self.now, **counts)
 
+    def _examine_joins(self) -> list[Role]:
+        """The result is the sources whose join is broken."""
+        store, stored = self.store, self.stored
+        if self.loaded.altered or stored_joins(store).keys() != stored.keys.keys():
+            store.clear("joins")
+            store.write("joins", [examine_join(stored.rows, stored.ledger, *joined) for joined in stored.keys.items()])
+        broken = {role: join.problem for role, join in stored_joins(store).items() if join.problem}
+        self.faults += map(InputError, broken.values())
+        return list(broken)
+
+    def _check_direction(self) -> None:
+        if self.windows.computed:
+            states = self.store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
+            self.stored.encodings.vocabulary.check_direction(self.monitor, np.sum([row[0] for row in states], axis=0))
+
+    def _expire(self) -> None:
+        store, rows, ledger = self.store, self.stored.rows, self.stored.ledger
+        removed = expire(store, rows, ledger, self.now)
+        if shrunk := {file_id for by_file in removed.values() for file_id in by_file}:
+            # A row that an expired one outranked now stands alone.
+            rivals = (file for file in ledger.live("predictions") if file.has_outranked_rows)
+            count_fates(store, rows, ledger, shrunk | {file.file_id for file in rivals})
+        if by_file := removed.get("predictions"):
+            self._notes.append(f"Retention removed {plural(by_file.total(), 'prediction')}. Their results stay.")
+
     def _refuse_an_empty_monitor(self) -> None:
-        if self.store.records("FROM window_totals WHERE monitor = $monitor AND weight > 0 LIMIT 1"):
+        if self.store.value("SELECT bool_or(weight > 0) FROM own(window_totals)"):
             return
         if self.faults:
             raise self.faults[0]
-        if rejected := describe_quarantine(self.store, self.holdings.meanings):
+        if rejected := describe_quarantine(self.store, self.stored.encodings):
             needed = listing([self.monitor.time, *self.monitor.required_columns])
             raise InputError(f"predictions: no row has a usable value in each of {needed}. {rejected[0]}")
         where = f" where {self.monitor.where}" if self.monitor.where else ""
@@ -128,7 +162,7 @@ class MonitorRun:
             describe_latest_window(store, self.monitor, self.now),
             *describe_coverage(store),
         ]
-        if rejected := describe_quarantine(store, self.holdings.meanings):
+        if rejected := describe_quarantine(store, self.stored.encodings):
             lines.append(f'{rejected[0]} List them with: fairmon sql "FROM quarantine"')
         return lines + describe_labels(store, self.monitor)
 
@@ -147,3 +181,4 @@ def open_run(project: Project, name: str, now: datetime | None = None) -> Iterat
     check_installed(monitor)
     with open_store(project.store, name) as store:
         yield MonitorRun(project, monitor, store, now)
+        remove_traces(store)

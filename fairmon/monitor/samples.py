@@ -1,56 +1,44 @@
 """A bounded sample of a monitor's stored rows, for retraining and explanations."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import starmap
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.engines.stored.current import Part
 from fairmon.engines.stored.opening import open_rows
+from fairmon.engines.stored.parts import Part, numbered
 from fairmon.ingest.numbers import natural
+from fairmon.ingest.sample import MOST_ROWS, Sample, cell_cap
 from fairmon.ingest.source import Column, Source
-from fairmon.metrics.arrays import Bools
-from fairmon.monitor.holdings import Holdings, numbered
 from fairmon.monitor.labels import NEVER
+from fairmon.monitor.loading.encodings import learn_encodings
 from fairmon.monitor.loading.ledger import Ledger
-from fairmon.monitor.loading.vocabulary import learn_meanings
+from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import query
 from fairmon.store.private import Store
 
 Cell = tuple[str | None, ...]
-MOST_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Rows in order of time. `logged` has time, window_start, score, decision, label, weight and person.
+class _Window:
+    window_start: datetime
+    n_rows: int
+    labels_complete: bool | None
+    mature: bool
 
-    A label is NaN where there is none, or where its window is not mature. Weights make up for the sampling.
-    """
 
-    logged: pd.DataFrame
-    groups: pd.DataFrame
-    features: pd.DataFrame
-
-    def __len__(self) -> int:
-        return len(self.logged)
-
-    def __getitem__(self, chosen: Bools) -> "Sample":
-        return Sample(*(part[chosen].reset_index(drop=True) for part in (self.logged, self.groups, self.features)))
-
-    def in_group(self, attributes: list[str], group_values: list[str | None]) -> Bools:
-        inside = np.ones(len(self), bool)
-        for attribute, value in zip(attributes, group_values, strict=True):
-            column = self.groups[attribute]
-            inside &= np.asarray(column.isna() if value is None else column == value)
-        return inside
+@dataclass(frozen=True)
+class _CellSize:
+    window_start: datetime
+    group_values: list[str | None]
+    mature: bool
+    n_rows: int
 
 
 def sample_rows(
@@ -68,24 +56,21 @@ def sample_rows(
     """
     ledger, rows = Ledger(store), open_rows(store, monitor)
     ledger.register(rows)
-    holdings = Holdings(rows, ledger, learn_meanings(store, monitor, ledger))
-    chosen = "monitor = $monitor AND model_version = $v AND window_start >= $a AND window_start < $b"
-    period = {"v": version, "a": start or datetime.min, "b": end or datetime.max}
-    windows = store.records(f"FROM window_totals WHERE {chosen} AND NOT expired ORDER BY window_start", **period)
-    cells = store.records(
-        "SELECT window_start, group_values, mature, list_sum(state_rows) AS n FROM group_totals "
-        f"WHERE {chosen} AND len(attributes) = {len(monitor.groups)}",
-        **period,
-    )
-    known = {window["window_start"]: window for window in windows}
-    cells = [cell for cell in cells if cell["window_start"] in known]
+    stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
+    chosen = "WHERE model_version = $version AND window_start >= $start AND window_start < $end"
+    period = {"version": version, "start": start or datetime.min, "end": end or datetime.max}
+    windows = store.read(_Window, "window_totals", f"{chosen} AND NOT expired ORDER BY window_start", **period)
+    known = {window.window_start: window for window in windows}
+    sizes = "SELECT window_start, group_values, mature, list_sum(state_rows) FROM own(group_totals)"
+    found = store.tuples(f"{sizes} {chosen} AND len(attributes) = {len(monitor.groups)}", **period)
+    cells = [cell for cell in starmap(_CellSize, found) if cell.window_start in known]
     chances = _chances(cells, most)
-    parts = [Part(window["window_start"], version) for window in windows]
+    parts = [Part(window.window_start, version) for window in windows]
     drawn = [
-        _draw(holdings, numbered(batch, [known[part.window_start]["labels_complete"] for part in batch]), chances)
+        _draw(stored, numbered(batch, [known[part.window_start].labels_complete for part in batch]), chances)
         # With no window there is still a query to run, for the columns' types.
-        for batch in holdings.in_batches(parts, np.array([window["n_rows"] for window in windows], np.int64))
-    ] or [_draw(holdings, numbered([Part(NEVER, version)], [None]), chances)]
+        for batch in stored.in_batches(parts, np.array([window.n_rows for window in windows], np.int64))
+    ] or [_draw(stored, numbered([Part(NEVER, version)], [None]), chances)]
     store.connection.register("drawn", pa.concat_tables(drawn))
     store.connection.execute("CREATE OR REPLACE TEMP TABLE sampled AS FROM drawn ORDER BY time, id, score")
     store.connection.unregister("drawn")
@@ -97,16 +82,16 @@ def sample_rows(
     groups = pd.DataFrame(index=logged.index)
     for k, attribute in enumerate(monitor.groups):
         written = columns(f"g{k}").iloc[:, 0]
-        spelled = {text: holdings.meanings.vocabulary.spelled(k, text) for text in written.dropna().unique()}
+        spelled = {text: stored.encodings.vocabulary.spelled(k, text) for text in written.dropna().unique()}
         groups[attribute] = written.map(spelled).astype("str")
     sample = Sample(logged, groups, pd.DataFrame(index=logged.index))
-    logged.loc[
-        ~logged["window_start"].isin([start for start, window in known.items() if window["mature"]]), "label"
-    ] = np.nan
+    logged.loc[~logged["window_start"].isin([start for start, window in known.items() if window.mature]), "label"] = (
+        np.nan
+    )
     waiting = defaultdict(list)
     for cell in cells:
-        if not cell["mature"] and known[cell["window_start"]]["mature"]:
-            waiting[tuple(cell["group_values"])].append(cell["window_start"])
+        if not cell.mature and known[cell.window_start].mature:
+            waiting[tuple(cell.group_values)].append(cell.window_start)
     for values, starts in waiting.items():
         logged.loc[
             sample.in_group(list(monitor.groups), list(values)) & logged["window_start"].isin(starts), "label"
@@ -118,32 +103,22 @@ def sample_rows(
     return sample
 
 
-def _chances(cells: list[dict[str, Any]], most: int) -> dict[Cell, float]:
+def _chances(cells: list[_CellSize], most: int) -> dict[Cell, float]:
     """The chance that a row of each cell is drawn, such that no cell gives more rows than it must."""
     sizes: Counter[Cell] = Counter()
     for cell in cells:
-        sizes[tuple(cell["group_values"])] += cell["n"]
+        sizes[tuple(cell.group_values)] += cell.n_rows
     cap = cell_cap(sizes.values(), most)
     return {values: cap / size if size > cap else 1.0 for values, size in sizes.items()}
 
 
-def cell_cap(sizes: Collection[int], most: int) -> float:
-    """The most rows that one cell may keep, so that all cells together keep about `most`."""
-    room = float(most)
-    for k, size in enumerate(sorted(sizes)):
-        if size > (share := room / (len(sizes) - k)):
-            return share
-        room -= size
-    return float(most)
-
-
-def _draw(holdings: Holdings, parts: pa.Table, chances: dict[Cell, float]) -> pa.Table:
+def _draw(stored: StoredRows, parts: pa.Table, chances: dict[Cell, float]) -> pa.Table:
     """A row's luck follows from its id, so every engine and every rerun draws the same ones."""
-    rows, monitor = holdings.rows, holdings.rows.monitor
+    rows, monitor = stored.rows, stored.rows.monitor
     groups = [f"g{k}" for k in range(len(monitor.groups))]
-    rows.keep("counted_rows", holdings.select(parts, features=True))
+    rows.keep("counted_rows", stored.select(parts, features=True))
     written = rows.fetch(f"SELECT DISTINCT {', '.join(groups)} FROM counted_rows")
-    spell = holdings.meanings.vocabulary.spelled
+    spell = stored.encodings.vocabulary.spelled
     chance = [chances.get(tuple(starmap(spell, enumerate(cell.values()))), 1.0) for cell in written.to_pylist()]
     bounds = [f"{int(p * 16**12):012x}" if p < 1 else "g" for p in chance]
     lottery = written.append_column("chance", pa.array(chance, pa.float64()))

@@ -11,29 +11,39 @@ import pyarrow as pa
 from fairmon.auditing.verdicts.judge import judge, score_tolerance
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.engines.stored.current import Part
+from fairmon.engines.stored.base import timestamp
+from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.errors import InputError
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
-from fairmon.monitor.holdings import Holdings, numbered
+from fairmon.monitor.loading.account import SHARED_ID_REASON
+from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.people import update_returning_people
-from fairmon.monitor.results import group_totals, judged_tables, origins, window_totals, without_figures_on_labels
+from fairmon.monitor.results import (
+    group_totals,
+    judged_tables,
+    labellable_weight,
+    origins,
+    window_totals,
+    without_figures_on_labels,
+)
+from fairmon.monitor.stored_rows import StoredRows
 from fairmon.progress import Progress
-from fairmon.sql import query
+from fairmon.sql import literal, query
 from fairmon.store.private import Store
 
 MAX_WINDOWS = 200_000
 _RESULT_TABLES = ("window_totals", "group_totals", "group_metrics", "check_results", "provenance", "join_coverage")
 _PEOPLE_MEMORY = timedelta(days=366)
-_IN_PARTS = "(model_version, window_start) IN (SELECT model_version, window_start FROM chosen_parts)"
+_IN_PARTS = f"({PART_COLUMNS}) IN (SELECT {PART_COLUMNS} FROM chosen_parts)"
 
 
 class Windows:
     """One run's work on a monitor's windows."""
 
-    def __init__(self, store: Store, holdings: Holdings, run_id: int, labels_until: datetime) -> None:
-        self.store, self.holdings, self.run_id, self.labels_until = store, holdings, run_id, labels_until
-        self.rows, self.monitor = holdings.rows, holdings.rows.monitor
+    def __init__(self, store: Store, stored: StoredRows, run_id: int, labels_until: datetime) -> None:
+        self.store, self.stored, self.run_id, self.labels_until = store, stored, run_id, labels_until
+        self.rows, self.monitor = stored.rows, stored.rows.monitor
         self.computed: set[Part] = set()
         self.removed: set[Part] = set()
         self.expired = self._stored("expired")
@@ -43,6 +53,8 @@ class Windows:
         if everything:
             self._clear(sorted(self._stored("NOT expired")))
             touched = set(self._sizes("true"))
+        if first := first_real_window(self.store):
+            touched = {part for part in touched if part.window_start >= first}
         self._check_span(touched | self._stored("true"))
         self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
         self._compute(part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored))
@@ -53,18 +65,17 @@ class Windows:
 
     def fill_gaps(self, now: datetime) -> None:
         self.store.clear("windows")
-        self.store.execute(query("fill_windows", step=window_step(self.monitor)), now=now)
+        self.store.append_query("windows", query("fill_windows", step=window_step(self.monitor), now=timestamp(now)))
 
     def check_results(self) -> pa.Table:
         """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
         self._choose(sorted(self.computed))
         columns = "check_name, ci_low, tolerance, status"
-        sql = f"SELECT {columns} FROM check_results WHERE monitor = $monitor AND {_IN_PARTS}"
-        return self.store.connection.sql(sql, params={"monitor": self.store.monitor}).to_arrow_table()
+        return self.store.connection.sql(f"SELECT {columns} FROM own(check_results) WHERE {_IN_PARTS}").to_arrow_table()
 
     def _stored(self, condition: str) -> set[Part]:
-        sql = f"SELECT window_start, model_version FROM window_totals WHERE monitor = $monitor AND {condition}"
-        return {Part(*row) for row in self.store.execute(sql).fetchall()}
+        sql = f"SELECT {PART_COLUMNS} FROM own(window_totals) WHERE {condition}"
+        return {Part(*row) for row in self.store.tuples(sql)}
 
     def _sizes(self, condition: str) -> dict[Part, int]:
         """How many rows are stored for each part, repeats included."""
@@ -94,7 +105,7 @@ class Windows:
 
     def _tolerances(self) -> dict[Part, tuple[float, float]]:
         """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
-        history = self.store.execute(query("outcome_history")).fetchall()
+        history = self.store.tuples(query("outcome_history"))
         current = score_tolerance(self.monitor, *(np.array([row[k] for row in history], float) for k in (2, 3)))
         return {Part(row[1], row[0]): (now, row[4]) for row, now in zip(history, current.tolist(), strict=True)}
 
@@ -117,17 +128,19 @@ class Windows:
         sizes = self._sizes(f"time >= TIMESTAMP '{wanted[0].window_start - timedelta(days=2)}'")
         present = [part for part in wanted if part in sizes]
         n_rows = np.array([sizes[part] for part in present], np.int64)
-        progress, done = Progress(f"{self.store.monitor}: computing", len(present), "windows"), 0
-        for batch in self.holdings.in_batches(present, n_rows):
-            self._compute_batch(batch)
-            progress.reach(done := done + len(batch))
+        with Progress(f"{self.store.monitor}: computing", len(present), "windows") as progress:
+            done = 0
+            for batch in self.stored.in_batches(present, n_rows):
+                self._compute_batch(batch)
+                progress.reach(done := done + len(batch))
 
     def _compute_batch(self, parts: Sequence[Part]) -> None:
         rows, keys = self.rows, self._choose(parts)
-        rows.keep("counted_rows", self.holdings.select(keys))
+        rows.keep("counted_rows", self.stored.select(keys))
         files = ", ".join(f"{role}_file" for role in self.monitor.feeds)
         tally = rows.fetch(
-            f"SELECT part, {files}, is_broken, count(*) AS n_rows FROM counted_rows GROUP BY part, {files}, is_broken"
+            f"SELECT part, {files}, is_broken, count(*) AS n_rows, count(CASE WHEN has_bad_label THEN 1 END) "
+            f"AS n_bad_labels FROM counted_rows GROUP BY part, {files}, is_broken"
         )
         n_broken, n_placed = np.zeros((2, len(parts)), np.int64)
         for part, is_broken, count in zip(
@@ -136,9 +149,14 @@ class Windows:
             (n_broken if is_broken else n_placed)[part] += count
         if not n_placed.any():
             return
+        shared_ids = (
+            f"own(quarantine) JOIN chosen_parts USING ({PART_COLUMNS}) WHERE reason = {literal(SHARED_ID_REASON)}"
+        )
+        for part, count in self.store.tuples(f"SELECT part, count(*) FROM {shared_ids} GROUP BY part"):
+            n_broken[part] += count
         groups = ", ".join(f"g{k}" for k in range(len(self.monitor.groups)))
         placed = f"SELECT part, score, label, decision, weight, person, {groups} FROM counted_rows WHERE NOT is_broken"
-        for measured in rows.measure(placed, self.holdings.meanings.vocabulary):
+        for measured in rows.measure(placed, self.stored.encodings.vocabulary):
             self._save(_with_broken_lines(measured, n_broken), parts, keys)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)
@@ -150,7 +168,13 @@ class Windows:
         store.append("window_totals", window_totals(measured, keys, complete, monitor.labels_for_decision))
         known = self._tolerances()
         tolerance = np.array([known.get(part, (np.nan,))[0] for part in parts])
-        advice = f"The label_delay of {monitor.label_delay} has not passed."
+        everyone = measured.groups.is_everyone
+        part = measured.groups.part[everyone]
+        if complete is not None and monitor.label:
+            # Time alone brings no labels: a window that has none is still waiting, however old it is.
+            has_none = measured.means["base_rate"].count == 0
+            complete[part] &= ~(has_none & (labellable_weight(measured, monitor.labels_for_decision) > 0))[everyone]
+        advice = f"The label_delay of {monitor.label_delay} has not passed, or no label has come for this window."
         if monitor.delay is None:
             advice = "Set label_delay to say when a window's labels are complete."
         elif monitor.missing_label is not None:
@@ -158,15 +182,10 @@ class Windows:
         judgement = judge(measured, monitor, tolerance, labels_complete=complete, immature_advice=advice)
         if monitor.missing_label is not None:
             judgement = without_figures_on_labels(judgement)
-        everyone = measured.groups.is_everyone
-        part = measured.groups.part[everyone]
         judged = keys.take(part).append_column("tolerance", [tolerance[part]])
         store.connection.register("judged", judged.append_column("mature", [~judgement.immature[everyone]]))
-        store.execute(
-            "UPDATE window_totals AS totals SET tolerance = judged.tolerance, mature = judged.mature FROM judged "
-            "WHERE monitor = $monitor AND totals.model_version = judged.model_version "
-            "AND totals.window_start = judged.window_start"
-        )
+        same_part = " AND ".join(f"window_totals.{name} = judged.{name}" for name in Part._fields)
+        store.update("window_totals", "tolerance = judged.tolerance, mature = judged.mature FROM judged", same_part)
         for table, rows in judged_tables(judgement, keys).items():
             store.append(table, rows)
         store.append("group_totals", group_totals(measured, keys, ~judgement.immature))
@@ -174,12 +193,13 @@ class Windows:
     def _follow_people(self) -> None:
         stored = self._stored("NOT expired")
         last = {part.model_version: part.window_start for part in sorted(stored)}
+        newest, vocabulary = max(last.values()), self.stored.encodings.vocabulary
+        # The versions that were not computed count only towards the figures for all versions together.
         versions = {part.model_version for part in self.computed}
-        recent = sorted(
-            p for p in stored if p.model_version in versions and p.window_start > last[p.model_version] - _PEOPLE_MEMORY
-        )
-        current = self.holdings.select(self._choose(recent))
-        update_returning_people(self.store, self.rows, current, list(versions), self.holdings.meanings.vocabulary)
+        ends = {version: end if version in versions else newest for version, end in last.items()}
+        recent = sorted(part for part in stored if part.window_start > ends[part.model_version] - _PEOPLE_MEMORY)
+        current, has_many = self.stored.select(self._choose(recent)), len({part.model_version for part in recent}) > 1
+        update_returning_people(self.store, self.rows, current, versions, vocabulary, has_many_versions=has_many)
 
 
 def _with_broken_lines(measured: Measurement, n_broken: Ints) -> Measurement:

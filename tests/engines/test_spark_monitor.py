@@ -11,6 +11,7 @@ from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.monitor.samples import sample_rows
 from fairmon.store.private import open_store
+from tests.monitor.test_account import play_arrivals
 from tests.support import Project, assert_same, simulated_log
 
 pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
@@ -27,7 +28,7 @@ def sample(project):
 
 def assert_same_tables(spark, local):
     spark.assert_publishes_the_same_as(local)
-    for table in ("quarantine", "provenance", "returning_people", "joins"):
+    for table in ("quarantine", "provenance", "returning_people", "joins", "row_counts"):
         assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (spark, local)))
 
 
@@ -75,3 +76,9 @@ def test_rows_follow_a_change_of_engine_and_can_be_expired_and_erased(project, t
     assert_same_tables(project, local)
     kept = duckdb.sql(f"SELECT id FROM '{project.folder}/lake/**/*.parquet'").df().id
     assert sorted(kept) == sorted(ROWS[ROWS.ts >= "2025-01-08"].id.astype(str)[:-1])
+
+
+@pytest.mark.parametrize("id_column", ["id", None])
+def test_spark_gives_the_account_that_the_arrivals_call_for(project, id_column):
+    project.configure(**SPARK)
+    play_arrivals(project, 0, id_column, run_every=4)

@@ -2,13 +2,14 @@
 
 import gzip
 import os
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+import fairmon
 from tests.support import Project, simulated_log
 
 JOINED = {"labels": "labels/*", "demographics": "people/*", "person": "person", "label_time": "known_at"}
@@ -49,8 +50,7 @@ def clean(tmp_path_factory):
     return project
 
 
-@settings(max_examples=6)
-@given(seed=st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_order_and_batching_of_arrivals_gives_the_tables_of_one_run(clean, tmp_path_factory, seed):
     project, random = Project(tmp_path_factory.mktemp("any"), **JOINED), np.random.default_rng(seed)
     steps = []
@@ -71,6 +71,7 @@ def test_any_order_and_batching_of_arrivals_gives_the_tables_of_one_run(clean, t
     project.assert_publishes_the_same_as(clean)
     listed = "SELECT file, row_number, reason, window_start FROM quarantine ORDER BY ALL"
     assert project.sql(listed).equals(clean.sql(listed))
+    assert project.fates() == clean.fates()
 
 
 def test_a_run_reads_only_what_changed_and_computes_only_what_that_touches(project):
@@ -104,15 +105,14 @@ ROWS = simulated_log(900, days=3)
 STORIES = {
     "delivered twice": ([{"a.csv": ROWS}, {"copy of a.csv": ROWS}], ROWS),
     "delivered again in another format": ([{"a.csv": ROWS, "a.parquet": ROWS}], ROWS),
-    "rewritten with fewer rows": ([{"a.csv": ROWS}, {"a.csv": ROWS[5:800:2]}], ROWS[5:800:2]),
     "rewritten with other scores": ([{"a.csv": ROWS.assign(score=0.5)}, {"a.csv": ROWS}], ROWS),
     "exported again under new ids": ([{"a.csv": ROWS.assign(id=ROWS.id + 5000)}, {"a.csv": ROWS}], ROWS),
     "grown, then renamed": ([{"a.csv": ROWS[:600]}, {"a.csv": None, "a.csv.1": ROWS}], ROWS),
     "rotated out of sight": ([{"a.csv": ROWS[:400]}, {"a.csv": ROWS[400:]}], ROWS),
     "emptied, then written": ([{"a.csv": ROWS[:400]}, {"a.csv": ROWS[:0]}, {"a.csv": ROWS[400:]}], ROWS),
     "emptied, then corrected": (
-        [{"a.csv": ROWS.assign(score=0.5)}, {"a.csv": ROWS[:0]}, {"a.csv": ROWS[9:]}],
-        ROWS[9:],
+        [{"a.csv": ROWS.assign(score=0.5)}, {"a.csv": ROWS[:0]}, {"a.csv": ROWS}],
+        ROWS,
     ),
     "rotated twice": (
         [
@@ -120,6 +120,16 @@ STORIES = {
             {"a.csv.1": ROWS[:300], "a.csv": ROWS[300:500]},
             {"a.csv.2.gz": ROWS[:300], "a.csv.1": ROWS[300:600], "a.csv": ROWS[600:]},
         ],
+        ROWS,
+    ),
+    "exports in the wrong order": ([{"a.csv": ROWS[400:][::-1]}, {"a.csv": ROWS[:600][::-1]}], ROWS),
+    "compacted": (
+        [{"1.csv": ROWS[::2], "2.csv": ROWS[1::2]}, {"1.csv": None, "2.csv": None, "all.parquet": ROWS}],
+        ROWS,
+    ),
+    "deleted after reading, from two hosts": ([{"a.csv": ROWS[::2]}, {"a.csv": None, "b.csv": ROWS[1::2]}], ROWS),
+    "a partition overwritten": (
+        [{"day=1/z.parquet": ROWS.assign(score=0.5)}, {"day=1/z.parquet": None, "day=1/a.parquet": ROWS}],
         ROWS,
     ),
     "an export of the latest rows": ([{"a.csv": ROWS[:500]}, {"a.csv": ROWS[200:700]}, {"a.csv": ROWS[400:]}], ROWS),
@@ -130,7 +140,7 @@ STORIES = {
 @pytest.mark.parametrize("story", STORIES)
 def test_no_row_is_lost_or_doubled(project, story, id_column):
     steps, expected = STORIES[story]
-    project.configure(id=id_column, checks={"calibration": 0.02})
+    project.configure(predictions="logs", id=id_column, checks={"calibration": 0.02})
     for files in steps:
         for name, rows in files.items():
             (project.folder / "logs" / name).unlink() if rows is None else project.write(name, rows)
@@ -138,6 +148,7 @@ def test_no_row_is_lost_or_doubled(project, story, id_column):
     means = project.sql("FROM group_metrics WHERE metric = 'mean_score' AND attributes = [] ORDER BY window_start")
     daily = expected.groupby(expected.ts.dt.date).score
     assert (means.n.tolist(), means.value.tolist()) == (daily.size().tolist(), pytest.approx(daily.mean().tolist()))
+    assert project.fates()["used"] == len(expected)
 
 
 def test_without_an_id_files_that_only_start_alike_both_count(project):
@@ -158,23 +169,119 @@ def test_the_meaning_of_an_overwrite_can_be_stated(project, overwrite, first, co
     assert project.count() == count
 
 
-@pytest.mark.parametrize(
-    ("later", "count"),
-    [
-        (ROWS[600:], 900),
-        (ROWS[200:], 900),
-        (pd.concat([ROWS[600:], ROWS[5:6]]), 900),
-        (ROWS[5:6], 600),
-        (ROWS[:600:2], 300),
-    ],
-)
-def test_labels_that_are_rotated_stay_and_those_that_are_withdrawn_go(project, later, count):
+@pytest.mark.parametrize(("id_column", "count"), [("id", 900), (None, 398)])
+def test_rows_that_a_rewrite_lacks_stay_if_they_have_an_id_until_it_is_said_to_replace(project, id_column, count):
+    project.configure(id=id_column)
+    for rows in (ROWS, ROWS[5:800:2]):
+        project.write("a.csv", rows)
+        run = project.refresh()
+    assert project.count() == count and "502" in " ".join(run.lines) and "overwrite" in " ".join(run.lines)
+    project.configure(predictions={"path": "logs/*", "overwrite": "replaces"})
+    project.refresh()
+    assert (project.count(), project.fates()) == (398, {"used": 398})
+
+
+def test_absence_from_a_file_of_labels_deletes_none(project):
     project.configure(labels="labels/*")
     project.write("a.csv", ROWS)
-    for rows in (ROWS[:600], later):
+    for rows in (ROWS[:600], ROWS[200:][::-1], ROWS[5:6]):
         project.write("../labels/a.csv", rows[["id", "label"]])
         project.refresh()
-    assert project.count("n_labelled") == count
+    assert (project.count("n_labelled"), project.fates("labels")) == (900, {"used": 900})
+
+
+def test_compaction_of_rows_that_nothing_tells_apart_does_not_double_them_and_the_next_batch_is_kept(project):
+    project.configure(id=None)
+    coarse = ROWS.assign(ts="2025-01-06", score=ROWS.score.round())
+    parts = [project.write(f"{k}.csv", coarse[k:600:2]) for k in range(2)]
+    project.refresh()
+    for name, rows, count in (("all.csv", coarse[:600][::-1], 600), ("next.csv", coarse[600:], 900)):
+        for path in parts:
+            path.unlink()
+        parts = [project.write(name, rows)]
+        run = project.refresh()
+        assert project.count() == count
+    assert 'overwrite = "replaces"' in " ".join(run.lines)
+
+
+@pytest.mark.parametrize("id_column", ["id", None])
+def test_a_log_is_followed_to_the_names_that_rotation_gives_it(project, id_column):
+    project.configure(predictions="logs/*.csv", id=id_column)
+    for files, count in [
+        ({"a.csv": ROWS[:100]}, 100),
+        ({"a.csv.1": ROWS[:200], "a.csv": ROWS[:0]}, 200),
+        ({"a.csv": ROWS[200:300]}, 300),
+        (
+            {"a.csv.3.gz": ROWS[:200], "a.csv.2.gz": ROWS[200:400], "a.csv.1": ROWS[400:500], "a.csv": ROWS[500:600]},
+            600,
+        ),
+    ]:
+        for name, rows in files.items():
+            project.write(name, rows)
+        assert "are lost" not in " ".join(project.refresh().lines)
+        assert (project.count(), project.fates()) == (count, {"used": count})
+    project.write("a.csv", ROWS[700:])
+    assert "are lost" in " ".join(project.refresh().lines)
+
+
+@pytest.mark.parametrize("names", [["a.csv"], ["1.csv", "2.csv"], ["a.csv", "a.csv"]])
+def test_different_rows_under_one_id_are_refused_with_their_count(project, names):
+    first, second = simulated_log(300), simulated_log(300, day=1).assign(id=range(300))
+    if len(names) == 1:
+        project.write("a.csv", first.assign(id=first.id // 10))
+        with pytest.raises(fairmon.InputError, match="270 rows would be lost"):
+            project.refresh()
+        return
+    for name, rows in zip(names, (first, second), strict=True):
+        project.write(name, rows)
+        run = project.refresh()
+    assert [("300 rows would be lost" in str(fault), fault.exit_status) for fault in run.faults] == [(True, 2)]
+    assert project.sql("FROM windows").n_rows.tolist() == [300]
+
+
+def test_one_shared_id_costs_one_row_and_is_reported_while_it_lasts(project):
+    project.write("a.csv", ROWS.assign(id=ROWS.id.replace(7, 8)))
+    for _ in range(2):
+        (fault,) = project.refresh().faults
+        assert "1 row would be lost" in str(fault)
+    assert (project.fates(), project.count("n_rejected")) == ({"used": 899, "rejected": 1}, 1)
+
+
+def test_a_file_with_one_ancient_row_costs_an_hourly_monitor_that_row(project):
+    project.configure(window="hour")
+    project.write("old.csv", ROWS[:1].assign(id=-1, ts="2000-01-01 00:00"))
+    project.write("a.csv", ROWS[:100])
+    project.refresh()
+    assert project.fates() == {"used": 100, "rejected": 1} and len(project.sql("FROM windows")) < 24
+
+
+@pytest.mark.needs(module="deltalake")
+@pytest.mark.parametrize("id_column", ["id", None])
+def test_a_tables_snapshot_says_which_rows_there_are(project, id_column):
+    from deltalake import DeltaTable, write_deltalake
+
+    project.configure(predictions="table", id=id_column)
+    table = project.folder / "table"
+    for k in range(2):
+        write_deltalake(table, ROWS[k::2].reset_index(drop=True), mode="append")
+        assert len(project.refresh().loaded.files) == 1
+    DeltaTable(table).optimize.compact()
+    DeltaTable(table).delete("race = 'C'")
+    DeltaTable(table).update({"score": "0.25"})
+    project.refresh()
+    assert project.fates() == {"used": (ROWS.race != "C").sum()} == {"used": project.count()}
+    assert set(project.sql("FROM group_metrics WHERE metric = 'mean_score'").value) == {0.25}
+
+
+def test_another_database_is_read_from_its_start(project):
+    for name, rows in (("staging.db", ROWS[800:]), ("production.db", ROWS[:800])):
+        with closing(sqlite3.connect(project.folder / name)) as database:
+            rows.to_sql("t", database, index=False)
+        source = {"url": f"sqlite:///{name}", "query": "SELECT * FROM t", "cursor": "ts"}
+        project.configure(predictions=source, where="race <> 'C'")
+        project.refresh()
+    project.refresh()
+    assert project.fates() == {"used": (ROWS.race != "C").sum(), "outside where": (ROWS.race == "C").sum()}
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.csv.gz"])

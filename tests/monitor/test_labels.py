@@ -143,3 +143,13 @@ def test_a_file_of_events_that_cannot_be_read_makes_no_row_negative(project):
     run = project.refresh()
     assert len(run.faults) == 1
     assert_no_failure(project, run)
+
+
+def test_time_alone_matures_no_window_that_has_no_labels(project):
+    rows = simulated_log(900, days=3)
+    project.configure(labels="labels/*", label_delay="1d")
+    project.write("a.csv", rows.drop(columns="label"))
+    for known, mature in ((rows[rows.ts < "2025-01-08"], [True, True, False]), (rows, [True] * 3)):
+        project.write("../labels/a.csv", known[["id", "label"]])
+        project.refresh()
+        assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == mature

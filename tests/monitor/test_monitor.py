@@ -147,7 +147,7 @@ def test_versions_that_serve_at_once_share_ids_and_labels_and_are_audited_apart(
         (lambda rows: rows, {"groups": ["id"]}, "column 'id' gives more than 10,000 groups"),
         (lambda rows: rows, {"model_version": "id"}, "column 'id' has over 1,000 model versions"),
         (
-            lambda rows: rows.assign(ts=rows.ts.mask(rows.index == 0, datetime(1990, 1, 1))),
+            lambda rows: rows.assign(ts=rows.ts.mask(rows.index < 5000, datetime(1990, 1, 1))),
             {"window": "hour"},
             "'ts' runs from 1990",
         ),

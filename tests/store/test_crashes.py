@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import Project, simulated_log
@@ -12,9 +13,11 @@ from tests.support import Project, simulated_log
 )
 def test_the_next_run_completes_to_the_clean_result(project, tmp_path, trouble, n_files, statuses):
     clean = Project(tmp_path / "clean")
+    rows = simulated_log(0)
     for k in range(n_files + 1):
         # Each file also corrects some rows of the one before.
-        rows = simulated_log(600, day=k // 4, seed=k, shift=2).assign(id=range(500 * k, 500 * k + 600))
+        new = simulated_log(500, day=k // 4, seed=k, shift=2).assign(id=range(500 * k, 500 * k + 500))
+        rows = pd.concat([rows[-100:].assign(score=0.5), new])
         clean.write(f"{k:02}.parquet", rows)
         project.write(f"../waiting/{k:02}.parquet" if k else "00.parquet", rows)
     arguments = [sys.executable, "-m", "tests.crashing", project.folder, trouble]

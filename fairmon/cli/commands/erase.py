@@ -5,18 +5,19 @@ from pathlib import Path
 
 import click
 
+from fairmon.cli.formats import say
 from fairmon.cli.grammar import (
     command,
     config_flag,
     monitors_flag,
 )
 from fairmon.config import Monitor, Project, load_project
-from fairmon.config.clock import local_now
-from fairmon.engines.stored.opening import open_rows
 from fairmon.errors import InputError, suggestion
+from fairmon.ingest.erased import KeyKind
 from fairmon.ingest.formats.text import open_text
 from fairmon.monitor.erasure import erase as erase_rows
-from fairmon.store.private import open_store, rewrite_store
+from fairmon.monitor.erasure import remove_traces
+from fairmon.store.private import open_store
 from fairmon.store.published import open_published, publish
 from fairmon.text import plural
 
@@ -30,7 +31,8 @@ from fairmon.text import plural
 def erase(
     ids: tuple[str, ...], by_person: bool, file: Path | None, config: Path, monitor_names: list[str] | None
 ) -> int:
-    project, role = load_project(config, tolerant=True), "person" if by_person else "id"
+    project = load_project(config)
+    kind: KeyKind = "person" if by_person else "id"
     if file and not file.is_file():
         raise InputError(f"{file}: there is no such file.")
     written = [*ids, *(open_text(file) if file else ())]
@@ -40,23 +42,23 @@ def erase(
     for name in monitor_names or ():
         if name not in monitors:
             raise InputError(f"The store has no monitor {name!r}. {suggestion(name, monitors)}")
-    if not (names := [name for name in monitor_names or monitors if getattr(monitors[name], role)]):
-        raise InputError(f"No monitor has the key {role}, so no stored row has one.")
+    chosen = {name: monitors[name] for name in monitor_names or monitors}
+    if not any(getattr(monitor, kind) for monitor in chosen.values()):
+        raise InputError(f"No monitor has the key {kind}, so no stored row has one.")
+    with open_store(project.store, next(iter(chosen))) as store:
+        counts = erase_rows(store, chosen, kind, keys, is_narrowed=bool(monitor_names))
+        publish(store.connection, store.folder)
+        backups = remove_traces(store)
     an_id = "a person" if by_person else "an id. It must be written exactly as in the log; for people, add --person"
-    for name in names:
-        monitor = monitors[name]
-        with open_store(project.store, name) as store:
-            with store.transaction():
-                rows = open_rows(store, monitor)
-                n_rows = erase_rows(store, rows, keys, by_person=by_person, now=local_now(monitor))
-            rows.release()
-            publish(store.connection, store.folder)
-            backups = rewrite_store(store) if name == names[-1] else []
-        print(f"{name}: erased {plural(n_rows, 'row')}." if n_rows else f"{name}: no stored row has such {an_id}.")
+    for name, n_rows in counts.items():
+        if not (chosen[name].id or getattr(chosen[name], kind)):
+            say(f"{name}: its rows are stored without ids, so none can be found.")
+        else:
+            say(f"{name}: erased {plural(n_rows, 'row')}." if n_rows else f"{name}: no stored row has such {an_id}.")
     if backups:
-        print(f"Deleted {plural(len(backups), 'backup')} of the store, which held those rows too.")
-    print("From now on, no row with these ids is read.")
-    print("The published results stay. Your own source files are untouched.")
+        say(f"Deleted {plural(len(backups), 'backup')} of the store, which held those rows too.")
+    say(f"From now on, {'these monitors read no' if monitor_names else 'no monitor reads a'} row with these ids.")
+    say("The published results stay. Your own source files are untouched.")
     return 0
 
 
@@ -69,10 +71,10 @@ def _stored_monitors(project: Project) -> dict[str, Monitor]:
     monitors = {}
     for name, text in last_runs:
         recorded = json.loads(text)
-        keys = {key: recorded[key] for key in ("id", "person", "groups", "timezone", "master")}
-        keys |= {key: recorded[key] and key for key in ("label", "decision")}
+        keys = {key: recorded[key] for key in ("id", "person", "groups", "timezone", "master", "window")}
+        keys |= {key: recorded[key] for key in ("label", "decision")}
         keys["keep"] = (*recorded["keep"], *(recorded["retrain"] or {}).get("features", ()))
         monitors[name] = project.monitors.get(name) or Monitor(
-            predictions="-", time="-", score="-", favorable=1, **keys
+            predictions="-", time=recorded["time"], score="-", favorable=1, **keys
         )
     return monitors

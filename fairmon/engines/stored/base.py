@@ -1,20 +1,24 @@
 """What a monitor asks of an engine. All the SQL that it is given runs in both DuckDB and Spark."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
-from fairmon.ingest.reading import Delivery, Reader, Receipt
+from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
 
 
-class Rows(ABC):
+class RowStorage(ABC):
     """One table for each source, in the form of `row_schema`. Changes count once the store's transaction commits."""
+
+    sha256: str  # SQL for the hexadecimal digest of {}
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
@@ -27,15 +31,15 @@ class Rows(ABC):
     def table(self, role: Role) -> str: ...
 
     @abstractmethod
-    def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]: ...
+    def add(self, reader: SourceReader, role: Role, files: Sequence[FileToRead]) -> list[ReadResult]: ...
 
     @abstractmethod
     def put(self, role: Role, table: pa.Table) -> None:
         """Store rows that have been read already."""
 
     @abstractmethod
-    def delete(self, role: Role, condition: str) -> None:
-        """`condition` knows the table as `stored`."""
+    def delete(self, role: Role, condition: str) -> Counter[int]:
+        """`condition` knows the table as `stored`. The result is how many rows each file lost."""
 
     @abstractmethod
     def register(self, name: str, table: pa.Table) -> None: ...
@@ -72,6 +76,10 @@ def loose_key(column: str) -> str:
     """SQL for an id without the leading zeros, letter case and dashes that systems write differently."""
     # A minus sign is no dash.
     return f"trim(LEADING '0' FROM substr(lower({column}), 1, 1) || replace(substr(lower({column}), 2), '-', ''))"
+
+
+def timestamp(moment: datetime) -> str:
+    return f"TIMESTAMP '{moment}'"
 
 
 def among(file_ids: Iterable[int]) -> str:

@@ -1,16 +1,15 @@
 """The rows that count: one for each prediction, with its label, demographics and features."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import timedelta
 
 import pyarrow as pa
 
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.config.sources import Role
-from fairmon.engines.duckdb import above
-from fairmon.engines.stored.base import Rows, among
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.ingest.decisions import above, can_have_label
 from fairmon.ingest.layout import stored_feature, stored_group
 from fairmon.sql import query
 
@@ -18,15 +17,8 @@ from fairmon.sql import query
 _MARGIN = timedelta(days=4)
 
 
-class Part(NamedTuple):
-    """One window of one model version: the unit that is audited."""
-
-    window_start: datetime
-    model_version: str
-
-
 @dataclass(frozen=True)
-class Words:
+class OutcomeEncoding:
     """What each text in a label or decision column means. A stray is neither outcome, nor a word for none."""
 
     values: dict[str, int]
@@ -47,11 +39,12 @@ class Words:
 class CurrentRows:
     """Needs the table `live_files` (see Ledger.register)."""
 
-    rows: Rows
+    rows: RowStorage
     keys: dict[Role, str]  # for each joined source, the column that it is joined by
     repeats: Sequence[int]  # files that another file holds whole
-    labels: Words
-    decisions: Words
+    with_rivals: Collection[Role]  # the sources in which some key stands twice
+    labels: OutcomeEncoding
+    decisions: OutcomeEncoding
 
     def select(self, parts: pa.Table, *, features: bool = False) -> str:
         """SQL for the rows of `parts`, which has part, model_version, window_start and labels_complete.
@@ -73,6 +66,7 @@ class CurrentRows:
             earliest=f"TIMESTAMP '{min(starts) - margin}'",
             latest=f"TIMESTAMP '{max(starts) + monitor.window_length + margin + timedelta(seconds=1)}'",
             is_repeat=among(self.repeats),
+            key="id" if monitor.id else "NULL",
         )
         rows.keep("wanted", wanted)
 
@@ -85,15 +79,16 @@ class CurrentRows:
         passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
         passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
         passing["fault"] = self._either("labels", "fault")
-        only = monitor.labels_for_decision
+        passing["own_fault"] = "predictions.fault"
         return query(
             "current_rows",
-            winners=self._predictions() if monitor.id else "SELECT * FROM wanted",
+            has_labels_source="true" if "labels" in self.keys else "false",
+            winners=self._predictions() if monitor.id and "predictions" in self.with_rivals else "SELECT * FROM wanted",
             joins=" ".join(map(self._join, self.keys)),
             joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
             kept_columns=", ".join(kept),
             decision="decision_words.value" if monitor.decision else above(monitor.cutoff or 0),
-            can_have_label="true" if only is None else f"decision_value = {only}",
+            can_have_label=can_have_label(monitor, "decision_value"),
             missing_label="CAST(NULL AS INTEGER)" if monitor.missing_label is None else monitor.missing_label,
         )
 
@@ -101,21 +96,29 @@ class CurrentRows:
         return f"coalesce({role}.{column}, predictions.{column})" if role in self.keys else f"predictions.{column}"
 
     def _predictions(self) -> str:
-        """A row's rivals may lie in any window. A good row beats one in quarantine, wherever each stands."""
+        """A row's rivals may lie in any window."""
         columns = "file_id, row_number, id, model_version, fault, label_time"
         rivals = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
-        return self._winners("wanted", "rivals", rivals, "id, model_version", "fault IS NULL DESC, ")
+        return self._winners("wanted", "rivals", rivals, "id, model_version", "predictions")
 
     def _join(self, role: Role) -> str:
         key, name = self.keys[role], f"matching_{role}"
         matching = f"SELECT * FROM {self.rows.table(role)} SEMI JOIN wanted USING ({key})"
-        return f"LEFT JOIN ({self._winners(name, name, matching, key)}) AS {role} ON {role}.{key} = predictions.{key}"
+        winners = self._winners(name, name, matching, key, role) if role in self.with_rivals else matching
+        return f"LEFT JOIN ({winners}) AS {role} ON {role}.{key} = predictions.{key}"
 
-    def _winners(self, rows: str, name: str, rivals: str, key: str, precedence: str = "") -> str:
+    def _winners(self, rows: str, name: str, rivals: str, key: str, role: Role) -> str:
         """Most keys have one row, and only the rest need sorting."""
         self.rows.keep(name, rivals)
         repeated = f"SELECT {key} FROM {name} GROUP BY {key} HAVING count(*) > 1"
         if not self.rows.tuples(f"{repeated} LIMIT 1"):
             return f"SELECT * FROM {rows}"
         contested = f"{name} SEMI JOIN ({repeated}) AS repeated USING ({key})"
-        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=precedence)
+        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=precedence(role))
+
+
+def precedence(role: Role) -> str:
+    """SQL that sorts the rows of one key, joined to `live_files`, with the one that counts first."""
+    # A good prediction beats one in quarantine, wherever each stands.
+    usable = "fault IS NULL DESC, " if role == "predictions" else ""
+    return f"{usable}label_time DESC NULLS LAST, file_rank DESC, row_number DESC"

@@ -1,6 +1,7 @@
 """Rows in the store's own DuckDB file."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -12,9 +13,9 @@ from fairmon.config import Monitor
 from fairmon.config.sources import ROLES, Role
 from fairmon.database import connect, small_cache
 from fairmon.engines.duckdb import gather
-from fairmon.engines.stored.base import Rows
+from fairmon.engines.stored.base import RowStorage, among
 from fairmon.ingest.layout import row_schema
-from fairmon.ingest.reading import Delivery, Reader, Receipt
+from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.ingest.times import on_clock
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary
@@ -31,7 +32,9 @@ _BYTES_AT_ONCE, _ROWS_TO_INSERT = 16 << 20, 500_000
 _SMALLEST_BATCH, _LARGEST_BATCH, _BATCHES = 1_500_000, 8_000_000, 16
 
 
-class LocalRows(Rows):
+class DuckDBStorage(RowStorage):
+    sha256 = "sha256({})"
+
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)
         self._store, self._connection, self._name = store, store.connection, store.monitor
@@ -49,12 +52,12 @@ class LocalRows(Rows):
     def table(self, role: Role) -> str:
         return f"logs.{identifier(f'{self._name}/{role}')}"
 
-    def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]:
-        receipts = [Receipt(delivery.file_id) for delivery in deliveries]
-        progress, waiting = Progress(f"{self._name}: reading {role}", len(deliveries), "files"), []
-        with connect() as scratch, ThreadPoolExecutor(_READERS) as pool:
-            readings = [reader.read(*pair, scratch) for pair in zip(deliveries, receipts, strict=True)]
-            sizes = np.array([max(delivery.size, _BYTES_AT_ONCE // (4 * _READERS)) for delivery in deliveries])
+    def add(self, reader: SourceReader, role: Role, files: Sequence[FileToRead]) -> list[ReadResult]:
+        results = [ReadResult(file.file_id) for file in files]
+        progress, waiting = Progress(f"{self._name}: reading {role}", len(files), "files"), []
+        with progress, connect() as scratch, ThreadPoolExecutor(_READERS) as pool:
+            readings = [reader.read(*pair, scratch) for pair in zip(files, results, strict=True)]
+            sizes = np.array([max(file.size, _BYTES_AT_ONCE // (4 * _READERS)) for file in files])
             for chosen in batches(sizes, _BYTES_AT_ONCE):
                 for batch in _read_together(readings[chosen], pool):
                     waiting.append(batch)
@@ -64,7 +67,7 @@ class LocalRows(Rows):
                 progress.reach(chosen.stop)
         if waiting:
             self.put(role, pa.Table.from_batches(waiting))
-        return receipts
+        return results
 
     def put(self, role: Role, table: pa.Table) -> None:
         self.register("_arrived", table)
@@ -72,8 +75,11 @@ class LocalRows(Rows):
             self._connection.execute(f"INSERT INTO {self.table(role)} BY NAME FROM _arrived")
         self._store.unregister("_arrived")
 
-    def delete(self, role: Role, condition: str) -> None:
-        self._connection.execute(f"DELETE FROM {self.table(role)} AS stored WHERE {condition}")
+    def delete(self, role: Role, condition: str) -> Counter[int]:
+        doomed = f"{self.table(role)} AS stored WHERE ({condition})"
+        if counts := Counter(dict(self.tuples(f"SELECT file_id, count(*) FROM {doomed} GROUP BY file_id"))):
+            self._connection.execute(f"DELETE FROM {doomed} AND {among(counts)}")
+        return counts
 
     def register(self, name: str, table: pa.Table) -> None:
         self._store.register(name, table)
@@ -101,3 +107,6 @@ class LocalRows(Rows):
 
 def _read_together(readings: Sequence[Iterator[pa.RecordBatch]], pool: ThreadPoolExecutor) -> Iterable[pa.RecordBatch]:
     return readings[0] if len(readings) == 1 else chain.from_iterable(pool.map(lambda lazy: [*lazy], readings))
+
+
+LocalRows = DuckDBStorage

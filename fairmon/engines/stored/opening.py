@@ -10,8 +10,8 @@ import numpy as np
 
 from fairmon.config import Monitor
 from fairmon.config.sources import ROLES
-from fairmon.engines.stored.base import Rows, among
-from fairmon.engines.stored.local import LocalRows
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.ingest.layout import row_schema
 from fairmon.metrics.arrays import batches
 from fairmon.store.private import Store
@@ -20,16 +20,16 @@ _ROWS_TO_MOVE = 2_000_000
 logger = logging.getLogger("fairmon")
 
 
-def open_rows(store: Store, monitor: Monitor) -> Rows:
+def open_rows(store: Store, monitor: Monitor) -> RowStorage:
     holder = replace(monitor, **json.loads(store.setting("engine") or "{}"))
     if holder.engine == "duckdb":
-        return LocalRows(store, holder)
-    from fairmon.engines.stored.spark import SparkRows
+        return DuckDBStorage(store, holder)
+    from fairmon.engines.stored.spark import SparkStorage
 
-    return SparkRows(store, holder)
+    return SparkStorage(store, holder)
 
 
-def follow_engine(store: Store, monitor: Monitor, sizes: Mapping[int, int], base: Path) -> list[Rows]:
+def follow_engine(store: Store, monitor: Monitor, sizes: Mapping[int, int], base: Path) -> list[RowStorage]:
     """The rows in the configured engine, and then the engine that they have left, if any.
 
     `sizes` has the rows of each stored file.

@@ -2,11 +2,13 @@
 
 import json
 import secrets
+import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,10 +17,10 @@ from fairmon.config.secrets import expand
 from fairmon.config.sources import ROLES, Role
 from fairmon.engines.spark import measure_frame, session
 from fairmon.engines.spark_tasks import spark_faults, task_connection
-from fairmon.engines.stored.base import Rows, among
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.ingest.filesystems import is_url
 from fairmon.ingest.layout import row_schema
-from fairmon.ingest.locations import filesystem, is_url
-from fairmon.ingest.reading import Delivery, Reader, Receipt
+from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
 from fairmon.sql import literal
@@ -33,12 +35,14 @@ _SETTINGS = {
     "spark.sql.variable.substitute": "false",
     "spark.sql.parquet.compression.codec": "zstd",
 }
-# Receipts travel as rows of this file id, with their text in `fault`, so that a task that is run again repeats none.
-_RECEIPTS = -1
+# Results travel as rows of this file id, with their text in `fault`, so that a task that is run again repeats none.
+_RESULTS = -1
 _TASKS_PER_CORE = 2
 
 
-class SparkRows(Rows):
+class SparkStorage(RowStorage):
+    sha256 = "sha2({}, 256)"
+
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)
         self._store, self._schema = store, row_schema(monitor)
@@ -57,32 +61,34 @@ class SparkRows(Rows):
     def table(self, role: Role) -> str:
         return f"stored_{role}"
 
-    def add(self, reader: Reader, role: Role, deliveries: Sequence[Delivery]) -> list[Receipt]:
+    def add(self, reader: SourceReader, role: Role, files: Sequence[FileToRead]) -> list[ReadResult]:
         with spark_faults():
-            n_tasks = min(len(deliveries), _TASKS_PER_CORE * self._spark.sparkContext.defaultParallelism)
-            read = partial(_read, reader=reader, deliveries=deliveries)
-            segment = self._write(self._spark.range(0, len(deliveries), 1, n_tasks).mapInArrow(read, self._ddl))
-            texts = self._open([f"{segment}/folder={_RECEIPTS}"]).select("fault").collect()
-        receipts = sorted((Receipt(**json.loads(text)) for (text,) in texts), key=lambda receipt: receipt.file_id)
-        self._list(role, segment, [receipt.file_id for receipt in receipts if receipt.n_rows])
-        return receipts
+            n_tasks = min(len(files), _TASKS_PER_CORE * self._spark.sparkContext.defaultParallelism)
+            read = partial(_read, reader=reader, files=files)
+            segment = self._write(self._spark.range(0, len(files), 1, n_tasks).mapInArrow(read, self._ddl))
+            texts = self._open([f"{segment}/folder={_RESULTS}"]).select("fault").collect()
+        results = sorted((ReadResult(**json.loads(text)) for (text,) in texts), key=lambda result: result.file_id)
+        keeping = {file.file_id for file in files if file.keeps_outside}
+        self._list(role, segment, [r.file_id for r in results if r.n_rows or (r.n_outside and r.file_id in keeping)])
+        return results
 
     def put(self, role: Role, table: pa.Table) -> None:
         with spark_faults():
             segment = self._write(self._spark.createDataFrame(table))
         self._list(role, segment, table["file_id"].unique().to_pylist())
 
-    def delete(self, role: Role, condition: str) -> None:
+    def delete(self, role: Role, condition: str) -> Counter[int]:
         table = self.table(role)
         self.keep("doomed", f"SELECT file_id, row_number FROM {table} AS stored WHERE {condition}")
-        if not (files := [file_id for (file_id,) in self.tuples("SELECT DISTINCT file_id FROM doomed")]):
-            return
+        if not (files := Counter(dict(self.tuples("SELECT file_id, count(*) FROM doomed GROUP BY file_id")))):
+            return files
         self.keep("spared", f"SELECT * FROM {table} ANTI JOIN doomed USING (file_id, row_number) WHERE {among(files)}")
         self._store.clear("row_folders", among(files))
         self._waiting[table] = None
         if spared := [file_id for (file_id,) in self.tuples("SELECT DISTINCT file_id FROM spared")]:
             with spark_faults():
                 self._list(role, self._write(self._kept["spared"]), spared)
+        return files
 
     def register(self, name: str, table: pa.Table) -> None:
         self._waiting[name] = table
@@ -113,13 +119,38 @@ class SparkRows(Rows):
     def release(self) -> None:
         while self._kept:
             self._kept.popitem()[1].unpersist()
-        used = {row["folder"] for row in self._store.records("FROM row_folders WHERE monitor = $monitor")}
-        with filesystem(self._root, {}) as (system, root):
-            for segment in system.ls(root, detail=False) if system.exists(root) else ():
-                folders = system.ls(segment, detail=False)
-                unused = [folder for folder in folders if "/".join(folder.split("/")[-2:]) not in used]
-                if unused:
-                    system.rm(segment if len(unused) == len(folders) else unused, recursive=True)
+        used = {folder for (folder,) in self._store.tuples("SELECT folder FROM own(row_folders)")}
+        # A run that started no Spark wrote nothing, and is not worth starting it for.
+        if is_url(self._root) and "_spark" not in vars(self):
+            return
+        for segment in self._names_in(self._root):
+            folders = [f"{segment}/{name}" for name in self._names_in(f"{self._root}/{segment}")]
+            unused = [folder for folder in folders if folder not in used]
+            for name in [segment] if len(unused) == len(folders) else unused:
+                self._remove(f"{self._root}/{name}")
+
+    def _names_in(self, folder: str) -> list[str]:
+        if not is_url(folder):
+            return [path.name for path in Path(folder).glob("*")]
+        with spark_faults():
+            system, path = self._in_hadoop(folder)
+            return [status.getPath().getName() for status in system.listStatus(path)] if system.exists(path) else []
+
+    def _remove(self, address: str) -> None:
+        if is_url(address):
+            with spark_faults():
+                system, path = self._in_hadoop(address)
+                system.delete(path, True)
+        elif Path(address).is_dir():
+            shutil.rmtree(address)
+        else:
+            Path(address).unlink()
+
+    def _in_hadoop(self, url: str) -> tuple[Any, Any]:
+        """Spark's own client of the store, which alone has the endpoint and credentials that the user gave it."""
+        context: Any = self._spark.sparkContext
+        path = context._jvm.org.apache.hadoop.fs.Path(url)
+        return path.getFileSystem(context._jsc.hadoopConfiguration()), path
 
     @cached_property
     def _spark(self) -> "SparkSession":
@@ -141,8 +172,8 @@ class SparkRows(Rows):
                 frame = self._spark.createDataFrame(table).hint("broadcast")
             else:
                 role = name.removeprefix("stored_")
-                listed = self._store.records("FROM row_folders WHERE monitor = $monitor AND source = $role", role=role)
-                frame = self._open([row["folder"] for row in listed])
+                listed = self._store.tuples(f"SELECT folder FROM own(row_folders) WHERE source = {literal(role)}")
+                frame = self._open([folder for (folder,) in listed])
             frame.createOrReplaceTempView(name)
         return self._spark.sql(sql)
 
@@ -169,11 +200,11 @@ class SparkRows(Rows):
 
 
 def _read(
-    numbers: Iterable[pa.RecordBatch], reader: Reader, deliveries: Sequence[Delivery]
+    numbers: Iterable[pa.RecordBatch], reader: SourceReader, files: Sequence[FileToRead]
 ) -> Iterator[pa.RecordBatch]:
     for number in (number for batch in numbers for number in batch["id"].to_pylist()):
-        receipt = Receipt(deliveries[number].file_id)
+        result = ReadResult(files[number].file_id)
         with task_connection() as scratch:
-            yield from reader.read(deliveries[number], receipt, scratch)
-        row = {"file_id": _RECEIPTS, "fault": json.dumps(asdict(receipt))}
+            yield from reader.read(files[number], result, scratch)
+        row = {"file_id": _RESULTS, "fault": json.dumps(asdict(result))}
         yield pa.RecordBatch.from_pylist([row], row_schema(reader.monitor))

@@ -1,12 +1,12 @@
 """How well each joined source matches the predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import Rows, among, loose_key
-from fairmon.ingest.reading import Delivery, Receipt
+from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
+from fairmon.ingest.reading import ReadResult
 from fairmon.monitor.loading.ledger import InputFile, Ledger
 from fairmon.sql import query
 from fairmon.store.private import Store
@@ -27,12 +27,12 @@ class Join:
     problem: str | None
 
 
-def examine_join(rows: Rows, ledger: Ledger, role: Role, key: str) -> Join:
-    problem, n_rows = differing_keys(rows, role, key), sum(file.n_rows for file in ledger.live(role))
+def examine_join(rows: RowStorage, ledger: Ledger, role: Role, key: str) -> Join:
+    problem, n_rows = differing_keys(rows, role, key), sum(file.n_stored for file in ledger.live(role))
     return Join(role, getattr(rows.monitor, key) or key, n_rows, problem and f"{role}: {problem}")
 
 
-def differing_keys(rows: Rows, role: Role, key: str) -> str | None:
+def differing_keys(rows: RowStorage, role: Role, key: str) -> str | None:
     """Try some of the source's keys as they are, and again without leading zeros, letter case and dashes."""
     predictions = rows.table("predictions")
     tried = f"SELECT DISTINCT {key} FROM {rows.table(role)} WHERE row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
@@ -52,21 +52,21 @@ def differing_keys(rows: Rows, role: Role, key: str) -> str | None:
 
 
 def refuse_twins(
-    rows: Rows, known: Mapping[str, InputFile], deliveries: Sequence[Delivery], receipts: Sequence[Receipt]
+    rows: RowStorage, known: Collection[InputFile], paths: Mapping[int, str], results: Sequence[ReadResult]
 ) -> None:
     """Fault a file that repeats another's predictions under respelled ids, as a spreadsheet that drops zeros does."""
-    arrived = {d.file_id: d.name for d, r in zip(deliveries, receipts, strict=True) if r.n_rows and not r.fault}
-    names = {known[path].file_id: path for path in known.keys() - arrived.values()} | arrived
+    arrived = {result.file_id: paths[result.file_id] for result in results if result.n_rows and not result.fault}
+    rewritten = set(arrived.values())
+    names = {file.file_id: file.path for file in known if file.path not in rewritten} | arrived
     if not arrived or len(names) < 2:
         return
     table, first_rows = rows.table("predictions"), f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
     ((earliest, latest),) = rows.tuples(f"SELECT min(time), max(time) FROM {table} WHERE {first_rows}")
     if earliest is None:
         return
-    span = {"earliest": earliest - timedelta(days=1), "latest": latest + timedelta(days=1)}
-    fragments = {name: f"TIMESTAMP '{moment}'" for name, moment in span.items()}
+    fragments = {"earliest": timestamp(earliest - timedelta(days=1)), "latest": timestamp(latest + timedelta(days=1))}
     sql = query("twin_rows", rows=table, first_rows=first_rows, live=among(names), loose=loose_key("id"), **fragments)
-    by_id = {receipt.file_id: receipt for receipt in receipts}
+    by_id = {result.file_id: result for result in results}
     for file_id, other, count in sorted(rows.tuples(sql), reverse=True):
         if count >= min(_FEWEST_TWINS, by_id[file_id].n_rows) and not (other in arrived and by_id[other].fault):
             by_id[file_id].fault = (
@@ -76,16 +76,13 @@ def refuse_twins(
 
 
 def stored_joins(store: Store) -> dict[Role, Join]:
-    return {
-        row["source"]: Join(**row)
-        for row in store.records("SELECT * EXCLUDE (monitor) FROM joins WHERE monitor = $monitor")
-    }
+    return {join.source: join for join in store.read(Join, "joins")}
 
 
 def describe_coverage(store: Store) -> list[str]:
-    sql = "SELECT source, sum(n_rows), sum(n_matched) FROM join_coverage WHERE monitor = $monitor GROUP BY ALL"
+    sql = "SELECT source, sum(n_rows), sum(n_matched) FROM own(join_coverage) GROUP BY ALL"
     joins, lines = stored_joins(store), []
-    for role, n_rows, n_matched in sorted(store.execute(sql).fetchall()):
+    for role, n_rows, n_matched in sorted(store.tuples(sql)):
         if (join := joins.get(role)) and join.n_source_rows:
             line = f"{role.capitalize()} match {n_matched:,} of {n_rows:,} predictions ({n_matched / n_rows:.1%})."
             if n_matched < ALMOST_NOTHING * min(n_rows, join.n_source_rows) and not join.problem:

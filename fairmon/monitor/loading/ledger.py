@@ -1,76 +1,159 @@
 """Every version of every file that a monitor has read."""
 
-from dataclasses import asdict, dataclass, field
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from fairmon.config.sources import ROLES, Role
-from fairmon.engines.stored.base import Rows
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.errors import InputError
+from fairmon.ingest.fates import Fate
 from fairmon.store.private import Store
 
 # current: the latest version of its path. rotated: an earlier one, some of whose rows stay.
 Status = Literal["current", "rotated", "replaced", "unreadable"]
 
 
-@dataclass
+@dataclass(eq=False)
 class InputFile:
     """A row of the table `input_files`."""
 
     file_id: int
     source: Role
-    path: str  # relative to the configuration, and with no secret in it
+    path: str  # relative to the configuration, and with no secret or erased id in it
     status: Status
     run_id: int
     read_at: datetime
     reading: str  # a digest of the settings that it was read with
+    shown_path: str = ""  # with no id in it
     size: int = 0
-    signature: str = ""
+    signature: str = ""  # changes when the content may have. A query's stands for its database.
     modified: float | None = None
     sha256: str = ""
-    n_rows: int = 0
+    n_rows: int = 0  # that were stored when it was read
     first_row: str = ""
     columns: list[str] = field(default_factory=list)
     cursor: str | None = None
-    is_repeat: bool = False
+    is_repeat: bool = False  # another file begins with all its rows
+    is_deleted: bool = False
+    may_be_replaced: bool = False  # it is gone, and the data do not show whether newer files took its place
+    # The times of its usable stored rows.
+    first_time: datetime | None = None
+    last_time: datetime | None = None
+    # Its rows are these three kinds, which are not stored, and the stored ones. `fates` has those that are not used.
+    is_counted: bool = True  # the first release did not count rows that it left out as it read
+    n_outside: int = 0
+    n_erased: int = 0
+    n_expired: int = 0
+    n_stored: int = 0
+    fates: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the source no longer holds this version."""
+        return self.is_deleted or self.status != "current"
+
+    @property
+    def stored_fates(self) -> Counter[str]:
+        return Counter({count["fate"]: count["n"] for count in self.fates})
+
+    @property
+    def has_outranked_rows(self) -> bool:
+        """Whether some of its rows give way to others with their key."""
+        return any(count["fate"] in _OUTRANKED for count in self.fates)
+
+    def overlaps(self, other: "InputFile") -> bool:
+        if not (self.first_time and self.last_time and other.first_time and other.last_time):
+            return False
+        return self.first_time <= other.last_time and other.first_time <= self.last_time
+
+    def forget_unstored_rows(self) -> None:
+        """A newer file holds its rows again, and counts those among them that are not stored."""
+        self.n_outside = self.n_erased = self.n_expired = 0
+
+
+# Beside the fates: rejected because another prediction has their id.
+SHARED_ID = "shared id"
+_OUTRANKED = (Fate.REPEAT, Fate.SUPERSEDED, SHARED_ID)
 
 
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
-        rows = store.records("SELECT * EXCLUDE (monitor) FROM input_files WHERE monitor = $monitor ORDER BY file_id")
+        files = store.read(InputFile, "input_files", "ORDER BY file_id")
         # What could not be read is tried again by each run.
-        self.files = [InputFile(**row) for row in rows if row["status"] != "unreadable"]
-        self.unreadable = {
-            role: {row["path"] for row in rows if (row["source"], row["status"]) == (role, "unreadable")}
-            for role in ROLES
-        }
-        self._last_id = max((row["file_id"] for row in rows), default=0)
+        self.files = [file for file in files if file.status != "unreadable"]
+        self.unreadable = {role: [f for f in files if (f.source, f.status) == (role, "unreadable")] for role in ROLES}
+        self._last_id = max((file.file_id for file in files), default=0)
 
     def new_id(self) -> int:
         self._last_id += 1
         return self._last_id
 
     def live(self, role: Role | None = None) -> list[InputFile]:
-        """The files whose rows are stored, in rising order of precedence: by path, then by version."""
+        """The files whose rows are stored, in rising order of precedence: gone ones first, then by path and version."""
         files = (f for f in self.files if f.status in ("current", "rotated") and role in (None, f.source))
-        return sorted(files, key=lambda file: (file.path, file.file_id))
+        return sorted(files, key=lambda file: (not file.is_gone, file.path, file.file_id))
 
     def current(self, role: Role) -> dict[str, InputFile]:
         return {file.path: file for file in self.files if (file.source, file.status) == (role, "current")}
 
-    def register(self, rows: Rows) -> None:
-        """Give the engine the table `live_files`. Versions of one path share a slot."""
-        live, slots = self.live(), dict[tuple[str, str], int]()
-        columns = {
-            "file_id": [file.file_id for file in live],
-            "file_rank": range(len(live)),
-            "slot": [slots.setdefault((file.source, file.path), len(slots)) for file in live],
-        }
-        rows.register("live_files", pa.table({name: pa.array(v, pa.int64()) for name, v in columns.items()}))
+    def has_outranked_rows(self, role: Role) -> bool:
+        return any(file.has_outranked_rows for file in self.live(role))
 
-    def save(self) -> None:
+    def join_key(self, role: Role) -> str:
+        if role != "demographics":
+            return "id"
+        files = [file for file in self.current(role).values() if file.columns]
+        files = [file for file in files if not file.is_gone] or files
+        by_key = {"person" if "person" in file.columns else "id": file.path for file in files}
+        if len(by_key) > 1:
+            raise InputError(
+                f"demographics: {by_key['person']} has the person column, but {by_key['id']} has only the id. "
+                "Give every file the same key, or name it with demographics.id or demographics.person."
+            )
+        return next(iter(by_key), "id")
+
+    def register(self, rows: RowStorage) -> None:
+        register_files(rows, self.live())
+
+    def save(self, *, with_earlier_unreadable: bool = False) -> None:
+        earlier = [file for files in self.unreadable.values() for file in files] if with_earlier_unreadable else []
         self._store.clear("input_files")
-        if self.files:
-            self._store.append("input_files", pa.Table.from_pylist([asdict(file) for file in self.files]))
+        self._store.append("input_files", pa.Table.from_pylist([vars(file) for file in (*self.files, *earlier)]))
+
+
+def register_files(rows: RowStorage, live: Sequence[InputFile]) -> None:
+    """Give the engine the table `live_files`, in rising order of precedence. Versions of one path share a slot."""
+    slots = dict[tuple[str, str], int]()
+    # A query is read afresh when its database or its settings change, and then it says what every row is.
+    origins = dict[tuple[str, str], int]()
+    numbers = {
+        "file_id": [file.file_id for file in live],
+        "file_rank": range(len(live)),
+        "slot": [slots.setdefault((file.source, file.path), len(slots)) for file in live],
+        "origin": [origins.setdefault((f.reading, f.signature if f.cursor else ""), len(origins)) for f in live],
+    }
+    columns = {name: pa.array(values, pa.int64()) for name, values in numbers.items()}
+    columns["is_gone"] = pa.array([file.is_gone for file in live], pa.bool_())
+    columns["first_time"] = pa.array([file.first_time for file in live], pa.timestamp("us"))
+    columns["last_time"] = pa.array([file.last_time for file in live], pa.timestamp("us"))
+    rows.register("live_files", pa.table(columns))
+
+
+def measure_files(rows: RowStorage, role: Role, files: Collection[InputFile]) -> None:
+    """Bring their numbers of stored rows, and their times, up to date."""
+    if not files:
+        return
+    usable_time = "CASE WHEN fault IS NULL THEN time END"
+    found = rows.tuples(
+        f"SELECT file_id, count(*), min({usable_time}), max({usable_time}) FROM {rows.table(role)} "
+        f"WHERE {among(file.file_id for file in files)} GROUP BY file_id"
+    )
+    measures = {file_id: measure for file_id, *measure in found}
+    for file in files:
+        file.n_stored, file.first_time, file.last_time = measures.get(file.file_id, (0, None, None))

@@ -1,30 +1,36 @@
 """Bring the stored rows up to date with the sources, and find the windows that this touches."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import Rows, among
-from fairmon.engines.stored.current import Part
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.parts import Part
 from fairmon.errors import FairmonError, InputError
-from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
+from fairmon.ingest.layout import refuse_absent_columns
 from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.ingest.reading import Delivery, Reader, Receipt
-from fairmon.monitor.erasure import erased_keys
+from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
+from fairmon.monitor.erased import erased_keys, remember_erased
+from fairmon.monitor.loading.file_names import hide_erased_names, mask_names
 from fairmon.monitor.loading.joins import refuse_twins
-from fairmon.monitor.loading.ledger import InputFile, Ledger
-from fairmon.monitor.loading.overwrites import ALL, NONE, outdated_rows, updated_rows
+from fairmon.monitor.loading.ledger import InputFile, Ledger, measure_files
+from fairmon.monitor.loading.merge import Arrivals, Merge
+from fairmon.monitor.loading.shared_keys import shared_ids_error
 from fairmon.monitor.loading.survey import Survey, survey
-from fairmon.sql import query
+from fairmon.monitor.loading.upgrade import shortened_versions
+from fairmon.sql import literal
 from fairmon.store.private import Store
+from fairmon.text import plural
 
 
 @dataclass
 class Loaded:
     files: list[InputFile] = field(default_factory=list)  # the versions that this run read
     altered: set[int] = field(default_factory=set)  # the files that gained or lost stored rows
+    related: set[int] = field(default_factory=set)  # the files that share a key with those
     touched: set[Part] = field(default_factory=set)
     faults: list[FairmonError] = field(default_factory=list)
     incomplete: set[Role] = field(default_factory=set)  # the sources that had a fault
@@ -32,17 +38,18 @@ class Loaded:
 
 
 class Loader:
-    def __init__(self, store: Store, rows: Rows, ledger: Ledger, base: Path, run_id: int, now: datetime) -> None:
+    def __init__(self, store: Store, rows: RowStorage, ledger: Ledger, base: Path, run_id: int, now: datetime) -> None:
         self.store, self.rows, self.ledger, self.monitor = store, rows, ledger, rows.monitor
         self.base, self.run_id, self.now = base, run_id, now
-        self.reader = Reader(self.monitor, base, erased_keys(store))
         self.loaded = Loaded()
+        self._is_first = not ledger.live("predictions")
 
     def load(self) -> Loaded:
-        self._is_first = not self.ledger.live("predictions")
         for role in self.monitor.feeds:
+            # The predictions may have shown more ids of erased people.
+            erased = erased_keys(self.store, self.monitor)
             try:
-                found = survey(self.store, self.monitor, role, self.ledger, self.base)
+                found = survey(self.store, self.monitor, role, self.ledger, self.base, erased)
             except InputError:
                 raise
             except FairmonError as error:
@@ -50,163 +57,180 @@ class Loader:
                 self.loaded.incomplete.add(role)
                 continue
             self.loaded.notes += found.notes
-            self._load(role, found)
+            self._load(role, found, SourceReader(self.monitor, self.base, erased, shortened_versions(self.store)))
         read = {role: {c for file in self.ledger.live(role) for c in file.columns} for role in self.monitor.feeds}
         refuse_absent_columns(self.monitor, read)
-        self.ledger.save()
         self.ledger.register(self.rows)
         return self.loaded
 
-    def _load(self, role: Role, found: Survey) -> None:
+    def _load(self, role: Role, found: Survey, reader: SourceReader) -> None:
         known = self.ledger.current(role)
-        receipts = self.rows.add(self.reader, role, found.deliveries) if found.deliveries else []
+        results = self.rows.add(reader, role, found.files) if found.files else []
+        if new_ids := {digest for result in results for digest in result.erased_ids}:
+            remember_erased(self.store, "id", new_ids, "of a person")
         if role == "predictions" and self.monitor.id:
-            refuse_twins(self.rows, known, found.deliveries, receipts)
-        never_read = self.ledger.unreadable[role] - {delivery.name for delivery in found.deliveries} - known.keys()
-        self.loaded.notes += [
-            f"{name} is gone, and was never read: its rows are missing." for name in sorted(never_read)
-        ]
-        failed = [receipt for receipt in receipts if receipt.fault]
+            paths = {file.file_id: found.paths[file.name] for file in found.files}
+            refuse_twins(self.rows, [f for f in known.values() if f not in found.left_table], paths, results)
+        entries = [self._entry(file, result, found) for file, result in zip(found.files, results, strict=True)]
+
+        merge = self._plan(role, found, known, entries, results)
+        while self._refuse_shared_ids(merge, entries, results):
+            self._undo(merge.arrivals, known)
+            merge = self._plan(role, found, known, entries, results)
+        failed = [(entry, result) for entry, result in zip(entries, results, strict=True) if result.fault]
         is_unproven = found.settings_changed or (role == "predictions" and not known)
-        if failed and len(failed) == len(receipts) and is_unproven:
+        if failed and len(failed) == len(results) and is_unproven:
             # Not one odd file, but a mistake in the configuration.
-            raise failed[0].error
-        self.loaded.faults += [receipt.error for receipt in failed]
+            raise failed[0][1].error
+        self.loaded.faults += {result.fault: result.error for _, result in failed}.values()
         self.loaded.incomplete |= {role} if failed else set()
-        if void := [receipt.file_id for receipt in failed if receipt.n_rows]:
-            self.rows.delete(role, among(void))
-        entries = (self._enter(*pair, found, known) for pair in zip(found.deliveries, receipts, strict=True))
-        if (arrived := [entry for entry in entries if entry]) or found.taken_out:
-            self._merge(role, arrived, known, found.taken_out)
+        self._apply(merge, found)
 
-    def _enter(
-        self, delivery: Delivery, receipt: Receipt, found: Survey, known: dict[str, InputFile]
-    ) -> InputFile | None:
-        """Record a delivery in the ledger, and return it if it is a new version."""
-        file, before = found.located.get(delivery.name), known.get(delivery.name)
-        self.loaded.notes += receipt.notes
-        entry = InputFile(
-            delivery.file_id, delivery.role, delivery.name, "current", self.run_id, self.now, found.reading
-        )
-        if receipt.fault:
-            entry.status = "unreadable"
+        for entry, _ in failed:
+            entry.status, entry.n_rows, entry.n_stored, entry.sha256 = "unreadable", 0, 0, ""
             self.ledger.files.append(entry)
-            return None
-        # An emptied log is about to be written again. What then comes shows whether that is a correction.
-        is_emptied = not receipt.n_rows and self.monitor.feeds[delivery.role].overwrite != "replaces"
-        is_new = not before or not (receipt.is_unchanged or (is_emptied and receipt.sha256 != before.sha256))
-        target = entry if is_new or before is None else before
-        target.cursor = receipt.cursor
-        if file:
-            target.signature, target.modified = file.signature, file.modified
-        if not is_new:
-            return None
-        entry.size, entry.sha256, entry.n_rows = delivery.size, receipt.sha256, receipt.n_rows
-        entry.first_row, entry.columns = receipt.first_row, receipt.columns
-        self.ledger.files.append(entry)
-        self.loaded.files.append(entry)
-        return entry
-
-    def _merge(
-        self, role: Role, arrived: list[InputFile], known: dict[str, InputFile], taken_out: list[InputFile]
-    ) -> None:
-        rows, key = self.rows, join_key(self.ledger, role, ignoring=[known[f.path] for f in arrived if f.path in known])
-        self.ledger.register(rows)
-        leaving: dict[str, list[InputFile]] = defaultdict(list)
-        revising = [file for file in arrived if file.path in known]
-        for new in revising:
-            if self.monitor.feeds[role].cursor:
-                earlier = [file for file in self.ledger.live(role) if file.path == new.path and file is not new]
-                leaving[updated_rows(rows, role, earlier, new, key)] += earlier
-            else:
-                leaving[outdated_rows(rows, role, known[new.path], new, key)].append(known[new.path])
-            known[new.path].status = "rotated"
-        leaving.pop(NONE, None)
-        revised = [file for files in leaving.values() for file in files]
-        leaves = " OR ".join(f"({among(f.file_id for f in fs)} AND {rule})" for rule, fs in leaving.items()) or NONE
-        whole = [file for file in arrived if file.path not in known] + taken_out
-        self._touch(role, key, among(f.file_id for f in whole), revising, revised, leaves)
-
-        if not self.monitor.feeds[role].cursor:
-            self._tell_of_dropped_rows(leaving.get(ALL, []), arrived, taken_out)
-        if leaving or taken_out:
-            rows.delete(role, f"{leaves} OR {among(file.file_id for file in taken_out)}")
-        if role == "predictions" and self.monitor.where and self.monitor.feeds[role].cursor:
-            rows.delete(role, f"{among(file.file_id for file in arrived)} AND fault = '{OUTSIDE}'")
-        for file in [*leaving.get(ALL, ()), *taken_out]:
-            file.status = "replaced"
-        self.loaded.altered |= {file.file_id for file in (*arrived, *revised, *taken_out)}
-        if role == "predictions" and not self.monitor.feeds[role].cursor:
-            self._mark_repeats({file.first_row for file in (*arrived, *revised, *taken_out)})
-
-    def _tell_of_dropped_rows(self, old: list[InputFile], new: list[InputFile], taken_out: list[InputFile]) -> None:
-        sizes = {file.path: file.n_rows for file in new}
+        entered = [*merge.arrivals.files, *(entry for entry, _ in failed)]
+        if entered:
+            mask_names(self.rows, role, entered, self.ledger.live(role))
+            hide_erased_names(entered, reader.erased)
+        never_read = {file.path for file in self.ledger.unreadable[role]} - {*found.paths.values(), *known}
+        self.loaded.notes += [note for result in results for note in result.notes]
         self.loaded.notes += [
-            f"{file.path} was rewritten with {file.n_rows - sizes[file.path]:,} fewer rows, which no longer count. "
-            'If it is meant to add to its earlier rows, set overwrite = "adds".'
-            for file in old
-            if sizes[file.path] < file.n_rows
+            f"{path} is gone, and was never read: its rows are missing." for path in sorted(never_read)
         ]
-        self.loaded.notes += [f"{file.path} no longer matches, so its rows were dropped." for file in taken_out]
 
-    def _touch(
-        self, role: Role, key: str, whole: str, revising: list[InputFile], revised: list[InputFile], leaves: str
-    ) -> None:
-        rows, predictions = self.rows, self.rows.table("predictions")
-        if self._is_first:
-            if role == "predictions":
-                self._touch_windows_of(predictions)
+    def _entry(self, file: FileToRead, result: ReadResult, found: Survey) -> InputFile:
+        status = "rotated" if file.file_id in found.rotated else "current"
+        return InputFile(
+            file.file_id,
+            file.role,
+            found.paths.get(file.name, file.name),
+            status,  # type: ignore[arg-type]
+            self.run_id,
+            self.now,
+            found.reading,
+            size=file.size,
+            signature=file.located.signature if file.located else found.signature,
+            modified=file.located.modified if file.located else None,
+            sha256=result.sha256,
+            n_rows=result.n_rows,
+            n_outside=result.n_outside,
+            n_erased=result.n_erased,
+            # A table's snapshot says what it holds: equal rows in two of its parts are both real.
+            first_row="" if file.located and file.located.table else result.first_row,
+            columns=result.columns,
+            cursor=result.cursor,
+        )
+
+    def _plan(
+        self,
+        role: Role,
+        found: Survey,
+        known: dict[str, InputFile],
+        entries: Sequence[InputFile],
+        results: Sequence[ReadResult],
+    ) -> Merge:
+        """Enter in the ledger what could be read, and find what it displaces."""
+        feed, arrivals = self.monitor.feeds[role], Arrivals(dropped=set(found.taken_out))
+        if void := [result.file_id for result in results if result.fault and (result.n_rows or result.n_outside)]:
+            self.rows.delete(role, among(void))
+        if not any(result.fault for result in results):
+            # Otherwise the rows of a part that has left may be in the one that could not be read.
+            arrivals.dropped.update(found.left_table)
+        for file, entry, result in zip(found.files, entries, results, strict=True):
+            if result.fault:
+                continue
+            before = known.get(entry.path) if entry.status == "current" else None
+            is_whole = feed.overwrite == "replaces" or bool(file.located and file.located.table)
+            # An emptied log is about to be written again. What then comes shows whether that is a correction.
+            is_emptied = not (result.n_rows or result.n_outside or result.n_erased or is_whole)
+            if before and (result.is_unchanged or (is_emptied and result.sha256 != before.sha256)):
+                before.signature, before.modified, before.cursor = entry.signature, entry.modified, entry.cursor
+                continue
+            arrivals.files.append(entry)
+            if before:
+                arrivals.previous[entry], before.status = before, "rotated"
+                if file.located and file.located.table:
+                    arrivals.dropped.add(before)
+            if entry.file_id in found.extends:
+                arrivals.dropped.add(found.extends[entry.file_id])
+        paths = set(found.paths.values())
+        for path, before in known.items():
+            if before.status == "current" and before.is_deleted != (path not in paths):
+                before.is_deleted = not before.is_deleted
+                arrivals.flipped.append(before)
+        self.ledger.files += arrivals.files
+        measure_files(self.rows, role, arrivals.files)
+        merge = Merge(self.rows, self.ledger, role, arrivals)
+        merge.plan()
+        return merge
+
+    def _undo(self, arrivals: Arrivals, known: dict[str, InputFile]) -> None:
+        self.ledger.files = [file for file in self.ledger.files if file not in arrivals.files]
+        for file in known.values():
+            file.status = "current"
+        for file in arrivals.flipped:
+            file.is_deleted = not file.is_deleted
+
+    def _refuse_shared_ids(self, merge: Merge, entries: Sequence[InputFile], results: Sequence[ReadResult]) -> bool:
+        """Fault the new files in which more than a few rows have the id of another prediction."""
+        involved: Counter[int] = Counter()
+        for pair, n_rows in merge.shared_ids.items():
+            involved.update(dict.fromkeys(pair, n_rows))
+        arrived = set(merge.arrivals.files)
+        refused = {
+            entry.file_id: entry.path
+            for entry in entries
+            if entry in arrived and involved[entry.file_id] > max(1, self.monitor.max_rejected_share * entry.n_rows)
+        }
+        n_rows = sum(n for pair, n in merge.shared_ids.items() if refused.keys() & set(pair))
+        for result in results:
+            if result.file_id in refused:
+                result.fault = str(shared_ids_error(self.monitor, n_rows, set(refused.values())))
+        return bool(refused)
+
+    def _apply(self, merge: Merge, found: Survey) -> None:
+        arrivals, role, feed = merge.arrivals, merge.role, merge.feed
+        if not (arrivals.files or arrivals.flipped or merge.leaving.whole):
             return
-        changed = query(
-            "changed_rows",
-            rows=rows.table(role),
-            key=key,
-            content=", ".join(row_schema(self.monitor).names[2:]),
-            arrives=among(file.file_id for file in revising),
-            revised=among(file.file_id for file in (*revising, *revised)),
-            leaves=leaves,
-            whole=whole,
+        merge.apply(is_first=self._is_first)
+        with_outside = {file.file_id for file in found.files if file.keeps_outside}
+        for file in (file for file in arrivals.files if file.file_id in with_outside and file.n_outside):
+            if feed.cursor:
+                # They stay stored as bare ids, or each pull that looks back would count them again.
+                file.n_outside = 0
+            else:
+                self.rows.delete(role, f"file_id = {file.file_id} AND fault = {literal(OUTSIDE)}")
+        self.loaded.files += arrivals.files
+        self.loaded.altered |= merge.altered
+        self.loaded.related |= merge.related
+        self.loaded.touched |= merge.touched
+        self.loaded.notes += [f"{file.path} no longer matches, so its rows were dropped." for file in found.taken_out]
+        if not feed.cursor:
+            self.loaded.notes += _describe_overwrites(merge, found)
+
+
+def _describe_overwrites(merge: Merge, found: Survey) -> list[str]:
+    notes, is_auto = [], merge.feed.overwrite == "auto"
+    for new, old in merge.arrivals.previous.items():
+        n_lost = merge.lost.get(old, 0)
+        if (n_fewer := n_lost - new.n_rows) > 0 and old not in merge.arrivals.dropped and not new.n_outside:
+            advice = ' If it is meant to add to its earlier rows, set overwrite = "adds".' if is_auto else ""
+            notes.append(f"{new.path} was rewritten with {n_fewer:,} fewer rows, which no longer count.{advice}")
+        is_log = merge.role == "predictions" and old.size and ".parquet" not in old.path
+        has_moved_on = old.status == "rotated" and not (n_lost or old.may_be_replaced or old in found.followed)
+        if is_auto and is_log and has_moved_on:
+            notes.append(
+                f"{new.path} was rotated, and no file beside it holds what it held. Any rows that were written to it "
+                f"after {old.read_at:%Y-%m-%d %H:%M} are lost. Keep a rotated log until the next run, or if nothing "
+                'is ever appended to this file, set overwrite = "adds".'
+            )
+    doubtful = sorted((file for file in merge.leaving.unproved if file.may_be_replaced), key=lambda file: file.path)
+    if doubtful:
+        more = f" and {plural(len(doubtful) - 1, 'other file')}" if len(doubtful) > 1 else ""
+        n_rows = plural(sum(file.n_stored for file in doubtful), "row")
+        notes.append(
+            f"{merge.role}: {n_rows} from {doubtful[0].path}{more} stayed, although the source no longer has them. "
+            'If the new rows take their place, set overwrite = "replaces". If they add to them, set it to "adds".'
         )
-        rows.keep("changed", changed)
-        if role == "predictions":
-            self._touch_windows_of("changed")
-        if self.monitor.id or role != "predictions":
-            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
-
-    def _touch_windows_of(self, relation: str) -> None:
-        found = self.rows.tuples(f"SELECT DISTINCT {self.rows.window_start}, model_version FROM {relation}")
-        self.loaded.touched |= {Part(*row) for row in found if row[0]}
-
-    def _mark_repeats(self, first_rows: set[str]) -> None:
-        """Rows without an id count once when their file is a copy of another, or of its beginning."""
-        alike = defaultdict(list)
-        for file in self.ledger.live("predictions"):
-            if file.first_row in first_rows and file.n_rows:
-                alike[file.first_row].append(file)
-        table = self.rows.table("predictions")
-        columns = ["id", "score", "decision", *map(stored_group, self.monitor.groups)]
-        same = " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in columns)
-        for files in alike.values():
-            repeats = set()
-            if len(files) > 1:
-                sql = query("contained_files", rows=table, chosen=among(file.file_id for file in files), same=same)
-                pairs, rank = set(self.rows.tuples(sql)), {f.file_id: (f.n_rows, k) for k, f in enumerate(files)}
-                repeats = {inner for inner, outer in pairs if (outer, inner) not in pairs or rank[outer] > rank[inner]}
-            if flipped := [file for file in files if file.is_repeat != (file.file_id in repeats)]:
-                self._touch_windows_of(f"{table} WHERE {among(file.file_id for file in flipped)}")
-            for file in flipped:
-                file.is_repeat = not file.is_repeat
-                self.loaded.altered.add(file.file_id)
-
-
-def join_key(ledger: Ledger, role: Role, ignoring: list[InputFile] | None = None) -> str:
-    if role != "demographics":
-        return "id"
-    files = [file for file in ledger.current(role).values() if file.columns and file not in (ignoring or ())]
-    by_key = {"person" if "person" in file.columns else "id": file.path for file in files}
-    if len(by_key) > 1:
-        raise InputError(
-            f"demographics: {by_key['person']} has the person column, but {by_key['id']} has only the id. "
-            "Give every file the same key, or name it with demographics.id or demographics.person."
-        )
-    return next(iter(by_key), "id")
+    return notes

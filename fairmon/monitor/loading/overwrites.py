@@ -1,67 +1,219 @@
-"""New content under an old name is a correction, or else the log has moved on. Which of the old rows must go?"""
+"""Which predictions of a file that is gone do newer files hold again, when there is no id to say so?
 
-from fairmon.config.sources import Role
-from fairmon.engines.stored.base import Rows, among, loose_key
+Rows go only on evidence. Where there is none either way they stay, and the file is marked `may_be_replaced`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import PurePosixPath
+
+from fairmon.engines.stored.base import RowStorage, among, timestamp
+from fairmon.ingest.layout import stored_group
+from fairmon.ingest.locations import partition_values
 from fairmon.monitor.loading.ledger import InputFile
 from fairmon.sql import query
 
-ALL, NONE = "true", "false"
+# Between unrelated logs, a row that is alone in its cells has a lone match at most 1/e of the time.
+_SHARE_PAIRED, _FEWEST_PAIRS = 0.9, 10
+_FEWEST_KINDS_OF_ROW = 100
 
 
-def outdated_rows(rows: Rows, role: Role, old: InputFile, new: InputFile, key: str) -> str:
-    """A condition on the old version's rows."""
-    setting = rows.monitor.feeds[role].overwrite
-    if old.sha256 == new.sha256 or setting == "replaces":
-        return ALL
-    if setting == "adds":
-        return NONE
-    sql = query(
-        "compare_versions",
-        rows=rows.table(role),
-        old=old.file_id,
-        new=new.file_id,
-        # A file whose ids are written anew, as 7 for 007, is a correction.
-        key=loose_key(key),
-        position="time" if role == "predictions" else "row_number",
+@dataclass
+class Departures:
+    """The stored rows that leave one source."""
+
+    whole: set[InputFile] = field(default_factory=set)
+    partly: dict[InputFile, str] = field(default_factory=dict)  # a condition on the rows, which are called `stored`
+    unproved: set[InputFile] = field(default_factory=set)
+
+    def add(self, file: InputFile, condition: str) -> None:
+        self.partly[file] = f"{self.partly[file]} OR {condition}" if file in self.partly else condition
+
+    @property
+    def condition(self) -> str:
+        files: dict[str, list[int]] = {}
+        for file, rows in self.partly.items():
+            files.setdefault(rows, []).append(file.file_id)
+        pieces = [f"({among(file_ids)} AND coalesce({rows}, false))" for rows, file_ids in files.items()]
+        return f"({' OR '.join([among(file.file_id for file in self.whole), *pieces])})"
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """A row of paired_rows.sql."""
+
+    n_earlier: int = 0
+    n_later: int = 0
+    n_paired: int = 0
+    n_to_the_second: int = 0
+
+    @property
+    def is_telling(self) -> bool:
+        return min(self.n_earlier, self.n_later) >= _FEWEST_PAIRS
+
+    @property
+    def is_proof(self) -> bool:
+        return self.n_paired >= max(_FEWEST_PAIRS, _SHARE_PAIRED * min(self.n_earlier, self.n_later))
+
+
+class _Comparison:
+    """Gone files beside newer ones. A correction keeps a row's time, and either its score or its groups."""
+
+    def __init__(self, rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile]) -> None:
+        self.rows, self.gone, self.newer = rows, gone, newer
+        self.first = min(file.first_time for file in newer if file.first_time)
+        self.last = max(file.last_time for file in newer if file.last_time)
+        self.scored = ["time", "model_version", "score", "decision"]
+        self.described = ["time", "model_version", "person", *map(stored_group, rows.monitor.groups)]
+
+    def pair(self, cells: Sequence[str]) -> dict[InputFile, _Pairing]:
+        sql = query(
+            "paired_rows",
+            **self._fragments(cells),
+            same_cells=_same(cells, "a", "b"),
+            first=timestamp(self.first),
+            last=timestamp(self.last),
+        )
+        found = {file_id: _Pairing(*counts) for file_id, *counts in self.rows.tuples(sql)}
+        return {file: found.get(file.file_id, _Pairing()) for file in self.gone}
+
+    def held_again(self, cells: Sequence[str]) -> str:
+        newer = f"{self.rows.table('predictions')} AS newer WHERE newer.{among(f.file_id for f in self.newer)}"
+        return f"EXISTS (SELECT 1 FROM {newer} AND {_same(cells, 'newer', 'stored')})"
+
+    def are_merged(self) -> bool:
+        """Whether the newer files hold every gone row, as often as it stood, and chance cannot explain that."""
+        cells = dict.fromkeys([*self.scored, *self.described, "label"])
+        ((n_earlier, n_later, n_kinds, n_lacking),) = self.rows.tuples(
+            query("merged_rows", **self._fragments([*cells]))
+        )
+        is_close = n_later == n_earlier or (n_kinds >= _FEWEST_KINDS_OF_ROW and n_later <= 2 * n_earlier)
+        return bool(n_kinds > 1 and not n_lacking and is_close)
+
+    def _fragments(self, cells: Sequence[str]) -> dict[str, str]:
+        files = among(file.file_id for file in (*self.gone, *self.newer))
+        return {
+            "rows": f"SELECT * FROM {self.rows.table('predictions')} WHERE {files} AND fault IS NULL",
+            "gone": among(file.file_id for file in self.gone),
+            "cells": ", ".join(cells),
+        }
+
+
+def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputFile, leaving: Departures) -> None:
+    """Earlier versions of one path, whose times overlap the new one's."""
+    comparison = _Comparison(rows, earlier, [new])
+    first, last = comparison.first, comparison.last
+    by_score, by_groups = comparison.pair(comparison.scored), comparison.pair(comparison.described)
+    by_place = comparison.pair(["row_number", *comparison.described])
+    start, end = _midnight(first), _midnight(last) + timedelta(days=1)
+    on_its_days = f"time >= {timestamp(start)} AND time < {timestamp(end)}"
+    for old in earlier:
+        assert old.first_time and old.last_time
+        scores, groups, places = by_score[old], by_groups[old], by_place[old]
+        has_moved = (first > old.first_time and last >= old.last_time) or (
+            first < old.first_time < last < old.last_time
+        )
+        if has_moved and (scores.is_proof or _is_exact(scores, rows) or (groups.is_proof and last != old.last_time)):
+            # An export of a rolling period.
+            cells = comparison.described if groups.is_proof else comparison.scored
+            inside = f"time > {timestamp(first)} AND time < {timestamp(last)}"
+            leaving.add(old, f"({inside}) OR {comparison.held_again(cells)} OR time IS NULL")
+            continue
+        is_in_place = places.n_paired >= max(_FEWEST_PAIRS, min(places.n_earlier, places.n_later))
+        is_proved = scores.is_proof or groups.is_proof or is_in_place or _is_exact(scores, rows)
+        if is_proved or _goes_back_over(rows, old, new, on_its_days, is_coarse=not scores.is_telling):
+            if start <= old.first_time and old.last_time < end:
+                leaving.whole.add(old)
+            else:
+                leaving.add(old, f"({on_its_days}) OR time IS NULL")
+        elif last <= old.last_time or not (scores.is_telling or _has_time_of_day(old)):
+            leaving.unproved.add(old)
+
+
+def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile], leaving: Departures) -> None:
+    """Deleted files, and newer ones under other names that overlap them in time."""
+    comparison = _Comparison(rows, gone, newer)
+    by_score, by_groups = comparison.pair(comparison.scored), comparison.pair(comparison.described)
+    folders, unpaired = {_folder(file) for file in newer}, []
+    for old in gone:
+        scores, is_beside = by_score[old], _folder(old) in folders
+        proofs = [comparison.scored] if scores.is_proof or _is_exact(scores, rows) else []
+        proofs += [comparison.described] if is_beside and by_groups[old].is_proof else []
+        if is_beside and is_in_partition(old) and (proofs or _is_written_again(old, newer)):
+            leaving.whole.add(old)
+        elif proofs:
+            for cells in proofs:
+                leaving.add(old, comparison.held_again(cells))
+            leaving.unproved.add(old)
+        else:
+            unpaired.append(old)
+    coarse = [old for old in unpaired if not by_score[old].is_telling]
+    if coarse and _Comparison(rows, coarse, newer).are_merged():
+        leaving.whole.update(coarse)
+    beside = [old for old in unpaired if _folder(old) in folders]
+    leaving.unproved.update(
+        old for old in beside if is_in_partition(old) or (old in coarse and not _has_time_of_day(old))
     )
-    (found,) = rows.fetch(sql).to_pylist()
-    if not found["n_old"]:
-        return ALL
-    if role != "predictions":
-        # The next batch, perhaps with a few corrections to the last one.
-        is_next = found["n_new"] > found["n_shared"] and 2 * found["n_shared"] < found["n_old"]
-        if is_next or 10 * found["n_shared"] < found["n_old"]:
-            return NONE
-        # An export of the latest rows loses old ones at its top as it gains new ones.
-        has_slid = found["n_new"] > found["n_shared"] and (found["last_dropped"] or 0) < found["first_shared"]
-        return f"row_number >= {found['first_shared']}" if has_slid else ALL
-    if found["old_last"] is None or found["new_last"] is None:
-        return ALL
-    if rows.monitor.id and not found["n_shared"]:
-        # Other ids for the same stretch of time are an export made again.
-        return ALL if 2 * found["n_new_within_old"] > found["n_new"] else NONE
-    if found["new_last"] <= found["old_last"]:
-        return ALL
-    if found["new_first"] >= found["old_last"] and not found["n_shared"]:
-        return NONE
-    has_slid = found["n_old_since_new"] == found["n_new_until_old"]
-    cut = found["new_first"] if has_slid else found["new_first"].replace(hour=0, minute=0, second=0, microsecond=0)
-    return ALL if cut <= found["old_first"] else f"(time >= TIMESTAMP '{cut}' OR time IS NULL)"
 
 
-def updated_rows(rows: Rows, role: Role, earlier: list[InputFile], new: InputFile, key: str) -> str:
-    """A condition on the rows of a query's earlier pulls: those that the new pull holds again."""
-    same = [f"pulled.{key} = stored.{key}"]
-    if role == "predictions":
-        same.append("pulled.model_version = stored.model_version")
-    if role == "labels":
-        # A table of labels may keep several for one id.
-        same.append("NOT coalesce(stored.label_time > pulled.label_time, false)")
-    pulled = f"{rows.table(role)} AS pulled WHERE pulled.file_id = {new.file_id}"
-    again = f"{key} IS NULL AND {among(file.file_id for file in earlier[-1:])}"
-    condition = f"EXISTS (SELECT 1 FROM {pulled} AND {' AND '.join(same)}) OR {again}"
-    if role == "predictions" and earlier[-1].reading != new.reading:
-        # Another query may leave rows out on purpose. Those from before its first row may just have been purged.
-        ((first,),) = rows.tuples(f"SELECT min(time) FROM {pulled}")
-        condition += f" OR time >= TIMESTAMP '{first}'" if first else ""
-    return f"({condition})"
+def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:
+    """Whether the new version has every time and score of the old one, as an export that draws new ids does."""
+    comparison = _Comparison(rows, [old], [new])
+    pairing = comparison.pair(comparison.scored)[old]
+    is_spanned = (old.first_time, old.last_time) == (new.first_time, new.last_time)
+    return is_spanned and pairing.is_proof and pairing.n_paired == pairing.n_earlier
+
+
+def is_in_partition(file: InputFile) -> bool:
+    return bool(partition_values(f"{_folder(file).name}/"))
+
+
+def is_beside(file: InputFile, other: InputFile) -> bool:
+    return _folder(file) == _folder(other)
+
+
+def _goes_back_over(rows: RowStorage, old: InputFile, new: InputFile, on_its_days: str, *, is_coarse: bool) -> bool:
+    """Whether the new version covers the old one's time again. A rotated log has only a few stragglers there."""
+    assert old.first_time and old.last_time
+    within = f"file_id = {new.file_id} AND time >= {timestamp(old.first_time)} AND time < {timestamp(old.last_time)}"
+    ((n_within, n_covered),) = rows.tuples(
+        f"SELECT count(CASE WHEN {within} THEN 1 END), "
+        f"count(CASE WHEN file_id = {old.file_id} AND {on_its_days} THEN 1 END) "
+        f"FROM {rows.table('predictions')} WHERE {among([old.file_id, new.file_id])} AND fault IS NULL"
+    )
+    is_most_of_new = 2 * n_within >= new.n_rows or (is_coarse and not _has_time_of_day(old))
+    return bool(n_within and is_most_of_new and 4 * n_within >= n_covered)
+
+
+def _is_written_again(old: InputFile, newer: Sequence[InputFile]) -> bool:
+    """Whether a batch job has written its partition for the same period again. Such jobs name their files part-*."""
+    jobs = [f for f in newer if is_beside(f, old) and PurePosixPath(f.path).name.startswith("part")]
+    if not (jobs and old.first_time and old.last_time and PurePosixPath(old.path).name.startswith("part")):
+        return False
+    first = max(old.first_time, min(file.first_time for file in jobs if file.first_time))
+    last = min(old.last_time, max(file.last_time for file in jobs if file.last_time))
+    return 2 * (last - first) > old.last_time - old.first_time
+
+
+def _is_exact(by_score: _Pairing, rows: RowStorage) -> bool:
+    """A few rows are proof too when all agree in their score and to the second."""
+    is_all = by_score.n_paired == by_score.n_earlier
+    return bool(rows.monitor.score and is_all and 2 * by_score.n_to_the_second > by_score.n_paired)
+
+
+def _same(cells: Sequence[str], one: str, other: str) -> str:
+    rest = (f"({one}.{name} IS NOT DISTINCT FROM {other}.{name})" for name in cells if name != "time")
+    return " AND ".join([f"{one}.time = {other}.time", *rest])
+
+
+def _folder(file: InputFile) -> PurePosixPath:
+    return PurePosixPath(file.path).parent
+
+
+def _has_time_of_day(file: InputFile) -> bool:
+    return any(time != _midnight(time) for time in (file.first_time, file.last_time) if time)
+
+
+def _midnight(time: datetime) -> datetime:
+    return time.replace(hour=0, minute=0, second=0, microsecond=0)

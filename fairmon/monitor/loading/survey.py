@@ -3,27 +3,43 @@
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairmon.config import Monitor
+from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Feed, Role
 from fairmon.errors import InputError
+from fairmon.ingest.erased import ErasedKeys
+from fairmon.ingest.filesystems import is_url
 from fairmon.ingest.layout import layout_of
-from fairmon.ingest.locations import Located, is_url, locate
-from fairmon.ingest.reading import Delivery
+from fairmon.ingest.locations import Located, locate
+from fairmon.ingest.reading import FileToRead
+from fairmon.monitor.loading.file_names import stored_paths
 from fairmon.monitor.loading.ledger import InputFile, Ledger
+from fairmon.monitor.loading.rotation import bytes_after, follow_rotation
+from fairmon.monitor.settings import changed_keys
 from fairmon.store.private import Store
-from fairmon.text import listing
+from fairmon.text import listing, plural
+
+_ROWS_OF = {"predictions": Invalidates.PREDICTION_ROWS, "labels": Invalidates.LABEL_ROWS}
+_CREDENTIAL = re.compile(r"(?i)(?<=://)([^/:@]*):.*(?=@)|((?:password|passwd|pwd|token|secret)(?:=|%3D))[^&;]*")
 
 
 @dataclass
 class Survey:
-    reading: str
-    deliveries: list[Delivery] = field(default_factory=list)
-    located: dict[str, Located] = field(default_factory=dict)
-    taken_out: list[InputFile] = field(default_factory=list)
+    reading: str  # a digest of the settings that files are read with
+    files: list[FileToRead] = field(default_factory=list)
+    paths: dict[str, str] = field(default_factory=dict)  # for each name in the source, its path in the ledger
+    signature: str = ""  # a query's
+    # By file id: the version that a file begins with, and the files that were found under a rotated name.
+    extends: dict[int, InputFile] = field(default_factory=dict)
+    rotated: set[int] = field(default_factory=set)
+    followed: set[InputFile] = field(default_factory=set)  # versions whose content is still there, under some name
+    taken_out: list[InputFile] = field(default_factory=list)  # by a change to `path`
+    left_table: list[InputFile] = field(default_factory=list)  # parts that their table's snapshot no longer has
     settings_changed: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -32,43 +48,105 @@ def query_name(role: Role) -> str:
     return f"the {role} query"
 
 
-def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Path) -> Survey:
+def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Path, erased: ErasedKeys) -> Survey:
     feed, known, settings = monitor.feeds[role], ledger.current(role), _reading_settings(monitor, role)
-    found = Survey(hashlib.sha256(settings.encode()).hexdigest()[:16])
+    located = locate_all(feed, base, store.folder)
+    before = store.setting(f"{role} reading")
+    if (changed := changed_keys(before, settings)) or before is None:
+        store.replace_setting(f"{role} reading", json.dumps(settings, sort_keys=True))
+    found = Survey(hashlib.sha256(str(store.setting(f"{role} reading")).encode()).hexdigest()[:16])
+    found.settings_changed = bool(changed)
     if feed.query:
-        last = known.get(query_name(role))
-        place = (last.sha256, last.cursor) if last and last.reading == found.reading else ()
-        found.deliveries = [Delivery(ledger.new_id(), role, query_name(role), None, 0, *place)]
+        _survey_query(found, monitor, role, ledger)
     else:
-        found.located = locate_all(feed, base, store.folder)
-    for name, file in found.located.items():
-        same = known[name] if name in known and known[name].reading == found.reading else None
-        if same is None or same.signature != file.signature:
-            sha256 = same.sha256 if same else None
-            found.deliveries.append(Delivery(ledger.new_id(), role, name, file.address, file.size, sha256))
+        found.paths = stored_paths(located, [*ledger.files, *ledger.unreadable[role]], erased)
+        _survey_files(found, monitor, role, ledger, located, base)
 
     patterns = redact(listing(feed.path, most=len(feed.path)), *feed.path)
     is_new = store.replace_setting(f"{role} paths", patterns) != patterns
-    if feed.path and not found.located:
+    if feed.path and not located:
         if is_new and role == "predictions":
             raise InputError(f"predictions: no file matches {patterns} in {base}.")
         found.notes.append(f"{role}: no file matches {patterns} {'any more' if known else 'yet'}.")
+    matched = set(found.paths.values())
     if is_new:
         # A file that is there but no longer matches was taken out of the monitor on purpose.
-        unmatched = (file for file in ledger.live(role) if file.path not in found.located)
+        unmatched = (file for file in ledger.live(role) if file.path not in matched)
         found.taken_out = [file for file in unmatched if _still_exists(file.path, feed, base)]
-    if (before := store.replace_setting(f"{role} reading", settings)) not in (None, settings):
-        found.settings_changed = True
-        found.notes += _explain_change(role, json.loads(before or ""), json.loads(settings), ledger, found)
+    if feed.overwrite != "adds":
+        tables = tuple({_table_name(name, file) for name, file in located.items() if file.table})
+        found.left_table = [f for f in ledger.live(role) if f.path not in matched and f.path.startswith(tables)]
+    if changed:
+        found.notes += _explain_change(role, changed, json.loads(before or ""), monitor, ledger, found)
     return found
 
 
+def _survey_query(found: Survey, monitor: Monitor, role: Role, ledger: Ledger) -> None:
+    feed, name = monitor.feeds[role], query_name(role)
+    # A new password opens the same database. With any other change, the cursor's place may mean nothing.
+    found.signature = hashlib.sha256(_CREDENTIAL.sub(r"\1\2", expand(feed.url or "")).encode()).hexdigest()[:16]
+    found.paths = {name: name}
+    last = ledger.current(role).get(name)
+    same = last if last and last.reading == found.reading and last.is_counted else None
+    cursor = same.cursor if same and same.signature == found.signature else None
+    if feed.cursor and same and same.signature not in ("", found.signature):
+        found.notes.append(f"{role}: the url changed, so the whole query is read again.")
+    keeps_outside = _may_correct_to_outside(monitor, role) and bool(last or feed.cursor)
+    sha256 = same.sha256 if same else None
+    found.files = [FileToRead(ledger.new_id(), role, name, None, sha256, cursor, keeps_outside)]
+
+
+def _survey_files(
+    found: Survey, monitor: Monitor, role: Role, ledger: Ledger, located: dict[str, Located], base: Path
+) -> None:
+    known, follows = ledger.current(role), monitor.feeds[role].overwrite != "replaces"
+    latest = {file.path: file for file in sorted(ledger.live(role), key=lambda file: (file.size > 0, file.file_id))}
+    addresses = {file.address for file in located.values()}
+
+    def follow(name: str, log: Path, last: InputFile) -> None:
+        if not follows or not (rotation := follow_rotation(log, last, addresses)):
+            return
+        found.followed.add(last)
+        for copy in filter(None, [rotation.longer, *rotation.unseen]):
+            found.files.append(FileToRead(file_id := ledger.new_id(), role, name, copy))
+            found.rotated.add(file_id)
+            if copy is rotation.longer:
+                found.extends[file_id] = last
+
+    for name, file in located.items():
+        current, last = known.get(found.paths[name]), latest.get(found.paths[name])
+        same = current if current and current.reading == found.reading and current.is_counted else None
+        if same and same.signature == file.signature:
+            continue
+        has_grown = False
+        if last and not (file.table or is_url(file.address)):
+            has_grown = 0 < last.size <= file.size and bytes_after(Path(file.address), last) is not None
+            if not has_grown:
+                follow(name, Path(file.address), last)
+        keeps_outside = bool(last) and not (has_grown or file.table) and _may_correct_to_outside(monitor, role)
+        sha256 = same.sha256 if same else None
+        found.files.append(FileToRead(ledger.new_id(), role, name, file, sha256, keeps_outside=keeps_outside))
+        if last and has_grown:
+            found.extends[found.files[-1].file_id] = last
+    matched = set(found.paths.values())
+    for path, file in known.items():
+        # Only a log under a fixed name is rotated. A file with a number in its name has simply been deleted.
+        is_fixed = not re.search(r"\d{4}", path.rpartition("/")[2])
+        if path not in matched and not file.is_deleted and is_fixed and not is_url(path):
+            follow(path, Path(os.path.normpath(base / os.path.expandvars(path))), file)
+
+
+def _may_correct_to_outside(monitor: Monitor, role: Role) -> bool:
+    return bool(role == "predictions" and monitor.where and monitor.id)
+
+
 def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
+    """A source's files, by their names in messages."""
     found: dict[str, tuple[str, Located]] = {}
     for template in feed.path:
         pattern = expand(template)
         try:
-            files = locate(pattern, base, feed.options)
+            files = locate(pattern, base, feed.options, feed.timeout_seconds)
         except Exception as error:
             error.args = (redact(error, *feed.templates),)
             raise
@@ -86,39 +164,46 @@ def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
     return dict(sorted(found.values(), key=lambda named: named[0]))
 
 
+def _table_name(name: str, part: Located) -> str:
+    """What the names of all a table's parts start with."""
+    depth = part.address.removeprefix(f"{part.table}/").count("/") + 1
+    return "".join(f"{step}/" for step in name.split("/")[:-depth])
+
+
 def _still_exists(name: str, feed: Feed, base: Path) -> bool:
     if not is_url(name):
         return (base / os.path.expandvars(name)).is_file()
-    # The options belong to the store that is configured now.
+    # The options belong to the store that is configured now, and a name has lost any signature that its URL had.
     same_store = any(name.partition("://")[0] == pattern.partition("://")[0] for pattern in feed.path)
-    return same_store and bool(locate(os.path.expandvars(name), base, feed.options))
+    if not same_store or name.startswith(("http://", "https://")):
+        return False
+    return bool(locate(os.path.expandvars(name), base, feed.options, feed.timeout_seconds))
 
 
-def _reading_settings(monitor: Monitor, role: Role) -> str:
+def _reading_settings(monitor: Monitor, role: Role) -> dict[str, object]:
     """A change to any of these changes what a file's rows are."""
-    columns = layout_of(monitor, role).columns
-    keys = ["decimal", "date_order", "bands"]
-    keys += {"predictions": ["where", "raw_score"], "labels": ["missing_label", "positive"]}.get(role, [])
-    keys += ["timezone"] if "label_time" in columns else []
-    settings = {key: getattr(monitor, key) for key in keys}
-    feed = monitor.feeds[role]
-    return json.dumps({"columns": columns, "query": feed.query, "cursor": feed.cursor, **settings}, sort_keys=True)
+    feed, columns = monitor.feeds[role], layout_of(monitor, role).columns
+    settings = settings_behind(_ROWS_OF.get(role, Invalidates.OTHER_ROWS), monitor)
+    clock = {"timezone": monitor.timezone} if "label_time" in columns else {}
+    codes = {"unknown": monitor.band_codes} if monitor.band_codes else {}
+    return {"columns": columns, "query": feed.query, "cursor": feed.cursor, **settings, **clock, **codes}
 
 
 def _explain_change(
-    role: Role, before: dict[str, object], now: dict[str, object], ledger: Ledger, found: Survey
+    role: Role, changed: list[str], before: dict[str, object], monitor: Monitor, ledger: Ledger, found: Survey
 ) -> list[str]:
-    changed = ", ".join(key for key in now if before.get(key) != now[key]).replace("columns", "the columns to read")
-    notes = [f"{role}: {changed} changed, so everything is read again."]
-    names = {delivery.name for delivery in found.deliveries} | {file.path for file in found.taken_out}
-    if gone := [f for f in ledger.live(role) if f.path not in names or (f.status == "rotated" and f.cursor is None)]:
-        old, new = before["columns"], now["columns"]
-        assert isinstance(old, dict) and isinstance(new, dict)
+    what = ", ".join(changed).replace("columns", "the columns to read")
+    notes = [f"{role}: {what} changed, so everything is read again."]
+    paths = {*found.paths.values(), *(file.path for file in (*found.taken_out, *found.left_table))}
+    stored = [file for file in ledger.live(role) if file.n_stored]
+    if gone := [f for f in stored if f.path not in paths or (f.status == "rotated" and f.cursor is None)]:
+        old, new = before["columns"], layout_of(monitor, role).columns
+        assert isinstance(old, dict)
         lacking = [key for key in ("score", "decision", "weight") if key in new and key not in old]
-        if lacking or (before.get("raw_score") and not now["raw_score"]):
+        if lacking or (before.get("raw_score") and not monitor.raw_score):
             raise InputError(
-                f"{(lacking or ['raw_score'])[0]} changed, but {len(gone)} file(s) are gone and cannot be read again, "
-                "so their results would be lost. Restore them, or make the change under a new monitor name."
+                f"{(lacking or ['raw_score'])[0]} changed, but {plural(len(gone), 'file')} cannot be read again, being "
+                "gone, so their results would be lost. Restore them, or make the change under a new monitor name."
             )
-        notes.append(f"{role}: {len(gone)} file(s) are gone, and their rows stay as they were first read.")
+        notes.append(f"{role}: the rows of {plural(len(gone), 'file')} that cannot be read again stay as they were.")
     return notes

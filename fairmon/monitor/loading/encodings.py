@@ -2,14 +2,17 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.engines.stored.base import Rows, among
-from fairmon.engines.stored.current import Words
+from fairmon.config.options import Value
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.current import OutcomeEncoding
 from fairmon.ingest.layout import layout_of, stored_group
-from fairmon.ingest.vocabulary import Vocabulary, check_group_count, stray_words
+from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, stray_words
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.store.private import Store
 
@@ -17,15 +20,16 @@ _CODES = {"0": 0, "1": 1}
 
 
 @dataclass(frozen=True)
-class Meanings:
-    labels: Words
-    decisions: Words
+class ValueEncodings:
+    labels: OutcomeEncoding
+    decisions: OutcomeEncoding
     spellings: list[dict[str, str]]
+    selected: Value | None
 
     @property
     def vocabulary(self) -> Vocabulary:
         """For rows whose labels and decisions are already 0 or 1."""
-        return Vocabulary(_CODES, _CODES, self.spellings)
+        return Vocabulary(_CODES, _CODES, self.spellings, self.selected)
 
     def as_text(self) -> str:
         outcomes = [words.values | dict.fromkeys(words.strays) for words in (self.labels, self.decisions)]
@@ -37,7 +41,7 @@ class Meanings:
         return any(new.get(word, meaning) != meaning for old, new in pairs for word, meaning in old.items())
 
 
-def count_words(store: Store, rows: Rows, ledger: Ledger, file_ids: Collection[int]) -> None:
+def count_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Collection[int]) -> None:
     """Count again the labels, decisions and group values of these files."""
     store.clear("words", among(file_ids))
     monitor, names, tallies = rows.monitor, dict[str, str](), []
@@ -57,39 +61,64 @@ def count_words(store: Store, rows: Rows, ledger: Ledger, file_ids: Collection[i
         store.append("words", rows.fetch("SELECT * FROM counted_words"))
 
 
-def forget_words(store: Store, rows: Rows, file_ids: Collection[int]) -> None:
+def forget_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Collection[int]) -> None:
     """After rows were erased from these files. A stray cell can hold anything, such as a name."""
-    count_words(store, rows, Ledger(store), file_ids)
+    count_words(store, rows, ledger, file_ids)
     if text := store.setting("meanings"):
-        left = {row["word"] for row in store.records("SELECT DISTINCT word FROM words WHERE monitor = $monitor")}
+        left = {word for (word,) in store.tuples("SELECT DISTINCT word FROM own(words)")}
         labels, decisions, *spellings = json.loads(text)
         outcomes = [{word: value for word, value in known.items() if word in left} for known in (labels, decisions)]
         store.replace_setting("meanings", json.dumps([*outcomes, *spellings], sort_keys=True))
 
 
-def learn_meanings(store: Store, monitor: Monitor, ledger: Ledger) -> Meanings:
+def stray_words_by_column(store: Store) -> dict[str, list[str]]:
+    """As the windows were last computed with."""
+    labels, decisions, *_ = json.loads(store.setting("meanings") or "[{}, {}]")
+    known = {"label": labels, "decision": decisions}
+    return {column: [word for word, value in words.items() if value is None] for column, words in known.items()}
+
+
+def save_unknown_groups(store: Store, monitor: Monitor, encodings: ValueEncodings) -> None:
+    unknown = [
+        {"attribute": attribute, "value": value}
+        for attribute, spellings in zip(monitor.groups, encodings.spellings, strict=True)
+        for value in sorted(spellings.values())
+        if value in monitor.unknown_values
+    ]
+    store.clear("unknown_groups")
+    store.append("unknown_groups", pa.Table.from_pylist(unknown))
+
+
+def learn_encodings(store: Store, monitor: Monitor, ledger: Ledger) -> ValueEncodings:
     # A file that was delivered twice has one vote.
     voters = {(file.source, file.sha256): file for file in ledger.live() if file.source in monitor.feeds}
     copies = among(file.file_id for file in ledger.live() if voters.get((file.source, file.sha256)) is not file)
     counts: dict[str, Counter[str | None]] = defaultdict(Counter)
     votes = f"coalesce(sum(n) FILTER (NOT {copies}), 0)"
-    sql = f"SELECT stored, word, {votes} FROM words WHERE monitor = $monitor GROUP BY ALL"
-    for stored, word, n in store.execute(sql).fetchall():
+    sql = f"SELECT stored, word, {votes} FROM own(words) GROUP BY ALL"
+    for stored, word, n in store.tuples(sql):
         counts[stored][word] = n
-    label, decision = (counts[name] if getattr(monitor, name) else Counter() for name in ("label", "decision"))
+    encodings = encodings_of(monitor, counts)
+    if store.value("SELECT bool_or(expired) FROM own(window_totals)"):
+        # Windows whose rows are gone cannot be renamed.
+        kept = json.loads(store.setting("meanings") or "[]")[2:]
+        return replace(encodings, spellings=[new | old for new, old in zip(encodings.spellings, kept, strict=False)])
+    return encodings
+
+
+def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodings:
+    """`counts` has, for each stored column, how many rows hold each text."""
+    label, decision = (counts.get(name, {}) if getattr(monitor, name) else {} for name in ("label", "decision"))
     stray_labels = stray_words(label, monitor.positive)
     stray_decisions = stray_words(decision, monitor.selected)
     vocabulary = Vocabulary.learn(
         monitor,
         {word: n for word, n in label.items() if word not in stray_labels},
         {word: n for word, n in decision.items() if word not in stray_decisions},
-        [counts[stored_group(name)] for name in monitor.groups],
+        [counts.get(stored_group(name), {}) for name in monitor.groups],
     )
     if all(vocabulary.spellings):
         vocabulary.check_reference(monitor)
-    spellings = vocabulary.spellings
-    if store.records("FROM window_totals WHERE monitor = $monitor AND expired LIMIT 1"):
-        # Windows whose rows are gone cannot be renamed.
-        kept = json.loads(store.setting("meanings") or "[]")[2:]
-        spellings = [new | old for new, old in zip(spellings, kept, strict=False)]
-    return Meanings(Words(vocabulary.labels, stray_labels), Words(vocabulary.decisions, stray_decisions), spellings)
+    labels = OutcomeEncoding(vocabulary.labels, stray_labels)
+    decisions = OutcomeEncoding(vocabulary.decisions, stray_decisions)
+    return ValueEncodings(labels, decisions, vocabulary.spellings, vocabulary.selected)

@@ -1,0 +1,43 @@
+"""The ids and people whose rows must never be stored again."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from fairmon.sql import literal
+
+KeyKind = Literal["id", "person"]
+
+
+@dataclass(frozen=True)
+class ErasedKeys:
+    """Salted digests. New ones take the first salt. The first release gave each monitor a salt of its own."""
+
+    salts: tuple[str, ...] = ()
+    ids: frozenset[str] = frozenset()
+    people: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.ids) + len(self.people)
+
+    def __contains__(self, key: str) -> bool:
+        return any(found in self.ids or found in self.people for found in (_digest(salt, key) for salt in self.salts))
+
+    def digest(self, key: str) -> str:
+        return _digest(self.salts[0], key)
+
+    def condition(self, kind: KeyKind, register: Callable[[str, pa.Table], object], sha256: str = "sha256({})") -> str:
+        """SQL that is true of a row whose id, or person, is erased. `sha256` is the engine's way to call that."""
+        if not (digests := self.ids if kind == "id" else self.people):
+            return "false"
+        register(f"erased_{kind}", pa.table({"digest": sorted(digests)}))
+        salted = (sha256.format(f"{literal(salt)} || {kind}") for salt in self.salts)
+        matches = " OR ".join(f"{digest} IN (SELECT digest FROM erased_{kind})" for digest in salted)
+        return f"({kind} IS NOT NULL AND ({matches}))"
+
+
+def _digest(salt: str, key: str) -> str:
+    return hashlib.sha256((salt + key).encode()).hexdigest()

@@ -1,0 +1,302 @@
+"""Settle newly read rows with the stored ones of their source.
+
+1. A version of a file gives way whole to one that provably holds it, and to a table's snapshot.
+2. A row with a key gives way to a new version of its file that holds the key again. Absence deletes nothing,
+   unless `overwrite` is "replaces".
+3. A prediction with no key gives way on the evidence in overwrites.py.
+4. Of the rows that still share a key, one counts: see shared_keys.py.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairmon.config.sources import Role
+from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
+from fairmon.engines.stored.parts import Part
+from fairmon.ingest.layout import row_schema, stored_group
+from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, Ledger
+from fairmon.monitor.loading.overwrites import (
+    Departures,
+    compare_files,
+    compare_versions,
+    holds_same_rows,
+    is_beside,
+    is_in_partition,
+)
+from fairmon.monitor.loading.shared_keys import SharedKeys
+from fairmon.sql import query
+
+_IS_REISSUED = (
+    "EXISTS (SELECT 1 FROM reissued_rows AS r WHERE r.file_id = stored.file_id AND r.row_number = stored.row_number)"
+)
+
+
+@dataclass
+class Arrivals:
+    """What has happened to one source's files. The ledger already shows it."""
+
+    files: list[InputFile] = field(default_factory=list)
+    previous: dict[InputFile, InputFile] = field(default_factory=dict)  # a new version: the one that its path had
+    dropped: set[InputFile] = field(default_factory=set)  # versions that give way whole
+    flipped: list[InputFile] = field(default_factory=list)  # deleted since the last run, or back again
+
+
+class Merge:
+    """`plan` finds what would leave and changes nothing. `apply` does it."""
+
+    def __init__(self, rows: RowStorage, ledger: Ledger, role: Role, arrivals: Arrivals) -> None:
+        self.rows, self.ledger, self.role, self.arrivals = rows, ledger, role, arrivals
+        self.feed, self.keys = rows.monitor.feeds[role], SharedKeys(rows, role, ledger.join_key(role))
+        self.has_keys = role != "predictions" or bool(rows.monitor.id)
+        self.leaving = Departures(whole=set(arrivals.dropped))
+        self.contested: set[int] = set()  # the files that share keys with the arrivals
+        self.shared_ids: Counter[tuple[int, int]] = Counter()
+        self.related: set[int] = set()  # those, and the files whose rows' rivals have left
+        self.altered: set[int] = set()  # the files that gained or lost rows
+        self.touched: set[Part] = set()
+        self.lost: dict[InputFile, int] = {}  # for each file, the rows that left it
+
+    def plan(self) -> None:
+        self.ledger.register(self.rows)
+        self._drop_copies_and_replaced_versions()
+        if self.role == "predictions":
+            self._compare_by_time()
+        if self.has_keys:
+            self._compare_by_key()
+        if self.feed.overwrite == "replaces" and not self.leaving.unproved <= self.leaving.whole:
+            self.arrivals.dropped |= self.leaving.unproved
+            self.leaving = Departures(whole=set(self.arrivals.dropped))
+            self.plan()
+
+    def apply(self, *, is_first: bool) -> None:
+        """With `is_first`, the monitor has no windows yet."""
+        rows, leaving = self.rows, self.leaving
+        self.related = set(self.contested)
+        if self.has_keys and (leaving.whole or leaving.partly) and self.ledger.has_outranked_rows(self.role):
+            self.related |= self.keys.files_asked() & {f.file_id for f in self.ledger.live() if f.has_outranked_rows}
+        self._touch(is_first)
+        if leaving.whole or leaving.partly:
+            by_id = {file.file_id: file for file in self.ledger.live(self.role)}
+            self.lost = {by_id[file_id]: n for file_id, n in rows.delete(self.role, leaving.condition).items()}
+        for file, n_rows in self.lost.items():
+            file.n_stored -= n_rows
+        for file in [*leaving.whole, *self.lost]:
+            file.status = "rotated" if file.n_stored else "replaced"
+            if not self.feed.cursor or not file.n_stored:
+                file.forget_unstored_rows()
+        for file in leaving.unproved:
+            file.may_be_replaced = self.feed.overwrite == "auto" and file.n_stored > 0
+        self.altered = {file.file_id for file in (*self.arrivals.files, *leaving.whole, *self.lost)}
+        if self.role == "predictions" and not self.feed.cursor:
+            self._mark_copies({f.first_row for f in (*self.arrivals.files, *self.arrivals.flipped, *self.lost)})
+            self._mark_copies({file.first_row for file in leaving.whole})
+
+    def _gone(self) -> list[InputFile]:
+        return [file for file in self.ledger.live(self.role) if file.is_gone and file not in self.leaving.whole]
+
+    def _drop_copies_and_replaced_versions(self) -> None:
+        arrivals, leaving, gone = self.arrivals, self.leaving, self._gone()
+        if not self.feed.cursor:
+            present = {file.sha256: file for file in self.ledger.live(self.role) if not file.is_gone}
+            # Under another partition's name, the same bytes are other rows.
+            copies = ((old, present[old.sha256]) for old in gone if old.sha256 in present)
+            leaving.whole |= {
+                old for old, new in copies if old.path == new.path or old.first_row == new.first_row != ""
+            }
+        for new, old in arrivals.previous.items():
+            is_whole_pull = self.feed.cursor and (old.reading, old.signature) != (new.reading, new.signature)
+            if self.feed.overwrite == "replaces" and (is_whole_pull or not self.feed.cursor):
+                leaving.whole |= {file for file in gone if file.path == new.path} if is_whole_pull else {old}
+            elif not old.n_stored and not self.feed.cursor and _is_continued(old, new):
+                leaving.whole.add(old)
+            elif self.feed.cursor and old.reading != new.reading and new.first_time:
+                # Another query may leave rows out on purpose. Those from before its first row may have been purged.
+                for file in (file for file in gone if file.path == new.path):
+                    leaving.add(file, f"time >= {timestamp(new.first_time)}")
+        if self.feed.overwrite == "replaces":
+            leaving.whole |= {file for file in gone if file.may_be_replaced}
+
+    def _compare_by_time(self) -> None:
+        if self.feed.cursor or self.feed.overwrite == "adds":
+            return
+        arrivals, gone = self.arrivals, [file for file in self._gone() if file.n_stored]
+        for new in arrivals.previous:
+            earlier = [old for old in gone if old.path == new.path and old.file_id < new.file_id and old.overlaps(new)]
+            # Under other settings, the ids may be those of another column.
+            if earlier := [old for old in earlier if not self.has_keys or old.reading != new.reading]:
+                compare_versions(self.rows, earlier, new, self.leaving)
+        if self.has_keys:
+            return
+        present = [file for file in self.ledger.live(self.role) if not file.is_gone]
+        arrived, flipped = [file for file in arrivals.files if not file.is_gone], set(arrivals.flipped)
+        deleted, newer = [], set()
+        for old in (file for file in gone if file not in self.leaving.whole):
+            candidates = present if old in flipped else arrived
+            others = {f for f in candidates if f.file_id > old.file_id and f.path != old.path and f.overlaps(old)}
+            if others:
+                deleted.append(old)
+                newer |= others
+        if deleted:
+            compare_files(self.rows, deleted, list(newer), self.leaving)
+
+    def _compare_by_key(self) -> None:
+        arrivals, leaving, keys = self.arrivals, self.leaving, self.keys
+        asking = list(arrivals.files)
+        if self.ledger.has_outranked_rows(self.role):
+            asking += [*arrivals.flipped, *leaving.whole, *leaving.partly]
+        is_everything = set(asking) >= set(self.ledger.live(self.role))
+        remaining = f"NOT {among(file.file_id for file in leaving.whole)}"
+        if asking:
+            self.contested = keys.find("true" if is_everything else among(f.file_id for f in asking), remaining)
+        paths = {file.path for file in arrivals.files}
+        versions = [f for f in self.ledger.live(self.role) if f.path in paths and f.file_id in self.contested]
+        n_reissued: Counter[int] = Counter()
+        if any(file.is_gone for file in versions):
+            n_reissued = keys.keep_reissued([f.file_id for f in versions], [f.file_id for f in arrivals.files])
+        for old in (file for file in versions if n_reissued[file.file_id]):
+            leaving.add(old, _IS_REISSUED)
+        for new, old in arrivals.previous.items():
+            if old not in leaving.whole:
+                self._settle_absent_rows(old, new, n_reissued[old.file_id])
+        if self.contested:
+            keys.rank(self.contested, f"NOT {leaving.condition}")
+            self.shared_ids = keys.count_shared_ids() if self.role == "predictions" else Counter()
+            self._drop_outranked_files()
+        for new in (file for file in arrivals.files if self.role == "predictions" and is_in_partition(file)):
+            leaving.unproved |= {f for f in arrivals.flipped if f.is_gone and is_beside(f, new) and f.overlaps(new)}
+
+    def _settle_absent_rows(self, old: InputFile, new: InputFile, n_reissued: int) -> None:
+        """They stay, but for those that the new version could not have named."""
+        key, leaving = self.keys.key, self.leaving
+        if self.feed.cursor:
+            leaving.add(old, f"{key} IS NULL")
+            return
+        if n_reissued == old.n_stored:
+            return
+        is_renumbered = not n_reissued and old.overlaps(new) and holds_same_rows(self.rows, old, new)
+        if is_renumbered or self._is_respelled(old, new):
+            leaving.whole.add(old)
+            return
+        if n_reissued or old.first_row == new.first_row:
+            since = f" AND NOT coalesce(time < {timestamp(new.first_time)}, false)" if new.first_time else ""
+            leaving.add(old, f"(({key} IS NULL OR fault IS NOT NULL){since})")
+        if n_reissued or _lies_within(new, old):
+            leaving.unproved.add(old)
+
+    def _is_respelled(self, old: InputFile, new: InputFile) -> bool:
+        """Whether the new version holds all the old one's rows, with ids written anew, as 7 for 007."""
+        if new.n_rows < old.n_stored or not old.n_stored:
+            return False
+        table, key = self.rows.table(self.role), self.keys.key
+        loose = f"SELECT {loose_key(key)} AS loose, time FROM {table} WHERE {key} IS NOT NULL AND file_id ="
+        sql = f"SELECT count(*) FROM ({loose} {old.file_id}) AS a SEMI JOIN ({loose} {new.file_id}) AS b"
+        ((n_found,),) = self.rows.tuples(f"{sql} ON a.loose = b.loose AND (a.time IS NOT DISTINCT FROM b.time)")
+        return bool(n_found == old.n_stored)
+
+    def _drop_outranked_files(self) -> None:
+        """A deleted file leaves the account once files that exist stand in for all its rows."""
+        if not (gone := {file.file_id: file for file in self._gone() if file.file_id in self.contested}):
+            return
+        present = f"winner NOT IN ({', '.join(map(str, gone))})"
+        outranked = f"{self.keys.outranked} WHERE {among(gone)} AND {present} AND fate <> '{SHARED_ID}'"
+        for file_id, n_rows in self.rows.tuples(f"SELECT file_id, count(*) FROM {outranked} GROUP BY file_id"):
+            if n_rows == gone[file_id].n_stored:
+                self.leaving.whole.add(gone[file_id])
+            elif 2 * n_rows > gone[file_id].n_stored:
+                self.leaving.unproved.add(gone[file_id])
+
+    def _touch(self, is_first: bool) -> None:
+        """Find the windows whose rows differ now."""
+        rows, arrivals, leaving, key = self.rows, self.arrivals, self.leaving, self.keys.key
+        predictions = rows.table("predictions")
+        if is_first:
+            if self.role == "predictions":
+                self._touch_windows_of(predictions)
+            return
+        # Where a version takes its predecessor's rank, a row that it repeats changes nothing.
+        revising = {new: old for new, old in arrivals.previous.items() if not old.is_deleted}
+        revised = [*revising.values(), *(leaving.partly if self.feed.cursor else ())]
+        others = [file for file in (*leaving.whole, *leaving.partly) if file not in revised]
+        whole = among(file.file_id for file in arrivals.files if file not in revising)
+        changed = query(
+            "changed_rows",
+            rows=rows.table(self.role),
+            key=key,
+            content=", ".join(row_schema(rows.monitor).names[2:]),
+            arrives=among(file.file_id for file in revising),
+            revised=among(file.file_id for file in (*revising, *revised)),
+            leaves=leaving.condition,
+            whole=f"{whole} OR ({among(file.file_id for file in others)} AND {leaving.condition})",
+        )
+        if self.contested:
+            # A row that is left behind, or whose file is deleted, sinks in rank.
+            moved = [*arrivals.flipped, *(old for old in revised if old not in leaving.whole)]
+            changed += (
+                f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc FROM {rows.table(self.role)} AS stored"
+            )
+            changed += f" SEMI JOIN shared_keys USING ({self.keys.columns})"
+            changed += f" WHERE {among(file.file_id for file in moved)} AND NOT {leaving.condition}"
+        rows.keep("changed", changed)
+        if self.role != "predictions":
+            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
+            return
+        self._touch_windows_of("changed")
+        if self.related:
+            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING (id) WHERE {among(self.related)}")
+
+    def _touch_windows_of(self, relation: str) -> None:
+        self.touched |= windows_of(self.rows, relation)
+
+    def _mark_copies(self, first_rows: set[str]) -> None:
+        """Rows without an id count once when their file is a copy of another, or of its beginning."""
+        alike = defaultdict(list)
+        for file in self.ledger.live("predictions"):
+            if file.first_row and file.first_row in first_rows and file.n_stored:
+                alike[file.first_row].append(file)
+        table = self.rows.table("predictions")
+        for files in alike.values():
+            holders = self._holders(files) if len(files) > 1 else {}
+            if flipped := [file for file in files if file.is_repeat != (file in holders)]:
+                self._touch_windows_of(f"{table} WHERE {among(file.file_id for file in flipped)}")
+            for file in flipped:
+                file.is_repeat = not file.is_repeat
+                self.altered.add(file.file_id)
+            if held := [file for file, holder in holders.items() if file.is_gone and not holder.is_gone]:
+                self.rows.delete("predictions", among(file.file_id for file in held))
+                for file in held:
+                    file.status = "replaced"
+                    self.altered.add(file.file_id)
+
+    def _holders(self, files: Sequence[InputFile]) -> dict[InputFile, InputFile]:
+        """For each file that another begins with: that other. Of two equal files, the one of higher rank counts."""
+        columns = ["id", "score", "decision", *map(stored_group, self.rows.monitor.groups)]
+        same = " AND ".join(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in columns)
+        chosen = among(file.file_id for file in files)
+        pairs = set(
+            self.rows.tuples(query("contained_files", rows=self.rows.table(self.role), chosen=chosen, same=same))
+        )
+        ranked = sorted(files, key=lambda file: (not file.is_gone, file.n_rows))
+        return {
+            inner: outer
+            for k, inner in enumerate(ranked)
+            for j, outer in enumerate(ranked)
+            if (inner.file_id, outer.file_id) in pairs and ((outer.file_id, inner.file_id) not in pairs or j > k)
+        }
+
+
+def windows_of(rows: RowStorage, relation: str) -> set[Part]:
+    found = rows.tuples(f"SELECT DISTINCT {rows.window_start}, model_version FROM {relation}")
+    return {Part(*row) for row in found if row[0]}
+
+
+def _lies_within(new: InputFile, old: InputFile) -> bool:
+    """Whether most of the new version's span of time is the old one's too."""
+    if not (new.first_time and new.last_time and old.last_time and old.overlaps(new)):
+        return False
+    return old.last_time - new.first_time >= new.last_time - old.last_time
+
+
+def _is_continued(old: InputFile, new: InputFile) -> bool:
+    """For a version with no stored row: whether the new one counts its rows again, as far as can be told."""
+    return not (old.n_expired or old.n_erased or old.n_outside) or old.first_row == new.first_row != ""

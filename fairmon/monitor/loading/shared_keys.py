@@ -1,0 +1,143 @@
+"""Rows that share a key. One counts, and each other is a repeat, is superseded, or is another prediction."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.current import precedence
+from fairmon.errors import InputError
+from fairmon.ingest.layout import row_schema, stored_group
+from fairmon.ingest.narrowing import OUTSIDE
+from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, register_files
+from fairmon.sql import literal, query
+from fairmon.text import listing, plural
+
+# A score that went through float32, or through text, is the same score.
+_SAME_SCORE = 1e-6
+NOT_OUTSIDE = f"fault IS DISTINCT FROM {literal(OUTSIDE)}"
+
+
+@dataclass
+class SharedKeys:
+    """Needs the table `live_files` (see Ledger.register)."""
+
+    rows: RowStorage
+    role: Role
+    key: str
+    _rivals: str = field(init=False)
+
+    @property
+    def columns(self) -> str:
+        return "id, model_version" if self.role == "predictions" else self.key
+
+    @property
+    def outranked(self) -> str:
+        """The relation that `rank` leaves."""
+        return f"outranked_{self.role}"
+
+    def find(self, of_rows: str, among_rows: str = "true") -> set[int]:
+        """The files in which a key of `of_rows` stands, if it stands twice. This is the one pass over all rows.
+
+        Both arguments are conditions. The keys stay in the relation `shared_keys`.
+        """
+        rows, table, columns = self.rows, self.rows.table(self.role), self.columns
+        rivals = f"(SELECT {columns}, file_id FROM {table} WHERE {among_rows} AND {self.key} IS NOT NULL) AS rivals"
+        if of_rows != "true":
+            keys = f"SELECT {self.key} FROM {table} WHERE {of_rows}"
+            rows.keep("rivals", f"SELECT * FROM {rivals} SEMI JOIN ({keys}) AS asked USING ({self.key})")
+            rivals = "rivals"
+        self._rivals = rivals
+        rows.keep("shared_keys", f"SELECT {columns} FROM {rivals} GROUP BY {columns} HAVING count(*) > 1")
+        if not rows.tuples("SELECT 1 FROM shared_keys LIMIT 1"):
+            return set()
+        found = rows.tuples(f"SELECT DISTINCT file_id FROM {rivals} SEMI JOIN shared_keys USING ({columns})")
+        return {file_id for (file_id,) in found}
+
+    def files_asked(self) -> set[int]:
+        """After `find`: the files in which a key of `of_rows` stands at all."""
+        return {file_id for (file_id,) in self.rows.tuples(f"SELECT DISTINCT file_id FROM {self._rivals}")}
+
+    def keep_reissued(self, file_ids: Collection[int], arrived: Collection[int]) -> Counter[int]:
+        """Leave, as `reissued_rows`, the rows that a new version of their file corrects or repeats. Count them."""
+        monitor, stays = self.rows.monitor, "false"
+        if self.role == "predictions":
+            stays = f"a.fault IS NULL AND b.fault IS NULL AND {_is_other_prediction(monitor)}"
+        elif self.role == "labels" and monitor.feeds["labels"].cursor:
+            # A table of labels may keep several for one id.
+            stays = "a.label_time > b.label_time"
+        table, chosen = self.rows.table(self.role), among(file_ids)
+        sql = query(
+            "reissued_rows", rows=table, chosen=chosen, same_key=self._same_key, arrived=among(arrived), stays=stays
+        )
+        self.rows.keep("reissued_rows", sql)
+        return Counter(dict(self.rows.tuples("SELECT file_id, count(*) FROM reissued_rows GROUP BY file_id")))
+
+    def rank(self, file_ids: Collection[int], among_rows: str = "true") -> None:
+        """Leave the rows of `shared_keys` that do not count, as the relation `outranked`."""
+        monitor = self.rows.monitor
+        chosen = f"SELECT * FROM {self.rows.table(self.role)} AS stored"
+        chosen += f" WHERE {among(file_ids)} AND {among_rows} AND {NOT_OUTSIDE}"
+        cells = [name for name in row_schema(monitor).names if name not in ("file_id", "row_number", "score")]
+        same = [f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in cells]
+        same.append(f"coalesce(abs(a.score - b.score) <= {_SAME_SCORE}, coalesce(a.score, b.score) IS NULL)")
+        sql = query(
+            "outranked_rows",
+            contested=f"SELECT * FROM ({chosen}) AS chosen SEMI JOIN shared_keys USING ({self.columns})",
+            key=self.columns,
+            precedence=precedence(self.role),
+            same_key=self._same_key,
+            same_cells=" AND ".join(same),
+            is_other_prediction=_is_other_prediction(monitor) if self.role == "predictions" else "false",
+        )
+        self.rows.keep(self.outranked, sql)
+
+    def count_shared_ids(self) -> Counter[tuple[int, int]]:
+        """After `rank`: for each file and the file that outranks it, the rows that are other predictions."""
+        sql = f"SELECT file_id, winner, count(*) FROM {self.outranked} WHERE fate = '{SHARED_ID}' GROUP BY 1, 2"
+        return Counter({(file_id, winner): n for file_id, winner, n in self.rows.tuples(sql)})
+
+    @property
+    def _same_key(self) -> str:
+        return " AND ".join(f"a.{name} = b.{name}" for name in self.columns.split(", "))
+
+
+def count_outranked(rows: RowStorage, role: Role, key: str, paths: Mapping[int, str]) -> Counter[str]:
+    """For a trial read of files, by their ids: how many rows are repeats or superseded. Shared ids are refused."""
+    files = [InputFile(file_id, role, path, "current", 0, datetime.min, "") for file_id, path in paths.items()]
+    register_files(rows, sorted(files, key=lambda file: file.path))
+    keys = SharedKeys(rows, role, key)
+    if not (contested := keys.find("true")):
+        return Counter()
+    keys.rank(contested)
+    if shared := keys.count_shared_ids():
+        raise shared_ids_error(rows.monitor, shared.total(), {paths[file_id] for pair in shared for file_id in pair})
+    return Counter(dict(rows.tuples(f"SELECT fate, count(*) FROM {keys.outranked} GROUP BY fate")))
+
+
+def shared_ids_error(monitor: Monitor, n_rows: int, paths: Collection[str]) -> InputError:
+    return InputError(
+        f"{listing(sorted(paths), most=3, show=str)}: {plural(n_rows, 'row')} would be lost, because another "
+        f"prediction has the same {monitor.id!r}, as when an id names a whole request or starts again each day. "
+        "Name a column that identifies one prediction, or leave id out. "
+        "A correction changes only one of a prediction's time, its score or decision, and who it is about."
+    )
+
+
+def _is_other_prediction(monitor: Monitor) -> str:
+    """SQL for whether row `a` is no version of row `b`: they differ in two of when, what and who."""
+    when = "a.time <> b.time AND a.time_is_utc = b.time_is_utc"
+    what = f"abs(a.score - b.score) > {_SAME_SCORE} OR lower(a.decision) <> lower(b.decision)"
+    about = ["person", *map(stored_group, monitor.groups)]
+    who = " OR ".join(f"lower(trim(a.{name})) <> lower(trim(b.{name}))" for name in about)
+    n_differences = " + ".join(f"CASE WHEN {differs} THEN 1 ELSE 0 END" for differs in (when, what, who))
+    feed = monitor.feeds["predictions"]
+    # A database may well stamp a row anew as it scores it again.
+    fewest = "CASE WHEN a.file_id = b.file_id THEN 2 ELSE 3 END" if feed.cursor else "2"
+    # A file that is gone was made again if its time is covered anew, or if the settings say so.
+    covers = "true" if feed.overwrite == "replaces" else "b.first_time < a.last_time AND a.first_time < b.last_time"
+    is_made_again = f"a.is_gone AND a.file_id < b.file_id AND (a.origin <> b.origin OR {covers})"
+    return f"({n_differences} >= {fewest} AND NOT coalesce({is_made_again}, false))"
