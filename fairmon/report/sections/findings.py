@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 import numpy as np
 
 from fairmon.auditing.verdicts.ranking import worst_first
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import ANY
@@ -107,14 +107,21 @@ def doubts(view: View) -> list[Callout]:
     if n_beyond:
         lines.append(f"In {n_beyond:,} of them the figure is beyond the tolerance, but that could be chance.")
     if examples:
-        verdicts, k = min(
-            examples, key=lambda each: (not each[0].excess[each[1]] > 0, not _is_whole(view, each[0].group[each[1]]))
-        )
+        verdicts, k = max(examples, key=lambda example: _concern(view, *example))
         check, opening = verdicts.check.name, "Of most concern is" if verdicts.excess[k] > 0 else "One is"
         who = view.name(verdicts.group[k])
         lines.append(f"{opening} {words.title_in_sentence(check)} for {who}: {view.reason(check, k)}")
     title = f"{plural(total, 'verdict')} could still go either way"
     return [Callout(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
+
+
+def _concern(view: View, verdicts: Verdicts, k: int) -> tuple[bool, float]:
+    """To choose among checks, whose scales differ: a whole group past the tolerance, then the excess in margins."""
+    low, observed, high = (float(figures[k]) for figures in (verdicts.low, verdicts.observed, verdicts.high))
+    margin = max(high - observed, observed - low)
+    if not 0 < margin < np.inf:
+        return False, -np.inf
+    return verdicts.excess[k] > 0 and _is_whole(view, verdicts.group[k]), verdicts.excess[k] / margin
 
 
 def scoreboard(view: View) -> list[Table]:

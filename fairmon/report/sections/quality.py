@@ -29,7 +29,7 @@ def completeness(view: View, unlabelled: str = "Without a label") -> dict[str, s
 
     rejected = few_or(int(measured.rejected[everyone].sum()), spec.min_cell)
     cause = "" if rejected == "none" else f", with no value in {' or '.join(spec.required_columns)}"
-    facts = {"Audited": view.rows_in_all(), "Left out": rejected + cause}
+    facts = {"Audited": view.rows_in_all(), "Rejected": rejected + cause}
     if spec.label:
         missing = total - int(measured.means["base_rate"].count[everyone].sum())
         facts[unlabelled] = share(missing, bool(view.shown.metric("base_rate")[everyone].all()))
