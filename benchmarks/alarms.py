@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from benchmarks.alarms_logs import ROWS_PER_DAY, Change, Scores, Shape
+from tests.simulation.totals import ROWS_PER_DAY, Change, Scores, Shape
 
 DRIFTS = {
     "G to 0.05": Change("race=G", 0.05),
@@ -49,7 +49,7 @@ def median(delays):
 def daily_ecce(shape, block):
     """Group x day: ECCE, and how many standard errors it lies above the tolerance."""
     weight, positive, score, squares = (
-        shape.layout.total(block.columns[name])
+        shape.membership.total(block.columns[name])
         for name in ("bin_weight", "bin_positive", "bin_score", "residual_squares")
     )
     n, path = weight.sum(axis=2), np.cumsum(positive - score, axis=2)
@@ -93,7 +93,7 @@ def rules(effort, random):
     cells["fairmon"] = [rate([len(episodes) for _, episodes in runs]) for runs in years.values()]
     means = {name: [] for name in cells}
     for drift in DRIFTS.values():
-        group = shape.layout.groups.names.index(drift.who)
+        group = shape.membership.groups.names.index(drift.who)
         runs = [
             simulate(QUIET_DAYS + WATCHED_DAYS, replace(drift, day=QUIET_DAYS), 4 * QUIET_DAYS)
             for _ in range(round(1000 * effort))

@@ -6,40 +6,14 @@ python -m benchmarks.alarms_speed
 import tempfile
 import time
 import tracemalloc
-from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.alarms import header, show
-from benchmarks.alarms_logs import Change, Shape
-from fairmon.auditing.pooling.sums import LIST_LENGTHS
 from fairmon.incidents.update import update_incidents
 from fairmon.store.private import open_store
-
-FIRST_DAY, NOW = datetime(2025, 1, 6), datetime(2030, 1, 1)
-
-
-def store_totals(store, shape, block):
-    """Write a block as a run would have. Returns the start of its first window."""
-    layout, texts = shape.layout, pa.list_(pa.string())
-    starts = np.datetime64(FIRST_DAY, "s") + (block.days * 86400).round().astype("timedelta64[s]")
-    totals = {name: layout.total(values).swapaxes(0, 1) for name, values in block.columns.items()}
-    window, group = np.nonzero(totals["state_rows"].sum(axis=2))
-    table = {"model_version": [""] * len(group), "window_start": starts[window], "mature": block.mature[group, window]}
-    for k, name in enumerate(("attributes", "group_values")):
-        table[name] = pa.array([key[k] for key in layout.groups.keys], texts).take(group)
-    for name, values in totals.items():
-        rows = values[window, group]
-        table[name] = (
-            pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]) if name in LIST_LENGTHS else rows[:, 0]
-        )
-    store.append("group_totals", pa.table(table))
-    n_rows = totals["state_rows"][:, 0].sum(axis=1)
-    windows = {"window_start": starts, "n_rows": n_rows, "n_labelled": n_rows, "tolerance": block.tolerance}
-    store.append("window_totals", pa.table(windows | {"model_version": [""] * len(block), "mature": block.mature[0]}))
-    return FIRST_DAY + timedelta(days=block.days[0])
+from tests.simulation.totals import FIRST_DAY, NOW, Change, Shape, store_totals
 
 
 def costs(shape, days):
@@ -80,7 +54,7 @@ def main():
         (Shape(groups=crossed, window="hour"), 365),
         (many, 30),
     ):
-        show(f"{len(shape.layout):,}", f"{round(days / shape.window_days):,} {shape.window}s", *costs(shape, days))
+        show(f"{len(shape.membership):,}", f"{round(days / shape.window_days):,} {shape.window}s", *costs(shape, days))
 
 
 if __name__ == "__main__":

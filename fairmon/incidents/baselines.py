@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fairmon.metrics.groups import group_name
 from fairmon.store.tables import MonitorTables
 
-# A group is compared with its baseline once that is worth this many independent rows.
+# A group is compared with its baseline once that has this many rows.
 FEWEST_BASELINE_ROWS = 100
 
 

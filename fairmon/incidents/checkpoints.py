@@ -3,127 +3,143 @@
 import hashlib
 import io
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairmon.incidents.drift.episode import Episode, State, Watcher
-from fairmon.incidents.history import Cell, History
+from fairmon.auditing.pooling.reading import Cell
+from fairmon.config import Monitor
+from fairmon.config.declaration import Invalidates, settings_behind
+from fairmon.incidents.drift.episode import Episode, Watcher, WatcherState
+from fairmon.incidents.history import Population
 from fairmon.metrics.arrays import Ints
+from fairmon.sql import literal
+from fairmon.store.private import Store
 
 # Raise this whenever the detectors would compute or keep anything differently.
-_FORMAT = 1
-_SETTINGS = (
-    *("tolerances", "false_alarms_per_year", "window", "groups", "families", "reference", "unknown", "favorable"),
-    *("raw_score", "score", "has_decision", "labels_for_decision", "known"),
-)
+_FORMAT = 2
 # The last two multiples of each of these are kept, so late data replays a few times its own lateness at most.
 _SPACINGS = (1, 8, 64, 512, 4096)
-_THIS_VERSION = "model_version IS NOT DISTINCT FROM $version"
+_TABLE = "detector_states"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    lane: str
     position: int  # of the last window that it has seen
-    cells: list[Cell]
+    window_start: datetime
+    settings: str  # a digest of the monitor's
+    inputs: str  # a digest of what else the lane's detectors had been given by then
+    episodes: str  # JSON, for each check
+
+
+@dataclass(frozen=True)
+class _Saved(Checkpoint):
+    cells: str  # JSON
+    arrays: bytes  # a NumPy archive
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
+
+
+def positions_to_keep(n_windows: int) -> list[int]:
+    return sorted({at - 1 for step in _SPACINGS for back in (0, 1) if (at := (n_windows // step - back) * step) > 0})
 
 
 class Checkpoints:
-    def __init__(self, history: History, changed_from: datetime | None) -> None:
+    def __init__(self, store: Store, monitor: Monitor, changed_from: datetime | None) -> None:
         """Drops those that changed totals or settings have made untrue."""
-        self.history, self.store = history, history.store
-        monitor, n_windows = history.monitor, len(history.starts)
-        settings = [_FORMAT, asdict(monitor.watch), history.inflations, *(getattr(monitor, key) for key in _SETTINGS)]
-        self._settings = hashlib.sha256(json.dumps(settings).encode()).hexdigest()
-        self._wanted = sorted(
-            {at - 1 for step in _SPACINGS for back in (0, 1) if (at := (n_windows // step - back) * step) > 0}
-        )
-        dropped = self.store.execute(
-            f"DELETE FROM detector_states WHERE monitor = $monitor AND {_THIS_VERSION} "
-            "AND (settings <> $settings OR window_start >= $changed)",
-            version=history.version,
-            settings=self._settings,
-            changed=changed_from or datetime.max,
-        ).fetchall()
-        kept = self.store.records(
-            f"SELECT position, cells FROM detector_states WHERE monitor = $monitor AND {_THIS_VERSION} "
-            "ORDER BY position DESC LIMIT 1",
-            version=history.version,
-        )
-        self.latest = Checkpoint(kept[0]["position"], list(map(tuple, json.loads(kept[0]["cells"])))) if kept else None
-        self.first_unseen = self.latest.position + 1 if self.latest else 0
-        self.are_current = dropped == [(0,)] and self.first_unseen == n_windows
+        self._store, self._monitor = store, monitor
+        self._settings = digest([_FORMAT, monitor.tolerances, settings_behind(Invalidates.DETECTORS, monitor)])
+        self._by_lane: dict[str, list[Checkpoint]] = {}
+        self._kept: list[Checkpoint] = []
+        saved = store.read(Checkpoint, _TABLE, "ORDER BY position")
+        is_untrue = f"settings <> '{self._settings}' OR window_start >= {literal(changed_from or datetime.max)}"
+        store.clear(_TABLE, is_untrue)
+        for checkpoint in saved:
+            if checkpoint.settings == self._settings and checkpoint.window_start < (changed_from or datetime.max):
+                self._by_lane.setdefault(checkpoint.lane, []).append(checkpoint)
+        self.are_current = changed_from is None and bool(self._by_lane)
 
-    def catch_up(self, watchers: Sequence[Watcher]) -> None:
-        """Bring new watchers to the last window, leaving checkpoints on the way."""
-        if self.latest:
-            self._restore(watchers, self.latest)
-        first, columns = self.first_unseen, [name for watcher in watchers for name in watcher.columns]
-        for block in self.history.blocks(first, len(self.history.starts), columns):
-            saves = {at + 1 - block.first for at in self._wanted if 0 <= at - block.first < len(block)}
-            for begin, end in pairwise(sorted({0, *saves, len(block)})):
-                for watcher in watchers:
-                    watcher.feed(block.part(begin, end))
-                if end in saves:
-                    self._save(watchers, block.first + end - 1)
-        unwanted = f"{_THIS_VERSION} AND NOT list_contains($wanted, position)"
-        self.store.clear("detector_states", unwanted, version=self.history.version, wanted=self._wanted)
+    def latest(self, lane: str, is_true: Callable[[Checkpoint], bool] = lambda _: True) -> Checkpoint | None:
+        return next(filter(is_true, reversed(self._by_lane.get(lane, []))), None)
 
-    def _save(self, watchers: Sequence[Watcher], position: int) -> None:
-        states, packed = {watcher.check: watcher.state() for watcher in watchers}, io.BytesIO()
+    def cells(self, checkpoint: Checkpoint) -> list[Cell]:
+        return [tuple(cell) for cell in json.loads(self._column("cells", checkpoint))]
+
+    def keep(self, lane: str, positions: Sequence[int]) -> None:
+        """Spare these from `drop_the_rest`."""
+        self._kept += [checkpoint for checkpoint in self._by_lane.get(lane, []) if checkpoint.position in positions]
+
+    def drop_the_rest(self) -> None:
+        kept = [f"{checkpoint.position} {checkpoint.inputs} {checkpoint.lane}" for checkpoint in self._kept]
+        self._store.clear(_TABLE, "concat_ws(' ', position, inputs, lane) NOT IN (SELECT unnest($kept))", kept=kept)
+
+    def save(
+        self, lane: str, position: int, start: datetime, inputs: str, watchers: Sequence[Watcher], cells: list[Cell]
+    ) -> None:
+        packed = io.BytesIO()
         # As numpy.savez_compressed, at a level that takes a fifth of the time.
         with ZipFile(packed, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-            for check, state in states.items():
+            for watcher in watchers:
+                state = watcher.state()
                 for axis, arrays in (("cell", state.by_cell), ("group", state.by_group)):
                     for name, values in arrays.items():
-                        with archive.open(f"{check} {axis} {name}.npy", "w", force_zip64=True) as file:
+                        with archive.open(f"{watcher.check} {axis} {name}.npy", "w", force_zip64=True) as file:
                             np.save(file, values, allow_pickle=False)
-        row = {
-            "model_version": self.history.version,
-            "settings": self._settings,
-            "position": position,
-            "window_start": self.history.starts[position],
-            "cells": json.dumps(self.history.cells),
-            "episodes": json.dumps({check: list(map(vars, state.episodes)) for check, state in states.items()}),
-            "arrays": packed.getvalue(),
-        }
-        self.store.append("detector_states", pa.Table.from_pylist([row]))
+        episodes = json.dumps({w.check: list(map(vars, w.episodes)) for w in watchers if w.episodes})
+        checkpoint = Checkpoint(lane, position, start, self._settings, inputs, episodes)
+        self._store.write(_TABLE, [_Saved(**vars(checkpoint), cells=json.dumps(cells), arrays=packed.getvalue())])
+        self._kept.append(checkpoint)
 
-    def _restore(self, watchers: Sequence[Watcher], checkpoint: Checkpoint) -> None:
-        history = self.history
-        (row,) = self.store.records(
-            f"SELECT episodes, arrays FROM detector_states WHERE monitor = $monitor AND {_THIS_VERSION} "
-            "AND position = $position",
-            version=history.version,
-            position=checkpoint.position,
-        )
-        # Cells that have appeared since then change the numbers of the others.
-        cell_number = {cell: k for k, cell in enumerate(history.cells)}
-        cells = np.array([cell_number[cell] for cell in checkpoint.cells])
-        before = history.groups_of(checkpoint.cells)
-        groups = np.empty(len(before), np.int64)
-        groups[before.of_cell] = history.layout.groups.of_cell[:, cells]
-        archive, episodes = np.load(io.BytesIO(row["arrays"]), allow_pickle=False), json.loads(row["episodes"])
+    def episodes(self, checkpoint: Checkpoint, population: Population) -> Mapping[str, list[Episode]]:
+        """For each check that has any."""
+        if not (saved := json.loads(checkpoint.episodes)):
+            return {}
+        _, groups = self._new_numbers(checkpoint, population)
+        return {check: [Episode(**fields).renumbered(groups) for fields in found] for check, found in saved.items()}
+
+    def restore(self, checkpoint: Checkpoint, watchers: Sequence[Watcher], population: Population) -> None:
+        cells, groups = self._new_numbers(checkpoint, population)
+        archive = np.load(io.BytesIO(self._column("arrays", checkpoint)), allow_pickle=False)
+        episodes = json.loads(checkpoint.episodes)
 
         def arrays(prefix: str, number: Ints, size: int) -> dict[str, NDArray[Any]]:
             names = [name for name in archive.files if name.startswith(prefix)]
-            return {name.removeprefix(prefix): _spread(archive[name], number, size) for name in names}
+            return {name.removeprefix(prefix): _renumbered(archive[name], number, size) for name in names}
 
         for watcher in watchers:
-            by_cell = arrays(f"{watcher.check} cell ", cells, len(history.cells))
-            by_group = arrays(f"{watcher.check} group ", groups, len(history.layout))
-            still_open = [Episode(**episode).renumbered(groups) for episode in episodes[watcher.check]]
-            watcher.restore(State(by_cell, by_group, still_open))
+            by_cell = arrays(f"{watcher.check} cell ", cells, len(population.cells))
+            by_group = arrays(f"{watcher.check} group ", groups, len(population.membership))
+            found = [Episode(**fields).renumbered(groups) for fields in episodes.get(watcher.check, [])]
+            watcher.restore(WatcherState(by_cell, by_group), found)
+
+    def _new_numbers(self, checkpoint: Checkpoint, population: Population) -> tuple[Ints, Ints]:
+        """Of its cells and groups, as those that came later change them. One that never had rows may be gone: -1."""
+        saved = self.cells(checkpoint)
+        if saved == population.cells:
+            return np.arange(len(saved)), np.arange(len(population.membership))
+        number = {cell: k for k, cell in enumerate(population.cells)}
+        cells = np.array([number.get(cell, -1) for cell in saved])
+        before = Population.of(saved, self._monitor).membership.groups
+        groups = np.full(len(before), -1)
+        groups[before.of_cell[:, cells >= 0]] = population.membership.groups.of_cell[:, cells[cells >= 0]]
+        return cells, groups
+
+    def _column(self, name: str, checkpoint: Checkpoint) -> Any:
+        is_it = (
+            f"lane = {literal(checkpoint.lane)} AND position = {checkpoint.position} AND inputs = '{checkpoint.inputs}'"
+        )
+        return self._store.value(f"SELECT {name} FROM own({_TABLE}) WHERE {is_it}")
 
 
-def _spread(values: NDArray[Any], number: Ints, size: int) -> NDArray[Any]:
-    spread = np.zeros((size, *values.shape[1:]), values.dtype)
-    spread[number] = values
-    return spread
+def _renumbered(values: NDArray[Any], number: Ints, size: int) -> NDArray[Any]:
+    placed = np.zeros((size, *values.shape[1:]), values.dtype)
+    placed[number[number >= 0]] = values[number >= 0]
+    return placed

@@ -1,93 +1,131 @@
 """The incidents that the stored totals show. They depend on nothing else, so the order of arrival cannot matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import partial
+
+import numpy as np
 
 from fairmon.config import Monitor
-from fairmon.config.watch import GROUP_VANISHED
+from fairmon.config.watch import GROUP_VANISHED, PREDICTION_SHIFT
+from fairmon.incidents.baselines import MissingBaseline
 from fairmon.incidents.checkpoints import Checkpoints
 from fairmon.incidents.drift.absence import Absence
-from fairmon.incidents.drift.calibration import Calibration
 from fairmon.incidents.drift.detector import Detector
-from fairmon.incidents.drift.episode import Episode
-from fairmon.incidents.drift.parity import Parity
-from fairmon.incidents.drift.shift import Shift
-from fairmon.incidents.drift.signal import Signal
-from fairmon.incidents.drift.watchers import signals_of
-from fairmon.incidents.figures import with_figures
-from fairmon.incidents.history import History
-from fairmon.incidents.incident import Incident, Kind
+from fairmon.incidents.drift.episode import Watcher
+from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.shift_detector import ShiftDetector
+from fairmon.incidents.drift.watchers import detectors_of, signals_of
+from fairmon.incidents.figures import with_current_figures, with_figures_at_height
+from fairmon.incidents.history import History, Population, stored_cells
+from fairmon.incidents.incident import MERGED, Incident
+from fairmon.incidents.replay import Replay
+from fairmon.incidents.versions.handover import handovers, model_changes
+from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, main_lane, version_lanes
+from fairmon.incidents.versions.linking import Problem, problems
+from fairmon.incidents.versions.models import ModelChange, leading_model_lane
+from fairmon.sql import literal
 from fairmon.store.private import Store
-
-_KINDS: dict[type[Signal], Kind] = {Calibration: "scores", Parity: "parity", Shift: "shift"}
-_VERSION_STOPPED = "version stopped"
-# A model version has stopped when this many later windows, over this long, have rows, and none of them are its own.
-_WINDOWS_TO_RETIRE, _TIME_TO_RETIRE = 3, timedelta(days=1)
+from fairmon.store.tables import NO_VERSION
 
 
-def detect(
-    store: Store, monitor: Monitor, stored: Sequence[Incident], changed_from: datetime | None
-) -> Iterator[Incident]:
-    """Those of `stored` that the changes cannot have touched come back as they are, and the rest without an id."""
-    windows: dict[str, dict[datetime, float]] = {}
-    sql = "SELECT model_version, window_start, coalesce(tolerance, 0) FROM window_totals WHERE monitor = $monitor"
-    for version, start, tolerance in store.execute(f"{sql} AND n_rows > 0 ORDER BY ALL").fetchall():
-        windows.setdefault(version, {})[start] = tolerance
-    everyone = dict.fromkeys(sorted({start for starts in windows.values() for start in starts}), 0.0)
-    unwatched = "NOT coalesce(list_contains($versions::VARCHAR[], model_version), $vanished)"
-    store.clear("detector_states", unwatched, versions=list(windows), vanished=monitor.watch.group_vanished)
-
-    for version, own in windows.items():
-        last = next(reversed(own))
-        later = [start for start in everyone if start > last]
-        has_stopped = len(later) >= _WINDOWS_TO_RETIRE and later[-1] - last >= _TIME_TO_RETIRE
-        known = [incident for incident in stored if incident.kind != "silence" and incident.model_version == version]
-        for incident in _update(History(store, monitor, version, own), known, changed_from):
-            if incident.resolution in (None, _VERSION_STOPPED):
-                ending = (later[0], _VERSION_STOPPED) if has_stopped else (None, None)
-                incident = replace(incident, resolved_window=ending[0], resolution=ending[1])
-            yield incident
-    if monitor.watch.group_vanished and everyone:
-        known = [incident for incident in stored if incident.check_name == GROUP_VANISHED]
-        yield from _update(History(store, monitor, None, everyone), known, changed_from)
-
-
-def _update(history: History, known: list[Incident], changed_from: datetime | None) -> Iterator[Incident]:
-    checkpoints = Checkpoints(history, changed_from)
+def detect(store: Store, monitor: Monitor, stored: Sequence[Incident], changed_from: datetime | None) -> list[Incident]:
+    """`stored` are those that it found last time. Unless nothing has changed, the result has no ids."""
+    checkpoints, main = Checkpoints(store, monitor, changed_from), main_lane(store)
     if checkpoints.are_current:
-        yield from known
-        return
-    if latest := checkpoints.latest:
-        over = [incident for incident in known if incident.resolution != _VERSION_STOPPED]
-        yield from (i for i in over if i.resolved_window and i.resolved_window <= history.starts[latest.position])
-    history.find_cells(latest.cells if latest else [], checkpoints.first_unseen)
-    if history.version is None:
-        absence = Absence(history.monitor, history.layout)
-        checkpoints.catch_up([absence])
-        yield from (_incident("silence", GROUP_VANISHED, episode, "returned", history) for episode in absence.episodes)
-        return
-    detectors = [Detector(signal, history.layout) for signal in signals_of(history.monitor, history.layout.groups)]
-    checkpoints.catch_up(detectors)
-    for detector in detectors:
-        for episode in detector.episodes:
-            incident = _incident(_KINDS[type(detector.signal)], detector.check, episode, "recovered", history)
-            yield with_figures(incident, episode, detector.signal, history)
+        return [incident for incident in stored if incident.resolution != MERGED]
+    store.clear("missing_baselines")
+    found = _Detection(store, monitor, checkpoints, main, stored).incidents() if main.windows else []
+    checkpoints.drop_the_rest()
+    return found
 
 
-def _incident(kind: Kind, check: str, episode: Episode, resolution: str, history: History) -> Incident:
-    groups, starts = history.layout.groups, history.starts
-    attributes, values = groups.keys[episode.group]
-    return Incident(
-        model_version=history.version or "",
-        model_versions=[] if history.version is None else [history.version],
-        kind=kind,
-        check_name=check,
-        attributes=attributes,
-        group_values=values,
-        onset_window=starts[episode.onset],
-        opened_window=starts[episode.opened],
-        resolved_window=None if episode.resolved is None else starts[episode.resolved],
-        resolution=None if episode.resolved is None else resolution,
-        explains=[groups.names[group] for group in episode.explains if group != episode.group],
-    )
+class _Detection:
+    def __init__(
+        self, store: Store, monitor: Monitor, checkpoints: Checkpoints, main: Lane, stored: Sequence[Incident]
+    ) -> None:
+        self.store, self.monitor, self.checkpoints, self.main = store, monitor, checkpoints, main
+        self.past = {_identity(incident): incident for incident in stored if incident.resolved_window}
+        seen = checkpoints.latest(MAIN_LANE)
+        unseen = f"window_start > {literal(seen.window_start)}" if seen else "true"
+        cells = [*(checkpoints.cells(seen) if seen else []), *stored_cells(store, monitor, unseen)]
+        self.population = Population.of(cells, monitor)
+        self.signals = {signal.check: signal for signal in signals_of(monitor, self.population.membership.groups)}
+        self.versions = [self._replay(self._history(lane), list(self.signals)) for lane in version_lanes(main)]
+
+    def incidents(self) -> list[Incident]:
+        checks_of_main = [*self.signals, *([GROUP_VANISHED] if self.monitor.watch.group_vanished else [])]
+        replay_of: dict[str, Replay] = {}
+        if isinstance(shift := self.signals.get(PREDICTION_SHIFT), ShiftSignal):
+            lane, changes = leading_model_lane(self.store, self.main, shift)
+            if lane is not self.main:
+                replay_of[PREDICTION_SHIFT] = self._replay_with_events(lane, [PREDICTION_SHIFT], changes)
+                checks_of_main.remove(PREDICTION_SHIFT)
+        replay_of |= dict.fromkeys(checks_of_main, self._replay_with_events(self.main, checks_of_main, []))
+        found = [
+            self._incident(check, problem)
+            for check, replay in replay_of.items()
+            for problem in problems(check, replay, self.versions)
+        ]
+        if shift:
+            self._note_missing_baselines(replay_of[PREDICTION_SHIFT].watchers[PREDICTION_SHIFT])
+        return found
+
+    def _history(self, lane: Lane) -> History:
+        return History(self.store, self.monitor, lane, self.population)
+
+    def _replay(self, history: History, checks: list[str]) -> Replay:
+        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks))
+
+    def _replay_with_events(self, lane: Lane, checks: list[str], changes: list[ModelChange]) -> Replay:
+        history = self._history(lane)
+        events = list(model_changes(history, changes))
+        events += [event for version in self.versions for event in handovers(version, lane, checks)]
+        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks), events)
+
+    def _watchers(self, checks: list[str]) -> list[Watcher]:
+        membership = self.population.membership
+        detectors = detectors_of([self.signals[check] for check in checks if check in self.signals], membership)
+        return [*detectors, Absence(self.monitor, membership)] if GROUP_VANISHED in checks else [*detectors]
+
+    def _incident(self, check: str, problem: Problem) -> Incident:
+        clearest, last, signal = problem.clearest, problem.last, self.signals.get(check)
+        episode, replay, groups = clearest.episode, clearest.replay, self.population.membership.groups
+        opened, versions = problem.sightings[0].opened, problem.versions_by_window() if signal else {}
+        attributes, values = groups.keys[episode.group]
+        incident = Incident(
+            model_version=versions[opened][0] if signal else NO_VERSION,
+            model_versions=list(dict.fromkeys(version for found in versions.values() for version in found)),
+            kind=signal.kind if signal else "silence",
+            check_name=check,
+            attributes=attributes,
+            group_values=values,
+            onset_window=min(sighting.onset for sighting in problem.sightings),
+            opened_window=opened,
+            resolved_window=None if last.ended == datetime.max else last.ended,
+            resolution=last.episode.resolution,
+            explains=[groups.names[group] for group in episode.explains if group != episode.group],
+        )
+        if signal is None:
+            return incident
+        if incident.resolved_window is None:
+            detector = replay.watchers[check]
+            assert isinstance(detector, Detector)
+            return with_current_figures(incident, episode, detector, replay.history)
+        is_unchanged = (episode.resolved or episode.peak) < replay.first_unseen
+        if is_unchanged and (past := self.past.get(_identity(incident))):
+            return replace(past, incident_id="")
+        return with_figures_at_height(incident, episode, signal, replay.history)
+
+    def _note_missing_baselines(self, detector: Watcher) -> None:
+        assert isinstance(detector, ShiftDetector)
+        membership = self.population.membership
+        is_missing = detector.signal.lacks_baseline(membership.total(detector.running))
+        missing = [MissingBaseline(*membership.groups.keys[group]) for group in np.flatnonzero(is_missing)]
+        self.store.write("missing_baselines", missing)
+
+
+def _identity(incident: Incident) -> tuple[object, ...]:
+    times = (incident.onset_window, incident.opened_window, incident.resolved_window)
+    return (incident.check_name, incident.group, incident.resolution, *incident.model_versions, *times)

@@ -12,7 +12,7 @@ _ARRIVALS_KEPT = 8
 
 
 @dataclass
-class Feed:
+class FeedProgress:
     reach: datetime  # the end of its newest window
     amount: int  # changes when something arrives
     arrived: datetime  # the run that last found something new
@@ -38,13 +38,12 @@ class Feed:
         return calendar.busy_time(min(self.reach, self.arrived), self.checked - self.lag)
 
 
-_FEEDS = TypeAdapter(dict[str, Feed])
+_FEEDS = TypeAdapter(dict[str, FeedProgress])
 
 
-def stored_feeds(store: Store) -> dict[str, Feed]:
-    saved = store.records("SELECT value FROM settings WHERE monitor = $monitor AND purpose = 'feeds'")
-    return _FEEDS.validate_json(saved[0]["value"]) if saved else {}
+def stored_feeds(store: Store) -> dict[str, FeedProgress]:
+    return _FEEDS.validate_json(store.setting("feeds") or "{}")
 
 
-def save_feeds(store: Store, feeds: dict[str, Feed]) -> None:
+def save_feeds(store: Store, feeds: dict[str, FeedProgress]) -> None:
     store.replace_setting("feeds", _FEEDS.dump_json(feeds).decode())

@@ -1,22 +1,23 @@
 """How large an episode's gap is: now if it is open, and at its height if it is over."""
 
-from bisect import bisect_left
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
 from scipy.special import ndtri
 
 from fairmon.config.checks import PARITY_CHECKS
-from fairmon.incidents.drift.block import Block
-from fairmon.incidents.drift.calibration import Calibration
+from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.calibration import ALL_SCORES, CalibrationSignal
+from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode
-from fairmon.incidents.drift.parity import Parity
+from fairmon.incidents.drift.parity import ParitySignal
 from fairmon.incidents.drift.rates import RateSums, rate_features
-from fairmon.incidents.drift.shift import SHARE_PER_DEVIATION, Shift
+from fairmon.incidents.drift.shift import SHARE_PER_DEVIATION, ShiftSignal
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.incidents.history import History
-from fairmon.incidents.incident import Incident
+from fairmon.incidents.incident import Awaited, Incident
+from fairmon.incidents.versions.lanes import Lane
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Limits, clopper_pearson, difference_limits, range_quantile, ratio_limits
 from fairmon.metrics.totals import BIN_EDGES
@@ -25,63 +26,111 @@ from fairmon.metrics.totals import BIN_EDGES
 _MISS = 0.01
 # Recent evidence is the last week, or as much of the last year as it takes to hold this many of the group's rows.
 _RECENT, _LONGEST, _ENOUGH_ROWS = timedelta(days=7), timedelta(days=365), 2000
+# A group has had no rows lately after this long. With no label_delay, labels are missed after this long.
+_LONGEST_PAUSE, _SLOWEST_LABELS = timedelta(days=3), timedelta(days=90)
 # The narrowest range with this much of the gap is named, unless it holds this much of the rows.
 _MOST_OF_THE_GAP, _MOST_ROWS = 0.9, 0.75
 _EDGES = np.concatenate([[0], BIN_EDGES])
 
 
-def with_figures(incident: Incident, episode: Episode, signal: Signal, history: History) -> Incident:
-    def over(first: int, last: int) -> Incident:
-        if isinstance(signal, Parity):
-            return _parity(incident, episode, signal, history, first, last)
-        if isinstance(signal, Shift):
-            return _shift(incident, episode, signal, history, first, last)
-        assert isinstance(signal, Calibration)
-        return _scores(incident, episode, signal, history, first, last)
+def with_figures_at_height(incident: Incident, episode: Episode, signal: Signal, history: History) -> Incident:
+    measure = _Measure(incident, episode, signal, history, np.array(episode.running_at_opening))
+    return measure.over(episode.onset, episode.peak)
 
-    if episode.resolved is not None:
-        return over(episode.onset, episode.peak)
-    current = over(*_recent(episode, signal, history))
-    if signal.check in PARITY_CHECKS or not current.is_within_tolerance:
+
+def with_current_figures(incident: Incident, episode: Episode, detector: Detector, history: History) -> Incident:
+    """With what it is waiting for, too, if recent rows cannot say whether the gap is still there."""
+    signal = detector.signal
+    measure = _Measure(incident, episode, signal, history, history.membership.total(detector.running)[episode.group])
+    changed = _version_change(incident, episode, history.lane)
+    recent = _recent(episode.group, changed or episode.onset, signal, history)
+    if recent is None:
+        earlier = _recent(episode.group, episode.onset, signal, history) if not episode.baseline_changed else None
+        current = measure.over(*earlier) if earlier else with_figures_at_height(incident, episode, signal, history)
+        return replace(current, awaiting_evidence="new version" if changed else "no rows")
+    current = measure.over(*recent)
+    if changed and not (current.tolerance is not None and current.clearly_worse_than(current.tolerance)):
+        current = replace(current, awaiting_evidence="new version")
+    else:
+        current = replace(current, awaiting_evidence=_missing_data(episode.group, recent[1], signal, history))
+    if signal.kind == "parity" or not current.is_within_tolerance:
         return current
     # What is left of a gap that has closed is noise, which has no direction or range worth naming.
-    worst = over(episode.onset, episode.peak)
+    worst = with_figures_at_height(incident, episode, signal, history)
     if worst.metric != current.metric:
         return current
     return replace(current, direction=worst.direction, score_low=worst.score_low, score_high=worst.score_high)
 
 
-def _recent(episode: Episode, signal: Signal, history: History) -> tuple[int, int]:
+@dataclass(frozen=True)
+class _Measure:
+    incident: Incident
+    episode: Episode
+    signal: Signal
+    history: History
+    running: Floats  # the group's running sums, which hold a shift's baseline
+
+    def over(self, first: int, last: int) -> Incident:
+        incident, group, signal = self.incident, self.episode.group, self.signal
+        if isinstance(signal, ParitySignal):
+            return _parity(incident, group, signal, self.history, first, last)
+        block = self.history.pooled([group], first, last, signal.lists, mature=signal.needs_labels)
+        if isinstance(signal, ShiftSignal):
+            return _shift(incident, signal, block, signal.baseline(self.running[None]))
+        assert isinstance(signal, CalibrationSignal)
+        return _scores(incident, signal, block)
+
+
+def _version_change(incident: Incident, episode: Episode, lane: Lane) -> int | None:
+    """The first window after a version that served the incident has stopped. Changes in one week count as one."""
+    opened = lane.position(incident.opened_window)
+    changes = [last + 1 for last in lane.last_positions.values() if opened <= last < len(lane.starts) - 1]
+    changes += [episode.opened] if episode.opened > opened and episode.continues else []
+    if not changes:
+        return episode.baseline_changed or None
+    first = min(change for change in changes if lane.starts[change] > lane.starts[max(changes)] - _RECENT)
+    return max(first, episode.baseline_changed)
+
+
+def _missing_data(group: int, last_usable: int, signal: Signal, history: History) -> Awaited | None:
+    starts, monitor = history.starts, history.monitor
+    pause = max(_LONGEST_PAUSE, 2 * monitor.window_length)
+    if starts[-1] - starts[last_usable] < pause:
+        return None
+    if not history.rows_by_window(group, history.lane.position(starts[-1] - pause), len(starts) - 1, mature=False):
+        return "no rows"
+    is_overdue = starts[-1] - starts[last_usable] > (monitor.delay or _SLOWEST_LABELS) + max(_RECENT, pause)
+    return "no labels" if signal.needs_labels and is_overdue else None
+
+
+def _recent(group: int, earliest: int, signal: Signal, history: History) -> tuple[int, int] | None:
+    """The first and last windows of the group's recent evidence, if it has any from `earliest` on."""
     last = len(history.starts) - 1
     for span in (2 * _RECENT, _LONGEST, None):
-        first = max(bisect_left(history.starts, history.starts[last] - span) if span else 0, episode.onset)
-        rows = history.rows_by_window(episode.group, first, last, mature=signal.needs_labels)
+        first = max(history.lane.position(history.starts[last] - span) if span else 0, earliest)
+        rows = history.rows_by_window(group, first, last, mature=signal.needs_labels)
         starts = list(rows)
         has_enough = sum(rows.values()) >= _ENOUGH_ROWS and starts[-1] - starts[0] >= _RECENT
-        if has_enough or first == episode.onset or (starts and span == _LONGEST):
+        if has_enough or first == earliest or (starts and span == _LONGEST):
             break
     if not starts:
-        return episode.onset, episode.peak
+        return None
     held = np.cumsum(list(rows.values())[::-1])
     needed = starts[-1 - min(int(np.searchsorted(held, _ENOUGH_ROWS)), len(starts) - 1)]
     week = next(start for start in starts if start > starts[-1] - _RECENT)
-    return bisect_left(history.starts, min(needed, week)), bisect_left(history.starts, starts[-1])
+    return history.lane.position(min(needed, week)), history.lane.position(starts[-1])
 
 
 def _people(block: Block, rows: Floats) -> Floats:
     """For each group of a pooled block: the people behind some of its rows."""
-    people_per_row = ratio(block.columns["n_people"][:, 0, 0], block.columns["state_rows"][:, 0].sum(axis=1))
+    people_per_row = ratio(block.totals.n_people, block.totals.n_rows).ravel()
     return np.floor(rows * people_per_row + 1e-9)
 
 
-def _scores(
-    incident: Incident, episode: Episode, signal: Calibration, history: History, first: int, last: int
-) -> Incident:
-    block = history.pooled([episode.group], first, last, signal.columns, mature=True)
-    weight, positive, score = (block.columns[name][0, 0] for name in ("bin_weight", "bin_positive", "bin_score"))
-    path, rows = (
-        ratio(np.concatenate([[0], np.cumsum(values)]), weight.sum()) for values in (positive - score, weight)
-    )
+def _scores(incident: Incident, signal: CalibrationSignal, block: Block) -> Incident:
+    totals = block.totals.map(np.squeeze)
+    weight, path = totals.bin_weight, np.nan_to_num(totals.residual_path)
+    rows = ratio(np.cumsum([0, *weight]), weight.sum())
     # For each range of bins: its residual and its share of the rows.
     residual, share = (np.triu(running - running[:, None]) for running in (path, rows))
     ecce, sign = np.abs(residual).max(), np.sign(residual.flat[np.abs(residual).argmax()])
@@ -92,10 +141,10 @@ def _scores(
         low, high = np.intp(0), np.intp(len(weight))
 
     sums = signal.features(block)
-    contrast = signal.contrast(sums, np.tile(sums, (1, 2, 1)), block)
-    inflation = block.inflated(np.ones((1, 1)), "residual")[0, 0]
-    expected = ratio(contrast.variance[0, 0].max(), contrast.exposure[0, 0, 0] ** 2)
-    seen = ratio(block.columns["residual_squares"][0, 0, 0] * inflation, weight.sum() ** 2)
+    statistics = signal.statistics(sums, np.tile(sums, (1, 2, 1)), block)
+    inflation = block.inflated(np.ones((1, 1)), "residual").item()
+    expected = ratio(statistics.variance.max(), statistics.exposure[..., ALL_SCORES] ** 2).item()
+    seen = ratio(totals.residual_squares * inflation, weight.sum() ** 2).item()
     margin = range_quantile(_MISS) * np.sqrt(max(expected, seen))
     return replace(
         incident,
@@ -107,67 +156,66 @@ def _scores(
         observed_low=float(max(ecce - margin, 0)),
         observed_high=float(min(ecce + margin, 1)),
         tolerance=float(block.tolerance[0]),
-        n_people=int(_people(block, block.columns["state_rows"][:, 0, :4].sum(axis=1))[0]),
+        n_people=int(_people(block, totals.n_labelled).item()),
     )
 
 
-def _limits(sums: RateSums, rate: Floats) -> Limits:
-    # Both rates' limits at this tail give their difference or ratio about the same.
-    return clopper_pearson(rate, np.maximum(sums.weight * sums.rows_per_weight, 1e-9), np.array(_MISS / 2))
+def _limits(sums: RateSums, n_peers: int) -> Limits:
+    # Both rates' limits at this tail give their difference or ratio about the same, against any of the peers.
+    return clopper_pearson(sums.rate, np.maximum(sums.effective_rows, 1e-9), np.array(_MISS / 2 / max(n_peers, 1)))
 
 
-def _parity(incident: Incident, episode: Episode, signal: Parity, history: History, first: int, last: int) -> Incident:
+def _parity(incident: Incident, group: int, signal: ParitySignal, history: History, first: int, last: int) -> Incident:
     """Against the peer, and in the rate, that shows the harm most surely."""
-    groups, check = history.layout.groups, PARITY_CHECKS[signal.check]
-    peers = np.flatnonzero(signal.eligible & (groups.family == groups.family[episode.group])).tolist()
-    chosen = [episode.group, *(peer for peer in peers if peer != episode.group)]
-    block = history.pooled([0, *chosen], first, last, signal.columns, mature=signal.needs_labels)
+    groups, check = history.groups, PARITY_CHECKS[signal.check]
+    family = np.flatnonzero(signal.peers.eligible & (groups.family == groups.family[group]))
+    peers = family[family != group].tolist()
+    block = history.pooled([EVERYONE, group, *peers], first, last, signal.lists, mature=signal.needs_labels)
+    own, others = slice(1, 2), slice(2, None)
     incident = replace(
         incident,
-        direction="above" if signal.swapped else "below",
+        direction="above" if signal.high_is_harm else "below",
         is_ratio=check.is_ratio,
         tolerance=history.monitor.tolerances[signal.check],
     )
-    found = []
+    surest, most_sure = replace(incident, metric=signal.metrics[0]), -np.inf
     for metric in signal.metrics:
-        sums = RateSums(rate_features(block, metric, complement=signal.complemented)[:, 0])
-        rate, (low, high), people = sums.rate, _limits(sums, sums.rate), _people(block, sums.rows)
-        own, others = (rate[1:2], (low[1:2], high[1:2])), (rate[2:], (low[2:], high[2:]))
+        sums = RateSums(rate_features(block, metric, complement=signal.complemented).squeeze(axis=1))
+        rate, people = sums.rate, _people(block, sums.rows)
+        low, high = _limits(sums, int(np.count_nonzero(sums.rows[others])))
+        of_group, of_peers = ((rate[side], (low[side], high[side])) for side in (own, others))
         if check.is_ratio:
             with np.errstate(divide="ignore", invalid="ignore"):
-                observed, limits = rate[1] / rate[2:], ratio_limits(*own, *others)
+                observed, (least, most) = rate[own] / rate[others], ratio_limits(*of_group, *of_peers)
         else:
-            upper, lower = (own, others) if signal.swapped else (others, own)
-            observed, limits = upper[0] - lower[0], difference_limits(*upper, *lower)
-        sureness = -limits[1] if incident.smaller_is_worse else limits[0]
-        for k in np.flatnonzero((sums.rows[1] > 0) & (sums.rows[2:] > 0) & ~np.isnan(observed)):
-            figures = [float(values[k]) for values in (observed, *limits)]
-            found.append(
-                (float(sureness[k]), metric, groups.names[chosen[k + 1]], figures, min(people[1], people[k + 2]))
-            )
-    if not found:
-        return replace(incident, metric=signal.metrics[0])
-    _, metric, reference, (size, least, most), n_people = max(found, key=lambda entry: round(entry[0], 9))
-    return replace(
-        incident,
-        metric=metric,
-        reference=reference,
-        observed=size,
-        observed_low=least,
-        observed_high=most,
-        n_people=int(n_people),
-    )
+            upper, lower = (of_group, of_peers) if signal.high_is_harm else (of_peers, of_group)
+            observed, (least, most) = upper[0] - lower[0], difference_limits(*upper, *lower)
+        sureness = (-most if incident.smaller_is_worse else least).round(9)
+        for k in np.flatnonzero((sums.rows[own] > 0) & (sums.rows[others] > 0) & ~np.isnan(observed)):
+            if surest.observed is None or sureness[k] > most_sure:
+                most_sure = sureness[k]
+                surest = replace(
+                    incident,
+                    metric=metric,
+                    reference=groups.names[peers[k]],
+                    observed=float(observed[k]),
+                    observed_low=float(least[k]),
+                    observed_high=float(most[k]),
+                    n_people=int(min(people[own].item(), people[others][k])),
+                )
+    return surest
 
 
-def _shift(incident: Incident, episode: Episode, signal: Shift, history: History, first: int, last: int) -> Incident:
+def _shift(incident: Incident, signal: ShiftSignal, block: Block, baseline: Floats) -> Incident:
     """The share of rows that has moved the most."""
-    block = history.pooled([episode.group], first, last, signal.columns, mature=False)
-    now, baseline = signal.features(block)[:, 0], signal.baseline(np.array([episode.memory]))
+    now = signal.features(block).squeeze(axis=1)
     share, usual = (values[0] for values in signal.shares(now, baseline))
     k = int(np.abs(share - usual).round(9).argmax())
     moved, metric = share[k] - usual[k], signal.metrics[k]
-    sides = [(RateSums(now), share[k]), (RateSums(baseline), usual[k])]
-    variance = sum(ratio(np.maximum(p * (1 - p), 0.01), sums.weight * sums.rows_per_weight)[0] for sums, p in sides)
+    sides = [RateSums(now), RateSums(baseline)]
+    # A few rows that all fall on one side have no spread of their own.
+    spread = max(share[k] * (1 - share[k]), usual[k] * (1 - usual[k]), 0.01)
+    variance = np.sum([ratio(np.array(spread), sums.effective_rows) for sums in sides])
     margin, unit = -ndtri(_MISS / 2) * np.sqrt(variance), SHARE_PER_DEVIATION if metric == "mean_score" else 1
     if metric == "score_distribution":
         edge = float(_EDGES[signal.cuts(baseline)[0, k - signal.metrics.index(metric)]])
@@ -180,5 +228,5 @@ def _shift(incident: Incident, episode: Episode, signal: Shift, history: History
         observed_low=float(max(abs(moved) - margin, 0) / unit),
         observed_high=float((abs(moved) + margin) / unit),
         tolerance=signal.tolerance / unit,
-        n_people=int(min(_people(block, sums.rows)[0] for sums, _ in sides)),
+        n_people=int(min(_people(block, sums.rows)[0] for sums in sides)),
     )

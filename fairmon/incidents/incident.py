@@ -8,7 +8,6 @@ from typing import Literal
 from fairmon.config import Monitor
 from fairmon.database import Connection, records
 from fairmon.errors import InputError, suggestion
-from fairmon.incidents import wording
 from fairmon.metrics.groups import group_name
 from fairmon.sql import literal
 from fairmon.store.tables import NO_VERSION, MonitorTables
@@ -21,6 +20,8 @@ Awaited = Literal["new version", "no rows", "no labels"]
 RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"
 # Those that are no all-clear.
 SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", "model replaced", "no longer watched"
+# How the first release ended an incident whose model version had stopped, with no evidence.
+VERSION_STOPPED = "version stopped"
 
 _SHORTEST_PREFIX = 4
 
@@ -55,6 +56,11 @@ class Incident:
     n_people: int = 0  # behind the figures; with a reference, the smaller side
     explains: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # The first release's published file has no such column.
+        if not self.model_versions:
+            object.__setattr__(self, "model_versions", [] if self.kind == "silence" else [self.model_version])
+
     @property
     def group(self) -> str:
         return group_name(self.attributes, self.group_values)
@@ -80,10 +86,10 @@ class Incident:
         """Whether both could be about the same rows."""
         values = dict(zip(self.attributes, self.group_values, strict=True))
         return (
-            (self.model_version, self.check_name) == (other.model_version, other.check_name)
+            self.check_name == other.check_name
             and all(values.get(k, v) == v for k, v in zip(other.attributes, other.group_values, strict=True))
-            and self.onset_window < (other.resolved_window or datetime.max)
-            and other.onset_window < (self.resolved_window or datetime.max)
+            and self.onset_window <= (other.resolved_window or datetime.max)
+            and other.onset_window <= (self.resolved_window or datetime.max)
         )
 
     def clearly_worse_than(self, level: float) -> bool:
@@ -93,24 +99,26 @@ class Incident:
         return self.observed_high < level if self.smaller_is_worse else self.observed_low > level
 
     def describe(self, monitor: Monitor, *, figures: bool = True) -> str:
-        """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
+        from fairmon.incidents import wording
+
         return wording.describe(self, monitor, figures=figures)
 
     def next_step(self, monitor: Monitor) -> str:
+        from fairmon.incidents import wording
+
         return wording.next_step(self, monitor)
+
+
+def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
+    columns = ", ".join(column.name for column in fields(Incident))
+    columns = columns.replace("model_version,", "coalesce(model_version, '') AS model_version,")
+    sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
+    return [Incident(**row) for row in records(connection, sql)]
 
 
 def stored_incidents(tables: MonitorTables, table: str = "incidents") -> list[Incident]:
     """The rows of `incidents` or `withdrawn_incidents`, oldest first."""
     return tables.read(Incident, table, "ORDER BY opened_window, incident_id")
-
-
-def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
-    """One monitor's rows of `incidents` or `withdrawn_incidents`, from the store or the published file."""
-    columns = ", ".join(column.name for column in fields(Incident))
-    columns = columns.replace("model_version,", "coalesce(model_version, '') AS model_version,")
-    sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
-    return [Incident(**row) for row in records(connection, sql)]
 
 
 def whole_id(given: str, known: Collection[str], otherwise: str) -> str:

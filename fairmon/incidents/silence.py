@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.calendar import Calendar, window_end, window_of
-from fairmon.incidents.feeds import Feed, save_feeds, stored_feeds
-from fairmon.incidents.incident import Incident
+from fairmon.incidents.feeds import FeedProgress, save_feeds, stored_feeds
+from fairmon.incidents.incident import NO_LONGER_WATCHED, RESUMED, Incident
 from fairmon.store.private import Store
 
 _DAY, _NO_TIME = timedelta(days=1), timedelta(0)
@@ -31,15 +31,14 @@ class _Window(NamedTuple):
     mature: bool
 
 
-def silences(store: Store, monitor: Monitor, stored: Sequence[Incident], now: datetime) -> Iterator[Incident]:
+def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: datetime) -> Iterator[Incident]:
     """Past silences stay on record, and an open one goes on or is resolved. A new one has no id yet."""
     sql = (
         "SELECT window_start, sum(n_rows)::BIGINT AS n, sum(n_labelled)::BIGINT, coalesce(bool_and(mature), false) "
-        "FROM window_totals WHERE monitor = $monitor AND window_start <= $soon GROUP BY ALL HAVING n > 0 ORDER BY ALL"
+        "FROM own(window_totals) WHERE window_start <= $soon GROUP BY ALL HAVING n > 0 ORDER BY ALL"
     )
     # A row with a wrong date, far ahead, is no sign of life.
-    windows = [_Window(*row) for row in store.execute(sql, soon=now + _DAY).fetchall()]
-    past = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
+    windows = [_Window(*row) for row in store.tuples(sql, soon=now + _DAY)]
     if not windows:
         yield from past
         return
@@ -59,11 +58,12 @@ def silences(store: Store, monitor: Monitor, stored: Sequence[Incident], now: da
             yield before or incident
         elif before:
             ended = max(window_of(now, monitor), before.opened_window)
-            yield replace(before, resolved_window=ended, resolution="no longer watched" if incident else "resumed")
+            resolution = RESUMED if not incident and watch.has_resumed(before) else NO_LONGER_WATCHED
+            yield replace(before, resolved_window=ended, resolution=resolution)
 
 
 class _Watch:
-    def __init__(self, monitor: Monitor, windows: list[_Window], feeds: dict[str, Feed], now: datetime) -> None:
+    def __init__(self, monitor: Monitor, windows: list[_Window], feeds: dict[str, FeedProgress], now: datetime) -> None:
         self.monitor, self.windows, self.feeds, self.now = monitor, windows, feeds, now
         self.end = window_end(windows[-1].start, monitor)
         self.calendar = Calendar([window.start for window in windows], monitor)
@@ -109,11 +109,17 @@ class _Watch:
             return self._incident(LABELS_STOPPED, waiting[0].start)
         return None
 
-    def _patience(self, feed: Feed) -> timedelta:
+    def has_resumed(self, incident: Incident) -> bool:
+        """Whether anything has arrived since it opened. A longer limit, or no label column, ends an incident too."""
+        if incident.check_name == LOGS_STOPPED:
+            return self.end > incident.onset_window or self.log.arrived == self.now
+        return any(window.n_labelled for window in self.windows if window.start >= incident.onset_window)
+
+    def _patience(self, feed: FeedProgress) -> timedelta:
         delivery = max(self.monitor.window_length, _DAY, feed.usual_wait)
         return _DELIVERIES_MISSED * delivery + 2 * self.calendar.usual_pause
 
-    def _follow_log(self) -> Feed:
+    def _follow_log(self) -> FeedProgress:
         now, is_recent = self.now, self.now - self.end < _HISTORY
         feed = self.feeds.get(LOGS_STOPPED)
         if feed is None or (self.end < feed.reach and not is_recent):
@@ -121,7 +127,7 @@ class _Watch:
             # Where rows are expected, a log that ended weeks ago has stopped already.
             is_due = is_recent and self._is_expected
             lag = _NO_TIME if is_due else max(now - self.end, _NO_TIME)
-            feed = self.feeds[LOGS_STOPPED] = Feed(self.end, 0, now, now, lag, is_live=is_due)
+            feed = self.feeds[LOGS_STOPPED] = FeedProgress(self.end, 0, now, now, lag, is_live=is_due)
         # A log that is always late is live too, if it keeps pace with the clock.
         keeps_pace = self.end > feed.reach and now - feed.arrived >= (self.end - feed.reach) / 2
         feed.is_live |= is_recent and (keeps_pace or self.calendar.busy_time(self.end, now) <= self._patience(feed))
@@ -131,10 +137,10 @@ class _Watch:
         feed.follow(self.end, amount, now, self.calendar)
         return feed
 
-    def _follow_labels(self, labelled: list[_Window]) -> Feed:
+    def _follow_labels(self, labelled: list[_Window]) -> FeedProgress:
         reach = window_end(labelled[-1].start, self.monitor) if labelled else self.windows[0].start
         amount = sum(window.n_labelled for window in (labelled[-1:] if self.log.is_live else self.windows))
-        first_sight = Feed(reach, amount, self.now, self.now, max(self.now - reach, _NO_TIME))
+        first_sight = FeedProgress(reach, amount, self.now, self.now, max(self.now - reach, _NO_TIME))
         feed = self.feeds.setdefault(LABELS_STOPPED, first_sight)
         feed.is_live = self.log.is_live
         feed.follow(reach, amount, self.now, self.calendar)

@@ -1,15 +1,11 @@
 """Incidents in plain words."""
 
-from typing import TYPE_CHECKING
-
 from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.config.clock import show_window
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
+from fairmon.incidents.incident import MERGED, MODEL_REPLACED, NO_LONGER_WATCHED, SUPERSEDED, VERSION_STOPPED, Incident
 from fairmon.text import listing
-
-if TYPE_CHECKING:
-    from fairmon.incidents.incident import Incident
 
 _SILENCES = {
     LOGS_STOPPED: "no new rows, so nothing is watched",
@@ -36,20 +32,21 @@ _AWAITED = {
     "no labels": "the group's recent rows have no complete labels",
 }
 _ENDINGS = {
-    "superseded": "This is no all-clear: the gap has turned the other way, which is a new incident.",
-    "merged": "This is no all-clear: the same gap goes on under another incident.",
-    "model replaced": "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
-    "no longer watched": "This is no all-clear: the settings no longer watch for it.",
+    VERSION_STOPPED: "This is no all-clear: that model version stopped serving.",
+    SUPERSEDED: "This is no all-clear: the gap has turned the other way, which is a new incident.",
+    MERGED: "This is no all-clear: the same gap goes on under another incident.",
+    MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
+    NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",
 }
 
 
-def describe(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> str:
+def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
     who = "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
     return f"{incident.check_name}{who}{under_versions(incident)}. {finding(incident, monitor, figures=figures)}"
 
 
-def finding(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> str:
+def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """The description without the check, the group and the model versions."""
     onset = show_window(incident.onset_window, monitor)
     start = f"Since about {onset}:"
@@ -69,14 +66,14 @@ def finding(incident: "Incident", monitor: Monitor, *, figures: bool = True) -> 
     return " ".join([*sentences, *caveats(incident)])
 
 
-def caveats(incident: "Incident") -> list[str]:
+def caveats(incident: Incident) -> list[str]:
     """The sentence that says that it is awaiting evidence, or that its end is no all-clear, if either is so."""
     if incident.awaiting_evidence:
         return [f"It is awaiting evidence: {_AWAITED[incident.awaiting_evidence]}."]
     return [_ENDINGS[incident.resolution]] if incident.resolution in _ENDINGS else []
 
 
-def under_versions(incident: "Incident") -> str:
+def under_versions(incident: Incident) -> str:
     """Such as " under model 2.0", to follow the group's name. It is empty where the log has no versions."""
     versions = [version for version in incident.model_versions if version]
     if not versions:
@@ -84,7 +81,7 @@ def under_versions(incident: "Incident") -> str:
     return f" under model{'s' if len(versions) > 1 else ''} {listing(versions, 4, str)}"
 
 
-def next_step(incident: "Incident", monitor: Monitor) -> str:
+def next_step(incident: Incident, monitor: Monitor) -> str:
     onset = show_window(incident.onset_window, monitor)
     if incident.kind == "silence":
         return _SILENCE_STEPS[incident.check_name]
@@ -106,13 +103,13 @@ def next_step(incident: "Incident", monitor: Monitor) -> str:
     )
 
 
-def _size(incident: "Incident", scale: float, decimals: int, unit: str = "") -> str:
+def _size(incident: Incident, scale: float, decimals: int, unit: str = "") -> str:
     values = (incident.observed, incident.observed_low, incident.observed_high)
     observed, low, high = (f"{scale * (value or 0):.{decimals}f}".replace("inf", "infinity") for value in values)
     return f"{observed}{unit} (99% interval {low} to {high}; tolerance {scale * (incident.tolerance or 0):.3g})"
 
 
-def _scores(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+def _scores(incident: Incident, monitor: Monitor, figures: bool) -> tuple[str, str | None]:
     expected = "everyone's at the same score" if monitor.raw_score else "its scores"
     if not figures:
         return f"its outcomes depart from {expected} by more than the tolerance", None
@@ -125,13 +122,15 @@ def _scores(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str,
     return what, f"the gap (ECCE) is {_size(incident, 1, decimals)}"
 
 
-def _parity(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+def _parity(incident: Incident, monitor: Monitor, figures: bool) -> tuple[str, str | None]:
     check = PARITY_CHECKS[incident.check_name]
     rate = next(rate for rate in check.rates if rate.metric == incident.metric)
     peer = incident.reference if figures else "a peer"
     what = f"its {rate.words} is {incident.direction} that of {peer}"
     if check.of_favourable:
         what = f"it gets the favourable decision less often than {peer}{rate.among if figures else ''}"
+    if check.decision == "unfavourable":
+        what = f"it gets the unfavourable decision more often than {peer}"
     if not figures:
         return f"{what}, beyond the tolerance", None
     if check.is_ratio:
@@ -139,7 +138,7 @@ def _parity(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str,
     return what, f"the gap is {_size(incident, 100, 1, ' points')}"
 
 
-def _shift(incident: "Incident", monitor: Monitor, figures: bool) -> tuple[str, str | None]:
+def _shift(incident: Incident, monitor: Monitor, figures: bool) -> tuple[str, str | None]:
     if not figures:
         return "its predictions differ from those of its baseline by more than the tolerance", None
     moved = f"has {'risen' if incident.direction == 'above' else 'fallen'} from its baseline"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from benchmarks.alarms_logs import Change, Scores, Shape
-from fairmon.incidents.drift.cusum import Contrast, Cusum, evidence
+from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, evidence
 from fairmon.incidents.drift.thresholds import sizes_for, thresholds
+from tests.simulation.totals import Change, Scores, Shape
 
 RACES, CROSSED = Shape(), Shape(groups=("race", "sex"))
 LOWER, HIGHER = Scores.logit_normal(-1.5), Scores.logit_normal(0.5)
@@ -28,7 +28,7 @@ def test_evidence_at_the_tolerance_cannot_be_expected_to_grow(rate, rows):
     events = np.arange(rows + 1)
     excess = (events - rows * rate)[:, None, None]
     variance, skew = (np.full(excess.shape, value) for value in (rows * rate * (1 - rate), 1 - 2 * rate))
-    ratios = evidence(Contrast(excess, variance, skew, variance, excess, excess), sizes_for(365))[0, :, 0]
+    ratios = evidence(WindowStatistics(excess, variance, skew, variance, excess, excess), sizes_for(365))[0, :, 0]
     means = np.exp(ratios + binom.logpmf(events, rows, rate)).sum(axis=1)
     assert means.max() <= 1 + 1e-5 and means[-1] > 0.99
 
@@ -103,8 +103,37 @@ def test_an_episode_that_worsens_as_a_whole_stays_one():
 
 
 def test_a_drift_that_changes_its_shape_is_not_called_recovered():
-    changes = (Change("", 0.1), Change("", -0.1, day=10), Change("", 0.06, "slope", day=20))
+    changes = (Change("", 0.1), Change("", 0.06, "slope", day=20))
     assert [episode.resolved for episode in found(RACES, 60, *changes)] == [None]
+
+
+def test_a_wrong_slope_goes_both_ways_and_is_one_fault():
+    for seed in range(5):
+        (episode,) = found(RACES, 90, Change("race=E", 0.06, "slope", day=5, until=30), seed=seed)
+        assert episode.resolution == "recovered"
+
+
+@pytest.mark.parametrize("pause", [0, 5])
+@pytest.mark.parametrize("who", ["race=F", "sex=M", ""])
+def test_an_opposite_fault_is_a_new_episode_with_its_own_onset(who, pause):
+    changes = (Change(who, 0.1, day=10, until=30), Change(who, -0.1, day=30 + pause))
+    old, new = found(CROSSED, 60, *changes)
+    assert (old.resolution, old.resolved, old.direction, new.direction) == ("superseded", new.opened, 1, -1)
+    assert CROSSED.name(new) == (who or "everyone") and abs(new.onset - 30 - pause) <= 2 and new.resolved is None
+
+
+def test_an_opposite_shift_is_a_new_episode():
+    changes = (Change("race=D", scores=LOWER, day=30, until=40), Change("race=D", scores=HIGHER, day=43))
+    old, new = found(RACES, 60, *changes, check="prediction_shift")
+    assert (old.resolution, new.onset, new.resolved) == ("superseded", 43, None)
+
+
+def test_a_group_that_was_behind_can_at_once_be_the_peer_that_another_falls_behind():
+    shape = Shape(rows_per_day={"A": 2000, "B": 2000})
+    changes = (Change("race=B", scores=LOWER, day=10, until=30), Change("race=A", scores=LOWER, day=30))
+    old, new = found(shape, 60, *changes, check="independence")
+    assert (shape.name(old), old.resolution) == ("race=B", "recovered")
+    assert (shape.name(new), new.onset, new.opened) == ("race=A", 30, 30)
 
 
 def test_a_group_just_beyond_the_tolerance_does_not_flap():
@@ -140,7 +169,7 @@ def test_a_group_whose_scores_fall_is_one_episode_in_each_check(check):
 @pytest.mark.parametrize("who", ["race=A", "race=F", "race=B, sex=F"])
 def test_a_reference_that_pulls_away_is_one_episode_and_not_one_for_each_peer(who):
     (episode,) = found(CROSSED, 80, Change(who, scores=HIGHER, day=40), check="independence")
-    assert CROSSED.layout.groups.names[episode.ahead] == who and len(episode.explains) >= 4
+    assert CROSSED.membership.groups.names[episode.leading_peer] == who and len(episode.explains) >= 4
 
 
 def test_parity_follows_the_favourable_decision_and_the_named_reference():
@@ -179,4 +208,21 @@ def test_window_by_window_gives_what_all_at_once_does(check):
         stepwise.feed(block.part(window, window + 1))
     assert len(at_once.episodes) >= 2
     for one, other in zip(at_once.episodes, stepwise.episodes, strict=True):
-        assert replace(one, credit=[], peak_strength=0) == replace(other, credit=[], peak_strength=0)
+        rounded = {"recovery_cusum": [], "reversal_cusum": [], "peak_margin": 0, "gap_at_opening": 0}
+        assert replace(one, **rounded) == replace(other, **rounded)
+
+
+def many(n_groups, rows, **options):
+    return Shape(rows_per_day={f"g{k:04}": rows for k in range(n_groups)}, **options)
+
+
+@pytest.mark.parametrize(("n_groups", "rows", "days"), [(500, 5, 40), (1000, 1, 15), (50, 2, 200)])
+def test_a_lucky_peer_among_many_small_fair_groups_opens_nothing(n_groups, rows, days):
+    shape = many(n_groups, rows)
+    assert [found(shape, days, check=check) for check in ("independence", "separation", "four_fifths")] == [[]] * 3
+
+
+@pytest.mark.parametrize("check", ["independence", "four_fifths"])
+def test_an_excluded_group_is_found_among_many_small_ones(check):
+    shape = many(300, 5)
+    assert names(shape, 35, Change("g0007", scores=Scores.logit_normal(-9)), check=check) == ["race=g0007"]

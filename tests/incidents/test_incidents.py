@@ -14,15 +14,18 @@ import pandas as pd
 import pytest
 
 import fairmon
-from benchmarks.alarms_logs import Change, Scores, Shape
-from benchmarks.alarms_speed import FIRST_DAY, NOW, store_totals
 from fairmon.config import load_project
 from fairmon.config.project import project_from
 from fairmon.incidents import history
+from fairmon.incidents.baselines import groups_without_baseline
+from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import smallest_detectable
-from fairmon.incidents.update import stored_incidents, update_incidents
+from fairmon.incidents.update import update_incidents
+from fairmon.incidents.wording import describe
 from fairmon.store.private import open_store
 from fairmon.store.published import open_published
+from fairmon.store.tables import MonitorTables
+from tests.simulation.totals import FIRST_DAY, NOW, Change, Scores, Shape, store_totals
 from tests.support import COLUMNS, pick, simulated_log
 
 DOCS = Path(__file__).parents[2] / "docs" / "incidents.md"
@@ -51,7 +54,7 @@ def test_an_incident_opens_keeps_its_id_and_is_withdrawn_when_corrected_data_dis
     assert re.fullmatch(
         r"calibration for race=C\. Since about 2025-01-12: its outcomes run above its scores, across all scores\. "
         r"Lately the gap \(ECCE\) is 0\.1\d\d \(99% interval 0\.1\d\d to 0\.\d+; tolerance 0\.02\)\.",
-        incident.describe(run.monitor),
+        describe(incident, run.monitor),
     )
 
     project.write("late.parquet", simulated_log(3000, day=5, shift=1.0))
@@ -62,16 +65,6 @@ def test_an_incident_opens_keeps_its_id_and_is_withdrawn_when_corrected_data_dis
     assert project.refresh().incidents.withdrawn == [backfilled]
     assert project.sql("FROM incidents").empty
     assert project.sql("FROM withdrawn_incidents").incident_id.tolist() == [incident.incident_id]
-
-
-def test_model_versions_are_watched_apart_and_a_stopped_one_resolves(project):
-    project.configure(model_version="version")
-    project.write("old.parquet", simulated_log(9000, days=3, shift=1.5).assign(version="v1"))
-    project.write("new.parquet", simulated_log(9000, days=3, seed=1).assign(version="v2"))
-    assert [incident.model_version for incident in project.refresh().incidents.open] == ["v1"]
-    project.write("newer.parquet", simulated_log(3000, day=3, days=3).assign(version="v2"))
-    (incident,) = project.refresh().incidents.resolved
-    assert (incident.resolution, incident.resolved_window) == ("version stopped", day(3))
 
 
 def test_labels_count_only_once_they_are_complete(project):
@@ -119,7 +112,7 @@ def test_with_raw_scores_the_other_groups_mirror_image_opens_nothing(project):
     run = project.refresh()
     (shift,) = (incident for incident in run.incidents.open if incident.kind == "shift")
     assert (shift.group, shift.metric, shift.observed) == ("race=B", "mean_score", pytest.approx(1, abs=0.07))
-    assert "its mean score has risen" in shift.describe(run.monitor)
+    assert "its mean score has risen" in describe(shift, run.monitor)
 
 
 def test_parity_incidents_carry_the_figures_of_an_audit_and_can_keep_them_back(project):
@@ -139,8 +132,8 @@ def test_parity_incidents_carry_the_figures_of_an_audit_and_can_keep_them_back(p
         assert (incident.group, incident.reference) == ("race=C", "race=A")
         assert incident.observed == pytest.approx(pick(audit, ["C"], check_name=check).observed)
         assert incident.clearly_worse_than(incident.tolerance) and not incident.clearly_worse_than(incident.observed)
-        assert not re.search(r"\d", incident.describe(run.monitor, figures=False).replace("2025-01-06", ""))
-    assert "false positive rate is above that of race=A" in incidents["fpr_ratio"].describe(run.monitor)
+        assert not re.search(r"\d", describe(incident, run.monitor, figures=False).replace("2025-01-06", ""))
+    assert "false positive rate is above that of race=A" in describe(incidents["fpr_ratio"], run.monitor)
 
 
 def test_scores_are_watched_before_any_label_arrives(project):
@@ -152,7 +145,7 @@ def test_scores_are_watched_before_any_label_arrives(project):
     (incident,) = run.incidents.open
     assert (incident.check_name, incident.group, incident.onset_window) == ("prediction_shift", "race=B", day(9))
     assert incident.metric == "score_distribution" and incident.observed == pytest.approx(0.3, abs=0.07)
-    assert "cannot reveal calibration drift" in incident.describe(run.monitor)
+    assert "cannot reveal calibration drift" in describe(incident, run.monitor)
     project.configure(watch={"prediction_shift": 0.5})
     assert project.refresh().incidents.withdrawn == [incident]
 
@@ -169,10 +162,10 @@ def simulated_totals(shape, days, *changes):
 
 
 def without(block, cells, windows):
-    columns = {name: values.copy() for name, values in block.columns.items()}
-    for values in columns.values():
+    totals = block.totals.map(np.copy)
+    for values in totals.columns.values():
         values[cells, windows] = 0
-    return replace(block, columns=columns)
+    return replace(block, totals=totals)
 
 
 def test_resuming_from_checkpoints_gives_what_one_pass_does(store, tmp_path):
@@ -193,7 +186,7 @@ def test_resuming_from_checkpoints_gives_what_one_pass_does(store, tmp_path):
 
     assert facts(stored_incidents(store)) == facts(expected)
     assert {incident.kind for incident in expected} == {"scores", "parity", "shift", "silence"}
-    assert not store.records("FROM withdrawn_incidents WHERE monitor = $monitor")
+    assert not store.records("FROM own(withdrawn_incidents)")
 
 
 def test_a_new_day_reads_one_window_and_the_state_stays_small(store, monkeypatch):
@@ -204,8 +197,8 @@ def test_a_new_day_reads_one_window_and_the_state_stays_small(store, monkeypatch
     monkeypatch.setattr(history.History, "blocks", lambda *a: (read.append(a[2] - a[1]), blocks(*a))[1])
     update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block.part(364)))
     update_incidents(store, shape.monitor, NOW, None)
-    assert read == [1, 1]  # for the model version, and for vanished groups
-    assert len(store.records("FROM detector_states WHERE monitor = $monitor")) <= 12
+    assert read == [1]
+    assert len(store.records("FROM own(detector_states)")) <= 12
 
 
 def test_an_open_incident_follows_the_current_size_of_its_gap(store):
@@ -222,7 +215,7 @@ def test_an_incident_names_the_scores_at_which_a_slope_is_wrong(store):
     block = simulated_totals(shape, 10, Change("race=A", 0.05, "slope"))
     (incident,) = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).open
     assert incident.direction == "above" and incident.score_low <= 0.1 and 0.35 <= incident.score_high <= 0.5
-    assert "mostly at scores from" in incident.describe(shape.monitor)
+    assert "mostly at scores from" in describe(incident, shape.monitor)
 
 
 def vanished(store, shape, block):
@@ -340,7 +333,7 @@ def test_in_history_labels_are_due_by_the_logs_own_clock(project):
 def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the_time(store):
     shape = Shape()
     store_totals(store, shape, simulated_totals(shape, 40))
-    store.execute("INSERT INTO windows BY NAME SELECT $monitor AS monitor, window_start, tolerance FROM window_totals")
+    store.append_query("windows", "SELECT model_version, window_start, n_rows, tolerance FROM own(window_totals)")
     found = {
         (entry.check_name, entry.group): entry for entry in smallest_detectable(store.connection, "m", shape.monitor)
     }
@@ -374,7 +367,7 @@ def test_the_smallest_detectable_drift_needs_no_pandas_and_knows_when_there_is_n
         ({"prediction_shift": 10}, "between 0 and 1"),
         ({"logs_stopped": "soon"}, "watch.logs_stopped: write hours"),
         ({"baseline": "0d"}, "must be longer"),
-        ({"shift_false_alarms_per_year": 0}, "above 0"),
+        ({"shift_false_alarms_per_year": 0}, "greater than 0"),
         ({"log_stopped": "2d"}, "logs_stopped"),
     ],
 )
@@ -396,3 +389,58 @@ def test_the_examples_of_the_manual_run(project):
     assert len(project.sql(query)) == 1
     with duckdb.connect(project.store / "audit.duckdb", read_only=True) as published:
         assert all(f"`{column}`" in page for column in published.sql("FROM withdrawn_incidents").columns)
+
+
+def shifts(project):
+    return [(i.group, i.onset_window) for i in project.refresh().incidents.current if i.kind == "shift"]
+
+
+def without_baseline(project):
+    with open_published(project.store) as published:
+        return [missing.group for missing in groups_without_baseline(MonitorTables.published(published, "m"))]
+
+
+@pytest.mark.parametrize(("n", "days"), [(6, 1), (330, 1), (120, 40)], ids=["six", "a load test", "a trickle"])
+def test_requests_before_launch_do_not_become_the_baseline(project, n, days):
+    project.configure(label=None, checks=["independence"], watch={"group_vanished": False})
+    trial, rows = simulated_log(n, days=days).assign(score=0.99), simulated_log(24_000, day=50, days=40)
+    project.write("a.parquet", pd.concat([trial, rows.assign(score=rows.score / np.where(rows.ts < day(85), 1, 2))]))
+    assert shifts(project) == [("everyone", day(85))]
+
+
+def test_a_new_small_group_is_listed_until_it_has_a_baseline_and_is_watched_from_then(project):
+    project.configure(label=None, checks=["independence"])
+    project.write("a.parquet", simulated_log(6))
+    assert shifts(project) == [] and without_baseline(project)[0] == "everyone"
+    small = simulated_log(300, day=10, days=100, seed=1).assign(race="D", id=-1 - np.arange(300))
+    project.write("b.parquet", pd.concat([simulated_log(6000, day=1, days=39), small[small.ts < day(40)]]))
+    assert shifts(project) == [] and without_baseline(project) == ["race=D"]
+    small = small.assign(score=small.score / np.where(small.ts < day(80), 1, 10))
+    project.write("c.parquet", pd.concat([simulated_log(6000, day=40, days=70), small[small.ts >= day(40)]]))
+    assert [group for group, _ in shifts(project)] == ["race=D"] and without_baseline(project) == []
+
+
+@pytest.mark.parametrize("capacity", [0.01, 0.99])
+@pytest.mark.parametrize("purpose", ["assistive", "punitive", "hiring"])
+def test_each_purpose_opens_an_incident_for_a_group_that_never_gets_the_good_decision(project, purpose, capacity):
+    rows = simulated_log(30_000, days=6)
+    is_favoured = (np.random.default_rng(5).random(len(rows)) < capacity) & (rows.race != "B")
+    project.configure(purpose=purpose, decision="d", favorable=int(purpose != "punitive"))
+    project.write("a.parquet", rows.assign(d=(is_favoured != (purpose == "punitive")).astype(int)))
+    assert {incident.group for incident in project.refresh().incidents.open} == {"race=B"}
+
+
+def test_a_silence_that_only_the_settings_end_is_no_all_clear(project):
+    project.write("a.parquet", simulated_log(1500, days=15))
+    assert open_now(project, day(15, 6)) == [] and open_now(project, day(20)) == [("logs_stopped", "everyone")]
+    project.configure(watch={"logs_stopped": "30d"})
+    run = project.refresh(day(21))
+    (incident,) = run.incidents.resolved
+    assert not incident.is_all_clear and "no all-clear" in describe(incident, run.monitor)
+
+
+def test_a_stray_row_of_a_vanished_group_is_no_return(store):
+    shape = Shape(rows_per_day={"A": 3000, "B": 1000})
+    store_totals(store, shape, without(simulated_totals(shape, 25), 1, slice(20, 25)))
+    trickle = simulated_totals(Shape(rows_per_day={"A": 3000, "B": 2}), 60).part(25)
+    assert vanished(store, shape, trickle) == [("race=B", day(20), None, 0)]

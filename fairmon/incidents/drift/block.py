@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairmon.auditing.pooling.totals import GroupTotals
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import ANY, Groups
+
+EVERYONE = 0  # the number of that group
 
 
 @dataclass(frozen=True)
@@ -17,8 +20,17 @@ class Block:
     days: Floats  # for each window: its start, in days since any fixed date
     tolerance: Floats  # for each window: that of calibration
     mature: Bools  # group x window
-    columns: Mapping[str, Floats]  # columns of group_totals: cell x window x entry
+    totals: GroupTotals  # cell x window
     inflation: Mapping[str, Floats]  # for some metrics: how much returning people multiply each cell's variance
+    budget_share: float = 1.0  # of the false alarms that the monitor allows
+
+    @classmethod
+    def of_one_window(
+        cls, totals: GroupTotals, tolerance: float = 0.0, inflation: Mapping[str, Floats] | None = None
+    ) -> "Block":
+        """`totals` has one entry for each cell, or for each of any groups, and all are mature."""
+        mature, by_window = np.ones((len(totals.n_people), 1), bool), totals.map(lambda values: values[:, None])
+        return cls(0, np.zeros(1), np.array([tolerance]), mature, by_window, inflation or {})
 
     def __len__(self) -> int:
         return len(self.days)
@@ -31,7 +43,7 @@ class Block:
             days=self.days[windows],
             tolerance=self.tolerance[windows],
             mature=self.mature[:, windows],
-            columns={name: values[:, windows] for name, values in self.columns.items()},
+            totals=self.totals.map(lambda values: values[:, windows]),
         )
 
     def inflated(self, weight: Floats, *metrics: str) -> Floats:
@@ -40,7 +52,7 @@ class Block:
         return weight * np.max(known, axis=0)[:, None] if known else weight
 
 
-class Layout:
+class Membership:
     """Which cells make up each group."""
 
     def __init__(self, groups: Groups) -> None:

@@ -7,16 +7,16 @@ direction and range.
 import numpy as np
 
 from fairmon.config import Monitor
-from fairmon.incidents.drift.block import Block
-from fairmon.incidents.drift.cusum import Contrast
+from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.signal import (
     SMALL_GROUPS_FIRST,
     Signal,
     equal_cuts,
+    excess_weight_variance,
     ratio,
-    row_worth,
     sums_up_to,
-    unusual_weights,
+    weight_per_effective_row,
 )
 from fairmon.incidents.drift.thresholds import LENGTH_HANDICAP, LENGTHS, RANGES, SEGMENTS, range_factor
 from fairmon.metrics.arrays import Floats
@@ -27,13 +27,18 @@ _WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES 
 _BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
 # For each length of range. A part of a small group is smaller still, so its claim on the budget is stronger.
 _POWERS = (*[2 * SMALL_GROUPS_FIRST] * (SEGMENTS - 1), SMALL_GROUPS_FIRST)
+# The stream of outcomes above the scores, over all of them.
+ALL_SCORES = 0
 # From sums up to each cut, to sums over each range.
 _TO_RANGES = (np.eye(SEGMENTS + 1)[RANGES[:, 1]] - np.eye(SEGMENTS + 1)[RANGES[:, 0]]).T
 
 
-class Calibration(Signal):
-    columns = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares", "residual_squares")
+class CalibrationSignal(Signal):
+    kind = "scores"
+    lists = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
     tiers = LENGTHS - 1
+    directions = np.repeat([1, -1], len(RANGES))
+    n_running = _BIN_SCORE.stop
     needs_labels = True
 
     def __init__(self, check: str, monitor: Monitor) -> None:
@@ -41,18 +46,27 @@ class Calibration(Signal):
         self.is_relative = monitor.raw_score
 
     def features(self, block: Block) -> Floats:
-        weight, positive, score, rows, squares, error_squares = (block.columns[name] for name in self.columns)
-        total = weight.sum(axis=2)
-        errors = (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2)
-        sums = (total, squares[..., LABELLED].sum(axis=2), rows[..., LABELLED].sum(axis=2), errors)
-        more = (error_squares[..., 0], block.inflated(total, "residual"), squares[..., [FN, TP]].sum(axis=2))
-        scalars = np.stack([*sums, *more], axis=2)
-        return np.concatenate([scalars, weight, positive, score], axis=2)
+        totals = block.totals
+        weight, positive, score = totals.bin_weight, totals.bin_positive, totals.bin_score
+        scalars = {
+            _WEIGHT: weight.sum(axis=2),
+            _SQUARES: totals.state_squares[..., LABELLED].sum(axis=2),
+            _ROWS: totals.n_labelled,
+            _ERRORS: (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2),
+            _ERROR_SQUARES: totals.residual_squares,
+            _INFLATED: block.inflated(weight.sum(axis=2), "residual"),
+            _POSITIVE_SQUARES: totals.state_squares[..., [FN, TP]].sum(axis=2),
+        }
+        return np.concatenate(
+            [np.stack([scalars[k] for k in sorted(scalars)], axis=2), weight, positive, score], axis=2
+        )
 
-    def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast:
-        recent, tolerance = memory[:, 1:], block.tolerance[:, None]
-        worth = row_worth(*(recent[..., k] for k in (_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES)))
-        to_rows = ratio(recent[..., _WEIGHT], worth * recent[..., _INFLATED])[..., None]
+    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+        recent, tolerance = running[:, 1:], block.tolerance[:, None]
+        per_row = weight_per_effective_row(
+            *(recent[..., k] for k in (_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES))
+        )
+        to_rows = ratio(recent[..., _WEIGHT], per_row * recent[..., _INFLATED])[..., None]
 
         recent_score = ratio(recent[..., _BIN_SCORE], recent[..., _BIN_WEIGHT])
         recent_variance = recent[..., _BIN_SCORE] * (1 - recent_score)
@@ -66,7 +80,7 @@ class Calibration(Signal):
         residuals = now[..., _BIN_POSITIVE] - score
         if self.is_relative:
             # With an incident's rows left out, the others are compared with each other.
-            residuals -= weight * ratio(residuals[0], weight[0])
+            residuals -= weight * ratio(residuals[EVERYONE], weight[EVERYONE])
         residual = in_ranges(residuals)
         skew = ratio(in_ranges(mass * (1 - 2 * recent_score)), in_ranges(mass)).clip(-1, 1)
         skew = np.concatenate([skew, -skew], axis=2)
@@ -77,26 +91,26 @@ class Calibration(Signal):
             return np.asarray(np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed))
 
         total, counted = now[..., _WEIGHT, None], to_rows * block.mature[..., None]
-        uneven = np.tile(ratio(_worth_in_ranges(recent, skew[..., : len(RANGES)]), worth[..., None]), 2)
-        unusual = np.maximum(unusual_weights(now[..., _WEIGHT], now[..., _SQUARES], worth)[..., None], uneven)
+        uneven = np.tile(ratio(_weight_per_row_in_ranges(recent, skew[..., : len(RANGES)]), per_row[..., None]), 2)
+        unusual = np.maximum(excess_weight_variance(now[..., _WEIGHT], now[..., _SQUARES], per_row)[..., None], uneven)
         usual = variance_at_tolerance(recent_variance, recent[..., _WEIGHT, None])
-        return Contrast(
+        return WindowStatistics(
             excess=(np.concatenate([residual, -residual], axis=2) - tolerance * total) * counted,
             variance=variance_at_tolerance(score * (1 - ratio(score, weight)), total) * (counted * unusual),
             skew=skew,
-            usual_variance=usual * (to_rows / self.windows_remembered(block)[:, None]),
+            usual_variance=usual * (to_rows / self.effective_windows(block)[:, None]),
             exposure=total * counted,
             allowance=tolerance * total * counted,
         )
 
-    def thresholds(self, contrast: Contrast, volume: Floats) -> Floats:
-        variance, usual = contrast.variance[..., 0], contrast.usual_variance[..., 0]
-        margin = ratio(contrast.allowance[..., 0], variance) * np.sqrt(usual)
+    def thresholds(self, statistics: WindowStatistics, volume: Floats, block: Block) -> Floats:
+        variance, usual = statistics.variance[..., ALL_SCORES], statistics.usual_variance[..., ALL_SCORES]
+        margin = ratio(statistics.allowance[..., ALL_SCORES], variance) * np.sqrt(usual)
         factor = range_factor(margin.T[:, None] / self.sizes[:, None])[:, :, None]
-        return np.asarray(self._shared_thresholds(volume, *_POWERS) + LENGTH_HANDICAP[:, None] + factor)
+        return np.asarray(self._shared_thresholds(volume, block, *_POWERS) + LENGTH_HANDICAP[:, None] + factor)
 
 
-def _worth_in_ranges(recent: Floats, skew: Floats) -> Floats:
+def _weight_per_row_in_ranges(recent: Floats, skew: Floats) -> Floats:
     """Where weights go with the label, the noise at low scores is that of the positives' weights, and so on."""
     positives, squares = recent[..., _BIN_POSITIVE].sum(axis=2), recent[..., _POSITIVE_SQUARES]
     of_positives = ratio(squares, positives)[..., None]

@@ -1,9 +1,10 @@
-"""A parity check: each group's rates against those of two peers, the best and the largest.
+"""A parity check: each group's rates against those of its best peer, and of all its peers together.
 
-Earlier windows choose the peers, so a peer's luck in this window is no evidence against the others.
+Earlier windows choose the best peer, so a peer's luck in this window is no evidence against the others. The pooled
+rate is never above the best peer's true one, and is precise where every single peer is small.
 """
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from itertools import pairwise
 
 import numpy as np
@@ -13,90 +14,135 @@ from fairmon.auditing.verdicts.verdict import NO_GROUP
 from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.incidents.drift import rates
-from fairmon.incidents.drift.block import Block
-from fairmon.incidents.drift.cusum import Contrast
+from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.rates import RateSums, rate_features
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of
 from fairmon.metrics.groups import Groups
 
-# Standard errors by which a rate is doubted: over earlier windows, and in this one, where a peer may have leapt ahead.
-_DOUBT_BEFORE, _DOUBT_NOW = 2.0, 4.0
+# The standard errors by which a peer's rate in earlier windows is doubted.
+_DOUBT = 2.0
+# Minus the log of the chance that luck in one window makes any of a group's peers the best.
+_LEAP_SURPRISE = 8.0
 # A window's variance rests on its own rate, and on the recent rate as if that were this many rows.
 _PRIOR_ROWS = 20
 # A peer with no rows is gone, for that window, if its usual share would have been this many.
 _MISSED_ROWS = 5
+_STREAMS_PER_RATE = 2
 
 
-class Parity(Signal):
-    """Within the tolerance means `slope * upper - lower <= gap`. The peer's rate is the upper one, unless `swapped`."""
+@dataclass(frozen=True)
+class _Side:
+    """One side of a comparison. Arrays are group x window x stream, and rows are effective rows."""
 
-    columns = rates.COLUMNS
+    rows: Floats
+    rate: Floats
+    smoothed_rate: Floats
+    variance_factor: Floats
+    usual_rows: Floats
+    usual_rate: Floats
+
+
+@dataclass(frozen=True)
+class _AtTolerance:
+    """The excess, at the nearest pair of rates that lies at the tolerance."""
+
+    exposure: Floats
+    variance: Floats
+    skew: Floats
+    upper_rate: Floats
+
+
+class ParitySignal(Signal):
+    """Within the tolerance means `slope * upper - lower <= gap`. The group's rate is the upper one if high is harm."""
+
+    kind = "parity"
+    lists = rates.LISTS
 
     def __init__(self, check: str, monitor: Monitor, groups: Groups) -> None:
         super().__init__(check, monitor, monitor.false_alarms_per_year)
         parity, tolerance = PARITY_CHECKS[check], monitor.tolerances[check]
         assert tolerance is not None
         self.metrics, self.needs_labels, self.is_ratio = parity.metrics, parity.needs_labels, parity.is_ratio
-        self.tiers = np.zeros(2 * len(self.metrics), np.int64)
+        self.n_running = rates.N_FEATURES * len(self.metrics)
+        self.tiers = np.zeros(_STREAMS_PER_RATE * len(self.metrics), np.int64)
+        self.directions = np.ones_like(self.tiers)
         self.complemented = parity.complemented(monitor.favorable_decision)
-        self.swapped = parity.high_is_harm(monitor.favorable_decision)
+        self.high_is_harm = parity.high_is_harm(monitor.favorable_decision)
         self.slope, self.gap = (1.0, tolerance)
         if parity.is_ratio:
-            self.slope, self.gap = (1 / tolerance if self.swapped else tolerance), 0.0
-        self.eligible = peers_of(groups, monitor).eligible
+            self.slope, self.gap = (1 / tolerance if self.high_is_harm else tolerance), 0.0
+        self.peers = peers_of(groups, monitor)
         self._families = [slice(*ends) for ends in pairwise(offsets_of(np.bincount(groups.family)))]
 
     def features(self, block: Block) -> Floats:
         return np.concatenate([rate_features(block, m, complement=self.complemented) for m in self.metrics], axis=2)
 
-    def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast:
-        each = [self._compare(*sums, block) for sums in zip(self._split(now), self._split(memory), strict=True)]
-        return Contrast(*(np.concatenate([getattr(one, f.name) for one in each], axis=2) for f in fields(Contrast)))
+    def volume(self, running: Floats) -> Floats:
+        return sum((RateSums(sums).weight for sums in self._split(running)), np.zeros(running.shape[:-1]))
 
-    def reference(self, group: int, stream: int, now: Floats, memory: Floats) -> int | None:
-        rate, which = divmod(stream, 2)
-        peer = int(self._peers(self._split(now)[rate], self._split(memory)[rate])[group, -1, which])
+    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+        each = zip(self._split(now), self._split(running), strict=True)
+        return WindowStatistics.joined([self._compare(*sums, block) for sums in each])
+
+    def reference(self, group: int, stream: int, now: Floats, running: Floats) -> int | None:
+        rate = stream // _STREAMS_PER_RATE
+        peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate])[group, -1])
         return None if peer == NO_GROUP else peer
 
-    def figure_at(self, beyond: Floats, now: Floats, memory: Floats) -> Floats:
+    def figure_at(self, beyond: Floats, now: Floats, running: Floats, block: Block) -> Floats:
         """The mildest gap or ratio that takes each group this far (group x stream) beyond the tolerance, or NaN."""
-        each = zip(self._split(now), self._split(memory), strict=True)
-        peer = np.concatenate([RateSums(sums).rate[self._peers(sums, past)[:, 0], 0] for sums, past in each], axis=1)
-        own = (peer + self.gap + beyond) / self.slope if self.swapped else self.slope * peer - self.gap - beyond
+        each = zip(self._split(now), self._split(running), strict=True)
+        peer = np.concatenate([self._sides(*sums, block)[1].rate[:, 0] for sums in each], axis=1)
+        own = (peer + self.gap + beyond) / self.slope if self.high_is_harm else self.slope * peer - self.gap - beyond
         own = np.where((own >= 0) & (own <= 1), own, np.nan)
         if not self.is_ratio:
             return np.asarray(np.fmin.reduce(np.abs(own - peer), axis=1))
-        return np.asarray((np.fmin if self.swapped else np.fmax).reduce(divide(own, peer), axis=1))
+        return np.asarray((np.fmin if self.high_is_harm else np.fmax).reduce(divide(own, peer), axis=1))
 
     def _split(self, features: Floats) -> list[Floats]:
-        return np.split(features, len(self.metrics), axis=2)
+        return np.split(features, len(self.metrics), axis=-1)
 
-    def _compare(self, sums: Floats, memory: Floats, block: Block) -> Contrast:
-        sums = sums * block.mature[..., None] if self.needs_labels else sums
-        now, recent, peers = RateSums(sums), RateSums(memory[:, 1:]), self._peers(sums, memory)
-        to_rows = recent.rows_per_weight
-        n = now.weight * to_rows
-        steady_rate = (n * now.rate + _PRIOR_ROWS * recent.rate) / (n + _PRIOR_ROWS)
-        usual_n = recent.weight * to_rows / self.windows_remembered(block)
-        table = np.stack([n, now.rate, steady_rate, now.noise_beside(recent), usual_n, recent.rate])
-        own, peer = table[..., None], table[:, peers, np.arange(len(block))[:, None]] * (peers != NO_GROUP)
-        upper, lower = (own, peer) if self.swapped else (peer, own)
-
-        exposure, variance, skew, upper_rate = self._at_tolerance(upper[0], upper[2], lower[0], lower[2])
-        return Contrast(
-            excess=exposure * (self.slope * upper[1] - lower[1] - self.gap),
-            variance=variance * np.maximum(upper[3], lower[3]),
-            skew=skew,
-            usual_variance=self._at_tolerance(upper[4], upper[5], lower[4], lower[5])[1],
-            exposure=exposure,
-            allowance=exposure * (self.gap + (1 - self.slope) * upper_rate),
+    def _compare(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+        own, peer = self._sides(now * block.mature[..., None] if self.needs_labels else now, running, block)
+        upper, lower = (own, peer) if self.high_is_harm else (peer, own)
+        window = self._at_tolerance(upper.rows, upper.smoothed_rate, lower.rows, lower.smoothed_rate)
+        usual = self._at_tolerance(upper.usual_rows, upper.usual_rate, lower.usual_rows, lower.usual_rate)
+        return WindowStatistics(
+            excess=window.exposure * (self.slope * upper.rate - lower.rate - self.gap),
+            variance=window.variance * np.maximum(upper.variance_factor, lower.variance_factor),
+            skew=window.skew,
+            usual_variance=usual.variance,
+            exposure=window.exposure,
+            allowance=window.exposure * (self.gap + (1 - self.slope) * window.upper_rate),
         )
 
-    def _at_tolerance(
-        self, n_upper: Floats, upper: Floats, n_lower: Floats, lower: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Exposure, variance, skew and the upper rate, at the nearest pair of rates that lies at the tolerance."""
+    def _sides(self, now: Floats, running: Floats, block: Block) -> tuple[_Side, _Side]:
+        """Each group itself, and what it is compared with: its best peer, and its peers pooled."""
+        own = self._side(now, running[:, 1:], block)
+        pooled = self._side(self._other_peers(now), self._other_peers(running[:, 1:]), block)
+        best, windows = self._best_peer(now, running), np.arange(len(block))
+
+        def of_peers(name: str) -> Floats:
+            streams = [getattr(own, name)[best, windows], getattr(pooled, name)]
+            return np.asarray(np.concatenate(streams, axis=2) * (best != NO_GROUP)[..., None])
+
+        return own, _Side(*(of_peers(field.name) for field in fields(_Side)))
+
+    def _side(self, now: Floats, running: Floats, block: Block) -> _Side:
+        window, recent = RateSums(now[:, :, None]), RateSums(running[:, :, None])
+        rows = window.weight * recent.rows_per_weight
+        return _Side(
+            rows=rows,
+            rate=window.rate,
+            smoothed_rate=(rows * window.rate + _PRIOR_ROWS * recent.rate) / (rows + _PRIOR_ROWS),
+            variance_factor=window.variance_factor(recent),
+            usual_rows=recent.effective_rows / self.effective_windows(block)[:, None],
+            usual_rate=recent.rate,
+        )
+
+    def _at_tolerance(self, n_upper: Floats, upper: Floats, n_lower: Floats, lower: Floats) -> _AtTolerance:
         slope, gap = self.slope, self.gap
         upper = ratio(n_upper * upper + slope * n_lower * (lower + gap), n_upper + slope**2 * n_lower).clip(gap, 1)
         lower = slope * upper - gap
@@ -105,22 +151,39 @@ class Parity(Signal):
         from_upper = n_upper * of_upper**2 * upper * (1 - upper)
         from_lower = n_lower * of_lower**2 * lower * (1 - lower)
         third = from_upper * of_upper * (1 - 2 * upper) - from_lower * of_lower * (1 - 2 * lower)
-        return n_lower * of_lower, from_upper + from_lower, ratio(third, from_upper + from_lower), upper
+        return _AtTolerance(n_lower * of_lower, from_upper + from_lower, ratio(third, from_upper + from_lower), upper)
 
-    def _peers(self, sums: Floats, memory: Floats) -> Ints:
-        """Group x window x (the best peer, the largest peer)."""
-        now, before = RateSums(sums), RateSums(memory[:, :-1])
-        merit = np.maximum(self._surely_as_good(before, _DOUBT_BEFORE), self._surely_as_good(now, _DOUBT_NOW))
-        size = RateSums(memory[:, 1:]).rows
+    def _all_peers(self, sums: Floats) -> Floats:
+        """For each group: the sum over the eligible groups of its family."""
+        pooled = np.empty_like(sums)
+        for family in self._families:
+            pooled[family] = sums[family][self.peers.eligible[family]].sum(axis=0)
+        return pooled
+
+    def _other_peers(self, sums: Floats) -> Floats:
+        """The same without the group itself. Everyone has no peers, and stays as it is for `RateSums`."""
+        others = np.maximum(self._all_peers(sums) - sums * self.peers.eligible[:, None, None], 0)
+        others[EVERYONE] = sums[EVERYONE]
+        return others
+
+    def _best_peer(self, sums: Floats, running: Floats) -> Ints:
+        """Group x window: the peer that was surely the best before, or one that this window shows to be better."""
+        now, before, size = RateSums(sums), RateSums(running[:, :-1]), RateSums(running[:, 1:]).rows
+        # With no past, the largest peer stands in.
+        merit = np.where(before.rows > 0, self._lower_limit(before, _DOUBT), -1e3 + np.log1p(size))
         # A peer that is absent by chance keeps its place, or a worse one would stand in and hide the gap.
-        is_gone = (now.rows == 0) & (ratio(size, size[0]) * now.rows.max(axis=0) > _MISSED_ROWS)
-        usable = self.eligible[:, None] & (size > 0) & ~is_gone
-        return np.stack([self._best_other(np.where(usable, values, -np.inf)) for values in (merit, size)], axis=2)
+        is_gone = (now.rows == 0) & (ratio(size, size[EVERYONE]) * now.rows.max(axis=0) > _MISSED_ROWS)
+        usable = self.peers.eligible[:, None] & (size > 0) & ~is_gone
 
-    def _surely_as_good(self, sums: RateSums, doubt: float) -> Floats:
-        """A lower limit of the rate, with higher as better. The arcsine scale keeps it true for few events."""
-        n, good = sums.weight * sums.rows_per_weight, 1 - sums.rate if self.swapped else sums.rate
-        return np.asarray(np.arcsin(np.sqrt(good)) - doubt / np.sqrt(4 * n + 1e-6))
+        n_peers = np.maximum(self._all_peers((size > 0).astype(np.float64)), 1)
+        surely_now = self._lower_limit(now, np.sqrt(2 * (_LEAP_SURPRISE + np.log(n_peers))))
+        leaps = surely_now > self._lower_limit(RateSums(self._all_peers(sums)), 0.0)
+        return self._best_other(np.where(usable, np.where(leaps, np.maximum(merit, surely_now), merit), -np.inf))
+
+    def _lower_limit(self, sums: RateSums, standard_errors: Floats | float) -> Floats:
+        """Of the rate, with higher as better. The arcsine scale keeps it true for few events."""
+        good = 1 - sums.rate if self.high_is_harm else sums.rate
+        return np.asarray(np.arcsin(np.sqrt(good)) - standard_errors / np.sqrt(4 * sums.effective_rows + 1e-4))
 
     def _best_other(self, merit: Floats) -> Ints:
         best, windows = np.empty(merit.shape, np.int64), np.arange(merit.shape[1])

@@ -1,14 +1,16 @@
-"""Evidence that a group is back within the tolerance."""
+"""Evidence that a group is back within the tolerance, or has turned the other way."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.cusum import Contrast, Levels, evidence
+from fairmon.incidents.drift.cusum import Levels, WindowStatistics, evidence
 from fairmon.incidents.drift.episode import Episode
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.incidents.drift.thresholds import thresholds
+from fairmon.incidents.incident import RECOVERED, SUPERSEDED
 from fairmon.metrics.arrays import Bools, Floats
 
 # How often a group that stays right at the tolerance is called recovered: in a year, and in one window at most.
@@ -16,58 +18,103 @@ _MISTAKES_PER_YEAR, _LARGEST_CHANCE = 0.5, 0.02
 # Evidence beyond the threshold is kept up to this much, so that old evidence cannot outweigh new.
 _RESERVE = 2.0
 # A small group could never be shown to be within a tight tolerance. It has recovered when its gap is under the one
-# that lies this many standard errors from none in a quarter of a year.
+# that lies this many standard errors from none in a quarter of a year, and has at least halved.
 _VISIBLE = 3.0
 # A gap that comes back every night or weekend is one problem, so the evidence for it must rest for over a week.
-_CALM_DAYS = 8
+CALM_DAYS = 8
 
 
 @dataclass(frozen=True)
-class Course:
+class RecoveryPath:
     """The open episodes after each of some windows. The first axis is the window, and the last the episode."""
 
-    recovered: Bools
-    credit: Levels
-    is_beyond: Bools
-    stirred: Floats
+    has_recovered: Bools
+    has_reversed: Bools
+    recovery_cusum: Levels
+    reversal_cusum: Levels
+    is_over_threshold: Bools
+    last_evidence_day: Floats
 
-    def apply(self, window: int, episodes: list[Episode]) -> None:
+    @property
+    def ends(self) -> Bools:
+        return self.has_recovered | self.has_reversed
+
+    def endings(self, window: int, episodes: list[Episode]) -> list[tuple[Episode, str]]:
+        return [
+            (episodes[k], SUPERSEDED if self.has_reversed[window, k] else RECOVERED)
+            for k in np.flatnonzero(self.ends[window])
+        ]
+
+    def save(self, window: int, episodes: list[Episode]) -> None:
         for k, episode in enumerate(episodes):
-            episode.credit = self.credit[window, ..., k].tolist()
-            episode.is_beyond, episode.stirred = bool(self.is_beyond[window, k]), float(self.stirred[window, k])
+            episode.recovery_cusum = self.recovery_cusum[window, ..., k].tolist()
+            episode.reversal_cusum = self.reversal_cusum[window, ..., k].tolist()
+            episode.is_over_threshold = bool(self.is_over_threshold[window, k])
+            episode.last_evidence_day = float(self.last_evidence_day[window, k])
 
 
 class Recovery:
     def __init__(self, signal: Signal) -> None:
-        self._sizes = signal.sizes
+        self._sizes, self._tiers = signal.sizes, signal.tiers
         mistakes = min(_MISTAKES_PER_YEAR, _LARGEST_CHANCE * signal.windows_per_year)
         self._thresholds = thresholds(signal.windows_per_year, mistakes).astype(np.float32)[:, None, None]
         self._visible = _VISIBLE / np.sqrt(max(signal.windows_per_year, WINDOWS_PER_YEAR["month"]) / 4)
-        self._calm_days = _CALM_DAYS if signal.windows_per_day >= 1 else 0
+        self._calm_days = CALM_DAYS if signal.windows_per_day >= 1 else 0
 
-    def follow(self, contrast: Contrast, strength: Floats, days: Floats, episodes: list[Episode]) -> Course:
-        """`strength` is window x group: the evidence of drift, beyond its threshold."""
-        groups = [episode.group for episode in episodes]
-        credit, is_within = self._within(
-            Contrast(*(getattr(contrast, f.name)[groups] for f in fields(Contrast))), episodes
+    def follow(
+        self, episodes: list[Episode], statistics: WindowStatistics, limits: Floats, margins: Floats, days: Floats
+    ) -> RecoveryPath:
+        """`limits` are the thresholds of drift, and `margins` (window x group) the evidence beyond them."""
+        groups, each = [episode.group for episode in episodes], np.arange(len(episodes))
+        own, streams = statistics.take(groups), [episode.stream for episode in episodes]
+
+        recovery = self._recovery_cusum(episodes, own)
+        is_gone = np.asarray((recovery > self._thresholds).any(axis=1))
+        # Every stream must show it, or a drift that changed its shape would count as gone.
+        is_undefined = (own.usual_variance == 0).transpose(1, 2, 0)
+        has_rows = (own.exposure > 0).any(axis=2).T
+        is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows
+
+        reversal = self._reversal_cusum(episodes, own, is_going=recovery[:, :, streams, each].max(axis=1) > 0)
+        is_opposite = (reversal > limits[..., groups][:, :, self._tiers]).any(axis=(1, 2))
+
+        own_margins = margins[:, groups]
+        peak = np.maximum.accumulate(np.vstack([[episode.peak_margin for episode in episodes], own_margins]))
+        is_over = np.vstack([[episode.is_over_threshold for episode in episodes], own_margins > 0])
+        has_new_evidence = (own_margins > peak[:-1]) | (is_over[1:] & ~is_over[:-1])
+        before = [episode.last_evidence_day for episode in episodes]
+        last_evidence_day = np.maximum.accumulate(np.where(has_new_evidence, days[:, None], before))
+        return RecoveryPath(
+            has_recovered=is_within & (days[:, None] - last_evidence_day >= self._calm_days),
+            has_reversed=is_opposite & is_gone[:, streams, each],
+            recovery_cusum=recovery,
+            reversal_cusum=reversal,
+            is_over_threshold=is_over[1:],
+            last_evidence_day=last_evidence_day,
         )
-        own = strength[:, groups]
-        peak = np.maximum.accumulate(np.vstack([[episode.peak_strength for episode in episodes], own]))
-        is_beyond = np.vstack([[episode.is_beyond for episode in episodes], own > 0])
-        stirs = (own > peak[:-1]) | (is_beyond[1:] & ~is_beyond[:-1])
-        stirred = np.maximum.accumulate(np.where(stirs, days[:, None], [episode.stirred for episode in episodes]))
-        return Course(is_within & (days[:, None] - stirred >= self._calm_days), credit, is_beyond[1:], stirred)
 
-    def _within(self, own: Contrast, episodes: list[Episode]) -> tuple[Levels, Bools]:
-        """Every stream must show it, or a drift that changed its shape would count as gone."""
-        unseen = np.maximum(self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance, 0)
-        path = evidence(replace(own, excess=unseen - own.excess, skew=-own.skew), self._sizes)
-        credit = np.stack([episode.credit or np.zeros(path.shape[1:3]) for episode in episodes], axis=2)
-        credit, most = credit.astype(np.float32), self._thresholds + np.float32(_RESERVE)
+    def _recovery_cusum(self, episodes: list[Episode], own: WindowStatistics) -> Levels:
+        """The CUSUM of drift, turned round."""
+        visible = self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance
+        halved = np.array([episode.gap_at_opening / 2 for episode in episodes])[:, None, None] * own.exposure
+        slack = np.maximum(np.minimum(visible, halved), 0)
+        path = evidence(replace(own, excess=slack - own.excess, skew=-own.skew), self._sizes)
+        level, most = _stacked([episode.recovery_cusum for episode in episodes], path), self._thresholds + _RESERVE
         for step in path:
-            step += credit
-            credit = np.minimum(np.maximum(step, 0, out=step), most, out=step)
-        shown = np.asarray((path > self._thresholds).any(axis=1))
-        undefined = (own.usual_variance == 0).transpose(1, 2, 0)
-        has_evidence = (own.exposure > 0).any(axis=2).T
-        return path, (shown | undefined).all(axis=1) & shown.any(axis=1) & has_evidence
+            step[:] = level = np.clip(level + step, 0, most)
+        return path
+
+    def _reversal_cusum(self, episodes: list[Episode], own: WindowStatistics, is_going: Bools) -> Levels:
+        """The CUSUM of drift in the opposite streams, started again whenever nothing says that the gap is going."""
+        path = evidence(own, self._sizes)
+        is_opposite = np.zeros(path.shape[2:], bool)
+        for k, episode in enumerate(episodes):
+            is_opposite[episode.opposite_streams, k] = True
+        level = _stacked([episode.reversal_cusum for episode in episodes], path)
+        for step, counts in zip(path, is_going, strict=True):
+            step[:] = level = np.maximum(level + step, 0) * (is_opposite & counts)
+        return path
+
+
+def _stacked(saved: list[list[Any]], path: Levels) -> Levels:
+    return np.stack([levels or np.zeros(path.shape[1:3]) for levels in saved], axis=2).astype(np.float32)

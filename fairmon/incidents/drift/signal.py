@@ -6,9 +6,10 @@ import numpy as np
 
 from fairmon.config import Monitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.block import Block
-from fairmon.incidents.drift.cusum import Contrast
+from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.thresholds import sizes_for, thresholds
+from fairmon.incidents.incident import Kind
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
 _HALF_LIFE_DAYS, _SHORTEST_HALF_LIFE = 14, 3
@@ -21,10 +22,17 @@ _PRIOR_HEAVY_ROWS = 2
 
 
 class Signal(ABC):
-    """Turns totals into contrasts. `now` is group x window x feature, and `memory` has one window more, in front."""
+    """Turns totals into statistics.
 
-    columns: tuple[str, ...]  # of group_totals
+    Features (`now`) are a window's sums, and running sums (`running`) are what the signal keeps of earlier windows.
+    Both are cell or group x window x sum. Running sums have one window more, in front.
+    """
+
+    kind: Kind
+    lists: tuple[str, ...]  # the list columns of group_totals that it reads
     tiers: Ints  # for each stream; those of one tier have the same thresholds
+    directions: Ints  # for each stream: 1 or -1
+    n_running: int
     needs_labels = False
     # Whether one group's drift shows, turned round, in all the others.
     is_relative = False
@@ -42,34 +50,37 @@ class Signal(ABC):
         """Cell x window x feature: sums that add up to any group. The first is the weight of the rows."""
 
     @abstractmethod
-    def contrast(self, now: Floats, memory: Floats, block: Block) -> Contrast: ...
+    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics: ...
 
-    def thresholds(self, contrast: Contrast, volume: Floats) -> Floats:
+    def volume(self, running: Floats) -> Floats:
+        """The recent weight of rows."""
+        return running[..., 0]
+
+    def thresholds(self, statistics: WindowStatistics, volume: Floats, block: Block) -> Floats:
         """Window x size x tier x group, from each group's recent volume. The first group is everyone."""
-        return self._shared_thresholds(volume, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
+        return self._shared_thresholds(volume, block, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
 
-    def _shared_thresholds(self, volume: Floats, *powers: float) -> Floats:
+    def _shared_thresholds(self, volume: Floats, block: Block, *powers: float) -> Floats:
         """For one stream, with a tier for each power. The higher that is, the more of the budget small groups get."""
-        claim = np.maximum(ratio(volume, volume[0]), _SMALL_SHARE).T[:, None] ** -np.array(powers)[:, None]
+        claim = np.maximum(ratio(volume, volume[EVERYONE]), _SMALL_SHARE).T[:, None] ** -np.array(powers)[:, None]
         share = claim / np.maximum((claim * (volume.T[:, None] > 0)).sum(axis=2, keepdims=True), claim)
         alone = thresholds(self.windows_per_year, self._false_alarms_per_year)
-        return np.asarray(alone[:, None, None] - np.log(share)[:, None])
+        return np.asarray(alone[:, None, None] - np.log(share * block.budget_share)[:, None])
 
-    def remember(self, before: Floats | None, features: Floats, block: Block, in_incident: Bools) -> Floats:
-        """Each cell's features, summed with fading weights. The first entry is the recent weight of rows."""
-        memory = np.zeros((len(block) + 1, len(features), features.shape[2]))
-        if before is not None:
-            memory[0] = before
+    def accumulate(self, before: Floats, features: Floats, block: Block, in_incident: Bools) -> Floats:
+        """Each cell's running sums: its features, added up with fading weights."""
+        running = np.empty((len(block) + 1, *before.shape))
+        running[0] = before
         for window in range(len(block)):
-            np.multiply(memory[window], self._decay, out=memory[window + 1])
-            memory[window + 1] += features[:, window]
-        return memory.transpose(1, 0, 2)
+            np.multiply(running[window], self._decay, out=running[window + 1])
+            running[window + 1] += features[:, window]
+        return running.transpose(1, 0, 2)
 
-    def windows_remembered(self, block: Block) -> Floats:
+    def effective_windows(self, block: Block) -> Floats:
         """For each window: what a feature that is always 1 would have added up to."""
         return np.asarray((1 - self._decay ** (block.first + 1 + np.arange(len(block)))) / (1 - self._decay))
 
-    def reference(self, group: int, stream: int, now: Floats, memory: Floats) -> int | None:
+    def reference(self, group: int, stream: int, now: Floats, running: Floats) -> int | None:
         """The group that a stream compares with in the last window, if it compares with any."""
         return None
 
@@ -79,21 +90,24 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
 
 
-def row_worth(weight: Floats, squares: Floats, rows: Floats, errors: Floats, error_squares: Floats) -> Floats:
-    """The weight that is worth one independent row. The first group is everyone.
+def weight_per_effective_row(
+    weight: Floats, squares: Floats, rows: Floats, errors: Floats, error_squares: Floats
+) -> Floats:
+    """The weight that amounts to one independent row. The first group is everyone.
 
     `errors` is the sum of w e² and `error_squares` that of w² e², where e is a row's outcome less its mean. Where
     heavy rows carry the outcome, a small group may not have met one yet, so it borrows from everyone.
     """
     kish, mean = ratio(squares, weight), ratio(weight, rows)
-    expected = mean * ratio(np.maximum(kish[0], ratio(error_squares[0], errors[0])), mean[0])
+    of_everyone = np.maximum(kish[EVERYONE], ratio(error_squares[EVERYONE], errors[EVERYONE]))
+    expected = mean * ratio(of_everyone, mean[EVERYONE])
     prior = _PRIOR_HEAVY_ROWS * expected
     return np.maximum(kish, ratio(error_squares + prior * expected, errors + prior))
 
 
-def unusual_weights(weight: Floats, squares: Floats, worth: Floats) -> Floats:
+def excess_weight_variance(weight: Floats, squares: Floats, weight_per_row: Floats) -> Floats:
     """How much more variance one window's own weights give than the usual ones, and 1 at least."""
-    return np.maximum(ratio(squares, weight * worth), 1)
+    return np.maximum(ratio(squares, weight * weight_per_row), 1)
 
 
 def equal_cuts(mass: Floats, segments: int) -> Ints:

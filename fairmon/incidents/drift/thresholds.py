@@ -43,7 +43,7 @@ def sizes_for(windows_per_year: float) -> Floats:
 def thresholds(windows_per_year: float, alarms_per_year: float) -> Floats:
     """For each size, such that one stream at the tolerance passes any of them this often."""
     chance = _SPENT * min(alarms_per_year / windows_per_year, _LARGEST_CHANCE)
-    return np.asarray(_size_handicap(windows_per_year) + _ladder_factor(min(windows_per_year, 365)) - np.log(chance))
+    return np.asarray(_size_handicap(windows_per_year) + _sizes_factor(min(windows_per_year, 365)) - np.log(chance))
 
 
 def _size_handicap(windows_per_year: float) -> Floats:
@@ -65,7 +65,7 @@ def _log_rate(size: Floats | float) -> Floats:
 
 
 @cache
-def _ladder_factor(windows_per_year: float) -> float:
+def _sizes_factor(windows_per_year: float) -> float:
     """Neighbouring sizes tend to pass together, so several raise fewer alarms than the sum of their rates."""
     sizes = sizes_for(windows_per_year).astype(np.float32)[:, None]
     noise = np.random.default_rng(0).standard_normal((1000, 1500), np.float32)

@@ -2,27 +2,31 @@
 
 from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
-from fairmon.incidents.drift.calibration import Calibration
-from fairmon.incidents.drift.parity import Parity
-from fairmon.incidents.drift.shift import Shift
+from fairmon.incidents.drift.block import Membership
+from fairmon.incidents.drift.calibration import CalibrationSignal
+from fairmon.incidents.drift.detector import Detector
+from fairmon.incidents.drift.parity import ParitySignal
+from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.shift_detector import ShiftDetector
 from fairmon.incidents.drift.signal import Signal
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.means import DEFINITIONS, LABELLED
+from fairmon.metrics.means import unknowable_rates
 
 
 def signals_of(monitor: Monitor, groups: Groups) -> list[Signal]:
     signals: list[Signal] = []
     for check in monitor.tolerances:
         if check not in PARITY_CHECKS:
-            signals.append(Calibration(check, monitor))
-        elif all(_is_knowable(metric, monitor.labels_for_decision) for metric in PARITY_CHECKS[check].metrics):
-            signals.append(Parity(check, monitor, groups))
+            signals.append(CalibrationSignal(check, monitor))
+        elif set(PARITY_CHECKS[check].metrics).isdisjoint(unknowable_rates(monitor.labels_for_decision)):
+            signals.append(ParitySignal(check, monitor, groups))
     if (tolerance := monitor.watch.shift_tolerance) is not None:
-        signals.append(Shift(monitor, tolerance))
+        signals.append(ShiftSignal(monitor, tolerance))
     return signals
 
 
-def _is_knowable(metric: str, labelled_decision: int | None) -> bool:
-    """Where only one decision gets labels, a rate over labelled rows must keep to that decision."""
-    states = set(DEFINITIONS[metric][2])
-    return labelled_decision is None or not states <= set(LABELLED) or {s % 2 for s in states} == {labelled_decision}
+def detectors_of(signals: list[Signal], membership: Membership) -> list[Detector]:
+    return [
+        ShiftDetector(signal, membership) if isinstance(signal, ShiftSignal) else Detector(signal, membership)
+        for signal in signals
+    ]

@@ -5,25 +5,28 @@ Scores lie on a fine grid, so each window is a few multinomial and binomial draw
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
+from fairmon.auditing.pooling.totals import GroupTotals
 from fairmon.config import Monitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.block import Block, Layout
-from fairmon.incidents.drift.detector import Detector
+from fairmon.incidents.drift.block import Block, Membership
 from fairmon.incidents.drift.episode import Episode
-from fairmon.incidents.drift.watchers import signals_of
+from fairmon.incidents.drift.watchers import detectors_of, signals_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.totals import BIN_EDGES, BINS
 
 ROWS_PER_DAY = {"A": 12000, "B": 3000, "C": 2400, "D": 1400, "E": 800, "F": 300, "G": 100}
 VALUES = {"sex": ["F", "M"], "age": ["18-29", "30-44", "45-59", "60+"]}
 QUANTILES = ndtri((np.arange(20_000) + 0.5) / 20_000)
+FIRST_DAY, NOW = datetime(2025, 1, 6), datetime(2030, 1, 1)
 _CELL_WINDOWS_AT_ONCE = 20_000
 
 
@@ -96,8 +99,8 @@ class Shape:
         return list(product(self.rows_per_day, *(VALUES[name] for name in self.groups[1:])))
 
     @cached_property
-    def layout(self):
-        return Layout(Groups.named(self.groups, self.monitor.families, self.cells))
+    def membership(self):
+        return Membership(Groups.named(self.groups, self.monitor.families, self.cells))
 
     @property
     def window_days(self):
@@ -138,25 +141,27 @@ class Shape:
         for label, decision in product((0, 1), (0, 1)):
             states[..., 2 * label + decision] = sums[:, label] @ (selected == decision)
         weight = sums[1].sum(axis=0)
-        columns = {
-            "n_people": states[0].sum(axis=2, keepdims=True),
+        unread = np.empty((*weight.shape[:2], 0))
+        totals = GroupTotals(
+            n_people=states[0].sum(axis=2),
+            n_rejected=np.zeros(weight.shape[:2]),
             **dict(zip(("state_rows", "state_weight", "state_squares"), states, strict=True)),
-            "bin_weight": weight,
-            "bin_all_weight": weight,
-            "bin_positive": sums[1, 1],
-            "bin_score": weight * score,
-            "residual_squares": (sums[2, 0] * score**2 + sums[2, 1] * (1 - score) ** 2).sum(axis=2, keepdims=True),
-        }
+            **dict.fromkeys(("score_sums", "brier_sums", "log_loss_sums"), unread),
+            residual_squares=(sums[2, 0] * score**2 + sums[2, 1] * (1 - score) ** 2).sum(axis=2),
+            forecast_variance=np.zeros(weight.shape[:2]),
+            bin_weight=weight,
+            bin_all_weight=weight,
+            bin_positive=sums[1, 1],
+            bin_score=weight * score,
+        )
         inflation = np.full(len(self.cells), sum(part * repeats for part, _, repeats in self.kinds))
         metrics = ("residual", "selection_rate", "tpr", "fpr", "mean_score")
-        mature = np.ones((len(self.layout), len(days)), bool)
-        return Block(
-            first, days, np.full(len(days), self.tolerance), mature, columns, dict.fromkeys(metrics, inflation)
-        )
+        mature = np.ones((len(self.membership), len(days)), bool)
+        return Block(first, days, np.full(len(days), self.tolerance), mature, totals, dict.fromkeys(metrics, inflation))
 
     def detectors(self, checks=None):
-        signals = signals_of(self.monitor, self.layout.groups)
-        return [Detector(signal, self.layout) for signal in signals if checks is None or signal.check in checks]
+        signals = signals_of(self.monitor, self.membership.groups)
+        return detectors_of([signal for signal in signals if checks is None or signal.check in checks], self.membership)
 
     def episodes(self, days, changes, random, check="calibration") -> list[Episode]:
         (detector,) = self.detectors([check])
@@ -165,4 +170,26 @@ class Shape:
         return detector.episodes
 
     def name(self, episode):
-        return self.layout.groups.names[episode.group]
+        return self.membership.groups.names[episode.group]
+
+
+def store_totals(store, shape, block, version=""):
+    """Write a block as a run would have. Returns the start of its first window."""
+    membership, texts = shape.membership, pa.list_(pa.string())
+    starts = np.datetime64(FIRST_DAY, "s") + (block.days * 86400).round().astype("timedelta64[s]")
+    totals = block.totals.map(lambda values: membership.total(values).swapaxes(0, 1) if values.size else values)
+    window, group = np.nonzero(totals.n_rows)
+    table = {"model_version": [version] * len(group), "window_start": starts[window]}
+    table["mature"] = block.mature[group, window]
+    for k, name in enumerate(("attributes", "group_values")):
+        table[name] = pa.array([key[k] for key in membership.groups.keys], texts).take(group)
+    for name, values in totals.columns.items():
+        if values.size:
+            rows = values[window, group]
+            table[name] = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]) if rows.ndim == 2 else rows
+    store.append("group_totals", pa.table(table))
+    n_rows = totals.n_rows[:, 0]
+    windows = {"window_start": starts, "n_rows": n_rows, "n_labelled": n_rows, "tolerance": block.tolerance}
+    windows |= {"model_version": [version] * len(block), "mature": block.mature[0]}
+    store.append("window_totals", pa.table(windows))
+    return FIRST_DAY + timedelta(days=block.days[0])

@@ -1,0 +1,59 @@
+"""The evidence that open episodes do not explain."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.cusum import WindowStatistics
+from fairmon.incidents.drift.episode import Episode, covered_cells
+from fairmon.incidents.drift.signal import Signal, ratio
+from fairmon.metrics.arrays import Bools, Floats
+
+# A group within an open episode gets one of its own when its gap is clearly this many times as large.
+_MUCH_WORSE = 2.0
+
+
+def unexplained_statistics(
+    signal: Signal,
+    membership: Membership,
+    episodes: list[Episode],
+    all_rows: WindowStatistics,
+    features: Floats,
+    running: Floats,
+    block: Block,
+) -> WindowStatistics:
+    """Each group's rows outside the episodes. A group with none must be much worse than they are.
+
+    `features` and `running` are each cell's.
+    """
+    total, volume = membership.total, signal.volume(running[:, 1:])
+    covered = covered_cells(episodes, membership)
+    outside = ~covered[:, None, None]
+    statistics = signal.statistics(total(features * outside), total(running * outside), block)
+    if not signal.is_relative:
+        # A group that shares no rows with them may still fall behind a peer that does.
+        statistics = statistics.replaced_where(total(volume * covered[:, None]) == 0, all_rows)
+    is_within: Bools = total(volume * ~covered[:, None]) == 0
+    return statistics.replaced_where(is_within, _beyond_known_gaps(signal, membership, episodes, all_rows, volume))
+
+
+def _beyond_known_gaps(
+    signal: Signal, membership: Membership, episodes: list[Episode], all_rows: WindowStatistics, volume: Floats
+) -> WindowStatistics:
+    """With the tolerance raised to a multiple of the gap that overlapping episodes show in the same direction."""
+    known_gap = np.zeros(all_rows.excess.shape)
+    for episode in episodes:
+        own = all_rows.take(episode.group)
+        gaps = ratio(own.excess + own.allowance, own.exposure)
+        for direction in np.unique(signal.directions):
+            streams = signal.directions == direction
+            gaps[:, streams] = gaps[:, streams].max(axis=1, keepdims=True)
+        # With no rows of its own in a window, an episode cannot say how much is its doing.
+        gaps[own.exposure.max(axis=1) == 0] = np.nan
+        overlaps = membership.total(volume * episode.cells(membership)[:, None]) > 0
+        touched = np.flatnonzero(overlaps.any(axis=1))
+        known_gap[touched] = np.maximum(known_gap[touched], np.where(overlaps[touched, :, None], gaps, 0))
+    raised = np.maximum(_MUCH_WORSE * np.nan_to_num(known_gap) * all_rows.exposure - all_rows.allowance, 0)
+    counts = ~np.isnan(known_gap)
+    return replace(all_rows, excess=(all_rows.excess - raised) * counts, variance=all_rows.variance * counts)

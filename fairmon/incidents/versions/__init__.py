@@ -1,0 +1,1 @@
+"""How evidence and incidents carry over from one model version to the next."""
