@@ -96,8 +96,8 @@ def find_fault(bins: ValueBins, before: Floats, now: Floats, *, only_missing: bo
     has_many_values = np.count_nonzero(before) > _MOST_CODES or not bins.is_exact[before > 0].all()
     is_quantity = bool(bins.is_numeric and has_many_values)
     return (
-        _stuck(bins, before, now, is_quantity=is_quantity)
-        or _unit(bins, before, now)
+        _unit(bins, before, now)
+        or _stuck(bins, before, now, is_quantity=is_quantity)
         or (_out_of_range(bins, before, now) if is_quantity else _new_code(before, now))
     )
 
@@ -135,6 +135,8 @@ def _unit(bins: ValueBins, before: Floats, now: Floats) -> InputFault | None:
     order = np.argsort(size)[np.count_nonzero(size == 0) :]
     if min(np.count_nonzero(before[order]), np.count_nonzero(now[order])) < len(_UNIT_QUANTILES):
         return None
+    if now[bins.is_exact].max() / now.sum() > before[bins.is_exact].max() / before.sum() + 0.5:
+        return None  # it is stuck
     old, new = (_quantiles(size[order], counts[order], _UNIT_QUANTILES) for counts in (before, now))
     factors = new / old if new[2] > old[2] else old / new
     is_alike = factors.max() <= _MOST_UNIT_SPREAD * factors.min() or factors.min() >= 5

@@ -27,6 +27,7 @@ JOB, NORMAL = (
     pd.Series(RANDOM.normal(size=N)),
 )
 LUCK, LATER = RANDOM.random(N), DAY >= ONSET
+HOURS = pd.Series(RANDOM.integers(10, 80, N)).mask(RANDOM.random(N) < 0.45, 40.0).astype(float)
 WHOM = {
     "everyone": LATER,
     "sex=F": LATER & (GROUPS.sex == "F"),
@@ -51,6 +52,7 @@ def broken(values, onset=ONSET, person=None):
         (LATE, 0, FaultKind.STUCK),
         (JOB, "UNKNOWN", FaultKind.STUCK),
         (INCOME, INCOME / 12, FaultKind.UNIT),
+        (HOURS, HOURS / 5, FaultKind.UNIT),
         (NORMAL, NORMAL * 100, FaultKind.UNIT),
         (INCOME, -INCOME, FaultKind.RANGE),
         (JOB, JOB.replace("salaried", "SAL"), FaultKind.NEW_CODE),
