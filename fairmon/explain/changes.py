@@ -20,6 +20,7 @@ from fairmon.text import listing
 # A feature has moved when this share of rows would have to change bins to undo it.
 _LEAST_MOVE = 0.03
 _LEAST_DECISION_CHANGE = 0.01
+_LEAST_COVERAGE = 0.5
 _FEATURES_TRIED = 3
 
 
@@ -87,7 +88,7 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
             raise Unanswerable("it needs scores")
         labelled = case.labelled
         labelled_sides = periods(labelled, since, when, " with a label")
-        outcomes = _split(labelled, labelled_sides, "outcome rate", labelled.label, labelled.tolerance / 2)
+        outcomes = _outcome_split(labelled, labelled_sides)
     except Unanswerable as lack:
         notes.append(f"Outcomes were not compared: {lack}.")
         changes += filter(None, [scoring])
@@ -97,9 +98,8 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
         if not outcomes.moved_at_same_score:
             notes.append("Outcomes at the same score are as before.")
     if case.spec.has_decision and case.has_scores:
-        favourable = (case.decision == case.spec.favorable_decision).astype(np.float64)
         with suppress(Unanswerable):
-            splits.append(decisions := _split(case, sides, "favourable decisions", favourable, _LEAST_DECISION_CHANGE))
+            splits.append(decisions := _decision_split(case, sides))
             if case.spec.decision and decisions.moved_at_same_score:
                 sentence = (
                     f"The decision rule changed for {who}: at the same scores, {percent(decisions.same_score.own)} get "
@@ -135,13 +135,23 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
     )
 
 
-def _split(case: Case, sides: Sides, figure: str, values: Floats, least: float) -> _Split:
-    strata = score_strata(case, sides)
-    if figure != "outcome rate" and not case.spec.decision:
+def _outcome_split(case: Case, sides: Sides) -> _Split:
+    total, least = plain_gap(case, sides, case.label), case.tolerance / 2
+    with suppress(Unanswerable):
+        if (matched := Matched.on(case, sides, score_strata(case, sides))).coverage >= _LEAST_COVERAGE:
+            return _Split("outcome rate", total, matched.gap(case.label), matched.coverage, least)
+    # Few earlier rows have such scores, as when scores stick. Those rows' mean error stands in for a match.
+    errors = plain_gap(case, sides, case.label - case.expected)
+    return _Split("outcome rate", total, Gap(total.own, total.own - errors.value, errors.error), 1.0, least)
+
+
+def _decision_split(case: Case, sides: Sides) -> _Split:
+    favourable, strata = (case.decision == case.spec.favorable_decision).astype(np.float64), score_strata(case, sides)
+    if not case.spec.decision:
         # The threshold makes the decision, so no stratum may straddle it.
         strata = np.where(strata < 0, -1, 2 * strata + case.decision.astype(np.int64))
-    matched = Matched.on(case, sides, strata)
-    return _Split(figure, plain_gap(case, sides, values), matched.gap(values), matched.coverage, least)
+    matched, total = Matched.on(case, sides, strata), plain_gap(case, sides, favourable)
+    return _Split("favourable decisions", total, matched.gap(favourable), matched.coverage, _LEAST_DECISION_CHANGE)
 
 
 def _share_out_calibration(

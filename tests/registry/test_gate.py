@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairmon.config import Monitor
 from fairmon.config.retrain import Retrain
-from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.gate import judge_candidate
 from fairmon.registry.retraining.paired import (
     ErrorRange,
@@ -39,7 +39,7 @@ def pairs(n, seed=0, people=None):
 def judged(rows, scores, checks=None, target="C", **keys):
     names = {"score": "score", "label": "label", "predictions": "", "time": "ts", "groups": ("race",), "favorable": 1}
     monitor = Monitor(**names | keys, checks=checks or {"calibration": 0.02}, retrain=Retrain())
-    comparison = Comparison(
+    comparison = ScoreComparison(
         sample_of(rows, monitor.groups), np.asarray(scores), monitor, DecisionRule(0.5), (["race"], [target])
     )
     return judge_candidate(comparison, UPWARDS)

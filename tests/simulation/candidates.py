@@ -9,7 +9,7 @@ from scipy.special import expit
 from fairmon.config import Monitor
 from fairmon.config.retrain import Retrain
 from fairmon.ingest.sample import Sample
-from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.gate import judge_candidate
 from fairmon.registry.retraining.paired import ErrorRange, PairedScores, bound, calibration_gain, find_error_range
 from fairmon.registry.retraining.schedule import GROWTH_TO_LOOK_AGAIN
@@ -99,7 +99,7 @@ def whole_gate(seed: int, fixed: str, error: float, harmed: str = "", harm: floa
     target = (["race"], [fixed]) if len(fixed) == 1 else ([], [])
     for count in counts:
         later = sample_of(rows[:count], monitor.groups)
-        comparison = Comparison(later, candidate[:count], monitor, DecisionRule(0.5), target)
+        comparison = ScoreComparison(later, candidate[:count], monitor, DecisionRule(0.5), target)
         if (gate := judge_candidate(comparison, ErrorRange(-1, 1, 1), count / counts[0]).gate) != "undecided":
             break
     return gate, count

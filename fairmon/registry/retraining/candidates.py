@@ -17,7 +17,7 @@ from fairmon.ingest.sample import Sample
 from fairmon.monitor.broken_inputs import BrokenInput, GroupKey, during, find_broken_inputs
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, ModelRecord
-from fairmon.registry.retraining.comparison import Comparison, audit_scores, grouped_rows
+from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.fitting import FEWEST_OF_EACH_CLASS, Fitter, has_both_classes, scores_on
 from fairmon.registry.retraining.gate import judge_candidate
 from fairmon.registry.retraining.paired import ErrorRange, find_error_range
@@ -146,7 +146,7 @@ def _judge(
     if not has_label(later).any():
         raise TooFewRows("later rows to judge a model on")
     target = (model["attributes"], model["group_values"])
-    comparison = Comparison(later, scores_on(served, later, monitor), monitor, served.rule, target)
+    comparison = ScoreComparison(later, scores_on(served, later, monitor), monitor, served.rule, target)
     healthy = rows[~since(rows, model["onset_window"])]
     has_healthy_period = has_both_classes(healthy[has_label(healthy)])
     error_range = ErrorRange(trial["low"], trial["high"], trial["sign"])

@@ -36,7 +36,7 @@ def audit_scores(
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ScoreComparison:
     """A candidate's `scores` on rows later than any that it saw, labelled or not."""
 
     rows: Sample

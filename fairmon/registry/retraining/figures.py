@@ -10,7 +10,7 @@ from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.groups import ANY
 from fairmon.metrics.kernel import Measurement
-from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.healthy import HealthyPeriod
 from fairmon.registry.retraining.paired import MetricChange
 from fairmon.registry.retraining.rows import column, has_label
@@ -19,7 +19,7 @@ from fairmon.registry.retraining.rows import column, has_label
 FEWEST_ROWS_FOR_WORST = 100
 
 
-def exact_figures(comparison: Comparison, changes: dict[str, MetricChange]) -> dict[str, Any]:
+def exact_figures(comparison: ScoreComparison, changes: dict[str, MetricChange]) -> dict[str, Any]:
     """Columns of the table `models`."""
     times, names = comparison.rows.logged["time"][comparison.labelled], comparison.groups.names
     figures = {"n_judged": len(times), "judged_from": times.min(), "judged_until": times.max()}
@@ -39,7 +39,7 @@ def exact_figures(comparison: Comparison, changes: dict[str, MetricChange]) -> d
 
 
 def card_figures(
-    comparison: Comparison, healthy: HealthyPeriod | None, changes: dict[str, MetricChange], limits: dict[str, float]
+    comparison: ScoreComparison, healthy: HealthyPeriod | None, changes: dict[str, MetricChange], limits: dict[str, float]
 ) -> dict[str, Any]:
     """For everyone, each attribute's groups, the target and those that fail. A figure that is withheld is None."""
     monitor, groups, listed = comparison.monitor, comparison.groups, _listed_groups(comparison)
@@ -88,14 +88,14 @@ def card_figures(
     }
 
 
-def _listed_groups(comparison: Comparison) -> Bools:
+def _listed_groups(comparison: ScoreComparison) -> Bools:
     groups, checks = comparison.groups, comparison.checks
     fails = (checks["check_name"] == "calibration") & (checks[["status_before", "status_after"]] == FAIL).any(axis=1)
     is_named = np.isin(groups.names, [comparison.target_name, *checks["group"][fails]])
     return np.asarray(((groups.codes != ANY).sum(axis=1) <= 1) | is_named)
 
 
-def _shown(measured: Measurement, comparison: Comparison, among: Bools) -> tuple[Bools, Bools, Bools]:
+def _shown(measured: Measurement, comparison: ScoreComparison, among: Bools) -> tuple[Bools, Bools, Bools]:
     """The groups that may show figures about all their rows, their labelled rows, and the rows of each label."""
     is_target = np.array(measured.groups.names) == comparison.target_name
 
@@ -108,12 +108,12 @@ def _shown(measured: Measurement, comparison: Comparison, among: Bools) -> tuple
     return rows, labelled, narrowed(narrowed(labelled, "tpr"), "fpr")
 
 
-def _share(comparison: Comparison, chosen: Bools) -> Floats:
+def _share(comparison: ScoreComparison, chosen: Bools) -> Floats:
     weight, cell = column(comparison.rows, "weight"), comparison.grouped.cell
     return divide(*(comparison.groups.total(np.bincount(cell, values)) for values in (weight * chosen, weight)))
 
 
-def _healthy_figure(comparison: Comparison, healthy: HealthyPeriod | None, metric: str) -> Floats:
+def _healthy_figure(comparison: ScoreComparison, healthy: HealthyPeriod | None, metric: str) -> Floats:
     if healthy is None:
         return np.full(len(comparison.groups), np.nan)
     measured, judgement = healthy.audit

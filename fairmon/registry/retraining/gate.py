@@ -11,7 +11,7 @@ from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.registry.records import FAILED, PASSED, UNDECIDED
-from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.figures import card_figures, exact_figures
 from fairmon.registry.retraining.harm import unproven_groups
 from fairmon.registry.retraining.healthy import HealthyPeriod
@@ -39,7 +39,7 @@ class GateResult:
 
 
 def judge_candidate(
-    comparison: Comparison, error_range: ErrorRange, growth: float = 1, healthy_rows: Sample | None = None
+    comparison: ScoreComparison, error_range: ErrorRange, growth: float = 1, healthy_rows: Sample | None = None
 ) -> GateResult:
     """`growth` is how many times the labelled rows of the first look there are now."""
     gate = _Gate(comparison, None if healthy_rows is None else HealthyPeriod(healthy_rows, comparison), growth)
@@ -54,7 +54,7 @@ def judge_candidate(
 
 
 class _Gate:
-    def __init__(self, comparison: Comparison, healthy: HealthyPeriod | None, growth: float) -> None:
+    def __init__(self, comparison: ScoreComparison, healthy: HealthyPeriod | None, growth: float) -> None:
         retrain = comparison.monitor.retrain
         assert retrain
         self.comparison, self.healthy, self.growth, self.needed = comparison, healthy, growth, bound(growth)

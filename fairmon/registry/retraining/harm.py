@@ -10,7 +10,7 @@ import numpy as np
 
 from fairmon.metrics.groups import ANY
 from fairmon.metrics.tolerance import default_tolerance
-from fairmon.registry.retraining.comparison import Comparison
+from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.paired import FEWEST_PEOPLE, evidence_of_no_harm
 
 EVIDENCE_NEEDED = 2.0
@@ -27,7 +27,7 @@ class UnprovenGroups:
     too_small: list[str]
 
 
-def unproven_groups(comparison: Comparison, growth: float) -> UnprovenGroups:
+def unproven_groups(comparison: ScoreComparison, growth: float) -> UnprovenGroups:
     groups, metrics = comparison.groups, comparison.before.metrics
     usual = default_tolerance(*(metrics[name].value[groups.is_everyone] for name in ("base_rate", "mean_score")))
     least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))

@@ -14,7 +14,7 @@ from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
-from fairmon.registry.retraining.comparison import Comparison, audit_scores, grouped_rows
+from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.rows import column
 
 # Two periods' people differ a little, and so do their AUCs.
@@ -27,7 +27,7 @@ class HealthyPeriod:
     """The `rows` from before the onset, with the scores that were logged then."""
 
     rows: Sample
-    comparison: Comparison
+    comparison: ScoreComparison
 
     @cached_property
     def audit(self) -> tuple[Measurement, Judgement]:
