@@ -67,9 +67,15 @@ def explain_incidents(
         kind = "shift" if incident.kind == "shift" else kind_of(incident.check_name)
         analyses = names or [*CAUSES[kind], *(["thresholds"] if incident.kind == "parity" else [])]
         found = inquiry.explain(subject, [(kind, statement)], analyses, notes)
-        problem = Problem(statement, [*history, *found.problems[0].causes])
-        explanations.append(replace(found, problems=[problem], rows=counts))
+        explanations.append(replace(found, problems=[_with_history(found, history)], rows=counts))
     return explanations
+
+
+def _with_history(found: Explanation, history: list[str]) -> Problem:
+    """When the gap began frames every cause, and so comes first, unless an input has plainly broken."""
+    (problem,), changes = found.problems, found.findings.get("changes")
+    n_before = int(changes is not None and changes.figures["kinds"].get("input") in problem.causes[:1])
+    return replace(problem, causes=[*problem.causes[:n_before], *history, *problem.causes[n_before:]])
 
 
 def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterator[tuple[str, Incident]]:

@@ -6,6 +6,7 @@ import pandas as pd
 from fairmon.explain.case import Case
 from fairmon.explain.gaps import critical
 from fairmon.explain.slices import residual
+from fairmon.metrics.steps import sharpest_rise
 from fairmon.monitor.broken_inputs import GroupKey
 
 
@@ -14,14 +15,10 @@ def later_step(case: Case, focus: GroupKey, onset: pd.Timestamp, sign: int) -> p
     case = case.labelled
     own, time = case.rows.in_group(*focus), case.rows.logged["time"]
     starts, window = np.unique(time[own], return_inverse=True)
-    weight, error = case.weight[own], sign * (case.label - case.expected)[own]
-    total, gap = (np.cumsum(np.bincount(window, values)) for values in (weight, weight * error))
     if len(starts) < 2:
         return None
-    # The least-squares step in the mean residual.
-    before, after = total[:-1], total[-1] - total[:-1]
-    fit = ((gap[-1] - gap[:-1]) / after - gap[:-1] / before) * np.sqrt(before * after)
-    step = pd.Timestamp(starts[fit.argmax() + 1])
+    first, _ = sharpest_rise(window, sign * (case.label - case.expected)[own], case.weight[own])
+    step = pd.Timestamp(starts[first])
     between, since = own & np.asarray((time >= onset) & (time < step)), own & np.asarray(time >= step)
     if min(case.people(between), case.people(since)) < case.fewest:
         return None

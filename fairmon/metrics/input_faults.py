@@ -98,7 +98,7 @@ def find_fault(bins: ValueBins, before: Floats, now: Floats, *, only_missing: bo
     return (
         _unit(bins, before, now)
         or _stuck(bins, before, now, is_quantity=is_quantity)
-        or (_out_of_range(bins, before, now) if is_quantity else _new_code(before, now))
+        or (_out_of_range(bins, before, now) if is_quantity else _new_code(bins, before, now))
     )
 
 
@@ -157,11 +157,14 @@ def _out_of_range(bins: ValueBins, before: Floats, now: Floats) -> InputFault | 
     return _grown(FaultKind.RANGE, before, now, beyond > 0, 0.7) or _grown(FaultKind.RANGE, before, now, far, 0.1)
 
 
-def _new_code(before: Floats, now: Floats) -> InputFault | None:
+def _new_code(bins: ValueBins, before: Floats, now: Floats) -> InputFault | None:
     """A few rows with a new code are newcomers, unless an old code has vanished at the same time."""
     old, new = before / before.sum(), now / now.sum()
     # A code that few people have may just not have come up before.
     arrived = (old < 0.02) & (new > 20 * (before + 0.25) / before.sum()) & (now >= 5)
+    if bins.is_numeric:
+        # A small count takes new values as a matter of course, but none of them often.
+        arrived &= new >= 0.1
     # Where codes often came only once, as ids do, new ones are to be expected.
     novelty = old[(before > 0) & (before <= 1)].sum()
     vanished = old[new < old / 20].sum()

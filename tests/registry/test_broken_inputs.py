@@ -147,9 +147,11 @@ def test_an_outage_holds_retraining_and_is_told_once(project, capsys, retrain, k
         assert card["revealing"][0] == pytest.approx(expected, abs=0.05)
 
 
-def test_an_outage_that_no_kept_input_shows_does_not_pass_the_gate(project):
+@pytest.mark.parametrize("older_gap", [0, 0.7])
+def test_an_outage_that_no_kept_input_shows_does_not_pass_the_gate(project, older_gap):
     project.configure(retrain=CALIBRATOR | {"promote": "auto"}, checks={"calibration": 0.02})
-    project.write("a.parquet", pd.concat([simulated_log(6000, days=6), outage(6, 4, 12_000, is_logged=False)]))
+    healthy = simulated_log(6000, days=6, shift=older_gap)
+    project.write("a.parquet", pd.concat([healthy, outage(6, 4, 16_000, is_logged=False)]))
     (model,) = run(project).models
     assert (model["gate"], "so look for a broken input" in model["reason"]) == ("failed", True)
 

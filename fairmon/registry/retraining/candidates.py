@@ -20,6 +20,7 @@ from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, ModelRecord
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.fitting import FEWEST_OF_EACH_CLASS, Fitter, has_both_classes, scores_on
 from fairmon.registry.retraining.gate import judge_candidate
+from fairmon.registry.retraining.healthy import end_of_healthy_period
 from fairmon.registry.retraining.paired import ErrorRange, find_error_range
 from fairmon.registry.retraining.revealing import newly_revealing
 from fairmon.registry.retraining.rows import (
@@ -102,7 +103,7 @@ def make_candidate(project: Project, name: str, request: TrainingRequest, rows: 
     inside = recent.in_group(*target)
     weights = recency_weights(recent, onset)[inside]
     error_range = find_error_range(column(recent, "label")[inside], column(recent, "score")[inside], weights)
-    revealing = newly_revealing(rows, monitor.retrain.features, monitor, onset)
+    revealing = newly_revealing(rows, monitor.retrain.features, monitor, end_of_healthy_period(rows, target, onset))
     model = {
         "version": number,
         "intervention": intervention,
@@ -147,7 +148,8 @@ def _judge(
         raise TooFewRows("later rows to judge a model on")
     target = (model["attributes"], model["group_values"])
     comparison = ScoreComparison(later, scores_on(served, later, monitor), monitor, served.rule, target)
-    healthy = rows[~since(rows, model["onset_window"])]
+    healthy_until = end_of_healthy_period(rows, target, model["onset_window"])
+    healthy = rows[~since(rows, min(healthy_until, trial["first_window"]))]
     has_healthy_period = has_both_classes(healthy[has_label(healthy)])
     error_range = ErrorRange(trial["low"], trial["high"], trial["sign"])
     result = judge_candidate(comparison, error_range, growth, healthy if has_healthy_period else None)

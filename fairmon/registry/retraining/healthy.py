@@ -1,6 +1,7 @@
 """A candidate against the model's healthy period. Beating scores that have broken proves little."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -14,12 +15,29 @@ from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.steps import sharpest_rise
+from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
-from fairmon.registry.retraining.rows import column
+from fairmon.registry.retraining.rows import column, has_label
 
 # Two periods' people differ a little, and so do their AUCs.
 _LEAST_AUC_LOSS = 0.02
 _LEAST_SCORE_MOVE, _FALSE_FINDS = 0.03, 0.01
+_EVIDENCE_OF_A_STEP = 5
+
+
+def end_of_healthy_period(rows: Sample, target: GroupKey, onset: datetime) -> datetime:
+    """The onset, or the later window in which the group's Brier score stepped up.
+
+    An incident of an old, small gap takes in a new fault, and keeps its onset.
+    """
+    rows = rows[has_label(rows) & rows.in_group(*target)]
+    period, windows = pd.factorize(rows.logged["window_start"], sort=True)
+    if len(windows) < 2:
+        return onset
+    first, evidence = sharpest_rise(period, (column(rows, "label") - column(rows, "score")) ** 2, column(rows, "weight"))
+    step: datetime = windows[first]
+    return max(onset, step) if evidence > _EVIDENCE_OF_A_STEP else onset
 
 
 @dataclass(frozen=True)
