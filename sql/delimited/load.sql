@@ -14,7 +14,8 @@ FROM (
             WHEN starts_with(c0, {broken}) THEN 'broken'
             WHEN trim(spare) <> '' THEN 'overflow'
             WHEN CASE
-                WHEN ascii(coalesce(c0, '')) NOT IN ({initials}) THEN false
+                WHEN ascii({second_cell}) BETWEEN ascii('0') AND ascii('9') AND {names_are_words} THEN false
+                WHEN NOT list_contains([{initials}], ascii(coalesce(c0, ''))) THEN false
                 WHEN NOT list_contains({names}, lower(trim(concat(c0), '# '))) THEN false
                 WHEN NOT list_contains({names} || [''], lower(trim(concat({second_cell}), '# '))) THEN false
                 ELSE {cells} = {names}
@@ -33,6 +34,9 @@ FROM (
             WHEN ascii(c0) BETWEEN ascii('0') AND ascii('9') THEN 'data'
             WHEN regexp_full_match(c0, '(?i) *((grand )?totals?|sum):? *') THEN 'total'
             ELSE 'data'
-        END AS kind
+        END::ENUM (
+            'data', 'lone', 'total', 'broken', 'blank', 'rule', 'comment', 'header', 'other header', 'footer',
+            'overflow', 'end'
+        ) AS kind
     FROM {scan}
 )

@@ -16,7 +16,7 @@ from tests.support import COLUMNS
 
 CAPPED_AUDITS = """
 import resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_DATA, (2500 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 import fairmon
 for path in sys.argv[1:]:

@@ -23,7 +23,7 @@ from fairmon.text import plural
 # DuckDB silently drops all that follows a quote that is never closed. This line then goes missing too.
 _END = "#fairmon:end"
 _ENDING = f"\n{_END}\n"
-_LONGEST_FOOTER = 100
+_LONGEST_FOOTER, _MOST_COLUMNS_IN_PARALLEL = 100, 2000
 _SET_ASIDE = {"header": "repeated header", "rule": "ruled line", "comment": "comment", "footer": "closing line"}
 
 
@@ -83,7 +83,8 @@ class _Body:
             delimiter=literal(self.header.delimiter),
             declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(self.header.cells))),
             max_line_bytes=MAX_LINE_BYTES,
-            parallel=not has_unpaired_quote(self.copy),
+            # Each thread sets aside 32 kB for every column.
+            parallel=len(self.header.cells) <= _MOST_COLUMNS_IN_PARALLEL and not has_unpaired_quote(self.copy),
         )
 
     @property
@@ -131,6 +132,7 @@ def _load(connection: Connection, body: _Body) -> str:
         second_cell=later_cells[0],
         later_cells=", ".join(later_cells),
         initials=", ".join(str(ord(char)) for char in sorted(initials | set("\0 #"))),
+        names_are_words=not any(each[:1].isdigit() for each in header.cells),
         cells=cells,
         names=names,
         end=literal(_END),

@@ -60,21 +60,20 @@ def _read(connection: Connection, name: str, scan: str, wanted: Wanted) -> Sourc
         found = _extract(connection, name, scan, fields, wanted)
     notes = _note_absent_fields(connection, name, scan, found)
     row_number = numbering(connection, found.table)
-    first_fault = f"SELECT {row_number}, fault FROM {found.table} WHERE fault NOT NULL LIMIT 1"
-    if not wanted.lenient and (bad := first_row(connection, first_fault)):
+    bad = first_row(connection, f"SELECT {row_number}, fault FROM {found.table} WHERE fault NOT NULL LIMIT 1")
+    if bad and not wanted.lenient:
         raise InputError(f"{name}: in row {bad[0]:,}, {bad[1]}.")
 
     selected, columns = [f"{row_number} AS row_number", "fault"], list[Column]()
     for column in (column for spellings in found.spellings for column in _merged(connection, found, spellings)):
-        items, column = replace(column, sql=f"if(fault IS NULL, {column.sql}, NULL)").aliased(f"v{len(columns)}")
+        column = replace(column, sql=f"if(fault IS NULL, {column.sql}, NULL)") if bad else column
+        items, column = column.aliased(f"v{len(columns)}")
         selected += items
         columns.append(column)
-    # A table of its own, so that the whole records can go.
-    table = temporary_name()
-    connection.execute(f"CREATE TEMP TABLE {table} AS SELECT {', '.join(selected)} FROM {found.table}")
-    connection.execute(f"DROP TABLE {found.table}")
+    connection.execute(f"ALTER TABLE {found.table} DROP COLUMN record")
+    relation = f"(SELECT {', '.join(selected)} FROM {found.table})"
     columns += [Column(dotted(keys), "NULL") for keys in fields.leaves if keys not in found.columns]
-    return Source(name, table, columns, "row_number", notes, "fault", is_sparse=True)
+    return Source(name, relation, columns, "row_number", notes, "fault", is_sparse=True)
 
 
 def _sample(connection: Connection, name: str, scan: str, wanted: Wanted) -> list[JsonObject]:

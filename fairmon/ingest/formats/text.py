@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from encodings.cp1252 import decoding_table
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,7 +22,9 @@ _AS_WINDOWS_1252 = "fairmon.windows-1252"
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
-    return codecs.decode(error.object[error.start : error.end], "cp1252", "backslashreplace"), error.end
+    return codecs.charmap_decode(error.object[error.start : error.end], "backslashreplace", decoding_table)[
+        0
+    ], error.end
 
 
 # A byte that is no part of a character stands for itself, so it says nothing about the rest of its file.

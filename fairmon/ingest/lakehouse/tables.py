@@ -41,9 +41,9 @@ def enclosing_table(folders: Folders, address: str) -> tuple[str, str] | None:
         # Nobody needs the right to list what lies above their data, and it may be vast.
         markers = {}
         for name in (".hoodie", "_delta_log", "schema", "metadata", "_versions"):
-            with suppress(FairmonError, PermissionError):
+            with suppress(InputError, PermissionError):
                 markers[name] = folders.is_folder(folders.join(folder, name))
-        with suppress(FairmonError, PermissionError):
+        with suppress(InputError):
             if kind := table_format(folders, folder, markers):
                 return folder, kind
     return None
