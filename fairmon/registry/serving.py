@@ -1,6 +1,7 @@
 """A registered model in a serving process. Nothing here opens a database, takes a lock or loads Prefect."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,8 +12,8 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from fairmon.config import load_project
+from fairmon.config.bands import band_names, band_of_range, code_name
 from fairmon.errors import InputError
-from fairmon.ingest.bands import band_names
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.decisions import is_above
 from fairmon.registry.layout import MODEL_FILE, SERVING_FILE, pointer_file, version_folder
@@ -52,7 +53,8 @@ class ServedModel:
         if not self.groups:
             return np.asarray(self.estimator.predict_proba(inputs))
         groups = _columns(table if sensitive_features is None else _table(sensitive_features, self.groups), self.groups)
-        groups = groups.assign(**{name: _in_bands(groups[name], edges) for name, edges in self.bands.items()})
+        fitted = {value for values in self.estimator.groups_.values.values() for value in values}
+        groups = groups.assign(**{name: _in_bands(groups[name], self.bands[name], fitted) for name in self.bands})
         return np.asarray(self.estimator.predict_proba(inputs, sensitive_features=groups))
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints:
@@ -129,11 +131,19 @@ def _table(X: Any, names: list[str]) -> pd.DataFrame:
     return table.set_axis(names, axis=1) if is_unnamed and table.shape[1] == len(names) else table.rename(columns=str)
 
 
-def _in_bands(values: pd.Series, edges: list[float]) -> pd.Series:
-    """A value that is no number, such as a band's name, stays as it is."""
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    names = np.array(band_names(edges), object)[np.searchsorted(edges, numbers, side="right")]
-    return values.astype(object).where(numbers.isna(), names)
+def _in_bands(values: pd.Series, edges: list[float], fitted_groups: set[str]) -> pd.Series:
+    """As a monitor reads them. A code such as 8888 is one if the fit saw it as one, and a word stays as it is."""
+    names = band_names(edges)
+    index, distinct = pd.factorize(values)
+
+    def group(value: Any, number: float) -> Any:
+        if np.isnan(number):
+            band = band_of_range(str(value), edges)
+            return value if band is None else names[band]
+        return code_name(number) if code_name(number) in fitted_groups else names[bisect_right(edges, number)]
+
+    numbers = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").astype(float)
+    return pd.Series(np.array([*map(group, distinct, numbers), None], object)[index], values.index)
 
 
 def _columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:

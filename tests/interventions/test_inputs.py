@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import fairmon
 from fairmon import InputError
+from fairmon.config.options import ReadSpec
+from fairmon.ingest.sample import read_rows
 from fairmon.interventions import (
     MulticalibratedClassifier,
     PlainXGBClassifier,
@@ -137,6 +139,16 @@ def test_a_served_model_takes_records_and_columns_with_lists_as_groups():
         pa.table({"score": [0.3], "race": [["White", "Asian"]]}),
     ):
         assert np.array_equal(served.predict_proba(X), expected)
+
+
+def test_a_served_model_bands_numbers_ranges_and_codes_as_the_reader_does():
+    written = ROWS.race.map({"A": "30", "B": "65-74", "C": "8888"}).mask(ROWS.id % 9 == 0, "Declined")
+    rows = ROWS.assign(age=written.mask(ROWS.id % 50 == 0))
+    read = read_rows(rows, ReadSpec(groups=("age",), score="score", bands={"age": (62,)})).sample
+    assert read.groups.age.nunique() == 4
+    model = on_scores("per_group_calibrator", read.groups)
+    served = ServedModel(1, model, ["score"], ["age"], DecisionRule(0.5), {"age": [62]})
+    assert np.array_equal(served.predict_proba(rows), model.predict_proba(ROWS.score, sensitive_features=read.groups))
 
 
 @pytest.mark.parametrize("nested", [False, True])
