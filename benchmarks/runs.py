@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from fairmon.flows import prefect_server
-from fairmon.report.terminal import table
+from fairmon.report.page import Page, Table
 from tests.support import Project, simulated_log
 
 EMPTY_FLOW = """
@@ -55,7 +55,7 @@ def main(repeats: int) -> None:
                     measure(f"run, a new day, {server}", [*fairmon, "run"], env)
                 measure("status", [*fairmon, "status"], {})
     rows = [[name, *(f"{median(each):.1f}" for each in zip(*found, strict=True))] for name, found in times.items()]
-    print(table(["", "wall s", "CPU s"], rows, right=[1, 2]))
+    print(Page.of(Table(["", "wall s", "CPU s"], rows, right=[1, 2])).text())
 
 
 if __name__ == "__main__":

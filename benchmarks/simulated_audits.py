@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
-from fairmon.auditing.verdicts.judge import Judgement, judge
+from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import Groups

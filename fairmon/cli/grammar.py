@@ -97,10 +97,6 @@ def audit_flags(*, without: Sequence[str] = ()) -> Callable[[Function], Function
     return flags_for([declared for key, declared in AUDIT_OPTIONS.items() if key not in without])
 
 
-def format_flag(*formats: str) -> Callable[[Function], Function]:
-    return click.option("--format", "form", type=OneOf(("table", *formats)), default="table")
-
-
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 

@@ -198,10 +198,6 @@ def needs_labels(check: str) -> bool:
     return CHECKS[check].needs_labels
 
 
-def fails_under(check: str, favorable: int) -> bool:
-    return CHECKS[check].fails_under(favorable)
-
-
 @dataclass(frozen=True)
 class Purpose:
     checks: tuple[str, ...]

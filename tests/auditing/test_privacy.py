@@ -5,6 +5,8 @@ import pytest
 
 from fairmon.auditing.disclosure.policy import Layer, disclose, disclose_over_time, shown_bins, shown_groups
 from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.reasons import reason_for
+from fairmon.auditing.verdicts.tables import check_columns
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import measure
@@ -164,9 +166,9 @@ def test_a_hidden_reference_is_not_quoted_and_verdicts_stay():
     score = np.where((cell == 2) | (np.arange(507) % 10 == 0), 0.9, 0.1)
     measured, judgement = audited([(value, "F") for value in "xyz"], cell, score=score, reference={"a": "z"})
     safe = disclose(measured, judgement, MIN_CELL).redact(judgement)
-    assert "100.0% for a=z" in judgement.checks["independence"].reason[0]
+    assert "100.0% for a=z" in str(reason_for(judgement, judgement.checks["independence"], 0))
     for name, verdicts in safe.checks.items():
         assert verdicts.status.tolist() == judgement.checks[name].status.tolist()
-        assert not any("a=z" in reason for reason in verdicts.reason)
+    assert not any("a=z" in reason for reason in check_columns(safe)["reason"])
     assert np.isnan([safe.checks["independence"].observed[0], safe.metrics["impact_ratio"].value[1]]).all()
     assert safe.metrics["selection_rate"].value[1] == pytest.approx(0.1)

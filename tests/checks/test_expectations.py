@@ -8,7 +8,7 @@ import fairmon
 from fairmon import checks
 from fairmon.checks.expectations import expectation_for
 from fairmon.checks.suites import check_stored_verdicts
-from fairmon.config.checks import MEANINGS
+from fairmon.config.checks import CHECKS
 from fairmon.config.options import AuditSpec
 from tests.explain.test_explain import trained
 from tests.support import COLUMNS, simulated_log
@@ -37,7 +37,7 @@ def validate(expectation, rows=ROWS):
 
 
 def test_there_is_an_expectation_for_each_check_with_every_option():
-    assert [expectation_for(name, tolerance="auto").check for name in MEANINGS] == list(MEANINGS)
+    assert [expectation_for(name, tolerance="auto").check for name in CHECKS] == list(CHECKS)
     assert {field.name for field in fields(AuditSpec)} - set(checks.ExpectSeparation.__fields__) == {"checks"}
 
 

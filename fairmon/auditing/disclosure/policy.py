@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairmon.auditing.disclosure.differencing import DifferencingGuard
-from fairmon.auditing.verdicts.judge import Judgement, with_reasons
-from fairmon.auditing.verdicts.reasons import withheld
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, Cause, Verdicts
 from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
@@ -53,10 +52,6 @@ class Disclosure:
         """For a metric or a check. Others' `impact_ratio` and verdicts also tell of their reference: see `redact`."""
         return self.tiers[_tier(name)]
 
-    @property
-    def withheld(self) -> str:
-        return withheld(self.min_cell)
-
     def redact(self, judgement: Judgement) -> Judgement:
         """Hidden figures are NaN, their `n` is 0, and their cause is WITHHELD."""
         groups = judgement.groups
@@ -65,7 +60,7 @@ class Disclosure:
         lost = np.bincount(groups.peer_set, _is_reference(ratio) & ~self.metric("impact_ratio")) > 0
         metrics["impact_ratio"] = _blank(metrics["impact_ratio"], ~lost[groups.peer_set])
         checks = {name: self._redact(name, verdicts) for name, verdicts in judgement.checks.items()}
-        return with_reasons(replace(judgement, metrics=metrics, checks=checks))
+        return replace(judgement, metrics=metrics, checks=checks)
 
     def _redact(self, check: str, verdicts: Verdicts) -> Verdicts:
         may = self.metric(check)

@@ -1,9 +1,9 @@
 """Add up stored totals over windows, and judge the sums as an audit would judge the rows."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,11 +66,6 @@ def pool_windows(
     advice = "No window in this period has all its labels yet."
     judgement = judge(measured, monitor, labels_complete=np.bincount(part, stored.mature) > 0, immature_advice=advice)
     return Pooled(periods, measured, judgement)
-
-
-def pool(published: Any, name: str, monitor: Monitor, **options: Any) -> Pooled | None:
-    found = pool_windows(MonitorTables.published(published, name), monitor, **options)
-    return found and replace(found, periods=[p._replace(model_version=p.model_version or None) for p in found.periods])  # type: ignore[arg-type]
 
 
 def _periods(stored: StoredTotals) -> tuple[list[Period], Ints]:

@@ -119,16 +119,18 @@ class ReturningPeople:
     most_rows: Floats
 
     @classmethod
-    def read(cls, tables: MonitorTables, cells: Sequence[tuple[str, Cell]]) -> "ReturningPeople":
-        """Each cell comes with its model version."""
+    def read(cls, tables: MonitorTables, cells: Sequence[tuple[str | None, Cell]]) -> "ReturningPeople":
+        """Each cell comes with its model version, or with None for all versions together."""
         inflation, most_rows = {metric: np.ones(len(cells)) for metric in DEFINITIONS}, np.ones(len(cells))
-        places: dict[tuple[str, Cell], list[int]] = {}
-        for k, cell in enumerate(cells):
-            places.setdefault(cell, []).append(k)
+        places: dict[tuple[str | None, Cell], list[int]] = {}
+        for k, versioned_cell in enumerate(cells):
+            places.setdefault(versioned_cell, []).append(k)
         for row in tables.records("FROM own(returning_people)"):
-            place = places.get((row["model_version"], tuple(row["group_values"])), [])
-            inflation[row["metric"]][place] = max(row["inflation"] or 1, 1)
-            most_rows[place] = max(row["most_rows"] or 1, 1)
+            of_metric, cell = inflation[row["metric"]], tuple(row["group_values"])
+            for version, suffix in ((row["model_version"], ""), (None, "_all_versions")):
+                place = places.get((version, cell), [])
+                of_metric[place] = np.maximum(of_metric[place], row[f"inflation{suffix}"] or row["inflation"] or 1)
+                most_rows[place] = np.maximum(most_rows[place], row[f"most_rows{suffix}"] or row["most_rows"] or 1)
         return cls(inflation, most_rows)
 
     def inflation_of(self, groups: Groups, cell_rows: Floats) -> dict[str, Floats]:

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fairmon.auditing.verdicts.calibration import judge_scores
-from fairmon.auditing.verdicts.judgement import Judgement as Judgement
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.parity import Decisions, impact_ratio, judge_decisions
 from fairmon.auditing.verdicts.peers import Peers
-from fairmon.auditing.verdicts.reasons import reason_for
 from fairmon.auditing.verdicts.verdict import PASS, Cause, Verdicts
 from fairmon.config.checks import CHECKS, ParityCheck
 from fairmon.config.options import AuditSpec
@@ -81,7 +80,7 @@ def judge(
         if set(check.metrics) & set(unknowable):
             verdicts = verdicts.undecided(np.ones(len(verdicts.group), bool), Cause.SELECTIVE_LABELS)
         checks[name] = verdicts
-    judgement = Judgement(
+    return Judgement(
         spec=spec,
         groups=groups,
         metrics=_metrics(decisions, spec, tolerance),
@@ -91,17 +90,6 @@ def judge(
         unlabelled_share=unlabelled,
         immature=immature,
         immature_advice=immature_advice,
-    )
-    return with_reasons(judgement)
-
-
-def with_reasons(judgement: Judgement) -> Judgement:
-    return replace(
-        judgement,
-        checks={
-            name: replace(v, reason=np.array([str(reason_for(judgement, v, k)) for k in range(len(v.group))], object))
-            for name, v in judgement.checks.items()
-        },
     )
 
 

@@ -130,9 +130,3 @@ def _everyone_gets_one_decision(measured: Measurement, check: ParityCheck) -> Bo
         by_label = [measured.means[name].value[everyone] for name in ("tpr", "fpr")]
         lowest, highest = np.fmin(*by_label), np.fmax(*by_label)
     return np.asarray((lowest == 1) | (highest == 0) | (overall == 1) | (overall == 0))
-
-
-def show_ratio(ratio: float, tolerance: float) -> str:
-    from fairmon.auditing.verdicts.reasons import show_ratio as moved
-
-    return moved(ratio, tolerance)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, Verdicts
-from fairmon.metrics.arrays import Bools, Ints
+from fairmon.metrics.arrays import Bools, Ints, divide
 from fairmon.metrics.groups import ANY, Groups
 
 
@@ -22,9 +22,13 @@ def worst_first(groups: Groups, verdicts: Verdicts, chosen: Bools | None = None)
     Failures come first, then undecided figures that are past the tolerance, then the rest. Within each of those,
     figures that may be shown come first, then whole attributes, then the interval that lies furthest towards harm.
     """
-    proven, observed = (np.nan_to_num(excess, nan=-np.inf) for excess in (verdicts.proven_excess, verdicts.excess))
+    with np.errstate(invalid="ignore"):
+        margin = np.fmax(verdicts.high - verdicts.observed, verdicts.observed - verdicts.low)
+        # It settles the ties of intervals that all end at "no harm".
+        excess_in_margins = np.nan_to_num(divide(verdicts.excess, margin), nan=-np.inf)
+    proven = np.nan_to_num(verdicts.proven_excess, nan=-np.inf)
     # The last key sorts first.
-    keys = (-verdicts.n, -observed, -proven, specificity(groups)[verdicts.group], np.isnan(verdicts.observed))
+    keys = (-verdicts.n, -excess_in_margins, -proven, specificity(groups)[verdicts.group], np.isnan(verdicts.observed))
     order = np.lexsort((*keys, _gravity(verdicts)))
     return order if chosen is None else order[chosen[order]]
 

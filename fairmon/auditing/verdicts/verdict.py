@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +52,6 @@ class Verdicts:
     peer: Ints
     own_rate: Floats
     peer_rate: Floats
-    reason: Any = None
 
     @property
     def towards_harm(self) -> int:
