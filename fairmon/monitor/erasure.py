@@ -119,6 +119,8 @@ def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
     for file in ledger.files:
         file.n_erased += removed.by_file[file.file_id]
         file.n_stored -= removed.by_file[file.file_id]
+        if removed.by_file[file.file_id] and file.source != "predictions":
+            file.first_row = ""  # It is a digest of little but an id.
     hide_erased_names([*ledger.files, *(file for files in ledger.unreadable.values() for file in files)], erased)
     if removed.by_file:
         forget_words(store, rows, ledger, removed.by_file.keys())

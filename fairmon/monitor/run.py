@@ -52,6 +52,7 @@ class MonitorRun:
         self._engines = follow_engine(store, monitor, {file.file_id: file.n_rows for file in ledger.live()}, base)
         rows = self._engines[0]
         upgraded = upgrade_ledger(store, rows, ledger)
+        self._is_upgraded = bool(upgraded)
         count_fates(store, rows, ledger, upgraded, may_share_keys=upgraded)
         self.loaded = loaded = Loader(store, rows, ledger, base, self._run_id, self.now).load()
         erased = remove_erased(store, rows, ledger)
@@ -67,7 +68,8 @@ class MonitorRun:
 
     def compute_windows(self) -> None:
         store, rows, ledger, loaded = self.store, self.stored.rows, self.stored.ledger, self.loaded
-        if changed := what_changed(store, self.monitor, self.stored.encodings):
+        changed = what_changed(store, self.monitor, self.stored.encodings)
+        if changed := ["fairmon's version"] if self._is_upgraded else changed:
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
         everything = find_stray_times(store, rows, loaded.touched, afresh=bool(changed)) or bool(changed)
         recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.related

@@ -26,7 +26,7 @@ Cell = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
-class _Window:
+class _SampledWindow:
     window_start: datetime
     n_rows: int
     labels_complete: bool | None
@@ -59,7 +59,7 @@ def sample_rows(
     stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
     chosen = "WHERE model_version = $version AND window_start >= $start AND window_start < $end"
     period = {"version": version, "start": start or datetime.min, "end": end or datetime.max}
-    windows = store.read(_Window, "window_totals", f"{chosen} AND NOT expired ORDER BY window_start", **period)
+    windows = store.read(_SampledWindow, "window_totals", f"{chosen} AND NOT expired ORDER BY window_start", **period)
     known = {window.window_start: window for window in windows}
     sizes = "SELECT window_start, group_values, mature, list_sum(state_rows) FROM own(group_totals)"
     found = store.tuples(f"{sizes} {chosen} AND len(attributes) = {len(monitor.groups)}", **period)

@@ -103,7 +103,8 @@ class Ledger:
         return {file.path: file for file in self.files if (file.source, file.status) == (role, "current")}
 
     def has_outranked_rows(self, role: Role) -> bool:
-        return any(file.has_outranked_rows for file in self.live(role))
+        """Whether some may. Nothing is known of that in a ledger of the first release, until a run upgrades it."""
+        return any(file.has_outranked_rows for file in self.live(role)) or self._store.setting("ledger") is not None
 
     def join_key(self, role: Role) -> str:
         if role != "demographics":

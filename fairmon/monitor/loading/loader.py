@@ -100,12 +100,11 @@ class Loader:
         ]
 
     def _entry(self, file: FileToRead, result: ReadResult, found: Survey) -> InputFile:
-        status = "rotated" if file.file_id in found.rotated else "current"
         return InputFile(
             file.file_id,
             file.role,
             found.paths.get(file.name, file.name),
-            status,  # type: ignore[arg-type]
+            "rotated" if file.file_id in found.rotated else "current",
             self.run_id,
             self.now,
             found.reading,

@@ -57,7 +57,7 @@ class _Pairing:
         return self.n_paired >= max(_FEWEST_PAIRS, _SHARE_PAIRED * min(self.n_earlier, self.n_later))
 
 
-class _Comparison:
+class _GoneAndNewer:
     """Gone files beside newer ones. A correction keeps a row's time, and either its score or its groups."""
 
     def __init__(self, rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile]) -> None:
@@ -102,7 +102,7 @@ class _Comparison:
 
 def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputFile, leaving: Departures) -> None:
     """Earlier versions of one path, whose times overlap the new one's."""
-    comparison = _Comparison(rows, earlier, [new])
+    comparison = _GoneAndNewer(rows, earlier, [new])
     first, last = comparison.first, comparison.last
     by_score, by_groups = comparison.pair(comparison.scored), comparison.pair(comparison.described)
     by_place = comparison.pair(["row_number", *comparison.described])
@@ -133,7 +133,7 @@ def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputF
 
 def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile], leaving: Departures) -> None:
     """Deleted files, and newer ones under other names that overlap them in time."""
-    comparison = _Comparison(rows, gone, newer)
+    comparison = _GoneAndNewer(rows, gone, newer)
     by_score, by_groups = comparison.pair(comparison.scored), comparison.pair(comparison.described)
     folders, unpaired = {_folder(file) for file in newer}, []
     for old in gone:
@@ -149,7 +149,7 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
         else:
             unpaired.append(old)
     coarse = [old for old in unpaired if not by_score[old].is_telling]
-    if coarse and _Comparison(rows, coarse, newer).are_merged():
+    if coarse and _GoneAndNewer(rows, coarse, newer).are_merged():
         leaving.whole.update(coarse)
     beside = [old for old in unpaired if _folder(old) in folders]
     leaving.unproved.update(
@@ -159,7 +159,7 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
 
 def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:
     """Whether the new version has every time and score of the old one, as an export that draws new ids does."""
-    comparison = _Comparison(rows, [old], [new])
+    comparison = _GoneAndNewer(rows, [old], [new])
     pairing = comparison.pair(comparison.scored)[old]
     is_spanned = (old.first_time, old.last_time) == (new.first_time, new.last_time)
     return is_spanned and pairing.is_proof and pairing.n_paired == pairing.n_earlier
