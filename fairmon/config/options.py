@@ -7,7 +7,7 @@ from math import isfinite
 from typing import Any, Literal
 
 from fairmon.config import flag_values
-from fairmon.config.checks import DEFAULT_CHECKS, MEANINGS, PARITY_CHECKS, PURPOSES, SCORE_CHECKS, needs_labels
+from fairmon.config.checks import CHECKS, DEFAULT_CHECKS, PARITY_CHECKS, PURPOSES, SCORE_CHECKS
 from fairmon.config.declaration import Invalidates, check_limits, option, options_of
 from fairmon.config.python_values import as_declared
 from fairmon.config.spelling import fold
@@ -21,7 +21,7 @@ Tolerance = float | Literal["auto"]
 _LARGEST_RATIO = 10
 _RESULTS, _JUDGEMENTS = Invalidates.RESULTS, Invalidates.JUDGEMENTS
 _GROUPING = Invalidates.RESULTS | Invalidates.HISTORY
-_CHECK_NAME = {"enum": list(MEANINGS)}
+_CHECK_NAME = {"enum": list(CHECKS)}
 _CHECKS_SCHEMA = {
     "type": ["object", "array"],
     "propertyNames": _CHECK_NAME,
@@ -303,8 +303,8 @@ class AuditSpec(ReadSpec):
                 raise InputError(f"purpose: {name} checks {check}, which needs {lacking}.")
 
     def _check_tolerance(self, name: str, tolerance: Tolerance) -> None:
-        if name not in MEANINGS:
-            raise InputError(f"checks: there is no check {name!r}. {suggestion(name, MEANINGS)}")
+        if name not in CHECKS:
+            raise InputError(f"checks: there is no check {name!r}. {suggestion(name, CHECKS)}")
         parity = PARITY_CHECKS.get(name)
         upper_ratio = parity is not None and parity.is_ratio and parity.high_is_harm(self.favorable_decision)
         least, most = (1 / _LARGEST_RATIO, _LARGEST_RATIO) if upper_ratio else (0, 1)
@@ -324,7 +324,7 @@ class AuditSpec(ReadSpec):
     def _lacking(self, check: str) -> str | None:
         if check in SCORE_CHECKS and self.score is None:
             return "a score column"
-        if needs_labels(check) and self.label is None:
+        if CHECKS[check].needs_labels and self.label is None:
             return "a label column"
         if check in PARITY_CHECKS and not self.has_decision:
             return "a threshold or a decision column"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection
-from fairmon.ingest.decisions import above as above
+from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
 from fairmon.metrics.arrays import Ints, as_numpy, distinct_rows, sum_by

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from fairmon.config.bands import CODE_NAME, band_of_range
-from fairmon.config.bands import band_names as band_names
+from fairmon.config.bands import CODE_NAME, band_names, band_of_range
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row
 from fairmon.ingest.numbers import is_unread, number, plain_number

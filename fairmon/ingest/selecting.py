@@ -59,7 +59,7 @@ def select_rows(
     inside, outside, _, n_outside = narrowed(connection, source, wanted_from(monitor, role), monitor)
     selection = _select(connection, inside, monitor, role, file_id)
     sql = selection.sql
-    if n_outside and (keep_outside or monitor.feeds[role].cursor):
+    if n_outside and keep_outside:
         sql = f"({sql}) UNION ALL ({_select_outside(connection, outside, monitor, file_id)})"
     sql = f"SELECT * REPLACE (coalesce(model_version, '') AS model_version) FROM ({sql})"
     return replace(selection, sql=sql, n_outside=n_outside)

@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import fields
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -12,6 +13,7 @@ from fairmon.cli.main import dispatch
 from fairmon.config import Monitor
 from fairmon.config.project import project_from
 from fairmon.config.schema import json_schema
+from fairmon.ingest.fates import RowCount, describe_fates
 from tests.docs.test_docs import ROOT, blocks
 from tests.support import simulated_log, snapshot
 
@@ -39,6 +41,42 @@ def test_a_sound_project(project, check):
     assert status == 0
     for text in ("read 600 rows from 1 file", "outside 0 to 1 (3)", "matches 50.0%", "next at", "race has 3 values"):
         assert text in said
+
+
+def test_it_gives_the_account_of_rows_that_a_run_gives(project, check):
+    rows = LOG.assign(race=LOG.race.mask(LOG.id % 9 == 0, "Declined"), label=LOG.label.mask(LOG.id == 50, 7))
+    project.configure(where="id < 500")
+    project.write("a.csv", rows.assign(score=rows.score.mask(rows.id < 5, 7)))
+    project.write("b.csv", pd.concat([rows[:2], rows[100:120], rows[200:207].assign(score=0.5)]))
+    status, said = check()
+    assert status == 0 and "'Declined' in race" in said
+    project.refresh()
+    counts = [RowCount(*row) for row in project.sql("SELECT source, fate, n FROM row_counts").to_numpy()]
+    assert {count.fate: count.n for count in counts} == {
+        "used": 496,
+        "repeat": 20,
+        "superseded": 9,
+        "outside where": 100,
+        "rejected": 4,
+    }
+    assert describe_fates(counts)[0] in said
+
+
+def test_different_rows_under_one_id_and_blank_decisions_are_faults(project, check):
+    project.write("a.csv", LOG.assign(id=LOG.id // 10))
+    status, said = check()
+    assert status == 2 and "540 rows would be lost" in said
+    project.configure(decision="hired")
+    project.write("a.csv", LOG.assign(hired=["Yes", "", ""] * 200))
+    status, said = check()
+    assert status == 2 and "400 blanks" in said
+
+
+def test_one_monitors_typo_does_not_hide_the_others(project, check):
+    project.write("a.csv", LOG)
+    project.config.write_text('[monitors.broken]\ngrups = ["race"]\n' + project.config.read_text())
+    status, said = check()
+    assert status == 2 and "grups" in said and "read 600 rows" in said and "1 fault." in said
 
 
 def test_every_fault_is_listed_and_no_secret(project, check, monkeypatch):

@@ -6,11 +6,13 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairmon.cli.main import dispatch
@@ -192,6 +194,11 @@ def test_the_id_of_a_batch_is_not_that_of_its_rows(batch):
     init(save("log.csv", rows), id=None)
 
 
+def test_an_id_that_a_few_different_rows_share_is_left_out(capsys):
+    init(save("log.csv", LOG.assign(id=LOG.id % 2390)), id=None)
+    assert "different rows share" in " ".join(capsys.readouterr().out.split())
+
+
 def test_an_id_is_proposed_however_often_its_rows_were_copied():
     for k in range(4):
         save(f"table/part-{k}.parquet", LOG)
@@ -208,6 +215,19 @@ def test_a_delta_table_is_named_by_its_folder(capsys):
     DeltaTable("scored").optimize.compact()
     init("scored", **PLAIN, predictions="scored")
     assert dispatch(["check"]) == 0 and "2,400 rows" in capsys.readouterr().out
+
+
+@pytest.mark.needs(module="pyiceberg")
+def test_an_iceberg_table_is_read_by_its_live_rows(tmp_path, capsys):
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    with closing(SqlCatalog("test", uri="sqlite://", warehouse=f"file://{tmp_path}/lake")) as catalog:
+        catalog.create_namespace("db")
+        table = catalog.create_table("db.scored", pa.table(LOG).schema)
+        table.append(pa.table(LOG))
+        table.delete("id < 400")
+    init("lake", **PLAIN, predictions="lake/db/scored")
+    assert dispatch(["check"]) == 0 and "2,000 rows" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("outcome", ["outcome", "hired", "result"])

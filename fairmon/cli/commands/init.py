@@ -20,7 +20,8 @@ from fairmon.cli.grammar import (
     given,
 )
 from fairmon.cli.onboarding.check_sources import check_sources
-from fairmon.cli.onboarding.interview import Interview
+from fairmon.cli.onboarding.diagnostics import Diagnostics
+from fairmon.cli.onboarding.interview import Interview, Setting
 from fairmon.cli.onboarding.proposal import propose
 from fairmon.cli.onboarding.writing import audit_command, configuration
 from fairmon.cli.output import show_progress
@@ -60,9 +61,14 @@ def init(files: tuple[str, ...], config: Path, name: str | None, no_input: bool,
     if interview["time"] is None:
         return _advise_audit(interview, list(files))
 
-    text = configuration(name or _monitor_name(interview["predictions"]), interview.settings)
-    project = project_from(folder, tomllib.loads(text))
-    diagnostics = check_sources(project, *project.monitors.values())
+    name = name or _monitor_name(interview["predictions"])
+    text, diagnostics = _tried(name, interview.settings, folder)
+    if diagnostics.texts("fault") and interview["id"] and not _needs_id(interview):
+        # An id that is only a guess may be one that a few different rows share.
+        attempt = _tried(name, {key: value for key, value in interview.settings.items() if key != "id"}, folder)
+        if not attempt[1].texts("fault"):
+            interview.notes.append(f"No id is set, because different rows share a value of {interview['id']!r}.")
+            text, diagnostics = attempt
     if faults := diagnostics.texts("fault"):
         say_aside(Items([*faults, "fairmon: nothing was written, because a run would meet the same fault."]))
         return diagnostics.exit_status
@@ -77,6 +83,18 @@ def init(files: tuple[str, ...], config: Path, name: str | None, no_input: bool,
     say(Items([*interview.notes, *diagnostics.texts("note"), f"Wrote {config}.{advice}"]))
     print(f"Next: {printable(run)}")
     return 0
+
+
+def _tried(name: str, settings: dict[str, Setting], folder: Path) -> tuple[str, Diagnostics]:
+    """The configuration's text, and what reading the sources with it finds."""
+    text = configuration(name, settings)
+    project = project_from(folder, tomllib.loads(text))
+    return text, check_sources(project, project.monitor(name))
+
+
+def _needs_id(interview: Interview) -> bool:
+    is_joined_by_id = interview["labels"] or (interview["demographics"] and not interview["person"])
+    return bool("id" in interview.given or is_joined_by_id)
 
 
 def _settle(interview: Interview, files: list[str], folder: Path) -> None:

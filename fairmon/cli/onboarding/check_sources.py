@@ -12,16 +12,17 @@ from fairmon.config import Monitor, Project
 from fairmon.config.secrets import redact
 from fairmon.config.sources import Role
 from fairmon.database import Connection, connect, first_row
-from fairmon.engines.stored.local import LocalRows
+from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.errors import InputError
+from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
-from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.ingest.reading import Delivery, Erased, Reader, Receipt
-from fairmon.ingest.vocabulary import Counts, Vocabulary, stray_words
+from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
+from fairmon.monitor.loading.encodings import encodings_of
 from fairmon.monitor.loading.joins import ALMOST_NOTHING, differing_keys
+from fairmon.monitor.loading.shared_keys import SharedKeys, count_outranked
 from fairmon.monitor.loading.survey import locate_all, query_name
 from fairmon.progress import Progress
-from fairmon.sql import literal, query
+from fairmon.sql import literal, literals, query
 from fairmon.store.private import Store
 from fairmon.text import listing, plural
 
@@ -40,14 +41,16 @@ class _DryRun:
     def __init__(self, connection: Connection, project: Project, monitor: Monitor, is_whole: bool) -> None:
         self.connection, self.project, self.monitor, self.is_whole = connection, project, monitor, is_whole
         connection.execute("CREATE SCHEMA logs")
-        self.rows = LocalRows(Store(connection, project.store, "trial"), monitor)
+        self.rows = DuckDBStorage(Store(connection, project.store, "trial"), monitor)
         self.found, self.is_partial = Diagnostics(), False
-        self.columns: dict[Role, set[str]] = {}  # of the sources that gave rows
+        self.results: dict[Role, dict[str, ReadResult]] = {}  # of the files that could be read, by name
+        self.columns: dict[Role, set[str]] = {}  # of the sources that gave usable rows
+        self.strays: dict[str, frozenset[str]] = {}  # labels and decisions that are neither of their two values
 
     def run(self) -> Diagnostics:
         for role in self.monitor.feeds:
             with self.found.trying(f"{role}: "):
-                self._read(role, *self._deliveries(role))
+                self._read(role, *self._files(role))
         if "predictions" in self.columns:
             for role in list(self.columns)[1:]:
                 with self.found.trying(f"{role}: "):
@@ -56,12 +59,16 @@ class _DryRun:
                 refuse_absent_columns(self.monitor, self.columns)
             with self.found.trying():
                 self._check_words()
+        for role in self.results:
+            with self.found.trying(f"{role}: "):
+                self._account_for(role)
         return self.found
 
-    def _deliveries(self, role: Role) -> tuple[list[Delivery], int]:
+    def _files(self, role: Role) -> tuple[list[FileToRead], int]:
+        """The files to try, and how many there are in all."""
         feed = self.monitor.feeds[role]
         if feed.query:
-            return [Delivery(0, role, query_name(role), None)], 1
+            return [FileToRead(0, role, query_name(role), None)], 1
         located = locate_all(feed, self.project.folder, self.project.store)
         if not located:
             lack = f"no file matches {redact(listing(feed.path), *feed.path)}"
@@ -70,51 +77,85 @@ class _DryRun:
             self.found.note(f"{role}: {lack} yet.")
         chosen = {file.address for file in (located.values() if self.is_whole else some_of(list(located.values())))}
         named = [(name, file) for name, file in located.items() if file.address in chosen]
-        return [Delivery(k, role, name, file.address, file.size) for k, (name, file) in enumerate(named)], len(located)
+        return [FileToRead(k, role, name, file) for k, (name, file) in enumerate(named)], len(located)
 
-    def _read(self, role: Role, deliveries: list[Delivery], n_files: int) -> None:
-        reader = Reader(self.monitor, self.project.folder, Erased("", frozenset(), frozenset()))
-        progress = Progress(f"Reading {role}", len(deliveries), "files")
-        receipts, batches = [Receipt(delivery.file_id) for delivery in deliveries], []
-        is_cut = False
-        for delivery, receipt in zip(deliveries, receipts, strict=True):
-            taken = []
-            with connect() as scratch, closing(reader.read(delivery, receipt, scratch)) as reading:
-                for batch in reading:
-                    taken.append(batch)
-                    # A joined source is needed whole, since any of its rows may match.
-                    if role == "predictions" and not self.is_whole and receipt.n_rows >= _ROWS_FROM_EACH_FILE:
-                        is_cut = True
-                        break
-            batches += [] if receipt.fault else taken
-            progress.reach(delivery.file_id + 1)
-        failed = [receipt for receipt in receipts if receipt.fault]
-        for receipt in failed[:_MOST_FAULTS_SHOWN]:
-            self.found.fault(receipt.error, f"{role}: ")
+    def _read(self, role: Role, files: list[FileToRead], n_files: int) -> None:
+        results, batches, is_cut = {file.name: ReadResult(file.file_id) for file in files}, [], False
+        with Progress(f"Reading {role}", len(files), "files") as progress:
+            for file in files:
+                taken, has_more = self._read_start(file, results[file.name])
+                batches += [] if results[file.name].fault else taken
+                is_cut |= has_more
+                progress.reach(file.file_id + 1)
+        self._report_files(role, list(results.values()))
+        self.is_partial |= is_cut or len(files) < n_files
+        if not (read := {name: result for name, result in results.items() if not result.fault}):
+            return
+        self.results[role] = read
+        self.rows.put(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
+        n_rows = sum(result.n_rows + result.n_outside for result in read.values())
+        origin = plural(n_files, "file") if len(read) == n_files else f"{len(read):,} of {n_files:,} files"
+        if files[0].located is None:
+            origin = "the query"
+        text = f"{role}: read {plural(n_rows, 'row')} from {'the start of ' if is_cut else ''}{origin}."
+        if first_row(self.connection, f"SELECT 1 FROM {self.rows.table(role)} WHERE fault IS NULL LIMIT 1"):
+            self.columns[role] = {column for result in read.values() for column in result.columns}
+            self.found.ok(text)
+        else:
+            self.found.note(text)
+
+    def _read_start(self, file: FileToRead, result: ReadResult) -> tuple[list[pa.RecordBatch], bool]:
+        """The file's first rows, and whether it may have more."""
+        reader, taken = SourceReader(self.monitor, self.project.folder), []
+        with connect() as scratch, closing(reader.read(file, result, scratch)) as batches:
+            for batch in batches:
+                taken.append(batch)
+                # A joined source is needed whole, since any of its rows may match.
+                if file.role == "predictions" and not self.is_whole and result.n_rows >= _ROWS_FROM_EACH_FILE:
+                    return taken, True
+        return taken, False
+
+    def _report_files(self, role: Role, results: list[ReadResult]) -> None:
+        failed = [result for result in results if result.fault]
+        for result in failed[:_MOST_FAULTS_SHOWN]:
+            self.found.fault(result.error, f"{role}: ")
         if more := failed[_MOST_FAULTS_SHOWN:]:
             self.found.note(f"{role}: {plural(len(more), 'more file')} cannot be read.")
-        for note in [note for receipt in receipts for note in receipt.notes][:_MOST_FAULTS_SHOWN]:
+        for note in [note for result in results for note in result.notes][:_MOST_FAULTS_SHOWN]:
             self.found.note(f"{role}: {note}")
-        self.is_partial |= is_cut or len(deliveries) < n_files
-        if len(failed) == len(receipts):
-            return
-        self.rows.put(role, pa.Table.from_batches(batches, row_schema(self.monitor)))
-        rows = f"{self.rows.table(role)} WHERE fault IS DISTINCT FROM {literal(OUTSIDE)}"
-        sql = f"SELECT fault, count(*) FROM {rows} GROUP BY ALL"
-        faults = Counter(dict(self.connection.execute(f"{sql} ORDER BY ALL").fetchall()))
-        n_rows, n_good, n_read = faults.total(), faults.pop(None, 0), len(receipts) - len(failed)
-        files = plural(n_files, "file") if n_read == n_files else f"{n_read:,} of {n_files:,} files"
-        origin = "the query" if deliveries[0].address is None else files
-        origin = f"the start of {origin}" if is_cut else origin
-        (self.found.ok if n_good else self.found.note)(f"{role}: read {plural(n_rows, 'row')} from {origin}.")
-        if faults:
-            causes = "; ".join(f"{fault} ({count:,})" for fault, count in faults.most_common(3))
-            self.found.note(f"{role}: {plural(faults.total(), 'row')} would go to quarantine: {causes}.")
-        if n_good:
-            self.columns[role] = {column for receipt in receipts for column in receipt.columns}
+
+    def _account_for(self, role: Role) -> None:
+        """Say what would become of the rows. Different rows under one id are a fault."""
+        results, key, rows = self.results[role], self._key(role), self.rows.table(role)
+        fates = Counter[str]({Fate.OUTSIDE_WHERE: sum(result.n_outside for result in results.values())})
+        if getattr(self.monitor, key):
+            paths = {result.file_id: name for name, result in results.items()}
+            fates.update(outranked := count_outranked(self.rows, role, key, paths))
+            if outranked:
+                rows += f" ANTI JOIN {SharedKeys(self.rows, role, key).outranked} USING (file_id, row_number)"
+        else:
+            originals = {result.sha256: result for result in results.values()}.values()
+            fates[Fate.REPEAT] = sum(r.n_rows for r in results.values()) - sum(r.n_rows for r in originals)
+            rows += f" WHERE file_id IN ({', '.join(str(result.file_id) for result in originals)})"
+        reasons = ["fault"]
+        for name, strays in self.strays.items():
+            reason = f"{getattr(self.monitor, name)} is {listing(sorted(strays), most=5)}, neither of its two values"
+            reasons.append(f"if(list_contains({literals(strays)}::VARCHAR[], {name}), {literal(reason)}, NULL)")
+        sql = f"SELECT coalesce({', '.join(reasons)}), count(*) FROM {rows} GROUP BY ALL ORDER BY ALL"
+        rejected = Counter(dict(self.connection.execute(sql).fetchall()))
+        fates[Fate.USED] = rejected.pop(None, 0)
+        fates[Fate.REJECTED] = rejected.total()
+        for sentence in describe_fates(RowCount(role, fate, n) for fate, n in fates.items()):
+            self.found.note(sentence)
+        if rejected:
+            causes = "; ".join(f"{reason} ({count:,})" for reason, count in rejected.most_common(3))
+            self.found.note(f"{role}: {plural(rejected.total(), 'row')} would go to quarantine: {causes}.")
+
+    def _key(self, role: Role) -> str:
+        return "person" if role == "demographics" and "person" in self.columns.get(role, ()) else "id"
 
     def _check_join(self, role: Role) -> None:
-        key = "person" if "person" in self.columns[role] else "id"
+        key = self._key(role)
         column, log, source = getattr(self.monitor, key), self.rows.table("predictions"), self.rows.table(role)
         if problem := differing_keys(self.rows, role, key):
             raise InputError(problem)
@@ -129,33 +170,26 @@ class _DryRun:
             self.found.note(f"{role}: {text} `fairmon check --all` tries every row.")
         else:
             raise InputError(f"{text} Check that both sides hold the same ids.")
-        if role == "labels" and self.monitor.missing_label is None and of_log < 1:
-            counts = self._counts("label")
-            if len(two_values(counts)) == 1:
-                self.found.note(
-                    "labels: all are of one class. If the feed lists events only, set missing_label and label_delay."
-                )
+        may_list_events = role == "labels" and self.monitor.missing_label is None and of_log < 1
+        if may_list_events and len(two_values(self._counts("label"))) == 1:
+            self.found.note(
+                "labels: all are of one class. If the feed lists events only, set missing_label and label_delay."
+            )
 
     def _check_words(self) -> None:
-        monitor, usual = self.monitor, []
-        for name, one in (("label", monitor.positive), ("decision", monitor.selected)):
-            counts = self._counts(name)
-            if strays := stray_words(counts, one):
-                n_rows = plural(sum(counts[text] for text in strays), "row")
-                self.found.note(f"{name}: {n_rows} with {listing(sorted(strays), most=5)} would go to quarantine.")
-            usual.append({text: n for text, n in counts.items() if text not in strays})
-        groups: list[Counts] = [self._counts(stored_group(name)) for name in monitor.groups]
-        vocabulary = Vocabulary.learn(monitor, usual[0], usual[1], groups)
-        if all(vocabulary.spellings):
-            vocabulary.check_reference(monitor)
-        sizes = {name: len(values) for name, values in zip(monitor.groups, vocabulary.spellings, strict=True)}
+        monitor = self.monitor
+        columns = ("label", "decision", *map(stored_group, monitor.groups))
+        encodings = encodings_of(monitor, {name: self._counts(name) for name in columns})
+        self.strays = {"label": encodings.labels.strays, "decision": encodings.decisions.strays}
+        sizes = {name: len(values) for name, values in zip(monitor.groups, encodings.spellings, strict=True)}
         text = ", ".join(f"{name} has {plural(size, 'value')}" for name, size in sizes.items())
         (self.found.ok if all(sizes.values()) else self.found.note)(f"groups: {text}.")
+        for sentence in encodings.vocabulary.describe_unknown(monitor):
+            self.found.note(sentence)
 
     def _counts(self, stored: str) -> Counter[str | None]:
         counts: Counter[str | None] = Counter()
         for role in (role for role, columns in self.columns.items() if stored in columns):
-            rows = f"{self.rows.table(role)} WHERE {stored} NOT NULL AND fault IS NULL"
-            sql = f"SELECT {stored}, count(*) FROM {rows} GROUP BY ALL"
+            sql = f"SELECT {stored}, count(*) FROM {self.rows.table(role)} WHERE {stored} NOT NULL GROUP BY ALL"
             counts.update(dict(self.connection.execute(sql).fetchall()))
         return counts

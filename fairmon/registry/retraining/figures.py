@@ -39,7 +39,10 @@ def exact_figures(comparison: ScoreComparison, changes: dict[str, MetricChange])
 
 
 def card_figures(
-    comparison: ScoreComparison, healthy: HealthyPeriod | None, changes: dict[str, MetricChange], limits: dict[str, float]
+    comparison: ScoreComparison,
+    healthy: HealthyPeriod | None,
+    changes: dict[str, MetricChange],
+    limits: dict[str, float],
 ) -> dict[str, Any]:
     """For everyone, each attribute's groups, the target and those that fail. A figure that is withheld is None."""
     monitor, groups, listed = comparison.monitor, comparison.groups, _listed_groups(comparison)

@@ -35,7 +35,9 @@ def end_of_healthy_period(rows: Sample, target: GroupKey, onset: datetime) -> da
     period, windows = pd.factorize(rows.logged["window_start"], sort=True)
     if len(windows) < 2:
         return onset
-    first, evidence = sharpest_rise(period, (column(rows, "label") - column(rows, "score")) ** 2, column(rows, "weight"))
+    first, evidence = sharpest_rise(
+        period, (column(rows, "label") - column(rows, "score")) ** 2, column(rows, "weight")
+    )
     step: datetime = windows[first]
     return max(onset, step) if evidence > _EVIDENCE_OF_A_STEP else onset
 

@@ -20,8 +20,8 @@ def settle_keys(draft: Draft, people: Link | None) -> None:
         if not _identifies_rows(draft, labels.logged, version) and interview["id"] != labels.logged.name:
             raise InputError(
                 f"{labels.own.table.name} matches the log by {labels.logged.name!r}, which repeats in the log. "
-                "Labels are joined by an id of the prediction, and only the last row with each id counts. "
-                f"If that is right, add --id {labels.logged.name}."
+                "Labels are joined by an id of one prediction. If its rows are corrections of one another, "
+                f"add --id {labels.logged.name}."
             )
         ids = [labels.logged]
     elif people and not candidates.is_person(people.logged) and _identifies_rows(draft, people.logged, version):
