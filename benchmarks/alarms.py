@@ -1,18 +1,23 @@
 """False alarms and days to detect, on simulated logs.
 
-python -m benchmarks.alarms [rules] [shapes] [checks] [naming] [--data FOLDER] [--effort 1.0]
+python -m benchmarks.alarms [TABLE ...] [--data FOLDER] [--effort 1.0]
+
+The tables are rules, shapes, checks, naming, range, bands, delays and runs.
 """
 
 import argparse
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from tests.simulation.totals import ROWS_PER_DAY, Change, Scores, Shape
+from tests.simulation.totals import BANDS, FIRST_DAY, ROWS_PER_DAY, Change, Scores, Shape
+from tests.support import Project
 
 DRIFTS = {
     "G to 0.05": Change("race=G", 0.05),
@@ -48,14 +53,11 @@ def median(delays):
 
 def daily_ecce(shape, block):
     """Group x day: ECCE, and how many standard errors it lies above the tolerance."""
-    weight, positive, score, squares = (
-        shape.membership.total(block.columns[name])
-        for name in ("bin_weight", "bin_positive", "bin_score", "residual_squares")
-    )
-    n, path = weight.sum(axis=2), np.cumsum(positive - score, axis=2)
-    ecce = (path.max(axis=2).clip(0) - path.min(axis=2).clip(None, 0)) / n
+    totals = block.totals.map(lambda values: shape.membership.total(values) if values.size else values)
+    weight, score = totals.bin_weight, totals.bin_score
+    n, ecce = weight.sum(axis=2), totals.binned_ecce
     expected = (score * (1 - score / np.maximum(weight, 1))).sum(axis=2) + shape.tolerance * n
-    return ecce, (ecce - shape.tolerance) * n / np.sqrt(np.maximum(squares[..., 0], expected))
+    return ecce, (ecce - shape.tolerance) * n / np.sqrt(np.maximum(totals.residual_squares, expected))
 
 
 def rules(effort, random):
@@ -167,27 +169,108 @@ def shapes(effort, random, data):
         # The races of real data differ in their scores, which is a real gap and no false alarm.
         checks = None if len(base) == 1 else ["calibration", "prediction_shift"]
         show(name, years, *cells, rate([all_incidents(shape, base, random, checks) for _ in range(years // 2)]))
-    band = [len(Shape().episodes(365, [Change(ecce=0.02, form="band")], random)) for _ in range(round(300 * effort))]
-    print("\nEvery group at the tolerance, all of it in the middle third of rows:", rate(band))
 
 
-def all_incidents(shape, changes, random, checks):
+def bands(effort, random):
+    """Every group at the tolerance, with all of its error between two quantiles of the scores."""
+    years = round(300 * effort)
+    header("Band", "Years", "False incidents a year")
+    for band in BANDS:
+        show(
+            band,
+            years,
+            rate([len(Shape().episodes(365, [Change(ecce=0.02, form=band)], random)) for _ in range(years)]),
+        )
+
+
+def delays(effort, random):
+    """fairmon's row of `rules`, without the other rules."""
+    shape = Shape()
+    header("Drift", "Median days", "Found by then")
+    for name, drift in (DRIFTS | {"F to 0.04, middle third": Change("race=F", 0.04, "middle third")}).items():
+        runs = (shape.episodes(80, [replace(drift, day=QUIET_DAYS)], random) for _ in range(round(1000 * effort)))
+        own = ([e.opened + 1 - QUIET_DAYS for e in episodes if shape.name(e) == drift.who] for episodes in runs)
+        days = np.array([min((day for day in found if day > 0), default=np.inf) for found in own])
+        show(name, median(days), f"{np.mean(days <= np.quantile(days, 0.5, method='higher')):.0%}")
+
+
+def wide_range(effort, random):
+    """From 2 to 5,000 groups and from 1 to 100,000 rows a group and day, with every group at the tolerance.
+
+    For the parity checks and the shift, that is every second group. Scores are lower and narrower than the default's.
+    """
+    usual, checks = Scores.logit_normal(-0.9, 1.1), {"independence": 0.1, "four_fifths": 0.8, "prediction_shift": 0.1}
+    means = {
+        check: brentq(lambda mean, c=check, t=limit: harm(c, Scores.logit_normal(mean, 1.1), usual) - t, -3, -0.9)
+        for check, limit in checks.items()
+    }
+    header("Groups", "Rows a day", "Years", "calibration", *checks, "Fair model, all checks")
+    for n_groups, rows in [
+        (2, 1),
+        (2, 100_000),
+        (20, 3),
+        (20, 5000),
+        (200, 1),
+        (200, 40),
+        (200, 100_000),
+        (5000, 2),
+        (5000, 300),
+    ]:
+        names = {f"{'XY'[k % 2]}{k}": rows for k in range(n_groups)}
+        shape, days = Shape(rows_per_day=names, scores=usual), 365 if n_groups < 1000 else 122
+        n_runs = max(round(effort * min(300, 2500 / n_groups)), 1)
+        cases = {"calibration": Change(ecce=shape.tolerance)}
+        for check, mean in means.items():
+            day = QUIET_DAYS if check == "prediction_shift" else 0
+            cases[check] = Change("race=Y", scores=Scores.logit_normal(mean, 1.1), day=day)
+        counts = [
+            sum(len(shape.episodes(days, [change], random, c)) for _ in range(n_runs)) for c, change in cases.items()
+        ]
+        fair = sum(all_incidents(shape, [], random, None, days) for _ in range(n_runs))
+        show(f"{n_groups:,}", f"{rows:,}", f"{n_runs * days / 365:.3g}", *counts, fair)
+
+
+def runs(effort, random):
+    """Simulated rows through whole runs: loading, totals and detectors."""
+    header("Groups", "Rows a day", "Versions", "Days", "Incidents, fair model", "Days to find an excluded group")
+    for n_groups, rows, days, days_per_version in [
+        (500, 5, 60, 60),
+        (2000, 1, 40, 40),
+        (40, 25, 90, 1),
+        (3, 700, 120, 15),
+    ]:
+        n = n_groups * rows * days
+        day, group, score = random.integers(0, days, n), random.integers(0, n_groups, n), random.beta(2, 3, n)
+        log = pd.DataFrame({"ts": pd.Timestamp(FIRST_DAY) + pd.to_timedelta(day, unit="D"), "score": score})
+        log = log.assign(race=[f"g{k}" for k in group], label=(random.random(n) < score).astype(int))
+        log = log.assign(version=[f"v{k}" for k in day // days_per_version], d=(score > 0.45).astype(int))
+        with tempfile.TemporaryDirectory() as folder:
+            project = Project(Path(folder) / "project", id=None, model_version="version", decision="d")
+            project.write("a.parquet", log)
+            n_false = len(project.refresh().incidents.current)
+            project.write("a.parquet", log.assign(d=log.d * ((group != 1) | (day < 10))))
+            found = [i.opened_window for i in project.refresh().incidents.current if i.group == "race=g1"]
+        delay = (min(found) - FIRST_DAY).days - 9 if found else f"over {days - 10}"
+        show(f"{n_groups:,}", rows, days // days_per_version, days, n_false, delay)
+
+
+def all_incidents(shape, changes, random, checks, days=365):
     detectors = shape.detectors(checks)
-    for block in shape.blocks(365, changes, random):
+    for block in shape.blocks(days, changes, random):
         for detector in detectors:
             detector.feed(block)
     return sum(len(detector.episodes) for detector in detectors)
 
 
-def harm(check, scores):
-    """The true figure of a group with these scores, beside one with the default scores."""
+def harm(check, scores, beside=None):
+    """The true figure of a group with these scores, beside one with those or the default scores."""
 
     def rates(own):
         selected = own.share * (own.score > 0.5)
         of_label = [selected @ chance / (own.share @ chance) for chance in (own.score, 1 - own.score)]
         return np.array([selected.sum(), *of_label, *np.cumsum(own.share)])
 
-    usual, own = rates(Scores.logit_normal()), rates(scores)
+    usual, own = rates(beside or Scores.logit_normal()), rates(scores)
     figures = {
         "independence": usual[0] - own[0],
         "separation": (usual - own)[1:3].max(),
@@ -246,9 +329,20 @@ def naming(effort, random):
         )
 
 
+TABLES = {
+    "rules": rules,
+    "checks": checks,
+    "naming": naming,
+    "range": wide_range,
+    "bands": bands,
+    "delays": delays,
+    "runs": runs,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["rules", "shapes", "checks", "naming"])
+    parser.add_argument("tables", nargs="*", default=["shapes", *TABLES])
     parser.add_argument("--data", type=Path, help="the folder of the public datasets")
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated years")
     arguments = parser.parse_args()
@@ -257,7 +351,7 @@ def main():
         if table == "shapes":
             shapes(arguments.effort, random, arguments.data)
         else:
-            {"rules": rules, "checks": checks, "naming": naming}[table](arguments.effort, random)
+            TABLES[table](arguments.effort, random)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,12 @@
 """An incident, as it is stored and published. This module is light on imports."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from fairmon.config import Monitor
-from fairmon.database import Connection, records
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
-from fairmon.sql import literal
 from fairmon.store.tables import NO_VERSION, MonitorTables
 
 Kind = Literal["scores", "parity", "silence", "shift"]
@@ -97,23 +94,6 @@ class Incident:
         if self.observed_low is None or self.observed_high is None:
             return False
         return self.observed_high < level if self.smaller_is_worse else self.observed_low > level
-
-    def describe(self, monitor: Monitor, *, figures: bool = True) -> str:
-        from fairmon.incidents import wording
-
-        return wording.describe(self, monitor, figures=figures)
-
-    def next_step(self, monitor: Monitor) -> str:
-        from fairmon.incidents import wording
-
-        return wording.next_step(self, monitor)
-
-
-def read_incidents(connection: Connection, name: str, table: str = "incidents") -> list[Incident]:
-    columns = ", ".join(column.name for column in fields(Incident))
-    columns = columns.replace("model_version,", "coalesce(model_version, '') AS model_version,")
-    sql = f"SELECT {columns} FROM {table} WHERE monitor = {literal(name)} ORDER BY opened_window, incident_id"
-    return [Incident(**row) for row in records(connection, sql)]
 
 
 def stored_incidents(tables: MonitorTables, table: str = "incidents") -> list[Incident]:

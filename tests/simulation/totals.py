@@ -26,6 +26,13 @@ from fairmon.metrics.totals import BIN_EDGES, BINS
 ROWS_PER_DAY = {"A": 12000, "B": 3000, "C": 2400, "D": 1400, "E": 800, "F": 300, "G": 100}
 VALUES = {"sex": ["F", "M"], "age": ["18-29", "30-44", "45-59", "60+"]}
 QUANTILES = ndtri((np.arange(20_000) + 0.5) / 20_000)
+# The forms of an error that lies wholly between two quantiles of the scores.
+BANDS = {
+    "middle third": (1 / 3, 2 / 3),
+    "middle eighth": (0.44, 0.57),
+    "second fifth": (0.2, 0.4),
+    "top fifth": (0.8, 1),
+}
 FIRST_DAY, NOW = datetime(2025, 1, 6), datetime(2030, 1, 1)
 _CELL_WINDOWS_AT_ONCE = 20_000
 
@@ -51,10 +58,11 @@ class Scores:
     @cache  # noqa: B019 (there are few, and they last as long as the program)
     def outcome_rates(self, ecce, form="shift"):
         """With this true ECCE. A negative one turns the distortion round."""
-        middle = np.abs(np.cumsum(self.share) - self.share / 2 - 0.5) < 1 / 6
+        rank = np.cumsum(self.share) - self.share / 2
+        bands = {name: 3 * ((low < rank) & (rank < high)) for name, (low, high) in BANDS.items()}
 
         def rates(amount):
-            change = {"shift": 1, "slope": -logit(self.score), "band": 3 * middle}[form]
+            change = {"shift": 1, "slope": -logit(self.score), **bands}[form]
             return expit(logit(self.score) + np.sign(ecce) * amount * change)
 
         def miss(amount):

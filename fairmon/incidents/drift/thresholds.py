@@ -19,7 +19,7 @@ SEGMENTS = 6
 RANGES = np.array(sorted(combinations(range(SEGMENTS + 1), 2), key=lambda ends: ends[0] - ends[1]))
 # The further evidence that a range of 1 to 6 segments needs. A shift shows best in the whole and a wrong slope in
 # half, while the other lengths add more false alarms than power.
-LENGTH_HANDICAP = np.array([1.6, 1.5, 0.65, 1.6, 1.8, 0])
+LENGTH_HANDICAP = np.array([2.6, 2.5, 0.9, 2.6, 2.6, 0])
 LENGTHS = np.tile(RANGES[:, 1] - RANGES[:, 0], 2)  # of each stream: the ranges upwards, then downwards
 # The tolerance over a window's noise, over the size of drift. The smaller it is, the more ranges are close to it.
 _MARGINS = np.array([0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
@@ -75,15 +75,17 @@ def _sizes_factor(windows_per_year: float) -> float:
 
 @cache
 def _range_factors() -> Floats:
-    """For each margin: under a shift or a wrong slope, whichever raises more alarms."""
+    """For each margin: under a shift, a wrong slope or an error in one segment, whichever raises the most alarms."""
     inside = np.array([[low <= segment < high for segment in range(SEGMENTS)] for low, high in RANGES], float)
     spread = np.sqrt(inside.sum(axis=1, keepdims=True))
     standardise = np.concatenate([inside, -inside]) / np.tile(spread, (2, 1))
     shift, slope = np.ones(SEGMENTS), -ndtri((np.arange(SEGMENTS) + 0.5) / SEGMENTS)
     slope *= SEGMENTS / slope[: SEGMENTS // 2].sum()
+    band = SEGMENTS * np.eye(SEGMENTS)[SEGMENTS // 2]
     # At a tolerance of one standard deviation: the mean of each stream, in its own standard deviations.
     means = [
-        (standardise @ shape[:, None] - SEGMENTS / np.tile(spread, (2, 1))) / SEGMENTS**0.5 for shape in (shift, slope)
+        (standardise @ shape[:, None] - SEGMENTS / np.tile(spread, (2, 1))) / SEGMENTS**0.5
+        for shape in (shift, slope, band)
     ]
     drift = (np.multiply.outer(_MARGINS, means) - 0.5).astype(np.float32)
     noise = np.random.default_rng(0).standard_normal((300, SEGMENTS, 400), np.float32)
