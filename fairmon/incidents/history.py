@@ -48,10 +48,8 @@ class History:
     def returning_people(self) -> ReturningPeople:
         if self.monitor.person is None:
             return ReturningPeople({}, np.ones(len(self.cells)))
-        versions = list(self.lane.last_positions)
-        each = ReturningPeople.read(self.tables, [(version, cell) for version in versions for cell in self.cells])
-        inflation = {name: values.reshape(len(versions), -1).max(axis=0) for name, values in each.inflation.items()}
-        return ReturningPeople(inflation, each.most_rows.reshape(len(versions), -1).max(axis=0))
+        only, *others = self.lane.last_positions
+        return ReturningPeople.read(self.tables, [(None if others else only, cell) for cell in self.cells])
 
     def blocks(self, first: int, stop: int, lists: Iterable[str]) -> Iterator[Block]:
         step = max(_GROUP_WINDOWS_AT_ONCE // len(self.groups), 1)

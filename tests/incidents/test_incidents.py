@@ -85,9 +85,11 @@ def test_a_window_of_rejected_rows_takes_nothing_from_its_neighbours(project):
     assert incident.n_people == ((rows.race == "C") & (rows.ts.dt.normalize() != day(1))).sum()
 
 
-def test_people_who_return_every_day_are_not_fresh_evidence(project):
+@pytest.mark.parametrize("version", [None, "ts_day"])
+def test_people_who_return_every_day_are_not_fresh_evidence(project, version):
+    project.configure(model_version=version)
     people = simulated_log(200, seed=3).assign(person=range(200))
-    days = [people.assign(id=people.id + 1000 * k, ts=people.ts + timedelta(days=k)) for k in range(60)]
+    days = [people.assign(id=people.id + 1000 * k, ts=people.ts + timedelta(days=k), ts_day=f"v{k}") for k in range(60)]
     project.write("a.parquet", pd.concat(days))
     assert open_now(project)
     project.configure(person="person")
