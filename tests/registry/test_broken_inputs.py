@@ -112,9 +112,9 @@ def test_a_few_people_with_many_rows_are_no_stuck_input():
     assert broken(INCOME.mask(is_regular, 31_000), person=np.where(is_regular, -1, np.arange(N))) == []
 
 
-def outage(day, days, n, *, is_logged=True):
+def outage(day, days, n, *, is_logged=True, shift=0):
     """The serving model gets no x for race C, and scores it as if it were low."""
-    rows = simulated_log(n, day=day, days=days)
+    rows = simulated_log(n, day=day, days=days, shift=shift)
     is_hit = rows.race == "C"
     return rows.assign(x=rows.x.mask(is_hit & is_logged), score=rows.score.mask(is_hit, 0.25))
 
@@ -151,7 +151,7 @@ def test_an_outage_holds_retraining_and_is_told_once(project, capsys, retrain, k
 def test_an_outage_that_no_kept_input_shows_does_not_pass_the_gate(project, older_gap):
     project.configure(retrain=CALIBRATOR | {"promote": "auto"}, checks={"calibration": 0.02})
     healthy = simulated_log(6000, days=6, shift=older_gap)
-    project.write("a.parquet", pd.concat([healthy, outage(6, 4, 16_000, is_logged=False)]))
+    project.write("a.parquet", pd.concat([healthy, outage(6, 4, 16_000, is_logged=False, shift=older_gap)]))
     (model,) = run(project).models
     assert (model["gate"], "so look for a broken input" in model["reason"]) == ("failed", True)
 

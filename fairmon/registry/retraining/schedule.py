@@ -6,14 +6,14 @@ Every wait is counted on the windows of the log, so that a replay of old logs be
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from math import ceil
 
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window
 from fairmon.config.retrain import Retrain, retrained_model
-from fairmon.incidents.incident import Incident, stored_incidents
+from fairmon.incidents.incident import SUPERSEDED, Incident, stored_incidents
 from fairmon.registry.mlflow_copy import copy_is_stale
 from fairmon.registry.records import (
     CANDIDATE,
@@ -32,6 +32,7 @@ from fairmon.store.private import Store
 # While a candidate awaits rows or a person, another is made only from this many times its rows.
 GROWTH_TO_REPLACE = 1.5
 GROWTH_TO_LOOK_AGAIN = 1.1
+_TURNS_OF_A_MISFIT = 2
 _SHAPE_A_MODEL = ("features", "base_model", "train", "params", "group_data", "intervention")
 logger = logging.getLogger("fairmon")
 
@@ -95,8 +96,26 @@ def open_incidents(store: Store) -> list[Incident]:
         is_new = attempt is None or (not is_own and incident.opened_window > attempt.newest_window)
         return is_new, is_own, incident.observed or 0
 
-    current = [i for i in stored_incidents(store) if i.check_name == "calibration" and i.resolved_window is None]
+    known = [incident for incident in stored_incidents(store) if incident.check_name == "calibration"]
+    current = [_with_its_turns(incident, known) for incident in known if incident.resolved_window is None]
     return sorted(current, key=urgency, reverse=True)
+
+
+def _with_its_turns(incident: Incident, known: Sequence[Incident]) -> Incident:
+    """A gap that keeps changing its sign is one lasting misfit, and dates from its first incident.
+
+    Each turn opens a new incident, so counting rows from the last onset might never give enough.
+    """
+    chain = [incident]
+    for earlier in reversed(known):
+        is_superseded = earlier.resolution == SUPERSEDED and earlier.group == incident.group
+        if is_superseded and earlier.onset_window < chain[0].onset_window <= (earlier.resolved_window or datetime.max):
+            chain.insert(0, earlier)
+    if len(chain) - 1 < _TURNS_OF_A_MISFIT:
+        return incident
+    newest = versions_of(incident)[-1]
+    older = dict.fromkeys(version for each in chain for version in versions_of(each) if version != newest)
+    return replace(incident, onset_window=chain[0].onset_window, model_versions=[*older, newest])
 
 
 def request_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> TrainingRequest:
