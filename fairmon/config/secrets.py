@@ -12,7 +12,8 @@ from fairmon.errors import InputError
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/:@\s]*:([^\s/]+)@")
 # In other stores than HTTP, a question mark with no parameter after it is a wildcard.
-_QUERY_IN_URL = re.compile(r"""(https?://[^\s?'"]*|://[^\s?'"]*(?=\?[\w.-]+=))\?([^\s'"<>]*[^\s'"<>.,:;)])""")
+_QUERY_IN_URL = re.compile(r"""(https?://[^\s?'"]*|://[^\s?'"]*(?=\?[\w.-]+=))\?([^\s'"<>\\]*[^\s'"<>\\.,:;)])""")
+_WHOLE_URL = re.compile(r"(https?://[^?]*|[\w+.-]+://[^?]*(?=\?[\w.-]+=))\?(.+)")
 _HIDDEN_QUERY = re.compile(r"hidden-[0-9a-f]{8}|\$\{\w+\}")
 # Parameters that change when a URL is signed again, in S3, Google Cloud, CloudFront, Azure and most APIs.
 _SIGNING = re.compile(
@@ -53,17 +54,20 @@ def redact(message: object, *templates: str) -> str:
         if len(secret) >= _SHORTEST_SECRET and not _VARIABLE.fullmatch(secret):
             for spelling in (secret, quote(secret, safe=""), unquote(secret)):
                 text = text.replace(spelling, hidden[secret])
+    # In running text, a space or a quote would seem to end a URL.
+    for url in filter(None, map(_WHOLE_URL.fullmatch, templates)):
+        text = text.replace(f"?{url[2]}", _hidden_query(url[2]))
     text = _PASSWORD_IN_URL.sub(_without_password, text)
-    return _QUERY_IN_URL.sub(_without_query, text)
+    return _QUERY_IN_URL.sub(lambda url: url[1] + _hidden_query(url[2]), text)
 
 
 def _without_password(match: re.Match[str]) -> str:
     return match[0] if _VARIABLE.fullmatch(match[1]) else match[0].replace(f":{match[1]}@", ":***@")
 
 
-def _without_query(match: re.Match[str]) -> str:
-    """A URL keeps one name when it is signed again, while ?day=1 and ?day=2 stay two."""
-    if _HIDDEN_QUERY.fullmatch(match[2]):
-        return match[0]
-    naming = [pair for pair in match[2].split("&") if not _SIGNING.fullmatch(pair.partition("=")[0])]
-    return f"{match[1]}?hidden-{hashlib.sha256('&'.join(naming).encode()).hexdigest()[:8]}" if naming else match[1]
+def _hidden_query(query: str) -> str:
+    """What stands for a query. A URL keeps one name when it is signed again, while ?day=1 and ?day=2 stay two."""
+    if _HIDDEN_QUERY.fullmatch(query):
+        return f"?{query}"
+    naming = [pair for pair in query.split("&") if not _SIGNING.fullmatch(pair.partition("=")[0])]
+    return f"?hidden-{hashlib.sha256('&'.join(naming).encode()).hexdigest()[:8]}" if naming else ""

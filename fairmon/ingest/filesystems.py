@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from fairmon.config.secrets import expand_all, redact
 from fairmon.errors import FairmonError, InputError, OperationalError
+from fairmon.ingest.timeouts import CONNECT_TIMEOUT
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+://")
 # What stores call a mark of an object's content. Unlike its times, that survives a change of storage class.
@@ -61,6 +62,10 @@ def filesystem(url: str, options: Mapping[str, Any]) -> Iterator[tuple[Any, str]
     # A cached listing would hide new files from a process that keeps running.
     defaults: dict[str, Any] = {"skip_instance_cache": True}
     if is_http(url):
+        import aiohttp
+
+        # By default it gives up a download after five minutes, however well it is going.
+        defaults["client_kwargs"] = {"timeout": aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT)}
         # Quoting a signed URL again would break its signature.
         defaults["encoded"] = "%" in url and url.isascii() and " " not in url
     try:

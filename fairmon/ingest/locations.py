@@ -15,8 +15,6 @@ from fairmon.ingest.lakehouse.parts import EmptyPart, TablePart
 from fairmon.ingest.lakehouse.tables import enclosing_table, read_snapshot, table_format
 from fairmon.ingest.timeouts import DEFAULT_TIMEOUT, within
 
-__all__ = ["Located", "fetch", "filesystem", "is_url", "locate", "partition_values"]
-
 # Writers leave markers, lock files and unfinished work, such as _SUCCESS, ~$book.xlsx and _temporary/, beside data.
 _HIDDEN = re.compile(r"\..*|_[^=]*|~\$.*|lost\+found|.*\$folder\$")
 _UNFINISHED = (".crc", ".tmp", ".part", ".partial", ".inprogress", ".crdownload")
@@ -64,22 +62,12 @@ def partition_values(address: str) -> dict[str, str | None]:
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
-def fetch(address: str, folder: Path, options: Mapping[str, Any] | None = None) -> Path:
-    """The file itself if it is on this machine, or else a copy in `folder`."""
-    if not is_url(address):
-        return Path(address)
-    copy = folder / address.partition("?")[0].rpartition("/")[2]
-    with filesystem(address, options or {}) as (system, path):
-        system.get_file(path, str(copy))
-    return copy
-
-
 class _Search:
     """A walk through folders. A `glob` is the steps of a pattern that are still to be matched."""
 
     def __init__(self, folders: Folders, options: Mapping[str, Any]):
         self._folders, self._options = folders, options
-        self._visited: set[tuple[str, int]] = set()
+        self._wants_tables = True
 
     def find(self, start: str, steps: Sequence[str]) -> list[Located]:
         glob = list(steps)
@@ -98,11 +86,10 @@ class _Search:
         """A name such as `rows[1].csv` is itself if it exists."""
         return "*" not in name and name in self._folders.entries(folder)
 
-    def _walk(self, folder: str, glob: Sequence[str]) -> Iterator[Located]:
-        # A link may lead back up.
-        if (visit := (self._folders.real(folder), len(glob))) in self._visited:
+    def _walk(self, folder: str, glob: Sequence[str], above: tuple[str, ...] = ()) -> Iterator[Located]:
+        """`above` has the folders that ** has led through, to which a link may lead back."""
+        if (real := self._folders.real(folder)) in above:
             return
-        self._visited.add(visit)
         entries = self._folders.entries(folder, deep=glob[0] == "**")
         if self._wants_tables and (kind := table_format(self._folders, folder, entries)):
             yield from self._in_table(folder, kind, folder, glob)
@@ -115,8 +102,10 @@ class _Search:
             if not entries[name]:
                 is_unfinished = name.endswith(_UNFINISHED) and not step.endswith(_UNFINISHED)
                 yield from () if rest or is_unfinished else self._file(address)
-            elif step == "**" or rest:
-                yield from self._walk(address, glob if step == "**" else rest)
+            elif step == "**":
+                yield from self._walk(address, glob, (*above, real))
+            elif rest:
+                yield from self._walk(address, rest)
             elif self._wants_tables and (kind := self._table_at(address)):
                 yield from self._in_table(address, kind, address, ["**"])
 

@@ -18,8 +18,10 @@ FROM (
                 WHEN NOT list_contains([{initials}], ascii(coalesce(c0, ''))) THEN false
                 WHEN NOT list_contains({names}, lower(trim(concat(c0), '# '))) THEN false
                 WHEN NOT list_contains({names} || [''], lower(trim(concat({second_cell}), '# '))) THEN false
-                ELSE {cells} = {names}
-                    OR (list_has_all({names} || [''], {cells}) AND list_unique({cells} || ['']) > 2)
+                WHEN {cells} = {names} THEN true
+                -- Nothing but names, at least two, and one out of its place.
+                ELSE list_has_all({names} || [''], {cells}) AND list_unique({cells} || ['']) > 2
+                    AND list_bool_or([pair[1] NOT IN ('', pair[2]) FOR pair IN list_zip({cells}, {names})])
             END THEN if({cells} = {names}, 'header', 'other header')
             WHEN ascii(coalesce({second_cell}, '')) NOT BETWEEN ascii('0') AND ascii('9')
                 AND ascii(coalesce({second_cell}, '')) < ascii('A')

@@ -65,6 +65,16 @@ def test_a_file_with_no_header_loses_no_rows(path, text, names, message):
         read(path, text, *names)
 
 
+def test_a_row_that_reads_like_the_header_but_for_an_empty_cell_is_data(path):
+    rows = [(*row, None if k % 3 else "7") for k, row in enumerate(HIRING)]
+    assert read(path, "Hired,Minority,Score\n" + lines(rows), "Hired", "Minority", "Score") == (rows, "")
+
+
+def test_a_summary_above_the_header_is_no_row(path):
+    found, notes = read(path, "Applicants,500,120\nrace,score,label\n" + "A,0.5,1\n" * 3, "race", "score")
+    assert len(found) == 3 and "1 line above the header" in notes
+
+
 def test_columns_may_be_named_by_their_numbers(path):
     assert read(path, "0,1\n1,0\n0,1\n1,1\n0,0\n", "0", "1")[0] == [("1", "0"), ("0", "1"), ("1", "1"), ("0", "0")]
 

@@ -29,10 +29,11 @@ DEEP = "[" * 2000 + "]" * 2000
         (GOOD | {"user": {"race": {"error": 503}}}, "user.race holds nested JSON in place of a value"),
         (f'{{"user": {{"race": {DEEP}}}}}', "user.race holds nested JSON in place of a value"),
         (DEEP, "the line is not a JSON object"),
+        ('[{"error": 503}]', "the line is not a JSON object"),
         ('"upstream error"', "the line is not a JSON object"),
         ("Traceback (most recent call last):", "the line is not a JSON object"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 @pytest.mark.parametrize("place", [0, 250])
 def test_a_bad_record_costs_one_row(path, bad, fault, place):
@@ -64,11 +65,11 @@ def test_rows_with_a_renamed_field_are_not_taken_to_have_no_value(path, renamed,
         read(path, text, "id", "race")
 
 
-def test_a_field_that_is_only_left_out_is_empty_and_a_long_absence_is_noted(path):
+def test_a_field_that_is_only_left_out_is_empty_and_counted(path):
     records = [{"decision": k % 2, **({"label": k // 2 % 2} if k < 60 else {"pending": True})} for k in range(100)]
     found, notes = read(path, lines(*records), "decision", "label")
     assert [label for _, label in found[58:62]] == ["1", "1", None, None]
-    assert "the 40 records after row 60 have no 'label'" in notes
+    assert "'label' is left out of 40 records" in notes
 
 
 def test_spellings_that_vary_between_records_are_one_field(path):

@@ -132,6 +132,8 @@ def test_a_signed_url_keeps_its_name_and_its_secret(project, web):
 def test_urls_that_differ_in_more_than_their_signature_have_different_names():
     first, again, second = (redact(f"https://h/f.csv?day={day}&sig={sig}") for day, sig in ("1a", "1b", "2a"))
     assert first == again == redact(first) != second and "day" not in first
+    spaced = "https://h/a b.csv?sig=it's"
+    assert redact(f"{spaced}: gone", spaced) == "https://h/a b.csv: gone"
     assert redact("s3://bucket/part-?.csv") == "s3://bucket/part-?.csv"
     assert (
         redact("url='https://h/f?sig=a'. Or postgresql://h/db?password=b.")

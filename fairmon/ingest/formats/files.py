@@ -22,8 +22,6 @@ from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.timeouts import DEFAULT_TIMEOUT
 from fairmon.sql import literal
 
-__all__ = ["fetched", "open_file", "open_files", "open_located", "unreadable"]
-
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
 _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}

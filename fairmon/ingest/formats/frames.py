@@ -84,13 +84,13 @@ def _leaves(name: str, values: Any) -> Iterator[_Leaf]:
     if pa.types.is_struct(kind):
         for field, inner in zip(kind, array.flatten(), strict=True):
             yield from _leaves(f"{name}.{field.name}", inner)
-    elif pa.types.is_dictionary(kind) and not pa.types.is_string(kind.value_type):
+    elif pa.types.is_dictionary(kind) and kind.value_type not in (pa.string(), pa.large_string()):
         yield from _leaves(name, array.cast(kind.value_type))
     elif pa.types.is_float16(kind):
         yield name, array.cast(pa.float32()), None
     elif pa.types.is_decimal256(kind):
         yield name, array.cast(pa.string()), array.is_valid()
-    elif isinstance(kind, pa.ExtensionType) and hasattr(kind, "to_pandas_dtype") and "pandas" in kind.extension_name:
+    elif isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas."):
         yield from _leaves(name, array.to_pandas())
     else:
         yield name, array, was_number
@@ -113,8 +113,9 @@ def _from_pandas(series: Any) -> tuple[Any, Any]:
     from pandas.api.types import infer_dtype
 
     if series.dtype == "category":
-        is_text = infer_dtype(series.cat.categories) == "string"
-        return (pa.array(series), None) if is_text else _from_pandas(series.astype(object))
+        texts, was_number = _as_text(list(series.cat.categories))
+        codes = pa.array(series.cat.codes, mask=series.isna().to_numpy())
+        return pa.DictionaryArray.from_arrays(codes, texts), was_number.take(codes) if was_number.true_count else None
     if series.dtype.name.startswith("Sparse"):
         return _from_pandas(series.sparse.to_dense())
     # Periods would be numbers.

@@ -40,16 +40,20 @@ class Header:
         return [cell.removesuffix(NUMBER_MARK).strip() for cell in self.cells]
 
     @cached_property
+    def _first_rows(self) -> list[list[str]]:
+        names = {name.strip("# ").lower() for name in self.names[:TELLING_COLUMNS]}
+        return [
+            row
+            for row in self._split(self.head[self.end :])
+            if _count_filled(row) >= min(len(self.names), 2)
+            and {cell.strip("# ").lower() for cell in row} - names - {""}
+        ]
+
+    @cached_property
     def shapes(self) -> list[set[str]]:
         """For each column, the shapes of its cells in the first rows."""
-        names = [name.strip("# ").lower() for name in self.names[:TELLING_COLUMNS]]
-        found: list[set[str]] = [set() for _ in names]
-        for row in self._split(self.head[self.end :]):
-            is_header = {cell.strip("# ").lower() for cell in row} <= {*names, ""}
-            if not is_header and _count_filled(row) >= min(len(names), 2):
-                for shapes, cell in zip(found, row, strict=False):
-                    shapes.add(shape(cell))
-        return found
+        positions = range(len(self.names[:TELLING_COLUMNS]))
+        return [{shape(row[k]) for row in self._first_rows if k < len(row)} for k in positions]
 
     @property
     def has_numbers_below(self) -> bool:
@@ -64,12 +68,15 @@ class Header:
         if len(self.cells) > MAX_COLUMNS:
             raise InputError(f"{name}: it has {len(self.cells):,} columns, and the limit is {MAX_COLUMNS:,}.")
         above = [row for row in self._split(self.head[: self.start]) if _count_filled(row) >= min(len(self.cells), 2)]
-        n_alike, n_filled = self._likeness(self.names)
-        is_numbered = self.names == [*map(str, range(len(self.names)))]
-        is_row = 0 < n_alike == n_filled and not is_numbered
-        # Hired,Minority may name two columns that hold those words. Nobody names one 0.37 above 0.52.
-        is_named = wanted.count_in(self.names) and not any("9" in shape(cell) for cell in self.names)
-        if is_row and not is_named:
+        filled = [(cell, shapes) for cell, shapes in zip(self.names, self.shapes, strict=False) if cell]
+        is_numbered = [cell for cell, _ in filled] == [*map(str, range(len(filled)))]
+        is_row = not is_numbered and all(shape(cell) in shapes for cell, shapes in filled)
+        if wanted.count_in(self.names):
+            # Hired,Minority may name two columns that hold those words. Nobody names one 0.37 above 0.52.
+            is_no_header = is_row and any("9" in shape(cell) for cell in self.names)
+        else:
+            is_no_header = not is_numbered and self._is_like_a_row(self.names)
+        if is_no_header:
             raise InputError(
                 f"{name}: it has no header, since line {self.start + 1} reads like the rows below it. "
                 f"Add a first line that names the columns, such as {listing(wanted.names, most=4)}."
@@ -85,13 +92,11 @@ class Header:
         return notes
 
     def _is_like_a_row(self, cells: Sequence[str]) -> bool:
-        n_alike, n_filled = self._likeness(cells)
-        return n_alike > max(n_filled, len(self.shapes)) / 2
-
-    def _likeness(self, cells: Sequence[str]) -> tuple[int, int]:
-        """How many of a line's filled cells have a shape of their column, and how many are filled."""
-        filled = [(shape(cell), shapes) for cell, shapes in zip(cells, self.shapes, strict=False) if cell.strip()]
-        return sum(own in shapes for own, shapes in filled), len(filled)
+        """Whether most cells have a shape of their column, and the others are in columns of free text."""
+        pairs = [(shape(cell), shapes) for cell, shapes in zip(cells, self.shapes, strict=False) if cell.strip()]
+        unlike = [shapes for own, shapes in pairs if own not in shapes]
+        is_mostly_alike = len(pairs) - len(unlike) > len(self.shapes) / 2
+        return is_mostly_alike and all(len(shapes) > len(self._first_rows) / 2 for shapes in unlike)
 
     def _split(self, lines: Sequence[str]) -> Iterator[list[str]]:
         with suppress(csv.Error):

@@ -22,6 +22,7 @@ from fairmon.ingest.formats.json_renames import AbsentField
 from fairmon.ingest.formats.text import as_utf8_file, chunks, open_text
 from fairmon.ingest.source import NUMBER_MARK, Column, EmptyFileError, Source, Wanted, check_width, numbering
 from fairmon.sql import literal, literals, query
+from fairmon.text import plural
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 200, 1 << 20
 # Logs that use ids as keys have no end of fields.
@@ -152,18 +153,17 @@ def _note_absent_fields(connection: Connection, name: str, scan: str, found: _Ex
     """A record that has a wanted field under another name gets a fault, so that it is not taken to have no value."""
     notes = []
     for spellings in found.spellings:
-        is_absent = found.is_absent(spellings)
-        if not first_row(connection, f"SELECT 1 FROM {found.table} WHERE {is_absent} AND fault IS NULL LIMIT 1"):
+        field, is_absent = dotted(spellings[0]), f"{found.is_absent(spellings)} AND fault IS NULL"
+        count = f"SELECT count(*) FROM {found.table} WHERE {is_absent}"
+        if not first_row(connection, count)[0]:
             continue
-        field = AbsentField(spellings, found.columns[spellings[0]].sql, is_absent, found.table, scan)
-        if other := field.other_name(connection):
-            fault = f"{dotted(spellings[0])} seems to be renamed {dotted(other)}: give the field one name"
+        absent = AbsentField(spellings, found.columns[spellings[0]].sql, is_absent, found.table, scan)
+        if other := absent.other_name(connection):
+            fault = f"{field} seems to be renamed {dotted(other)}: use one name, or write null for no value"
             has_other = f"json_exists(record, {literal(pointer(other))})"
-            connection.execute(
-                f"UPDATE {found.table} SET fault = {literal(fault)} WHERE {is_absent} AND fault IS NULL AND {has_other}"
-            )
-        elif stretch := field.describe_stretch(connection, numbering(connection, found.table)):
-            notes.append(f"{name}: {stretch}, so it counts as empty there.")
+            connection.execute(f"UPDATE {found.table} SET fault = {literal(fault)} WHERE {is_absent} AND {has_other}")
+        if n_absent := first_row(connection, count)[0]:
+            notes.append(f"{name}: {field!r} is left out of {plural(n_absent, 'record')}, and counts as empty there.")
     return notes
 
 
@@ -182,4 +182,5 @@ def _merged(connection: Connection, found: _Extracted, spellings: list[Keys]) ->
 def _is_one_array(copy: Path) -> bool:
     """Its lines are not its records, so a fault in it cannot be laid on one of them."""
     with copy.open("rb") as file:
-        return bool(re.match(rb"\s*\[\s*\{", file.read(1000)))
+        start = file.read(_SAMPLE_BYTES)
+    return bool(re.match(rb"\s*\[\s*\{", start)) and not re.match(rb"\s*\[.*\]\n\{", start)

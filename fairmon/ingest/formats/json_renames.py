@@ -1,15 +1,14 @@
-"""Notice a field that a log stopped writing, or began to write under another name."""
+"""Notice a field that a log also writes under another name."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection, first_row
-from fairmon.ingest.formats.json_fields import JsonObject, Keys, dotted, fields_in, parse_records, pointer
+from fairmon.ingest.formats.json_fields import JsonObject, Keys, fields_in, parse_records, pointer
 from fairmon.sql import literal, literals
 
 _SAMPLE_RECORDS, _MOST_VALUES = 400, 1000
-_SHORTEST_STRETCH = 20
 
 
 @dataclass(frozen=True)
@@ -36,20 +35,6 @@ class AbsentField:
             is_alike = len(shared) > 1 and sum(counts[value] for value in shared) > counts.total() / 2
             if is_alike and not self._is_ever_beside(connection, keys):
                 return keys
-        return None
-
-    def describe_stretch(self, connection: Connection, row_number: str) -> str | None:
-        """Words for the records at the start or the end of the file that all lack the field."""
-        first, last, n_rows = first_row(
-            connection,
-            f"SELECT min({row_number}) FILTER (has), max({row_number}) FILTER (has), count(*) "
-            f"FROM (SELECT rowid, NOT ({self.is_absent}) AS has FROM {self.table})",
-        )
-        name = dotted(self.spellings[0])
-        if first and n_rows - last >= _SHORTEST_STRETCH:
-            return f"the {n_rows - last:,} records after row {last:,} have no {name!r}"
-        if first and first > _SHORTEST_STRETCH:
-            return f"the {first - 1:,} records before row {first:,} have no {name!r}"
         return None
 
     def _sample(self, connection: Connection) -> list[JsonObject]:

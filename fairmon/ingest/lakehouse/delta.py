@@ -32,6 +32,7 @@ _S3_OPTIONS = {
     "key": "aws_access_key_id",
     "secret": "aws_secret_access_key",
     "token": "aws_session_token",
+    "profile": "aws_profile",
     "anon": "aws_skip_signature",
     "endpoint_url": "aws_endpoint_url",
     "region_name": "aws_region",
