@@ -93,15 +93,14 @@ def _erase_from_monitor(store: Store, rows: RowStorage) -> int:
     related = {file.file_id for file in ledger.live() if file.has_outranked_rows}
     count_fates(store, rows, ledger, {*upgraded, *removed, *related}, may_share_keys=upgraded)
     ledger.save(with_earlier_unreadable=True)
-    roles = {file.source for file in ledger.live()}
-    save_account(
-        store, ledger, roles & {role for (role,) in store.tuples("SELECT source FROM own(row_counts)")} or roles
-    )
+    # A source that has left the configuration has rows, but no account.
+    counted = {role for (role,) in store.tuples("SELECT source FROM own(row_counts)")}
+    save_account(store, ledger, counted or {file.source for file in ledger.live()})
     return removed.total()
 
 
 def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
-    """Delete the stored rows of any key that was erased since this was last done, by a request or by another monitor."""
+    """Delete the stored rows of any key that a request, or another monitor, has erased since the last time."""
     erased, removed = erased_keys(store, rows.monitor), Removed(Counter(), set())
     if not erased or store.replace_setting("erased keys applied", str(len(erased))) == str(len(erased)):
         return removed

@@ -120,7 +120,8 @@ def origins(
     selected = {
         "provenance": f"{run_id} AS run_id, file_id, sum(n_rows)::BIGINT AS n_rows FROM {rows} WHERE file_id NOT NULL",
         "join_coverage": "source, sum(n_rows)::BIGINT AS n_rows, sum(n_rows * (file_id NOT NULL)::INTEGER)::BIGINT "
-        f"AS n_matched, sum(if(source = 'labels', n_bad_labels, 0))::BIGINT AS n_rejected FROM {rows} WHERE source <> 'predictions' AND NOT is_broken",
+        "AS n_matched, sum(if(source = 'labels', n_bad_labels, 0))::BIGINT AS n_rejected "
+        f"FROM {rows} WHERE source <> 'predictions' AND NOT is_broken",
     }
     return {
         table: connection.sql(f"SELECT {PART_COLUMNS}, {sql} GROUP BY ALL").to_arrow_table()
