@@ -141,7 +141,7 @@ class SourceReader:
         from fairmon.ingest.databases import pull
 
         assert feed.url and feed.query
-        with scratch_file(".parquet") as path:
+        with scratch_file(".jsonl") as path:
             try:
                 url, timeout = expand(feed.url), feed.timeout_seconds
                 result.cursor = pull(url, feed.query, self.base, path, feed.cursor, file.cursor, feed.overlap, timeout)
@@ -183,13 +183,3 @@ def _fingerprint(batch: pa.RecordBatch, file: FileToRead) -> str:
     (row,) = batch.select(["id", "time", "score", "decision", "model_version"]).slice(0, 1).to_pylist()
     described = json.dumps([row, partition_values(file.name)], default=str)
     return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-Receipt, Reader, Erased = ReadResult, SourceReader, lambda *_: ErasedKeys()
-
-
-def Delivery(file_id: int, role: Role, name: str, address: str | None, size: int = 0) -> FileToRead:
-    return FileToRead(file_id, role, name, Located(address, "", size, None) if address else None)
-
-
-FileToRead.address = property(lambda file: file.located and file.located.address)  # type: ignore[attr-defined]

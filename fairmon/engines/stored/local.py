@@ -107,6 +107,3 @@ class DuckDBStorage(RowStorage):
 
 def _read_together(readings: Sequence[Iterator[pa.RecordBatch]], pool: ThreadPoolExecutor) -> Iterable[pa.RecordBatch]:
     return readings[0] if len(readings) == 1 else chain.from_iterable(pool.map(lambda lazy: [*lazy], readings))
-
-
-LocalRows = DuckDBStorage

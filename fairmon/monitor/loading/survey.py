@@ -116,6 +116,8 @@ def _survey_files(
     for name, file in located.items():
         current, last = known.get(found.paths[name]), latest.get(found.paths[name])
         same = current if current and current.reading == found.reading and current.is_counted else None
+        if same and _is_as_first_released(same, file):
+            same.signature = file.signature
         if same and same.signature == file.signature:
             continue
         has_grown = False
@@ -134,6 +136,12 @@ def _survey_files(
         is_fixed = not re.search(r"\d{4}", path.rpartition("/")[2])
         if path not in matched and not file.is_deleted and is_fixed and not is_url(path):
             follow(path, Path(os.path.normpath(base / os.path.expandvars(path))), file)
+
+
+def _is_as_first_released(known: InputFile, file: Located) -> bool:
+    """That release signed remote files otherwise. One that has since been archived could not be fetched to compare."""
+    is_old_signature = is_url(file.address) and not file.table and ":" not in known.signature
+    return is_old_signature and file.modified is not None and (known.size, known.modified) == (file.size, file.modified)
 
 
 def _may_correct_to_outside(monitor: Monitor, role: Role) -> bool:
