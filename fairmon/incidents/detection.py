@@ -23,7 +23,7 @@ from fairmon.incidents.incident import MERGED, Incident
 from fairmon.incidents.replay import Replay
 from fairmon.incidents.versions.handover import handovers, model_changes
 from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, main_lane, version_lanes
-from fairmon.incidents.versions.linking import Problem, problems
+from fairmon.incidents.versions.linking import LinkedEpisodes, problems
 from fairmon.incidents.versions.models import ModelChange, leading_model_lane
 from fairmon.sql import literal
 from fairmon.store.private import Store
@@ -89,7 +89,7 @@ class _Detection:
         detectors = detectors_of([self.signals[check] for check in checks if check in self.signals], membership)
         return [*detectors, Absence(self.monitor, membership)] if GROUP_VANISHED in checks else [*detectors]
 
-    def _incident(self, check: str, problem: Problem) -> Incident:
+    def _incident(self, check: str, problem: LinkedEpisodes) -> Incident:
         clearest, last, signal = problem.clearest, problem.last, self.signals.get(check)
         episode, replay, groups = clearest.episode, clearest.replay, self.population.membership.groups
         opened, versions = problem.sightings[0].opened, problem.versions_by_window() if signal else {}

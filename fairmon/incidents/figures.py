@@ -52,7 +52,7 @@ def with_current_figures(incident: Incident, episode: Episode, detector: Detecto
     if changed and not (current.tolerance is not None and current.clearly_worse_than(current.tolerance)):
         current = replace(current, awaiting_evidence="new version")
     else:
-        current = replace(current, awaiting_evidence=_missing_data(episode.group, recent[1], signal, history))
+        current = replace(current, awaiting_evidence=_missing_data(episode, recent[1], signal, history))
     if signal.kind == "parity" or not current.is_within_tolerance:
         return current
     # What is left of a gap that has closed is noise, which has no direction or range worth naming.
@@ -92,12 +92,11 @@ def _version_change(incident: Incident, episode: Episode, lane: Lane) -> int | N
     return max(first, episode.baseline_changed)
 
 
-def _missing_data(group: int, last_usable: int, signal: Signal, history: History) -> Awaited | None:
+def _missing_data(episode: Episode, last_usable: int, signal: Signal, history: History) -> Awaited | None:
     starts, monitor = history.starts, history.monitor
     pause = max(_LONGEST_PAUSE, 2 * monitor.window_length)
-    if starts[-1] - starts[last_usable] < pause:
-        return None
-    if not history.rows_by_window(group, history.lane.position(starts[-1] - pause), len(starts) - 1, mature=False):
+    first, last = history.lane.position(starts[-1] - pause), len(starts) - 1
+    if not all(history.rows_by_window(group, first, last, mature=False) for group in episode.needs_rows_of):
         return "no rows"
     is_overdue = starts[-1] - starts[last_usable] > (monitor.delay or _SLOWEST_LABELS) + max(_RECENT, pause)
     return "no labels" if signal.needs_labels and is_overdue else None

@@ -28,7 +28,7 @@ _SILENCE_STEPS = {
 }
 _AWAITED = {
     "new version": "the model version has changed, and its rows do not yet show whether the gap is gone",
-    "no rows": "the group has had no rows lately",
+    "no rows": "the group, or the peer that it fell behind, has had no rows lately",
     "no labels": "the group's recent rows have no complete labels",
 }
 _ENDINGS = {

@@ -175,9 +175,11 @@ def test_incidents_that_the_first_release_split_by_version_keep_their_ids(log):
         assert found == {"ended": ("merged", day(0)), "answered": (None, day(0))}
 
 
-@pytest.mark.parametrize("log", ["calibration"], indirect=True)
-def test_an_incident_whose_group_has_gone_awaits_evidence(log):
-    log.serve("", 0, 10, FAULTS[log.check])
-    log.shape = replace(log.shape, rows_per_day=log.shape.rows_per_day | {"C": 0})
-    (incident,) = log.serve("", 10, 200).update()
-    assert (incident.resolution, incident.awaiting_evidence) == (None, "no rows")
+@pytest.mark.parametrize(("log", "gone"), [("calibration", "C"), ("independence", "A")], indirect=["log"])
+def test_an_incident_whose_group_or_reference_has_gone_awaits_evidence(log, gone):
+    log.shape = replace(log.shape, rows_per_day={"A": 1500, "B": 30, "C": 500})
+    faults = [FAULTS[log.check]] if gone == "C" else [Change("race=A", scores=NEW_MODEL)]
+    log.serve("", 0, 10, *faults)
+    log.shape = replace(log.shape, rows_per_day=log.shape.rows_per_day | {gone: 0})
+    incidents = log.serve("", 10, 200, *faults).update()
+    assert {(incident.resolution, incident.awaiting_evidence) for incident in incidents} == {(None, "no rows")}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Membership
+from fairmon.incidents.drift.block import EVERYONE, Membership
 from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, group_margins
 from fairmon.incidents.drift.episode import Episode, covered_cells, still_open
 from fairmon.incidents.drift.signal import Signal, ratio
@@ -19,6 +19,8 @@ _RENAMING_LEAD = 1.0
 _NEARLY_ALL = 0.9
 # A reference has pulled away when this many of its peers, and this share of them, are falling behind together.
 _FEWEST_BEHIND, _SHARE_BEHIND = 3, 0.6
+# A reference is large with this share of all rows.
+_LARGE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,11 @@ class Attribution:
         episode.recovery_cusum, episode.reversal_cusum, episode.explains = [], [], []
         episode.alternatives = np.flatnonzero(self._holding(self.membership.cells_of(group), now)).tolist()
         episode.leading_peer = self._leading_peer(group, now)
+        peer, volume = (
+            self.signal.reference(group, stream, now.features, now.running),
+            self.membership.total(now.volume),
+        )
+        episode.large_peer = peer if peer is not None and volume[peer] >= _LARGE_SHARE * volume[EVERYONE] else None
         self._absorb_evidence(episode, margins, now)
 
     def _absorb_evidence(self, episode: Episode, margins: Floats, now: Snapshot) -> None:

@@ -18,15 +18,15 @@ from fairmon.incidents.drift.signal import (
     sums_up_to,
     weight_per_effective_row,
 )
-from fairmon.incidents.drift.thresholds import LENGTH_HANDICAP, LENGTHS, RANGES, SEGMENTS, range_factor
+from fairmon.incidents.drift.thresholds import RANGES, SEGMENTS, STREAM_TIERS, TIER_HANDICAP, range_factor
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.means import FN, LABELLED, TP
 from fairmon.metrics.totals import BINS
 
 _WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES = range(7)
 _BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
-# For each length of range. A part of a small group is smaller still, so its claim on the budget is stronger.
-_POWERS = (*[2 * SMALL_GROUPS_FIRST] * (SEGMENTS - 1), SMALL_GROUPS_FIRST)
+# For each tier of ranges. A part of a small group is smaller still, so its claim on the budget is stronger.
+_POWERS = (SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST)
 # The stream of outcomes above the scores, over all of them.
 ALL_SCORES = 0
 # From sums up to each cut, to sums over each range.
@@ -36,7 +36,7 @@ _TO_RANGES = (np.eye(SEGMENTS + 1)[RANGES[:, 1]] - np.eye(SEGMENTS + 1)[RANGES[:
 class CalibrationSignal(Signal):
     kind = "scores"
     lists = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
-    tiers = LENGTHS - 1
+    tiers = STREAM_TIERS
     directions = np.repeat([1, -1], len(RANGES))
     n_running = _BIN_SCORE.stop
     needs_labels = True
@@ -107,7 +107,7 @@ class CalibrationSignal(Signal):
         variance, usual = statistics.variance[..., ALL_SCORES], statistics.usual_variance[..., ALL_SCORES]
         margin = ratio(statistics.allowance[..., ALL_SCORES], variance) * np.sqrt(usual)
         factor = range_factor(margin.T[:, None] / self.sizes[:, None])[:, :, None]
-        return np.asarray(self._shared_thresholds(volume, block, *_POWERS) + LENGTH_HANDICAP[:, None] + factor)
+        return np.asarray(self._shared_thresholds(volume, block, *_POWERS) + TIER_HANDICAP[:, None] + factor)
 
 
 def _weight_per_row_in_ranges(recent: Floats, skew: Floats) -> Floats:

@@ -59,7 +59,8 @@ class Detector:
             rest = unexplained_statistics(signal, membership, episodes, statistics, features, running, block)
             unexplained_levels = self._unexplained.path(evidence(rest, signal.sizes))
             opens = np.minimum(margins, group_margins(unexplained_levels, thresholds, signal.tiers)).max(axis=1) > 0
-            recovery = self._recovery.follow(episodes, statistics, thresholds, margins, block.days)
+            is_present = signal.volume(group_features).T > 0
+            recovery = self._recovery.follow(episodes, statistics, thresholds, margins, is_present, block.days)
             changes = opens | recovery.ends.any(axis=1) | attribution.may_rename(margins)
         else:
             changes = margins.max(axis=1) > 0

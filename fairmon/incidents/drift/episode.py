@@ -32,6 +32,7 @@ class Episode:
     peak_margin: float = 0.0
     alternatives: list[int] = field(default_factory=list)  # groups that may yet prove to be the one that drifted
     leading_peer: int | None = None  # a reference that has pulled away from most of its peers
+    large_peer: int | None = None  # its reference, if that is large: without its rows the gap is unseen, not gone
     running_at_opening: list[float] = field(default_factory=list)  # the group's running sums just before
     recovery_cusum: list[Any] = field(default_factory=list)  # size x stream: the evidence that the gap is gone
     reversal_cusum: list[Any] = field(default_factory=list)  # likewise: that of drift, since the gap began to go
@@ -39,6 +40,11 @@ class Episode:
     last_evidence_day: float = 0.0  # when the evidence of drift last passed its threshold or its peak
     baseline_changed: int = 0  # the last window at which another model took over
     continues: list[str] = field(default_factory=list)  # the episodes of other detectors that it has taken over
+
+    @property
+    def needs_rows_of(self) -> list[int]:
+        """The groups without which it cannot be shown to be over."""
+        return [self.group] if self.large_peer is None else [self.group, self.large_peer]
 
     def cells(self, membership: Membership) -> Bools:
         """Those whose evidence it explains."""
@@ -68,6 +74,7 @@ class Episode:
             group=int(number[self.group]),
             explains=number[self.explains].tolist(),
             alternatives=number[self.alternatives].tolist(),
+            large_peer=None if self.large_peer is None else int(number[self.large_peer]),
             leading_peer=None if self.leading_peer is None else int(number[self.leading_peer]),
         )
 

@@ -62,9 +62,15 @@ class Recovery:
         self._calm_days = CALM_DAYS if signal.windows_per_day >= 1 else 0
 
     def follow(
-        self, episodes: list[Episode], statistics: WindowStatistics, limits: Floats, margins: Floats, days: Floats
+        self,
+        episodes: list[Episode],
+        statistics: WindowStatistics,
+        limits: Floats,
+        margins: Floats,
+        is_present: Bools,
+        days: Floats,
     ) -> RecoveryPath:
-        """`limits` are the thresholds of drift, and `margins` (window x group) the evidence beyond them."""
+        """`limits` are the thresholds of drift. The evidence beyond them, and `is_present`, are window x group."""
         groups, each = [episode.group for episode in episodes], np.arange(len(episodes))
         own, streams = statistics.take(groups), [episode.stream for episode in episodes]
 
@@ -72,7 +78,8 @@ class Recovery:
         is_gone = np.asarray((recovery > self._thresholds).any(axis=1))
         # Every stream must show it, or a drift that changed its shape would count as gone.
         is_undefined = (own.usual_variance == 0).transpose(1, 2, 0)
-        has_rows = (own.exposure > 0).any(axis=2).T
+        has_rows = np.column_stack([is_present[:, episode.needs_rows_of].all(axis=1) for episode in episodes])
+        has_rows &= (own.exposure > 0).any(axis=2).T
         is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows
 
         reversal = self._reversal_cusum(episodes, own, is_going=recovery[:, :, streams, each].max(axis=1) > 0)

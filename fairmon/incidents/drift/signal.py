@@ -53,7 +53,7 @@ class Signal(ABC):
     def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics: ...
 
     def volume(self, running: Floats) -> Floats:
-        """The recent weight of rows."""
+        """The weight of the rows behind running sums, or behind features."""
         return running[..., 0]
 
     def thresholds(self, statistics: WindowStatistics, volume: Floats, block: Block) -> Floats:

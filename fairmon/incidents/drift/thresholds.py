@@ -17,10 +17,13 @@ from fairmon.metrics.arrays import Floats
 # Scores are cut into segments of equal variance. Each run of segments is a range, and the first is all of them.
 SEGMENTS = 6
 RANGES = np.array(sorted(combinations(range(SEGMENTS + 1), 2), key=lambda ends: ends[0] - ends[1]))
-# The further evidence that a range of 1 to 6 segments needs. A shift shows best in the whole and a wrong slope in
-# half, while the other lengths add more false alarms than power.
-LENGTH_HANDICAP = np.array([2.6, 2.5, 0.9, 2.6, 2.6, 0])
-LENGTHS = np.tile(RANGES[:, 1] - RANGES[:, 0], 2)  # of each stream: the ranges upwards, then downwards
+# A range's tier is 0 for all scores, 1 for the lower or the upper half, and 2 for any other.
+_RANGE_TIERS = np.where(np.isin(RANGES, (0, SEGMENTS // 2, SEGMENTS)).all(axis=1), 1, 2)
+_RANGE_TIERS[0] = 0
+STREAM_TIERS = np.tile(_RANGE_TIERS, 2)  # the ranges upwards, then downwards
+# The further evidence that each tier needs. A shift shows best in the whole and a wrong slope in a half, while the many
+# other ranges add more false alarms than power.
+TIER_HANDICAP = np.array([0, 0.65, 3.0])
 # The tolerance over a window's noise, over the size of drift. The smaller it is, the more ranges are close to it.
 _MARGINS = np.array([0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 _LARGEST_SIZE = 2.35
@@ -90,7 +93,7 @@ def _range_factors() -> Floats:
     drift = (np.multiply.outer(_MARGINS, means) - 0.5).astype(np.float32)
     noise = np.random.default_rng(0).standard_normal((300, SEGMENTS, 400), np.float32)
     steps = (window + drift for window in standardise.astype(np.float32) @ noise)
-    rates = _simulated_log_rate(steps, LENGTH_HANDICAP[LENGTHS - 1, None])
+    rates = _simulated_log_rate(steps, TIER_HANDICAP[STREAM_TIERS, None])
     # The stream that sits at the tolerance raises its own alarms, whatever this sample shows.
     return np.asarray(np.maximum(rates.max(axis=1) - _log_rate(1.0), 0))
 

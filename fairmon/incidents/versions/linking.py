@@ -46,7 +46,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinkedEpisodes:
     sightings: list[Sighting]  # in the order in which they opened
 
     @property
@@ -72,7 +72,7 @@ class Problem:
         return dict(sorted((pooled | single).items()))
 
 
-def problems(check: str, main: Replay, versions: Sequence[Replay]) -> list[Problem]:
+def problems(check: str, main: Replay, versions: Sequence[Replay]) -> list[LinkedEpisodes]:
     sightings = []
     for replay in [main, *versions]:
         following = main.lane.position(replay.lane.starts[-1] + datetime.resolution)
@@ -87,7 +87,7 @@ def problems(check: str, main: Replay, versions: Sequence[Replay]) -> list[Probl
         same = same or _showing_the_same(sighting, linked)
         linked = [members for members in linked if members not in same]
         linked.append(sorted([*(other for members in same for other in members), sighting], key=lambda s: s.opened))
-    return [Problem(members) for members in linked]
+    return [LinkedEpisodes(members) for members in linked]
 
 
 def _hands_over(one: Sighting, other: Sighting) -> bool:
