@@ -9,16 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
-from scipy.special import expit
 
-from fairmon.config import load_project
-from fairmon.incidents.update import update_incidents
-from fairmon.monitor.run import open_run
+from tests.simulation.year import simulated_year
+from tests.support import refresh
 
-_RACES = {"A": 0.6, "B": 0.15, "C": 0.12, "D": 0.07, "E": 0.04, "F": 0.015, "G": 0.005}
 _CONFIG = """[monitors.year]
 predictions = "log.parquet"
 time = "ts"
@@ -28,22 +23,6 @@ groups = ["race", "sex", "age"]
 favorable = 1
 window = "{}"
 """
-
-
-def simulate(n: int) -> pa.Table:
-    """Race E drifts from September on."""
-    random = np.random.default_rng(0)
-    second, x = np.sort(random.integers(0, 365 * 86400, n)), random.normal(-0.5, 1.4, n)
-    race = random.choice(list(_RACES), n, p=list(_RACES.values()))
-    columns = {
-        "ts": np.datetime64("2025-01-01", "s") + second,
-        "race": race,
-        "sex": random.choice(["F", "M"], n),
-        "age": random.choice(["18-29", "30-44", "45-59", "60+"], n),
-        "score": expit(x),
-        "label": random.random(n) < expit(x - 0.5 * (race == "E") * (second > 243 * 86400)),
-    }
-    return pa.table(columns)
 
 
 def cpu_seconds(folder: Path, *arguments: str) -> float:
@@ -66,15 +45,10 @@ def main() -> None:
     folder = arguments.folder
     if not folder.exists():
         folder.mkdir(parents=True)
-        pq.write_table(simulate(arguments.rows), folder / "log.parquet")
-        pq.write_table(simulate(10_000), folder / "small.parquet")
+        pq.write_table(simulated_year(arguments.rows), folder / "log.parquet")
+        pq.write_table(simulated_year(10_000), folder / "small.parquet")
         (folder / "fairmon.toml").write_text(_CONFIG.format(arguments.window))
-        with open_run(load_project(folder / "fairmon.toml"), "year") as run:
-            with run.store.transaction():
-                run.load_logs()
-                run.compute_windows()
-                update_incidents(run.store, run.monitor, run.now, run.changed_from)
-            run.publish()
+        refresh(folder / "fairmon.toml", name="year")
 
     def size(name: str) -> str:
         return f"{(folder / name).stat().st_size / 1e6:.2f} MB"

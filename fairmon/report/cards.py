@@ -66,7 +66,14 @@ def card_page(card: Row) -> Page:
     return Page(
         f"{retrained_model(card['version']).capitalize()} of {card['monitor']}: {_status(card)}",
         f"Gate {card['gate']}. {card['reason']}",
-        [_model(card), _data(card), _figures(card), _errors(card), _decisions(card), _history(card)],
+        [
+            _model(card),
+            _data(card),
+            _figures(card),
+            _errors(card),
+            _decisions(card),
+            Section("History", [Items(history_lines(card))]),
+        ],
     )
 
 
@@ -75,6 +82,24 @@ def revealing_inputs(card: Row) -> list[str]:
         f"The input {found['input']} has come to reveal {found['group']}: its AUC for telling who is in that group "
         f"went from {found['auc_healthy']:.2f} in the healthy period to {found['auc_now']:.2f}."
         for found in card.get("revealing", ())
+    ]
+
+
+def overall_changes(card: Row) -> list[str]:
+    return [
+        f"{name} goes from {found['before']:.4f} to {found['after']:.4f}: a change of "
+        f"{found['after'] - found['before']:+.4f} ± {found['margin']:.4f}. The loss allowed is {found['limit']:g}."
+        for key, name in (("accuracy", "Accuracy"), ("auc", "AUC"))
+        if (found := card[key])
+    ]
+
+
+def history_lines(card: Row) -> list[str]:
+    return [
+        f"{_minute(event['occurred_at'])}: {event['kind']}"
+        + ("." if event["actor"] == "fairmon" and event["kind"] != "promoted" else f" by {event['actor']}.")
+        + (f" Reason: {event['reason']}" if event["reason"] else "")
+        for event in card["history"]
     ]
 
 
@@ -114,13 +139,7 @@ def _data(card: Row) -> Section:
 
 def _figures(card: Row) -> Section:
     text = ["Before is the logged scores, and after is this model, on the same rows."]
-    for key, name in (("accuracy", "Accuracy"), ("auc", "AUC")):
-        if found := card[key]:
-            text.append(
-                f"{name} goes from {found['before']:.4f} to {found['after']:.4f}: a change of "
-                f"{found['after'] - found['before']:+.4f} ± {found['margin']:.4f}. "
-                f"The loss allowed is {found['limit']:g}."
-            )
+    text += overall_changes(card)
     text.append("Noise is the ECCE that perfectly calibrated scores would show on as many rows.")
     return Section("Before and after", [Items(text), *_chart(card), _by_group(card, _CALIBRATION_COLUMNS)])
 
@@ -168,16 +187,6 @@ def _decisions(card: Row) -> Section:
     if card["threshold_is_implied"]:
         text.append("The log has its own decisions. Both sides use the threshold that gives their overall rate.")
     return Section("Who gains and loses the favourable decision", [Items(text), _by_group(card, _DECISION_COLUMNS)])
-
-
-def _history(card: Row) -> Section:
-    lines = [
-        f"{_minute(event['occurred_at'])}: {event['kind']}"
-        + ("." if event["actor"] == "fairmon" and event["kind"] != "promoted" else f" by {event['actor']}.")
-        + (f" Reason: {event['reason']}" if event["reason"] else "")
-        for event in card["history"]
-    ]
-    return Section("History", [Items(lines)])
 
 
 def _by_group(card: Row, columns: Mapping[str, tuple[str, str]]) -> Table:

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.report import simulate
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.report import write_monitor_report
 from fairmon.store.private import open_store
 from tests import retraining_support
 from tests.pages import Report
+from tests.simulation.year import simulated_year
 from tests.support import Project, refresh, simulated_log
 
 
@@ -103,6 +103,9 @@ def test_new_tolerances_apply_at_once_but_a_new_threshold_needs_a_run(project, c
     project.configure(threshold=0.7)
     assert dispatch(["report", "-c", str(project.config)]) == 2
     assert "threshold has changed" in capsys.readouterr().err
+    project.configure(threshold=None, model_version="segment")
+    assert dispatch(["report", "-c", str(project.config)]) == 2
+    assert "model_version has changed" in capsys.readouterr().err
 
 
 def test_a_log_that_stopped_and_a_parity_gap_lead_the_report(project):
@@ -157,7 +160,7 @@ def test_a_retrained_model_is_shown_before_and_after_without_its_path(project, c
 
 def test_a_year_of_70_groups_stays_under_5_mb(project):
     project.configure(id=None, groups=["race", "sex", "age"], window="week")
-    project.write("year.parquet", simulate(500_000).to_pandas())
+    project.write("year.parquet", simulated_year(500_000).to_pandas())
     project.refresh()
     write_monitor_report(load_project(project.config), ["m"], path := project.folder / "year.html")
     page = path.read_text()

@@ -8,7 +8,7 @@ import numpy as np
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.config.retrain import retrained_model
-from fairmon.report.cards import card_data, card_page, revealing_inputs
+from fairmon.report.cards import card_data, card_page, history_lines, overall_changes, revealing_inputs
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import (
     Axis,
@@ -144,7 +144,8 @@ def _retrained(card: Row) -> list[Block]:
     status = "Recommended" if card["recommended"] else card["status"].capitalize()
     badge = Badge("pass" if card["status"] == "promoted" else "neutral", status)
     title = f"{retrained_model(card['version']).capitalize()}, for {card['target']} ({card['intervention']})"
-    return [Callout(badge, title, [page.lead, *revealing_inputs(card)]), *charts, *folded]
+    lines = [page.lead, *overall_changes(card), *revealing_inputs(card), *history_lines(card)[-1:]]
+    return [Callout(badge, title, lines), *charts, *folded]
 
 
 def _shortened(block: Block) -> Block:

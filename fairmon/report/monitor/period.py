@@ -13,9 +13,13 @@ from fairmon.config.clock import show_window, window_step
 from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
 from fairmon.errors import InputError
+from fairmon.monitor.settings import changed_keys
 from fairmon.report.sections.view import View
 from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import MonitorTables
+
+# These declare no effect on totals, since a run finds out by itself that its rows must be read again.
+_KEY_COLUMNS = ("time", "id", "model_version", "label_time")
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,11 @@ class ReportedPeriod:
 
 def _refuse_changed_settings(tables: MonitorTables, monitor: Monitor) -> None:
     """A report would state the new settings beside the old totals. Others, such as tolerances, apply at once."""
-    recorded = json.loads(tables.value("SELECT arg_max(configuration, run_id) FROM own(runs)") or "{}")
-    current = json.loads(redact(json.dumps(settings_behind(Invalidates.TOTALS, monitor), default=str)))
-    if changed := [key for key, value in current.items() if recorded.get(key, value) != value]:
+    current = settings_behind(Invalidates.TOTALS, monitor) | {key: getattr(monitor, key) for key in _KEY_COLUMNS}
+    recorded = tables.value("SELECT arg_max(configuration, run_id) FROM own(runs)")
+    # A run records its settings without their secrets.
+    current = json.loads(redact(json.dumps(current)))
+    if changed := [key for key in changed_keys(recorded, current) if key in current]:
         raise InputError(
             f"{tables.monitor}: {changed[0]} has changed since its tables were published. Run `fairmon run`."
         )

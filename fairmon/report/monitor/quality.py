@@ -29,7 +29,9 @@ def quality_section(reported: ReportedPeriod, volume: Sequence[Block]) -> Sectio
 
 def _left_out(reported: ReportedPeriod) -> list[str]:
     lines = left_out(reported.view)
-    if any(count.fate != Fate.USED for count in reported.view.row_counts):
+    if not reported.view.row_counts:
+        lines.append("Rows that were not used will be counted by the next run.")
+    elif any(count.fate != Fate.USED for count in reported.view.row_counts):
         lines.append("Rows that were not used are counted over all that the monitor has read, whatever the period.")
     return lines
 
