@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: the last run failed, or left something out"
 
+      - alert: FairmonBlind
+        expr: fairmon_blind == 1
+        labels:
+          severity: ticket
+        annotations:
+          summary: "{{ $labels.monitor }}: it cannot see, so quiet proves nothing. `fairmon status` says why"
+
       # Nothing inside fairmon can say that fairmon has stopped. Without a `schedule`, a run is due daily.
       - alert: FairmonRunOverdue
         expr: >-

@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pandas as pd
@@ -26,10 +26,11 @@ from tests.support import simulated_log
 FIRST_DAY = datetime(2025, 1, 6)
 
 
-class Webhook(HTTPServer):
+class Webhook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status, self.accepted, self.refused = 200, [], []
+        self.paths, self.status_for = [], lambda message: self.status
         self.url = f"json://127.0.0.1:{self.server_port}/hook"
 
     def take(self):
@@ -43,8 +44,16 @@ class Webhook(HTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        (self.server.accepted if self.server.status == 200 else self.server.refused).append(message)
-        self.send_response(self.server.status)
+        status = self.server.status_for(message)
+        (self.server.accepted if status < 300 else self.server.refused).append(message)
+        self.server.paths.append(self.path)
+        self.send_response(status)
+        self.send_header("Location", "/sign-in")
+        self.end_headers()
+        self.wfile.write(b'{"requestId": "1"}')
+
+    def do_GET(self):
+        self.send_response(200)
         self.end_headers()
 
     def log_message(self, *_):
@@ -67,6 +76,12 @@ def mail_server():
     from aiosmtpd.controller import Controller
 
     class Handler:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address.startswith("dead"):
+                return "550 No such user"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server, session, envelope):
             inbox.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
             return "250 OK"
@@ -137,6 +152,21 @@ class Watched:
 @pytest.fixture
 def hook():
     with webhook() as server:
+        yield server
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """A server on loopback that gets every request that is made through `requests`, whatever its address."""
+    from requests.adapters import HTTPAdapter
+
+    def send(adapter, request, original=HTTPAdapter.send, **options):
+        request.url = f"http://127.0.0.1:{server.server_port}{request.path_url}"
+        return original(adapter, request, **options | {"proxies": {}})
+
+    with webhook() as server:
+        monkeypatch.setattr(HTTPAdapter, "send", send)
+        monkeypatch.setattr("apprise.url.URLBase.throttle", lambda *_, **__: None)
         yield server
 
 

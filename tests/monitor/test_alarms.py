@@ -1,0 +1,96 @@
+"""A monitor that is mistyped, killed, removed or renamed."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from fairmon.config import load_project
+from fairmon.monitor.contacts import URLS_VARIABLE, hand_on_urls, remember_contacts
+from fairmon.monitor.last_run import run_in_progress
+from fairmon.monitor.prometheus import write_metrics
+from fairmon.monitor.spare import spare_folder
+
+
+def rewrite(watched, old, new):
+    watched.project.config.write_text(watched.project.config.read_text().replace(old, new))
+
+
+def test_a_typo_alerts_fails_the_gauge_and_blocks_no_other_monitor(watched, hook):
+    watched.project.configure(alerts={"urls": [hook.url], "prometheus_dir": "prom"})
+    key = watched.open_incident()
+    write_metrics(load_project(watched.project.config), "m")
+    good = watched.project.config.read_text()
+    watched.project.config.write_text(good + "treshold = 0.4\n" + good.replace("monitors.m", "monitors.other"))
+    hook.take()
+    assert [watched.command("run", "--monitor", "m")[0] for _ in range(2)] == [2, 2]
+    (alarm,) = hook.take()
+    assert alarm["title"] == "fairmon m: run failed" and "treshold" in alarm["message"]
+    metrics = (watched.project.folder / "prom" / "fairmon_m.prom").read_text()
+    assert 'fairmon_last_run_success{monitor="m"} 0.0' in metrics and key in metrics
+    for command in ("status", "incidents", "alerts"):
+        assert watched.command(command, "--monitor", "other")[0] == 0
+    code, text = watched.command("status", "--exit-code", "--format", "json")
+    other, broken = json.loads(text.splitlines()[0])
+    assert code == 3 and broken["state"] == "misconfigured" and broken.keys() == other.keys()
+    watched.project.config.write_text(good)
+    watched.run()
+    assert hook.titles() == ["fairmon m: run works again"]
+
+
+@pytest.mark.parametrize("damage", ["syntax", "alerts key", "gone, with a variable", "gone, under serve"])
+def test_an_unreadable_configuration_alerts_the_last_good_urls(watched, hook, monkeypatch, damage):
+    monkeypatch.setenv("HOOK", f"{hook.url}/hunter22")
+    monkeypatch.setenv(URLS_VARIABLE, "[]")
+    watched.project.configure(alerts={"urls": ["${HOOK}" if "variable" in damage else os.environ["HOOK"]]})
+    project = load_project(watched.project.config)
+    remember_contacts(project)
+    if "serve" in damage:
+        hand_on_urls(project)
+    if "gone" in damage:
+        watched.project.config.unlink()
+    else:
+        rewrite(watched, *(("[monitors.m]", "[monitors.m") if damage == "syntax" else ("alerts =", "alert =")))
+    assert watched.command("run")[0] == 2 and hook.titles() == ["fairmon m: run failed"]
+    kept = [path for purpose in ("contacts", "outboxes") for path in spare_folder(purpose).rglob("*") if path.is_file()]
+    assert kept and not any(b"hunter22" in path.read_bytes() for path in kept)
+
+
+def test_status_tells_a_killed_run_from_one_in_progress(watched, tmp_path):
+    watched.log()
+    watched.run()
+    store, marker = watched.project.store, watched.project.store / "m.running"
+    with run_in_progress(store, "m", watched.now.replace(hour=1)):
+        assert watched.command("status", "--exit-code")[0] == 0
+        shutil.copy(marker, tmp_path / "left")
+    # What a killed process leaves: the file, without its lock.
+    shutil.copy(tmp_path / "left", marker)
+    code, text = watched.command("status", "--exit-code")
+    assert code == 3 and "was killed" in text
+    with run_in_progress(store, "m", watched.now) as n_killed:
+        assert n_killed == 1
+    assert watched.command("status", "--exit-code")[0] == 0
+
+
+def test_a_rename_is_noticed_and_renamed_from_keeps_the_acceptance(watched, hook):
+    watched.project.configure(alerts={"urls": [hook.url], "prometheus_dir": "prom"})
+    key = watched.open_incident()
+    watched.command("incidents", "accept", key, "--reason", "Known")
+    old_file, anothers = (watched.project.folder / "prom" / f"fairmon_{name}.prom" for name in ("m", "elsewhere"))
+    shutil.copy(old_file, anothers)
+    hook.take()
+
+    rewrite(watched, "monitors.m", "monitors.new")
+    watched.run(name="new")
+    assert not old_file.exists() and anothers.exists()
+    assert [title.split(": ")[1] for title in hook.titles()] == ["incident opened", "was it renamed?"]
+    assert 'renamed_from = "m"' in " ".join(watched.command("status")[1].split())
+
+    rewrite(watched, "[monitors.new]", '[monitors.new]\nrenamed_from = "m"')
+    for _ in range(2):
+        (standing,) = watched.run(name="new").standings
+        assert (standing.incident.incident_id, standing.state) == (key, "accepted")
+    assert hook.titles() == ["fairmon new: alert closed by a rename"]
+    code, text = watched.command("status", "--exit-code")
+    assert code == 0 and "renamed_from" not in text

@@ -1,0 +1,59 @@
+"""A monitor that cannot see says so."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fairmon.config import load_project
+from fairmon.monitor.health import read_health
+from fairmon.report.artifacts import health_page
+from fairmon.store.published import open_published
+from fairmon.store.tables import MonitorTables
+
+
+def rarely_selected(rows):
+    return rows.assign(score=np.where(rows.index % 100 == 0, 0.9, 0.1))
+
+
+BLIND = {
+    "too few rows": ({"checks": None}, {"days": 10, "n": 6}),
+    "no labels": ({"checks": None}, {"edit": lambda rows: rows.assign(label=np.nan)}),
+    "out of reach": ({"checks": ["independence"]}, {"edit": rarely_selected}),
+    "doubtful code": (
+        {"checks": ["four_fifths"]},
+        {"n": 20000, "edit": lambda rows: rows.assign(score=np.where(rows["race"] == "C", 0.9, rows["score"])).replace({"race": {"C": "NA"}})},
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", BLIND)
+def test_a_monitor_that_cannot_see_is_not_ok_anywhere(watched, cause):
+    keys, log = BLIND[cause]
+    watched.project.configure(**keys)
+    watched.log(**log)
+    watched.run()
+    code, text = watched.command("status", "--exit-code")
+    assert code == 3 and "it cannot see" in text.splitlines()[0] and cause in text.splitlines()[0], text
+    (document,) = json.loads(watched.command("status", "--format", "json")[1])
+    assert document["state"] == "blind" and cause in [spot["cause"] for spot in document["blind_spots"]]
+    assert 'fairmon_blind{monitor="m"} 1.0' in watched.command("status", "--format", "prometheus")[1]
+    project = load_project(watched.project.config)
+    with open_published(project.store) as published:
+        assert cause in health_page(read_health(MonitorTables.published(published, "m"), project)).markdown()
+
+
+def test_a_monitor_that_sees_most_groups_is_ok_and_names_what_it_leaves_out(watched):
+    def add_odd_rows(rows):
+        rows.loc[:1, "race"], rows.loc[2:400, "race"], rows.loc[500, "score"] = "D", "Declined", 7
+        return rows
+
+    watched.project.configure(checks={"calibration": 0.05, "independence": 0.1}, label_delay="30d")
+    watched.log(2, edit=add_odd_rows)
+    watched.run()
+    code, text = watched.command("status", "--exit-code")
+    text = " ".join(text.split())
+    assert code == 0 and "calibration cannot judge any group: no recent window has its labels" in text
+    assert "independence cannot judge 1 of 5 groups: there are too few rows" in text
+    assert "no baseline yet" in text and "'Declined' in race" in text
+    assert "5,999 of 6,000 rows used, 1 rejected" in text
