@@ -46,7 +46,7 @@ def _stage(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def guarded(run: MonitorRun, *arguments: Any, **named: Any) -> Result:
-        with redacted_errors(run.monitor), signals_kept():
+        with redacted_errors(run.monitor), signals_kept(run.store.connection):
             return function(run, *arguments, **named)
 
     return task(cache_policy=NO_CACHE, persist_result=False)(guarded)

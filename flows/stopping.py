@@ -9,6 +9,7 @@ from functools import partial
 from threading import Event, Thread, current_thread, main_thread
 from typing import Any
 
+from fairmon.database import Connection
 from fairmon.engines import spark
 from fairmon.errors import OperationalError
 from fairmon.monitor.run import MonitorRun
@@ -24,7 +25,7 @@ class _TimeIsUp(BaseException):
 
 
 @contextmanager
-def signals_kept() -> Iterator[None]:
+def signals_kept(connection: Connection | None = None) -> Iterator[None]:
     """Raise what a signal's handler raised. DuckDB turns it into an error of its own, which would read as a failure."""
     raised: list[BaseException] = []
 
@@ -33,6 +34,9 @@ def signals_kept() -> Iterator[None]:
             handler(*arguments)
         except BaseException as stop:
             raised.append(stop)
+            if connection:
+                # DuckDB would first wait for its other threads to finish the query.
+                connection.interrupt()
             raise
 
     numbers = (signal.SIGTERM, signal.SIGINT, _TIME_IS_UP)

@@ -33,6 +33,7 @@ class Health:
     n_waiting_alerts: int = 0
     assessment: Assessment = field(default_factory=Assessment)
     rows: list[RowCount] = field(default_factory=list)
+    unknown_values: list[str] = field(default_factory=list)  # the sentence that names them, if there are any
     note: str | None = None  # why there are no verdicts
     rename_notes: list[str] = field(default_factory=list)
 
@@ -44,15 +45,6 @@ class Health:
     @property
     def blind_spots(self) -> list[BlindSpot]:
         return self.assessment.blind_spots
-
-    @property
-    def unknown_values(self) -> list[str]:
-        """The sentence that names the recent group values that are taken as unknown, if any are."""
-        values: dict[str, set[str | None]] = {}
-        for verdict in self.assessment.verdicts:
-            for attribute, value in zip(verdict.attributes, verdict.group_values, strict=True):
-                values.setdefault(attribute, set()).add(value)
-        return self.monitor.unknown_values.describe(values, values.values())
 
     @property
     def problems(self) -> dict[str, str]:
@@ -101,6 +93,7 @@ def read_health(published: MonitorTables, project: Project) -> Health:
         assessment = read_assessment(published, monitor, now)
     except InputError as error:
         assessment, note = Assessment(), str(error)
+    unknown = dict(published.tuples("SELECT attribute, list(value) FROM own(unknown_groups) GROUP BY ALL ORDER BY 1"))
     return Health(
         name,
         monitor,
@@ -113,6 +106,7 @@ def read_health(published: MonitorTables, project: Project) -> Health:
         ),
         assessment=assessment,
         rows=read_row_counts(published),
+        unknown_values=monitor.unknown_values.describe(unknown, unknown.values()),
         note=note,
         rename_notes=[rename.text for rename in possible_renames(published, project)],
     )
