@@ -28,13 +28,19 @@ class Monitor(AuditSpec):
     demographics: Source | None = option(None, "A source of group values, joined by id or by person.")
     features: Source | None = option(None, "A source of the model's inputs, joined by id.")
     time: str = option(
-        MISSING, "When each prediction was made. A time with no zone is on the monitor's clock.", metavar="COL"
+        MISSING,
+        "When each prediction was made. A time with no zone is on the monitor's clock.",
+        metavar="COL",
+        invalidates=Invalidates.RESULTS,
     )
     id: str | None = option(
         None, "What identifies a prediction, not a person, so that repeats count once.", metavar="COL"
     )
     model_version: str | None = option(
-        None, "Which model made a prediction. Each version is audited apart, and letter case counts.", metavar="COL"
+        None,
+        "Which model made a prediction. Each version is audited apart, and letter case counts.",
+        metavar="COL",
+        invalidates=Invalidates.RESULTS,
     )
     window: Window = option(
         "day",

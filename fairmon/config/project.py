@@ -51,7 +51,7 @@ class Project:
         return name
 
 
-def load_project(path: Path | str, *, tolerant: bool = False) -> Project:
+def load_project(path: Path | str) -> Project:
     """A mistake in one monitor's table leaves the others usable. It is raised when that monitor is asked for."""
     path, document = Path(path), read_document(Path(path))
     try:

@@ -125,6 +125,3 @@ def send_model_alerts(project: Project, name: str, error: Exception | None = Non
         delivery.send_waiting()
         publish(store.connection, store.folder)
         return delivery.faults
-
-
-tell_of_models = send_model_alerts

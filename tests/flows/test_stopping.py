@@ -85,7 +85,12 @@ def test_a_failure_leaves_no_cell_or_signature_in_prefect_or_in_alerts(project, 
     assert cell in capsys.readouterr().err
     (flow_run,) = search("flow_runs", sort="START_TIME_DESC", limit=1)
     its_own = {"flow_run_id": {"any_": [flow_run["id"]]}}
-    eventually(lambda: any(log["message"].startswith("Finished in state") and not log["task_run_id"] for log in search("logs", logs=its_own)))
+    eventually(
+        lambda: any(
+            log["message"].startswith("Finished in state") and not log["task_run_id"]
+            for log in search("logs", logs=its_own)
+        )
+    )
     stored = f"{flow_run} {search('task_runs', task_runs=its_own)} {search('logs', logs=its_own)} {hook.accepted}"
     assert "Traceback" in stored and hook.accepted and cell not in stored and signature not in stored
 

@@ -175,7 +175,9 @@ def test_pages_that_the_first_release_opened_are_closed_and_not_opened_again(tmp
             row = ["m", number, key, NOW, subject, kind, "", body, None, summary]
             old.execute("INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             for url in [] if summary else urls:
-                old.execute("INSERT INTO outbox VALUES ('m', ?, ?, '', 'delivered', 1, NULL, NULL)", [key, url_key(url)])
+                old.execute(
+                    "INSERT INTO outbox VALUES ('m', ?, ?, '', 'delivered', 1, NULL, NULL)", [key, url_key(url)]
+                )
     told = []
     with open_store(tmp_path, "m") as store:
         for subject in "acb":

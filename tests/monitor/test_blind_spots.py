@@ -22,7 +22,12 @@ BLIND = {
     "out of reach": ({"checks": ["independence"]}, {"edit": rarely_selected}),
     "doubtful code": (
         {"checks": ["four_fifths"]},
-        {"n": 20000, "edit": lambda rows: rows.assign(score=np.where(rows["race"] == "C", 0.9, rows["score"])).replace({"race": {"C": "NA"}})},
+        {
+            "n": 20000,
+            "edit": lambda rows: rows.assign(score=np.where(rows["race"] == "C", 0.9, rows["score"])).replace(
+                {"race": {"C": "NA"}}
+            ),
+        },
     ),
 }
 

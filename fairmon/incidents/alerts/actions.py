@@ -5,7 +5,6 @@ from datetime import datetime
 from math import isfinite
 from typing import TYPE_CHECKING, Literal
 
-from fairmon.database import Connection
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.store.tables import MonitorTables
 
@@ -73,10 +72,6 @@ def stored_standings(tables: MonitorTables, now: datetime) -> list[Standing]:
     for action in tables.read(Action, "incident_actions", "ORDER BY number"):
         history.setdefault(action.incident_id, []).append(action)
     return [_standing(found, history.get(found.incident_id, []), now) for found in stored_incidents(tables)]
-
-
-def read_standings(connection: Connection, name: str, now: datetime) -> list[Standing]:
-    return stored_standings(MonitorTables.published(connection, name), now)
 
 
 def _standing(incident: Incident, history: list[Action], now: datetime) -> Standing:

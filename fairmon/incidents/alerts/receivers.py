@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairmon.config import Monitor
 from fairmon.config.secrets import expand
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.message import ALARMS, ALL_CLEARS, Alert
@@ -110,10 +109,6 @@ def url_key(template: str) -> str:
 
 def receivers_at(urls: Iterable[str]) -> list[Receiver]:
     return [Receiver(number, url) for number, url in enumerate(dict.fromkeys(url.strip() for url in urls), 1)]
-
-
-def receivers_of(name: str, monitor: Monitor) -> list[Receiver]:
-    return receivers_at(monitor.alerts.urls)
 
 
 def notify(service: Service, alert: Alert) -> None:
