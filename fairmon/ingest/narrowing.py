@@ -1,6 +1,7 @@
 """Apply `where`."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import natural
-from fairmon.ingest.source import Source, Wanted
+from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import holds_dates, time
 from fairmon.sql import identifier
+from fairmon.text import listing
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
@@ -36,12 +38,12 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         columns.append(renamed)
         if column.name in wanted:
             selected += carried
-        if wanted.in_where(column.name):
-            if holds_dates(connection, source, column):
-                value = time(connection, source, column, spec.date_order).value
-            else:
-                value = natural(connection, source, column, spec.decimal)
-            selected.append(f"{value} AS {identifier(column.name)}")
+    for column in _named_in(spec.where, source, wanted):
+        if holds_dates(connection, source, column):
+            value = time(connection, source, column, spec.date_order).value
+        else:
+            value = natural(connection, source, column, spec.decimal)
+        selected.append(f"{value} AS {identifier(column.name)}")
     # A line that cannot be read may be one that matches.
     rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({spec.where}\n)"
     relation = f"(FROM {rows} WHERE {matches})"
@@ -57,3 +59,24 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
     inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
     outside = replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)")
     return Narrowed(inside, outside, n_kept, n_rows - n_kept)
+
+
+def _named_in(where: str, source: Source, wanted: Wanted) -> list[Column]:
+    """The columns that `where` uses. SQL ignores letter case, so an exact spelling must choose among any alike."""
+    alike = defaultdict(list)
+    code = re.sub(r"'[^']*'", "", where)
+    for column in source.columns:
+        if wanted.in_where(column.name):
+            alike[column.name.lower()].append(column)
+    named = []
+    for columns in alike.values():
+        if len(columns) > 1:
+            word = rf"(?<!\w){re.escape(columns[0].name)}(?!\w)"
+            spellings = set(re.findall(word, code, re.IGNORECASE))
+            exact = [column for column in columns if {column.name} == spellings]
+            if spellings and len(exact) != 1:
+                names = listing(column.name for column in columns)
+                raise InputError(f"{source.name}: where cannot tell the columns {names} apart. Rename one.")
+            columns = exact
+        named += columns
+    return named

@@ -162,6 +162,16 @@ def test_fates_add_up_under_a_condition_that_draws_rows_at_random():
     assert sum(count.n for count in result.rows) == len(LOG)
 
 
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+def test_where_takes_the_column_that_it_spells_exactly(project, form):
+    rows = pd.DataFrame({"race": "A", "p": 0.5, "Age": [10, 10, 10, 70], "age": [70, 70, 70, 10]})
+    data, options = rows if form == "frame" else project.write(f"a.{form}", rows), {"groups": "race", "score": "p"}
+    assert [sizes(data, **options, where=where) for where in ("Age > 50", "age > 50")] == [{"A": 1}, {"A": 3}]
+    for where in ("AGE > 50", "Age > 50 OR age > 50"):
+        with pytest.raises(InputError, match="cannot tell the columns"):
+            fairmon.audit(data, **options, where=where)
+
+
 def test_a_final_full_stop_makes_no_second_group():
     rows = pd.DataFrame({"race": ["Am. Indian", "Am. Indian", "Am. Indian.", "White"], "score": 0.5})
     assert sizes(rows, groups="race", score="score") == {"Am. Indian": 3, "White": 1}
