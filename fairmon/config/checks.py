@@ -190,12 +190,7 @@ _ALL = (
 CHECKS = {check.name: check for check in _ALL}
 PARITY_CHECKS = {check.name: check for check in _ALL if isinstance(check, ParityCheck)}
 SCORE_CHECKS = {check.name: check for check in _ALL if not isinstance(check, ParityCheck)}
-MEANINGS = {check.name: check.meaning for check in _ALL}
 DEFAULT_CHECKS = ("calibration", "independence", "separation", "four_fifths")
-
-
-def needs_labels(check: str) -> bool:
-    return CHECKS[check].needs_labels
 
 
 @dataclass(frozen=True)
