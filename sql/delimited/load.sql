@@ -19,6 +19,7 @@ FROM (
                 WHEN NOT list_contains({names}, lower(trim(concat(c0), '# '))) THEN false
                 WHEN NOT list_contains({names} || [''], lower(trim(concat({second_cell}), '# '))) THEN false
                 WHEN {cells} = {names} THEN true
+                WHEN NOT {names_are_words} THEN false
                 -- Nothing but names, at least two, and one out of its place.
                 ELSE list_has_all({names} || [''], {cells}) AND list_unique({cells} || ['']) > 2
                     AND list_bool_or([pair[1] NOT IN ('', pair[2]) FOR pair IN list_zip({cells}, {names})])

@@ -77,6 +77,7 @@ def test_a_summary_above_the_header_is_no_row(path):
 
 def test_columns_may_be_named_by_their_numbers(path):
     assert read(path, "0,1\n1,0\n0,1\n1,1\n0,0\n", "0", "1")[0] == [("1", "0"), ("0", "1"), ("1", "1"), ("0", "0")]
+    assert read(path, ",0,1,2\n0,1,1,2\n1,0,2,0\n", "0", "2") == ([("1", "2"), ("0", "0")], "")
 
 
 @pytest.mark.parametrize(

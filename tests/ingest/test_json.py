@@ -40,7 +40,7 @@ def test_a_bad_record_costs_one_row(path, bad, fault, place):
     text = lines(*[GOOD] * place, bad, GOOD, GOOD)
     expected = [*[("0.5", "A")] * place, fault, ("0.5", "A"), ("0.5", "A")]
     assert read(path, text, "out.score", "user.race", lenient=True)[0] == expected
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match=f"in row {place + 1}, {fault}"):
         read(path, text, "out.score", "user.race")
 
 

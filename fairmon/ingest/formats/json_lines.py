@@ -34,7 +34,7 @@ def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Sourc
         try:
             return _read(connection, str(path), f"read_json_objects({literal(copy)})", wanted)
         except duckdb.InvalidInputException as error:
-            if not wanted.lenient or "maximum_object_size" in str(error) or _is_one_array(copy):
+            if "maximum_object_size" in str(error) or _is_one_array(copy):
                 raise InputError(f"{path}: {headline(error).replace(str(copy), path.name)}") from None
         lines = f"read_json_objects({literal(copy)}, format = 'newline_delimited', ignore_errors = true)"
         return _read(connection, str(path), lines, wanted)
