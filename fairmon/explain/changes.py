@@ -206,7 +206,9 @@ def _scoring_change(case: Case, sides: Sides, shifted: pd.DataFrame, who: str, s
     """Whatever moved the features or the scores. It moves decisions as far as it could at any one threshold."""
     mean = plain_gap(case, sides, case.score)
     mean_moved = mean.stands_out(4, max(0.05 * float(case.score.std()), 1e-12))
-    _, distance, spread_moved, _ = _movement(case, sides, binned("", pd.Series(case.score), case.fewest), 1)
+    # It gets a feature's share of the chance of a false find.
+    scores = binned("", pd.Series(case.score), case.fewest)
+    _, distance, spread_moved, _ = _movement(case, sides, scores, len(case.features) + 4)
     reach = distance if mean_moved or spread_moved else 0.0
     stated = f"the {case.mean_score} went from {mean.other:.3g} to {mean.own:.3g}"
     if spread_moved and not mean_moved:
