@@ -20,11 +20,12 @@ from fairmon.incidents.drift.watchers import detectors_of, signals_of
 from fairmon.incidents.figures import with_current_figures, with_figures_at_height
 from fairmon.incidents.history import History, Population, stored_cells
 from fairmon.incidents.incident import MERGED, Incident
-from fairmon.incidents.replay import Replay
+from fairmon.incidents.replay import Event, Replay
 from fairmon.incidents.versions.handover import handovers, model_changes
 from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, main_lane, version_lanes
 from fairmon.incidents.versions.linking import LinkedEpisodes, problems
-from fairmon.incidents.versions.models import ModelChange, leading_model_lane
+from fairmon.incidents.versions.models import leading_model_lane
+from fairmon.incidents.versions.remedies import remedies
 from fairmon.sql import literal
 from fairmon.store.private import Store
 from fairmon.store.tables import NO_VERSION
@@ -55,14 +56,18 @@ class _Detection:
         self.versions = [self._replay(self._history(lane), list(self.signals)) for lane in version_lanes(main)]
 
     def incidents(self) -> list[Incident]:
-        checks_of_main = [*self.signals, *([GROUP_VANISHED] if self.monitor.watch.group_vanished else [])]
-        replay_of: dict[str, Replay] = {}
-        if isinstance(shift := self.signals.get(PREDICTION_SHIFT), ShiftSignal):
+        checks = [*self.signals, *([GROUP_VANISHED] if self.monitor.watch.group_vanished else [])]
+        shift, history = self.signals.get(PREDICTION_SHIFT), self._history(self.main)
+        if isinstance(shift, ShiftSignal) and len(self.main.last_positions) > 1:
+            checks.remove(PREDICTION_SHIFT)
+            main = self._following_versions(history, checks)
             lane, changes = leading_model_lane(self.store, self.main, shift)
-            if lane is not self.main:
-                replay_of[PREDICTION_SHIFT] = self._replay_with_events(lane, [PREDICTION_SHIFT], changes)
-                checks_of_main.remove(PREDICTION_SHIFT)
-        replay_of |= dict.fromkeys(checks_of_main, self._replay_with_events(self.main, checks_of_main, []))
+            history = self._history(lane)
+            events = [*model_changes(history, changes), *remedies(history, main)]
+            replay_of = dict.fromkeys(checks, main)
+            replay_of[PREDICTION_SHIFT] = self._following_versions(history, [PREDICTION_SHIFT], events)
+        else:
+            replay_of = dict.fromkeys(checks, self._following_versions(history, checks))
         found = [
             self._incident(check, problem)
             for check, replay in replay_of.items()
@@ -78,11 +83,10 @@ class _Detection:
     def _replay(self, history: History, checks: list[str]) -> Replay:
         return Replay(history, self.checkpoints, checks, partial(self._watchers, checks))
 
-    def _replay_with_events(self, lane: Lane, checks: list[str], changes: list[ModelChange]) -> Replay:
-        history = self._history(lane)
-        events = list(model_changes(history, changes))
-        events += [event for version in self.versions for event in handovers(version, lane, checks)]
-        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks), events)
+    def _following_versions(self, history: History, checks: list[str], events: Sequence[Event] = ()) -> Replay:
+        """A lane that takes over what the lanes of single versions leave open."""
+        taken_over = [event for version in self.versions for event in handovers(version, history.lane, checks)]
+        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks), [*events, *taken_over])
 
     def _watchers(self, checks: list[str]) -> list[Watcher]:
         membership = self.population.membership

@@ -132,6 +132,13 @@ def test_a_new_version_that_moves_one_group_alone_is_a_shift(log, who):
     assert (incident.group, incident.onset_window, incident.model_version) == (who, day(30), "new")
 
 
+@pytest.mark.parametrize("overlap", [0, 3])
+def test_a_version_that_corrects_a_failing_groups_scores_is_no_shift(log, overlap):
+    log.serve("old", 0, 40 + overlap, Change("race=C", -0.15, day=30)).update()
+    assert log.serve("retrained", 40, 70, SHIFT_OF_C).update() == []
+    assert [incident.resolution for incident in stored_incidents(log.store)] == ["recovered"]
+
+
 @pytest.mark.parametrize("is_fixed", [False, True])
 def test_under_a_new_model_a_shifted_group_is_judged_by_its_place_among_the_others(log, is_fixed):
     (first,) = log.serve("old", 0, 40, replace(SHIFT_OF_C, day=30)).update()

@@ -36,6 +36,13 @@ class ShiftDetector(Detector):
             else:
                 episode.resolve(position, MODEL_REPLACED)
 
+    def restart_baselines(self) -> None:
+        """All but those of the open episodes."""
+        covered = covered_cells(still_open(self.episodes), self.membership)
+        restarted = self.signal.under_new_model(self.running, covered, None)
+        self.running = self.signal.with_baseline_of(restarted, self.running, covered)
+        self.forget_evidence()
+
     def take_baseline(self, other: "ShiftDetector", cells: Bools) -> None:
         self.running = self.signal.with_baseline_of(self.running, other.running, cells)
 

@@ -49,10 +49,8 @@ class ModelChange:
 
 
 def leading_model_lane(tables: MonitorTables, main: Lane, signal: ShiftSignal) -> tuple[Lane, list[ModelChange]]:
-    """The rows of the model that serves most of them, and when that changes. With one model it is the main lane."""
-    model_of = _models_of_versions(tables, main, signal) if len(main.last_positions) > 1 else {}
-    if not any(model_of.values()):
-        return main, []
+    """The rows of the model that serves most of them, and when that changes."""
+    model_of = _models_of_versions(tables, main, signal)
     leader, changes = 0, []
     for window in main.windows:
         rows = np.bincount(
