@@ -6,13 +6,16 @@ import sqlite3
 import threading
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from fairmon.cli.main import dispatch
-from fairmon.config import Monitor
+from fairmon.config import Monitor, load_project
 from fairmon.errors import InputError
-from fairmon.monitor.run import MonitorRun
+from fairmon.flows.stopping import time_limit
+from fairmon.monitor.alarms import raise_alarm
+from fairmon.monitor.run import MonitorRun, open_run
 from tests.flows.test_flow import eventually, search
 from tests.receivers import recent_log, webhook
 from tests.support import command
@@ -107,3 +110,16 @@ def test_the_private_server_needs_neither_the_proxy_nor_a_newer_prefects_databas
     assert done.returncode == 0 and proxy.paths == [], done.stderr
     with closing(sqlite3.connect(home / "prefect.db")) as newer:
         assert newer.execute("SELECT * FROM alembic_version").fetchall() == [("f00",)]
+
+
+def test_a_run_that_heeds_no_signal_raises_the_alarm_and_ends_the_process(project, hook, monkeypatch):
+    statuses, ended = [], threading.Event()
+    monkeypatch.setattr(Monitor, "longest_run", timedelta(microseconds=1))
+    monkeypatch.setattr("fairmon.flows.stopping.CANCEL_SECONDS", 0)
+    monkeypatch.setattr("fairmon.flows.stopping.UNWIND_SECONDS", 0)
+    monkeypatch.setattr(signal, "pthread_kill", lambda *_: None)
+    monkeypatch.setattr(os, "_exit", lambda status: (statuses.append(status), ended.set()))
+    loaded = load_project(project.config)
+    with open_run(loaded, "m") as run, time_limit(run, partial(raise_alarm, loaded, "m", is_locked=True)):
+        ended.wait()
+    assert statuses == [3] and hook.titles() == ["fairmon m: run failed"]
