@@ -8,7 +8,6 @@ import numpy as np
 from fairmon.auditing.pooling.reading import read_totals
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
-from fairmon.database import Connection
 from fairmon.incidents.drift.block import Block, Membership
 from fairmon.incidents.drift.calibration import ALL_SCORES
 from fairmon.incidents.drift.cusum import WindowStatistics, tilts
@@ -49,13 +48,12 @@ class Detectable:
         return group_name(self.attributes, self.group_values)
 
 
-def smallest_detectable(published: Connection, name: str, monitor: Monitor) -> list[Detectable]:
+def smallest_detectable(tables: MonitorTables, monitor: Monitor) -> list[Detectable]:
     """One entry for each check and group, in the order of the checks and then of the groups.
 
     Volumes are those of the last four weeks with rows, or with labels for the checks that need them. With windows
     longer than a month, one window stands for the month.
     """
-    tables = MonitorTables.published(published, name)
     lane = main_lane(tables, "windows")
     found: dict[str, list[Detectable]] = {}
     for needs_labels in (True, False):

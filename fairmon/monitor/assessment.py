@@ -62,7 +62,7 @@ def _assess(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessmen
     if mature and mature != newest:
         labelled = [v for v in _pooled_verdicts(tables, monitor, mature) if CHECKS[v.check_name].needs_labels]
         verdicts = labelled + [v for v in verdicts if not CHECKS[v.check_name].needs_labels]
-    detectable = smallest_detectable(tables.connection, tables.monitor, monitor)
+    detectable = smallest_detectable(tables, monitor)
     return Assessment(verdicts, detectable, find_blind_spots(tables, monitor, verdicts, detectable, now))
 
 

@@ -336,9 +336,7 @@ def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the
     shape = Shape()
     store_totals(store, shape, simulated_totals(shape, 40))
     store.append_query("windows", "SELECT model_version, window_start, n_rows, tolerance FROM own(window_totals)")
-    found = {
-        (entry.check_name, entry.group): entry for entry in smallest_detectable(store.connection, "m", shape.monitor)
-    }
+    found = {(entry.check_name, entry.group): entry for entry in smallest_detectable(store, shape.monitor)}
     for race in "AG":
         drift = Change(f"race={race}", found["calibration", f"race={race}"].smallest, day=10)
         assert 0.35 < np.mean([bool(shape.episodes(40, [drift], np.random.default_rng(k))) for k in range(100)]) < 0.7
@@ -352,12 +350,15 @@ def test_the_smallest_detectable_drift_needs_no_pandas_and_knows_when_there_is_n
     project.write("a.parquet", rows.assign(race=rows.race.mask(rows.id == 0)))
     monitor = project.refresh().monitor
     with open_published(project.store) as published:
-        missing = [entry for entry in smallest_detectable(published, "m", monitor) if entry.group_values == [None]]
+        found = smallest_detectable(MonitorTables.published(published, "m"), monitor)
+    missing = [entry for entry in found if entry.group_values == [None]]
     assert [entry.smallest for entry in missing] == [None] * 4
     program = (
         "import sys; from fairmon.config import load_project; from fairmon.incidents.power import smallest_detectable\n"
         "from fairmon.store.published import open_published; project = load_project(sys.argv[1])\n"
-        "with open_published(project.store) as c: assert smallest_detectable(c, 'm', project.monitor('m'))\n"
+        "from fairmon.store.tables import MonitorTables as T\n"
+        "with open_published(project.store) as c:\n"
+        "    assert smallest_detectable(T.published(c, 'm'), project.monitor('m'))\n"
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, project.config], check=True)
