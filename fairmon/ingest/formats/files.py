@@ -109,8 +109,7 @@ def _read(connection: Connection, path: Path, wanted: Wanted) -> Source:
 
 
 def _is_parquet(path: Path) -> bool:
-    start = _first_bytes(path)
-    return start.startswith(b"PAR1") or (_suffix(path) in (".parquet", ".pq") and not start.startswith(b'{"'))
+    return _suffix(path) in (".parquet", ".pq") or _first_bytes(path).startswith(b"PAR1")
 
 
 def _suffix(path: Path) -> str:
