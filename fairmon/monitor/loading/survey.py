@@ -131,11 +131,11 @@ def _survey_files(
         if last and has_grown:
             found.extends[found.files[-1].file_id] = last
     matched = set(found.paths.values())
-    for path, file in known.items():
+    for path, version in known.items():
         # Only a log under a fixed name is rotated. A file with a number in its name has simply been deleted.
         is_fixed = not re.search(r"\d{4}", path.rpartition("/")[2])
-        if path not in matched and not file.is_deleted and is_fixed and not is_url(path):
-            follow(path, Path(os.path.normpath(base / os.path.expandvars(path))), file)
+        if path not in matched and not version.is_deleted and is_fixed and not is_url(path):
+            follow(path, Path(os.path.normpath(base / os.path.expandvars(path))), version)
 
 
 def _is_as_first_released(known: InputFile, file: Located) -> bool:
@@ -207,7 +207,7 @@ def _explain_change(
     if gone := [f for f in stored if f.path not in paths or (f.status == "rotated" and f.cursor is None)]:
         old, new = before["columns"], layout_of(monitor, role).columns
         assert isinstance(old, dict)
-        lacking = [key for key in ("score", "decision", "weight") if key in new and key not in old]
+        lacking: list[str] = [key for key in ("score", "decision", "weight") if key in new and key not in old]
         if lacking or (before.get("raw_score") and not monitor.raw_score):
             raise InputError(
                 f"{(lacking or ['raw_score'])[0]} changed, but {plural(len(gone), 'file')} cannot be read again, being "
