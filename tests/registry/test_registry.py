@@ -169,8 +169,8 @@ def test_a_promotion_or_rollback_is_told_at_once_and_stands_if_it_cannot_be(proj
         drifted(project, CALIBRATOR, alerts={"urls": [hook.url]})
         run(project)
         assert fairmon(project, "models", "promote", 1) == 0
-        assert hook.titles()[-1] == "fairmon m: model v1 promoted"
+        assert hook.titles()[-1] == "fairmon m: retrained model 1 promoted"
         hook.status = 500
         assert fairmon(project, "models", "rollback") == 3
         assert promoted_version(project.config) is None
-        assert hook.refused[-1]["title"] == "fairmon m: model v1 rolled back"
+        assert hook.refused[-1]["title"] == "fairmon m: retrained model 1 rolled back"
