@@ -11,12 +11,14 @@ import numpy as np
 from fairmon.metrics.groups import ANY
 from fairmon.metrics.tolerance import default_tolerance
 from fairmon.registry.retraining.comparison import ScoreComparison
-from fairmon.registry.retraining.paired import FEWEST_PEOPLE, evidence_of_no_harm
+from fairmon.registry.retraining.paired import evidence_of_no_harm
 
 EVIDENCE_NEEDED = 2.0
 # The gate waits for a group with this share of the rows, or that would have rows enough at this many times the
 # rows of the first look. Both are settled from the start, so that the wait ends however many small groups there are.
 _LARGE_SHARE, _LARGE_SHARE_OF_CROSSING, _GROWTH_TO_WAIT_FOR = 0.02, 0.05, 10
+# Other people's outcomes say nothing of a move that only one attribute's group gets, so that is worth a longer wait.
+_GROWTH_IF_SINGLED_OUT, _FEWEST_ROWS = 50, 10
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,19 @@ def unproven_groups(comparison: ScoreComparison, growth: float) -> UnprovenGroup
     least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))
     share = groups.total(np.bincount(comparison.grouped.cell, comparison.rows.logged["weight"]))
     share = share / share.max()
-    is_large = share >= np.where((groups.codes != ANY).sum(axis=1) > 1, _LARGE_SHARE_OF_CROSSING, _LARGE_SHARE)
+    is_crossing = (groups.codes != ANY).sum(axis=1) > 1
+    is_large = share >= np.where(is_crossing, _LARGE_SHARE_OF_CROSSING, _LARGE_SHARE)
+    move = comparison.after.metrics["mean_score"].value - metrics["mean_score"].value
+    is_singled_out = ~is_crossing & (np.abs(move - move[groups.is_everyone]) > least_harm)
+    growth_left = np.where(is_singled_out, _GROWTH_IF_SINGLED_OUT, _GROWTH_TO_WAIT_FOR) / growth
     n_labelled = metrics["ecce"].n
     unproven = UnprovenGroups([], [])
-    for group in np.flatnonzero((is_large & (n_labelled > 0)) | (n_labelled >= FEWEST_PEOPLE)):
+    for group in np.flatnonzero((is_large & (n_labelled > 0)) | (n_labelled >= _FEWEST_ROWS)):
         if groups.keys[group] == comparison.target:
             continue
         members = (groups.of_cell[groups.family[group]] == group)[comparison.grouped.cell]
         evidence, if_harmless = evidence_of_no_harm(comparison.pairs(members), least_harm)
         if evidence < EVIDENCE_NEEDED:
-            could_show = is_large[group] or if_harmless**2 * _GROWTH_TO_WAIT_FOR / growth >= EVIDENCE_NEEDED**2
+            could_show = is_large[group] or if_harmless**2 * growth_left[group] >= EVIDENCE_NEEDED**2
             (unproven.awaited if could_show else unproven.too_small).append(groups.names[group])
     return unproven
