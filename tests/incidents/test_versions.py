@@ -139,6 +139,14 @@ def test_a_version_that_corrects_a_failing_groups_scores_is_no_shift(log, overla
     assert [incident.resolution for incident in stored_incidents(log.store)] == ["recovered"]
 
 
+def test_a_remedy_is_no_shift_where_its_first_window_resolves_the_incident(log):
+    log.shape = replace(log.shape, window="week")
+    for version, first, stop, change in (("old", 0, 8, Change("race=C", -0.15, day=42)), ("new", 8, 11, SHIFT_OF_C)):
+        (block,) = log.shape.blocks(7 * stop, [change], log.random)
+        log.changed.append(store_totals(log.store, log.shape, block.part(first), version))
+    assert log.update() == [] and [incident.resolved_window for incident in stored_incidents(log.store)] == [day(56)]
+
+
 @pytest.mark.parametrize("is_fixed", [False, True])
 def test_under_a_new_model_a_shifted_group_is_judged_by_its_place_among_the_others(log, is_fixed):
     (first,) = log.serve("old", 0, 40, replace(SHIFT_OF_C, day=30)).update()

@@ -30,7 +30,7 @@ def remedies(history: History, checks: Replay) -> Iterator[Event]:
     ]
     steps = _rollout_steps(lane)
     for step, next_step in zip(steps, [*steps[1:], len(lane.starts)], strict=False):
-        if groups := sorted({group for group, opened, ended in failing if opened < lane.starts[step] < ended}):
+        if groups := sorted({group for group, opened, ended in failing if opened < lane.starts[step] <= ended}):
             first, last = _sample_end(lane, range(step - 1, -1, -1)), _sample_end(lane, range(step, next_step))
             facts = [[history.groups.names[group] for group in groups], sum(map(n_rows, lane.windows[step : last + 1]))]
             yield Event(step, PREDICTION_SHIFT, facts, partial(_restart_if_moved, history, groups, first, step, last))
