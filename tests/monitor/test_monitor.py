@@ -151,11 +151,6 @@ def test_versions_that_serve_at_once_share_ids_and_labels_and_are_audited_apart(
             {"window": "hour"},
             "'ts' runs from 1990",
         ),
-        (
-            lambda rows: rows.assign(segment=rows.segment.mask(rows.index == 900, "x" * 3_000_000)),
-            {},
-            "line 902 is longer",
-        ),
     ],
 )
 def test_a_first_run_on_bad_input_makes_no_store(project, rows, keys, message):
@@ -174,3 +169,10 @@ def test_a_mistyped_column_leaves_the_store_as_it_was(project):
     with pytest.raises(fairmon.InputError, match="Did you mean 'score'"):
         project.refresh()
     assert snapshot(project.store) == before
+
+
+def test_an_overlong_line_costs_one_row(project):
+    rows = simulated_log(1000)
+    project.write("a.csv", rows.assign(segment=rows.segment.mask(rows.index == 900, "x" * 3_000_000)))
+    project.refresh()
+    assert project.fates() == {"used": 999, "rejected": 1}
