@@ -136,9 +136,9 @@ def checks_page() -> Iterator[str]:
     yield "## Rates"
     yield (
         "Add `_gap` or `_ratio` to a rate to name a check, as in `fpr_gap`. It fails the group that the difference "
-        "harms, which depends on the favourable decision. A gap is the distance from the reference towards harm, and by "
-        f"default it fails {default_limit(CHECKS['fpr_gap'])}. A ratio is the group's rate over the reference's. Where "
-        "a high ratio is the harm, a tolerance under 1 is read as its inverse."
+        "harms, which depends on the favourable decision. A gap is the distance from the reference towards harm, and "
+        f"by default it fails {default_limit(CHECKS['fpr_gap'])}. A ratio is the group's rate over the reference's. "
+        "Where a high ratio is the harm, a tolerance under 1 is read as its inverse."
     )
     rows = []
     for name, rate in RATES.items():

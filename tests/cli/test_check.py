@@ -14,7 +14,6 @@ from fairmon.config import Monitor
 from fairmon.config.project import project_from
 from fairmon.config.schema import json_schema
 from fairmon.ingest.fates import RowCount, describe_fates
-from tests.docs.test_docs import ROOT, blocks
 from tests.support import simulated_log, snapshot
 
 LOG = simulated_log(600)
@@ -150,18 +149,6 @@ def test_the_printed_schema_is_one_and_has_every_key(capsys):
     assert dispatch(["schema"]) == 0
     Draft202012Validator.check_schema(schema := json.loads(capsys.readouterr().out))
     assert list(schema["$defs"]["Monitor"]["properties"]) == [key.name for key in fields(Monitor)]
-
-
-def test_every_example_in_the_docs_fits_the_schema_and_loads():
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
-    examples = [text for page in pages for text in blocks(page, "toml")]
-    examples += [path.read_text() for folder in ("fairmon", "examples") for path in (ROOT / folder).rglob("*.toml")]
-    assert len(examples) > 10
-    for text in examples:
-        # Many show only some of a monitor's keys.
-        document = {"monitors": {"m": {}}} | tomllib.loads(text)
-        document["defaults"] = BASE | document.get("defaults", {})
-        assert verdicts(document) == (True, True), text
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 import json
 import pickle
-import re
-import shlex
 from datetime import datetime
 from pathlib import Path
 
@@ -199,21 +197,6 @@ def test_a_files_unused_rows_and_unknown_values_are_shown_in_every_format(tmp_pa
         assert "493 of 600 rows used" in text and "7 rejected" in text and "Declined" in text
     counts = {row["fate"]: row["n"] for row in json.loads(text)["explanations"][0]["rows"]}
     assert counts == {"used": 493, "rejected": 7, "outside where": 100}
-
-
-@pytest.mark.parametrize("page", ["explain.md", "checks.md"])
-def test_the_examples_run(page, project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    project.write("log.parquet", simulated_log())
-    project.refresh()
-    rows = ROWS.rename(columns={"label": "repaid", "ts": "decided_at"})
-    rows.to_csv("scores.csv", index=False)
-    trained(ROWS, ["income", "debt"])[0].save_model("model.json")
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
-    assert commands and all(dispatch(shlex.split(line, comments=True)[1:]) in (0, 1) for line in commands)
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(example, {"rows": pd.read_csv("scores.csv")})
 
 
 def test_parity_shift_and_silence_incidents_each_get_their_own_answer(project):

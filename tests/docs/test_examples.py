@@ -10,7 +10,7 @@ import pytest
 
 from fairmon.cli.main import dispatch
 from fairmon.registry import load_promoted
-from tests.docs.test_docs import ROOT, blocks
+from tests.docs.manual import PAGES, ROOT
 from tests.support import assert_same, refresh
 
 EXAMPLES = ROOT / "examples"
@@ -24,8 +24,8 @@ def example(monkeypatch, tmp_path):
 
 
 def test_every_example_is_listed():
-    page = (ROOT / "docs/integrations.md").read_text()
-    assert [path.name for path in EXAMPLES.glob("*.*") if f"examples/{path.name})" not in page] == []
+    text = "".join(page.read_text() for page in PAGES)
+    assert [path.name for path in EXAMPLES.glob("*.*") if f"examples/{path.name}" not in text] == []
 
 
 def test_a_suite_of_ones_own(example, capsys):
@@ -50,7 +50,7 @@ def test_every_kind_of_table_gives_the_same_result(example):
 def test_the_gate_passes_one_candidate_and_fails_another(example):
     Path("examples").symlink_to(EXAMPLES)
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "job.md"}
-    (script,) = blocks("docs/integrations.md", "sh")
+    script = "python examples/simulated.py > candidate.csv; examples/ci_gate.sh candidate.csv"
     assert subprocess.run(["sh", "-ec", script], env=env, capture_output=True).returncode == 0
 
     rows = pd.read_csv("candidate.csv")

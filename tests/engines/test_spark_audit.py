@@ -1,8 +1,6 @@
 """Spark against the DuckDB engine, on the same rows."""
 
-import re
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,7 @@ from fairmon.config.options import AuditSpec
 from fairmon.database import connect
 from fairmon.engines.duckdb import gather
 from fairmon.engines.spark import measure_frame, session
+from tests.docs.manual import blocks
 from tests.support import COLUMNS, assert_same, simulated_log
 
 pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
@@ -86,8 +85,7 @@ def test_a_frame_that_fits_one_task_takes_every_option(on_spark):
 def test_the_documented_example_runs(on_spark, capsys):
     frame = on_spark(simulated_log(300))
     frame.createOrReplaceTempView("scores")
-    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"fairmon": fairmon, "spark": frame.sparkSession})
+    exec(*blocks("guides/spark.md", "python"), {"spark": frame.sparkSession})
     assert "300 rows in 11 groups" in " ".join(capsys.readouterr().out.split())
 
 

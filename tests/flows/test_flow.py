@@ -18,7 +18,7 @@ import pytest
 from fairmon.cli.main import dispatch
 from fairmon.errors import InputError
 from fairmon.monitor.run import MonitorRun
-from tests.monitor.test_status import ROOT, blocks
+from tests.monitor.test_status import ROOT
 from tests.receivers import recent_log
 from tests.support import command, simulated_log
 
@@ -141,15 +141,22 @@ def test_a_run_of_the_example_deployment_stops_when_its_store_is_gone(project, h
 
 
 @pytest.mark.usefixtures("prefect")
-def test_our_task_gates_a_users_own_flow(capsys):
-    from fairmon.flows import CheckFailed
+def test_our_task_gates_a_users_own_flow():
+    from prefect import flow
 
-    (example,) = blocks("serving.md", "python")
-    exec(example, {"rows": simulated_log()})
-    assert "released after 13 verdicts" in capsys.readouterr().out
+    from fairmon.flows import CheckFailed, audit_task
+
+    released = []
+
+    @flow
+    def check_and_release(shift):
+        result = audit_task(simulated_log(shift=shift), score="score", label="label", groups=["race"])
+        released.append(len(result.checks))
+
+    check_and_release(0.0)
     with pytest.raises(CheckFailed, match="calibration") as failure:
-        exec(example, {"rows": simulated_log(shift=1.5)})
-    assert failure.value.result.failed and "released" not in capsys.readouterr().out
+        check_and_release(1.5)
+    assert failure.value.result.failed and released == [13]
     assert any("race=C" in found["data"] for found in search("artifacts") if found["key"] == "fairmon-audit")
 
 

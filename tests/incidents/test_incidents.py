@@ -3,19 +3,15 @@
 import re
 import subprocess
 import sys
-import tomllib
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
 import fairmon
 from fairmon.config import load_project
-from fairmon.config.project import project_from
 from fairmon.incidents import history
 from fairmon.incidents.baselines import groups_without_baseline
 from fairmon.incidents.incident import stored_incidents
@@ -27,8 +23,6 @@ from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
 from tests.simulation.totals import FIRST_DAY, NOW, Change, Scores, Shape, store_totals
 from tests.support import COLUMNS, pick, simulated_log
-
-DOCS = Path(__file__).parents[2] / "docs" / "incidents.md"
 
 
 def day(number, hour=0):
@@ -378,20 +372,6 @@ def test_bad_settings_are_named(project, watch, message):
     project.configure(watch=watch)
     with pytest.raises(fairmon.InputError, match=message):
         load_project(project.config)
-
-
-def test_the_examples_of_the_manual_run(project):
-    page = DOCS.read_text()
-    for example in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
-        document = tomllib.loads(example)
-        document["monitors"]["loans"] |= project.keys
-        assert project_from(project.folder, document).monitor("loans")
-    project.write("a.parquet", simulated_log(6000, days=2, shift=1.5))
-    project.refresh()
-    (query,) = re.findall(r'fairmon sql "(.*?)"', page, re.DOTALL)
-    assert len(project.sql(query)) == 1
-    with duckdb.connect(project.store / "audit.duckdb", read_only=True) as published:
-        assert all(f"`{column}`" in page for column in published.sql("FROM withdrawn_incidents").columns)
 
 
 def shifts(project):

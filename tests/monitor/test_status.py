@@ -1,11 +1,8 @@
-"""`fairmon status`, the Prometheus file, and the pages about them."""
+"""`fairmon status` and the Prometheus file."""
 
 import json
-import re
-import shlex
 import subprocess
 import sys
-import textwrap
 from datetime import timedelta
 from pathlib import Path
 
@@ -19,15 +16,9 @@ from fairmon.config import load_project
 from fairmon.config.schedule import cron
 from fairmon.errors import InputError
 from fairmon.monitor.alarms import raise_alarm
-from fairmon.monitor.prometheus import GAUGES
 from tests.support import simulated_log
 
 ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?) *```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    return [textwrap.dedent(block) for block in found]
 
 
 def status(watched):
@@ -150,31 +141,3 @@ def test_the_example_rules_fire_on_real_metrics(watched, tmp_path):
     }
     (tmp_path / "test.yaml").write_text(json.dumps(test))
     subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], check=True)
-
-
-def test_the_pages_commands_and_queries_run(watched):
-    key = watched.open_incident()
-    pages = ("alerts.md", "runbook.md", "serving.md")
-    for line in "".join(block for page in pages for block in blocks(page, "sh")).splitlines():
-        assert watched.command(*shlex.split(line.replace(" ID", f" {key}"), comments=True)[1:])[0] == 0, line
-    for query in (block for page in pages for block in blocks(page, "sql")):
-        assert len(watched.project.sql(query))
-    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
-    tables = ("incident_actions", "alerts", "deliveries", "last_runs")
-    names = [column for table in tables for column in watched.project.sql(f"FROM {table}")]
-    assert [
-        name for name in [*names, *status(watched), *(f"fairmon_{g}" for g in GAUGES)] if f"`{name}`" not in text
-    ] == []
-
-
-def test_the_runbooks_monitor_of_untreated_rows_sees_through_a_treatment_that_works(watched):
-    def treat(rows):
-        random = np.random.default_rng(0)
-        treated = (rows["score"] > 0.6) & (random.random(len(rows)) < 0.8)
-        return rows.assign(treated=treated, label=rows["label"] * ~(treated & (random.random(len(rows)) < 0.4)))
-
-    watched.log(5, edit=treat)
-    assert watched.run().standings
-    (monitor,) = blocks("runbook.md", "toml")
-    watched.project.config.write_text('store = "other"\n' + monitor.replace("monitors.untreated", "monitors.m"))
-    assert watched.run().standings == []
