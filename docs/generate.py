@@ -42,7 +42,7 @@ def options_page() -> Iterator[str]:
     yield bullets(describe(option, with_flag=True) for option in AUDIT_OPTIONS.values())
     own = [option for key, option in options_of(Monitor).items() if option != AUDIT_OPTIONS.get(key)]
     yield "## Monitor keys"
-    yield bullets(map(describe, own))
+    yield bullets(map(describe, sorted(own, key=lambda option: option.key in AUDIT_OPTIONS)))
     yield "## Source keys"
     yield "A source is a path, a list of paths, or a table with these keys. `${VARIABLES}` are read when they are used."
     yield bullets(map(describe, options_of(Feed).values()))
@@ -59,7 +59,7 @@ def describe(option: Option, *, with_flag: bool = False) -> str:
         sentences.append(f"Choices: {code(map(json.dumps, option.choices))}.")
     if option.default is MISSING:
         sentences.append("Required.")
-    elif option.default and not is_dataclass(option.default):
+    elif option.default and not is_dataclass(option.default) and "The default" not in option.help:
         sentences.append(f"Default: `{json.dumps(option.default)}`.")
     return f"{code(names)}: {' '.join(sentences)}"
 
