@@ -8,8 +8,8 @@ from typing import get_args
 
 import numpy as np
 
-from benchmarks.simulated_audits import Sampling, Shape, World, at_tolerance, audits_that_fail, draw, tolerances
-from benchmarks.simulated_audits import verdicts as judged
+from tests.simulation.audits import Sampling, Shape, World, at_tolerance, audits_that_fail, draw, tolerances
+from tests.simulation.audits import verdicts as judged
 
 SIZES, RATES, GROUP_COUNTS = (20, 100, 1000, 10_000, 100_000), (0.005, 0.05, 0.5), (2, 10, 70)
 ROWS_AT_ONCE = 2_000_000

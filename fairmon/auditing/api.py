@@ -7,7 +7,7 @@ from typing import Any
 from fairmon.auditing.result import AuditResult
 from fairmon.auditing.verdicts.judge import judge
 from fairmon.config.options import AuditSpec, Tolerance, spec_from
-from fairmon.engines.duckdb import Runs, gather
+from fairmon.engines.duckdb import Strata, gather
 from fairmon.errors import InputError
 from fairmon.ingest.fates import one_off_counts
 from fairmon.ingest.inputs import open_input, refuse_no_rows
@@ -33,7 +33,7 @@ def audit(
     """Measure and check a model's scores or decisions, for everyone and for each group.
 
     `data` is a table in memory, a Spark DataFrame, or one or more paths, globs or folders. `checks` lists
-    checks, or maps them to tolerances. The other options are those of `fairmon audit`: see docs/reference.md.
+    checks, or maps them to tolerances. The other options are those of `fairmon audit`: see docs/reference/options.md.
     """
     return run_audit(data, spec_from(groups=groups, score=score, label=label, checks=checks, **options))
 
@@ -46,13 +46,13 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
             progress.stage("Measuring on Spark")
             return _judged(spec, "the data", *measure_untyped(data, spec))
         with open_input(data, spec) as opened, progress.query("Grouping rows", opened.connection):
-            runs = gather(opened.connection, opened.relation, spec)
-        refuse_no_rows(opened.name, runs.table.num_rows, spec)
-        progress.stage(f"Measuring {runs.length.sum():,} rows")
-        vocabulary = runs.vocabulary(opened.name)
-        measured = runs.measure(vocabulary, rescale_weights=True)
-        n_outside = opened.n_outside(int(runs.length.sum()))
-        return _judged(spec, opened.name, measured, vocabulary, n_outside, opened.notes, runs)
+            strata = gather(opened.connection, opened.relation, spec)
+        refuse_no_rows(opened.name, strata.table.num_rows, spec)
+        progress.stage(f"Measuring {strata.length.sum():,} rows")
+        vocabulary = strata.vocabulary(opened.name)
+        measured = strata.measure(vocabulary, rescale_weights=True)
+        n_outside = opened.n_outside(int(strata.length.sum()))
+        return _judged(spec, opened.name, measured, vocabulary, n_outside, opened.notes, strata)
 
 
 def _judged(
@@ -62,7 +62,7 @@ def _judged(
     vocabulary: Vocabulary,
     n_outside: int,
     notes: Sequence[str] = (),
-    runs: Runs | None = None,
+    strata: Strata | None = None,
 ) -> AuditResult:
     if not measured.n_rows[0]:
         needed = " and ".join(map(repr, spec.required_columns))
@@ -75,4 +75,4 @@ def _judged(
         spec = replace(spec, selected=1 if vocabulary.selected is None else vocabulary.selected)
     rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside)
     judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
-    return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, runs)
+    return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)

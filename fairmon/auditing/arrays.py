@@ -62,7 +62,7 @@ class GroupedRows:
         decided = np.asarray(is_above(scores, spec.cutoff or 0) if decision is None else decision, np.int64)
         label = np.nan_to_num(usable_labels(self.label, decided, spec.labels_for_decision), nan=UNLABELLED)
         person = None if self.person is None else self.person.astype(np.uint64)
-        rows = Rows.in_runs(STATES * self.cell + 2 * label.astype(np.int64) + decided, scores, self.weight, person)
+        rows = Rows.in_strata(STATES * self.cell + 2 * label.astype(np.int64) + decided, scores, self.weight, person)
         none_rejected = np.zeros(self.groups.of_cell.shape[1], np.int64)
         measured = measure(rows, self.groups, none_rejected, probabilities=score is None or not spec.raw_score)
         return measured, judge(measured, spec, labels_complete=np.array([True]) if labels_complete else None)

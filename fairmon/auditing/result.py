@@ -10,7 +10,7 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_columns
 from fairmon.auditing.verdicts.verdict import run_fails
 from fairmon.config.options import AuditSpec
-from fairmon.engines.duckdb import Runs
+from fairmon.engines.duckdb import Strata
 from fairmon.ingest.fates import Fate, RowCount
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.audit_summary import stated_rules, summary_page
@@ -33,7 +33,7 @@ class AuditResult:
     rows: list[RowCount]  # what became of each row of the input
     notes: Sequence[str]
     measured: Measurement
-    runs: Runs | None = None  # the rows, unless Spark holds them
+    strata: Strata | None = None  # the rows, unless Spark holds them
 
     @cached_property
     def metrics(self) -> "pd.DataFrame":
@@ -118,7 +118,7 @@ class AuditResult:
     def _counts(self) -> "Counts":
         from fairmon.auditing.compliance import Counts
 
-        return replace(Counts.of(self.spec, self.measured, runs=self.runs), rows=self.rows)
+        return replace(Counts.of(self.spec, self.measured, strata=self.strata), rows=self.rows)
 
     def _with_group_keys(self, columns: Columns) -> dict[str, Any]:
         expanded: dict[str, Any] = {}

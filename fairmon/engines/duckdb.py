@@ -1,4 +1,4 @@
-"""Gather typed rows into runs with DuckDB, and measure them in this process."""
+"""Gather typed rows into strata with DuckDB, and measure them in this process."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -26,8 +26,8 @@ from fairmon.text import listing
 
 
 @dataclass(frozen=True)
-class Runs:
-    """The result of sql/runs.sql."""
+class Strata:
+    """The result of sql/strata.sql."""
 
     spec: AuditSpec
     table: pa.Table
@@ -37,7 +37,7 @@ class Runs:
         return as_numpy(self.table["length"], np.int64)
 
     def _texts(self, column: str) -> tuple[list[str | None], NDArray[np.int32]]:
-        """A column's distinct values as text, and which of them each run has."""
+        """A column's distinct values as text, and which of them each stratum has."""
         encoded = self.table[column].combine_chunks().dictionary_encode("encode")
         texts = [None if value is None else str(value) for value in encoded.dictionary.to_pylist()]
         return texts, as_numpy(pa.chunked_array([encoded.indices]), np.int32)
@@ -70,7 +70,7 @@ class Runs:
         return measure(rows, groups, rejected, probabilities=not self.spec.raw_score)
 
     def cell_keys(self, vocabulary: Vocabulary) -> Ints:
-        """For each run: its part, then the code of each group value."""
+        """For each stratum: its part, then the code of each group value."""
         keys = [as_numpy(self.table["part"], np.int64)]
         for k, spellings in enumerate(vocabulary.spellings):
             code = {key: index for index, key in enumerate([*sorted(spellings), ""])}
@@ -78,7 +78,7 @@ class Runs:
         return np.stack(keys, axis=1)
 
     def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
-        """The rows that are not rejected, given each run's cell."""
+        """The rows that are not rejected, given each stratum's cell."""
         label = self._coded("label", lambda text: vocabulary.labels.get(text or "", UNLABELLED))
         if self.spec.decision:
             decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
@@ -103,13 +103,13 @@ class Runs:
 
 
 def groups_of(spec: AuditSpec, vocabulary: Vocabulary, cells: Ints) -> Groups:
-    """From the distinct rows of `Runs.cell_keys`."""
+    """From the distinct rows of `Strata.cell_keys`."""
     check_group_count(f"Crossing {listing(spec.groups)}", np.bincount(cells[:, 0]).max())
     values = [[*(spellings[key] for key in sorted(spellings)), None] for spellings in vocabulary.spellings]
     return Groups.of_cells(spec.groups, values, spec.families, cells[:, 0], cells[:, 1:])
 
 
-def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") -> Runs:
+def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") -> Strata:
     """Group the typed rows in the relation `rows`. `part` numbers the sets that are audited apart."""
     score = "score" if spec.score else "0::DOUBLE"
     keys = {
@@ -125,9 +125,9 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         "person": spec.person and f"if(person IS NULL, {NOBODY}::UBIGINT, hash(person))",
     }
     sql = query(
-        "runs",
+        "strata",
         keys=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),
         lists=", ".join(f"list({sql}) AS {name}" for name, sql in per_row.items() if sql),
         rows=rows,
     )
-    return Runs(spec, connection.sql(sql).to_arrow_table())
+    return Strata(spec, connection.sql(sql).to_arrow_table())

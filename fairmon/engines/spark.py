@@ -18,8 +18,8 @@ from fairmon.engines.spark_tasks import (
     kept,
     results,
     rows_per_task,
-    runs_of,
     spark_faults,
+    strata_of,
 )
 from fairmon.errors import InputError
 from fairmon.ingest.vocabulary import Vocabulary
@@ -97,6 +97,6 @@ def _measure_whole(
     plan = rows.sparkSession.createDataFrame(pa.table({"part": part, "task": task}))
 
     def measure(received: Batches) -> Iterator[Measurement]:
-        return (runs_of(table, spec).measure(vocabulary) for table in chunks(received))
+        return (strata_of(table, spec).measure(vocabulary) for table in chunks(received))
 
     return results(rows.join(broadcast(plan), "part").repartitionById(len(tasks), "task"), measure)

@@ -18,7 +18,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from fairmon.config.options import AuditSpec
-from fairmon.engines.duckdb import Runs, groups_of
+from fairmon.engines.duckdb import Strata, groups_of
 from fairmon.engines.spark_tasks import (
     Batches,
     chunks,
@@ -28,7 +28,7 @@ from fairmon.engines.spark_tasks import (
     pickled,
     results,
     rows_per_task,
-    runs_of,
+    strata_of,
 )
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
 from fairmon.metrics.arrays import Floats, Ints, as_numpy, distinct_rows, sum_by
@@ -51,7 +51,7 @@ _MOST_SPELLED_CELLS = 1_000_000
 def measure_split(frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary) -> Measurement:
     """`frame` holds the typed rows of one part."""
     counted = frame.groupBy(frame.part.cast("long").alias("part"), *group_columns(spec)).count()
-    census = Runs(spec, counted.withColumnRenamed("count", "length").limit(_MOST_SPELLED_CELLS).toArrow())
+    census = Strata(spec, counted.withColumnRenamed("count", "length").limit(_MOST_SPELLED_CELLS).toArrow())
     if len(census.length) == _MOST_SPELLED_CELLS:
         check_group_count(f"Crossing {listing(spec.groups)}", _MOST_SPELLED_CELLS)
     cells, cell = distinct_rows(census.cell_keys(vocabulary))
@@ -60,9 +60,9 @@ def measure_split(frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary) -> 
 
     def code(batches: Batches) -> Batches:
         for table in chunks(batches, limit):
-            runs = runs_of(table, spec)
-            _, position = distinct_rows(np.vstack([cells, runs.cell_keys(vocabulary)]))
-            yield _batch_of(runs.rows(vocabulary, position[len(cells) :]))
+            strata = strata_of(table, spec)
+            _, position = distinct_rows(np.vstack([cells, strata.cell_keys(vocabulary)]))
+            yield _batch_of(strata.rows(vocabulary, position[len(cells) :]))
 
     coded = frame.mapInArrow(code, ", ".join(f"{name} {kind}" for name, kind in columns.items() if kind))
     with ExitStack() as held:
@@ -82,7 +82,7 @@ def _batch_of(rows: Rows) -> pa.RecordBatch:
 def _rows_of(table: pa.Table) -> Rows:
     found = {name: as_numpy(table[name], kind) for name, kind in _TYPES.items() if name in table.column_names}
     person = found["person"].view(np.uint64) if "person" in found else None
-    return Rows.in_runs(found["slot"], found["score"], found.get("weight"), person)
+    return Rows.in_strata(found["slot"], found["score"], found.get("weight"), person)
 
 
 def _range_of_score(cuts: list[float], first: int = 0) -> Column:
@@ -118,7 +118,7 @@ class _OnSpark:
         def task(batches: Batches) -> Iterator[Totals]:
             return (cell_totals(_rows_of(table), n_cells, probabilities) for table in chunks(batches, limit))
 
-        nothing = cell_totals(Rows.in_runs(np.empty(0, np.int64), np.empty(0)), n_cells, probabilities)
+        nothing = cell_totals(Rows.in_strata(np.empty(0, np.int64), np.empty(0)), n_cells, probabilities)
         return reduce(add, results(self.frame.drop("person"), task), nothing)
 
     def person_sums(self, means: dict[str, Mean], probabilities: bool) -> Floats | None:

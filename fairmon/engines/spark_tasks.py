@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairmon.config.options import AuditSpec
 from fairmon.database import Connection, connect
-from fairmon.engines.duckdb import Runs, gather
+from fairmon.engines.duckdb import Strata, gather
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.typed import group_column
 
@@ -99,7 +99,7 @@ def task_connection() -> Iterator[Connection]:
         yield connection
 
 
-def runs_of(table: pa.Table, spec: AuditSpec) -> Runs:
+def strata_of(table: pa.Table, spec: AuditSpec) -> Strata:
     """From typed rows as Spark holds them."""
     names = dict(zip(group_columns(spec), map(group_column, spec.groups), strict=True))
     rows = f"(SELECT *, {', '.join(f'{plain} AS {name}' for plain, name in names.items())} FROM received)"

@@ -25,7 +25,7 @@ _SHORTEST_PREFIX = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
-    """A row of the table `incidents`. See docs/incidents.md for each column."""
+    """A row of the table `incidents`. See docs/reference/tables.md for each column."""
 
     incident_id: str = ""
     model_version: str = NO_VERSION  # the one under which it opened

@@ -25,7 +25,7 @@ from fairmon.metrics.stretches import LABEL_BIT, ONE_STRETCH, Stretches, joined,
 from fairmon.metrics.sweep import sweep
 
 _SAMPLE_EVERY = 64
-_LONG_RUN = 256
+_LONG_STRATUM = 256
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Curves:
 
 
 def group_curves(rows: Rows, groups: Groups) -> Curves:
-    """Curves of every group's labelled rows, whose scores lie from 0 to 1. Reorders the rows within their runs."""
+    """Curves of every group's labelled rows, whose scores lie from 0 to 1. Reorders the rows within their strata."""
     members = _Members(rows, groups)
 
     def measure(batch: slice) -> tuple[Ints, Curves]:
@@ -85,24 +85,24 @@ def group_stretches(rows: Rows, groups: Groups, before: Floats, total: Floats) -
 
 
 class _Members:
-    """The runs of each group that has labelled weight."""
+    """The strata of each group that has labelled weight."""
 
     def __init__(self, rows: Rows, groups: Groups) -> None:
-        run_weight = rows.length * 1.0 if rows.weight is None else np.add.reduceat(rows.weight, rows.offsets[:-1])
-        labelled = np.flatnonzero((rows.label != UNLABELLED) & (run_weight > 0))
+        stratum_weight = rows.length * 1.0 if rows.weight is None else np.add.reduceat(rows.weight, rows.offsets[:-1])
+        labelled = np.flatnonzero((rows.label != UNLABELLED) & (stratum_weight > 0))
         group = groups.of_cell[:, rows.cell[labelled]].ravel()
-        self.runs = np.tile(labelled, len(groups.of_cell))[np.argsort(group, kind="stable")]
-        self.present, run_counts = np.unique(group, return_counts=True)
-        self.run_offsets = offsets_of(run_counts)
-        self.weights = np.add.reduceat(run_weight[self.runs], self.run_offsets[:-1])
-        large = np.add.reduceat(rows.length[self.runs], self.run_offsets[:-1]) > BLOCK
-        rows.sort_runs(np.unique(self.runs[np.repeat(large, run_counts)]))
+        self.strata = np.tile(labelled, len(groups.of_cell))[np.argsort(group, kind="stable")]
+        self.present, stratum_counts = np.unique(group, return_counts=True)
+        self.stratum_offsets = offsets_of(stratum_counts)
+        self.weights = np.add.reduceat(stratum_weight[self.strata], self.stratum_offsets[:-1])
+        large = np.add.reduceat(rows.length[self.strata], self.stratum_offsets[:-1]) > BLOCK
+        rows.sort_strata(np.unique(self.strata[np.repeat(large, stratum_counts)]))
         self.rows = rows.with_common_ties_pooled()
-        self.sizes = np.add.reduceat(self.rows.length[self.runs], self.run_offsets[:-1])
+        self.sizes = np.add.reduceat(self.rows.length[self.strata], self.stratum_offsets[:-1])
 
     def walk_together(self, batch: slice) -> Stretches:
-        runs = self.runs[self.run_offsets[batch.start] : self.run_offsets[batch.stop]]
-        keys, weights = self._packed(runs, self.rows.offsets[runs], self.rows.length[runs])
+        strata = self.strata[self.stratum_offsets[batch.start] : self.stratum_offsets[batch.stop]]
+        keys, weights = self._packed(strata, self.rows.offsets[strata], self.rows.length[strata])
         sizes = self.sizes[batch]
         offsets = offsets_of(sizes)
         if weights is None:
@@ -115,22 +115,22 @@ class _Members:
         return walk(keys[order], weights[order] / np.repeat(self.weights[batch] / sizes, sizes), offsets[:-1])
 
     def walk_in_blocks(self, member: int, before: float, total: float) -> Stretches:
-        runs = self.runs[self.run_offsets[member] : self.run_offsets[member + 1]]
-        cuts = self._cuts(runs) if self.sizes[member] > BLOCK else self.rows.offsets[[runs, runs + 1]]
-        blocks = (_in_order(*self._packed(runs, a, b - a)) for a, b in pairwise(cuts) if (b > a).any())
+        strata = self.strata[self.stratum_offsets[member] : self.stratum_offsets[member + 1]]
+        cuts = self._cuts(strata) if self.sizes[member] > BLOCK else self.rows.offsets[[strata, strata + 1]]
+        blocks = (_in_order(*self._packed(strata, a, b - a)) for a, b in pairwise(cuts) if (b > a).any())
         return walk_blocks(blocks, before, total)
 
-    def _cuts(self, runs: Ints) -> Ints:
-        """Boundary x run: where sorted runs pass from one block of scores to the next."""
-        score, starts, ends = self.rows.score, self.rows.offsets[runs], self.rows.offsets[runs + 1]
+    def _cuts(self, strata: Ints) -> Ints:
+        """Boundary x stratum: where sorted strata pass from one block of scores to the next."""
+        score, starts, ends = self.rows.score, self.rows.offsets[strata], self.rows.offsets[strata + 1]
         offsets = offsets_of(ends - starts)
         sampled = np.arange(0, offsets[-1], _SAMPLE_EVERY)
         sample = np.sort(score[sampled + (starts - offsets[:-1])[np.searchsorted(offsets, sampled, "right") - 1]])
         tops = np.concatenate([[-1], sample[BLOCK // _SAMPLE_EVERY :: BLOCK // _SAMPLE_EVERY], [2]])
         return np.array([a + score[a:b].searchsorted(tops, "right") for a, b in zip(starts, ends, strict=True)]).T
 
-    def _packed(self, runs: Ints, starts: Ints, lengths: Ints) -> tuple[Keys, Floats | None]:
-        index = ranges(starts, lengths) if lengths.sum() < _LONG_RUN * len(runs) else None
+    def _packed(self, strata: Ints, starts: Ints, lengths: Ints) -> tuple[Keys, Floats | None]:
+        index = ranges(starts, lengths) if lengths.sum() < _LONG_STRATUM * len(strata) else None
 
         def collect(column: Floats) -> Floats:
             if index is not None:
@@ -139,7 +139,7 @@ class _Members:
                 [column[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
             )
 
-        keys = pack(collect(self.rows.score), np.repeat(self.rows.label[runs].view(np.uint64), lengths))
+        keys = pack(collect(self.rows.score), np.repeat(self.rows.label[strata].view(np.uint64), lengths))
         return keys, None if self.rows.weight is None else collect(self.rows.weight)
 
 

@@ -29,14 +29,16 @@ def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilitie
     sums = np.zeros((len(groups), len(DEFINITIONS), 3))
     if len(rows.score):
         values = np.nan_to_num([means[name].value for name in DEFINITIONS])
-        run = np.repeat(np.arange(len(rows.length), dtype=np.int32), rows.length)
+        stratum = np.repeat(np.arange(len(rows.length), dtype=np.int32), rows.length)
 
         def block_sums(block: tuple[Ints, Bools]) -> list[tuple[Ints, Floats]]:
             index, first = block
-            runs, person = run.take(index), np.cumsum(first) - 1
+            strata, person = stratum.take(index), np.cumsum(first) - 1
             # A unit is one person within one cell. People seldom change cells, so the later sums are over few units.
-            cell, person, unit = _pairs(rows.cell.take(runs), person)
-            by_unit = _sums_by(unit, rows, index, 2 * rows.label.take(runs) + rows.decision.take(runs), probabilities)
+            cell, person, unit = _pairs(rows.cell.take(strata), person)
+            by_unit = _sums_by(
+                unit, rows, index, 2 * rows.label.take(strata) + rows.decision.take(strata), probabilities
+            )
             found = []
             for group_of_cell in groups.of_cell:
                 group, _, member = _pairs(group_of_cell.take(cell), person)

@@ -96,15 +96,15 @@ def pooled_outcome_rates(rows: Rows, cell_part: Ints) -> Rows:
     A group that is calibrated against these rates has the outcomes that others have at the same score.
     """
     rates = np.zeros(len(rows.score))
-    runs = np.flatnonzero(rows.label != UNLABELLED)
-    runs = runs[np.argsort(cell_part[rows.cell[runs]], kind="stable")]
-    run_counts = np.unique(cell_part[rows.cell[runs]], return_counts=True)[1]
-    for part_runs in np.split(runs, offsets_of(run_counts)[1:])[:-1]:
-        _fill_rates(rates, rows, part_runs)
+    strata = np.flatnonzero(rows.label != UNLABELLED)
+    strata = strata[np.argsort(cell_part[rows.cell[strata]], kind="stable")]
+    stratum_counts = np.unique(cell_part[rows.cell[strata]], return_counts=True)[1]
+    for part_strata in np.split(strata, offsets_of(stratum_counts)[1:])[:-1]:
+        _fill_rates(rates, rows, part_strata)
     return replace(rows, score=rates)
 
 
-def _fill_rates(rates: Floats, rows: Rows, runs: Ints) -> None:
+def _fill_rates(rates: Floats, rows: Rows, strata: Ints) -> None:
     def index_of(some: Ints) -> Ints:
         return ranges(rows.offsets[some], rows.length[some])
 
@@ -113,7 +113,7 @@ def _fill_rates(rates: Floats, rows: Rows, runs: Ints) -> None:
         level = levels.index(rows.score[index])
         return level.astype(np.uint8), levels.sums(level, labels, None if rows.weight is None else rows.weight[index])
 
-    jobs = [runs[batch] for batch in batches(rows.length[runs], BLOCK)]
+    jobs = [strata[batch] for batch in batches(rows.length[strata], BLOCK)]
     ordered = np.concatenate([rows.score[index_of(some)] for some in jobs])
     ordered.sort()
     blocks = [Levels.of(ordered[block]).pooled(block.start, len(ordered)) for block in blocks_of_sorted(ordered)]

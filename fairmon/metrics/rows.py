@@ -18,9 +18,9 @@ NOBODY = np.uint64(2**64 - 1)
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows in runs, each of one cell, label and decision.
+    """Rows in strata, each of one cell, label and decision.
 
-    A cell is one combination of all attributes within one window. Runs are never empty, and come in any order.
+    A cell is one combination of all attributes within one window. Strata are never empty, and come in any order.
     """
 
     cell: Ints
@@ -32,7 +32,7 @@ class Rows:
     person: NDArray[np.uint64] | None = None  # or NOBODY
 
     @classmethod
-    def in_runs(
+    def in_strata(
         cls, slot: Ints, score: Floats, weight: Floats | None = None, person: NDArray[np.uint64] | None = None
     ) -> "Rows":
         """From rows in any order, each with its `slot`."""
@@ -55,14 +55,16 @@ class Rows:
         """Cell and state in one number."""
         return self.cell * STATES + self.state
 
-    def per_row(self, per_run: Ints) -> Ints:
-        return np.repeat(per_run, self.length)
+    def per_row(self, per_stratum: Ints) -> Ints:
+        return np.repeat(per_stratum, self.length)
 
-    def sort_runs(self, runs: Ints) -> None:
-        """Put these runs in order of score, in place. Scores must not be negative."""
+    def sort_strata(self, strata: Ints) -> None:
+        """Put these strata in order of score, in place. Scores must not be negative."""
 
         def sort(batch: slice) -> None:
-            for a, b in zip(self.offsets[runs[batch]].tolist(), self.offsets[runs[batch] + 1].tolist(), strict=True):
+            for a, b in zip(
+                self.offsets[strata[batch]].tolist(), self.offsets[strata[batch] + 1].tolist(), strict=True
+            ):
                 if not (beside := [column for column in (self.weight, self.person) if column is not None]):
                     self.score[a:b].sort()
                     continue
@@ -70,10 +72,10 @@ class Rows:
                 for column in (self.score, *beside):
                     column[a:b] = column[a:b].take(order)
 
-        list(in_parallel(sort, batches(self.length[runs], BLOCK)))
+        list(in_parallel(sort, batches(self.length[strata], BLOCK)))
 
     def with_common_ties_pooled(self) -> "Rows":
-        """If that saves much: neighbours of one run and score as one weighted row, about nobody."""
+        """If that saves much: neighbours of one stratum and score as one weighted row, about nobody."""
         first = is_first(self.score)
         first[self.offsets[:-1]] = True
         if np.count_nonzero(first) >= len(first) / 2:

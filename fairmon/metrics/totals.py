@@ -74,22 +74,22 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
 
     def block_sums(begin: int) -> tuple[slice, Floats, tuple[Ints, Floats, Floats] | None]:
         end = min(begin + BLOCK, len(rows.score))
-        runs = slice(np.searchsorted(rows.offsets, begin, "right") - 1, np.searchsorted(rows.offsets, end))
-        starts = np.maximum(rows.offsets[runs] - begin, 0)
+        strata = slice(np.searchsorted(rows.offsets, begin, "right") - 1, np.searchsorted(rows.offsets, end))
+        starts = np.maximum(rows.offsets[strata] - begin, 0)
         lengths = np.diff(starts, append=end - begin)
         scores = rows.score[begin:end]
         weights = None if rows.weight is None else rows.weight[begin:end]
         moments = np.zeros((len(QUANTITIES), 3, len(starts)))
         moments[0] = lengths if weights is None else _moments(np.ones(end - begin), weights, starts)
-        for k, values in enumerate(quantities(scores, np.repeat(outcome[runs], lengths), probabilities), 1):
+        for k, values in enumerate(quantities(scores, np.repeat(outcome[strata], lengths), probabilities), 1):
             moments[k] = _moments(values, weights, starts)
-        return runs, moments, _binned(scores, weights, first_bin[runs], lengths) if probabilities else None
+        return strata, moments, _binned(scores, weights, first_bin[strata], lengths) if probabilities else None
 
     moments, slot = np.zeros((len(QUANTITIES) * 3, n_cells * STATES)), rows.slot
     weight, score_sum = bins = np.zeros((2, n_cells * _LABELS * BINS))
-    for runs, run_moments, binned in in_parallel(block_sums, range(0, len(rows.score), BLOCK)):
-        for total, values in zip(moments, run_moments.reshape(len(moments), -1), strict=True):
-            np.add.at(total, slot[runs], values)
+    for strata, stratum_moments, binned in in_parallel(block_sums, range(0, len(rows.score), BLOCK)):
+        for total, values in zip(moments, stratum_moments.reshape(len(moments), -1), strict=True):
+            np.add.at(total, slot[strata], values)
         if binned is not None:
             np.add.at(weight, binned[0], binned[1])
             np.add.at(score_sum, binned[0], binned[2])
@@ -104,7 +104,7 @@ def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
 
 
 def _binned(scores: Floats, weights: Floats | None, first_bin: Ints, lengths: Ints) -> tuple[Ints, Floats, Floats]:
-    """Bin numbers, counted from each run's first, with weights and weighted scores to add to them."""
+    """Bin numbers, counted from each stratum's first, with weights and weighted scores to add to them."""
     weighted = scores if weights is None else scores * weights
     if (size := len(lengths) * BINS) > len(scores):
         each = np.ones(len(scores)) if weights is None else weights

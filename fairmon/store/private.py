@@ -60,7 +60,7 @@ class Store(MonitorTables):
             loan.table = loan.table.schema.empty_table()
 
     def execute(self, sql: str, **values: Any) -> Connection:
-        return self.connection.execute(sql, self._bound(sql, values))
+        return self.connection.execute(sql, values or None)
 
     def write(self, table: str, rows: Iterable["DataclassInstance"]) -> None:
         """Append rows whose fields are columns of the table."""

@@ -33,10 +33,10 @@ class MonitorTables:
         return MonitorTables(cursor, monitor, versioned_tables(cursor))
 
     def records(self, sql: str, **values: Any) -> list[dict[str, Any]]:
-        return records(self.connection, sql, self._bound(sql, values))
+        return records(self.connection, sql, values or None)
 
     def tuples(self, sql: str, **values: Any) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql, self._bound(sql, values)).fetchall()
+        return self.connection.execute(sql, values or None).fetchall()
 
     def value(self, sql: str, **values: Any) -> Any:
         """The first cell of a result, or None if it has no rows."""
@@ -46,9 +46,6 @@ class MonitorTables:
         """The columns that `row_type` has as fields. `clauses` are such as WHERE and ORDER BY."""
         columns = ", ".join(f'"{column.name}"' for column in fields(row_type))
         return [row_type(**row) for row in self.records(f"SELECT {columns} FROM own({table}) {clauses}", **values)]
-
-    def _bound(self, sql: str, values: dict[str, Any]) -> dict[str, Any] | None:
-        return ({"monitor": self.monitor} if "$monitor" in sql else {}) | values or None
 
 
 def versioned_tables(connection: Connection) -> list[str]:

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import fairmon
-from benchmarks import simulated_audits as simulation
 from fairmon.auditing.verdicts import peers
 from fairmon.metrics.intervals import clopper_pearson, difference_limits, ratio_limits
+from tests.simulation import audits as simulation
 from tests.support import COLUMNS, assert_same, from_counts, pick, simulated_log
 
 

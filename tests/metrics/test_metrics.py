@@ -261,7 +261,7 @@ def random_rows(n, n_parts, random, weighted=True):
     frame = frame.assign(
         w=1.0 if weight is None else weight, person=np.where(person == NOBODY, -1 - np.arange(n), person)
     )
-    return Rows.in_runs(slot, score, weight, person), groups, frame
+    return Rows.in_strata(slot, score, weight, person), groups, frame
 
 
 @pytest.mark.parametrize(("n", "n_parts", "weighted"), [(900, 3, True), (80_000, 1, False), (80_000, 3, True)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairmon.config.options import AuditSpec
-from fairmon.engines.duckdb import Runs
+from fairmon.engines.duckdb import Strata
 from fairmon.ingest.fates import RowCount
 from fairmon.metrics.arrays import Ints, distinct_rows, sum_by
 from fairmon.metrics.kernel import Measurement
@@ -25,23 +25,23 @@ class Counts:
     cells: Sequence[Sequence[str | None]]
     n: Ints
     selected: Ints | None  # got the favourable decision
-    runs: Runs | None = None  # the rows themselves, which only the scoring rate needs
+    strata: Strata | None = None  # the rows themselves, which only the scoring rate needs
     rows: Sequence[RowCount] = ()  # what became of each row of the input
 
     @classmethod
-    def of(cls, spec: AuditSpec, measured: Measurement, part: int = 0, runs: Runs | None = None) -> "Counts":
+    def of(cls, spec: AuditSpec, measured: Measurement, part: int = 0, strata: Strata | None = None) -> "Counts":
         groups = measured.groups
         inside = groups.part[groups.cells] == part
         by_decision = measured.totals.count[inside].reshape(inside.sum(), -1, 2).sum(axis=1)
         selected = by_decision[:, spec.favorable_decision] if spec.has_decision else None
-        return cls(spec, [groups.keys[g][1] for g in groups.cells[inside]], by_decision.sum(axis=1), selected, runs)
+        return cls(spec, [groups.keys[g][1] for g in groups.cells[inside]], by_decision.sum(axis=1), selected, strata)
 
     @cached_property
     def scoring(self) -> Scoring | None:
-        if self.runs is None or self.spec.score is None:
+        if self.strata is None or self.spec.score is None:
             return None
-        vocabulary = self.runs.vocabulary()
-        rows = self.runs.rows(vocabulary, distinct_rows(self.runs.cell_keys(vocabulary))[1])
+        vocabulary = self.strata.vocabulary()
+        rows = self.strata.rows(vocabulary, distinct_rows(self.strata.cell_keys(vocabulary))[1])
         median = float(np.median(rows.score))
         beyond = rows.score > median if self.spec.favorable_decision else rows.score < median
         return Scoring(

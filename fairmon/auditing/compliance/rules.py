@@ -42,7 +42,7 @@ Category = tuple[str | None, ...]
 
 @dataclass(frozen=True)
 class ComplianceTable:
-    """One rule's rows, with the columns that docs/compliance.md lists. No category is withheld, however small."""
+    """One rule's rows, with the columns in docs/reference/outputs.md. No category is withheld, however small."""
 
     rule: str
     counts: Counts

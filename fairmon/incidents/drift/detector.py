@@ -1,4 +1,4 @@
-"""One check's CUSUMs, window by window. docs/incidents.md gives the formulas under "Method".
+"""One check's CUSUMs, window by window. docs/methods/incidents.md gives the formulas under "Evidence".
 
 For each group, stream and size of drift:
 

@@ -1,8 +1,0 @@
--- From typed rows: one row for each run of rows that share a part, group values, label and decision.
--- The kernel does the rest. Text is read after grouping, so that it is read once a run.
-SELECT
-    {keys},
-    count(*) AS length,
-    {lists}
-FROM {rows}
-GROUP BY ALL
