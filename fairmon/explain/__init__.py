@@ -1,4 +1,4 @@
-"""Look for the cause of a failed check or an incident. See docs/explain.md."""
+"""Look for the cause of a failed check or an incident. See docs/methods/explanations.md."""
 
 import lazy_loader
 

@@ -54,7 +54,7 @@ class _WorstGroup:
 
 
 def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanation:
-    """Audit the rows, and look for the cause of what fails. See docs/explain.md for each option.
+    """Audit the rows, and look for the cause of what fails. See docs/reference/python.md for each option.
 
     `data` and most options are those of `fairmon.audit`. The others are `features`, `candidates`, `model`, `focus`,
     `against`, `time`, `since`, `quantiles` and `seed`. `only` names the analyses to run.

@@ -44,7 +44,7 @@ def run_study(
     progress: Callable[[str], None] = lambda _: None,
     **reading: Any,
 ) -> StudyResult:
-    """Compare the interventions on `data`: a frame, a path or several. See docs/study.md for each option.
+    """Compare the interventions on `data`: a frame, a path or several. See docs/reference/python.md for each option.
 
     `reading` takes the options by which `fairmon.audit` reads rows, such as `where`, `person` and `bands`.
     No fit starts once `budget` seconds have passed. With a `cache` folder, a later call goes on from there.

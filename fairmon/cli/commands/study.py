@@ -1,6 +1,7 @@
 """`fairmon study`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ from fairmon.config.options import READ_OPTIONS
 from fairmon.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_READ_OPTIONS = READ_OPTIONS | {"label": replace(READ_OPTIONS["label"], help="The true outcome. A study needs it.")}
 
 
 @command
 @files_argument
-@flags_for([declared for key, declared in READ_OPTIONS.items() if key not in NOT_FOR_STUDIES])
+@flags_for([declared for key, declared in _READ_OPTIONS.items() if key not in NOT_FOR_STUDIES])
 @listed("--feature", "features", "COL...", "The features. The default is all other columns.")
 @listed("--exclude", "exclude", "COL...", "Columns that are not features.")
 @listed("--model", "models", "NAME...", "The base models: xgboost, mlp, or by default both.")
