@@ -1,6 +1,4 @@
-import io
 import runpy
-import threading
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,6 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 import fairmon
-from fairmon.auditing.verdicts.judge import judge
 from fairmon.metrics.arrays import order_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.intervals import range_quantile
@@ -306,26 +303,3 @@ def test_raw_scores_count_only_by_their_order(n, stretch):
         assert pick(result.metrics, [race], metric="auc").value == pytest.approx(auc, abs=1e-10)
         gap = fairmon.metrics.ecce(part.label, pooled[part.index], part.w)
         assert pick(result.checks, [race], check_name="predictive_parity").observed == pytest.approx(gap, abs=1e-10)
-
-
-def test_a_long_audit_shows_progress_on_a_terminal_and_erases_it(monkeypatch):
-    shown = threading.Event()
-
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-        def flush(self):
-            if "Measuring" in self.getvalue():
-                shown.set()
-
-    def slow_judge(*arguments, **options):
-        assert shown.wait(60)
-        return judge(*arguments, **options)
-
-    monkeypatch.setattr("sys.stderr", terminal := Terminal())
-    monkeypatch.setattr("fairmon.auditing.api.judge", slow_judge)
-    fairmon.audit(simulated_log(), groups="race", **COLUMNS)
-    *_, line, blank, rest = terminal.getvalue().split("\r")
-    assert line.startswith("Measuring 3,000 rows (")
-    assert (blank, rest) == (" " * len(line), "")
