@@ -86,7 +86,10 @@ def send_alerts(run: MonitorRun, alerts: AuditAlerts) -> None:
 @_stage
 def publish(run: MonitorRun, alerts: AuditAlerts) -> None:
     run.publish()
-    alerts.conclude()
+    # Before the run is said to have worked, so that a file which cannot be written raises the alarm.
+    _write_files(run)
+    if alerts.conclude():
+        _write_files(run)
 
 
 @flow(name="fairmon-audit", flow_run_name="{monitor}", persist_result=False, on_crashed=[alarm_for_dead_audit])
@@ -180,12 +183,15 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
         health = read_health(MonitorTables.published(connection, name), project)
     emit_events(name, alerts.news)
     leave_artifact(project, health)
-    for write in (write_metrics, _write_report):
-        try:
-            write(project, name)
-        except FairmonError as fault:
-            faults.append(fault)
     return RunSummary(health, incidents, lines, _distinct(faults)), is_due
+
+
+def _write_files(run: MonitorRun) -> None:
+    for write in (_write_report, write_metrics):
+        try:
+            write(run.project, run.store.monitor)
+        except FairmonError as fault:
+            run.faults.append(fault)
 
 
 def _write_report(project: Project, name: str) -> None:

@@ -53,17 +53,18 @@ class AuditAlerts:
     def deliver(self) -> None:
         self.delivery.send_waiting()
 
-    def conclude(self) -> None:
-        """Only now is it known whether the whole run worked. If that is news, it is sent and published too."""
+    def conclude(self) -> bool:
+        """Only now is it known whether the whole run worked. The result is whether that was news, and is published."""
         store, n_added = self.store, self.outbox.n_added
         with store.transaction():
             is_revised = self._queue_faults()
             if not self.run.faults:
                 queue_recovery(self.outbox, "run")
-        if is_revised or self.outbox.n_added > n_added:
+        if is_news := is_revised or self.outbox.n_added > n_added:
             self.deliver()
             self.run.publish()
         forget_unpublished_failure(store.folder, store.monitor)
+        return is_news
 
     def _note_run(self, n_windows: int) -> None:
         project, now = self.run.project, local_now(self.run.monitor)

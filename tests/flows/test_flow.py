@@ -228,3 +228,21 @@ def test_telemetry_is_off_by_default():
         "print(get().server.analytics_enabled, get().cloud.enable_orchestration_telemetry, os.environ['DO_NOT_TRACK'])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "False False 1\n"
+
+
+@pytest.mark.usefixtures("prefect")
+def test_files_that_cannot_be_written_alert_once_and_clear_when_they_can(project, hook):
+    project.configure(
+        alerts={"urls": [hook.url], "prometheus_dir": "prom"}, report="site/m.html", checks=["calibration"]
+    )
+    project.write("a.csv", recent_log(500))
+    blocked = [project.folder / name for name in ("prom", "site")]
+    for path in blocked:
+        path.write_text("a file, where a folder is needed")
+    assert [project.run().health.state for _ in range(2)] == ["partial"] * 2
+    (alarm,) = hook.take()
+    assert "m.html: cannot be written" in alarm["message"] and "fairmon_m.prom cannot be written" in alarm["message"]
+    for path in blocked:
+        path.unlink()
+    assert project.run().exit_status == 0 and hook.titles() == ["fairmon m: run works again"]
+    assert 'fairmon_last_run_success{monitor="m"} 1.0' in (project.folder / "prom" / "fairmon_m.prom").read_text()
