@@ -5,9 +5,10 @@ from datetime import datetime
 
 from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
+from fairmon.incidents.alerts.actions import hand_on_answers
 from fairmon.incidents.detection import detect
 from fairmon.incidents.identity import with_ids
-from fairmon.incidents.incident import Incident, stored_incidents
+from fairmon.incidents.incident import MERGED, Incident, stored_incidents
 from fairmon.incidents.silence import silences
 from fairmon.store.private import Store
 
@@ -43,6 +44,9 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
         store.clear("incidents")
         store.write("incidents", current)
         store.write("withdrawn_incidents", [_Withdrawn(**vars(incident), withdrawn_at=now) for incident in withdrawn])
+    merged = {incident.incident_id for incident in current if incident.resolution == MERGED}
+    just_merged = [incident for incident in stored if incident.incident_id in merged and incident.resolution != MERGED]
+    hand_on_answers(store, just_merged, [incident for incident in current if not incident.resolved_window], now)
     was_over = {key for key, incident in before.items() if incident.resolved_window}
     return IncidentChanges(
         current=current,

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fairmon.incidents.baselines import groups_without_baseline
+from fairmon.incidents.alerts.actions import Action, record, stored_standings
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.update import update_incidents
 from fairmon.incidents.wording import describe
@@ -188,6 +189,29 @@ def test_incidents_that_the_first_release_split_by_version_keep_their_ids(log):
         log.update(changed_from)
         found = {i.incident_id: (i.resolution, i.onset_window) for i in stored_incidents(log.store)}
         assert found == {"ended": ("merged", day(0)), "answered": (None, day(0))}
+
+
+@pytest.mark.parametrize("log", ["calibration"], indirect=True)
+@pytest.mark.parametrize(
+    ("answers", "state"),
+    [
+        ({"ended": "acknowledged"}, "acknowledged"),
+        ({"goes on": "acknowledged", "ended": "accepted"}, "accepted"),
+        ({"ended": "accepted", "goes on": "acknowledged"}, "acknowledged"),
+    ],
+)
+def test_the_latest_answer_holds_for_the_incident_that_goes_on(log, answers, state):
+    (whole,) = log.serve("a", 0, 4, FAULTS[log.check]).serve("b", 4, 8, FAULTS[log.check]).update()
+    ended = replace(whole, incident_id="ended", resolved_window=day(4), resolution="version stopped")
+    log.store.clear("incidents")
+    log.store.write("incidents", [ended, replace(whole, incident_id="goes on")])
+    for k, (key, verb) in enumerate(answers.items()):
+        record(log.store, Action(incident_id=key, action=verb, actor="Ana", reason="Known", acted_at=day(5 + k)))
+    for _ in range(2):
+        log.update(FIRST_DAY)
+        states = {found.incident.incident_id: found.state for found in stored_standings(log.store, day(8))}
+        assert states == {"ended": "resolved", "goes on": state}
+    assert log.store.value("SELECT count(*) FROM own(incident_actions)") <= len(answers) + 1
 
 
 @pytest.mark.parametrize(("log", "gone"), [("calibration", "C"), ("independence", "A")], indirect=["log"])

@@ -1,6 +1,7 @@
 """The ledger of what people did about incidents, and where that leaves each one. Light on imports."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from math import isfinite
 from typing import TYPE_CHECKING, Literal
@@ -106,3 +107,20 @@ def record(store: "Store", action: Action) -> None:
 
     number = store.value("SELECT count(*) + 1 FROM own(incident_actions)")
     store.append("incident_actions", pa.Table.from_pylist([asdict(action) | {"number": number}]))
+
+
+def hand_on_answers(store: "Store", merged: Sequence[Incident], ongoing: Sequence[Incident], now: datetime) -> None:
+    """Put what is in force for each merged incident on record for the one that goes on, unless that has a later word.
+
+    `merged` are as they stood before they were merged.
+    """
+    for old in merged:
+        actions = store.read(Action, "incident_actions", "ORDER BY number")
+        answer = _standing(old, [action for action in actions if action.incident_id == old.incident_id], now).action
+        if answer is None or answer.action not in STATES:
+            continue
+        answered_since = {action.incident_id for action in actions if action.acted_at > answer.acted_at}
+        for heir in (new for new in ongoing if new.overlaps(old) and new.incident_id not in answered_since):
+            # Nobody agreed to silence another group's gap, or the opposite one.
+            if answer.action == "acknowledged" or (heir.group, heir.direction) == (old.group, old.direction):
+                record(store, replace(answer, incident_id=heir.incident_id))
