@@ -60,6 +60,14 @@ class Monitor(AuditSpec):
         invalidates=Invalidates.RESULTS,
         schema=DURATION,
     )
+    min_labelled_share: float | None = option(
+        None,
+        "The share of a window's rows that must have labels once label_delay has passed. The default follows earlier "
+        "windows.",
+        metavar="SHARE",
+        ge=0,
+        le=1,
+    )
     label_time: str | None = option(None, "When each label became known. The latest label wins.", metavar="COL")
     missing_label: Literal[0, 1] | None = option(
         None,
@@ -135,6 +143,8 @@ class Monitor(AuditSpec):
         delay = self.delay
         if self.missing_label is not None and delay is None:
             raise InputError('missing_label needs label_delay, such as "30d": how long an event can take to arrive.')
+        if self.min_labelled_share is not None and (delay is None or self.missing_label is not None):
+            raise InputError("min_labelled_share needs label_delay, and cannot go with missing_label.")
         if self.kept_for is not None and self.kept_for <= (delay or timedelta()):
             raise InputError("retention must be longer than label_delay, or rows would go before their labels came.")
 

@@ -113,7 +113,10 @@ class _Watch:
         """Whether anything has arrived since it opened. A longer limit, or no label column, ends an incident too."""
         if incident.check_name == LOGS_STOPPED:
             return self.end > incident.onset_window or self.log.arrived == self.now
-        return any(window.n_labelled for window in self.windows if window.start >= incident.onset_window)
+        # Where the delay says when labels are due, the few that a window had all along are no sign of life.
+        must_be_mature = self.monitor.delay is not None and not self.monitor.watch.limit(LABELS_STOPPED)
+        since = (window for window in self.windows if window.start >= incident.onset_window)
+        return any(window.n_labelled and (window.mature or not must_be_mature) for window in since)
 
     def _patience(self, feed: FeedProgress) -> timedelta:
         delivery = max(self.monitor.window_length, _DAY, feed.usual_wait)

@@ -19,7 +19,8 @@ _SILENCE_STEPS = {
     ),
     LABELS_STOPPED: (
         "Check the job that delivers the labels, and that their ids match the predictions'. "
-        "If labels take this long, set label_delay to the time that they take."
+        "If labels take this long, set label_delay to the time that they take. "
+        "If fewer rows are meant to get one now, set min_labelled_share."
     ),
     GROUP_VANISHED: (
         "Check whether its rows are filtered out upstream, rejected, or logged under another value. "

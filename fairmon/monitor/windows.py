@@ -16,6 +16,7 @@ from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.errors import InputError
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
+from fairmon.monitor.labelled_share import windows_short_of_labels
 from fairmon.monitor.loading.account import SHARED_ID_REASON
 from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.people import update_returning_people
@@ -57,7 +58,8 @@ class Windows:
             touched = {part for part in touched if part.window_start >= first}
         self._check_span(touched | self._stored("true"))
         self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
-        self._compute(part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored))
+        outdated = {part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored)}
+        self._compute(outdated | self._with_outdated_maturity())
         if not self.monitor.person:
             self.store.clear("returning_people")
         elif self.computed:
@@ -102,6 +104,12 @@ class Windows:
             return "NULL::BOOLEAN"
         end = f"window_start + {window_step(self.monitor)}"
         return f"{end} + to_seconds({self.monitor.delay.total_seconds()}) <= TIMESTAMP '{self.labels_until}'"
+
+    def _with_outdated_maturity(self) -> set[Part]:
+        """The labels of earlier windows set how many a window needs."""
+        short, mature = windows_short_of_labels(self.store, self.monitor), self._stored("mature")
+        due = self._stored("labels_complete AND n_labelled > 0")
+        return {part for part in due if (part.window_start in short) == (part in mature)}
 
     def _tolerances(self) -> dict[Part, tuple[float, float]]:
         """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
@@ -174,7 +182,9 @@ class Windows:
             # Time alone brings no labels: a window that has none is still waiting, however old it is.
             has_none = measured.means["base_rate"].count == 0
             complete[part] &= ~(has_none & (labellable_weight(measured, monitor.labels_for_decision) > 0))[everyone]
-        advice = f"The label_delay of {monitor.label_delay} has not passed, or no label has come for this window."
+            short = windows_short_of_labels(store, monitor)
+            complete &= np.array([start not in short for start in keys["window_start"].to_pylist()])
+        advice = f"The label_delay of {monitor.label_delay} has not passed, or this window has too few of its labels."
         if monitor.delay is None:
             advice = "Set label_delay to say when a window's labels are complete."
         elif monitor.missing_label is not None:

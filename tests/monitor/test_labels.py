@@ -153,3 +153,29 @@ def test_time_alone_matures_no_window_that_has_no_labels(project):
         project.write("../labels/a.csv", known[["id", "label"]])
         project.refresh()
         assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == mature
+
+
+def test_a_feed_that_loses_some_labels_stops_labels_and_fails_no_calibrated_model(project):
+    rows, now = simulated_log(40_000, days=12), datetime(2025, 1, 18, 6)
+    project.configure(labels="labels/*", label_delay="2d")
+    project.write("a.parquet", rows.drop(columns="label"))
+    is_lost = (rows.ts >= "2025-01-11") & (rows.label == 1) & (rows.id % 5 == 0)
+    project.write("../labels/a.csv", rows[~is_lost][["id", "label"]])
+    run = project.refresh(now)
+    assert_no_failure(project, run)
+    assert [(i.check_name, i.onset_window) for i in run.incidents.open] == [("labels_stopped", datetime(2025, 1, 11))]
+    assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == [True] * 5 + [False] * 7
+    assert not project.refresh(now).windows.computed
+    project.write("../labels/b.csv", rows[is_lost][["id", "label"]])
+    assert [incident.resolution for incident in project.refresh(now).incidents.current] == ["resumed"]
+    assert project.sql("FROM windows").mature.sum() == 10
+
+
+def test_labels_that_are_always_partial_mature_and_the_share_can_be_stated(project):
+    rows = simulated_log(6000, days=12)
+    share = np.array([0.5, 0.6, 0.4, 0.55, 0.3, 0.5, 0.7, 0.35, 0.5, 0.1, 0.1, 0.1])[rows.ts.dt.day - 6]
+    project.write("a.parquet", rows.assign(label=rows.label.where(np.random.default_rng(0).random(6000) < share)))
+    for stated, n_mature in ((None, 9), (0.05, 12), (None, 9)):
+        project.configure(label_delay="1d", min_labelled_share=stated)
+        project.refresh()
+        assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == [k < n_mature for k in range(12)]
