@@ -1,3 +1,4 @@
+import re
 from typing import get_args
 
 import numpy as np
@@ -189,3 +190,15 @@ def test_groups_with_different_scores_but_equal_outcomes_have_predictive_parity(
 def test_strict_fails_on_an_inconclusive_check():
     counts = {"A": (10, 20), "B": (9, 20)}
     assert (parity(counts).failed, parity(counts, strict=True).failed) == (False, True)
+
+
+def test_the_rows_that_would_settle_a_tiny_group_allow_for_an_interval_wider_than_all_errors():
+    def rows_wanted(n_copies):
+        small = pd.DataFrame({"group": "small", "score": [0.5] * 4, "label": [1, 1, 1, 0]})
+        large = pd.DataFrame({"group": "large", "score": 0.5, "label": [0, 1] * 500})
+        log = pd.concat([large, *[small] * n_copies])
+        checks = fairmon.audit(log, groups="group", score="score", label="label", checks=["calibration"]).checks
+        reason = checks.reason[checks.group_values.map(["small"].__eq__)].item()
+        return 4 * n_copies + int(re.search(r"About (\d+) more", reason)[1])
+
+    assert rows_wanted(1) == pytest.approx(rows_wanted(4), rel=0.25)

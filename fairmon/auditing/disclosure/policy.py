@@ -71,7 +71,7 @@ class Disclosure:
         cause[~shown] = Cause.WITHHELD
         figures: dict[str, Any] = {
             name: np.where(shown, getattr(verdicts, name), np.nan)
-            for name in ("observed", "low", "high", "own_rate", "peer_rate")
+            for name in ("observed", "low", "high", "margin", "own_rate", "peer_rate")
         }
         return replace(
             verdicts,

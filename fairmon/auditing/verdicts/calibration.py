@@ -24,6 +24,7 @@ def judge_scores(check: Check, measured: Measurement, tolerance: Floats, alpha: 
         observed=ecce,
         low=(ecce - margin).clip(0, 1),
         high=(ecce + margin).clip(0, 1),
+        margin=margin,
         tolerance=tolerance[group],
         status=status_of(ecce - margin, ecce + margin, tolerance[group]),
         cause=decided_by_intervals(len(group)),

@@ -73,6 +73,8 @@ def judge_decisions(check: ParityCheck, decisions: Decisions, tolerance: float, 
     peer = np.where(fails, np.choose(worst, provers), reference)
 
     low, high = (np.where(has_one_decision | np.isnan(harm), np.nan, limit) for limit in (low, high))
+    with np.errstate(invalid="ignore"):  # a ratio and its limit can both be infinite
+        margin = np.where(harm > most_harm, harm - low, high - harm)
     # Adding 0 turns -0 into 0.
     observed, low, high = (0.0 - harm, 0.0 - high, 0.0 - low) if fails_under else (harm + 0.0, low + 0.0, high + 0.0)
     shown_rates = 1 - benefits if check.high_is_harm(decisions.favorable) else benefits
@@ -83,6 +85,7 @@ def judge_decisions(check: ParityCheck, decisions: Decisions, tolerance: float, 
         observed=observed,
         low=low,
         high=high,
+        margin=margin,
         tolerance=np.full(len(group), tolerance),
         status=status,
         cause=decided_by_intervals(len(group)),

@@ -93,14 +93,7 @@ def _on_rates(judgement: Judgement, verdicts: Verdicts, check: ParityCheck, k: i
 
 def _what_would_settle(verdicts: Verdicts, k: int) -> str:
     """How many more rows would shrink the interval to one side, if the observed figure held."""
-    observed, tolerance = verdicts.observed[k], verdicts.tolerance[k]
-    if isinstance(verdicts.check, ParityCheck):
-        is_past = observed < tolerance if verdicts.fails_under else observed > tolerance
-        margin = abs(observed - (verdicts.low[k] if is_past != verdicts.fails_under else verdicts.high[k]))
-    else:
-        # The interval is symmetric, but for being cut at 0 and 1.
-        margin = max(verdicts.high[k] - observed, observed - verdicts.low[k])
-    distance = abs(observed - tolerance)
+    margin, distance = verdicts.margin[k], abs(verdicts.excess[k])
     if not isfinite(margin):
         return "There are too few rows to bound it."
     if distance <= _NEAREST_TO_SETTLE * margin:

@@ -41,6 +41,7 @@ class Verdicts:
     observed: Floats
     low: Floats
     high: Floats
+    margin: Floats  # from the figure to the interval's end on the tolerance's side, even if that end is cut off
     tolerance: Floats
     status: Texts
     cause: Texts

@@ -42,7 +42,7 @@ def aligned(table: Table) -> str:
 
 
 def render(document: Document, layout: TableLayout = aligned) -> str:
-    lead = f"{document.badge.text}. {document.lead}" if document.badge else document.lead
+    lead = f"{document.badge.text.removesuffix('.')}. {document.lead}" if document.badge else document.lead
     parts = ["\n".join(paragraph(line) for line in (document.title, document.subtitle, lead) if line)]
     for section in document.sections:
         if not section.title:
