@@ -93,3 +93,9 @@ ALTER TABLE models ADD COLUMN accepted_inputs VARCHAR[] DEFAULT [];
 -- `outcome` can also be 'held': these inputs had broken, and `reason` says how and for whom.
 ALTER TABLE retrainings ADD COLUMN broken_inputs VARCHAR[] DEFAULT [];
 ALTER TABLE retrainings ADD COLUMN reason VARCHAR;
+
+-- The earlier gate could pass a model that had learnt a broken input, so a candidate that it passed is judged again.
+UPDATE models
+SET gate = 'undecided', trial = struct_update(trial, n_last := 0),
+    reason = 'An earlier fairmon passed it with fewer tests, and that verdict no longer counts.'
+WHERE status = 'candidate' AND gate = 'passed';
