@@ -9,12 +9,13 @@ from scipy.special import expit, logit
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
+from fairmon.interventions.ceilings import tolerance_for
 from fairmon.interventions.correction import Correction, CorrectionLimits, fit_correction
 from fairmon.interventions.group_errors import GroupErrors, recalibrated
 from fairmon.interventions.trees import TreeModel
-from fairmon.metrics.tolerance import default_tolerance
 
-_NO_LIMIT = 2.0  # no ECCE is above 1
+# A model has partly learnt its training rows, so a group's error on new rows is about this much larger.
+_OPTIMISM = 1.1
 
 
 class GroupRobustXGBClassifier(TreeModel):
@@ -60,8 +61,7 @@ class GroupRobustXGBClassifier(TreeModel):
         for name in ("robust_rounds", "strength", "max_accuracy_loss"):
             if not 0 <= (getattr(self, name) or 0) < np.inf:
                 raise InputError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")
-        if self.tolerance is not None and not self.tolerance >= 0:
-            raise InputError(f"tolerance must be a number from 0 up, not {self.tolerance}.")
+        tolerance = tolerance_for(rows, self.tolerance)
         features = self._boost(rows)
         self.corrected_ = False
         if not (self.robust_rounds and self.strength and self.max_accuracy_loss):
@@ -69,10 +69,10 @@ class GroupRobustXGBClassifier(TreeModel):
         margins = self.booster_.inplace_predict(features, predict_type="margin").astype(np.float64)
         scale, shift, residuals = recalibrated(rows, margins)
         margins = (scale * margins + shift).clip(-30, 30)
-        errors = GroupErrors.measure(rows, expit(margins), residuals)
+        errors = GroupErrors.measure(rows, expit(margins), residuals, _OPTIMISM)
         self.corrected_, correction = bool(errors.stands_out.any()), None
         if self.corrected_:
-            limits = CorrectionLimits(self.strength, self.max_accuracy_loss, self._tolerance(rows))
+            limits = CorrectionLimits(self.strength, self.max_accuracy_loss, tolerance)
             params = self._params(rows.seed)
             correction = fit_correction(
                 features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds
@@ -80,12 +80,6 @@ class GroupRobustXGBClassifier(TreeModel):
             scale, shift = correction.scale * scale, correction.scale * shift + correction.shift
         if correction or scale != 1:
             self.booster_ = _merged(self.booster_, scale, shift, correction)
-
-    def _tolerance(self, rows: TrainingRows) -> float:
-        if self.tolerance is not None:
-            return min(self.tolerance, _NO_LIMIT)
-        outcome_rate = np.average(rows.labels, weights=rows.weights, keepdims=True)
-        return float(default_tolerance(outcome_rate, outcome_rate)[0])
 
 
 def _merged(booster: xgb.Booster, scale: float, shift: float, correction: Correction | None) -> xgb.Booster:

@@ -1,5 +1,6 @@
 """Post-processors that map a model's score to a calibrated one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,16 @@ from scipy.special import expit
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import NeedsGroupsToPredict, TrainingRows
 from fairmon.interventions.calibrators import CALIBRATORS, Line, ScoreMap, log_odds
+from fairmon.interventions.ceilings import Ceilings, tolerance_for
+from fairmon.interventions.group_errors import GroupErrors
 from fairmon.interventions.groups import FittedGroups, rows_by_group
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats
 
 _KNOTS = 8
 _FEWEST_OF_EACH_CLASS = 5
+_LARGE_SHARE = 0.1
+_HALVINGS = 10
 
 
 class CalibratedClassifier(Wrapper):
@@ -97,19 +102,22 @@ def _own_share(scores: Floats, labels: Floats, weights: Floats) -> float:
 class GroupRobustCalibrator(Wrapper):
     """One rising map for everyone, fitted on log loss plus `strength` times the worst groups' calibration error.
 
-    It sees groups on the held-out rows only.
+    It sees groups on the held-out rows only. It takes no calibrated population past `tolerance`. That is by default
+    the tolerance of fairmon's calibration check, and `math.inf` lifts it.
     """
 
     stage = "post-processing"
     intervention = "group_robust_calibrator"
     _own_group_data = "validation"
 
-    def __init__(self, estimator: Any = None, *, strength: float = 3.0, random_state: int | None = None) -> None:
+    def __init__(self, estimator: Any = None, *, strength: float = 3.0, tolerance: float | None = None, random_state: int | None = None) -> None:
         self.estimator = estimator
         self.strength = strength
+        self.tolerance = tolerance
         self.random_state = random_state
 
     def _fit(self, rows: TrainingRows) -> None:
+        tolerance = tolerance_for(rows, self.tolerance)
         held = self._fit_base(rows)
         margins = log_odds(super()._scores(held.X))
         knots = np.unique([*np.quantile(margins, np.linspace(0, 1, _KNOTS)), *log_odds(np.array([0.0, 1.0]))])
@@ -117,11 +125,45 @@ class GroupRobustCalibrator(Wrapper):
         ramps = ((margins - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
         design, unchanged = np.vstack([np.ones(len(margins)), ramps]), np.diff(knots, prepend=0)
         bounds = [(None, None), *((rise / 100, None) for rise in unchanged[1:])]
-        loss = _RobustLoss(design, unchanged, expit(margins), held, self.strength)
-        self.calibrator_ = Line(knots, minimize(loss, unchanged, jac=True, method="SLSQP", bounds=bounds).x.cumsum())
+        losses = (_RobustLoss(design, unchanged, expit(margins), held, strength) for strength in (0, self.strength))
+        plain, robust = (minimize(loss, unchanged, jac=True, method="SLSQP", bounds=bounds).x for loss in losses)
+        self.calibrator_ = Line(knots, _under_ceilings(design, unchanged, plain, robust, held, tolerance).cumsum())
 
     def _scores(self, X: Any) -> Floats:
         return np.asarray(expit(self.calibrator_(log_odds(super()._scores(X)))))
+
+
+def _under_ceilings(
+    design: Floats, unchanged: Floats, plain: Floats, robust: Floats, rows: TrainingRows, tolerance: float
+) -> Floats:
+    """Go towards the map that calibrates everyone, and on towards the robust one, as far as the ceilings allow."""
+
+    def measured(rises: Floats, rows: TrainingRows = rows) -> tuple[GroupErrors, Ceilings]:
+        scores = expit(rises @ design)
+        errors = GroupErrors.measure(rows, scores, rows.labels - scores)
+        return errors, Ceilings(scores, rows.weights / rows.weights.sum(), errors.group, errors, tolerance)
+
+    def furthest(start: Floats, end: Floats, *ceilings: Ceilings) -> Floats:
+        trial = end
+        for _ in range(_HALVINGS):
+            if any(each.are_broken(expit(trial @ design)).any() for each in ceilings):
+                end = trial
+            elif trial is end:
+                return end
+            else:
+                start = trial
+            trial = (start + end) / 2
+        return start
+
+    as_given = measured(unchanged)[1]
+    as_one_group = replace(rows, sensitive=pd.DataFrame({"everyone": np.zeros(len(rows.labels))}))
+    if measured(unchanged, as_one_group)[0].stands_out.any():
+        # A small group can look calibrated by chance, and must not hold back a map that all others need.
+        errors = measured(plain)[0]
+        is_large = errors.sizes >= _LARGE_SHARE * errors.sizes.sum() / len(errors.group)
+        as_given.lift_all_but(errors.stands_out | (is_large & errors.stands_out.any()))
+    for_everyone = furthest(unchanged, plain, as_given)
+    return furthest(for_everyone, robust, as_given, measured(for_everyone)[1])
 
 
 class _RobustLoss:

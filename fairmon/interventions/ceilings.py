@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairmon.errors import InputError
+from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import step_of
 from fairmon.interventions.group_errors import HALF_WEIGHT_ROWS, GroupErrors
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.tolerance import default_tolerance
 
 _BINS = 32
 # As shares of the tolerance: the highest error that a correction aims for, and how far it may miss an aim.
@@ -14,6 +17,17 @@ _AIM, _SLACK = 0.8, 0.03
 # An error is known only roughly, so its aim is lower by some standard errors, up to this share of the tolerance.
 _STANDARD_ERRORS, _LARGEST_MARGIN = 1.645, 0.4
 _FEWEST_ROWS = 30
+_NO_LIMIT = 2.0  # no ECCE is above 1
+
+
+def tolerance_for(rows: TrainingRows, given: float | None) -> float:
+    """By default, that of the calibration check."""
+    if given is None:
+        outcome_rate = np.average(rows.labels, weights=rows.weights, keepdims=True)
+        return float(default_tolerance(outcome_rate, outcome_rate)[0])
+    if not given >= 0:
+        raise InputError(f"tolerance must be a number from 0 up, not {given}.")
+    return min(given, _NO_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,9 @@ class Ceilings:
     def excess(self, errors: Floats) -> Floats:
         """How far each error is beyond its aim, with its sign."""
         return np.asarray(np.sign(errors) * (np.abs(errors) - self.aims).clip(0))
+
+    def lift_all_but(self, groups: Bools) -> None:
+        self.limits[~np.concatenate([groups, groups, [False]])] = np.inf
 
     def are_broken(self, scores: Floats) -> Bools:
         return np.asarray(np.abs(self.worst_ranges(scores).errors) > self.limits)

@@ -12,8 +12,6 @@ from fairmon.metrics.arrays import Bools, Floats, Ints
 
 HALF_WEIGHT_ROWS = 1000  # a group of this size counts half as much as a very large one
 _LEVEL = 0.05
-# A model has partly learnt its training rows, so a group's error on new rows is about this much larger.
-_OPTIMISM = 1.1
 _NARROWEST = 0.05  # a group's spread of scores, as a share of everyone's
 
 
@@ -43,7 +41,7 @@ class GroupErrors:
     stands_out: Bools  # whether a group's error is beyond noise, allowing for the number of groups
 
     @classmethod
-    def measure(cls, rows: TrainingRows, scores: Floats, residuals: Floats) -> "GroupErrors":
+    def measure(cls, rows: TrainingRows, scores: Floats, residuals: Floats, optimism: float = 1) -> "GroupErrors":
         counts = [int(codes.max()) + 1 for codes in rows.groups]
         group = np.array(rows.groups) + np.cumsum([0, *counts[:-1]])[:, None]
         summing = group_sum_matrix(group, rows.weights, sum(counts))
@@ -70,7 +68,7 @@ class GroupErrors:
         tested = sizes >= 30
         pvalues = np.minimum(chdtrc(1, found[0] ** 2 / noise[0]), chdtrc(3, (found**2 / noise).sum(0)))
         stands_out = tested & (2 * tested.sum() * pvalues < _LEVEL)
-        return cls(group, sizes, shapes, _OPTIMISM * _shrunk(found, noise, sizes), stands_out)
+        return cls(group, sizes, shapes, optimism * _shrunk(found, noise, sizes), stands_out)
 
     def truth(self, scores: Floats, group: Ints) -> Floats:
         """The outcome rate at these scores in these groups."""

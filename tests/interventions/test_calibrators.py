@@ -8,7 +8,7 @@ from scipy.stats import betabinom
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from fairmon.interventions import allowed, build, calibrators
+from fairmon.interventions import GroupRobustCalibrator, LoggedScores, allowed, build, calibrators
 from fairmon.interventions.calibrators import CALIBRATORS
 from fairmon.interventions.near_isotonic import _path
 from fairmon.interventions.trees import _focal_slope, _smoothed_residual
@@ -54,6 +54,34 @@ def test_any_valid_score_gives_a_probability(method):
         arguments = {"sensitive_features": np.arange(len(new)) % 2} if method.group_data == "inference" else {}
         found = model.predict_proba(new, **arguments)
         assert np.all((found >= 0) & (found <= 1))
+
+
+def true_errors_under_the_robust_calibrator(shares, shifts, intercept=0, **settings):
+    """Each group's ECCE against the simulated truth, before and after."""
+    random, n = np.random.default_rng(0), 20_000
+    group, margins = random.choice(len(shares), n, p=shares), np.sort(random.normal(intercept, size=n))
+    scores, truth = expit(margins), expit(margins + np.take(shifts, group))
+    model = GroupRobustCalibrator(LoggedScores(), **settings)
+    model.fit(scores, random.random(n) < truth, sensitive_features=group)
+    return [
+        np.array([np.ptp(np.cumsum((truth - each)[group == k])) / (group == k).sum() for k in range(len(shares))])
+        for each in (scores, model.predict_proba(scores)[:, 1])
+    ]
+
+
+@pytest.mark.parametrize(("intercept", "tolerance"), [(0, 0.02), (-3, 0.007)])
+@pytest.mark.parametrize("calibrated_share", [0.95, 0.7, 0.2])
+def test_the_robust_calibrator_keeps_a_calibrated_group_within_the_tolerance(calibrated_share, intercept, tolerance):
+    shape = ([calibrated_share, 1 - calibrated_share], [0, 1], intercept)
+    before, after = true_errors_under_the_robust_calibrator(*shape)
+    _, unlimited = true_errors_under_the_robust_calibrator(*shape, tolerance=np.inf)
+    assert after[0] < tolerance < unlimited[0]
+    assert after[1] < before[1]
+
+
+def test_small_groups_do_not_stop_the_robust_calibrator_from_correcting_everyone():
+    before, after = true_errors_under_the_robust_calibrator(np.full(100, 0.01), np.full(100, 0.4))
+    assert after.max() < 0.02 < 0.07 < before.min()
 
 
 @pytest.mark.parametrize("name", sorted(set(CALIBRATORS) - {"bbq"}))  # its numbers of bins follow the row count

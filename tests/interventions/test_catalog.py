@@ -136,7 +136,9 @@ def test_a_group_gets_its_own_calibrator_unless_it_is_tiny_or_unseen():
 
 
 def test_the_robust_calibrator_serves_the_worst_group_with_one_rising_map():
-    robust, plain = (on_scores(name).predict_proba(LOG.score)[:, 1] for name in ("group_robust_calibrator", "platt"))
+    unlimited = interventions.GroupRobustCalibrator(LoggedScores(), tolerance=np.inf)
+    unlimited.fit(LOG.score, LOG.label, sensitive_features=LOG.race)
+    robust, plain = (model.predict_proba(LOG.score)[:, 1] for model in (unlimited, on_scores("platt")))
     errors = [worst_group_ecce(LOG.label, scores, sensitive_features=LOG.race) for scores in (robust, plain)]
     assert errors[0] < 0.8 * errors[1]
     assert np.diff(robust[np.argsort(LOG.score)]).min() >= 0
