@@ -1,6 +1,7 @@
 """Retraining holds on an input that has broken, and goes on through ordinary drift. All rows are simulated."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from fairmon.ingest.sample import Sample
 from fairmon.metrics.input_faults import FaultKind
 from fairmon.monitor.broken_inputs import find_broken_inputs
 from fairmon.report.retraining_notes import retraining_notes
+from fairmon.sql import migrations
+from fairmon.store.private import open_store
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
 from tests.retraining_support import CALIBRATOR, FEATURES, events, fairmon, is_due, run, statuses
@@ -145,6 +148,20 @@ def test_an_outage_holds_retraining_and_is_told_once(project, capsys, retrain, k
     if keep is None:
         expected = {"input": "x", "group": "race=C", "auc_healthy": 0.5, "auc_now": 1}
         assert card["revealing"][0] == pytest.approx(expected, abs=0.05)
+
+
+def test_a_candidate_that_the_first_release_passed_on_an_outage_is_judged_again_and_retired(project):
+    project.configure(retrain=FEATURES | {"promote": "auto"}, checks={"calibration": 0.02})
+    project.write("a.parquet", pd.concat([simulated_log(6000, days=6), outage(6, 4, 8000)]))
+    project.refresh()
+    fairmon(project, "retrain", "--accept-input", "x")
+    (upgrade,) = re.findall(r"^UPDATE models\b.*?;", migrations()[6], re.DOTALL | re.MULTILINE)
+    with open_store(project.store, "m") as store:
+        as_released = "status = 'candidate', gate = 'passed', onset_window = NULL, accepted_inputs = []"
+        store.connection.execute(f"UPDATE models SET {as_released}; {upgrade}")
+    assert fairmon(project, "models", "promote", 1) == 2
+    assert [(model["status"], model["gate"]) for model in run(project).models] == [("retired", "undecided")]
+    assert (events(project)[-1], project.sql("FROM models").recommended.item()) == ("held", False)
 
 
 @pytest.mark.parametrize("older_gap", [0, 0.7])

@@ -207,6 +207,9 @@ class _Retraining:
             self._hold(attempt, broken)
             with self._recording() as store:
                 self._retire(store, number, "An input broke before the gate could decide.")
+        except TooFewRows as lack:
+            with self._recording() as store:
+                self._retire(store, number, f"Judging it again needs {lack}.")
         except Exception as error:
             logger.error("%s: %s could not be judged again. %s", self.name, retrained_model(number), error)
             why = f"Judging it again failed with {type(error).__name__}."
