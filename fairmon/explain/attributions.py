@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import logit
 
 from fairmon.explain.case import Case, Sides, Unanswerable
-from fairmon.explain.finding import FindingTable, Show, joined
+from fairmon.explain.finding import FindingTable, Show
 from fairmon.explain.models import Trees, fit_trees
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.text import joined
 
 REST = "(not attributed)"
 _TRAINING_ROWS, _FEWEST_ROWS = 40_000, 200

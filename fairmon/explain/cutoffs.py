@@ -13,8 +13,9 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import DEFAULT_CHECKS, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, joined, percent
+from fairmon.explain.finding import Finding, FindingTable, Show, percent
 from fairmon.metrics.decisions import is_above
+from fairmon.text import joined
 
 _MARKS = {PASS: "  ok", FAIL: "FAIL", INCONCLUSIVE: "   ?"}
 

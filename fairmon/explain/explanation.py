@@ -6,10 +6,10 @@ from os import PathLike
 from typing import Any
 
 from fairmon.explain.charts import charted_section
-from fairmon.explain.finding import Finding, joined
+from fairmon.explain.finding import Finding
 from fairmon.ingest.fates import RowCount
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 _NO_INCIDENT = "No incident is open."
 NOTHING_FAILED = "No check fails on these rows."

@@ -41,10 +41,6 @@ def number(value: float, sign: str = "") -> str:
     return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.4g}"
 
 
-def joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
 @dataclass(frozen=True)
 class FindingTable:
     """`shown` picks the columns that people see, each with its heading and format. Programs get all of `frame`."""

@@ -15,7 +15,14 @@ from fairmon.config.spelling import value_key
 from fairmon.errors import InputError
 from fairmon.interventions.artifacts import load_model
 from fairmon.interventions.base import Intervention, NeedsGroupsToPredict
-from fairmon.interventions.external import NativeModel, as_classifier, scores_of, up_to_best_round
+from fairmon.interventions.external import (
+    NativeModel,
+    as_classifier,
+    is_intact,
+    scores_of,
+    stored_categories,
+    up_to_best_round,
+)
 from fairmon.interventions.trees import TreeModel
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -140,25 +147,16 @@ class Model:
     def _prepared(self, features: pd.DataFrame) -> pd.DataFrame:
         """A file's 7 is the model's category, whether that was 7 or "7"."""
         features = features[self.features]
-        booster = self._booster
-        if booster is None or "c" not in (booster.feature_types or ()):
+        if (booster := self._booster) is None:
             return features
-        for name, stored in booster.get_categories(export_to_arrow=True).to_arrow() or ():
-            if name in features and (known := _intact_categories(stored)):
+        for position, stored in stored_categories(booster).items():
+            name = (booster.feature_names or self.features)[position]
+            if name in features and is_intact(stored) and (known := stored.to_pylist()):
                 code_of = {value_key(value): code for code, value in enumerate(known)}
                 index, written = pd.factorize(features[name])
                 codes = np.array([*(code_of.get(value_key(value), -1) for value in written), -1])
                 features = features.assign(**{name: pd.Categorical.from_codes(codes[index], known)})
         return features
-
-
-def _intact_categories(stored: Any) -> list[Any]:
-    """XGBoost's categories of one column, unless they hold names that it has cut short."""
-    if stored is None or (
-        str(stored.type) == "string" and not all(map(bytes.isascii, stored.cast("binary").to_pylist()))
-    ):
-        return []
-    return list(stored.to_pylist())
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ from fairmon.config.spelling import loose
 from fairmon.explain.attributions import fitting_rows
 from fairmon.explain.bins import Binned, binned_features
 from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, joined
+from fairmon.explain.finding import Finding, FindingTable, Show
 from fairmon.explain.gaps import critical, standard_error
 from fairmon.explain.models import fit_trees
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.delong import auc_with_influence
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.proxies import membership_by_bin
+from fairmon.text import joined
 
 TOGETHER = "(all together)"
 # A feature is a proxy when its AUC is clearly above this.

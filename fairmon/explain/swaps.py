@@ -7,8 +7,9 @@ import pandas as pd
 
 from fairmon.config.spelling import loose
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, joined, percent
+from fairmon.explain.finding import Finding, FindingTable, Show, percent
 from fairmon.metrics.decisions import is_above
+from fairmon.text import joined
 
 _MOST_VARIANTS = 30
 # With fewer rows for each value, a feature could follow the attribute by chance.

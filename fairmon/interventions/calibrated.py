@@ -110,7 +110,14 @@ class GroupRobustCalibrator(Wrapper):
     intervention = "group_robust_calibrator"
     _own_group_data = "validation"
 
-    def __init__(self, estimator: Any = None, *, strength: float = 3.0, tolerance: float | None = None, random_state: int | None = None) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        strength: float = 3.0,
+        tolerance: float | None = None,
+        random_state: int | None = None,
+    ) -> None:
         self.estimator = estimator
         self.strength = strength
         self.tolerance = tolerance

@@ -97,7 +97,7 @@ class NativeModel(BinaryClassifier):
         return X[[columns[name] for name in names]]
 
     def _typed_for_xgboost(self, X: pd.DataFrame) -> pd.DataFrame:
-        stored = _stored_categories(self.booster)
+        stored = stored_categories(self.booster)
         kinds = self.booster.feature_types or ["float"] * X.shape[1]
         X = X.copy(deep=False)
         for position, ((name, column), kind) in enumerate(zip(X.items(), kinds, strict=False)):
@@ -113,7 +113,7 @@ class NativeModel(BinaryClassifier):
     def _as_categories(self, column: pd.Series, stored: Any) -> pd.Series:
         """A category that training did not see is missing, where XGBoost would refuse it."""
         column = column.astype("category")
-        if _is_intact(stored):
+        if is_intact(stored):
             return column.cat.set_categories(pd.Index(stored.to_numpy(zero_copy_only=False)))
         if known := (self.categories or {}).get(_xgboost_name(column.name)):
             return column.cat.set_categories(known)
@@ -207,7 +207,7 @@ def _xgboost_name(name: Any) -> str:
     return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
-def _stored_categories(booster: xgb.Booster) -> dict[int, Any]:
+def stored_categories(booster: xgb.Booster) -> dict[int, Any]:
     """An Arrow array for each column of categories, by position."""
     if "c" not in (booster.feature_types or ()):
         return {}
@@ -215,7 +215,7 @@ def _stored_categories(booster: xgb.Booster) -> dict[int, Any]:
     return {position: known for position, (_, known) in enumerate(columns) if known is not None}
 
 
-def _is_intact(stored: Any) -> bool:
+def is_intact(stored: Any) -> bool:
     """XGBoost counts a name's letters where it should count bytes, and so stores only ASCII names whole."""
     return str(stored.type) != "string" or all(name.isascii() for name in stored.cast("binary").to_pylist())
 
@@ -223,9 +223,9 @@ def _is_intact(stored: Any) -> bool:
 def _lost_categories(booster: xgb.Booster, X: pd.DataFrame) -> dict[str, list[str]]:
     columns = {_xgboost_name(name): column for name, column in X.items()}
     found = {}
-    for position, stored in _stored_categories(booster).items():
+    for position, stored in stored_categories(booster).items():
         name = (booster.feature_names or list(columns))[position]
-        if name in columns and not _is_intact(stored):
+        if name in columns and not is_intact(stored):
             categories = columns[name].astype("category").cat.categories
             if len(categories) == len(stored):
                 found[name] = categories.tolist()

@@ -9,7 +9,8 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from fairmon.registry.layout import CARD_FILE, pointer_file, replace_file, version_folder
+from fairmon.monitor.spare import write_whole
+from fairmon.registry.layout import CARD_FILE, pointer_file, version_folder
 from fairmon.report.cards import card_data, card_page
 from fairmon.store.private import Store
 from fairmon.store.published import publish
@@ -89,10 +90,10 @@ def publish_registry(store: Store) -> None:
     models, events, pointer = stored_models(store), stored_events(store), pointer_file(store.folder, store.monitor)
     promoted = [version for version, model in models.items() if model["status"] == PROMOTED]
     if promoted:
-        replace_file(pointer, json.dumps({"version": promoted[0]}))
+        write_whole(pointer, json.dumps({"version": promoted[0]}), 0o640)
     else:
         pointer.unlink(missing_ok=True)
     for version, model in models.items():
         if (folder := version_folder(store.folder, store.monitor, version)).is_dir():
-            replace_file(folder / CARD_FILE, card_page(card_data(model, events)).markdown())
+            write_whole(folder / CARD_FILE, card_page(card_data(model, events)).markdown(), 0o640)
     publish(store.connection, store.folder)
