@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fairmon.auditing.compliance import Counts
+    from fairmon.auditing.compliance.rules import ComplianceTable
     from fairmon.report.compliance import PrintableTable
     from fairmon.report.page import Page
     from fairmon.report.sections.view import View
@@ -83,9 +84,8 @@ class AuditResult:
     def adverse_impact(self) -> "PrintableTable":
         """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
         from fairmon.auditing.compliance import adverse_impact
-        from fairmon.report.compliance import PrintableTable
 
-        return PrintableTable(**vars(adverse_impact(self._counts)))
+        return _printable(adverse_impact(self._counts))
 
     def local_law_144(
         self,
@@ -97,10 +97,9 @@ class AuditResult:
     ) -> "PrintableTable":
         """New York City's bias audit tables. Name the groups, unless they are named like sex, race and ethnicity."""
         from fairmon.auditing.compliance import local_law_144
-        from fairmon.report.compliance import PrintableTable
 
         table = local_law_144(self._counts, sex=sex, race=race, ethnicity=ethnicity, exclude_small=exclude_small)
-        return PrintableTable(**vars(table))
+        return _printable(table)
 
     def __repr__(self) -> str:
         return self.page().text()
@@ -142,3 +141,10 @@ class AuditResult:
         import pandas as pd
 
         return pd.DataFrame(self._with_group_keys(columns))
+
+
+def _printable(table: "ComplianceTable") -> "PrintableTable":
+    from fairmon.report.compliance import PrintableTable
+
+    table.refuse_if_in_doubt()
+    return PrintableTable(**vars(table))

@@ -16,7 +16,7 @@ from fairmon.database import Connection
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Ints, as_numpy, distinct_rows, sum_by
+from fairmon.metrics.arrays import Bools, Ints, as_numpy, distinct_rows, sum_by
 from fairmon.metrics.decisions import usable_labels
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
@@ -76,6 +76,10 @@ class Strata:
             code = {key: index for index, key in enumerate([*sorted(spellings), ""])}
             keys.append(self._coded(f"g{k}", lambda text, code=code: code[value_key(text)]))  # type: ignore[misc]
         return np.stack(keys, axis=1)
+
+    def lack_only_a_decision(self, vocabulary: Vocabulary) -> Bools:
+        is_blank = self._coded("decision", lambda text: (text or "") not in vocabulary.decisions)
+        return (is_blank * as_numpy(self.table["usable"], np.int8)).astype(bool)
 
     def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
         """The rows that are not rejected, given each stratum's cell."""

@@ -183,3 +183,29 @@ def test_a_doubtful_code_is_a_category_where_leaving_it_out_would_hide_adverse_i
     for counts, options in (((800, 1000), {"unknown": "NA"}), ((310, 1000), {}), ((5, 5), {})):
         table = impact(others | {"NA": counts}, **options)
         assert (row_of(table, "EU").impact_ratio, table[table.unknown].n.item()) == (1, counts[1])
+
+
+def hirings(**counts):
+    """Rows from each race's numbers of Yes, No and blank."""
+    rows = [(race, word) for race, each in counts.items() for word in np.repeat(["Yes", "No", ""], each)]
+    return pd.DataFrame(rows, columns=["race", "hired"]).assign(sex="F", score=0.5)
+
+
+@pytest.mark.parametrize(("b", "ratio"), [((50, 1, 449), 0.2), ((0, 0, 500), 0), ((250, 250, 0), 1)])
+def test_blank_decisions_that_would_change_a_finding_must_be_given_a_meaning(tmp_path, b, ratio):
+    rows, options = hirings(A=(250, 2, 248), B=b), {"groups": ["sex", "race"], "decision": "hired"}
+    result = fairmon.audit(rows, **options)
+    for table in (result.adverse_impact, result.local_law_144):
+        with pytest.raises(InputError, match=f"{248 + b[2]} blanks.*missing_decision"):
+            table()
+    result.write_report(tmp_path / "a.html")
+    assert "Set missing_decision" in (tmp_path / "a.html").read_text()
+    table = fairmon.audit(rows, **options, missing_decision=0).adverse_impact().to_frame()
+    assert pick(table, ["B"]).impact_ratio == pytest.approx(ratio)
+
+
+def test_blank_decisions_that_change_no_finding_are_left_out():
+    rows = hirings(A=(200, 200, 3), B=(300, 100, 2))
+    rows.loc[(rows.race == "B") & (rows.hired == "Yes") & (rows.index < 603), "score"] = None
+    table = fairmon.audit(rows, groups="race", decision="hired", score="score").adverse_impact().to_frame()
+    assert pick(table, ["B"]).impact_ratio == 1

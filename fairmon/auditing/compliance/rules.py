@@ -20,13 +20,14 @@ from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.exports import csv_text
 from fairmon.metrics.arrays import Ints
-from fairmon.text import listing
+from fairmon.text import listing, plural
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LOCAL_LAW_144, ADVERSE_IMPACT = "local_law_144", "adverse_impact"
 SMALL_SHARE = Fraction(2, 100)
+_BLANKS_DECIDE = "which ratios are under four-fifths depends on what they mean."
 _RATIO_COLUMNS = ("n", "n_selected", "rate", "impact_ratio", "reference", "unknown", "under_2_percent")
 _TEST_COLUMNS = (
     *("under_four_fifths", "z", "z_pvalue", "fisher_pvalue"),
@@ -50,6 +51,15 @@ class ComplianceTable:
     excludes_small: bool = False
     members: Sequence[Sequence[int]] = ()  # for each row, the cells of `counts` that it adds up
     notes: Sequence[str] = ()  # how group values were read. They hold no figures.
+    rests_on_blanks: bool = False  # a finding would differ if blank decisions were read as either decision
+
+    def refuse_if_in_doubt(self) -> None:
+        if self.rests_on_blanks and self.counts.blank is not None:
+            raise InputError(
+                f"The decision column {self.counts.spec.decision!r} has {plural(int(self.counts.blank.sum()), 'blank')}"
+                f", and {_BLANKS_DECIDE} Say which decision a blank stands for, 0 or 1, with --missing-decision "
+                "(missing_decision = 0). If they stand for neither, leave their rows out with --where."
+            )
 
     def to_csv(self) -> str:
         columns = COLUMNS[self.rule]
@@ -147,7 +157,10 @@ def _table(comparisons: Sequence["_Comparison"], notes: Sequence[str] = ()) -> C
     values = zip(*first.counts.cells, strict=True)
     notes = [*notes, *replace(unknown, known=known).describe(first.counts.spec.groups, values)]
     rows, members = [line.row for some in lines for line in some], [line.members for some in lines for line in some]
-    return ComplianceTable(first.rule, first.counts, rows, first.exclude_small, members, notes)
+    rests_on_blanks = any(comparison.rests_on_blanks(lines is not as_unknown) for comparison in comparisons)
+    if rests_on_blanks:
+        notes = [*notes, f"Rows with no usable decision are left out, and {_BLANKS_DECIDE} Set missing_decision."]
+    return ComplianceTable(first.rule, first.counts, rows, first.exclude_small, members, notes, rests_on_blanks)
 
 
 def _adverse(lines: Sequence["_Line"]) -> set[Category]:
@@ -190,6 +203,17 @@ class _Comparison:
         if unknown or self.rule == LOCAL_LAW_144:
             lines.append(_Line(self._row(None, self._selected(unknown)), unknown))
         return lines
+
+    def rests_on_blanks(self, doubtful_is_known: bool) -> bool:
+        if self.counts.blank is None or self.measure != "selection_rate":
+            return False
+        readings = [self.counts, *(self.counts.with_blanks(as_selected=each) for each in (False, True))]
+        left_out, *filled = (
+            _adverse(replace(self, counts=counts, chosen=counts.selected).lines(doubtful_is_known=doubtful_is_known))
+            for counts in readings
+            if counts.selected is not None
+        )
+        return any(adverse != left_out for adverse in filled)
 
     def _members(self, doubtful_is_known: bool) -> tuple[dict[Category, list[int]], list[int]]:
         """The cells of each known category, and those with an unknown value in any dimension."""
