@@ -5,6 +5,7 @@ import json
 import pytest
 
 import fairmon
+from tests.ingest.reading import read
 from tests.support import COLUMNS, assert_same, simulated_log
 
 
@@ -26,3 +27,46 @@ def test_a_nested_field_that_one_record_holds_is_found(tmp_path):
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
     metrics = fairmon.audit(tmp_path / "log.jsonl", groups="user.race", **COLUMNS).metrics
     assert metrics.query("metric == 'base_rate'").n.tolist() == [5000, 1, 4999]
+
+
+def table_of(values, name="group"):
+    return f"{name},n\n" + "".join(f"{value},1\n" for value in values.split() * 5)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "values"),
+    [
+        ("shift_jis", "女性 男性"),
+        ("shift_jis", "女 男"),
+        ("shift_jis", "アジア Other"),
+        ("gbk", "女性 男性"),
+        ("gbk", "女 男"),
+        ("euc_kr", "여성 남성"),
+        ("koi8_r", "жен муж"),
+        ("cp1251", "Ж Б"),
+        ("cp1251", "White Black Asian Другое"),
+    ],
+)
+def test_another_encoding_is_refused_if_its_text_is_used(tmp_path, encoding, values):
+    path = tmp_path / "a.csv"
+    with pytest.raises(fairmon.InputError, match=r"column 'group' is not UTF-8.*another encoding"):
+        read(path, table_of(values).encode(encoding), "group")
+    assert set(read(path, None, "n")[0]) == {("1",)}
+
+
+def test_a_header_in_another_encoding_is_refused(tmp_path):
+    with pytest.raises(fairmon.InputError, match="header is not UTF-8"):
+        read(tmp_path / "a.csv", table_of("F M", "性別").encode("shift_jis"), "性別")
+
+
+@pytest.mark.parametrize(
+    "values", ["Sí No", "été hiver", "Ö V", "€ €€ €€€", "18\u201325 \u2013", "Þórshöfn Hyvää", "½ 1"]
+)
+def test_windows_1252_is_read_however_many_its_accents(tmp_path, values):
+    found, _ = read(tmp_path / "a.csv", table_of(values).encode("cp1252"), "group")
+    assert [cell for (cell,) in found] == values.split() * 5
+
+
+def test_cut_letters_cost_their_own_cells(tmp_path):
+    content = table_of("女性 男性").encode() + ("女性".encode()[:-1] + b",1\n") * 3
+    assert read(tmp_path / "a.csv", content, "group")[0][:10] == [("女性",), ("男性",)] * 5

@@ -13,9 +13,10 @@ from fairmon.database import Connection, headline, temporary_name
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.fetching import fetched
 from fairmon.ingest.formats.delimited import read_delimited
+from fairmon.ingest.formats.garbled import refuse_garbled
 from fairmon.ingest.formats.json_lines import read_json_lines
 from fairmon.ingest.formats.parquet import read_parquet
-from fairmon.ingest.formats.text import open_text
+from fairmon.ingest.formats.text import n_stray_bytes, open_text
 from fairmon.ingest.formats.workbooks import read_workbook
 from fairmon.ingest.locations import Located, locate, partition_values
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
@@ -24,6 +25,7 @@ from fairmon.sql import literal
 
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
+_MOST_BYTES_OF_A_CUT_LETTER = 3
 _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}
 
 
@@ -63,8 +65,11 @@ def open_located(
 def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | None = None) -> Source:
     """`name` is where the file came from, if `path` is a copy."""
     name = name or str(path)
+    n_stray_bytes.set(0)
     try:
         source = _read(connection, path, wanted).without_copies(connection, wanted)
+        if n_stray_bytes.get() > _MOST_BYTES_OF_A_CUT_LETTER:
+            refuse_garbled(connection, source, wanted)
     except InputError as error:
         raise type(error)(str(error).replace(str(path), name)) from None
     except PermissionError as error:

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from encodings.cp1252 import decoding_table
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,9 +20,12 @@ MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 _CHUNK = 1 << 16
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
 _AS_WINDOWS_1252 = "fairmon.windows-1252"
+# How many bytes have been no part of a UTF-8 character.
+n_stray_bytes = ContextVar("n_stray_bytes", default=0)
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
+    n_stray_bytes.set(n_stray_bytes.get() + error.end - error.start)
     return codecs.charmap_decode(error.object[error.start : error.end], "backslashreplace", decoding_table)[
         0
     ], error.end
