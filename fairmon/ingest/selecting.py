@@ -47,7 +47,9 @@ class Selection:
 
 def wanted_from(monitor: Monitor, role: Role) -> Wanted:
     names = list(dict.fromkeys(layout_of(monitor, role).columns.values()))
-    return Wanted(names, monitor.where if role == "predictions" else None, lenient=True)
+    if role != "predictions":
+        return Wanted(names, lenient=True)
+    return Wanted(names, monitor.where, lenient=True, version=monitor.model_version)
 
 
 def select_rows(

@@ -33,6 +33,7 @@ class Wanted:
     names: Sequence[str]
     where: str | None = None
     lenient: bool = False  # a line that cannot be read is a row with a fault, and no error
+    version: str | None = None  # the column in which the number 1.10 is not 1.1
 
     @cached_property
     def _loose_names(self) -> frozenset[str]:

@@ -87,3 +87,14 @@ def test_a_key_that_a_record_has_twice_is_refused_unless_its_values_agree(path):
     assert read(path, '{"score": 1, "score": 1}', "score")[0] == [("1",)]
     with pytest.raises(InputError, match="'score' twice"):
         read(path, '{"score": 1, "score": 0}', "score")
+
+
+@pytest.mark.parametrize(("name", "field"), [("v", '"v": {}'), ("model.v (new)", '"model": {{"v (new)":{} }}')])
+def test_a_version_that_is_a_number_keeps_its_final_zeros(project, name, field):
+    start = '{"ts": "2025-01-06", "race": "A", "score": 0.50, "label": 1, "other": {"v": 7.70}, '
+    versions = ["1.1", "1.10", '"1.10"', "1.100", "2.0", "3"]
+    (project.folder / "logs/a.jsonl").write_text(lines(*(start + field.format(each) + "}" for each in versions)))
+    project.configure(id=None, model_version=name)
+    project.refresh()
+    found = project.sql("SELECT model_version, n_rows FROM windows").itertuples(index=False)
+    assert dict(found) == {"1.1": 1, "1.10": 2, "1.100": 1, "2.0": 1, "3": 1}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 
+from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.json_fields import (
@@ -104,8 +105,10 @@ def _extract(connection: Connection, name: str, scan: str, fields: JsonFields, w
     cells = {keys: f"cells[{k}]" for k, keys in enumerate((keys for alike in spellings for keys in alike), 1)}
     check_width(name, len(cells))
     columns = {keys: Column(dotted(keys), f"c{k}", was_number=f"n{k}") for k, keys in enumerate(cells)}
+    versions = [keys for keys in cells if wanted.version and loose(dotted(keys)) == loose(wanted.version)]
+    exact = cells | {keys: _with_final_zeros(keys, cells[keys]) for keys in versions}
     values = [
-        query("json/value", cell=cells[keys], text=column.sql, was_number=column.was_number, mark=literal(NUMBER_MARK))
+        query("json/value", cell=exact[keys], text=column.sql, was_number=column.was_number, mark=literal(NUMBER_MARK))
         for keys, column in columns.items()
     ]
     faults = ["WHEN NOT coalesce(starts_with(json, '{'), false) THEN 'the line is not a JSON object'"]
@@ -127,6 +130,15 @@ def _extract(connection: Connection, name: str, scan: str, fields: JsonFields, w
         )
     )
     return _Extracted(table, columns, spellings)
+
+
+def _with_final_zeros(keys: Keys, cell: str) -> str:
+    """The parser drops them from a number, so the record is parsed again with that number as marked text."""
+    number = literal(rf'("{re.escape(keys[-1])}"\s*:\s*)(\d+\.\d+0)(\s*[,}}])')
+    marked = literal(rf'\1"\2{NUMBER_MARK}"\3')
+    again = f"(regexp_replace(json, {number}, {marked}, 'g') -> {literal(pointer(keys))})::VARCHAR"
+    is_fraction = f"ascii({cell}) <> ascii('\"') AND contains({cell}, '.')"
+    return f"if({is_fraction} AND regexp_matches(json, {number}), {again}, {cell})"
 
 
 def _faults_of(keys: Keys, cell: str) -> list[str]:
