@@ -54,7 +54,9 @@ class MonitorRun:
         upgraded = upgrade_ledger(store, rows, ledger)
         self._is_upgraded = bool(upgraded)
         count_fates(store, rows, ledger, upgraded, may_share_keys=upgraded)
-        self.loaded = loaded = Loader(store, rows, ledger, base, self._run_id, self.now).load()
+        self.loaded = loaded = Loader(store, rows, ledger, base, self._run_id, self.now).load(
+            is_upgrade=self._is_upgraded
+        )
         erased = remove_erased(store, rows, ledger)
         loaded.altered.update(erased.by_file)
         loaded.touched |= erased.touched

@@ -190,18 +190,43 @@ def test_absence_from_a_file_of_labels_deletes_none(project):
     assert (project.count("n_labelled"), project.fates("labels")) == (900, {"used": 900})
 
 
-def test_compaction_of_rows_that_nothing_tells_apart_does_not_double_them_and_the_next_batch_is_kept(project):
+def test_compaction_of_rows_that_nothing_tells_apart_does_not_double_them(project):
     project.configure(id=None)
     coarse = ROWS.assign(ts="2025-01-06", score=ROWS.score.round())
     parts = [project.write(f"{k}.csv", coarse[k:600:2]) for k in range(2)]
     project.refresh()
-    for name, rows, count in (("all.csv", coarse[:600][::-1], 600), ("next.csv", coarse[600:], 900)):
-        for path in parts:
-            path.unlink()
-        parts = [project.write(name, rows)]
-        run = project.refresh()
-        assert project.count() == count
-    assert 'overwrite = "replaces"' in " ".join(run.lines)
+    for path in parts:
+        path.unlink()
+    for rows in (coarse[:600][::-1], coarse[:600]):
+        project.write("all.csv", rows)
+        project.refresh()
+        assert project.count() == 600
+
+
+@pytest.mark.parametrize(
+    ("time", "name", "overwrite", "count"),
+    [
+        ("2025-01-06", "a.csv", "replaces", 400),
+        ("2025-01-06", "b.csv", "adds", 700),
+        ("2025-01-06 02:13:45", "b.csv", "replaces", 400),
+    ],
+)
+def test_an_overwrite_that_nothing_proves_stops_the_run_until_its_meaning_is_stated(
+    project, time, name, overwrite, count
+):
+    project.configure(id=None)
+    coarse = ROWS.assign(ts=time, score=ROWS.score.round())
+    first = project.write("a.csv", coarse[:300])
+    project.refresh()
+    first.unlink()
+    project.write(name, coarse[100:500])
+    for _ in range(2):
+        with pytest.raises(fairmon.InputError, match=r'300 rows.*a\.csv.*overwrite = "replaces"'):
+            project.refresh()
+    assert project.count() == 300
+    project.configure(predictions={"path": "logs/*", "overwrite": overwrite})
+    project.refresh()
+    assert project.count() == count
 
 
 @pytest.mark.parametrize("id_column", ["id", None])
@@ -306,3 +331,29 @@ def test_a_log_that_comes_again_with_its_zeros_dropped_is_refused(project):
     (fault,) = project.refresh().faults
     assert "a-resaved.csv: it repeats the predictions in logs/b.csv" in str(fault)
     assert project.count() == 900
+
+
+@pytest.mark.parametrize(("size", "n_faults"), [(100, 1), (10, 3)])
+def test_a_group_that_is_renamed_between_files_does_not_become_the_missing_group(project, size, n_faults):
+    project.write("a.jsonl", ROWS[:300])
+    project.refresh()
+    for k in range(n_faults):
+        project.write(f"b{k}.jsonl", ROWS[300 + k * size :][:size].rename(columns={"race": "ethnicity"}))
+    for _ in range(2):
+        assert ["no row has the group 'race'" in str(fault) for fault in project.refresh().faults] == [True] * n_faults
+        assert project.count() == 300
+
+
+def test_a_group_that_is_renamed_between_files_of_demographics_is_refused(project):
+    project.configure(demographics="people/*", groups=["race", "sex"])
+    project.write("a.csv", ROWS.drop(columns=["race", "sex"]))
+    project.write("../people/1.csv", ROWS[:300])
+    project.write("../people/2.csv", ROWS[300:].rename(columns={"race": "ethnicity"}))
+    assert "people/2.csv: no row has the group 'race'" in str(project.refresh().faults[0])
+
+
+def test_a_group_that_is_new_or_rare_may_be_left_out_of_a_file(project):
+    project.write("a.jsonl", ROWS[:300].drop(columns="race"))
+    project.write("b.jsonl", ROWS[300:600].assign(race=["A"] * 5 + [""] * 295))
+    project.write("c.jsonl", ROWS[600:].drop(columns="race"))
+    assert (project.refresh().faults, project.count()) == ([], 900)

@@ -17,13 +17,14 @@ from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names
 from fairmon.monitor.loading.joins import refuse_twins
 from fairmon.monitor.loading.ledger import InputFile, Ledger, measure_files
+from fairmon.monitor.loading.lost_fields import lost_groups
 from fairmon.monitor.loading.merge import Arrivals, Merge
 from fairmon.monitor.loading.shared_keys import shared_ids_error
 from fairmon.monitor.loading.survey import Survey, survey
 from fairmon.monitor.loading.upgrade import shortened_versions
 from fairmon.sql import literal
 from fairmon.store.private import Store
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 
 @dataclass
@@ -44,7 +45,8 @@ class Loader:
         self.loaded = Loaded()
         self._is_first = not ledger.live("predictions")
 
-    def load(self) -> Loaded:
+    def load(self, *, is_upgrade: bool = False) -> Loaded:
+        self._is_upgrade = is_upgrade
         for role in self.monitor.feeds:
             # The predictions may have shown more ids of erased people.
             erased = erased_keys(self.store, self.monitor)
@@ -74,9 +76,10 @@ class Loader:
         entries = [self._entry(file, result, found) for file, result in zip(found.files, results, strict=True)]
 
         merge = self._plan(role, found, known, entries, results)
-        while self._refuse_shared_ids(merge, entries, results):
+        while self._refuse_lost_groups(merge, results) or self._refuse_shared_ids(merge, entries, results):
             self._undo(merge.arrivals, known)
             merge = self._plan(role, found, known, entries, results)
+        self._refuse_doubling(merge)
         failed = [(entry, result) for entry, result in zip(entries, results, strict=True) if result.fault]
         is_unproven = found.settings_changed or (role == "predictions" and not known)
         if failed and len(failed) == len(results) and is_unproven:
@@ -171,6 +174,12 @@ class Loader:
         for file in arrivals.flipped:
             file.is_deleted = not file.is_deleted
 
+    def _refuse_lost_groups(self, merge: Merge, results: Sequence[ReadResult]) -> bool:
+        faults = lost_groups(self.rows, self.ledger, merge.role, merge.arrivals.files)
+        for result in (result for result in results if result.file_id in faults):
+            result.fault, result.notes = faults[result.file_id], []
+        return bool(faults)
+
     def _refuse_shared_ids(self, merge: Merge, entries: Sequence[InputFile], results: Sequence[ReadResult]) -> bool:
         """Fault the new files in which more than a few rows have the id of another prediction."""
         involved: Counter[int] = Counter()
@@ -187,6 +196,17 @@ class Loader:
             if result.file_id in refused:
                 result.fault = str(shared_ids_error(self.monitor, n_rows, set(refused.values())))
         return bool(refused)
+
+    def _refuse_doubling(self, merge: Merge) -> None:
+        # The first release did not record deletions, and what it kept of such files stays.
+        settled = merge.leaving.whole | set(merge.arrivals.flipped if self._is_upgrade else ())
+        if merge.feed.overwrite == "auto" and (files := merge.leaving.may_double - settled):
+            raise InputError(
+                f"predictions: newer rows have the times of {plural(sum(file.n_stored for file in files), 'row')} that "
+                f"came from {listing(sorted({file.path for file in files}), most=3)}, and with no id nothing shows "
+                'whether they take their place. If they do, set overwrite = "replaces" under predictions. If they '
+                'add to them, set it to "adds".'
+            )
 
     def _apply(self, merge: Merge, found: Survey) -> None:
         arrivals, role, feed = merge.arrivals, merge.role, merge.feed

@@ -1,6 +1,7 @@
 """Which predictions of a file that is gone do newer files hold again, when there is no id to say so?
 
 Rows go only on evidence. Where there is none either way they stay, and the file is marked `may_be_replaced`.
+If its times are too coarse to show that the newer rows are others, the run stops.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,12 @@ class Departures:
     whole: set[InputFile] = field(default_factory=set)
     partly: dict[InputFile, str] = field(default_factory=dict)  # a condition on the rows, which are called `stored`
     unproved: set[InputFile] = field(default_factory=set)
+    may_double: set[InputFile] = field(default_factory=set)  # those of them that may well be the newer rows again
+
+    def doubt(self, file: InputFile) -> None:
+        self.unproved.add(file)
+        if _has_coarse_times(file):
+            self.may_double.add(file)
 
     def add(self, file: InputFile, condition: str) -> None:
         self.partly[file] = f"{self.partly[file]} OR {condition}" if file in self.partly else condition
@@ -127,8 +134,10 @@ def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputF
                 leaving.whole.add(old)
             else:
                 leaving.add(old, f"({on_its_days}) OR time IS NULL")
-        elif last <= old.last_time or not (scores.is_telling or _has_time_of_day(old)):
-            leaving.unproved.add(old)
+        elif _has_coarse_times(old) and _GoneAndNewer(rows, [old], [new]).are_merged():
+            leaving.whole.add(old)
+        elif last <= old.last_time or (_has_coarse_times(old) and not scores.is_telling):
+            leaving.doubt(old)
 
 
 def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile], leaving: Departures) -> None:
@@ -151,10 +160,9 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
     coarse = [old for old in unpaired if not by_score[old].is_telling]
     if coarse and _GoneAndNewer(rows, coarse, newer).are_merged():
         leaving.whole.update(coarse)
-    beside = [old for old in unpaired if _folder(old) in folders]
-    leaving.unproved.update(
-        old for old in beside if is_in_partition(old) or (old in coarse and not _has_time_of_day(old))
-    )
+    for old in unpaired:
+        if _folder(old) in folders and (is_in_partition(old) or (old in coarse and _has_coarse_times(old))):
+            leaving.doubt(old)
 
 
 def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:
@@ -213,6 +221,12 @@ def _folder(file: InputFile) -> PurePosixPath:
 
 def _has_time_of_day(file: InputFile) -> bool:
     return any(time != _midnight(time) for time in (file.first_time, file.last_time) if time)
+
+
+def _has_coarse_times(file: InputFile) -> bool:
+    """Dates, whole hours, or one stamp for a whole batch."""
+    is_one_stamp = file.first_time == file.last_time and file.n_stored >= _FEWEST_PAIRS
+    return is_one_stamp or not any(time.minute or time.second for time in (file.first_time, file.last_time) if time)
 
 
 def _midnight(time: datetime) -> datetime:
