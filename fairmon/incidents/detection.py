@@ -1,6 +1,6 @@
 """The incidents that the stored totals show. They depend on nothing else, so the order of arrival cannot matter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -22,7 +22,7 @@ from fairmon.incidents.history import History, Population, stored_cells
 from fairmon.incidents.incident import MERGED, Incident
 from fairmon.incidents.replay import Event, Replay
 from fairmon.incidents.versions.handover import handovers, model_changes
-from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, main_lane, version_lanes
+from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, canary_series, main_lane, series_lane, version_lanes
 from fairmon.incidents.versions.linking import LinkedEpisodes, problems
 from fairmon.incidents.versions.models import leading_model_lane
 from fairmon.incidents.versions.remedies import remedies
@@ -53,7 +53,17 @@ class _Detection:
         cells = [*(checkpoints.cells(seen) if seen else []), *stored_cells(store, monitor, unseen)]
         self.population = Population.of(cells, monitor)
         self.signals = {signal.check: signal for signal in signals_of(monitor, self.population.membership.groups)}
-        self.versions = [self._replay(self._history(lane), list(self.signals)) for lane in version_lanes(main)]
+        self.versions = [self._replay(self._history(lane), checks) for lane, checks in self._lanes() if checks]
+
+    def _lanes(self) -> Iterator[tuple[Lane, list[str]]]:
+        """A canary that is rebuilt under new names keeps one lane, but each build may be a model with other scores."""
+        lanes = list(version_lanes(self.main))
+        rebuilt = canary_series(self.main, lanes)
+        builds = {lane.name for series in rebuilt for lane in series}
+        for lane in lanes:
+            yield lane, [check for check in self.signals if check == PREDICTION_SHIFT or lane.name not in builds]
+        for series in rebuilt:
+            yield series_lane(self.main, series), [check for check in self.signals if check != PREDICTION_SHIFT]
 
     def incidents(self) -> list[Incident]:
         checks = [*self.signals, *([GROUP_VANISHED] if self.monitor.watch.group_vanished else [])]

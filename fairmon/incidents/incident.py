@@ -17,6 +17,7 @@ Awaited = Literal["new version", "no rows", "no labels"]
 RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"
 # Those that are no all-clear.
 SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", "model replaced", "no longer watched"
+OUT_OF_REACH = "out of reach"
 # How the first release ended an incident whose model version had stopped, with no evidence.
 VERSION_STOPPED = "version stopped"
 

@@ -4,7 +4,15 @@ from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.config.clock import show_window
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
-from fairmon.incidents.incident import MERGED, MODEL_REPLACED, NO_LONGER_WATCHED, SUPERSEDED, VERSION_STOPPED, Incident
+from fairmon.incidents.incident import (
+    MERGED,
+    MODEL_REPLACED,
+    NO_LONGER_WATCHED,
+    OUT_OF_REACH,
+    SUPERSEDED,
+    VERSION_STOPPED,
+    Incident,
+)
 from fairmon.text import listing
 
 _SILENCES = {
@@ -35,6 +43,7 @@ _AWAITED = {
 _ENDINGS = {
     VERSION_STOPPED: "This is no all-clear: that model version stopped serving.",
     SUPERSEDED: "This is no all-clear: the gap has turned the other way, which is a new incident.",
+    OUT_OF_REACH: "This is no all-clear: at the peers' rate now, no gap could exceed the tolerance.",
     MERGED: "This is no all-clear: the same gap goes on under another incident.",
     MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
     NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",

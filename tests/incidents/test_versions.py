@@ -6,8 +6,8 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from fairmon.incidents.baselines import groups_without_baseline
 from fairmon.incidents.alerts.actions import Action, record, stored_standings
+from fairmon.incidents.baselines import groups_without_baseline
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.update import update_incidents
 from fairmon.incidents.wording import describe
@@ -117,6 +117,27 @@ def test_a_healthy_version_beside_a_broken_one_is_no_all_clear(log):
     log.serve("broken", 0, 5, FAULTS[log.check]).serve("broken", 5, 40, FAULTS[log.check], volume=0.3)
     (incident,) = log.serve("sound", 5, 40, volume=10).update()
     assert (incident.resolution, incident.model_versions) == (None, ["broken"])
+
+
+@pytest.mark.parametrize("log", ["calibration"], indirect=True)
+def test_a_broken_canary_that_is_rebuilt_under_new_names_is_one_incident_until_it_is_mended(log):
+    log.serve("stable", 0, 2, volume=10)
+    for first in range(2, 42, 4):
+        faults = [FAULTS[log.check]] if first < 26 else []
+        log.serve("stable", first, first + 4, volume=10).serve(f"build {first}", first, first + 4, *faults, volume=0.5)
+        if first in (2, 22):
+            (incident,) = log.update()
+            assert (incident.onset_window, incident.resolution) == (day(2), None)
+    (mended,) = log.update()
+    assert mended.incident_id == incident.incident_id and mended.is_all_clear
+    log.assert_one_pass_gives_the_same()
+
+
+@pytest.mark.parametrize("log", ["independence"], indirect=True)
+@pytest.mark.parametrize(("mean", "resolution"), [(-0.5, "recovered"), (-3, "out of reach"), (-9, "out of reach")])
+def test_a_gap_that_the_rates_leave_no_room_for_has_not_recovered(log, mean, resolution):
+    log.serve("", 0, 10, FAULTS[log.check]).serve("", 10, 30, Change(scores=Scores.logit_normal(mean)))
+    assert [incident.resolution for incident in log.update()] == [resolution]
 
 
 @pytest.mark.parametrize("overlap", [0, 1, 10])

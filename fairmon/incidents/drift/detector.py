@@ -20,6 +20,7 @@ from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
 from fairmon.incidents.drift.recovery import Recovery
 from fairmon.incidents.drift.signal import Signal
 from fairmon.incidents.drift.unexplained import unexplained_statistics
+from fairmon.incidents.incident import OUT_OF_REACH, RECOVERED
 
 # Windows are computed many at a time, up to the first at which an episode changes. These bound the memory and waste.
 _LEVELS_AT_ONCE, _WINDOWS_AT_ONCE = 400_000, 256
@@ -85,13 +86,18 @@ class Detector:
                 features=group_features[:, window],
                 running=group_running[:, last : last + 2],
             )
-            attribution.update(snapshot, recovery.endings(last, episodes) if episodes else [])
+            last_window = block.part(last, last + 1)
+            endings = recovery.endings(last, episodes) if episodes else []
+            attribution.update(snapshot, [self._ending(*ending, snapshot, last_window) for ending in endings])
             # The window that opens an episode must not become part of the group's baseline.
-            again = signal.accumulate(
-                running[:, last], features[:, window], block.part(last, last + 1), attribution.covered()
-            )
+            again = signal.accumulate(running[:, last], features[:, window], last_window, attribution.covered())
             self.running = again[:, 1]
         return last + 1
+
+    def _ending(self, episode: Episode, resolution: str, snapshot: Snapshot, window: Block) -> tuple[Episode, str]:
+        """To be within a tolerance that nothing could exceed is no recovery."""
+        where = (episode.group, episode.stream, snapshot.features, snapshot.running, window)
+        return episode, OUT_OF_REACH if resolution == RECOVERED and self.signal.is_out_of_reach(*where) else resolution
 
     def adopt(self, episode: Episode) -> bool:
         """Follow an episode that another detector found, unless one of this detector's is the same problem.

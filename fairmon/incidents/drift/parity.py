@@ -91,6 +91,12 @@ class ParitySignal(Signal):
         peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate])[group, -1])
         return None if peer == NO_GROUP else peer
 
+    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
+        rate = stream // _STREAMS_PER_RATE
+        peer = self._sides(self._split(now)[rate], self._split(running)[rate], block)[1].smoothed_rate[group, 0]
+        widest = self.slope - peer.min() if self.high_is_harm else self.slope * peer.max()
+        return bool(widest <= self.gap)
+
     def figure_at(self, beyond: Floats, now: Floats, running: Floats, block: Block) -> Floats:
         """The mildest gap or ratio that takes each group this far (group x stream) beyond the tolerance, or NaN."""
         each = zip(self._split(now), self._split(running), strict=True)

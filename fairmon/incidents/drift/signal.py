@@ -80,6 +80,10 @@ class Signal(ABC):
         """For each window: what a feature that is always 1 would have added up to."""
         return np.asarray((1 - self._decay ** (block.first + 1 + np.arange(len(block)))) / (1 - self._decay))
 
+    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
+        """Whether, in a block of one window, the stream could not be beyond the tolerance whatever the group got."""
+        return False
+
     def reference(self, group: int, stream: int, now: Floats, running: Floats) -> int | None:
         """The group that a stream compares with in the last window, if it compares with any."""
         return None

@@ -109,6 +109,32 @@ def version_lanes(main: Lane) -> Iterator[Lane]:
                 first = following or 0
 
 
+def canary_series(main: Lane, lanes: Sequence[Lane]) -> list[list[Lane]]:
+    """The lanes of new versions that follow one another beside the same larger one, where there are several."""
+    born = {part.model_version: k for k, window in reversed(list(enumerate(main.windows))) for part in window}
+    found: list[list[Lane]] = []
+    for lane in sorted(lanes, key=lambda lane: lane.starts[0]):
+        (version,), first = lane.last_positions, main.position(lane.starts[0])
+        leader = main.windows[first][0].model_version
+        if born[version] != first or leader == version:
+            continue
+        for series in found:
+            last = main.position(series[-1].starts[-1])
+            has_same_leader = main.windows[last][0].model_version == leader not in series[-1].last_positions
+            if has_same_leader and last <= first and not _is_long_pause(main, last, first):
+                series.append(lane)
+                break
+        else:
+            found.append([lane])
+    return [series for series in found if len(series) > 1]
+
+
+def series_lane(main: Lane, series: Sequence[Lane]) -> Lane:
+    versions = tuple(version for lane in series for version in lane.last_positions)
+    stretch = Stretch(series[0].starts[0], series[-1].starts[-1], versions)
+    return main.narrowed(f"{series[0].name} and its successors", [stretch], series[0].budget_share)
+
+
 def _shared_positions(main: Lane) -> Mapping[str, list[int]]:
     shared: dict[str, list[int]] = {}
     for position, window in enumerate(main.windows):
