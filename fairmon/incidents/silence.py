@@ -34,7 +34,9 @@ class _Window(NamedTuple):
 def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: datetime) -> Iterator[Incident]:
     """Past silences stay on record, and an open one goes on or is resolved. A new one has no id yet."""
     sql = (
-        "SELECT window_start, sum(n_rows)::BIGINT AS n, sum(n_labelled)::BIGINT, coalesce(bool_and(mature), false) "
+        "SELECT window_start, sum(n_rows)::BIGINT AS n, sum(n_labelled)::BIGINT, "
+        # Without a delay, nothing says that a model version with no labels should have any.
+        "coalesce(bool_and(mature) FILTER (n_labelled > 0 OR labels_complete NOT NULL), false) "
         "FROM own(window_totals) WHERE window_start <= $soon GROUP BY ALL HAVING n > 0 ORDER BY ALL"
     )
     # A row with a wrong date, far ahead, is no sign of life.
@@ -69,6 +71,9 @@ class _Watch:
         self.calendar = Calendar([window.start for window in windows], monitor)
         self._is_expected = bool(monitor.schedule or monitor.watch.limit(LOGS_STOPPED))
         self.log = self._follow_log()
+        # Without a delay, a feed that used to label whole windows has stopped when it no longer does.
+        mature = [k for k, window in enumerate(windows) if window.mature]
+        self._is_usually_whole = monitor.delay is None and bool(mature) and len(mature) > mature[-1] / 2
         self.follows_the_clock = self.log.is_live or self._is_expected or bool(monitor.watch.limit(LABELS_STOPPED))
 
     def logs_stopped(self) -> Incident | None:
@@ -92,7 +97,7 @@ class _Watch:
         def are_missed(windows: list[_Window]) -> bool:
             return usual * sum(window.n_rows for window in windows) >= _LABELS_MISSED
 
-        waiting = without_labels(self.windows, due=False)
+        waiting = without_labels(self.windows, due=self._is_usually_whole)
         feed = self._follow_labels(self.windows[: len(self.windows) - len(waiting)])
         if monitor.delay is not None and (shares or self.log.is_live):
             delay, clock = monitor.delay, self.now if self.log.is_live else min(self.end, self.now)
@@ -113,8 +118,9 @@ class _Watch:
         """Whether anything has arrived since it opened. A longer limit, or no label column, ends an incident too."""
         if incident.check_name == LOGS_STOPPED:
             return self.end > incident.onset_window or self.log.arrived == self.now
-        # Where the delay says when labels are due, the few that a window had all along are no sign of life.
-        must_be_mature = self.monitor.delay is not None and not self.monitor.watch.limit(LABELS_STOPPED)
+        # The few labels that a window had all along are no sign of life.
+        is_by_delay = self.monitor.delay is not None and not self.monitor.watch.limit(LABELS_STOPPED)
+        must_be_mature = is_by_delay or self._is_usually_whole
         since = (window for window in self.windows if window.start >= incident.onset_window)
         return any(window.n_labelled and (window.mature or not must_be_mature) for window in since)
 

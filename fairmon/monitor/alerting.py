@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from fairmon.config import Project
 from fairmon.config.clock import local_now
+from fairmon.config.watch import LABELS_STOPPED
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.actions import stored_standings
 from fairmon.incidents.alerts.delivery import Delivery
@@ -14,6 +15,8 @@ from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.model_notices import queue_model_alerts
 from fairmon.incidents.alerts.notices import IncidentAlert, Notices
 from fairmon.incidents.alerts.outbox import Outbox
+from fairmon.incidents.incident import stored_incidents
+from fairmon.monitor.blind_spots import NO_LABELS, STALE_LABELS, TOO_FEW_ROWS, BlindSpot
 from fairmon.monitor.contacts import Contact
 from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure
 from fairmon.monitor.renames import possible_renames
@@ -35,6 +38,8 @@ class AuditAlerts:
         self.outbox = Outbox(run.store, run.monitor.alerts.urls, run.now)
         self.delivery = Delivery(self.outbox)
         self.news: list[IncidentAlert] = []
+        self._is_first_assessment = not self.store.value("SELECT count(*) FROM own(recent_verdicts)")
+        self._blinding_before = {spot.cause for spot in self._blinding_spots()}
 
     def queue(self) -> None:
         store, run = self.store, self.run
@@ -45,6 +50,7 @@ class AuditAlerts:
         self.news = Notices(self.outbox, run.monitor).queue(is_backfill=is_backfill)
         self._note_run(n_windows)
         self._queue_faults()
+        self._queue_blindness()
         queue_model_alerts(self.outbox)
         if run.monitor.retrain is None or all(s.state == "resolved" for s in stored_standings(store, run.now)):
             queue_recovery(self.outbox, "retraining", is_moot=True)
@@ -82,6 +88,19 @@ class AuditAlerts:
         text = listing(causes, _MOST_CAUSES, str, " ")
         revision = f"outcome = '{PARTIAL}', cause = $cause"
         return bool(self.store.update("last_runs", revision, "cause IS DISTINCT FROM $cause", cause=text))
+
+    def _blinding_spots(self) -> list[BlindSpot]:
+        return self.store.read(BlindSpot, "blind_spots", "WHERE is_blinding")
+
+    def _queue_blindness(self) -> None:
+        """Only a change is news. Low traffic comes and goes, and labels that stop have an incident of their own."""
+        if not (spots := self._blinding_spots()):
+            queue_recovery(self.outbox, "watch")
+        new = [spot for spot in spots if spot.cause not in (TOO_FEW_ROWS, NO_LABELS, *self._blinding_before)]
+        if new and any(i.check_name == LABELS_STOPPED and not i.resolved_window for i in stored_incidents(self.store)):
+            new = [spot for spot in new if spot.cause != STALE_LABELS]
+        if new and not self._is_first_assessment:
+            queue_failure(self.outbox, "watch", "blind", [spot.text for spot in new])
 
     def _queue_possible_renames(self) -> None:
         store = self.store

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, Cause
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, Cause
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable
+from fairmon.metrics.groups import group_name
 from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.sql import literal, query
 from fairmon.store.tables import MonitorTables
 from fairmon.text import listing, plural
 
@@ -20,6 +22,9 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "no baseline",
     "awaiting evidence",
 )
+STALE_LABELS, GROUPS_APART = "stale labels", "groups apart"
+# A group's labels are missed when this many are wanting. Without a label_delay, a window's may take this long.
+_LABELS_MISSED, _LONGEST_TRICKLE = 20, timedelta(days=30)
 # A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
 _GROSS_EXCESS = 0.1
 _MOST_NAMED = 5
@@ -31,7 +36,7 @@ _WHY: dict[str, str] = {
     Cause.ZERO_REFERENCE: "the reference's rate is zero",
     Cause.OUT_OF_REACH: "at these rates, no gap could exceed the tolerance",
     Cause.DOUBTFUL_CODE: "a code such as NA may be a real group. Settle that with `known` or `unknown`",
-    Cause.LOST_ROWS: "too many rows were rejected",
+    Cause.LOST_ROWS: "more rows were rejected than max_rejected_share allows",
     Cause.SELECTIVE_LABELS: "only one decision has labels",
 }
 
@@ -53,10 +58,16 @@ def find_blind_spots(
     detectable: Sequence[Detectable],
     now: datetime,
 ) -> list[BlindSpot]:
-    spots = [*_unjudged_groups(tables, monitor, _current(verdicts), detectable, now), *_missing_baselines(tables)]
+    current = _current(verdicts)
+    spots = [
+        *_unjudged_groups(tables, monitor, current, detectable, now),
+        *_stale_labels(tables, monitor, current),
+        *_groups_apart(tables, current),
+        *_missing_baselines(tables),
+    ]
     if awaiting := [incident for incident in stored_incidents(tables) if incident.awaiting_evidence]:
         ids = listing([incident.incident_id for incident in awaiting], _MOST_NAMED, str)
-        text = f"No evidence has come yet on whether {plural(len(awaiting), 'incident')} has ended: {ids}."
+        text = f"No evidence has come yet on the end of {plural(len(awaiting), 'incident')}: {ids}."
         spots.append(BlindSpot(AWAITING_EVIDENCE, sorted({i.check_name for i in awaiting}), False, text))
     return sorted(spots, key=lambda spot: not spot.is_blinding)
 
@@ -94,7 +105,7 @@ def _unjudged_groups(
         elif cause == Cause.OUT_OF_REACH:
             is_blinding = seeing.isdisjoint(PARITY_CHECKS)
         else:
-            is_blinding = cause == Cause.DOUBTFUL_CODE
+            is_blinding = cause in (Cause.DOUBTFUL_CODE, Cause.LOST_ROWS)
         n_unjudged = len({verdict.group for verdict in found})
         who = "any group" if seeing.isdisjoint(checks) else f"{n_unjudged:,} of {plural(n_groups, 'group')}"
         text = f"{', '.join(checks)} cannot judge {who}: {_WHY.get(cause, cause)}."
@@ -121,6 +132,47 @@ def _misses_a_gross_gap(found: Detectable) -> bool:
 def _labels_are_due(tables: MonitorTables, monitor: Monitor, now: datetime) -> bool:
     first_window: datetime = tables.value("SELECT min(window_start) FROM own(windows) WHERE n_rows > 0")
     return monitor.delay is None or first_window + monitor.window_length + monitor.delay < now
+
+
+def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[RecentVerdict]) -> Iterator[BlindSpot]:
+    """Labels still come, so they have not stopped, but they no longer reach every window or group."""
+    if not (on_labels := [verdict for verdict in verdicts if CHECKS[verdict.check_name].needs_labels]):
+        return
+    checks = list(dict.fromkeys(verdict.check_name for verdict in on_labels))
+    ((mature, labelled),) = tables.tuples(
+        "SELECT max(window_start) FILTER (mature), max(window_start) FILTER (n_labelled > 0) FROM own(windows)"
+    )
+    longest = max(_LONGEST_TRICKLE, 3 * monitor.window_length)
+    if monitor.delay is None and mature and labelled and labelled - mature > longest:
+        text = f"{', '.join(checks)} cannot judge the windows after {mature:%Y-%m-%d}: they lack some of their labels."
+        yield BlindSpot(STALE_LABELS, checks, True, f"{text} If some rows never get one, set label_delay.")
+    sql = query(
+        "groups_without_labels",
+        start=literal(min(verdict.first_window for verdict in on_labels)),
+        decisions=str([int(monitor.labels_for_decision in (None, decision)) for decision in (0, 1)] * 3),
+        fewest=str(_LABELS_MISSED),
+    )
+    if groups := [group_name(*key) for key in tables.tuples(sql)]:
+        names = listing(groups, _MOST_NAMED, str, "; ")
+        yield BlindSpot(
+            STALE_LABELS, checks, True, f"Labels come for others, but have not come for a week for {names}."
+        )
+
+
+def _groups_apart(tables: MonitorTables, verdicts: Sequence[RecentVerdict]) -> Iterator[BlindSpot]:
+    """Detectors compare groups within a window, so they miss a gap between groups that are scored at other times."""
+    watched = {incident.check_name for incident in stored_incidents(tables) if not incident.resolved_window}
+    if not (fails := [v for v in verdicts if v.status == FAIL and v.check_name in PARITY_CHECKS.keys() - watched]):
+        return
+    sql = query("groups_apart", start=literal(min(verdict.first_window for verdict in fails)))
+    apart = {group_name(*key) for key in tables.tuples(sql)}
+    if unseen := [verdict for verdict in fails if verdict.group in apart]:
+        checks = list(dict.fromkeys(verdict.check_name for verdict in unseen))
+        text = (
+            f"{', '.join(checks)} fails for a group that seldom shares a window with the others, so an incident may "
+            "never open. Use a longer window."
+        )
+        yield BlindSpot(GROUPS_APART, checks, True, text)
 
 
 def _missing_baselines(tables: MonitorTables) -> Iterator[BlindSpot]:

@@ -62,3 +62,51 @@ def test_a_monitor_that_sees_most_groups_is_ok_and_names_what_it_leaves_out(watc
     assert "independence cannot judge 1 of 5 groups: there are too few rows" in text
     assert "no baseline yet" in text and "'Declined' in race" in text
     assert "5,999 of 6,000 rows used, 1 rejected" in text
+
+
+def in_turns(rows):
+    """Each race is scored on a day of its own, and C is selected less often."""
+    race = np.array(list("ABC"))[rows["ts"].dt.day % 3]
+    return rows.assign(race=race, score=np.where(race == "C", rows["score"] * 0.7, rows["score"]))
+
+
+def with_unlabelled_group(rows):
+    is_in = rows.index % 40 == 0
+    return rows.assign(race=rows["race"].mask(is_in, "D"), label=rows["label"].mask(is_in))
+
+
+GOES_BLIND = {
+    "rejected": (["independence"], 2, lambda rows: rows.assign(score=rows["score"].mask(rows.index % 10 == 0))),
+    "for race=D": ({"calibration": 0.1}, 9, with_unlabelled_group),
+    "seldom shares a window": (["four_fifths"], 31, in_turns),
+}
+
+
+@pytest.mark.parametrize("words", GOES_BLIND)
+def test_a_monitor_that_goes_blind_alerts_once_and_again_when_it_sees(watched, hook, words):
+    checks, days, edit = GOES_BLIND[words]
+    watch = {"prediction_shift": False, "group_vanished": False}
+    watched.project.configure(checks=checks, watch=watch)
+    watched.log(2, n=1000)
+    watched.run()
+    watched.log(days, n=1000, edit=edit)
+    watched.run()
+    watched.run()
+    (alarm,) = hook.take()
+    assert alarm["title"] == "fairmon m: it cannot see" and words in alarm["message"]
+    assert watched.command("status", "--exit-code")[0] == 3
+    watched.days -= days
+    watched.log(days, n=1000)
+    watched.run()
+    assert hook.titles() == ["fairmon m: watch works again"]
+
+
+def test_without_a_delay_labels_that_turn_partial_are_not_ok(watched):
+    def partly_labelled(rows):
+        return rows.assign(label=rows["label"].mask(rows.index % 7 == 0))
+
+    watched.log(3, n=300)
+    watched.run()
+    watched.log(35, n=300, edit=partly_labelled)
+    assert [standing.incident.check_name for standing in watched.run().standings] == ["labels_stopped"]
+    assert watched.project.sql("FROM blind_spots WHERE is_blinding").cause.tolist() == ["stale labels"]

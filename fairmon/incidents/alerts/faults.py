@@ -1,4 +1,4 @@
-"""The alarm for a run or a retraining that fails, or that had to leave something out."""
+"""The alarm for a run or a retraining that fails, or that had to leave something out, and for a watch gone blind."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ _MOST_CAUSES = 10
 _WORDING = {
     ("run", "failed"): ("run failed", "Until this is fixed, nothing is being watched."),
     ("run", "partial"): ("run left something out", "The rest was read, checked and published."),
+    ("watch", "blind"): ("it cannot see", "Until this is fixed, having no incident proves nothing."),
     ("retraining", "failed"): ("retraining failed", "The audit itself ran, and its results are published."),
 }
 
@@ -59,7 +60,8 @@ def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is
             "Nothing calls for it now. It may still be broken.",
         )
     else:
-        kind, headline, line = "recovered", f"{stage} works again", f"The latest {stage} got through."
+        kind, headline = "recovered", f"{stage} works again"
+        line = "It is no longer blind." if stage == "watch" else f"The latest {stage} got through."
     outbox.add(replace(compose(outbox.store.monitor, stage, kind, headline, [line], outbox.now), summary_id=said_by))
 
 
