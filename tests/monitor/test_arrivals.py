@@ -357,3 +357,30 @@ def test_a_group_that_is_new_or_rare_may_be_left_out_of_a_file(project):
     project.write("b.jsonl", ROWS[300:600].assign(race=["A"] * 5 + [""] * 295))
     project.write("c.jsonl", ROWS[600:].drop(columns="race"))
     assert (project.refresh().faults, project.count()) == ([], 900)
+
+
+def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project):
+    project.configure(id=None)
+    project.write("1.csv", ROWS[:600])
+    project.refresh()
+    project.write("2.csv", ROWS[400:])
+    with pytest.raises(fairmon.InputError, match=r"200 rows would count twice.*1\.csv and logs/2\.csv"):
+        project.refresh()
+    (project.folder / "logs/1.csv").unlink()
+    project.refresh()
+    assert project.count() == 900
+
+
+@pytest.mark.parametrize("folder", ["", "../side/"])
+def test_a_blank_corrects_nothing_and_file_10_corrects_file_9(project, folder):
+    if folder:
+        project.configure(labels="side/*", demographics="side/*")
+        project.write("a.csv", ROWS.drop(columns=["label", "race"]))
+    project.write(f"{folder}open.csv", ROWS.assign(label=None, race=None if folder else ROWS.race))
+    project.refresh()
+    project.write(f"{folder}9.csv", ROWS.assign(label=0))
+    project.write(f"{folder}10.csv", ROWS)
+    project.refresh()
+    rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND group_values = ['A']")
+    assert (rates.n * rates.value).sum() == pytest.approx(ROWS.label[ROWS.race == "A"].sum())
+    assert project.count("n_labelled") == 900

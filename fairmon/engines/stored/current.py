@@ -11,6 +11,7 @@ from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.ingest.decisions import above, can_have_label
 from fairmon.ingest.layout import stored_feature, stored_group
+from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.sql import query
 
 # Further than any clock is from UTC, or any window from its average length.
@@ -78,13 +79,18 @@ class CurrentRows:
             kept[f"f{k}"] = self._either("features", stored_feature(name))
         passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
         passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
+        has_rivals, joins = monitor.id and "predictions" in self.with_rivals, list(map(self._join, self.keys))
+        winners = self._predictions() if has_rivals else "SELECT * FROM wanted"
+        if has_rivals and monitor.label and "labels" not in self.keys:
+            joins.append(self._join_own_labels())
+            passing["label"] = "coalesce(labelled.label, predictions.label)"
         passing["fault"] = self._either("labels", "fault")
         passing["own_fault"] = "predictions.fault"
         return query(
             "current_rows",
             has_labels_source="true" if "labels" in self.keys else "false",
-            winners=self._predictions() if monitor.id and "predictions" in self.with_rivals else "SELECT * FROM wanted",
-            joins=" ".join(map(self._join, self.keys)),
+            winners=winners,
+            joins=" ".join(joins),
             joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
             kept_columns=", ".join(kept),
             decision="decision_words.value" if monitor.decision else above(monitor.cutoff or 0),
@@ -97,9 +103,19 @@ class CurrentRows:
 
     def _predictions(self) -> str:
         """A row's rivals may lie in any window."""
-        columns = "file_id, row_number, id, model_version, fault, label_time"
+        columns = "file_id, row_number, id, model_version, fault, label, label_time"
         rivals = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
         return self._winners("wanted", "rivals", rivals, "id, model_version", "predictions")
+
+    def _join_own_labels(self) -> str:
+        """After `_predictions`. The row that counts may have no label yet, where another with its id has one."""
+        order = precedence("labels", ())
+        place = f"row_number() OVER (PARTITION BY id, model_version ORDER BY {order})"
+        repeated = "SELECT id FROM rivals GROUP BY id HAVING count(*) > 1"
+        ranked = f"SELECT id, model_version, label, {place} AS place FROM rivals JOIN live_files USING (file_id)"
+        ranked += f" WHERE fault IS NULL AND id IN ({repeated})"
+        same = "labelled.id = predictions.id AND labelled.model_version = predictions.model_version"
+        return f"LEFT JOIN (SELECT * FROM ({ranked}) AS ranked WHERE place = 1) AS labelled ON {same}"
 
     def _join(self, role: Role) -> str:
         key, name = self.keys[role], f"matching_{role}"
@@ -114,11 +130,21 @@ class CurrentRows:
         if not self.rows.tuples(f"{repeated} LIMIT 1"):
             return f"SELECT * FROM {rows}"
         contested = f"{name} SEMI JOIN ({repeated}) AS repeated USING ({key})"
-        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=precedence(role))
+        order = precedence(role, self.rows.monitor.groups)
+        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=order)
 
 
-def precedence(role: Role) -> str:
+def _is_filled(column: str) -> str:
+    # None can be an outcome. The engines differ on backslashes.
+    blanks = ", ".join(f"'{word}'" for word in MISSING_WORDS if word != "none" and "\\" not in word)
+    return f"lower(trim(coalesce({column}, ''))) NOT IN ({blanks})"
+
+
+def precedence(role: Role, groups: Sequence[str]) -> str:
     """SQL that sorts the rows of one key, joined to `live_files`, with the one that counts first."""
     # A good prediction beats one in quarantine, wherever each stands.
     usable = "fault IS NULL DESC, " if role == "predictions" else ""
-    return f"{usable}label_time DESC NULLS LAST, file_rank DESC, row_number DESC"
+    # A blank says that nothing is known yet, which corrects nothing.
+    has_group = " OR ".join(f"coalesce(trim({stored_group(name)}), '') <> ''" for name in groups)
+    filled = {"labels": f"({_is_filled('label')}) DESC, ", "demographics": f"({has_group}) DESC, "}.get(role, "")
+    return f"{usable}label_time DESC NULLS LAST, {filled}file_rank DESC, row_number DESC"

@@ -1,9 +1,11 @@
 """Every version of every file that a monitor has read."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -97,7 +99,7 @@ class Ledger:
     def live(self, role: Role | None = None) -> list[InputFile]:
         """The files whose rows are stored, in rising order of precedence: gone ones first, then by path and version."""
         files = (f for f in self.files if f.status in ("current", "rotated") and role in (None, f.source))
-        return sorted(files, key=lambda file: (not file.is_gone, file.path, file.file_id))
+        return sorted(files, key=lambda file: (not file.is_gone, path_order(file.path), file.path, file.file_id))
 
     def current(self, role: Role) -> dict[str, InputFile]:
         return {file.path: file for file in self.files if (file.source, file.status) == (role, "current")}
@@ -126,6 +128,12 @@ class Ledger:
         earlier = [file for files in self.unreadable.values() for file in files] if with_earlier_unreadable else []
         self._store.clear("input_files")
         self._store.append("input_files", pa.Table.from_pylist([vars(file) for file in (*self.files, *earlier)]))
+
+
+@lru_cache(maxsize=1 << 16)
+def path_order(path: str) -> str:
+    """A key by which part-10 comes after part-9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
 def register_files(rows: RowStorage, live: Sequence[InputFile]) -> None:

@@ -4,7 +4,7 @@ Rows go only on evidence. Where there is none either way they stay, and the file
 If its times are too coarse to show that the newer rows are others, the run stops.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -163,6 +163,30 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
     for old in unpaired:
         if _folder(old) in folders and (is_in_partition(old) or (old in coarse and _has_coarse_times(old))):
             leaving.doubt(old)
+
+
+def overlapping_exports(
+    rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]
+) -> tuple[InputFile, InputFile, int] | None:
+    """Two files that both exist and provably hold the same rows where their times overlap, and how many."""
+    # Of files that begin alike, the longest holds the others, and only it counts.
+    longest = {file.first_row or file.file_id: file for file in sorted(present, key=lambda file: file.n_stored)}
+    spans = sorted((f.first_time, f.last_time, f.file_id, f) for f in longest.values() if f.first_time and f.last_time)
+    files, reaching = dict[int, InputFile](), None
+    for _, last, _, file in spans:
+        if reaching and reaching.overlaps(file) and (file in arrived or reaching in arrived):
+            files |= {file.file_id: file, reaching.file_id: reaching}
+        if not (reaching and reaching.last_time) or last > reaching.last_time:
+            reaching = file
+    if not files or not rows.monitor.score:
+        return None
+    cells = ["time", "model_version", "score", "person", *map(stored_group, rows.monitor.groups)]
+    good = f"SELECT * FROM {rows.table('predictions')} WHERE {among(files)} AND fault IS NULL"
+    for one, other in rows.tuples(query("shared_rows", rows=good, cells=", ".join(cells), fewest=_FEWEST_PAIRS)):
+        (pairing,) = _GoneAndNewer(rows, [files[one]], [files[other]]).pair(cells).values()
+        if pairing.is_proof:
+            return files[one], files[other], pairing.n_paired
+    return None
 
 
 def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:

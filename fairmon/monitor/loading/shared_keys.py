@@ -12,7 +12,7 @@ from fairmon.engines.stored.current import precedence
 from fairmon.errors import InputError
 from fairmon.ingest.layout import row_schema, stored_group
 from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, register_files
+from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, path_order, register_files
 from fairmon.sql import literal, query
 from fairmon.text import listing, plural
 
@@ -88,7 +88,7 @@ class SharedKeys:
             "outranked_rows",
             contested=f"SELECT * FROM ({chosen}) AS chosen SEMI JOIN shared_keys USING ({self.columns})",
             key=self.columns,
-            precedence=precedence(self.role),
+            precedence=precedence(self.role, monitor.groups),
             same_key=self._same_key,
             same_cells=" AND ".join(same),
             is_other_prediction=_is_other_prediction(monitor) if self.role == "predictions" else "false",
@@ -108,7 +108,7 @@ class SharedKeys:
 def count_outranked(rows: RowStorage, role: Role, key: str, paths: Mapping[int, str]) -> Counter[str]:
     """For a trial read of files, by their ids: how many rows are repeats or superseded. Shared ids are refused."""
     files = [InputFile(file_id, role, path, "current", 0, datetime.min, "") for file_id, path in paths.items()]
-    register_files(rows, sorted(files, key=lambda file: file.path))
+    register_files(rows, sorted(files, key=lambda file: path_order(file.path)))
     keys = SharedKeys(rows, role, key)
     if not (contested := keys.find("true")):
         return Counter()
