@@ -52,7 +52,7 @@ def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
         vocabulary = strata.vocabulary(opened.name)
         measured = strata.measure(vocabulary, rescale_weights=True)
         n_outside = opened.n_outside(int(strata.length.sum()))
-        return _judged(spec, opened.name, measured, vocabulary, n_outside, opened.notes, strata)
+        return _judged(spec, opened.name, measured, vocabulary, n_outside, opened.notes, strata, opened.n_repeats)
 
 
 def _judged(
@@ -63,6 +63,7 @@ def _judged(
     n_outside: int,
     notes: Sequence[str] = (),
     strata: Strata | None = None,
+    n_repeats: int = 0,
 ) -> AuditResult:
     if not measured.n_rows[0]:
         needed = " and ".join(map(repr, spec.required_columns))
@@ -73,6 +74,6 @@ def _judged(
     if spec.decision and spec.positive is not None:
         # So that every page says how the decisions were read.
         spec = replace(spec, selected=1 if vocabulary.selected is None else vocabulary.selected)
-    rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside)
+    rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside, n_repeats)
     judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
     return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)

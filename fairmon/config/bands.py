@@ -1,8 +1,8 @@
 """The names of bands, and the band that a range such as 25-34 lies in."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from math import inf, nextafter
 
@@ -22,20 +22,30 @@ def code_name(code: float) -> str:
     return CODE_NAME % code
 
 
-def band_of_range(text: str, edges: Sequence[float]) -> int | None:
-    """The position of the band that holds the whole range, if there is one."""
+def band_of_range(text: str, edges: Sequence[float], starts: Collection[float] = ()) -> int | None:
+    """The position of the band that holds the whole range, if there is one. It ends before any of `starts`."""
     if (bounds := _bounds(text)) is None:
         return None
-    first, last = (bisect_right(edges, bound) for bound in bounds)
+    low, high = bounds
+    first, last = (
+        bisect_right(edges, low),
+        (bisect_left if low < high and high in starts else bisect_right)(edges, high),
+    )
     return first if first == last else None
+
+
+def range_starts(texts: Iterable[str]) -> set[float]:
+    return {bounds[0] for text in texts if (bounds := _bounds(text))}
 
 
 def _bounds(text: str) -> tuple[float, float] | None:
     """The least and the greatest value of a range as people write it."""
-    text = re.sub(r"[$€£\s]|(?<=\d),(?=\d{3}\b)|years?|yrs?|old\b|^aged?", "", fold(text))
+    text = re.sub(r"[$€£%\s]|(?<=\d),(?=\d{3}\b)|years?|yrs?|old\b|^aged?", "", fold(text))
     if found := re.fullmatch(rf"\[?{_NUMBER}(?:[-\u2013\u2014]|to){_NUMBER}\]?", text):
         return float(found[1]), float(found[2])
-    if found := re.fullmatch(rf"(?:>=|≥){_NUMBER}|{_NUMBER}(?:\+|(?:or|and)(?:more|over|older|above|up))", text):
+    if found := re.fullmatch(rf"\[{_NUMBER}[-,]{_NUMBER}\)", text):
+        return float(found[1]), nextafter(float(found[2]), -inf)
+    if found := re.fullmatch(rf"(?:>=|≥){_NUMBER}|{_NUMBER}(?:\+|<=|(?:or|and)(?:more|over|older|above|up))", text):
         return float(found[1] or found[2]), inf
     if found := re.fullmatch(rf"(?:<=|≤){_NUMBER}|{_NUMBER}(?:or|and)(?:less|under|younger|below)", text):
         return -inf, float(found[1] or found[2])

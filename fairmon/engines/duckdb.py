@@ -79,7 +79,8 @@ class Strata:
 
     def lack_only_a_decision(self, vocabulary: Vocabulary) -> Bools:
         is_blank = self._coded("decision", lambda text: (text or "") not in vocabulary.decisions)
-        return (is_blank * as_numpy(self.table["usable"], np.int8)).astype(bool)
+        lacking: Bools = (is_blank == 1) & (as_numpy(self.table["usable"], np.int8) == 1)
+        return lacking
 
     def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
         """The rows that are not rejected, given each stratum's cell."""

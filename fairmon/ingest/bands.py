@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from fairmon.config.bands import CODE_NAME, band_names, band_of_range
+from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_starts
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row
 from fairmon.ingest.numbers import is_unread, number, plain_number
@@ -66,7 +66,8 @@ def _place_ranges(
     texts = connection.execute(
         f"SELECT DISTINCT {column.text} FROM {source.relation} WHERE {has_digits} ORDER BY ALL LIMIT {_MOST_RANGES}"
     ).fetchall()
-    placed = {text: band for (text,) in texts if (band := band_of_range(text, edges)) is not None}
+    starts = range_starts(text for (text,) in texts)
+    placed = {text: band for (text,) in texts if (band := band_of_range(text, edges, starts)) is not None}
     if len(placed) == len(texts) < _MOST_RANGES:
         return placed, []
     is_unplaced = f"{has_digits} AND NOT list_contains({literals(placed)}::VARCHAR[], {column.text})"

@@ -37,9 +37,9 @@ class RowCount:
     n: int
 
 
-def one_off_counts(source: str, n_used: int, n_rejected: int, n_outside: int) -> list[RowCount]:
+def one_off_counts(source: str, n_used: int, n_rejected: int, n_outside: int, n_repeats: int = 0) -> list[RowCount]:
     """The account of an input that is read once. Only "used" is listed when it has no rows."""
-    counts = {Fate.USED: n_used, Fate.OUTSIDE_WHERE: n_outside, Fate.REJECTED: n_rejected}
+    counts = {Fate.USED: n_used, Fate.REPEAT: n_repeats, Fate.OUTSIDE_WHERE: n_outside, Fate.REJECTED: n_rejected}
     return [RowCount(source, fate.value, int(n)) for fate, n in counts.items() if n or fate == Fate.USED]
 
 

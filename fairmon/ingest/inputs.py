@@ -32,6 +32,7 @@ class TypedInput:
     features: list[str]
     n_rows: int  # before `where`. With no `where`, they are not counted, and this is 0.
     notes: list[str]
+    n_repeats: int  # the rows of files that are copies of others, which are not in `relation`
 
     def n_outside(self, n_inside: int) -> int:
         """Worked out from the rows that were taken, since a condition such as random() < 0.1 differs in each query."""
@@ -62,6 +63,8 @@ def open_input(
         wanted = EveryColumn(wanted.names, wanted.where)
     with connect() as connection:
         sources = open_sources(connection, data, wanted)
+        copies, sources = [each for each in sources if each.is_copy], [each for each in sources if not each.is_copy]
+        n_repeats = sum(first_row(connection, f"SELECT count(*) FROM {copy.relation}")[0] for copy in copies)
         name = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
         notes = [note for source in sources for note in source.notes]
         excluded = {loose(sources[0].column(column, "excluded").name) for column in exclude}
@@ -73,7 +76,7 @@ def open_input(
                 notes.append(f"Not features, since not every file has them exactly once: {listing(elsewhere)}.")
         with reading(name):
             relation, n_rows = typed_union(connection, sources, wanted, spec, chosen, time)
-            yield TypedInput(name, connection, relation, chosen, n_rows, notes)
+            yield TypedInput(name, connection, relation, chosen, n_rows, notes, n_repeats)
 
 
 def open_sources(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:

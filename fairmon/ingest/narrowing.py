@@ -10,9 +10,9 @@ import duckdb
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.numbers import natural
+from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
-from fairmon.ingest.times import holds_dates, time
+from fairmon.ingest.times import any_date, holds_dates
 from fairmon.sql import identifier
 from fairmon.text import listing
 
@@ -39,11 +39,7 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         if column.name in wanted:
             selected += carried
     for column in _named_in(spec.where, source, wanted):
-        if holds_dates(connection, source, column):
-            value = time(connection, source, column, spec.date_order).value
-        else:
-            value = natural(connection, source, column, spec.decimal)
-        selected.append(f"{value} AS {identifier(column.name)}")
+        selected.append(f"{_as_compared(connection, source, column, spec)} AS {identifier(column.name)}")
     # A line that cannot be read may be one that matches.
     rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({spec.where}\n)"
     relation = f"(FROM {rows} WHERE {matches})"
@@ -59,6 +55,22 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
     inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
     outside = replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)")
     return Narrowed(inside, outside, n_kept, n_rows - n_kept)
+
+
+def _as_compared(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
+    if holds_dates(connection, source, column):
+        return any_date(connection, source, column, spec.date_order)
+    if column.type != "VARCHAR":
+        return column.sql
+    # In quotes, a version such as 1.10 is text, which 1.1 does not equal.
+    equals = rf"""(?<!\w){re.escape(column.name)}"?\s*(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*"""
+    if re.search(rf"{equals}'\d+\.\d*[1-9]0*'", spec.where or "", re.IGNORECASE):
+        return column.trimmed
+    if source.has_row(connection, f"regexp_full_match({column.text}, '-?[1-9]\\d{{15,}}')"):
+        whole = f"if(regexp_full_match({column.key}, '-?\\d+'), TRY_CAST({column.key} AS HUGEINT), NULL)"
+        if not source.has_row(connection, is_unread(column, whole)):
+            return whole
+    return natural(connection, source, column, spec.decimal)
 
 
 def _named_in(where: str, source: Source, wanted: Wanted) -> list[Column]:

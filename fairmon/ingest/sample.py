@@ -86,7 +86,11 @@ def read_rows(
     )
     n_read, n_used = int(census["n"].sum()), int(census["n"][is_used].sum())
     rows = one_off_counts(
-        "predictions" if spec.score or spec.decision else "data", n_used, n_read - n_used, opened.n_outside(n_read)
+        "predictions" if spec.score or spec.decision else "data",
+        n_used,
+        n_read - n_used,
+        opened.n_outside(n_read),
+        opened.n_repeats,
     )
     notes = [*opened.notes, *describe_fates(rows)]
     if n_used < n_read:

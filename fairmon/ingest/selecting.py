@@ -17,7 +17,7 @@ from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
-from fairmon.ingest.times import on_clock, time
+from fairmon.ingest.times import YEARS_AHEAD, on_clock, time
 from fairmon.ingest.typed import group_value, required_roles, role_values
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
@@ -26,7 +26,6 @@ from fairmon.text import listing
 
 # When nearly every row breaks one rule, the cause is the file's form or a setting, and the other rows are suspect too.
 _FEWEST_ROWS_TO_REFUSE, _SHARE_TO_REFUSE = 20, 0.9
-_YEARS_AHEAD = 20
 MAX_VERSIONS = 1000
 _SQL_TYPES = {
     pa.int64(): "BIGINT",
@@ -182,7 +181,7 @@ def _read_label_time(
 
 
 def _last_year() -> int:
-    return datetime.now(UTC).year + _YEARS_AHEAD
+    return datetime.now(UTC).year + YEARS_AHEAD
 
 
 def _in_era(moment: str) -> str:

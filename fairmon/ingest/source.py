@@ -150,6 +150,7 @@ class Source:
     notes: Sequence[str] = ()
     fault: str = "NULL::VARCHAR"  # why a row's line cannot be read; its cells are then null
     is_sparse: bool = False  # writers leave out a field that has no value, so a whole file may lack it
+    is_copy: bool = False  # another file of the same input has the same content
 
     def has_row(self, connection: Connection, condition: str) -> bool:
         return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))

@@ -138,7 +138,7 @@ def _in_bands(values: pd.Series, edges: list[float], fitted_groups: set[str]) ->
 
     def group(value: Any, number: float) -> Any:
         if np.isnan(number):
-            band = band_of_range(str(value), edges)
+            band = band_of_range(str(value), edges, starts=edges)
             return value if band is None else names[band]
         return code_name(number) if code_name(number) in fitted_groups else names[bisect_right(edges, number)]
 

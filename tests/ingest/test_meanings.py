@@ -211,3 +211,49 @@ def test_options_take_any_label_and_numpys_numbers():
 def test_an_option_of_the_wrong_type_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         spec_from(groups="race", score="score", **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "where"),
+    [
+        (["07/23/65", "07/23/40", "07/23/85", "07/23/01"], "x < '1970-01-01'"),
+        (["1.10", "1.10", "1.1", "2"], "x = '1.10'"),
+        (["1.1", "2.5", "1.10", "2"], "x IN ('2.5', '1.1')"),
+        ([2**60, 5, 2**60 + 1, 2**60 + 2], f"x <= {2**60}"),
+    ],
+)
+def test_where_keeps_the_rows_that_it_names(cells, where):
+    rows = pd.DataFrame({"x": list(map(str, cells)), "race": list("AABB"), "d": [0, 1] * 2})
+    assert sizes(rows, groups="race", decision="d", where=where) == {"A": 2}
+
+
+def test_where_refuses_years_that_could_be_in_either_century():
+    with pytest.raises(InputError, match="either century"):
+        fairmon.audit(LOG.assign(born="07/23/65"), groups="race", score="score", where="born < '1970-01-01'")
+
+
+def test_a_range_ends_before_the_one_that_starts_at_its_end():
+    rows = pd.DataFrame({"age": ["0-35", "35-55", "55<=", "[30-35)"], "d": [0, 1, 1, 0]})
+    assert sizes(rows, groups="age", decision="d", bands={"age": [35]}) == {"under 35": 2, "35 or more": 2}
+
+
+def test_a_copy_of_a_file_counts_once_in_an_audit(tmp_path):
+    for name in ("a.csv", "a (1).csv", "a.csv.gz"):
+        LOG.to_csv(tmp_path / name)
+    LOG[:100].to_csv(tmp_path / "b.csv", index=False)
+    rows = fairmon.audit(tmp_path, groups="race", score="score").rows
+    assert {count.fate: count.n for count in rows} == {"used": 500, "repeat": 800}
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_merged_cell_gives_its_group_to_all_its_rows(tmp_path, start):
+    rows = LOG[:40].sort_values("race").set_index(["race", "id"])
+    rows.to_excel(tmp_path / "a.xlsx", startrow=start, startcol=start)
+    assert sizes(tmp_path / "a.xlsx", groups="race", decision="label") == LOG.race[:40].value_counts().to_dict()
+
+
+def test_rows_are_not_lost_between_two_stray_quotes(tmp_path):
+    notes = ["x", '"Bob', "x", "x", "5'11\"", '"two\nlines"']
+    (tmp_path / "a.tsv").write_text("note\trace\td\n" + "".join(f"{note}\tA\t1\n" for note in notes))
+    with pytest.raises(InputError, match="3 rows would be lost"):
+        fairmon.audit(tmp_path / "a.tsv", groups="race", decision="d")

@@ -227,3 +227,24 @@ def test_partition_folders_are_columns_and_unfinished_files_are_not_read(tmp_pat
         (path := tmp_path / "log" / junk).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("half")
     assert_same(metrics(tmp_path / "log"), metrics(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("text", "moment", "is_utc"),
+    [
+        ("2026030223", "23:00:00", False),
+        ("202603022341", "23:41:00", False),
+        ("20260302234127", "23:41:27", False),
+        ("20260302T234127Z", "23:41:27", True),
+        ("2026-03-02 23:41:27,500", "23:41:27.5", False),
+        ("02Mar2026:23:41:27", "23:41:27", False),
+        ("02/Mar/2026:23:41:27 +0100", "22:41:27", True),
+        ("2026-03-02 11:41:27 PM", "23:41:27", False),
+        ("2026/03/02 12:30AM", "00:30:00", False),
+        ("2026-03-02 11:00:00 EST", "16:00:00", True),
+        ("2026-03-02 11:00:00 America/New_York", "16:00:00", True),
+        ("2026-03-02 11:00:00 IST", None, False),
+    ],
+)
+def test_times_as_other_systems_write_them(text, moment, is_utc):
+    assert read_times([text]) == [(moment and pd.Timestamp(f"2026-03-02 {moment}"), is_utc)]

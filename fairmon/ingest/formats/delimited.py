@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -46,6 +47,7 @@ def read_text_table(
         as_utf8_file(chain(head[header.end :], chunks(text), [_ENDING])) as copy,
         _loaded(connection, _Body(name, copy, header, kept), wanted.lenient) as (body, table),
     ):
+        _refuse_quoted_rows(connection, body)
         set_aside = _sort_odd_lines(connection, body, table)
     if set_aside:
         counts = ", ".join(plural(set_aside[kind], noun) for kind, noun in _SET_ASIDE.items() if set_aside[kind])
@@ -75,6 +77,10 @@ class _Body:
     def telling(self) -> list[str]:
         return [f"c{k}" for k in range(len(self.header.cells[:TELLING_COLUMNS]))]
 
+    @cached_property
+    def has_unpaired_quote(self) -> bool:
+        return has_unpaired_quote(self.copy)
+
     @property
     def scan(self) -> str:
         return query(
@@ -84,7 +90,7 @@ class _Body:
             declared=", ".join(f"c{k}: 'VARCHAR'" for k in range(len(self.header.cells))),
             max_line_bytes=MAX_LINE_BYTES,
             # Each thread sets aside 32 kB for every column.
-            parallel=len(self.header.cells) <= _MOST_COLUMNS_IN_PARALLEL and not has_unpaired_quote(self.copy),
+            parallel=len(self.header.cells) <= _MOST_COLUMNS_IN_PARALLEL and not self.has_unpaired_quote,
         )
 
     @property
@@ -157,6 +163,26 @@ def _load(connection: Connection, body: _Body) -> str:
         f"{name}: row {overflow:,} has more cells than the header's {len(header.cells)}. "
         f"Put quotes around values that hold {header.delimiter!r}."
     )
+
+
+def _refuse_quoted_rows(connection: Connection, body: _Body) -> None:
+    """Where nothing is quoted, a cell that starts with a quote takes in all rows up to one that ends with a quote."""
+    delimiter, n_cells = body.header.delimiter, len(body.header.cells)
+    if delimiter == "," or not 2 < n_cells <= TELLING_COLUMNS or not body.has_unpaired_quote:
+        return
+    n_lines = "(len(string_split(cell, chr(10))) - 1)"
+    holds_rows = f"len(string_split(cell, {literal(delimiter)})) - 1 = {n_lines} * {n_cells - 1}"
+    fewest = 1 if delimiter == "\t" else 3
+    cells = f"(SELECT unnest([{', '.join(body.telling)}]) AS cell FROM {body.scan})"
+    (n_rows,) = first_row(
+        connection,
+        f"SELECT sum({n_lines}) FROM {cells} WHERE contains(cell, chr(10)) AND {n_lines} >= {fewest} AND {holds_rows}",
+    )
+    if n_rows:
+        raise InputError(
+            f"{body.name}: {plural(n_rows, 'row')} would be lost inside a cell that starts with a quote and is closed "
+            "only lines later. Put quotes around values that hold a quote, and double it."
+        )
 
 
 def _sort_odd_lines(connection: Connection, body: _Body, table: str) -> Counter[str]:

@@ -3,9 +3,12 @@
 import csv
 import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairmon.database import Connection
 from fairmon.errors import InputError
@@ -17,7 +20,7 @@ from fairmon.scratch import scratch_file
 from fairmon.text import listing
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 # A sheet is held as a full grid, however few of its cells are filled.
 MAX_CELLS = 100_000_000
@@ -31,7 +34,7 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
     try:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+            sheets = {name: _sheet(book, name) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: cannot be read as a workbook. {error}") from error
     matches = {name: _count_wanted(sheet, wanted) for name, sheet in sheets.items()}
@@ -40,9 +43,35 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
         raise InputError(f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone.")
     with scratch_file() as copy, copy.open("w+", encoding="utf-8") as text:
         if (sheet := sheets[best[0]]).height:
-            csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in sheet.iter_rows())
+            csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in _unmerged_rows(sheet))
         text.seek(0)
         return read_text_table(connection, str(path), text, wanted, marks_numbers=True)
+
+
+def _sheet(book: "CalamineWorkbook", name: str) -> "CalamineSheet":
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _unmerged_rows(sheet: "CalamineSheet") -> Iterator[list[Any]]:
+    """A cell that is merged down its column gives its value to each of those rows that has other cells."""
+    from python_calamine import MergedCellsNotSupported
+
+    first_column, starting = (sheet.start or (0, 0))[1], defaultdict(list)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            starting[top].append((left - first_column, bottom))
+    carried: dict[int, tuple[int, Any]] = {}
+    for k, row in enumerate(sheet.iter_rows()):
+        if carried and any(cell != "" for cell in row):
+            carried = {column: (bottom, value) for column, (bottom, value) in carried.items() if bottom >= k}
+            row = [carried[column][1] if column in carried else cell for column, cell in enumerate(row)]
+        carried |= {column: (bottom, row[column]) for column, bottom in starting.get(k, ()) if 0 <= column < len(row)}
+        yield row
 
 
 def _check_size(path: Path) -> None:
