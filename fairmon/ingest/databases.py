@@ -57,6 +57,10 @@ def pull(
             if cursor:
                 column = _cursor_column(list(connection.execute(statement.where(sa.false())).keys()), cursor)
                 latest = connection.scalar(sa.select(sa.func.max(column)).select_from(rows))
+                if _is_future(latest, overlap):
+                    # Rows that are yet to come would lie before it.
+                    with connection.scalars(sa.select(column).select_from(rows).order_by(column.desc())) as values:
+                        latest = next((v for v in values if v is not None and not _is_future(v, overlap)), None)
                 if after is not None:
                     statement = statement.where((column >= _start(after, overlap)) | column.is_(None))
                 statement, place = statement.order_by(column), after if latest is None else _place(latest)
@@ -160,12 +164,30 @@ def _place(latest: object) -> str:
     return json.dumps(float(latest) if isinstance(latest, Decimal) else latest, default=str)
 
 
+def _units_per_second(place: float) -> int | None:
+    """If the number is an epoch time."""
+    return next((unit for unit in (1, 10**3, 10**6, 10**9) if 1e9 <= place / unit < 1e11), None)
+
+
+def _is_future(value: object, overlap: timedelta | int | None) -> bool:
+    now = datetime.now(UTC)
+    if isinstance(value, int | float | Decimal):
+        unit = None if isinstance(overlap, int) else _units_per_second(float(value))
+        return unit is not None and float(value) > now.timestamp() * unit
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return False
+    # The latest clock is 14 hours ahead of UTC.
+    return moment > (now if moment.tzinfo else now.replace(tzinfo=None) + timedelta(hours=14))
+
+
 def _start(after: str, overlap: timedelta | int | None) -> object:
     """The cursor's value `overlap` before a place. One row stamped in the future must not hide all the rest."""
     place, now = json.loads(after), datetime.now(UTC)
     back = overlap if isinstance(overlap, timedelta) else DEFAULT_LOOK_BACK
     if isinstance(place, int | float):
-        per_second = next((unit for unit in (1, 10**3, 10**6, 10**9) if 1e9 <= place / unit < 1e11), None)
+        per_second = _units_per_second(place)
         if isinstance(overlap, int):
             return place - overlap
         if per_second is None:
