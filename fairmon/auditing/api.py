@@ -11,7 +11,7 @@ from fairmon.engines.duckdb import Strata, gather
 from fairmon.errors import InputError
 from fairmon.ingest.fates import one_off_counts
 from fairmon.ingest.inputs import open_input, refuse_no_rows
-from fairmon.ingest.vocabulary import Vocabulary, describe_labels
+from fairmon.ingest.vocabulary import Vocabulary, describe_confidence, describe_labels
 from fairmon.metrics.kernel import Measurement
 from fairmon.progress import Progress
 
@@ -75,5 +75,7 @@ def _judged(
         # So that every page says how the decisions were read.
         spec = replace(spec, selected=1 if vocabulary.selected is None else vocabulary.selected)
     rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside, n_repeats)
+    if strata and spec.score and spec.decision and spec.label and not spec.raw_score:
+        notes = [*notes, *describe_confidence(spec.score, strata.lowest_score, measured.n_rows[0])]
     judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
     return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)

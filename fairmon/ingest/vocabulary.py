@@ -17,6 +17,7 @@ from fairmon.text import listing, plural
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
 _CLEAR_Z = 4
+_FEWEST_CONFIDENCES = 100
 # For each column as written: how many rows hold each text.
 Counts = Mapping[str | None, int]
 
@@ -218,3 +219,13 @@ def _spellings(attribute: str, counts: Counts) -> dict[str, str]:
     for text in sorted(tidy, key=lambda text: (-tidy[text], text)):
         spellings.setdefault(value_key(text), tidy_list(text))
     return spellings
+
+
+def describe_confidence(score: str, lowest: float, n_rows: int) -> list[str]:
+    """For a probability that stands beside a column of decisions."""
+    if lowest < 0.5 or n_rows < _FEWEST_CONFIDENCES:
+        return []
+    return [
+        f"{score!r} is never under 0.5, yet it is read as the probability of the positive label. If it is the "
+        "confidence in whichever class was predicted, calibration and AUC are wrong: use 1 minus it for the other."
+    ]

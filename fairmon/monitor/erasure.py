@@ -47,16 +47,17 @@ class Removed:
 
 def erase(
     opened: Store, monitors: Mapping[str, Monitor], kind: KeyKind, keys: Collection[str], *, is_narrowed: bool
-) -> dict[str, int]:
-    """Delete the rows of these ids or people from every source, for good. The result is how many each monitor had.
+) -> tuple[dict[str, int], set[str]]:
+    """Delete the rows of these ids or people from every source, for good.
 
+    The result is how many rows each monitor had, and the keys that none had.
     Unless it `is_narrowed` to these monitors, the erasure also holds in those that are added later.
     """
 
     def tables_of(name: str) -> Store:
         return Store(opened.connection, opened.folder, name)
 
-    counts, storages = {}, []
+    counts, storages, unmatched = {}, [], set(keys)
     with opened.transaction():
         digests, their_ids = digests_of(opened, keys), set[str]()
         for name, monitor in monitors.items():
@@ -71,13 +72,21 @@ def erase(
             if is_narrowed and not monitor.person:
                 remember_erased(store, "id", their_ids, "monitor")
             storages.append((name, rows := open_rows(store, monitor)))
+            unmatched -= _stored_keys(rows, Ledger(store), kind, keys)
             counts[name] = _erase_from_monitor(store, rows)
             store.write("erasures", [_Erasure(local_now(monitor), f"request by {kind}", len(keys), counts[name])])
         _mark_lingering(opened)
     for name, rows in storages:
         tables_of(name)  # so that own() is this monitor's again
         rows.release()
-    return counts
+    return counts, unmatched
+
+
+def _stored_keys(rows: RowStorage, ledger: Ledger, kind: KeyKind, keys: Collection[str]) -> set[str]:
+    rows.register("requested", pa.table({"k": pa.array(keys, pa.string())}))
+    tables = (rows.table(role) for role in ROLES if ledger.live(role))
+    asked = (f"SELECT DISTINCT {kind} FROM {table} WHERE {kind} IN (SELECT k FROM requested)" for table in tables)
+    return {key for sql in asked for (key,) in rows.tuples(sql)}
 
 
 def _ids_of_people(rows: RowStorage, people: Collection[str]) -> list[str]:

@@ -257,3 +257,14 @@ def test_rows_are_not_lost_between_two_stray_quotes(tmp_path):
     (tmp_path / "a.tsv").write_text("note\trace\td\n" + "".join(f"{note}\tA\t1\n" for note in notes))
     with pytest.raises(InputError, match="3 rows would be lost"):
         fairmon.audit(tmp_path / "a.tsv", groups="race", decision="d")
+
+
+def test_a_score_that_may_be_the_confidence_in_either_class_is_pointed_out(tmp_path, monkeypatch, capsys):
+    rows = LOG.assign(prediction=LOG.score > 0.5, score=np.maximum(LOG.score, 1 - LOG.score))
+    options = {"groups": "race", "score": "score", "label": "label", "decision": "prediction"}
+    assert "never under 0.5" in " ".join(fairmon.audit(rows, **options).rules)
+    assert not fairmon.audit(rows.assign(score=LOG.score), **options).notes
+    monkeypatch.chdir(tmp_path)
+    rows.to_csv("a.csv", index=False)
+    dispatch(["init", "a.csv", "--no-input"])
+    assert "never under 0.5" in " ".join(capsys.readouterr().out.split())

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import fairmon
+from fairmon.cli.main import dispatch
 from tests.support import Project, simulated_log
 
 JOINED = {"labels": "labels/*", "demographics": "people/*", "person": "person", "label_time": "known_at"}
@@ -384,3 +385,22 @@ def test_a_blank_corrects_nothing_and_file_10_corrects_file_9(project, folder):
     rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND group_values = ['A']")
     assert (rates.n * rates.value).sum() == pytest.approx(ROWS.label[ROWS.race == "A"].sum())
     assert project.count("n_labelled") == 900
+
+
+@pytest.mark.parametrize("cursor", ["ts", "epoch"])
+def test_a_row_in_the_future_does_not_move_a_cursor(project, cursor):
+    rows = ROWS.assign(ts=ROWS.ts.mask(ROWS.id == 5, pd.Timestamp("2162-01-01")))
+    rows["epoch"] = (rows.ts - pd.Timestamp(0)).dt.total_seconds()
+    project.configure(predictions={"url": "sqlite:///a.db", "query": "SELECT * FROM t", "cursor": cursor})
+    for part in (rows[:400], rows[400:]):
+        with closing(sqlite3.connect(project.folder / "a.db")) as database:
+            part.to_sql("t", database, index=False, if_exists="append")
+        project.refresh()
+    assert project.count() == 899
+
+
+def test_an_erasure_names_the_ids_that_matched_nothing(project, capsys):
+    project.write("a.csv", ROWS[:50])
+    project.refresh()
+    assert dispatch(["erase", "1", "2", "x3", "--config", str(project.config)]) == 0
+    assert "1 of 3 ids matched no stored row: 'x3'" in " ".join(capsys.readouterr().out.split())

@@ -19,7 +19,7 @@ from fairmon.monitor.erasure import erase as erase_rows
 from fairmon.monitor.erasure import remove_traces
 from fairmon.store.private import open_store
 from fairmon.store.published import open_published, publish
-from fairmon.text import plural
+from fairmon.text import listing, plural
 
 
 @command
@@ -46,7 +46,7 @@ def erase(
     if not any(getattr(monitor, kind) for monitor in chosen.values()):
         raise InputError(f"No monitor has the key {kind}, so no stored row has one.")
     with open_store(project.store, next(iter(chosen))) as store:
-        counts = erase_rows(store, chosen, kind, keys, is_narrowed=bool(monitor_names))
+        counts, unmatched = erase_rows(store, chosen, kind, keys, is_narrowed=bool(monitor_names))
         publish(store.connection, store.folder)
         backups = remove_traces(store)
     an_id = "a person" if by_person else "an id. It must be written exactly as in the log; for people, add --person"
@@ -55,6 +55,11 @@ def erase(
             say(f"{name}: its rows are stored without ids, so none can be found.")
         else:
             say(f"{name}: erased {plural(n_rows, 'row')}." if n_rows else f"{name}: no stored row has such {an_id}.")
+    if unmatched and any(counts.values()):
+        say(
+            f"{len(unmatched):,} of {plural(len(keys), 'id')} matched no stored row: "
+            f"{listing(sorted(unmatched), most=5)}. Each must be written exactly as in the log."
+        )
     if backups:
         say(f"Deleted {plural(len(backups), 'backup')} of the store, which held those rows too.")
     say(f"From now on, {'these monitors read no' if monitor_names else 'no monitor reads a'} row with these ids.")
