@@ -268,3 +268,11 @@ def test_a_score_that_may_be_the_confidence_in_either_class_is_pointed_out(tmp_p
     rows.to_csv("a.csv", index=False)
     dispatch(["init", "a.csv", "--no-input"])
     assert "never under 0.5" in " ".join(capsys.readouterr().out.split())
+
+
+def test_sheets_that_are_not_read_are_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        LOG[:20].to_excel(book, sheet_name="Jan")
+        LOG[20:40].to_excel(book, sheet_name="Feb", header=False)
+    (note,) = fairmon.audit(tmp_path / "a.xlsx", groups="race", score="score").notes
+    assert note.endswith("only the sheet 'Jan' is read, and not the rows in 'Feb'.")

@@ -6,6 +6,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,7 +46,11 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
         if (sheet := sheets[best[0]]).height:
             csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in _unmerged_rows(sheet))
         text.seek(0)
-        return read_text_table(connection, str(path), text, wanted, marks_numbers=True)
+        source = read_text_table(connection, str(path), text, wanted, marks_numbers=True)
+    if others := [name for name, other in sheets.items() if name != best[0] and min(other.height, other.width) > 1]:
+        note = f"{path}: only the sheet {best[0]!r} is read, and not the rows in {listing(others)}."
+        return replace(source, notes=[*source.notes, note])
+    return source
 
 
 def _sheet(book: "CalamineWorkbook", name: str) -> "CalamineSheet":
