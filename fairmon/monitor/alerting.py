@@ -15,6 +15,7 @@ from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.model_notices import queue_model_alerts
 from fairmon.incidents.alerts.notices import IncidentAlert, Notices
 from fairmon.incidents.alerts.outbox import Outbox
+from fairmon.incidents.alerts.subgroups import note_accepted_subgroups
 from fairmon.incidents.incident import stored_incidents
 from fairmon.monitor.blind_spots import NO_LABELS, STALE_LABELS, TOO_FEW_ROWS, BlindSpot
 from fairmon.monitor.contacts import Contact
@@ -38,6 +39,7 @@ class AuditAlerts:
         self.outbox = Outbox(run.store, run.monitor.alerts.urls, run.now)
         self.delivery = Delivery(self.outbox)
         self.news: list[IncidentAlert] = []
+        note_accepted_subgroups(self.store, run.now)
         self._is_first_assessment = not self.store.value("SELECT count(*) FROM own(recent_verdicts)")
         self._blinding_before = {spot.cause for spot in self._blinding_spots()}
 

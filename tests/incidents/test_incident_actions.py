@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 
 from fairmon.incidents.alerts.actions import Action, Standing, accepted_level
@@ -108,3 +109,26 @@ def test_bad_answers_are_refused_and_leave_no_record(watched):
         status, text = watched.command("incidents", *arguments)
         assert status == 2 and cause in text
     assert watched.project.sql("FROM incident_actions").empty
+
+
+def test_an_acceptance_lapses_when_a_group_within_it_worsens_and_holds_once_that_is_accepted(watched, hook):
+    def serve(days, women, men):
+        def with_gaps(rows):
+            gap = (rows["race"] == "C") * np.where(rows["sex"] == "F", women, men)
+            score = rows["score"] / 2
+            chance = np.random.default_rng([1, watched.days]).random(len(rows))
+            return rows.assign(score=score, label=(chance < score + gap).astype(int))
+
+        watched.log(days, n=1500, edit=with_gaps)
+        return states(watched.run())
+
+    watched.project.configure(groups=["race", "sex"], window="week")
+    serve(28, 0.15, 0.15)
+    (key,) = watched.project.sql("FROM incidents WHERE group_values = ['C']")["incident_id"]
+    watched.command("incidents", "accept", key, "--reason", "Known")
+    hook.take()
+    assert serve(28, 0.28, 0.02) == [("open", True)]
+    (alarm,) = hook.take()
+    assert "The gap for race=C, sex=F is clearly worse" in alarm["message"]
+    watched.command("incidents", "accept", key, "--reason", "Known too")
+    assert serve(7, 0.28, 0.02) == [("accepted", False)]

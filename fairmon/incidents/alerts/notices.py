@@ -8,6 +8,7 @@ from fairmon.incidents.alerts.actions import Action, Standing, record, stored_st
 from fairmon.incidents.alerts.message import ALARMS, Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.receivers import Receiver
+from fairmon.incidents.alerts.subgroups import worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.incidents.wording import caveats, describe, next_step
@@ -70,8 +71,9 @@ class Notices:
     def _end_outgrown_acceptances(self) -> None:
         # On record, so that a gap which hovers at the accepted level alerts once.
         for standing in stored_standings(self.store, self.now):
-            if standing.has_outgrown_acceptance:
-                key, reason = standing.incident.incident_id, "The gap is clearly worse than what was accepted."
+            key, group = standing.incident.incident_id, standing.incident.group
+            if worse := group if standing.has_outgrown_acceptance else worsened_subgroup(self.store, standing):
+                reason = f"The gap for {worse} is clearly worse than what was accepted."
                 record(
                     self.store,
                     Action(incident_id=key, action="lapsed", actor="fairmon", reason=reason, acted_at=self.now),
@@ -92,8 +94,8 @@ class Notices:
             lines = [describe_end(incident, self.monitor)]
         else:
             lines = [f"Incident {key}: {self._description(incident)}"]
-            if kind == "worsened":
-                lines.append("It is clearly worse than what was accepted, so the acceptance has lapsed.")
+            if kind == "worsened" and standing.action:
+                lines.append(f"{standing.action.reason} So the acceptance has lapsed.")
             if kind == "unmuted" and standing.expired:
                 lines.append(f"It was {standing.expired.action} until {standing.expired.ends_at:%Y-%m-%d %H:%M}.")
             if incident.explains:
