@@ -18,6 +18,8 @@ _DAY, _NO_TIME = timedelta(days=1), timedelta(0)
 _HISTORY = timedelta(days=90)
 # A feed has stopped when it has missed this many deliveries. It delivers once a day or a window at most.
 _DELIVERIES_MISSED = 1.5
+# A log has resumed with this part of the rows that its last windows usually had.
+_ROWS_CAME, _USUAL_WINDOWS = 0.25, 28
 # Labels may be this late for their label_delay. Without one, they may fall this much further behind than they were.
 _LABEL_GRACE, _LABEL_PATIENCE = timedelta(days=2), timedelta(days=7)
 # A window's labels have come when it has this part of the usual share. They are missed when this many are wanting.
@@ -47,6 +49,8 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
     yield from (incident for incident in past if incident.resolved_window)
     ongoing = {incident.check_name: incident for incident in past if not incident.resolved_window}
 
+    if stop := ongoing.get(LOGS_STOPPED):
+        windows = _without_stray_rows(windows, stop.onset_window)
     watch = _Watch(monitor, windows, stored_feeds(store), now)
     found = {LOGS_STOPPED: watch.logs_stopped(), LABELS_STOPPED: watch.labels_stopped()}
     save_feeds(store, watch.feeds)
@@ -62,6 +66,13 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
             ended = max(window_of(now, monitor), before.opened_window)
             resolution = RESUMED if not incident and watch.has_resumed(before) else NO_LONGER_WATCHED
             yield replace(before, resolved_window=ended, resolution=resolution)
+
+
+def _without_stray_rows(windows: list[_Window], stopped: datetime) -> list[_Window]:
+    """A test request during an outage is no return."""
+    before = [window for window in windows if window.start < stopped]
+    usual = median(window.n_rows for window in before[-_USUAL_WINDOWS:]) if before else 0
+    return before if sum(window.n_rows for window in windows[len(before) :]) < _ROWS_CAME * usual else windows
 
 
 class _Watch:

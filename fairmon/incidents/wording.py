@@ -18,7 +18,7 @@ from fairmon.text import listing
 _SILENCES = {
     LOGS_STOPPED: "no new rows, so nothing is watched",
     LABELS_STOPPED: "rows without their labels, so the checks that need labels are blind",
-    GROUP_VANISHED: "no usable rows of this group, while the log goes on",
+    GROUP_VANISHED: "few or no usable rows of this group, while the log goes on",
 }
 _SILENCE_STEPS = {
     LOGS_STOPPED: (

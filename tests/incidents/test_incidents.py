@@ -246,6 +246,8 @@ def test_a_live_log_that_stops_is_an_incident_until_it_resumes(project):
     project.write("older.parquet", simulated_log(100, day=0, seed=1).assign(ts=day(-1), id=-1 - np.arange(100)))
     (incident,) = project.refresh(day(17, 6)).incidents.opened
     assert (incident.check_name, incident.kind, incident.onset_window) == ("logs_stopped", "silence", day(15))
+    project.write("stray.parquet", simulated_log(1, day=17).assign(ts=day(17)))
+    assert project.refresh(day(17, 7)).incidents.open == [incident]
     project.write("b.parquet", simulated_log(500, day=15, days=5))
     (resolved,) = project.refresh(day(20, 6)).incidents.current
     assert (resolved.incident_id, resolved.resolution) == (incident.incident_id, "resumed")
@@ -427,3 +429,29 @@ def test_a_stray_row_of_a_vanished_group_is_no_return(store):
     store_totals(store, shape, without(simulated_totals(shape, 25), 1, slice(20, 25)))
     trickle = simulated_totals(Shape(rows_per_day={"A": 3000, "B": 2}), 60).part(25)
     assert vanished(store, shape, trickle) == [("race=B", day(20), None, 0)]
+
+
+@pytest.mark.parametrize(("rows_per_day", "expected"), [({"A": 1970, "B": 30}, ["race=B"]), ({"A": 50_000}, [])])
+def test_a_group_that_falls_to_a_trickle_has_vanished_but_not_one_that_is_outgrown(store, rows_per_day, expected):
+    shape = Shape(rows_per_day={"A": 1000, "B": 1000})
+    store_totals(store, shape, simulated_totals(shape, 20))
+    later = Shape(rows_per_day=shape.rows_per_day | rows_per_day)
+    update_incidents(store, shape.monitor, NOW, store_totals(store, shape, simulated_totals(later, 30).part(20)))
+    assert [i.group for i in stored_incidents(store) if i.kind == "silence"] == expected
+
+
+def test_an_opposite_fault_within_an_open_incident_is_one_incident(store):
+    shape = Shape(rows_per_day={"A": 900, "B": 450, "C": 150}, settings={"checks": {"calibration": 0.02}})
+    block = simulated_totals(shape, 100, Change(ecce=0.08, day=10), Change("race=C", -0.1, day=60))
+    found = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).current
+    assert [(i.group, i.direction, i.resolution) for i in found] == [
+        ("everyone", "above", None),
+        ("race=C", "below", None),
+    ]
+
+
+def test_an_old_incident_keeps_its_group_when_part_of_it_mends(store):
+    shape = Shape(rows_per_day={"A": 600, "B": 600, "C": 600}, settings={"checks": {"calibration": 0.02}})
+    block = simulated_totals(shape, 200, Change(ecce=0.08, day=10), Change("race=C", -0.015, day=45))
+    found = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).current
+    assert [(i.group, i.resolution) for i in found] == [("everyone", None)]

@@ -27,6 +27,8 @@ _SHORTEST_AT_FIRST, _SHORTEST, _DAYS_TO_LEARN = 2.5, 0.75, 14
 _PAUSES = 2
 # A group is back when it has this part of its usual share of a window's rows. A stray row is no return.
 _BACK = 0.25
+# A trickle is no presence: under this part of both the group's usual share and its usual number.
+_TRICKLE = 0.1
 
 
 @dataclass
@@ -69,7 +71,9 @@ class Absence:
             self._step(block.first + k, block.days[k], people[k], traffic[k])
 
     def _step(self, position: int, day: float, people: Floats, rows: float) -> None:
-        past, present = self._presence, people > 0
+        past = self._presence
+        usual = np.minimum(rows * ratio(past.people, past.traffic), self._window_days * ratio(past.people, past.days))
+        present = (people > 0) & (people + 1 >= _TRICKLE * usual)
         for episode in still_open(self.episodes):
             gone = np.array([episode.group, *episode.explains])
             if people[episode.group] > _BACK * rows * past.people[episode.group] / past.traffic[episode.group]:

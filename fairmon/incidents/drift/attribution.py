@@ -15,6 +15,8 @@ from fairmon.metrics.arrays import Bools, Floats
 _SAME_START_DAYS, _SAME_START_WINDOWS = 7, 2
 # The further evidence that another group needs to take an episode's name.
 _RENAMING_LEAD = 1.0
+# After this long, and this many times as long as it took to find, a stronger group is news and not a better name.
+_RENAMING_DAYS, _RENAMING_DELAYS = 28, 4
 # Two drifts are one group's when they hold this share of its rows.
 _NEARLY_ALL = 0.9
 # A reference has pulled away when this many of its peers, and this share of them, are falling behind together.
@@ -98,6 +100,11 @@ class Attribution:
 
     def _rename_if_outdone(self, episode: Episode, now: Snapshot) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
+        settled = max(
+            _RENAMING_DAYS * self.signal.windows_per_day, _RENAMING_DELAYS * (episode.opened + 1 - episode.onset)
+        )
+        if now.position > episode.opened + settled:
+            episode.alternatives = []
         margins = self._margins(self.all_rows, now)
         stronger = [g for g in episode.alternatives if margins[g] > episode.peak_margin + _RENAMING_LEAD]
         if not stronger:
@@ -122,6 +129,10 @@ class Attribution:
             is_alike = episode.direction == direction and self._began_with(episode, onset)
             if is_outside and is_alike and episode.leading_peer is None and self._widen(episode, group, margins, now):
                 return
+        if self.signal.directions[self.all_rows.strongest_stream(group)] != direction:
+            # That evidence is of the fault which another episode explains.
+            self.all_rows.set_to(self.unexplained, np.arange(len(self.membership)) == group)
+            margins = self._margins(self.all_rows, now)
         episode = Episode(group, onset, now.position)
         self.episodes.append(episode)
         self._name(episode, group, margins, now)
