@@ -61,7 +61,7 @@ def pull(
                     # Rows that are yet to come would lie before it.
                     with connection.scalars(sa.select(column).select_from(rows).order_by(column.desc())) as values:
                         latest = next((v for v in values if v is not None and not _is_future(v, overlap)), None)
-                if after is not None:
+                if after is not None and not _has_gone_back(latest, after):
                     statement = statement.where((column >= _start(after, overlap)) | column.is_(None))
                 statement, place = statement.order_by(column), after if latest is None else _place(latest)
             result = connection.execution_options(yield_per=_ROWS_AT_ONCE).execute(statement)
@@ -162,6 +162,12 @@ def _place(latest: object) -> str:
     if isinstance(latest, date):
         return json.dumps({"time": latest.isoformat()})
     return json.dumps(float(latest) if isinstance(latest, Decimal) else latest, default=str)
+
+
+def _has_gone_back(latest: object, after: str) -> bool:
+    """As when a table is made again, and its sequence starts over."""
+    now, before = (p["time"] if isinstance(p, dict) else p for p in map(json.loads, (_place(latest), after)))
+    return latest is not None and (isinstance(now, str) != isinstance(before, str) or now < before)
 
 
 def _units_per_second(place: float) -> int | None:

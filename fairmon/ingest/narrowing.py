@@ -13,8 +13,8 @@ from fairmon.errors import InputError, suggestion
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import any_date, holds_dates
-from fairmon.sql import identifier
-from fairmon.text import listing
+from fairmon.sql import identifier, literal
+from fairmon.text import listing, plural
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
@@ -38,19 +38,33 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         columns.append(renamed)
         if column.name in wanted:
             selected += carried
+    bad_dates = []
     for column in _named_in(spec.where, source, wanted):
-        selected.append(f"{_as_compared(connection, source, column, spec)} AS {identifier(column.name)}")
+        if holds_dates(connection, source, column):
+            value = any_date(connection, source, column, spec.date_order)
+            if source.has_row(connection, unread := is_unread(column, value)):
+                bad_dates.append(f"WHEN {unread} THEN {literal(f'{column.name} is not a time that can be read')}")
+        else:
+            value = _as_compared(connection, source, column, spec)
+        selected.append(f"{value} AS {identifier(column.name)}")
+    selected += [f"CASE {' '.join(bad_dates)} END AS _bad_date"] if bad_dates else []
     # A line that cannot be read may be one that matches.
     rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({spec.where}\n)"
+    if bad_dates:
+        fault = f"coalesce(_fault, if(({spec.where}\n) IS NULL, _bad_date, NULL))"
+        rows = f"(SELECT * REPLACE ({fault} AS _fault) FROM {rows})"
     relation = f"(FROM {rows} WHERE {matches})"
     try:
         duckdb.SQLExpression(f"({spec.where}\n)")
-        n_kept, _ = first_row(connection, f"SELECT count(*), count(_fault) FROM {relation}")
+        n_kept, n_faults = first_row(connection, f"SELECT count(*), count(_fault) FROM {relation}")
     except duckdb.Error as error:
         hint = ""
         if unknown := re.search(r'Referenced column "(.*)"', headline(error)):
             hint = f" {suggestion(unknown[1], (column.name for column in columns))} Text takes 'single quotes'."
         raise InputError(f"{source.name}: where {spec.where!r} cannot be applied. {headline(error)}{hint}") from error
+    if bad_dates and n_faults and not wanted.lenient:
+        (fault,) = first_row(connection, f"SELECT min(_fault) FROM {relation}")
+        raise InputError(f"{source.name}: where cannot be applied to {plural(n_faults, 'row')}, as {fault}.")
     (n_rows,) = first_row(connection, f"SELECT count(*) FROM {source.relation}")
     inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
     outside = replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)")
@@ -58,8 +72,6 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
 
 
 def _as_compared(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
-    if holds_dates(connection, source, column):
-        return any_date(connection, source, column, spec.date_order)
     if column.type != "VARCHAR":
         return column.sql
     # In quotes, a version such as 1.10 is text, which 1.1 does not equal.

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
 from fairmon.database import Connection, first_row
-from fairmon.errors import InputError
+from fairmon.errors import InputError, nearest
 from fairmon.ingest.inputs import PREVIEW_ROWS
 from fairmon.ingest.layout import layout_of, row_schema, stored_feature, stored_group
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
@@ -150,6 +150,8 @@ def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[st
             found[stored] = source.column(name, roles.get(stored, stored))
         elif stored not in layout.optional:
             notes.append(f"{source.name}: no record has {name!r}, so it counts as empty.")
+    if role == "labels" and monitor.label and "label" not in found and "label" in layout.optional:
+        notes += _check_bare_list(source, monitor.label, found)
     if role == "demographics":
         if "person" in found:
             found.pop("id", None)
@@ -160,6 +162,16 @@ def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[st
         columns = listing((column.name for column in source.columns), most=30)
         raise InputError(f"{source.name}: it has none of the columns {listing(names)}. It has {columns}.")
     return found, notes
+
+
+def _check_bare_list(source: Source, label: str, found: dict[str, Column]) -> list[str]:
+    """A file of labels without their column lists events, unless the column seems to be there under another name."""
+    if not (others := [column.name for column in source.columns if column not in found.values()]):
+        return []
+    # A longer name, such as chargeback_date, is another column.
+    if nearest(label, (name for name in others if abs(len(name) - len(label)) <= 1)):
+        source.column(label, "label")
+    return [f"{source.name}: it has no column {label!r}, so every row is an event. It has {listing(others)}."]
 
 
 def _read_time(

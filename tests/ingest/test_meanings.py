@@ -276,3 +276,13 @@ def test_sheets_that_are_not_read_are_named(tmp_path):
         LOG[20:40].to_excel(book, sheet_name="Feb", header=False)
     (note,) = fairmon.audit(tmp_path / "a.xlsx", groups="race", score="score").notes
     assert note.endswith("only the sheet 'Jan' is read, and not the rows in 'Feb'.")
+
+
+def test_a_date_that_cannot_be_read_is_not_outside_where(project):
+    path = project.write("a.csv", LOG.assign(due=["2025-13-45"] * 4 + ["2025-02-01"] * 396))
+    where = "due > '2025-01-01' AND id > 0"
+    with pytest.raises(InputError, match="3 rows, as due is not a time"):
+        fairmon.audit(path, groups="race", score="score", where=where)
+    project.configure(where=where)
+    project.refresh()
+    assert project.fates() == {"used": 396, "rejected": 3, "outside where": 1}

@@ -38,7 +38,7 @@ def table_of(values, name="group"):
     [
         ("shift_jis", "女性 男性"),
         ("shift_jis", "女 男"),
-        ("shift_jis", "アジア Other"),
+        ("shift_jis", "アジア系 Other"),
         ("gbk", "女性 男性"),
         ("gbk", "女 男"),
         ("euc_kr", "여성 남성"),

@@ -404,3 +404,44 @@ def test_an_erasure_names_the_ids_that_matched_nothing(project, capsys):
     project.refresh()
     assert dispatch(["erase", "1", "2", "x3", "--config", str(project.config)]) == 0
     assert "1 of 3 ids matched no stored row: 'x3'" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_table_whose_sequence_starts_over_is_read_again(project):
+    project.configure(predictions={"url": "sqlite:///a.db", "query": "SELECT * FROM t", "cursor": "n"})
+    for rows, start in ((ROWS[:400], 5000), (ROWS[400:], 0)):
+        with closing(sqlite3.connect(project.folder / "a.db")) as database:
+            rows.assign(n=rows.id + start).to_sql("t", database, index=False, if_exists="replace")
+        project.refresh()
+    assert project.count() == 900
+
+
+def test_labels_under_another_name_are_not_all_taken_for_events(project):
+    project.configure(labels="labels/*", missing_label=0, label_delay="1h")
+    project.write("a.csv", ROWS.drop(columns="label"))
+    project.write("../labels/1.csv", ROWS[:400][["id", "label"]])
+    project.write("../labels/2.csv", ROWS[400:][["id"]].assign(outcome=ROWS.label))
+    assert "labels/2.csv: there is no column 'label'" in str(project.refresh().faults[0])
+    project.configure(label="lable")
+    with pytest.raises(fairmon.InputError, match="no column 'lable'"):
+        project.refresh()
+
+
+def test_groups_in_separate_files_of_demographics_are_refused(project):
+    project.configure(demographics="people/*", groups=["race", "sex"])
+    project.write("a.csv", ROWS.drop(columns=["race", "sex"]))
+    for name in ("race", "sex"):
+        project.write(f"../people/{name}.csv", ROWS[["id", name]])
+    with pytest.raises(fairmon.InputError, match="hold different groups"):
+        project.refresh()
+
+
+def test_a_log_corrects_its_rotated_copies_and_a_newer_file_that_loses_is_named(project):
+    project.configure(labels="labels/*")
+    project.write("a.csv", ROWS)
+    for name, n, label in (("m.csv.2", 900, 0), ("m.csv.1", 900, 1), ("m.csv", 300, 0)):
+        project.write(f"../labels/{name}", ROWS[:n][["id"]].assign(label=label))
+    project.refresh()
+    rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND attributes = []")
+    assert (rates.n * rates.value).sum() == pytest.approx(600)
+    project.write("../labels/april.csv", ROWS[:7][["id"]].assign(label=1))
+    assert "7 rows of labels/april.csv give way" in " ".join(project.refresh().lines)

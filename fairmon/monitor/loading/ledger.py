@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from math import inf
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from fairmon.store.private import Store
 
 # current: the latest version of its path. rotated: an earlier one, some of whose rows stay.
 Status = Literal["current", "rotated", "replaced", "unreadable"]
+_ROTATED = re.compile(r"(?P<log>.*\.[a-z]+)(\.(?P<count>\d{1,3})|[.-](?P<date>\d{4}[\d_T-]*))(\.gz|\.bz2|\.zst)?")
 
 
 @dataclass(eq=False)
@@ -131,9 +133,15 @@ class Ledger:
 
 
 @lru_cache(maxsize=1 << 16)
-def path_order(path: str) -> str:
-    """A key by which part-10 comes after part-9."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
+def path_order(path: str) -> tuple[str, float]:
+    """A key by which part-10 comes after part-9, and a log after its rotated copies, as .1 does after .2."""
+    place = inf
+    if rotated := _ROTATED.fullmatch(path):
+        path, place = (
+            rotated["log"],
+            -int(rotated["count"]) if rotated["count"] else int(re.sub(r"\D", "", rotated["date"])),
+        )
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), place
 
 
 def register_files(rows: RowStorage, live: Sequence[InputFile]) -> None:

@@ -17,7 +17,7 @@ from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names
 from fairmon.monitor.loading.joins import refuse_twins
 from fairmon.monitor.loading.ledger import InputFile, Ledger, measure_files
-from fairmon.monitor.loading.lost_fields import lost_groups
+from fairmon.monitor.loading.lost_fields import lost_fields
 from fairmon.monitor.loading.merge import Arrivals, Merge
 from fairmon.monitor.loading.overwrites import overlapping_exports
 from fairmon.monitor.loading.shared_keys import shared_ids_error
@@ -77,7 +77,7 @@ class Loader:
         entries = [self._entry(file, result, found) for file, result in zip(found.files, results, strict=True)]
 
         merge = self._plan(role, found, known, entries, results)
-        while self._refuse_lost_groups(merge, results) or self._refuse_shared_ids(merge, entries, results):
+        while self._refuse_lost_fields(merge, results) or self._refuse_shared_ids(merge, entries, results):
             self._undo(merge.arrivals, known)
             merge = self._plan(role, found, known, entries, results)
         self._refuse_doubling(merge)
@@ -175,8 +175,8 @@ class Loader:
         for file in arrivals.flipped:
             file.is_deleted = not file.is_deleted
 
-    def _refuse_lost_groups(self, merge: Merge, results: Sequence[ReadResult]) -> bool:
-        faults = lost_groups(self.rows, self.ledger, merge.role, merge.arrivals.files)
+    def _refuse_lost_fields(self, merge: Merge, results: Sequence[ReadResult]) -> bool:
+        faults = lost_fields(self.rows, self.ledger, merge.role, merge.arrivals.files)
         for result in (result for result in results if result.file_id in faults):
             result.fault, result.notes = faults[result.file_id], []
         return bool(faults)
@@ -255,6 +255,11 @@ def _describe_overwrites(merge: Merge, found: Survey) -> list[str]:
                 f"after {old.read_at:%Y-%m-%d %H:%M} are lost. Keep a rotated log until the next run, or if nothing "
                 'is ever appended to this file, set overwrite = "adds".'
             )
+    for new, old, n_unheeded in merge.unheeded:
+        notes.append(
+            f"{plural(n_unheeded, 'row')} of {new.path} give way to different ones in {old.path}, which is older. "
+            "If they are corrections, give their file a name that sorts last, or for labels set label_time."
+        )
     doubtful = sorted((file for file in merge.leaving.unproved if file.may_be_replaced), key=lambda file: file.path)
     if doubtful:
         more = f" and {plural(len(doubtful) - 1, 'other file')}" if len(doubtful) > 1 else ""

@@ -27,6 +27,7 @@ from fairmon.monitor.loading.overwrites import (
 from fairmon.monitor.loading.shared_keys import SharedKeys
 from fairmon.sql import query
 
+_SAME_BATCH = 60  # seconds
 _IS_REISSUED = (
     "EXISTS (SELECT 1 FROM reissued_rows AS r WHERE r.file_id = stored.file_id AND r.row_number = stored.row_number)"
 )
@@ -52,6 +53,7 @@ class Merge:
         self.leaving = Departures(whole=set(arrivals.dropped))
         self.contested: set[int] = set()  # the files that share keys with the arrivals
         self.shared_ids: Counter[tuple[int, int]] = Counter()
+        self.unheeded: list[tuple[InputFile, InputFile, int]] = []  # a new file, an older one that outranks it, rows
         self.related: set[int] = set()  # those, and the files whose rows' rivals have left
         self.altered: set[int] = set()  # the files that gained or lost rows
         self.touched: set[Part] = set()
@@ -163,6 +165,7 @@ class Merge:
             keys.rank(self.contested, f"NOT {leaving.condition}")
             self.shared_ids = keys.count_shared_ids() if self.role == "predictions" else Counter()
             self._drop_outranked_files()
+            self._find_unheeded()
         for new in (file for file in arrivals.files if self.role == "predictions" and is_in_partition(file)):
             leaving.unproved |= {f for f in arrivals.flipped if f.is_gone and is_beside(f, new) and f.overlaps(new)}
 
@@ -205,6 +208,17 @@ class Merge:
                 self.leaving.whole.add(gone[file_id])
             elif 2 * n_rows > gone[file_id].n_stored:
                 self.leaving.unproved.add(gone[file_id])
+
+    def _find_unheeded(self) -> None:
+        """What may be corrections, and lose only by the name of their file."""
+        if self.feed.cursor or (self.rows.monitor.label_time and self.role == "labels"):
+            return
+        files, arrived = {file.file_id: file for file in self.ledger.live(self.role)}, self.arrivals.files
+        superseded = f"{self.keys.outranked} WHERE fate = 'superseded' AND {among(f.file_id for f in arrived)}"
+        for file_id, winner, n in self.rows.tuples(f"SELECT file_id, winner, count(*) FROM {superseded} GROUP BY 1, 2"):
+            new, old = files[file_id], files[winner]
+            if not new.is_gone and (old.run_id, (old.modified or 0) + _SAME_BATCH) < (new.run_id, new.modified or 0):
+                self.unheeded.append((new, old, n))
 
     def _touch(self, is_first: bool) -> None:
         """Find the windows whose rows differ now."""
