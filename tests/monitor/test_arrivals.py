@@ -360,13 +360,15 @@ def test_a_group_that_is_new_or_rare_may_be_left_out_of_a_file(project):
     assert (project.refresh().faults, project.count()) == ([], 900)
 
 
-def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project):
+def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project, capsys):
     project.configure(id=None)
     project.write("1.csv", ROWS[:600])
     project.refresh()
     project.write("2.csv", ROWS[400:])
     with pytest.raises(fairmon.InputError, match=r"200 rows would count twice.*1\.csv and logs/2\.csv"):
         project.refresh()
+    assert dispatch(["check", "--config", str(project.config)]) == 2
+    assert "200 rows would count twice" in " ".join("".join(capsys.readouterr()).split())
     (project.folder / "logs/1.csv").unlink()
     project.refresh()
     assert project.count() == 900

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import closing
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -19,6 +20,8 @@ from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_grou
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.loading.encodings import encodings_of
 from fairmon.monitor.loading.joins import ALMOST_NOTHING, differing_keys
+from fairmon.monitor.loading.ledger import InputFile, measure_files, register_files
+from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
 from fairmon.monitor.loading.shared_keys import SharedKeys, count_outranked
 from fairmon.monitor.loading.survey import locate_all, query_name
 from fairmon.progress import Progress
@@ -134,6 +137,7 @@ class _DryRun:
             if outranked:
                 rows += f" ANTI JOIN {SharedKeys(self.rows, role, key).outranked} USING (file_id, row_number)"
         else:
+            self._check_overlaps(role)
             originals = {result.sha256: result for result in results.values()}.values()
             fates[Fate.REPEAT] = sum(r.n_rows for r in results.values()) - sum(r.n_rows for r in originals)
             rows += f" WHERE file_id IN ({', '.join(str(result.file_id) for result in originals)})"
@@ -150,6 +154,15 @@ class _DryRun:
         if rejected:
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in rejected.most_common(3))
             self.found.note(f"{role}: {plural(rejected.total(), 'row')} would go to quarantine: {causes}.")
+
+    def _check_overlaps(self, role: Role) -> None:
+        files = [
+            InputFile(result.file_id, role, name, "current", 0, datetime.min, "", first_row=result.first_row)
+            for name, result in self.results[role].items()
+        ]
+        measure_files(self.rows, role, files)
+        register_files(self.rows, files)
+        refuse_overlapping_exports(self.rows, files, set(files))
 
     def _key(self, role: Role) -> str:
         return "person" if role == "demographics" and "person" in self.columns.get(role, ()) else "id"

@@ -19,7 +19,7 @@ from fairmon.monitor.loading.joins import refuse_twins
 from fairmon.monitor.loading.ledger import InputFile, Ledger, measure_files
 from fairmon.monitor.loading.lost_fields import lost_fields
 from fairmon.monitor.loading.merge import Arrivals, Merge
-from fairmon.monitor.loading.overwrites import overlapping_exports
+from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
 from fairmon.monitor.loading.shared_keys import shared_ids_error
 from fairmon.monitor.loading.survey import Survey, survey
 from fairmon.monitor.loading.upgrade import shortened_versions
@@ -199,16 +199,10 @@ class Loader:
         return bool(refused)
 
     def _refuse_doubling(self, merge: Merge) -> None:
-        if merge.feed.overwrite != "adds" and not (merge.has_keys or self._is_upgrade) and merge.arrivals.files:
+        if not (merge.has_keys or self._is_upgrade) and merge.arrivals.files:
             # The parts of a table, which have no first row, are all real.
             present = [file for file in self.ledger.live(merge.role) if file.first_row and not file.is_gone]
-            if found := overlapping_exports(self.rows, present, set(merge.arrivals.files)):
-                one, other, n_rows = found
-                raise InputError(
-                    f"predictions: {plural(n_rows, 'row')} would count twice, being in both {one.path} and "
-                    f"{other.path}. Name an id, or write each export over the last under one name. If they are "
-                    'different predictions, set overwrite = "adds" under predictions.'
-                )
+            refuse_overlapping_exports(self.rows, present, set(merge.arrivals.files))
         # The first release did not record deletions, and what it kept of such files stays.
         settled = merge.leaving.whole | set(merge.arrivals.flipped if self._is_upgrade else ())
         if merge.feed.overwrite == "auto" and (files := merge.leaving.may_double - settled):
