@@ -22,7 +22,7 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "no baseline",
     "awaiting evidence",
 )
-STALE_LABELS, GROUPS_APART = "stale labels", "groups apart"
+STALE_LABELS, GROUPS_APART, ONE_GROUP = "stale labels", "groups apart", "one group"
 # A group's labels are missed when this many are wanting. Without a label_delay, a window's may take this long.
 _LABELS_MISSED, _LONGEST_TRICKLE = 20, timedelta(days=30)
 # A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
@@ -65,6 +65,10 @@ def find_blind_spots(
         *_groups_apart(tables, current),
         *_missing_baselines(tables),
     ]
+    known = {(v.attributes[0], v.group_values[0]) for v in current if v.group_values[0] not in monitor.unknown_values}
+    if current and len(known) == len({attribute for attribute, _ in known}):
+        text = "No group column has two known values, so no unfairness can show."
+        spots.append(BlindSpot(ONE_GROUP, list(monitor.tolerances), True, text))
     if awaiting := [incident for incident in stored_incidents(tables) if incident.awaiting_evidence]:
         ids = listing([incident.incident_id for incident in awaiting], _MOST_NAMED, str)
         text = f"No evidence has come yet on the end of {plural(len(awaiting), 'incident')}: {ids}."

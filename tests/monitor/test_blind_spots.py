@@ -19,6 +19,7 @@ def rarely_selected(rows):
 BLIND = {
     "too few rows": ({"checks": None}, {"days": 10, "n": 6}),
     "no labels": ({"checks": None}, {"edit": lambda rows: rows.assign(label=np.nan)}),
+    "one group": ({}, {"edit": lambda rows: rows.assign(race=rows["race"].where(rows["race"] == "A", "unknown"))}),
     "out of reach": ({"checks": ["independence"]}, {"edit": rarely_selected}),
     "doubtful code": (
         {"checks": ["four_fifths"]},
