@@ -4,25 +4,30 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import count
 
 from fairmon.incidents.incident import MERGED, VERSION_STOPPED, Incident
 
 
 def with_ids(
-    found: Sequence[Incident], stored: Sequence[Incident], withdrawn: Sequence[Incident], monitor: str
+    found: Sequence[Incident],
+    stored: Sequence[Incident],
+    withdrawn: Sequence[Incident],
+    monitor: str,
+    seen_until: datetime,
 ) -> list[Incident]:
     """A recomputed incident takes the id of a stored one that it overlaps, or of a withdrawn one that it shows again.
 
-    Where it overlaps several, of different model versions, the others stay on record as merged.
+    Where it overlaps several, of different model versions, the others stay on record as merged. One that began
+    after `seen_until`, the last window behind the stored ones, is none of them.
     """
     ids = {k: incident.incident_id for k, incident in enumerate(found) if incident.incident_id}
     taken = set(ids.values())
     free = [old for old in stored if old.incident_id not in taken and old.resolution != MERGED]
     unnamed = [(k, new) for k, new in enumerate(found) if k not in ids]
-    pairs = sorted(
-        (_unlikeness(old, new), k, old.incident_id) for k, new in unnamed for old in free if old.overlaps(new)
-    )
+    seen = [(k, new) for k, new in unnamed if new.onset_window <= seen_until]
+    pairs = sorted((_unlikeness(old, new), k, old.incident_id) for k, new in seen for old in free if old.overlaps(new))
     stored_ids = {old.incident_id for old in stored}
     shown_again = [
         (k, old.incident_id)
@@ -35,7 +40,8 @@ def with_ids(
         if k not in ids and key not in taken:
             ids[k] = key
             taken.add(key)
-    merged = [_merged(old) for old in stored if old.incident_id not in taken and _is_part_of_another(old, found)]
+    earlier = [new for new in found if new.onset_window <= seen_until]
+    merged = [_merged(old) for old in stored if old.incident_id not in taken and _is_part_of_another(old, earlier)]
     taken |= stored_ids
     for k, new in unnamed:
         if k not in ids:

@@ -36,7 +36,9 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     stopped = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
     detected = [incident for incident in stored if incident not in stopped]
     found = [*detect(store, monitor, detected, changed_from), *silences(store, monitor, stopped, now)]
-    current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor)
+    newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
+    seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
+    current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
     before, kept = {incident.incident_id: incident for incident in stored}, {i.incident_id for i in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]

@@ -455,3 +455,14 @@ def test_an_old_incident_keeps_its_group_when_part_of_it_mends(store):
     block = simulated_totals(shape, 200, Change(ecce=0.08, day=10), Change("race=C", -0.015, day=45))
     found = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, block)).current
     assert [(i.group, i.resolution) for i in found] == [("everyone", None)]
+
+
+def test_a_fault_that_begins_after_a_corrected_one_is_another_incident(store):
+    shape = Shape(settings={"checks": {"calibration": 0.02}})
+    mistaken = simulated_totals(shape, 5, Change("race=C", 0.1))
+    (old,) = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, mistaken)).open
+    for table in ("window_totals", "group_totals"):
+        store.clear(table)
+    corrected = simulated_totals(shape, 20, Change("race=C", 0.1, day=15))
+    changes = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, corrected))
+    assert changes.withdrawn == [old] and [incident.onset_window for incident in changes.opened] == [day(15)]
