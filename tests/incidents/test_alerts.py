@@ -209,7 +209,7 @@ def test_each_model_event_alerts_once(watched, hook):
         for version, kind in ((1, "rejected"), (2, "promoted")):
             run.store.execute(
                 "INSERT INTO model_events (monitor, event_id, occurred_at, version, kind, text) "
-                f"VALUES ($monitor, 'e{version}', '2025-01-0{version}', {version}, '{kind}', 'Because.')"
+                f"VALUES ('m', 'e{version}', '2025-01-0{version}', {version}, '{kind}', 'Because.')"
             )
 
     watched.log()

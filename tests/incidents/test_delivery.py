@@ -13,7 +13,7 @@ from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.model_notices import queue_model_alerts
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.pagers import KEY_ATTRIBUTES
-from fairmon.incidents.alerts.receivers import NotDelivered, Receiver, url_key
+from fairmon.incidents.alerts.receivers import NotDelivered, Receiver, receivers_at, url_key
 from fairmon.sql import migrations
 from fairmon.store.private import open_store
 from tests.receivers import mail_server, webhook
@@ -185,3 +185,8 @@ def test_pages_that_the_first_release_opened_are_closed_and_not_opened_again(tmp
             told.append({message.get("dedup_key") or message["entity_id"] for message in stand_in.take()})
             assert delivery.faults == [] and "Close 1 page at URL 3 (opsgenie://) by hand" in delivery.notes[0]
     assert told == [set(), {"fairmon/m/c"}, {"fairmon/m/summary 1", "fairmon/routing"}]
+
+
+def test_a_receiver_has_time_for_a_cold_start_unless_its_url_says_otherwise(hook):
+    waits = [receiver.service.request_timeout[1] for receiver in receivers_at([hook.url, f"{hook.url}?rto=2"])]
+    assert waits == [20, 2]

@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from fairmon.config import load_project
+from fairmon.errors import InputError
+from fairmon.monitor.alarms import raise_alarm
 from fairmon.monitor.contacts import URLS_VARIABLE, hand_on_urls, remember_contacts
 from fairmon.monitor.last_run import run_in_progress
 from fairmon.monitor.prometheus import write_metrics
@@ -94,3 +96,13 @@ def test_a_rename_is_noticed_and_renamed_from_keeps_the_acceptance(watched, hook
     assert hook.titles() == ["fairmon new: alert closed by a rename"]
     code, text = watched.command("status", "--exit-code")
     assert code == 0 and "renamed_from" not in text
+
+
+def test_a_url_that_is_corrected_while_runs_fail_hears_of_it_once(watched, hook):
+    watched.project.configure(alerts={"urls": ["jsn://typo"]})
+    watched.log(n=200)
+    watched.run()
+    for urls in (["jsn://typo"], [hook.url], [hook.url]):
+        watched.project.configure(alerts={"urls": urls})
+        raise_alarm(load_project(watched.project.config), "m", InputError("A column is missing."))
+    assert hook.titles() == ["fairmon m: run failed"]

@@ -45,13 +45,17 @@ def fault_alert(name: str, stage: str, outcome: str, causes: Sequence[str], now:
 def queue_failure(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
     """Alert once for each cause. `said_by` is the id of an alert that tells the same, and is sent in its place."""
     alert = fault_alert(outbox.store.monitor, stage, outcome, causes, outbox.now)
-    if not _causes_told(outbox, stage).issuperset(alert.causes or ()):
+    keys, told = set(alert.causes or ()), _standing_alarms(outbox, stage)
+    if keys.difference(*(earlier.causes or () for earlier in told)):
         outbox.add(replace(alert, summary_id=said_by))
+    elif same := [earlier for earlier in told if keys.intersection(earlier.causes or ()) and not earlier.summary_id]:
+        # A URL that was added or corrected since has not heard.
+        outbox.address(same[-1], outbox.receivers)
 
 
 def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is_moot: bool = False) -> None:
     """Follow the stage's alarm, if one stands, with its all-clear. It `is_moot` if the stage is not needed any more."""
-    if not _causes_told(outbox, stage):
+    if not _standing_alarms(outbox, stage):
         return
     if is_moot:
         kind, headline, line = (
@@ -65,9 +69,9 @@ def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is
     outbox.add(replace(compose(outbox.store.monitor, stage, kind, headline, [line], outbox.now), summary_id=said_by))
 
 
-def _causes_told(outbox: Outbox, stage: str) -> set[str]:
+def _standing_alarms(outbox: Outbox, stage: str) -> list[Alert]:
     """Since the stage last worked."""
-    told: set[str] = set()
+    told: list[Alert] = []
     for earlier in outbox.store.read(Alert, "alerts", "WHERE subject = $stage ORDER BY number", stage=stage):
-        told = told | set(earlier.causes) if earlier.causes else set()
+        told = [*told, earlier] if earlier.causes else []
     return told

@@ -17,6 +17,8 @@ from fairmon.incidents.alerts.text import fingerprint
 Service = Any
 
 _LONGEST_TITLE = 200
+# Apprise's 4 s is too short for a cold start, and a receiver that answers late would get the alert on every run.
+_ANSWER_SECONDS = 20.0
 
 
 class NotDelivered(OperationalError):
@@ -25,7 +27,7 @@ class NotDelivered(OperationalError):
     def __init__(self, http_status: int | None = None) -> None:
         self.http_status = http_status
         if http_status is None:
-            super().__init__("It could not be reached, or refused the message.")
+            super().__init__("It could not be reached, did not answer in time, or refused the message.")
         elif 300 <= http_status < 400:
             super().__init__(
                 f"It answered with HTTP status {http_status}, a redirect, as a sign-in page does. "
@@ -69,7 +71,7 @@ class Receiver:
         # Its default icons are fetched from the web.
         asset = AppriseAsset(app_id="fairmon", app_desc="fairmon", app_url="", image_url_mask="", image_url_logo="")
         try:
-            service = Apprise.instantiate(expand(self.template), asset)
+            service = Apprise.instantiate(url := expand(self.template), asset)
         except InputError as error:
             raise InputError(f"alerts.urls: {self.name} cannot be used. {error}") from None
         if service is None:
@@ -81,6 +83,8 @@ class Receiver:
         service.optional = service.redirects = False
         # A message that is too long would be refused every time.
         service.overflow_mode = OverflowMode.SPLIT
+        if "rto=" not in url.lower():
+            service.socket_read_timeout = max(service.socket_read_timeout, _ANSWER_SECONDS)
         return service
 
     def addresses(self) -> dict[str, Service]:
