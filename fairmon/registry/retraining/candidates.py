@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fairmon.config import Monitor, Project
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
 from fairmon.ingest.sample import Sample
+from fairmon.metrics.groups import group_name
 from fairmon.monitor.broken_inputs import BrokenInput, GroupKey, during, find_broken_inputs
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, ModelRecord
@@ -35,6 +37,7 @@ from fairmon.registry.retraining.rows import (
     to_hold_out,
 )
 from fairmon.registry.retraining.schedule import TrainingRequest
+from fairmon.registry.retraining.score_jumps import ScoreJump, as_broken_inputs, find_score_jumps
 from fairmon.registry.retraining.weights import recency_weights
 from fairmon.registry.serving import DecisionRule, ServedModel
 from fairmon.text import listing
@@ -71,7 +74,9 @@ def make_candidate(project: Project, name: str, request: TrainingRequest, rows: 
     """`rows` may start with an earlier model version's, which serve only to compare with."""
     monitor, onset = project.monitor(name), request.onset
     assert monitor.retrain
-    rows, notes = _without_broken_inputs(rows, monitor, onset, request.accepted_inputs, monitor.retrain.min_rows)
+    rows, findings = _without_broken_inputs(
+        rows, monitor, request.model_version, onset, request.accepted_inputs, monitor.retrain.min_rows
+    )
     own = rows[of_versions(rows, request.training_versions(monitor))]
     cut = _first_time_to_judge(own, request)
     held_out_share = to_hold_out(own, cut)
@@ -122,7 +127,7 @@ def make_candidate(project: Project, name: str, request: TrainingRequest, rows: 
         "trained_from": training.logged["time"].min(),
         "trained_until": own.logged["time"][before(own, cut) & has_label(own)].max(),
         "n_looks": 0,
-        "card": json.dumps({"tried": tried, "revealing": revealing, "notes": notes}),
+        "card": json.dumps({"tried": tried, "revealing": revealing} | findings),
         "trial": asdict(error_range) | {"first_window": later.logged["window_start"].min()},
     }
     return _judge(project, name, model, later, rows)
@@ -130,7 +135,10 @@ def make_candidate(project: Project, name: str, request: TrainingRequest, rows: 
 
 def judge_again(project: Project, name: str, model: ModelRecord, rows: Sample, growth: float) -> JudgedModel:
     """`rows` go back to the training rows, to know their people and the healthy period."""
-    rows, _ = _without_broken_inputs(rows, project.monitor(name), model["onset_window"], model["accepted_inputs"], 0)
+    rows, findings = _without_broken_inputs(
+        rows, project.monitor(name), model["model_version"], model["onset_window"], model["accepted_inputs"], 0
+    )
+    model = model | {"card": json.dumps(json.loads(model["card"]) | {"scores_jumped": findings["scores_jumped"]})}
     was_offered = np.asarray(rows.logged["time"] <= model["trained_until"])
     _, later = split_by_person(rows, was_offered, model["held_out_share"], "gate")
     return _judge(project, name, model, later[since(later, model["trial"]["first_window"])], rows, growth)
@@ -164,27 +172,39 @@ def _judge(
 
 
 def _without_broken_inputs(
-    rows: Sample, monitor: Monitor, onset: datetime, accepted: Sequence[str], fewest_labels: int
-) -> tuple[Sample, list[str]]:
-    """The rows outside any break that is over, and notes for the card. A break that goes on stops everything."""
+    rows: Sample, monitor: Monitor, model_version: str, onset: datetime, accepted: Sequence[str], fewest_labels: int
+) -> tuple[Sample, dict[str, Any]]:
+    """The rows outside any break that is over, and entries for the card. A break that goes on stops everything."""
     assert monitor.retrain
     # A calibrator's inputs are those of the model whose scores it takes.
     is_calibrator = monitor.retrain.base_model == "scores"
-    found = find_broken_inputs(
-        rows, monitor.feature_names if is_calibrator else monitor.retrain.features, monitor, onset
-    )
+    names = monitor.feature_names if is_calibrator else monitor.retrain.features
+    found = find_broken_inputs(rows, names, monitor, onset)
+    # A calibrator's one feature may be the uncalibrated score, which is no cause of its own move.
+    suspects = [name for name in names if not (is_calibrator and name in monitor.retrain.features)]
+    jumps = find_score_jumps(rows[of_versions(rows, [model_version]) & ~during(rows, found)], suspects, monitor)
+    found += as_broken_inputs(jumps)
     broken = [each for each in found if each.name not in accepted]
     sound = rows[~during(rows, broken)] if broken else rows
     has_too_few = (has_label(sound) & since(sound, onset)).sum() < fewest_labels
     if any(each.is_ongoing or has_too_few for each in broken):
         raise InputsBroken(broken, monitor)
-    return sound, [
+    notes = [
         f"A person accepted that {each.describe()}."
         if each.name in accepted
         else f"The windows from {show_window(each.first_window, monitor)} to {show_window(each.last_window, monitor)} "
         f"were left out, since in them {each.describe()}."
         for each in found
     ]
+    unexplained = [] if found else [_jump_note(jump, monitor) for jump in jumps[:1]]
+    return sound, {"notes": notes + unexplained, "scores_jumped": bool(unexplained)}
+
+
+def _jump_note(jump: ScoreJump, monitor: Monitor) -> str:
+    return (
+        f"The logged scores of {group_name(*jump.group)} moved in {show_window(jump.first_window, monitor)} while its "
+        "outcomes did not, so look for a broken input or a release."
+    )
 
 
 def _first_time_to_judge(rows: Sample, request: TrainingRequest) -> datetime:

@@ -81,6 +81,11 @@ class _Gate:
             faults.append(
                 "Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them."
             )
+        if self.healthy and self.healthy.reversed_groups:
+            faults.append(
+                f"For {_some(self.healthy.reversed_groups)}, the logged scores now rank outcomes the wrong way round, "
+                "so look for swapped labels or an inverted input."
+            )
         if self.below_healthy and self._may_have_learnt_a_fault:
             faults.append(
                 f"{self._shortfall} The logged scores of {self.comparison.target_name} moved while its outcomes did "

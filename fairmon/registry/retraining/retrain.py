@@ -264,7 +264,10 @@ class _Retraining:
         last = next(reversed(switches(store)), None)
         if model["selective_labels"]:
             return "Labels are selective, so a person must decide. "
-        if json.loads(model["card"])["is_below_healthy"]:
+        card = json.loads(model["card"])
+        if card["scores_jumped"]:
+            return "The logged scores moved while outcomes did not, as when an input breaks, so a person must decide. "
+        if card["is_below_healthy"]:
             return "It falls short of the healthy period, so a person must decide. "
         if last and last["kind"] == ROLLED_BACK:
             return "The last model was rolled back, so a person must decide. "
