@@ -25,6 +25,8 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
 STALE_LABELS, GROUPS_APART, ONE_GROUP = "stale labels", "groups apart", "one group"
 # A group's labels are missed when this many are wanting. Without a label_delay, a window's may take this long.
 _LABELS_MISSED, _LONGEST_TRICKLE = 20, timedelta(days=30)
+# The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
+_MOST_PASSED_OVER = 0.05
 # A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
 _GROSS_EXCESS = 0.1
 _MOST_NAMED = 5
@@ -150,9 +152,16 @@ def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[Re
     if monitor.delay is None and mature and labelled and labelled - mature > longest:
         text = f"{', '.join(checks)} cannot judge the windows after {mature:%Y-%m-%d}: they lack some of their labels."
         yield BlindSpot(STALE_LABELS, checks, True, f"{text} If some rows never get one, set label_delay.")
+    start = literal(min(verdict.first_window for verdict in on_labels))
+    if monitor.delay is not None and mature:
+        passed_over = "sum(n_rows) FILTER (NOT mature AND n_labelled > 0) / sum(n_rows)"
+        period = f"window_start BETWEEN {start} AND {literal(mature)}"
+        if (tables.value(f"SELECT {passed_over} FROM own(windows) WHERE {period}") or 0) > _MOST_PASSED_OVER:
+            text = f"{', '.join(checks)} cannot judge some recent windows: they are short of their usual labels."
+            yield BlindSpot(STALE_LABELS, checks, True, f"{text} If that is meant, set min_labelled_share.")
     sql = query(
         "groups_without_labels",
-        start=literal(min(verdict.first_window for verdict in on_labels)),
+        start=start,
         decisions=str([int(monitor.labels_for_decision in (None, decision)) for decision in (0, 1)] * 3),
         fewest=str(_LABELS_MISSED),
     )

@@ -466,3 +466,10 @@ def test_a_fault_that_begins_after_a_corrected_one_is_another_incident(store):
     corrected = simulated_totals(shape, 20, Change("race=C", 0.1, day=15))
     changes = update_incidents(store, shape.monitor, NOW, store_totals(store, shape, corrected))
     assert changes.withdrawn == [old] and [incident.onset_window for incident in changes.opened] == [day(15)]
+
+
+def test_a_group_has_not_vanished_when_its_burst_is_over(store):
+    usual, burst = (Shape(rows_per_day={"A": 1000, "B": rows}) for rows in (30, 20_000))
+    for shape, first, stop in ((usual, 0, 20), (burst, 20, 21), (usual, 21, 40)):
+        store_totals(store, shape, simulated_totals(shape, stop).part(first))
+    assert [i for i in update_incidents(store, usual.monitor, NOW, day(0)).current if i.kind == "silence"] == []

@@ -111,3 +111,14 @@ def test_without_a_delay_labels_that_turn_partial_are_not_ok(watched):
     watched.log(35, n=300, edit=partly_labelled)
     assert [standing.incident.check_name for standing in watched.run().standings] == ["labels_stopped"]
     assert watched.project.sql("FROM blind_spots WHERE is_blinding").cause.tolist() == ["stale labels"]
+
+
+def test_windows_that_stay_short_of_labels_between_whole_ones_are_not_ok(watched):
+    def thin_at_weekends(rows):
+        return rows.assign(label=rows["label"].mask((rows["ts"].dt.day_of_week >= 5) & (rows.index % 5 == 0)))
+
+    watched.project.configure(label_delay="1d")
+    watched.log(11, n=500, edit=thin_at_weekends)
+    watched.run()
+    code, text = watched.command("status", "--exit-code")
+    assert code == 3 and "stale labels" in text and "min_labelled_share" in text

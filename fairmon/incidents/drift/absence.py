@@ -29,6 +29,8 @@ _PAUSES = 2
 _BACK = 0.25
 # A trickle is no presence: under this part of both the group's usual share and its usual number.
 _TRICKLE = 0.1
+# What a window has beyond this many times the usual number, and this many more, is a burst and sets no habit.
+_BURST_FACTOR, _BURST_PEOPLE = 3, 20
 
 
 @dataclass
@@ -36,6 +38,7 @@ class _Presence:
     """One value for each group. Sums have fading weights, and run up to the group's last window with rows."""
 
     people: Floats  # the group's
+    steady_people: Floats  # the same, without bursts
     traffic: Floats  # everyone's rows
     days: Floats  # the length of the windows
     first_day: Floats
@@ -72,7 +75,8 @@ class Absence:
 
     def _step(self, position: int, day: float, people: Floats, rows: float) -> None:
         past = self._presence
-        usual = np.minimum(rows * ratio(past.people, past.traffic), self._window_days * ratio(past.people, past.days))
+        usual_number = self._window_days * ratio(past.steady_people, past.days)
+        usual = np.minimum(rows * ratio(past.people, past.traffic), usual_number)
         present = (people > 0) & (people + 1 >= _TRICKLE * usual)
         for episode in still_open(self.episodes):
             gone = np.array([episode.group, *episode.explains])
@@ -89,6 +93,8 @@ class Absence:
         np.copyto(past.absent_since, position, where=known & (past.missed == 0))
         np.copyto(past.longest_pause, np.maximum(past.longest_pause, past.missed), where=present)
         np.copyto(past.people, past.people * self._decay + people, where=present)
+        steady = np.minimum(people, _BURST_FACTOR * usual_number + _BURST_PEOPLE)
+        np.copyto(past.steady_people, past.steady_people * self._decay + steady, where=present)
         np.copyto(past.days, past.days * self._decay + self._window_days, where=present)
         np.copyto(past.traffic, past.traffic * self._decay + past.missed + rows, where=present)
         past.missed = (past.missed + rows) * (known & ~present)
