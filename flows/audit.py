@@ -114,15 +114,13 @@ def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None
             raise
         if is_due and not retrain_deployment:
             models, faults = _retrain(config, project, monitor)
+            _log_warnings([cause_of(fault, settings) for fault in faults])
             summary = replace(summary, models=models, faults=_distinct(summary.faults + faults))
         if settings.retrain:
             with open_published(project.store) as connection:
                 notes = retraining_notes(MonitorTables.published(connection, monitor))
             summary = replace(summary, retraining_notes=notes)
-    logger = get_run_logger()
-    logger.info("%s: %s.", monitor, summary.headline)
-    for fault in summary.faults:
-        logger.warning("%s", cause_of(fault, settings))
+    get_run_logger().info("%s: %s.", monitor, summary.headline)
     return summary
 
 
@@ -177,6 +175,7 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
         lines += [*run.describe(), *delivery.notes]
         if delivery.n_delivered:
             lines.append(f"Delivered {plural(delivery.n_delivered, 'alert')}.")
+        _log_warnings(alerts.causes_of(_distinct(faults)))
         is_due = retraining_is_due(run.store, run.monitor, run.now)
     memory.remember()
     with open_published(project.store) as connection:
@@ -208,6 +207,11 @@ def _retrain(config: Path, project: Project, name: str) -> tuple[list[dict[str, 
         fault = OperationalError(f"Retraining failed with {type(error).__name__}: {str(error)!r}")
         return [], [error if isinstance(error, FairmonError) else fault, *send_model_alerts(project, name, error)]
     return models, send_model_alerts(project, name)
+
+
+def _log_warnings(causes: list[str]) -> None:
+    for cause in causes:
+        get_run_logger().warning("%s", cause)
 
 
 def _distinct(faults: list[FairmonError]) -> list[FairmonError]:

@@ -13,6 +13,7 @@ from fairmon.monitor.contacts import URLS_VARIABLE, hand_on_urls, remember_conta
 from fairmon.monitor.last_run import run_in_progress
 from fairmon.monitor.prometheus import write_metrics
 from fairmon.monitor.spare import spare_folder
+from tests.receivers import recent_log
 
 
 def rewrite(watched, old, new):
@@ -106,3 +107,14 @@ def test_a_url_that_is_corrected_while_runs_fail_hears_of_it_once(watched, hook)
         watched.project.configure(alerts={"urls": urls})
         raise_alarm(load_project(watched.project.config), "m", InputError("A column is missing."))
     assert hook.titles() == ["fairmon m: run failed"]
+
+
+def test_the_alarm_for_an_unreadable_file_leaves_out_the_person_in_its_name(watched, hook):
+    rows = recent_log(200).assign(person=[f"CUST{k:05}" for k in range(200)])
+    watched.project.configure(person="person")
+    watched.project.write("a.csv", rows)
+    watched.project.write("CUST00007.csv", rows[7:8].drop(columns="score"))
+    watched.run()
+    (alarm,) = hook.take()
+    (cause,) = watched.project.sql("FROM last_runs").cause
+    assert "logs/<id>.csv" in cause and "CUST" not in cause + alarm["message"]
