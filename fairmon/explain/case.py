@@ -144,10 +144,11 @@ class Case:
     @cached_property
     def encoded(self) -> pd.DataFrame:
         """All features, as floats and categories."""
-        from fairmon.interventions.features import Features
-
         if not self.features:
             raise Unanswerable("it needs features")
+        # It takes a second to import.
+        from fairmon.interventions.features import Features
+
         found = self.rows.features[self.features]
         return Features.learn(found).encode(found)
 

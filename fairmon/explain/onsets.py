@@ -31,7 +31,7 @@ def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: i
     case = case.labelled
     own, is_later = case.rows.in_group(*focus), np.asarray(case.rows.logged["time"] >= since)
     version = case.rows.logged.get("model_version")
-    if version is not None and not version[~is_later].isin(version[is_later]).any() and not is_later.all():
+    if version is not None and not version[~is_later].isin(version[is_later].unique()).any() and not is_later.all():
         return "The gap came with this model version: the rows before it are the previous version's."
     if is_later.all():
         return "The gap goes back to this model's earliest stored rows, so the model may never have fitted this group."
