@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fairmon.auditing.pooling.reading import Cell
 from fairmon.engines.stored.base import RowStorage
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import Floats, divide
@@ -19,9 +20,6 @@ _MEASURED_AS = {"fnr": "tpr", "fdr": "ppv", "brier": "residual", "log_loss": "re
 _MEASURED = [name for name in DEFINITIONS if name not in _MEASURED_AS]
 # Coarse steps keep the figures still from run to run, so that the detectors can go on from where they were.
 _STEPS_PER_DOUBLING = 4
-
-
-Cell = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)

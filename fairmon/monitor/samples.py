@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairmon.auditing.pooling.reading import Cell
 from fairmon.config import Monitor
 from fairmon.engines.stored.opening import open_rows
 from fairmon.engines.stored.parts import Part, numbered
@@ -21,8 +22,6 @@ from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import query
 from fairmon.store.private import Store
-
-Cell = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
