@@ -25,9 +25,8 @@ from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named,
 from fairmon.ingest.fates import RowCount
 from fairmon.ingest.sample import MOST_ROWS, read_rows
 from fairmon.metrics.arrays import Bools
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.metrics.inputs import check_aligned
-from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.report.audit_summary import decision_rule
 from fairmon.text import listing
 

@@ -16,19 +16,16 @@ from fairmon.config.options import AuditSpec
 from fairmon.explain.finding import Units
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import FEWEST_PEOPLE, GroupKey, group_name
 from fairmon.metrics.people import number_people
 from fairmon.metrics.raw_scores import pooled_outcome_rates
 from fairmon.metrics.rows import Rows
-from fairmon.monitor.broken_inputs import GroupKey
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
 
 # The name of a score column that is not in the data: a model supplies the scores, or nothing needs them.
 UNLOGGED = "the model's score"
-# Fewer people than this show nothing that could be told from chance.
-FEWEST_PEOPLE = 30
 
 
 def fewest_people(spec: AuditSpec) -> int:

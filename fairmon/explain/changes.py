@@ -13,8 +13,8 @@ from fairmon.explain.finding import Finding, FindingTable, Show, number, percent
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.functions import ecce
-from fairmon.metrics.groups import group_name
-from fairmon.monitor.broken_inputs import GroupKey, find_broken_inputs
+from fairmon.metrics.groups import GroupKey, group_name
+from fairmon.monitor.broken_inputs import find_broken_inputs
 from fairmon.text import listing
 
 # A feature has moved when this share of rows would have to change bins to undo it.

@@ -21,8 +21,7 @@ from fairmon.incidents.incident import Incident, stored_incidents, whole_id
 from fairmon.incidents.wording import describe, next_step
 from fairmon.ingest.fates import RowCount, describe_fates
 from fairmon.ingest.sample import Sample
-from fairmon.metrics.groups import group_name
-from fairmon.monitor.broken_inputs import GroupKey
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.monitor.incident_rows import concatenated, sample_versions, with_predecessor
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file

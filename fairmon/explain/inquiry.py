@@ -17,8 +17,7 @@ from fairmon.explain.finding import Finding
 from fairmon.explain.quantiles import outcome_gap, score_gap
 from fairmon.explain.slices import find_slices
 from fairmon.explain.swaps import swap_attributes
-from fairmon.metrics.groups import group_name
-from fairmon.monitor.broken_inputs import GroupKey
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.progress import Progress
 
 ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")

@@ -6,8 +6,8 @@ import pandas as pd
 from fairmon.explain.case import Case
 from fairmon.explain.gaps import critical
 from fairmon.explain.slices import residual
+from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.steps import sharpest_rise
-from fairmon.monitor.broken_inputs import GroupKey
 
 
 def later_step(case: Case, focus: GroupKey, onset: pd.Timestamp, sign: int) -> pd.Timestamp | None:

@@ -12,8 +12,7 @@ from fairmon.explain.gaps import Gap, critical, standard_error
 from fairmon.explain.search import Search, Slice
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.functions import ecce
-from fairmon.metrics.groups import group_name
-from fairmon.monitor.broken_inputs import GroupKey
+from fairmon.metrics.groups import GroupKey, group_name
 
 _MOST_SLICES, _SEARCHED_ROWS = 4, 150_000
 

@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from fairmon.metrics.arrays import Bools, Ints, distinct_rows
 
 ANY = -1
+# Fewer people than this show nothing that could be told from chance.
+FEWEST_PEOPLE = 30
+# A group's attributes, and their values.
+GroupKey = tuple[list[str], list[str | None]]
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Groups:
         return np.asarray(self.of_cell[self.family[self.is_cell.argmax()]])
 
     @cached_property
-    def keys(self) -> list[tuple[list[str], list[str | None]]]:
+    def keys(self) -> list[GroupKey]:
         """Each group's `attributes` and `group_values`."""
         return [
             (

@@ -12,12 +12,11 @@ from fairmon.auditing.arrays import GroupedRows
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.metrics.input_faults import FaultKind, InputFault, ValueBins, find_fault
 from fairmon.metrics.people import number_people
 from fairmon.text import listing
 
-GroupKey = tuple[list[str], list[str | None]]
 # An onset is an estimate, so a break up to this many windows before it counts too.
 _WINDOWS_BEFORE_ONSET = 7
 _MOST_PERIODS, _MOST_GROUPS, _FEWEST_PEOPLE, _PEOPLE_TO_COMPARE = 24, 200, 40, 300

@@ -15,8 +15,8 @@ from fairmon.config import Monitor, Project
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
 from fairmon.ingest.sample import Sample
-from fairmon.metrics.groups import group_name
-from fairmon.monitor.broken_inputs import BrokenInput, GroupKey, during, find_broken_inputs
+from fairmon.metrics.groups import GroupKey, group_name
+from fairmon.monitor.broken_inputs import BrokenInput, during, find_broken_inputs
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, ModelRecord
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows

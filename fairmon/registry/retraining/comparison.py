@@ -13,10 +13,9 @@ from fairmon.config import Monitor
 from fairmon.config.checks import SCORE_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats
-from fairmon.metrics.groups import Groups, group_name
+from fairmon.metrics.groups import GroupKey, Groups, group_name
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.people import number_people
-from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.registry.retraining.paired import PairedScores
 from fairmon.registry.retraining.rows import column, has_label, labels_are_selective
 from fairmon.registry.serving import DecisionRule

@@ -10,13 +10,13 @@ import pandas as pd
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.ingest.sample import Sample
+from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.registry.records import FAILED, PASSED, UNDECIDED
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.figures import card_figures, exact_figures
 from fairmon.registry.retraining.harm import unproven_groups
 from fairmon.registry.retraining.healthy import HealthyPeriod
 from fairmon.registry.retraining.paired import (
-    FEWEST_PEOPLE,
     ErrorRange,
     MetricChange,
     accuracy_change,

@@ -13,10 +13,10 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Floats
+from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.steps import sharpest_rise
-from fairmon.monitor.broken_inputs import GroupKey
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.rows import column, has_label
 

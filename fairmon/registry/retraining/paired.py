@@ -9,7 +9,6 @@ from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.decisions import is_above
 from fairmon.metrics.delong import auc_with_influence
 
-FEWEST_PEOPLE = 30
 # Solves 1 - Phi(a) + a phi(a) = 0.05.
 _FIRST_BOUND = 2.5
 _LOGGED_BINS, _CANDIDATE_BINS = 20, 50

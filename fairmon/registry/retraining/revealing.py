@@ -10,11 +10,10 @@ from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Ints
 from fairmon.metrics.delong import auc_with_influence
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import FEWEST_PEOPLE, group_name
 from fairmon.metrics.people import number_people
 from fairmon.metrics.proxies import membership_by_bin
 from fairmon.monitor.broken_inputs import bins_of
-from fairmon.registry.retraining.paired import FEWEST_PEOPLE
 from fairmon.registry.retraining.rows import since
 
 _MOST_ROWS, _MOST_VALUES = 40_000, 10

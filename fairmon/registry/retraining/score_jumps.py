@@ -17,11 +17,11 @@ from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.metrics.input_faults import FaultKind
 from fairmon.metrics.people import number_people
 from fairmon.metrics.steps import sharpest_rise
-from fairmon.monitor.broken_inputs import BrokenInput, GroupKey, bins_of
+from fairmon.monitor.broken_inputs import BrokenInput, bins_of
 from fairmon.registry.retraining.healthy import EVIDENCE_OF_A_STEP, LEAST_SCORE_MOVE
 from fairmon.registry.retraining.rows import column, has_label
 
