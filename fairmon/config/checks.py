@@ -191,6 +191,8 @@ CHECKS = {check.name: check for check in _ALL}
 PARITY_CHECKS = {check.name: check for check in _ALL if isinstance(check, ParityCheck)}
 SCORE_CHECKS = {check.name: check for check in _ALL if not isinstance(check, ParityCheck)}
 DEFAULT_CHECKS = ("calibration", "independence", "separation", "four_fifths")
+# The default checks pass 8% refused against 0.4%. This one joins them in an audit where it sees what they miss.
+RESERVE_CHECK = "unfavorable_ratio"
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def statuses_of_b(purpose, base_rate, share_of_a, share_of_b):
     return {verdicts.status[1] for verdicts in judgement.checks.values()}
 
 
-@pytest.mark.parametrize("purpose", ["punitive", "assistive", "hiring", "lending"])
+@pytest.mark.parametrize("purpose", ["punitive", "assistive", "hiring", "lending", None])
 def test_exclusion_and_singling_out_fail_at_any_base_rate_and_capacity(purpose):
     for base_rate, capacity in product([0.1, 0.5, 0.9], [0.03, 0.09, 0.3, 0.7, 0.91, 0.97]):
         assert "fail" in statuses_of_b(purpose, base_rate, capacity, 0), ("excluded", base_rate, capacity)
@@ -53,6 +53,20 @@ def test_a_tolerance_out_of_reach_never_passes(check, tolerance, favorable, sele
     ).checks
     assert set(checks.status) == {"inconclusive"}
     assert checks.reason.str.contains("no group could fail").all()
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+@pytest.mark.parametrize(
+    ("refused", "status"), [((40, 800), "fail"), ((2, 14), "inconclusive"), ((40, 44), None), ((40, 3000), None)]
+)
+def test_the_reserve_check_joins_the_defaults_only_where_they_are_blind(favorable, refused, status):
+    rows = from_counts({name: (SIZE - n if favorable else n, SIZE) for name, n in zip("AB", refused, strict=True)})
+    result = fairmon.audit(rows, decision="decision", groups="race", favorable=favorable)
+    reserve = result.checks[result.checks.check_name == "unfavorable_ratio"]
+    assert (pick(reserve, ["B"]).status if len(reserve) else None) == status
+    assert result.failed == (refused[1] >= 800)
+    chosen = fairmon.audit(rows, decision="decision", groups="race", favorable=favorable, checks=["four_fifths"])
+    assert set(chosen.checks.check_name) == {"four_fifths"}
 
 
 def test_no_pass_rests_on_reading_a_code_as_unknown():

@@ -1,6 +1,8 @@
 """From a measurement to its metrics and verdicts."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,8 +10,8 @@ from fairmon.auditing.verdicts.calibration import judge_scores
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.parity import Decisions, impact_ratio, judge_decisions
 from fairmon.auditing.verdicts.peers import Peers
-from fairmon.auditing.verdicts.verdict import PASS, Cause, Verdicts
-from fairmon.config.checks import CHECKS, ParityCheck
+from fairmon.auditing.verdicts.verdict import FAIL, PASS, Cause, Verdicts
+from fairmon.config.checks import CHECKS, PARITY_CHECKS, RESERVE_CHECK, ParityCheck
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
@@ -66,8 +68,8 @@ def judge(
 
     rejected = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
     has_lost_rows = np.maximum(rejected, rejected[groups.everyone]) > spec.max_rejected_share
-    checks = {}
-    for name, limit in spec.tolerances.items():
+
+    def verdicts_of(name: str, limit: float | None) -> Verdicts:
         check, alpha = CHECKS[name], ALPHA / len(spec.tolerances)
         if isinstance(check, ParityCheck):
             assert limit is not None
@@ -79,7 +81,11 @@ def judge(
             verdicts = verdicts.undecided(immature[verdicts.group], Cause.LABELS_INCOMPLETE)
         if set(check.metrics) & set(unknowable):
             verdicts = verdicts.undecided(np.ones(len(verdicts.group), bool), Cause.SELECTIVE_LABELS)
-        checks[name] = verdicts
+        return verdicts
+
+    checks = {name: verdicts_of(name, limit) for name, limit in spec.tolerances.items()}
+    if spec.has_decision and not (spec.purpose or spec.checks):
+        checks |= _reserve(groups, checks["independence"], partial(verdicts_of, RESERVE_CHECK))
     return Judgement(
         spec=spec,
         groups=groups,
@@ -91,6 +97,20 @@ def judge(
         immature=immature,
         immature_advice=immature_advice,
     )
+
+
+def _reserve(groups: Groups, independence: Verdicts, judge_at: Callable[[float], Verdicts]) -> dict[str, Verdicts]:
+    """The reserve check, in the parts where it judges some group more harshly than `independence` does.
+
+    Both rest on the same limits of the same rates, so it needs no share of the chance of error.
+    """
+    limit = PARITY_CHECKS[RESERVE_CHECK].tolerance(None, 1)
+    suspects = (independence.status != FAIL) & (1 - independence.own_rate > limit * (1 - independence.peer_rate))
+    if not suspects.any():
+        return {}
+    verdicts, part = judge_at(limit), groups.part[independence.group]
+    is_harsher = suspects & ((verdicts.status == FAIL) | (independence.status == PASS))
+    return {RESERVE_CHECK: verdicts.only(np.isin(part, part[is_harsher]))} if is_harsher.any() else {}
 
 
 def _metrics(decisions: Decisions, spec: AuditSpec, tolerance: Floats) -> dict[str, Estimate]:

@@ -5,16 +5,16 @@
 3. The check's figure and limits are those of its worst rate, and the shared rule gives the verdict.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairmon.auditing.verdicts.peers import COMPLEMENT_RATIO, GAP, RATIO, Comparison, Peers, Scale, compare
+from fairmon.auditing.verdicts.peers import COMPLEMENT_RATIO, GAP, RATIO, Peers, compare
 from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, PASS, Cause, Verdicts, decided_by_intervals, status_of
 from fairmon.config.checks import PARITY_CHECKS, ParityCheck
-from fairmon.metrics.arrays import Bools, Floats, divide
+from fairmon.metrics.arrays import Bools, divide
 from fairmon.metrics.estimates import Estimate
-from fairmon.metrics.intervals import clopper_pearson, ratio_limits, wilson
+from fairmon.metrics.intervals import Limits, clopper_pearson, ratio_limits, wilson
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.means import Mean
 
@@ -27,12 +27,30 @@ class Decisions:
     peers: Peers
     favorable: int
     immature: Bools
+    # Several checks rest on one rate's limits, which are costly.
+    _limits: dict[tuple[str, bool, float], Limits] = field(default_factory=dict, init=False)
 
     def benefits(self, check: ParityCheck) -> list[Mean]:
         """The check's rates, turned so that higher is better."""
-        turned = check.complemented(self.favorable) != check.high_is_harm(self.favorable)
         means = [self.measured.means[name] for name in check.metrics]
-        return [mean.complement() for mean in means] if turned else means
+        return [mean.complement() for mean in means] if self._is_turned(check) else means
+
+    def limits(self, check: ParityCheck, alpha: float) -> list[Limits]:
+        """Of each benefit. Both tails of every pair of peers in a part, for every rate, share `alpha` equally."""
+        part = self.measured.groups.part
+        n_pairs = np.bincount(part, self.peers.pairs_in_set())[part]
+        alpha /= len(check.metrics)
+        keys = [(name, self._is_turned(check), alpha) for name in check.metrics]
+        for key, rate in zip(keys, self.benefits(check), strict=True):
+            if key not in self._limits:
+                low, high = clopper_pearson(rate.value, rate.effective_size, alpha / (2 * np.maximum(n_pairs, 1)))
+                # A peer whose labels are still arriving could end up anywhere.
+                waits = self.immature & (key[0] != "selection_rate")
+                self._limits[key] = np.where(waits, 0, low), np.where(waits, 1, high)
+        return [self._limits[key] for key in keys]
+
+    def _is_turned(self, check: ParityCheck) -> bool:
+        return check.complemented(self.favorable) != check.high_is_harm(self.favorable)
 
 
 def impact_ratio(decisions: Decisions) -> Estimate:
@@ -52,7 +70,10 @@ def judge_decisions(check: ParityCheck, decisions: Decisions, tolerance: float, 
     scale = RATIO if fails_under else COMPLEMENT_RATIO if check.is_ratio else GAP
     most_harm = -tolerance if fails_under else tolerance
     rates = decisions.benefits(check)
-    comparisons = [_compare(check, rate, decisions, scale, most_harm, alpha / len(rates)) for rate in rates]
+    comparisons = [
+        compare(rate, limits, decisions.peers, scale, most_harm)
+        for rate, limits in zip(rates, decisions.limits(check, alpha), strict=True)
+    ]
 
     group = np.flatnonzero(~decisions.measured.groups.is_everyone)
     # Each of these is rate x group.
@@ -108,20 +129,6 @@ def judge_decisions(check: ParityCheck, decisions: Decisions, tolerance: float, 
     ):
         verdicts = verdicts.undecided(where, cause)
     return verdicts
-
-
-def _compare(
-    check: ParityCheck, rate: Mean, decisions: Decisions, scale: Scale, most_harm: float, alpha: float
-) -> Comparison:
-    """Both tails of every pair of peers in a part share `alpha` equally."""
-    part = decisions.measured.groups.part
-    n_pairs = np.bincount(part, decisions.peers.pairs_in_set())[part]
-    tail: Floats = alpha / (2 * np.maximum(n_pairs, 1))
-    low, high = clopper_pearson(rate.value, rate.effective_size, tail)
-    if check.needs_labels:
-        # A peer whose labels are still arriving could end up anywhere.
-        low, high = np.where(decisions.immature, 0, low), np.where(decisions.immature, 1, high)
-    return compare(rate, (low, high), decisions.peers, scale, most_harm)
 
 
 def _everyone_gets_one_decision(measured: Measurement, check: ParityCheck) -> Bools:

@@ -1,8 +1,9 @@
 """Verdicts as data, and the rule that all checks share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +69,11 @@ class Verdicts:
     def proven_excess(self) -> Floats:
         """The same for the mildest end of the interval."""
         return self.towards_harm * ((self.high if self.fails_under else self.low) - self.tolerance)
+
+    def only(self, where: Bools) -> "Verdicts":
+        columns = ((field.name, getattr(self, field.name)) for field in fields(self))
+        kept: dict[str, Any] = {name: column[where] for name, column in columns if isinstance(column, np.ndarray)}
+        return replace(self, **kept)
 
     def undecided(self, where: Bools, cause: Cause) -> "Verdicts":
         status, causes = self.status.copy(), self.cause.copy()
