@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from fairmon.cli.main import COMMANDS, root
+from fairmon.cli.main import COMMANDS, load_command
 from fairmon.config.alerts import Alerts
-from fairmon.config.checks import CHECKS, DEFAULT_CHECKS, PARITY_CHECKS, PURPOSES, RATES, Check
+from fairmon.config.checks import CHECKS, DEFAULT_CHECKS, PARITY_CHECKS, PURPOSES, RATES, RESERVE_CHECK, Check
 from fairmon.config.declaration import Option, options_of
 from fairmon.config.monitor import Monitor
 from fairmon.config.options import AUDIT_OPTIONS
@@ -71,8 +71,8 @@ def commands_page() -> Iterator[str]:
         "CSV, lists are JSON, and text that a spreadsheet would run as a formula gets a leading `'`. See also the "
         "[exit statuses](running.md#exit-statuses). Several commands share these flags:"
     )
-    context = click.Context(root)
-    commands = {name: command for name in COMMANDS if (command := root.get_command(context, name))}
+    commands = {name: load_command(name) for name in COMMANDS}
+    context = click.Context(commands["audit"])
     flags = [flag for command in commands.values() for flag in command.params if isinstance(flag, click.Option)]
     common = [next(flag for flag in flags if name in flag.opts) for name in COMMON_FLAGS]
     yield bullets(describe_flag(flag, context) for flag in common)
@@ -124,7 +124,8 @@ def describe_flag(flag: click.Option, context: click.Context) -> str:
 def checks_page() -> Iterator[str]:
     yield "# Checks"
     yield (
-        f"By default, those of {code(DEFAULT_CHECKS)} run that the columns allow. "
+        f"By default, those of {code(DEFAULT_CHECKS)} run that the columns allow, and `{RESERVE_CHECK}` joins them "
+        "where it judges a group more harshly than `independence` does. "
         "The [method](../methods/verdicts.md) says how each verdict is reached."
     )
     of_rates = {f"{rate}_{scale}" for rate in RATES for scale in ("gap", "ratio")}

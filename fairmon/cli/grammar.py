@@ -20,6 +20,18 @@ EXIT_STATUS = "Exit status: 0 nothing failed, 1 a check failed, 2 bad input, 3 a
 class Command(click.Command):
     """A flag whose metavar ends in dots takes every word up to the next flag, as in `--feature age income`."""
 
+    def run(self, arguments: Sequence[str]) -> int:
+        """Click's own entry point exits with 1 for an interrupt or a closed pipe, which reads as a failed check."""
+        name, settings = f"fairmon {self.name}", {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        try:
+            with self.make_context(name, list(arguments), None, **settings) as context:
+                status: int = self.invoke(context)
+        except click.exceptions.Exit as done:
+            return done.exit_code
+        except click.UsageError as error:
+            raise InputError(f"{error.format_message()} See `{name} --help`.") from error
+        return status
+
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         flags = {flag: each for each in self.get_params(context) for flag in each.opts if flag.startswith("-")}
         joined, rest = [], list(arguments)

@@ -7,11 +7,13 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-
-import click
+from typing import TYPE_CHECKING
 
 from fairmon.cli.output import print_error
 from fairmon.errors import FairmonError, InputError, OperationalError, suggestion
+
+if TYPE_CHECKING:
+    from fairmon.cli.grammar import Command
 
 # Each is a function of that name in a module of that name, which is imported only when it is asked for.
 COMMANDS = {
@@ -36,23 +38,12 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
-    def get_command(self, context: click.Context, name: str) -> click.Command:
-        if name not in COMMANDS:
-            raise InputError(f"there is no command {name!r}. {suggestion(name, COMMANDS)}")
-        command: click.Command = getattr(import_module(f"fairmon.cli.commands.{name}"), name)
-        command.help = command.help or COMMANDS[name]
-        return command
-
-    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="fairmon", message="fairmon %(version)s")
-def root() -> None:
-    """Watch production classifiers for unfairness."""
+def load_command(name: str) -> "Command":
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}. {suggestion(name, COMMANDS)}")
+    command: Command = getattr(import_module(f"fairmon.cli.commands.{name}"), name)
+    command.help = command.help or COMMANDS[name]
+    return command
 
 
 def main() -> int:
@@ -67,19 +58,10 @@ def main() -> int:
 
 
 def dispatch(arguments: Sequence[str] | None = None) -> int:
-    # Click's own entry point exits with 1 for an interrupt or a closed pipe, which would read as a failed check.
     try:
-        with root.make_context(
-            "fairmon", list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-        ) as context:
-            status: int = root.invoke(context)
+        status = _run(*(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
         return status
-    except click.exceptions.Exit as done:
-        return done.exit_code
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "fairmon"
-        return print_error(InputError(f"{error.format_message()} See `{command} --help`."))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -93,3 +75,18 @@ def dispatch(arguments: Sequence[str] | None = None) -> int:
         # A bug. Python's own status for it is 1 too.
         traceback.print_exc()
         return OperationalError.exit_status
+
+
+def _run(name: str = "--help", *arguments: str) -> int:
+    """Click parses a command's own arguments. Loading it only to list the commands would double that wait."""
+    if name in ("-h", "--help"):
+        print("Usage: fairmon [--version] COMMAND [--help]\n")
+        print("  Watch production classifiers for unfairness.\n\nCommands:")
+        print(*(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print("fairmon", version("fairmon"))
+    else:
+        return load_command(name).run(arguments)
+    return 0

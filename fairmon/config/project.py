@@ -1,7 +1,6 @@
 """Read and check a whole fairmon.toml."""
 
 import re
-import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from fairmon.config.alerts import Alerts
+from fairmon.config.document import check_keys, naming, read_document, store_folder
 from fairmon.config.monitor import Monitor
 from fairmon.config.sources import ROLES, Feed
 from fairmon.config.spelling import fold
@@ -54,29 +54,13 @@ class Project:
 def load_project(path: Path | str) -> Project:
     """A mistake in one monitor's table leaves the others usable. It is raised when that monitor is asked for."""
     path, document = Path(path), read_document(Path(path))
-    try:
+    with naming(path):
         project = project_from(path.parent.resolve(), document)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     return replace(project, config=project.folder / path.name)
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: there is no such file. Name the configuration with -c.") from error
-    except PermissionError as error:
-        raise InputError(f"{path} cannot be read. {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, IsADirectoryError) as error:
-        raise InputError(f"{path}: this is not valid TOML in UTF-8. {error}") from error
-
-
 def project_from(folder: Path, document: dict[str, Any]) -> Project:
-    _check_keys("", document, ["store", "publish_to", "defaults", "monitors"])
-    store = document.get("store", "store")
-    if not isinstance(store, str) or not store:
-        raise InputError("store must be the name of a folder, in quotes.")
+    store = store_folder(folder, document)
     defaults = _checked_table("defaults", document.get("defaults", {}), Monitor)
     tables = document.get("monitors")
     if not tables or not isinstance(tables, dict):
@@ -96,7 +80,7 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
     if not monitors:
         raise next(iter(mistakes.values()))
     publish_to = _destination(document.get("publish_to"))
-    return Project(folder, folder / Path(store).expanduser(), monitors, publish_to, mistakes)
+    return Project(folder, store, monitors, publish_to, mistakes)
 
 
 def alerts_as_written(document: dict[str, Any]) -> dict[str, Alerts]:
@@ -129,7 +113,7 @@ def _destination(written: Any) -> Feed | None:
     if written is None:
         return None
     table: Any = {"path": written} if isinstance(written, str) else written
-    _check_keys("publish_to.", table, ["path", "options"])
+    check_keys("publish_to.", table, ["path", "options"])
     if not isinstance(table.get("path"), str) or not isinstance(table.get("options", {}), dict):
         raise InputError("publish_to must be a folder or URL in quotes, or a table with a path and options.")
     return Feed(path=(table["path"],), options=table.get("options", {}))
@@ -138,7 +122,7 @@ def _destination(written: Any) -> Feed | None:
 def _checked_table(place: str, table: Any, shape: Any) -> dict[str, Any]:
     """A table whose keys, at any depth, are fields of the dataclass `shape`. One name may stand for a list."""
     kinds = {key.name: key.type for key in fields(shape)}
-    _check_keys(f"{place}.", table, list(kinds))
+    check_keys(f"{place}.", table, list(kinds))
     checked = dict(table)
     for key, value in table.items():
         inner = next((kind for kind in (kinds[key], *get_args(kinds[key])) if is_dataclass(kind)), None)
@@ -147,14 +131,6 @@ def _checked_table(place: str, table: Any, shape: Any) -> dict[str, Any]:
         elif isinstance(value, str) and get_origin(kinds[key]) is tuple:
             checked[key] = [value]
     return checked
-
-
-def _check_keys(place: str, table: Any, known: list[str]) -> None:
-    if not isinstance(table, dict):
-        raise InputError(f"{place[:-1]} must be a table, as in [{place[:-1]}].")
-    for key in table:
-        if key not in known:
-            raise InputError(f"unknown key {place}{key}. {suggestion(key, known)}")
 
 
 @cache

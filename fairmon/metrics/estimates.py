@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, stdtrit
 
 from fairmon.metrics.arrays import Floats, Ints, divide
+from fairmon.metrics.distributions import chdtri, stdtrit
 from fairmon.metrics.intervals import MEAN_RANGE, Z95, range_quantile, range_tail, wilson
 from fairmon.metrics.kernel import Calibration, Measurement
 from fairmon.metrics.means import RATES, Mean

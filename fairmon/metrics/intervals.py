@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
 
 from fairmon.metrics.arrays import Floats, divide
+from fairmon.metrics.distributions import betaincinv, ndtr
 
 Z95 = 1.959963984540054
 # The mean range of a standard Brownian motion: ECCE of calibrated scores, in sigmas.

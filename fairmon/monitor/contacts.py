@@ -10,7 +10,8 @@ from typing import Any
 
 from fairmon.config import Project
 from fairmon.config.alerts import Alerts
-from fairmon.config.project import alerts_as_written, read_document
+from fairmon.config.document import read_document
+from fairmon.config.project import alerts_as_written
 from fairmon.errors import InputError
 from fairmon.incidents.alerts.receivers import url_key
 from fairmon.incidents.alerts.text import fingerprint

@@ -8,7 +8,7 @@ import click
 
 from fairmon.cli.formats import format_flag, print_as, query_table
 from fairmon.cli.grammar import command, config_flag
-from fairmon.config import load_project
+from fairmon.config.document import naming, read_document, store_folder
 from fairmon.errors import InputError
 from fairmon.report.page import Page
 from fairmon.store.published import ask
@@ -19,7 +19,10 @@ from fairmon.store.published import ask
 @config_flag
 @format_flag("json", "csv")
 def sql(query: str, config: Path, form: str) -> int:
-    header, rows = ask(load_project(config).store, query)
+    document = read_document(config)
+    with naming(config):
+        store = store_folder(config.parent.resolve(), document)
+    header, rows = ask(store, query)
     print_as(
         form, lambda: Page.of(query_table(header, rows)), json=lambda: _named(header, rows), csv=lambda: (header, rows)
     )
