@@ -1,6 +1,7 @@
-"""Counts and users' text inside sentences."""
+"""Counts and users' text inside sentences, and short digests of text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from hashlib import sha256
 from typing import Any
 from unicodedata import category
 
@@ -15,8 +16,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def joined(names: Sequence[str], most: int | None = None) -> str:
+    """As in "a, b and c". Names that hold commas, as those of crossed groups do, are set apart with semicolons."""
+    separator = "; " if any(", " in name for name in names) else ", "
+    if most is not None and len(names) > most + 1:
+        return listing(names, most, str, separator)
+    if len(names) < 2:
+        return "".join(names)
+    return f"{separator.join(names[:-1])}{'; and' if separator == '; ' else ' and'} {names[-1]}"
 
 
 def listing(items: Iterable[Any], most: int = 12, show: Callable[[Any], str] = repr, separator: str = ", ") -> str:
@@ -24,3 +31,8 @@ def listing(items: Iterable[Any], most: int = 12, show: Callable[[Any], str] = r
     everything = list(items)
     rest = f" and {len(everything) - most:,} more" if len(everything) > most else ""
     return separator.join(map(show, everything[:most])) + rest
+
+
+def fingerprint(*parts: object, length: int = 12) -> str:
+    """The first hexadecimal digits of a SHA-256 digest of the parts, as text."""
+    return sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:length]

@@ -7,10 +7,9 @@ from os import PathLike
 from fairmon.auditing.compliance.rules import ComplianceTable
 from fairmon.ingest.fates import describe_fates
 from fairmon.report.page import Block, Facts, Items, Page, Section
-from fairmon.report.sections import words
 from fairmon.report.sections.compliance import NOT_ADVICE, TITLES, blocks_of, notes_on, tables_of
 from fairmon.report.sections.method import made_by, settings, utc_now
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 SMALL_CELLS = "They show every category, however small, as the rules demand, so they can reveal individuals."
 
@@ -32,7 +31,7 @@ def compliance_page(tables: Sequence[ComplianceTable]) -> Page:
         Section("Data quality", [Items(lines)] if (lines := describe_fates(counts.rows)) else []),
         Section("Provenance", [Facts(facts)]),
     ]
-    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {words.listed(counts.spec.groups)}"
+    subtitle = f"{plural(int(counts.n.sum()), 'row')} by {joined(counts.spec.groups)}"
     return Page("Compliance tables", f"{NOT_ADVICE} {SMALL_CELLS}", [s for s in sections if s.blocks], subtitle)
 
 

@@ -91,9 +91,20 @@ class Layer(NamedTuple):
     part_of: Ints  # for each part of the finest layer, the part here that holds it, or -1
 
 
-def disclose(measured: Measurement, judgement: Judgement, min_cell: int) -> Disclosure:
-    """Each part on its own. Groups that fail, and references, are the last to be hidden as cover for others."""
-    first, tiers, shown = _most_wanted(judgement), {}, np.ones(len(measured.groups), bool)
+def disclose(
+    measured: Measurement,
+    judgement: Judgement,
+    min_cell: int,
+    *,
+    among: Bools | None = None,
+    first: Bools | None = None,
+) -> Disclosure:
+    """Each part on its own. Only groups in `among` are shown.
+
+    Those in `first`, by default the references and the groups that fail, are the last to be hidden as cover for others.
+    """
+    first = _most_wanted(judgement) if first is None else first
+    tiers, shown = {}, np.ones(len(measured.groups), bool) if among is None else among
     for tier, means in _TIERS.items():
         for mean in means:
             shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=first)

@@ -16,7 +16,6 @@ from fairmon.metrics.means import DEFINITIONS
 from fairmon.sql import literal
 from fairmon.store.tables import MonitorTables
 
-GroupKey = tuple[tuple[str, ...], tuple[str | None, ...]]  # attributes, and their values
 Cell = tuple[str | None, ...]
 Times = NDArray[np.datetime64]
 _NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in LIST_LENGTHS]
@@ -28,7 +27,7 @@ class StoredTotals:
 
     versions: list[str]
     version: Ints  # its place in `versions`
-    keys: list[GroupKey]
+    keys: list[tuple[tuple[str, ...], Cell]]  # each group's attributes, and their values
     key: Ints  # its place in `keys`
     period: Times
     first_window: Times
@@ -38,10 +37,6 @@ class StoredTotals:
 
     def __len__(self) -> int:
         return len(self.key)
-
-    def cells(self, attributes: tuple[str, ...]) -> list[Cell]:
-        """The crossings of all `attributes` that have rows, in a fixed order."""
-        return sorted((values for names, values in self.keys if names == attributes), key=json.dumps)
 
     def group_in(self, groups: Groups) -> Ints:
         """Each entry's place among groups of one part, or -1."""

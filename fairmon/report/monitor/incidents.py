@@ -11,7 +11,7 @@ from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Badge, Block, Callout, Cell, Details, Section, Table
 from fairmon.report.sections import words
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 _MOST_ON_FIRST_SCREEN, _MOST_IN_FULL, _MOST_LISTED = 3, 20, 300
 # In the order of the report. An incident that ended without evidence of recovery is not "resolved".
@@ -74,7 +74,7 @@ class ReportedIncidents:
             incident = standing.incident
             more = [f"Incident {incident.incident_id} opened in {reported.window_of(incident.opened_window)}."]
             if incident.explains:
-                more[0] += f" It also explains {words.listed(incident.explains, 4)}."
+                more[0] += f" It also explains {joined(incident.explains, 4)}."
             more += [self._action(action, incident) for action in actions if action.incident_id == incident.incident_id]
             blocks.append(self.callout(standing, *more))
         if rest := self.standings[_MOST_IN_FULL:]:

@@ -18,7 +18,7 @@ from fairmon.report.monitor.timeline import ROWS, Point, Timeline
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series, Span, Values
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_CHARTED
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 _MOST_LINES, _MOST_PRINTED = 8, 3
 
@@ -150,7 +150,7 @@ class OverTime:
             value, low, high = np.array([(point.value, point.low, point.high) for point in drawn]).T
             label = name
             if style is None and len(self._successions) > 1:
-                label = f"model {words.listed(list(map(words.version_name, versions)), 2)}"
+                label = f"model {joined(list(map(words.version_name, versions)), 2)}"
             x = [point.start + (point.end - point.start) / 2 for point in drawn]
             bounds: tuple[Values, Values] = (low, high) if bounded else ((), ())
             labels = [

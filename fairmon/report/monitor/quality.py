@@ -8,7 +8,7 @@ from fairmon.report.page import Block, Cell, Facts, Figure, Items, Section, Tabl
 from fairmon.report.sections import words
 from fairmon.report.sections.quality import completeness, few_or, left_out
 from fairmon.sql import query
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 
 def quality_section(reported: ReportedPeriod, volume: Sequence[Block]) -> Section:
@@ -18,7 +18,7 @@ def quality_section(reported: ReportedPeriod, volume: Sequence[Block]) -> Sectio
     for source, n_rows, n_matched in tables.tuples(f"{joins} WHERE {reported.inside} GROUP BY 1 ORDER BY 1"):
         facts[f"Matched with {source}"] = _matched(n_matched, n_rows - n_matched, min_cell)
     if unread := tables.tuples("SELECT path FROM own(input_files) WHERE status = 'unreadable' ORDER BY 1"):
-        facts["Could not be read"] = words.listed([path for (path,) in unread], 5)
+        facts["Could not be read"] = joined([path for (path,) in unread], 5)
     blocks: list[Block] = [Facts(facts), Items(_left_out(reported)), *volume]
     if reasons := tables.tuples(query("report_quarantine", inside=reported.inside)):
         rows: list[list[Cell]] = [[source, reason, Figure(few_or(n, min_cell))] for source, reason, n in reasons]

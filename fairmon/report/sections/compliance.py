@@ -21,6 +21,7 @@ from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.report.page import Block, Cell, Details, Download, Figure, Items, Section, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED, View
+from fairmon.text import joined
 
 Row = dict[str, Any]
 TITLES = {LOCAL_LAW_144: "New York City Local Law 144", ADVERSE_IMPACT: "Adverse impact"}
@@ -101,7 +102,7 @@ def tables_of(table: ComplianceTable) -> list[Table]:
             header += ["z", "z-test p", "Fisher p", "Flip-flop", "Shortfall", "To reach 4/5"]
         reference = next((row["reference"] for row in rows if row["reference"]), None)
         against = f", against {words.values_name(reference)}" if reference else ""
-        title = f"{name} by {words.listed(attributes)}{against}"
+        title = f"{name} by {joined(attributes)}{against}"
         found.append(Table(header, [_cells(row)[: len(header)] for row in rows], title))
     return found
 

@@ -12,7 +12,7 @@ from fairmon.metrics.groups import ANY
 from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import View
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 _MOST_NAMED = 3
 
@@ -25,7 +25,7 @@ def headline(view: View, scope: str = "") -> tuple[Badge, str]:
     doubt = f"{undecided:,} of {plural(total, 'verdict')} {'is' if undecided == 1 else 'are'} still uncertain."
     if failed:
         share = "The check" if len(checks) == 1 else f"{len(failed)} of {len(checks)} checks"
-        names = words.listed([words.title_in_sentence(check) for check in failed])
+        names = joined([words.title_in_sentence(check) for check in failed])
         who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.failing)}), "group")
         verb = "fails" if len(failed) == 1 else "fail"
         lead = f"{words.capitalized(names)} {verb} for {who}. {doubt if undecided else ''}"
@@ -87,7 +87,7 @@ def _others(view: View, lead: int, others: list[int]) -> str:
     names = [view.name(group) for group in others if not _is_within(view, group, lead)]
     parts = [f"{plural(n, 'group')} within that one"] if (n := len(others) - len(names)) else []
     if names:
-        parts.append(words.listed(names, _MOST_NAMED))
+        parts.append(joined(names, _MOST_NAMED))
     return ", and for ".join(parts)
 
 

@@ -10,7 +10,7 @@ from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_VERSIONS, View
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 _HEADINGS = {
     "base_rate": "Outcome rate",
@@ -133,7 +133,7 @@ def rates_table(view: View, part: int) -> Table:
     may = view.shown.metric("selection_rate")
     note = f"{left_out}Below each figure is its own 95% interval."
     if hidden := [words.values_name(view.groups.keys[group][1]) for group in listed if not may[group]]:
-        note += f" All figures are withheld for {words.listed(hidden, 12)}."
+        note += f" All figures are withheld for {joined(hidden, 12)}."
     if not all(view.shown.metric(name)[listed].all() for name in names):
         note += _why_withheld(view)
     if low_ratios := int((found["impact_ratio"].value[listed] < ratio_limit).sum()):

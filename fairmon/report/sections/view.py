@@ -19,7 +19,7 @@ from fairmon.metrics.kernel import Measurement
 from fairmon.report.sections import words
 from fairmon.report.sections.concern import failing_groups, groups_by_concern
 from fairmon.store.tables import NO_VERSION
-from fairmon.text import plural
+from fairmon.text import joined, plural
 
 # Limits that keep a report readable, and under 5 MB.
 MOST_LISTED, MOST_CHARTED, MOST_VERSIONS = 300, 80, 4
@@ -129,4 +129,4 @@ class View:
 
     def scope(self) -> str:
         n_groups = len(set(self.groups.names)) - 1
-        return f"{self.rows_in_all()} \N{MIDDLE DOT} {plural(n_groups, 'group')} by {words.listed(self.spec.groups)}"
+        return f"{self.rows_in_all()} \N{MIDDLE DOT} {plural(n_groups, 'group')} by {joined(self.spec.groups)}"

@@ -9,7 +9,6 @@ from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.groups import Groups
 from fairmon.report.page import Badge
-from fairmon.text import listing
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
 BADGES = {FAIL: Badge("fail", "Fail"), INCONCLUSIVE: Badge("inconclusive", "Inconclusive"), PASS: Badge("pass", "Pass")}
@@ -52,16 +51,6 @@ def percent(rate: float | None) -> str:
         return DASH
     nearest_end = min(rate, 1 - rate)
     return f"{rate:.{1 if nearest_end <= 0 or nearest_end >= 0.01 else 2 if nearest_end >= 0.001 else 3}%}"
-
-
-def listed(names: Sequence[str], most: int | None = None) -> str:
-    """Names of crossed groups hold commas, so those are set apart with semicolons."""
-    separator = "; " if any(", " in name for name in names) else ", "
-    if most is not None and len(names) > most + 1:
-        return listing(names, most, str, separator)
-    if len(names) < 2:
-        return "".join(names)
-    return f"{separator.join(names[:-1])}{'; and' if separator == '; ' else ' and'} {names[-1]}"
 
 
 def version_name(model_version: str) -> str:
