@@ -12,6 +12,7 @@ for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[name]
 PREFECT_HOME = tempfile.TemporaryDirectory(prefix="fairmon-tests-")
 os.environ |= {"PREFECT_HOME": PREFECT_HOME.name, "DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+os.environ["XDG_STATE_HOME"] = f"{PREFECT_HOME.name}/state"
 # Test processes share the cores, and XGBoost's threads spin while they wait for one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
