@@ -1,6 +1,7 @@
 """When two spellings of a name or a value are the same."""
 
 import re
+from functools import lru_cache
 from unicodedata import normalize
 
 from fairmon.config.list_values import list_items
@@ -20,7 +21,12 @@ def loose(name: str) -> str:
 
 def value_key(text: object) -> str:
     """What spellings of one value share. Only an empty cell gives the empty key."""
-    key = "" if text is None else fold(text)
+    return "" if text is None else _key_of(str(text))
+
+
+@lru_cache(1 << 15)
+def _key_of(text: str) -> str:
+    key = fold(text)
     if (items := list_items(key)) is not None:
         keys = sorted(set(map(value_key, items)))
         return f"[{', '.join(keys)}]" if len(keys) > 1 else "".join(keys)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.metrics.arrays import Bools, Floats, Ints, blocks_of_sorted, divide, in_parallel, is_first, order_of
+from fairmon.metrics.arrays import Bools, Floats, Ints, Keys, blocks_of_sorted, divide, in_parallel, is_first, order_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.means import DEFINITIONS, RATES, Mean
 from fairmon.metrics.rows import NOBODY, STATES, Rows
@@ -31,8 +31,10 @@ def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilitie
         values = np.nan_to_num([means[name].value for name in DEFINITIONS])
         stratum = np.repeat(np.arange(len(rows.length), dtype=np.int32), rows.length)
 
-        def block_sums(block: tuple[Ints, Bools]) -> list[tuple[Ints, Floats]]:
-            index, first = block
+        keys = _person_keys(rows, groups)
+
+        def block_sums(index: Ints) -> list[tuple[Ints, Floats]]:
+            index, first = _by_person(index, keys.take(index))
             strata, person = stratum.take(index), np.cumsum(first) - 1
             # A unit is one person within one cell. People seldom change cells, so the later sums are over few units.
             cell, person, unit = _pairs(rows.cell.take(strata), person)
@@ -45,14 +47,14 @@ def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilitie
                 found.append(_squares(group, {key: np.bincount(member, x) for key, x in by_unit.items()}, values))
             return found
 
-        for found in in_parallel(block_sums, _blocks_of_whole_people(rows, groups)):
+        for found in in_parallel(block_sums, _blocks_of_whole_people(keys)):
             for group, squares in found:
                 sums[group] += squares
     return np.moveaxis(sums, 0, 2)
 
 
-def _blocks_of_whole_people(rows: Rows, groups: Groups) -> list[tuple[Ints, Bools]]:
-    """Row numbers, and where each person's begin. A person in two parts counts as two."""
+def _person_keys(rows: Rows, groups: Groups) -> Keys:
+    """A person in two parts counts as two."""
     assert rows.person is not None
     keys = rows.person.copy()
     nobody = np.flatnonzero(keys == NOBODY)
@@ -62,9 +64,26 @@ def _blocks_of_whole_people(rows: Rows, groups: Groups) -> list[tuple[Ints, Bool
     if part_bits := (len(parts) - 1).bit_length():
         keys >>= np.uint64(part_bits)
         keys |= rows.per_row(part[rows.cell]).view(np.uint64) << np.uint64(64 - part_bits)
-    order = order_of(keys)
-    keys.sort()
-    return [(order[block], is_first(keys[block])) for block in blocks_of_sorted(keys)]
+    return keys
+
+
+def _blocks_of_whole_people(keys: Keys) -> list[Ints]:
+    """Row numbers, sorted beneath their keys' leading bits."""
+    index_mask = np.uint64((1 << len(keys).bit_length()) - 1)
+    packed = keys & ~index_mask
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    blocks = blocks_of_sorted(packed, index_mask)
+    packed &= index_mask
+    return [packed[block].view(np.int64) for block in blocks]
+
+
+def _by_person(index: Ints, keys: Keys) -> tuple[Ints, Bools]:
+    """One block's row numbers with each person's side by side, and where each person's begin."""
+    if (keys[1:] < keys[:-1]).any():
+        order = keys.argsort(kind="stable")
+        index, keys = index[order], keys[order]
+    return index, is_first(keys)
 
 
 def _pairs(major: Ints, person: Ints) -> tuple[Ints, Ints, Ints]:
