@@ -1,6 +1,7 @@
 """The audit flow: logs to metrics, suites, incidents, alerts, published tables and models."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -19,13 +20,13 @@ from fairmon.flows.stopping import signals_kept, time_limit
 from fairmon.flows.store_memory import StoreMemory
 from fairmon.incidents.alerts.faults import cause_of
 from fairmon.incidents.update import IncidentChanges, update_incidents
-from fairmon.monitor.alarms import clear_spare_outbox, raise_alarm, raise_alarm_for_mistake, record_failure
+from fairmon.monitor.alarms import clear_spare_outbox, raise_alarm, raise_alarm_for_killed_run, raise_alarm_for_mistake
 from fairmon.monitor.alerting import AuditAlerts, send_model_alerts
 from fairmon.monitor.assessment import store_assessment
 from fairmon.monitor.contacts import Contact, remember_contacts
 from fairmon.monitor.health import read_health
-from fairmon.monitor.last_run import KILLED, run_in_progress
-from fairmon.monitor.prometheus import write_failure, write_metrics
+from fairmon.monitor.last_run import run_in_progress
+from fairmon.monitor.prometheus import write_metrics
 from fairmon.monitor.run import MonitorRun, open_run
 from fairmon.monitor.takeover import take_over_history
 from fairmon.registry.retraining.schedule import retraining_is_due
@@ -37,8 +38,6 @@ from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
 Result = TypeVar("Result")
-# One killed run is put right by the next. If that is killed too, none may ever get as far as an alarm.
-_KILLED_RUNS_TO_ALARM = 2
 
 
 def _stage(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -152,13 +151,10 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
     memory.refuse_fresh_start()
     with (
         open_run(project, name) as run,
-        run_in_progress(project.store, name, run.now) as n_killed,
+        _marked_as_running(run, contact),
         time_limit(run, partial(raise_alarm, project, name, is_locked=True)),
     ):
         lines = take_over_history(run.store, project)
-        if n_killed >= _KILLED_RUNS_TO_ALARM:
-            record_failure(run.store, contact, KILLED)
-            write_failure(contact)
         alerts = AuditAlerts(run)
         # One transaction, so that bad input or a crash leaves the store as it was.
         with run.store.transaction():
@@ -183,6 +179,11 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
     emit_events(name, alerts.news)
     leave_artifact(project, health)
     return RunSummary(health, incidents, lines, _distinct(faults)), is_due
+
+
+def _marked_as_running(run: MonitorRun, contact: Contact) -> AbstractContextManager[None]:
+    raise_alarm_for_killed_run(run.store, contact)
+    return run_in_progress(run.store.folder, contact.name, run.now)
 
 
 def _write_files(run: MonitorRun) -> None:

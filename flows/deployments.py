@@ -21,7 +21,7 @@ from fairmon.config.schedule import default_schedule, next_run
 from fairmon.errors import InputError
 from fairmon.flows import served
 from fairmon.flows.records import slug
-from fairmon.monitor.contacts import hand_on_urls, remember_contacts
+from fairmon.monitor.contacts import remember_contacts
 
 logger = logging.getLogger("fairmon")
 
@@ -72,7 +72,6 @@ class Deployments:
 
     async def _follow(self, project: Project) -> None:
         remember_contacts(project)
-        hand_on_urls(project)
         for name in self.deployed.keys() - project.names:
             await _cancel_scheduled_runs(self.deployed[name].deployment_id, "The monitor was removed.")
             del self.deployed[name]

@@ -8,9 +8,10 @@ from slugify import slugify
 
 from fairmon.config import Project
 from fairmon.incidents.alerts.notices import IncidentAlert
-from fairmon.incidents.alerts.text import fingerprint, inert
+from fairmon.incidents.alerts.text import inert
 from fairmon.monitor.health import Health
 from fairmon.report.artifacts import health_page
+from fairmon.text import fingerprint
 
 
 def slug(name: str, place: Path | str) -> str:

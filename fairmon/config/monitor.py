@@ -34,7 +34,10 @@ class Monitor(AuditSpec):
         invalidates=Invalidates.RESULTS,
     )
     id: str | None = option(
-        None, "What identifies a prediction, not a person, so that repeats count once.", metavar="COL"
+        None,
+        "What identifies a prediction, not a person, so that repeats count once.",
+        metavar="COL",
+        invalidates=Invalidates.RESULTS,
     )
     model_version: str | None = option(
         None,
@@ -68,7 +71,9 @@ class Monitor(AuditSpec):
         ge=0,
         le=1,
     )
-    label_time: str | None = option(None, "When each label became known. The latest label wins.", metavar="COL")
+    label_time: str | None = option(
+        None, "When each label became known. The latest label wins.", metavar="COL", invalidates=Invalidates.RESULTS
+    )
     missing_label: Literal[0, 1] | None = option(
         None,
         "The label of a row that a list of events lacks, once label_delay has passed.",

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from fairmon.incidents.calendar import Calendar
-from fairmon.store.private import Store
+
+if TYPE_CHECKING:
+    from fairmon.store.private import Store
 
 _ARRIVALS_KEPT = 8
 
@@ -20,6 +23,7 @@ class FeedProgress:
     lag: timedelta  # how far behind the clock it is when all is well
     waits: list[timedelta] = field(default_factory=list)  # how long runs found nothing, before each recent arrival
     is_live: bool = False
+    idle_days: int = 0  # since its last arrival, the later days on which a run found nothing new
 
     def follow(self, reach: datetime, amount: int, now: datetime, calendar: Calendar) -> None:
         if (reach, amount) != (self.reach, self.amount):
@@ -27,6 +31,9 @@ class FeedProgress:
             # One late arrival may only mean that the run came late. History is as old as it is.
             lag = min(now - reach, self.arrived - self.reach) if self.is_live else now - reach
             self.reach, self.amount, self.arrived, self.lag = reach, amount, now, max(lag, timedelta(0))
+            self.idle_days = 0
+        elif now.date() > self.checked.date():
+            self.idle_days += 1
         self.checked = now
 
     @property
@@ -41,9 +48,9 @@ class FeedProgress:
 _FEEDS = TypeAdapter(dict[str, FeedProgress])
 
 
-def stored_feeds(store: Store) -> dict[str, FeedProgress]:
+def stored_feeds(store: "Store") -> dict[str, FeedProgress]:
     return _FEEDS.validate_json(store.setting("feeds") or "{}")
 
 
-def save_feeds(store: Store, feeds: dict[str, FeedProgress]) -> None:
+def save_feeds(store: "Store", feeds: dict[str, FeedProgress]) -> None:
     store.replace_setting("feeds", _FEEDS.dump_json(feeds).decode())

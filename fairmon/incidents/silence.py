@@ -11,6 +11,7 @@ from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.calendar import Calendar, window_end, window_of
 from fairmon.incidents.feeds import FeedProgress, save_feeds, stored_feeds
 from fairmon.incidents.incident import NO_LONGER_WATCHED, RESUMED, Incident
+from fairmon.incidents.trickle import without_trickle
 from fairmon.store.private import Store
 
 _DAY, _NO_TIME = timedelta(days=1), timedelta(0)
@@ -18,15 +19,15 @@ _DAY, _NO_TIME = timedelta(days=1), timedelta(0)
 _HISTORY = timedelta(days=90)
 # A feed has stopped when it has missed this many deliveries. It delivers once a day or a window at most.
 _DELIVERIES_MISSED = 1.5
-# A log has resumed with this part of the rows that its last windows usually had.
-_ROWS_CAME, _USUAL_WINDOWS = 0.25, 28
+# A log that is taken as history is expected to go on once runs on this many later days have looked for more.
+_IDLE_DAYS = 2
 # Labels may be this late for their label_delay. Without one, they may fall this much further behind than they were.
 _LABEL_GRACE, _LABEL_PATIENCE = timedelta(days=2), timedelta(days=7)
 # A window's labels have come when it has this part of the usual share. They are missed when this many are wanting.
 _LABELS_CAME, _LABELS_MISSED = 0.25, 20
 
 
-class _Window(NamedTuple):
+class _WindowCounts(NamedTuple):
     start: datetime
     n_rows: int
     n_labelled: int
@@ -42,16 +43,18 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
         "FROM own(window_totals) WHERE window_start <= $soon GROUP BY ALL HAVING n > 0 ORDER BY ALL"
     )
     # A row with a wrong date, far ahead, is no sign of life.
-    windows = [_Window(*row) for row in store.tuples(sql, soon=now + _DAY)]
+    windows = [_WindowCounts(*row) for row in store.tuples(sql, soon=now + _DAY)]
     if not windows:
         yield from past
         return
     yield from (incident for incident in past if incident.resolved_window)
     ongoing = {incident.check_name: incident for incident in past if not incident.resolved_window}
 
-    if stop := ongoing.get(LOGS_STOPPED):
-        windows = _without_stray_rows(windows, stop.onset_window)
-    watch = _Watch(monitor, windows, stored_feeds(store), now)
+    stopped = ongoing[LOGS_STOPPED].onset_window if LOGS_STOPPED in ongoing else None
+    last_row = window_end(windows[-1].start, monitor)
+    traffic = without_trickle({window.start: window.n_rows for window in windows}, monitor, stopped)
+    windows = [window for window in windows if window.start in traffic]
+    watch = _FeedWatch(monitor, windows, stored_feeds(store), now, last_row)
     found = {LOGS_STOPPED: watch.logs_stopped(), LABELS_STOPPED: watch.labels_stopped()}
     save_feeds(store, watch.feeds)
     if found[LOGS_STOPPED] and monitor.watch.logs_stopped and LABELS_STOPPED not in ongoing:
@@ -68,20 +71,21 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
             yield replace(before, resolved_window=ended, resolution=resolution)
 
 
-def _without_stray_rows(windows: list[_Window], stopped: datetime) -> list[_Window]:
-    """A test request during an outage is no return."""
-    before = [window for window in windows if window.start < stopped]
-    usual = median(window.n_rows for window in before[-_USUAL_WINDOWS:]) if before else 0
-    return before if sum(window.n_rows for window in windows[len(before) :]) < _ROWS_CAME * usual else windows
-
-
-class _Watch:
-    def __init__(self, monitor: Monitor, windows: list[_Window], feeds: dict[str, FeedProgress], now: datetime) -> None:
+class _FeedWatch:
+    def __init__(
+        self,
+        monitor: Monitor,
+        windows: list[_WindowCounts],
+        feeds: dict[str, FeedProgress],
+        now: datetime,
+        last_row: datetime,
+    ) -> None:
+        """`last_row` is the end of the newest window with any row, even of a trickle."""
         self.monitor, self.windows, self.feeds, self.now = monitor, windows, feeds, now
         self.end = window_end(windows[-1].start, monitor)
         self.calendar = Calendar([window.start for window in windows], monitor)
         self._is_expected = bool(monitor.schedule or monitor.watch.limit(LOGS_STOPPED))
-        self.log = self._follow_log()
+        self.log = self._follow_log(last_row)
         # Without a delay, a feed that used to label whole windows has stopped when it no longer does.
         mature = [k for k, window in enumerate(windows) if window.mature]
         self._is_usually_whole = monitor.delay is None and bool(mature) and len(mature) > mature[-1] / 2
@@ -89,7 +93,8 @@ class _Watch:
 
     def logs_stopped(self) -> Incident | None:
         limit = self.monitor.watch.limit(LOGS_STOPPED) or self._patience(self.log)
-        if (self.log.is_live or self._is_expected) and self.log.overdue(self.calendar) > limit:
+        is_awaited = self.log.is_live or self._is_expected or self.log.idle_days >= _IDLE_DAYS
+        if is_awaited and self.log.overdue(self.calendar) > limit:
             return self._incident(LOGS_STOPPED, self.end)
         return None
 
@@ -100,12 +105,12 @@ class _Watch:
         shares = [window.n_labelled / window.n_rows for window in self.windows if window.n_labelled]
         usual = median(shares) if shares else 1.0
 
-        def without_labels(windows: list[_Window], *, due: bool) -> list[_Window]:
+        def without_labels(windows: list[_WindowCounts], *, due: bool) -> list[_WindowCounts]:
             """The last run of them."""
             came = [w.n_labelled >= _LABELS_CAME * usual * w.n_rows and (w.mature or not due) for w in windows]
             return windows[len(came) - came[::-1].index(True) :] if any(came) else windows
 
-        def are_missed(windows: list[_Window]) -> bool:
+        def are_missed(windows: list[_WindowCounts]) -> bool:
             return usual * sum(window.n_rows for window in windows) >= _LABELS_MISSED
 
         waiting = without_labels(self.windows, due=self._is_usually_whole)
@@ -139,13 +144,14 @@ class _Watch:
         delivery = max(self.monitor.window_length, _DAY, feed.usual_wait)
         return _DELIVERIES_MISSED * delivery + 2 * self.calendar.usual_pause
 
-    def _follow_log(self) -> FeedProgress:
+    def _follow_log(self, last_row: datetime) -> FeedProgress:
         now, is_recent = self.now, self.now - self.end < _HISTORY
         feed = self.feeds.get(LOGS_STOPPED)
         if feed is None or (self.end < feed.reach and not is_recent):
             self.feeds.clear()  # it may have been pointed at an old log
-            # Where rows are expected, a log that ended weeks ago has stopped already.
-            is_due = is_recent and self._is_expected
+            # Where rows are expected, or still trickle in, a log that ended weeks ago has stopped already.
+            still_trickles = last_row > self.end and now - last_row <= _DELIVERIES_MISSED * _DAY
+            is_due = still_trickles or (is_recent and self._is_expected)
             lag = _NO_TIME if is_due else max(now - self.end, _NO_TIME)
             feed = self.feeds[LOGS_STOPPED] = FeedProgress(self.end, 0, now, now, lag, is_live=is_due)
         # A log that is always late is live too, if it keeps pace with the clock.
@@ -157,7 +163,7 @@ class _Watch:
         feed.follow(self.end, amount, now, self.calendar)
         return feed
 
-    def _follow_labels(self, labelled: list[_Window]) -> FeedProgress:
+    def _follow_labels(self, labelled: list[_WindowCounts]) -> FeedProgress:
         reach = window_end(labelled[-1].start, self.monitor) if labelled else self.windows[0].start
         amount = sum(window.n_labelled for window in (labelled[-1:] if self.log.is_live else self.windows))
         first_sight = FeedProgress(reach, amount, self.now, self.now, max(self.now - reach, _NO_TIME))

@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from fairmon.config import Project
@@ -15,14 +15,14 @@ from fairmon.incidents.alerts.faults import cause_of, fault_alert, queue_failure
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.paging import page_key
 from fairmon.incidents.alerts.receivers import receivers_at
-from fairmon.incidents.alerts.text import fingerprint
 from fairmon.monitor.contacts import Contact, last_good_contacts
-from fairmon.monitor.last_run import FAILED, note_unpublished_failure
+from fairmon.monitor.last_run import FAILED, KILLED, note_unpublished_failure, read_last_run
 from fairmon.monitor.prometheus import write_failure, write_metrics
 from fairmon.monitor.spare import spare_folder
 from fairmon.store.locks import LockHeldError
 from fairmon.store.private import Store, open_store
 from fairmon.store.published import AUDIT_FILE, publish
+from fairmon.text import fingerprint
 
 logger = logging.getLogger("fairmon")
 
@@ -35,7 +35,7 @@ def raise_alarm(project: Project, name: str, error: BaseException, *, is_locked:
     """Tell everyone that a run failed. Nothing that goes wrong here may hide why it did."""
     contact = Contact.of(project, name)
     is_locked = is_locked or isinstance(error, LockHeldError)
-    _log(name, send_failure_alert(contact, cause_of(error, project.monitor(name)), is_locked=is_locked))
+    _log(name, _send_failure_alert(contact, cause_of(error, project.monitor(name)), is_locked=is_locked))
     with suppress(Exception):
         write_metrics(project, name)
     _set_failure_gauges(contact)
@@ -45,11 +45,11 @@ def raise_alarm_for_mistake(config: Path, names: Collection[str] | None, mistake
     """The same for the monitors in `names`, or all, when a mistake in the configuration stops them."""
     for name, contact in last_good_contacts(config).items():
         if not names or name in names:
-            _log(name, send_failure_alert(contact, cause_of(mistake)))
+            _log(name, _send_failure_alert(contact, cause_of(mistake)))
             _set_failure_gauges(contact)
 
 
-def send_failure_alert(contact: Contact, cause: str, *, is_locked: bool = False) -> list[FairmonError]:
+def _send_failure_alert(contact: Contact, cause: str, *, is_locked: bool = False) -> list[FairmonError]:
     """From the store, or else from a spare outbox, or else with no memory at all."""
     now, spare = now_in(contact.timezone), _spare_outbox(contact)
     # An alarm that began in the spare outbox goes on there, which knows what has been said.
@@ -61,7 +61,7 @@ def send_failure_alert(contact: Contact, cause: str, *, is_locked: bool = False)
             if is_in_spare:
                 _note_failure(store, now, cause)
             else:
-                faults = record_failure(store, contact, cause)
+                faults = _record_failure(store, contact, cause)
             if (contact.store / AUDIT_FILE).exists():
                 publish(store.connection, store.folder)
                 is_published = True
@@ -69,11 +69,20 @@ def send_failure_alert(contact: Contact, cause: str, *, is_locked: bool = False)
         note_unpublished_failure(contact.store, contact.name, now, cause)
     if faults is None and contact.urls:
         with suppress(Exception), open_store(spare, contact.name) as store:
-            faults = record_failure(store, contact, cause)
+            faults = _record_failure(store, contact, cause)
     return _send_without_memory(contact, cause, now) if faults is None else faults
 
 
-def record_failure(store: Store, contact: Contact, cause: str) -> list[FairmonError]:
+def raise_alarm_for_killed_run(store: Store, contact: Contact) -> None:
+    """If nobody saw the last run die. Call it before any work, which may get this run killed too."""
+    # Whoever holds the store knows that no other run is in progress, however young.
+    last_run = read_last_run(store, store.folder, now_in(contact.timezone), time_limit=timedelta(0))
+    if last_run and last_run.cause == KILLED:
+        _record_failure(store, contact, KILLED)
+        _set_failure_gauges(contact)
+
+
+def _record_failure(store: Store, contact: Contact, cause: str) -> list[FairmonError]:
     outbox = Outbox(store, contact.urls, now_in(contact.timezone))
     with store.transaction():
         _note_failure(store, outbox.now, cause)

@@ -1,27 +1,32 @@
 """The steps that tell people, after an audit and after retraining."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
+from pydantic import TypeAdapter
 
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Project
 from fairmon.config.clock import local_now
 from fairmon.config.watch import LABELS_STOPPED
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.actions import stored_standings
 from fairmon.incidents.alerts.delivery import Delivery
-from fairmon.incidents.alerts.faults import cause_of, queue_failure, queue_recovery
+from fairmon.incidents.alerts.faults import cause_of, fault_alert, queue_alarm, queue_failure, queue_recovery
 from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.model_notices import queue_model_alerts
 from fairmon.incidents.alerts.notices import IncidentAlert, Notices
-from fairmon.incidents.alerts.outbox import Outbox
+from fairmon.incidents.alerts.outbox import NOT_SENT, Outbox
 from fairmon.incidents.alerts.subgroups import note_accepted_subgroups
 from fairmon.incidents.incident import stored_incidents
 from fairmon.monitor.blind_spots import NO_LABELS, STALE_LABELS, TOO_FEW_ROWS, BlindSpot
 from fairmon.monitor.contacts import Contact
 from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure
 from fairmon.monitor.loading.file_names import MASK
+from fairmon.monitor.recent_verdict import RecentVerdict, describe_failing, without_incident
 from fairmon.monitor.renames import possible_renames
 from fairmon.monitor.run import MonitorRun
 from fairmon.store.private import open_store
@@ -31,6 +36,8 @@ from fairmon.text import listing
 # A run that adds more windows than this is reading history.
 _MOST_NEW_WINDOWS = 2
 _MOST_CAUSES = 5
+_HEAD_START = timedelta(days=7)
+_FAILING_SINCE = TypeAdapter(dict[str, datetime])
 
 
 class AuditAlerts:
@@ -42,8 +49,10 @@ class AuditAlerts:
         self.delivery = Delivery(self.outbox)
         self.news: list[IncidentAlert] = []
         note_accepted_subgroups(self.store, run.now)
-        self._is_first_assessment = not self.store.value("SELECT count(*) FROM own(recent_verdicts)")
-        self._blinding_before = {spot.cause for spot in self._blinding_spots()}
+        has_run, is_assessed = (
+            self.store.value(f"SELECT EXISTS (FROM own({t}))") for t in ("windows", "recent_verdicts")
+        )
+        self._is_upgrade = has_run and not is_assessed
 
     def queue(self) -> None:
         store, run = self.store, self.run
@@ -51,14 +60,18 @@ class AuditAlerts:
         n_windows_before = store.value("SELECT n_windows FROM own(last_runs)")
         n_windows = store.value("SELECT count(DISTINCT window_start) FROM own(windows)")
         is_backfill = n_windows_before is None or n_windows - n_windows_before > _MOST_NEW_WINDOWS
-        self.news = Notices(self.outbox, run.monitor).queue(is_backfill=is_backfill)
+        self.outbox.follow_urls()
+        notices = Notices(self.outbox, run.monitor)
+        self.news = notices.queue(is_backfill=is_backfill)
         self._note_run(n_windows)
         self._queue_faults()
         self._queue_blindness()
+        self._queue_failing_verdicts()
         queue_model_alerts(self.outbox)
         if run.monitor.retrain is None or all(s.state == "resolved" for s in stored_standings(store, run.now)):
             queue_recovery(self.outbox, "retraining", is_moot=True)
         self._queue_possible_renames()
+        notices.catch_up()
 
     def deliver(self) -> None:
         self.delivery.send_waiting()
@@ -101,18 +114,38 @@ class AuditAlerts:
         revision = f"outcome = '{PARTIAL}', cause = $cause"
         return bool(self.store.update("last_runs", revision, "cause IS DISTINCT FROM $cause", cause=text))
 
-    def _blinding_spots(self) -> list[BlindSpot]:
-        return self.store.read(BlindSpot, "blind_spots", "WHERE is_blinding")
-
     def _queue_blindness(self) -> None:
-        """Only a change is news. Low traffic comes and goes, and labels that stop have an incident of their own."""
-        if not (spots := self._blinding_spots()):
+        """Low traffic comes and goes, and labels that stop have an incident of their own."""
+        if not (spots := self.store.read(BlindSpot, "blind_spots", "WHERE is_blinding")):
             queue_recovery(self.outbox, "watch")
-        new = [spot for spot in spots if spot.cause not in (TOO_FEW_ROWS, NO_LABELS, *self._blinding_before)]
-        if new and any(i.check_name == LABELS_STOPPED and not i.resolved_window for i in stored_incidents(self.store)):
-            new = [spot for spot in new if spot.cause != STALE_LABELS]
-        if new and not self._is_first_assessment:
-            queue_failure(self.outbox, "watch", "blind", [spot.text for spot in new])
+            return
+        unsaid = {TOO_FEW_ROWS, NO_LABELS}
+        if any(i.check_name == LABELS_STOPPED and not i.resolved_window for i in stored_incidents(self.store)):
+            unsaid.add(STALE_LABELS)
+        self._queue_alarm("watch", "blind", [(spot.cause, spot.text) for spot in spots if spot.cause not in unsaid])
+
+    def _queue_failing_verdicts(self) -> None:
+        """A check that has a detector leaves it a week to open an incident, since a month's verdict errs more often."""
+        store, failing = self.store, self.store.read(RecentVerdict, "recent_verdicts", f"WHERE status = '{FAIL}'")
+        failing = without_incident(failing, stored_incidents(store))
+        before = _FAILING_SINCE.validate_json(store.setting("failing since") or "{}")
+        since = {v.check_name: before.get(v.check_name, v.last_window) for v in failing}
+        store.replace_setting("failing since", _FAILING_SINCE.dump_json(since).decode())
+        if not failing:
+            queue_recovery(self.outbox, "verdicts", is_moot=True)
+        watched = self.run.monitor.tolerances
+        due = [v for v in failing if v.check_name not in watched or v.last_window - since[v.check_name] >= _HEAD_START]
+        self._queue_alarm("verdicts", "failing", list(describe_failing(due, self.run.monitor).items()))
+
+    def _queue_alarm(self, subject: str, outcome: str, causes: list[tuple[str, str]]) -> None:
+        """`causes` are names with their texts. What an upgrade finds was so before, and pages nobody."""
+        if not causes:
+            return
+        outbox = self.outbox
+        alert = fault_alert(self.store.monitor, subject, outcome, [text for _, text in causes], outbox.now)
+        queue_alarm(outbox, replace(alert, causes=[name for name, _ in causes]))
+        for receiver in outbox.receivers if self._is_upgrade else ():
+            outbox.note_failure(alert, receiver, "It was so before fairmon was upgraded.", NOT_SENT)
 
     def _queue_possible_renames(self) -> None:
         store = self.store

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, Cause
+from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, Cause
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
+from fairmon.config.watch import LOGS_STOPPED
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
+from fairmon.incidents.feeds import stored_feeds
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable
 from fairmon.metrics.groups import group_name
@@ -16,13 +19,16 @@ from fairmon.sql import literal, query
 from fairmon.store.tables import MonitorTables
 from fairmon.text import listing, plural
 
+if TYPE_CHECKING:
+    from fairmon.store.private import Store
+
 TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "too few rows",
     "no labels",
     "no baseline",
     "awaiting evidence",
 )
-STALE_LABELS, GROUPS_APART, ONE_GROUP = "stale labels", "groups apart", "one group"
+STALE_LABELS, ONE_GROUP, LOG_ENDED = "stale labels", "one group", "log ended"
 # A group's labels are missed when this many are wanting. Without a label_delay, a window's may take this long.
 _LABELS_MISSED, _LONGEST_TRICKLE = 20, timedelta(days=30)
 # The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
@@ -64,7 +70,6 @@ def find_blind_spots(
     spots = [
         *_unjudged_groups(tables, monitor, current, detectable, now),
         *_stale_labels(tables, monitor, current),
-        *_groups_apart(tables, current),
         *_missing_baselines(tables),
     ]
     known = {(v.attributes[0], v.group_values[0]) for v in current if v.group_values[0] not in monitor.unknown_values}
@@ -76,6 +81,15 @@ def find_blind_spots(
         text = f"No evidence has come yet on the end of {plural(len(awaiting), 'incident')}: {ids}."
         spots.append(BlindSpot(AWAITING_EVIDENCE, sorted({i.check_name for i in awaiting}), False, text))
     return sorted(spots, key=lambda spot: not spot.is_blinding)
+
+
+def ended_log(store: "Store", monitor: Monitor) -> list[BlindSpot]:
+    """Only the store knows whether any run has found the log up to date."""
+    log = stored_feeds(store).get(LOGS_STOPPED)
+    if log is None or log.is_live:
+        return []
+    text = "No run has found the log up to date. It is taken as history, which says nothing of today."
+    return [BlindSpot(LOG_ENDED, list(monitor.tolerances), False, text)]
 
 
 def _current(verdicts: Sequence[RecentVerdict]) -> list[RecentVerdict]:
@@ -170,22 +184,6 @@ def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[Re
         yield BlindSpot(
             STALE_LABELS, checks, True, f"Labels come for others, but have not come for a week for {names}."
         )
-
-
-def _groups_apart(tables: MonitorTables, verdicts: Sequence[RecentVerdict]) -> Iterator[BlindSpot]:
-    """Detectors compare groups within a window, so they miss a gap between groups that are scored at other times."""
-    watched = {incident.check_name for incident in stored_incidents(tables) if not incident.resolved_window}
-    if not (fails := [v for v in verdicts if v.status == FAIL and v.check_name in PARITY_CHECKS.keys() - watched]):
-        return
-    sql = query("groups_apart", start=literal(min(verdict.first_window for verdict in fails)))
-    apart = {group_name(*key) for key in tables.tuples(sql)}
-    if unseen := [verdict for verdict in fails if verdict.group in apart]:
-        checks = list(dict.fromkeys(verdict.check_name for verdict in unseen))
-        text = (
-            f"{', '.join(checks)} fails for a group that seldom shares a window with the others, so an incident may "
-            "never open. Use a longer window."
-        )
-        yield BlindSpot(GROUPS_APART, checks, True, text)
 
 
 def _missing_baselines(tables: MonitorTables) -> Iterator[BlindSpot]:

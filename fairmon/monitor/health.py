@@ -3,15 +3,17 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
-from fairmon.config.clock import local_now
+from fairmon.config.clock import local_now, show_window
 from fairmon.config.schedule import next_run
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import Standing, stored_standings
 from fairmon.ingest.fates import RowCount
 from fairmon.monitor.assessment import Assessment, newest_windows, read_assessment
-from fairmon.monitor.blind_spots import BlindSpot
+from fairmon.monitor.blind_spots import LOG_ENDED, BlindSpot
 from fairmon.monitor.last_run import FAILED, PARTIAL, LastRun, read_last_run
+from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
 from fairmon.monitor.renames import possible_renames
 from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import MonitorTables
@@ -36,6 +38,8 @@ class Health:
     unknown_values: list[str] = field(default_factory=list)  # the sentence that names them, if there are any
     note: str | None = None  # why there are no verdicts
     rename_notes: list[str] = field(default_factory=list)
+    failing: list[RecentVerdict] = field(default_factory=list)  # those that no incident accounts for
+    is_recovering: bool = False  # a verdict fails on the rows of an incident that has ended
 
     @property
     def next_run(self) -> datetime | None:
@@ -64,11 +68,23 @@ class Health:
             found["incident"] = plural(n_alarming, "open incident")
         if causes := [spot.cause for spot in self.blind_spots if spot.is_blinding]:
             found["blind"] = f"it cannot see ({', '.join(causes)})"
+        if checks := dict.fromkeys(verdict.check_name for verdict in self.failing):
+            found["failing"] = f"the last month fails {', '.join(checks)}"
+        return found
+
+    @property
+    def reservations(self) -> dict[str, str]:
+        """What needs nobody, but keeps the state from being "ok"."""
+        found = {}
+        if self.newest_window and any(spot.cause == LOG_ENDED for spot in self.blind_spots):
+            found["history"] = f"the log ends on {show_window(self.newest_window, self.monitor)}"
+        if self.is_recovering:
+            found["recovering"] = "the last month's verdicts still fail on an incident that has ended"
         return found
 
     @property
     def state(self) -> str:
-        return next(iter(self.problems), "ok")
+        return next(iter(self.problems | self.reservations), "ok")
 
     @property
     def quiet_incidents(self) -> list[str]:
@@ -78,12 +94,16 @@ class Health:
 
     @property
     def headline(self) -> str:
-        aside = self.quiet_incidents
-        return "; ".join([*(self.problems.values() or ["ok" if aside else "ok, no open incident"]), *aside])
+        findings = [*self.problems.values(), *self.reservations.values()]
+        if self.problems or self.incidents:
+            return "; ".join([*(findings or ["ok"]), *self.quiet_incidents])
+        return "; ".join(["no open incident", *findings]) if findings else "ok, no open incident"
 
     @property
     def exit_status(self) -> int:
-        return {"ok": 0, "incident": 1}.get(self.state, OperationalError.exit_status)
+        if not self.problems:
+            return 0
+        return 1 if self.state in ("incident", "failing") else OperationalError.exit_status
 
 
 def read_health(published: MonitorTables, project: Project) -> Health:
@@ -94,13 +114,18 @@ def read_health(published: MonitorTables, project: Project) -> Health:
     except InputError as error:
         assessment, note = Assessment(), str(error)
     unknown = dict(published.tuples("SELECT attribute, list(value) FROM own(unknown_groups) GROUP BY ALL ORDER BY 1"))
+    standings = stored_standings(published, now)
+    unresolved = [standing for standing in standings if standing.state != "resolved"]
+    fails = [verdict for verdict in assessment.verdicts if verdict.status == FAIL]
+    fails = without_incident(fails, [standing.incident for standing in unresolved])
+    failing = without_incident(fails, [standing.incident for standing in standings])
     return Health(
         name,
         monitor,
         now,
         read_last_run(published, project.store, now, monitor.longest_run),
         *newest_windows(published),
-        incidents=[standing for standing in stored_standings(published, now) if standing.state != "resolved"],
+        incidents=unresolved,
         n_waiting_alerts=published.value(
             "SELECT count(DISTINCT alert_id) FROM own(deliveries) WHERE status = 'waiting'"
         ),
@@ -109,4 +134,6 @@ def read_health(published: MonitorTables, project: Project) -> Health:
         unknown_values=monitor.unknown_values.describe(unknown, unknown.values()),
         note=note,
         rename_notes=[rename.text for rename in possible_renames(published, project)],
+        failing=failing,
+        is_recovering=len(fails) > len(failing),
     )

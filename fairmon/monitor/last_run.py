@@ -9,12 +9,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fairmon.incidents.alerts.text import fingerprint
 from fairmon.monitor.spare import spare_folder, write_whole
 from fairmon.store.tables import MonitorTables
+from fairmon.text import fingerprint
 
 COMPLETED, PARTIAL, FAILED = "completed", "partial", "failed"
-KILLED = "Its process was killed, or its machine stopped, before it had ended. It may have run out of memory."
+KILLED = "A run's process was killed, or its machine stopped, before it had ended. It may have run out of memory."
 _READABLE_BY_AUDITORS = 0o640
 
 
@@ -53,20 +53,19 @@ def forget_unpublished_failure(store: Path, name: str) -> None:
 
 
 @contextmanager
-def run_in_progress(store: Path, name: str, now: datetime) -> Iterator[int]:
-    """Hold a lock on a file that only a killed run leaves behind. The value is how many runs in a row just did."""
+def run_in_progress(store: Path, name: str, now: datetime) -> Iterator[None]:
+    """Hold a lock on a file that only a killed run leaves behind."""
     path = store / f"{name}.running"
-    n_killed = left["n_killed"] + 1 if (left := _read(path)) else 0
     draft = path.with_suffix(".starting")
     with draft.open("w") as file:
-        json.dump({"time": now.isoformat(), "n_killed": n_killed}, file)
+        json.dump({"time": now.isoformat()}, file)
         file.flush()
         with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         draft.chmod(_READABLE_BY_AUDITORS)
         draft.replace(path)
         try:
-            yield n_killed
+            yield
         finally:
             path.unlink(missing_ok=True)
 

@@ -1,9 +1,15 @@
 """One check of one group, pooled over recent windows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from fairmon.config import Monitor
+from fairmon.incidents.incident import Incident
 from fairmon.metrics.groups import group_name
+from fairmon.text import listing
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +35,33 @@ class RecentVerdict:
     @property
     def group(self) -> str:
         return group_name(self.attributes, self.group_values)
+
+    def is_about(self, incident: Incident) -> bool:
+        """Whether it pools rows that the incident accounts for."""
+        values = dict(zip(incident.attributes, incident.group_values, strict=True))
+        shares_rows = all(values.get(k, v) == v for k, v in zip(self.attributes, self.group_values, strict=True))
+        return (
+            self.check_name == incident.check_name
+            and (shares_rows or self.group in incident.explains)
+            and self.first_window < (incident.resolved_window or datetime.max)
+        )
+
+
+def without_incident(verdicts: Sequence[RecentVerdict], incidents: Sequence[Incident]) -> list[RecentVerdict]:
+    return [verdict for verdict in verdicts if not any(map(verdict.is_about, incidents))]
+
+
+def describe_failing(verdicts: Sequence[RecentVerdict], monitor: Monitor) -> dict[str, str]:
+    """A sentence for each check, on its verdicts that fail with no incident. It has no figure, so it may travel."""
+    groups: dict[str, dict[str, None]] = {}
+    for verdict in sorted(verdicts, key=lambda verdict: (len(verdict.attributes), verdict.group_rank)):
+        groups.setdefault(verdict.check_name, {})[verdict.group] = None
+    return {
+        check: f"{check} fails over the last month for {listing(list(names), _MOST_NAMED, str, '; ')}"
+        + (
+            ", though no incident has opened."
+            if check in monitor.tolerances
+            else ". List it in checks, to get incidents."
+        )
+        for check, names in groups.items()
+    }

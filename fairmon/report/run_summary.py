@@ -38,7 +38,9 @@ class RunSummary:
         """Faults are left out, since each is printed by itself."""
         problems = self.health.problems
         incidents = ", ".join(filter(None, [problems.get("incident"), *self.health.quiet_incidents]))
-        return "; ".join(filter(None, [incidents or "no open incident", problems.get("blind")]))
+        return "; ".join(
+            filter(None, [incidents or "no open incident", problems.get("blind"), problems.get("failing")])
+        )
 
 
 def describe_run(run: RunSummary) -> str:

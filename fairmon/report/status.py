@@ -10,7 +10,7 @@ from fairmon.errors import InputError
 from fairmon.incidents.power import Detectable
 from fairmon.ingest.fates import describe_fates
 from fairmon.monitor.health import Health
-from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.monitor.recent_verdict import RecentVerdict, describe_failing
 from fairmon.report.audit_summary import MARKS
 from fairmon.report.incident_list import incident_document, incident_item
 from fairmon.report.page import Block, Items, Section, Table
@@ -21,9 +21,10 @@ _MISCONFIGURED = "it cannot run, since its settings have a mistake"
 
 
 def caveats(health: Health) -> list[str]:
-    """What the monitor cannot see, and what became of the rows that it did not use."""
+    """What fails with no incident, what the monitor cannot see, and what became of the rows that it did not use."""
     spots = [f"Blind spot: {spot.text}" for spot in health.blind_spots]
-    return [*spots, *describe_fates(health.rows), *health.unknown_values, *health.rename_notes]
+    failing = describe_failing(health.failing, health.monitor).values()
+    return [*failing, *spots, *describe_fates(health.rows), *health.unknown_values, *health.rename_notes]
 
 
 def status_section(health: Health, retraining_notes: Sequence[str], *, every_group: bool) -> Section:

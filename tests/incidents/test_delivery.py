@@ -17,6 +17,7 @@ from fairmon.incidents.alerts.receivers import NotDelivered, Receiver, receivers
 from fairmon.sql import migrations
 from fairmon.store.private import open_store
 from tests.receivers import mail_server, webhook
+from tests.support import simulated_log
 
 NOW = datetime(2025, 1, 1)
 TOKEN = "0123456789abcdef0123456789abcdef"
@@ -190,3 +191,25 @@ def test_pages_that_the_first_release_opened_are_closed_and_not_opened_again(tmp
 def test_a_receiver_has_time_for_a_cold_start_unless_its_url_says_otherwise(hook):
     waits = [receiver.service.request_timeout[1] for receiver in receivers_at([hook.url, f"{hook.url}?rto=2"])]
     assert waits == [20, 2]
+
+
+def test_a_pager_added_while_an_incident_is_muted_is_paged_when_it_is_reopened(watched, hook, stand_in):
+    watched.project.configure(alerts=None)
+    key = watched.open_incident()
+    watched.command("incidents", "mute", key, "--until", "9d", "--reason", "Known")
+    watched.project.configure(alerts={"urls": [PAGERDUTY]})
+    watched.run()
+    assert pages(stand_in) == []
+    watched.command("incidents", "reopen", key, "--reason", "It matters")
+    watched.run(), watched.run()
+    assert [(action, page.split("-")[1]) for action, page in pages(stand_in)] == [("trigger", key)]
+
+
+def test_a_url_that_was_away_hears_of_the_end_that_it_missed(watched, hook):
+    watched.open_incident()
+    watched.project.configure(alerts=None)
+    watched.project.write("0.parquet", simulated_log(6000, days=2))
+    watched.run()
+    watched.project.configure(alerts={"urls": [hook.url]})
+    watched.run(), watched.run()
+    assert [title.split(": ")[1] for title in hook.titles()] == ["incident opened", "incident withdrawn"]

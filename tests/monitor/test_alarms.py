@@ -1,18 +1,18 @@
 """A monitor that is mistyped, killed, removed or renamed."""
 
 import json
-import os
 import shutil
 
 import pytest
 
 from fairmon.config import load_project
-from fairmon.errors import InputError
-from fairmon.monitor.alarms import raise_alarm
-from fairmon.monitor.contacts import URLS_VARIABLE, hand_on_urls, remember_contacts
+from fairmon.errors import InputError, OperationalError
+from fairmon.monitor.alarms import raise_alarm, raise_alarm_for_killed_run
+from fairmon.monitor.contacts import Contact, remember_contacts
 from fairmon.monitor.last_run import run_in_progress
 from fairmon.monitor.prometheus import write_metrics
 from fairmon.monitor.spare import spare_folder
+from fairmon.store.private import open_store
 from tests.receivers import recent_log
 
 
@@ -42,25 +42,26 @@ def test_a_typo_alerts_fails_the_gauge_and_blocks_no_other_monitor(watched, hook
     assert hook.titles() == ["fairmon m: run works again"]
 
 
-@pytest.mark.parametrize("damage", ["syntax", "alerts key", "gone, with a variable", "gone, under serve"])
-def test_an_unreadable_configuration_alerts_the_last_good_urls(watched, hook, monkeypatch, damage):
-    monkeypatch.setenv("HOOK", f"{hook.url}/hunter22")
-    monkeypatch.setenv(URLS_VARIABLE, "[]")
-    watched.project.configure(alerts={"urls": ["${HOOK}" if "variable" in damage else os.environ["HOOK"]]})
-    project = load_project(watched.project.config)
-    remember_contacts(project)
-    if "serve" in damage:
-        hand_on_urls(project)
+@pytest.mark.parametrize("damage", ["syntax", "alerts key", "gone", "gone, with a variable"])
+def test_an_unreadable_configuration_alerts_the_last_good_urls(watched, hook, monkeypatch, tmp_path, damage):
+    monkeypatch.setenv("HOOK", url := f"{hook.url}/hunter22")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    watched.project.configure(alerts={"urls": ["${HOOK}" if "variable" in damage else url]})
+    remember_contacts(load_project(watched.project.config))
     if "gone" in damage:
         watched.project.config.unlink()
     else:
         rewrite(watched, *(("[monitors.m]", "[monitors.m") if damage == "syntax" else ("alerts =", "alert =")))
-    assert watched.command("run")[0] == 2 and hook.titles() == ["fairmon m: run failed"]
-    kept = [path for purpose in ("contacts", "outboxes") for path in spare_folder(purpose).rglob("*") if path.is_file()]
+    code, text = watched.command("run")
+    assert code == 2 and "hunter22" not in text and hook.titles() == ["fairmon m: run failed"]
+    kept = [path for path in spare_folder("outboxes").rglob("*") if path.is_file()]
     assert kept and not any(b"hunter22" in path.read_bytes() for path in kept)
+    (note,) = (tmp_path / "state" / "fairmon").iterdir()
+    assert note.stat().st_mode & 0o077 == 0 and ("hunter22" in note.read_text()) == ("variable" not in damage)
 
 
-def test_status_tells_a_killed_run_from_one_in_progress(watched, tmp_path):
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_a_killed_run_shows_at_once_and_alerts_once(watched, hook, tmp_path, is_seen):
     watched.log()
     watched.run()
     store, marker = watched.project.store, watched.project.store / "m.running"
@@ -71,9 +72,18 @@ def test_status_tells_a_killed_run_from_one_in_progress(watched, tmp_path):
     shutil.copy(tmp_path / "left", marker)
     code, text = watched.command("status", "--exit-code")
     assert code == 3 and "was killed" in text
-    with run_in_progress(store, "m", watched.now) as n_killed:
-        assert n_killed == 1
-    assert watched.command("status", "--exit-code")[0] == 0
+    project = load_project(watched.project.config)
+    watched.now = watched.now.replace(hour=2)
+    if is_seen:
+        raise_alarm(project, "m", OperationalError("A run's process died."))
+    for _ in range(2):
+        with open_store(store, "m") as opened:
+            raise_alarm_for_killed_run(opened, Contact.of(project, "m"))
+    (alarm,) = hook.take()
+    assert ("process died" if is_seen else "was killed") in alarm["message"]
+    with run_in_progress(store, "m", watched.now):
+        watched.run()
+    assert watched.command("status", "--exit-code")[0] == 0 and hook.titles() == ["fairmon m: run works again"]
 
 
 def test_a_rename_is_noticed_and_renamed_from_keeps_the_acceptance(watched, hook):

@@ -65,12 +65,6 @@ def test_a_monitor_that_sees_most_groups_is_ok_and_names_what_it_leaves_out(watc
     assert "5,999 of 6,000 rows used, 1 rejected" in text
 
 
-def in_turns(rows):
-    """Each race is scored on a day of its own, and C is selected less often."""
-    race = np.array(list("ABC"))[rows["ts"].dt.day % 3]
-    return rows.assign(race=race, score=np.where(race == "C", rows["score"] * 0.7, rows["score"]))
-
-
 def with_unlabelled_group(rows):
     is_in = rows.index % 40 == 0
     return rows.assign(race=rows["race"].mask(is_in, "D"), label=rows["label"].mask(is_in))
@@ -79,7 +73,6 @@ def with_unlabelled_group(rows):
 GOES_BLIND = {
     "rejected": (["independence"], 2, lambda rows: rows.assign(score=rows["score"].mask(rows.index % 10 == 0))),
     "for race=D": ({"calibration": 0.1}, 9, with_unlabelled_group),
-    "seldom shares a window": (["four_fifths"], 31, in_turns),
 }
 
 
@@ -122,3 +115,20 @@ def test_windows_that_stay_short_of_labels_between_whole_ones_are_not_ok(watched
     watched.run()
     code, text = watched.command("status", "--exit-code")
     assert code == 3 and "stale labels" in text and "min_labelled_share" in text
+
+
+def test_a_url_added_while_the_monitor_is_blind_hears_of_it_once(watched, hook):
+    watched.project.configure(alerts=None)
+    watched.log(n=500, edit=lambda rows: rows.assign(race="A"))
+    watched.run()
+    watched.project.configure(alerts={"urls": [hook.url]})
+    watched.run(), watched.run()
+    assert hook.titles() == ["fairmon m: it cannot see"]
+
+
+def test_blindness_that_an_upgrade_finds_pages_nobody(watched, hook):
+    watched.log(n=500, edit=lambda rows: rows.assign(race="A"))
+    # As under the first release, this stores no assessment.
+    watched.project.refresh()
+    watched.run(), watched.run()
+    assert hook.take() == [] and "it cannot see" in watched.command("status")[1]

@@ -141,3 +141,22 @@ def test_the_example_rules_fire_on_real_metrics(watched, tmp_path):
     }
     (tmp_path / "test.yaml").write_text(json.dumps(test))
     subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], check=True)
+
+
+def test_a_failing_verdict_is_never_ok_and_alerts_if_no_incident_follows(watched, hook, monkeypatch):
+    monkeypatch.setattr("fairmon.incidents.update.detect", lambda *_: [])
+    watched.log(2, shift=1.0, n=1500)
+    watched.run()
+    code, text = watched.command("status", "--exit-code")
+    assert (code, status(watched)["state"]) == (1, "failing") and "race=C" in text and hook.take() == []
+    watched.log(7, shift=1.0, n=500)
+    watched.run(), watched.run()
+    (alarm,) = hook.take()
+    assert "calibration fails over the last month for" in alarm["message"] and "race=C" in alarm["message"]
+
+
+def test_a_verdict_that_still_pools_an_ended_incident_is_recovering(watched):
+    watched.log(8, shift=1.5)
+    watched.log(16)
+    assert [standing.state for standing in watched.run().standings] == ["resolved"]
+    assert status(watched)["state"] == "recovering" and watched.command("status", "--exit-code")[0] == 0

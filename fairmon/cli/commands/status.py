@@ -22,7 +22,7 @@ from fairmon.store.tables import MonitorTables
 @monitors_flag
 @format_flag("json", "prometheus")
 @click.option("--all", "every_group", is_flag=True, help="Show every group.")
-@click.option("--exit-code", is_flag=True, help="Exit 1 for an open incident, and 3 for any other state but ok.")
+@click.option("--exit-code", is_flag=True, help="Exit 1 for an open incident or a failing check, and 3 for a fault.")
 def status(config: Path, monitor_names: list[str] | None, form: str, every_group: bool, exit_code: bool) -> int:
     project = load_project(config)
     monitors, _ = chosen_monitors(project, monitor_names)

@@ -1,4 +1,4 @@
-"""The alarm for a run or a retraining that fails, or that had to leave something out, and for a watch gone blind."""
+"""Alarms that are no incident: a run or a retraining that fails, a watch gone blind, and a check that keeps failing."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from fairmon.config.secrets import redact
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.message import Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.text import fingerprint
-from fairmon.text import listing
+from fairmon.text import fingerprint, listing
 
 # Up to the end of the text, if the closing quote was cut off.
 _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|.)*?)(?:\1(?!\w)|\Z)""", re.DOTALL)
@@ -22,6 +21,16 @@ _WORDING = {
     ("run", "partial"): ("run left something out", "The rest was read, checked and published."),
     ("watch", "blind"): ("it cannot see", "Until this is fixed, having no incident proves nothing."),
     ("retraining", "failed"): ("retraining failed", "The audit itself ran, and its results are published."),
+    ("verdicts", "failing"): ("a check fails with no incident", "`fairmon status` has the figures."),
+}
+_ALL_CLEARS = {
+    "run": ("run works again", "The latest run got through."),
+    "watch": ("watch works again", "It is no longer blind."),
+    "retraining": ("retraining works again", "The latest retraining got through."),
+}
+_MOOT = {
+    "retraining": ("retraining is no longer due", "Nothing calls for it now. It may still be broken."),
+    "verdicts": ("no check fails without an incident", "Each has an incident now, or no longer clearly fails."),
 }
 
 
@@ -43,29 +52,25 @@ def fault_alert(name: str, stage: str, outcome: str, causes: Sequence[str], now:
 
 
 def queue_failure(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str], said_by: str | None = None) -> None:
-    """Alert once for each cause. `said_by` is the id of an alert that tells the same, and is sent in its place."""
+    """`said_by` is the id of an alert that tells the same, and is sent in its place."""
     alert = fault_alert(outbox.store.monitor, stage, outcome, causes, outbox.now)
-    keys, told = set(alert.causes or ()), _standing_alarms(outbox, stage)
-    if keys.difference(*(earlier.causes or () for earlier in told)):
-        outbox.add(replace(alert, summary_id=said_by))
-    elif same := [earlier for earlier in told if keys.intersection(earlier.causes or ()) and not earlier.summary_id]:
-        # A URL that was added or corrected since has not heard.
-        outbox.address(same[-1], outbox.receivers)
+    queue_alarm(outbox, replace(alert, summary_id=said_by))
+
+
+def queue_alarm(outbox: Outbox, alert: Alert) -> None:
+    """Alert once for each of its causes, and once to each URL."""
+    if set(alert.causes or ()).difference(*(told.causes or () for told in _standing_alarms(outbox, alert.subject))):
+        outbox.add(alert)
+    for receiver, untold in outbox.untold().items():
+        for missed in (each for each in untold if each.subject == alert.subject):
+            outbox.address(missed, [receiver])
 
 
 def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is_moot: bool = False) -> None:
-    """Follow the stage's alarm, if one stands, with its all-clear. It `is_moot` if the stage is not needed any more."""
+    """Follow the stage's alarm, if one stands, with its all-clear. One that `is_moot` only closes it."""
     if not _standing_alarms(outbox, stage):
         return
-    if is_moot:
-        kind, headline, line = (
-            "closed",
-            f"{stage} is no longer due",
-            "Nothing calls for it now. It may still be broken.",
-        )
-    else:
-        kind, headline = "recovered", f"{stage} works again"
-        line = "It is no longer blind." if stage == "watch" else f"The latest {stage} got through."
+    kind, headline, line = ("closed", *_MOOT[stage]) if is_moot else ("recovered", *_ALL_CLEARS[stage])
     outbox.add(replace(compose(outbox.store.monitor, stage, kind, headline, [line], outbox.now), summary_id=said_by))
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from fairmon.incidents.alerts.text import fingerprint, inert
+from fairmon.incidents.alerts.text import inert
+from fairmon.text import fingerprint
 
 # The kinds that ask someone to act, and those that say there is no more need to.
 ALARMS = ("opened", "reopened", "worsened", "unmuted", "summary", "failed", "model failed")
@@ -11,6 +12,8 @@ ALL_CLEARS = ("resolved", "withdrawn", "past", "quiet summary", "recovered")
 # Paging services get these alone. What is "closed" is over without evidence that the problem has gone.
 OPENS_PAGE = ("opened", "reopened", "worsened", "unmuted", "failed")
 CLOSES_PAGE = ("resolved", "closed", "withdrawn", "recovered")
+# These name every incident that needs an answer.
+SUMMARIES = ("summary", "quiet summary")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,11 @@ class Alert:
     body: str
     causes: list[str] | None = None
     summary_id: str | None = None
+
+
+def incident_heading(incident_id: str) -> str:
+    """How an alert begins the line on an open incident."""
+    return f"Incident {incident_id}:"
 
 
 def compose(

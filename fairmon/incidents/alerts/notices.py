@@ -5,9 +5,8 @@ from dataclasses import replace
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window
 from fairmon.incidents.alerts.actions import Action, Standing, record, stored_standings
-from fairmon.incidents.alerts.message import ALARMS, Alert, compose
+from fairmon.incidents.alerts.message import ALARMS, Alert, compose, incident_heading
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.receivers import Receiver
 from fairmon.incidents.alerts.subgroups import worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
@@ -55,18 +54,30 @@ class Notices:
             if key not in current and key in standing_alarms
         ]
         alarming = [standing.incident for standing in standings if standing.is_alarming]
-        newcomers = self.outbox.enrol()
         alerts = [alert for alert, _ in news]
         if len(alerts) > (1 if is_backfill else _MOST_SEPARATE_ALERTS) or any(a.kind == "past" for a in alerts):
             summary = self._summary(alarming, news)
             self.outbox.add(summary)
             alerts = [replace(alert, summary_id=summary.alert_id) for alert in alerts]
-        elif newcomers:
-            told_before = standing_alarms.keys() - {alert.subject for alert in alerts}
-            self._catch_up(newcomers, [i for i in alarming if i.incident_id in told_before], last)
         for alert in alerts:
             self.outbox.add(alert)
         return news
+
+    def catch_up(self) -> None:
+        """Tell each URL what it has missed, but for silenced incidents, and a failed run, which this run may mend."""
+        standings = stored_standings(self.store, self.now)
+        alarming = {s.incident.incident_id: s.incident for s in standings if s.is_alarming}
+        silenced = {s.incident.incident_id for s in standings if s.state in ("muted", "accepted")}
+        far_behind = []
+        for receiver, untold in self.outbox.untold().items():
+            missed = [a for a in untold if a.kind not in ALARMS or a.subject not in (*silenced, "run")]
+            if len(incidents := [a for a in missed if a.subject in alarming and a.kind in ALARMS]) > 1:
+                far_behind.append(receiver)
+                missed = [alert for alert in missed if alert not in incidents]
+            for alert in missed:
+                self.outbox.address(alert, [receiver])
+        if far_behind:
+            self.outbox.add(self._summary(list(alarming.values()), []), far_behind)
 
     def _end_outgrown_acceptances(self) -> None:
         # On record, so that a gap which hovers at the accepted level alerts once.
@@ -79,13 +90,6 @@ class Notices:
                     Action(incident_id=key, action="lapsed", actor="fairmon", reason=reason, acted_at=self.now),
                 )
 
-    def _catch_up(self, newcomers: list[Receiver], incidents: list[Incident], last: dict[str, Alert]) -> None:
-        """A URL that was added, or corrected, hears of what is open."""
-        if len(incidents) > 1:
-            self.outbox.add(self._summary(incidents, []), newcomers)
-        elif incidents:
-            self.outbox.address(last[incidents[0].incident_id], newcomers)
-
     def _alert(self, kind: str, standing: Standing) -> Alert:
         incident, key = standing.incident, standing.incident.incident_id
         if kind == "withdrawn":
@@ -93,7 +97,7 @@ class Notices:
         elif incident.resolved_window:
             lines = [describe_end(incident, self.monitor)]
         else:
-            lines = [f"Incident {key}: {self._description(incident)}"]
+            lines = [self._description(incident)]
             if kind == "worsened" and standing.action:
                 lines.append(f"{standing.action.reason} So the acceptance has lapsed.")
             if kind == "unmuted" and standing.expired:
@@ -106,7 +110,7 @@ class Notices:
     def _summary(self, alarming: list[Incident], news: list[IncidentAlert]) -> Alert:
         lines = []
         for incident in sorted(alarming, key=_severity, reverse=True):
-            lines.append(f"Incident {incident.incident_id}: {self._description(incident)}")
+            lines.append(self._description(incident))
             if len(alarming) <= _MOST_WITH_ADVICE:
                 lines.append(f"Next: {next_step(incident, self.monitor)}")
         for kind, label in {"resolved": "Resolved", "closed": "Closed, no all-clear", "withdrawn": "Withdrawn"}.items():
@@ -122,7 +126,8 @@ class Notices:
         return compose(self.name, f"summary {self.now:%Y-%m-%d %H:%M:%S}", kind, headline, lines, self.now)
 
     def _description(self, incident: Incident) -> str:
-        return describe(incident, self.monitor, figures=may_show_figures(incident, self.store, self.monitor))
+        figures = may_show_figures(incident, self.store, self.monitor)
+        return f"{incident_heading(incident.incident_id)} {describe(incident, self.monitor, figures=figures)}"
 
 
 def about(incident: Incident) -> str:

@@ -1,17 +1,17 @@
 """Alerts wait in the store until each receiver has accepted them."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from datetime import datetime
 
 import pyarrow as pa
 
-from fairmon.incidents.alerts.message import Alert
+from fairmon.incidents.alerts.message import CLOSES_PAGE, OPENS_PAGE, SUMMARIES, Alert, incident_heading
 from fairmon.incidents.alerts.receivers import Receiver, receivers_at
 from fairmon.store.private import Store
 
 WAITING, DELIVERED, URL_REMOVED, CLOSE_BY_HAND = "waiting", "delivered", "URL removed", "close by hand"
+NOT_SENT = "not sent"
 
 
 class Outbox:
@@ -49,18 +49,34 @@ class Outbox:
     def unaddress(self, alert: Alert, receiver: Receiver) -> None:
         self.store.clear("outbox", "alert_id = $id AND receiver_key = $key", id=alert.alert_id, key=receiver.key)
 
-    def enrol(self) -> list[Receiver]:
-        """Follow changes to the list of URLs, and return those that are new."""
-        keys = [receiver.key for receiver in self.receivers]
-        known = json.loads(self.store.replace_setting("receivers", json.dumps(keys)) or "[]")
-        if keys != known:
-            self.store.update(
-                "outbox",
-                f"status = if(list_contains($keys, receiver_key), '{WAITING}', '{URL_REMOVED}')",
-                f"status IN ('{WAITING}', '{URL_REMOVED}')",
-                keys=keys,
-            )
-        return [receiver for receiver in self.receivers if receiver.key not in known]
+    def follow_urls(self) -> None:
+        """What waits for a URL that was removed waits again if the URL comes back."""
+        status = f"if(receiver_key IN (SELECT unnest($keys)), '{WAITING}', '{URL_REMOVED}')"
+        is_untrue = f"status IN ('{WAITING}', '{URL_REMOVED}') AND status <> {status}"
+        self.store.update("outbox", f"status = {status}", is_untrue, keys=[each.key for each in self.receivers])
+
+    def untold(self) -> dict[Receiver, list[Alert]]:
+        """For each receiver, the last word on each subject on which it is out of date.
+
+        That is an alarm which stands and was never addressed to it, or the end of an alarm that was.
+        """
+        alerts = self.store.read(Alert, "alerts", "ORDER BY number")
+        last = {alert.subject: alert for alert in alerts if alert.kind in (*OPENS_PAGE, *CLOSES_PAGE)}
+        addressed = set(self.store.tuples("SELECT receiver_key, alert_id FROM own(outbox)"))
+        untold = {}
+        for receiver in self.receivers:
+            alarmed: set[str] = set()
+            for alert in alerts:
+                if addressed.isdisjoint([(receiver.key, alert.alert_id), (receiver.key, alert.summary_id)]):
+                    continue
+                if alert.kind in OPENS_PAGE:
+                    alarmed.add(alert.subject)
+                elif alert.kind in CLOSES_PAGE:
+                    alarmed.discard(alert.subject)
+                elif alert.kind in SUMMARIES:
+                    alarmed.update(subject for subject in last if incident_heading(subject) in alert.body)
+            untold[receiver] = [a for a in last.values() if (a.kind in OPENS_PAGE) != (a.subject in alarmed)]
+        return untold
 
     def waiting(self, receiver: Receiver, address: str = "") -> list[Alert]:
         """Oldest first. With an `address`, only what that one of the receiver's has not accepted."""

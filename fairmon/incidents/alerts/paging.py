@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from fairmon.incidents.alerts.actions import stored_standings
-from fairmon.incidents.alerts.message import CLOSES_PAGE, OPENS_PAGE, Alert
+from fairmon.incidents.alerts.message import CLOSES_PAGE, OPENS_PAGE, SUMMARIES, Alert
 from fairmon.incidents.alerts.outbox import CLOSE_BY_HAND, Outbox
 from fairmon.incidents.alerts.pagers import Pager
 from fairmon.incidents.alerts.receivers import Receiver
-from fairmon.incidents.alerts.text import fingerprint
+from fairmon.text import fingerprint
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Pages:
         history, ids = self.outbox.history(), {alert.alert_id for alert in others}
         items = [alert for alerts in history.values() for alert in alerts if alert.summary_id in ids]
         # A summary names every open incident, and is all that a new URL gets.
-        if any(alert.kind in ("summary", "quiet summary") for alert in others):
+        if any(alert.kind in SUMMARIES for alert in others):
             alarming = {s.incident.incident_id for s in stored_standings(self.store, self.outbox.now) if s.is_alarming}
             items += [history[subject][-1] for subject in (alarming & history.keys()) - already_paged]
         for alert in items:

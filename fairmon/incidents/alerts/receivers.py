@@ -11,7 +11,7 @@ from typing import Any
 from fairmon.config.secrets import expand
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.message import ALARMS, ALL_CLEARS, Alert
-from fairmon.incidents.alerts.text import fingerprint
+from fairmon.text import fingerprint
 
 # An Apprise plugin. Each has attributes of its own.
 Service = Any

@@ -1,7 +1,6 @@
 """Text that leaves the machine."""
 
 import re
-from hashlib import sha256
 
 from fairmon.text import printable
 
@@ -27,7 +26,3 @@ def inert(text: str) -> str:
     Apprise escapes for the services that it knows. A webhook may pass the text on to any other.
     """
     return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), printable(text).replace("`", "'"))
-
-
-def fingerprint(*parts: object, length: int = 12) -> str:
-    return sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:length]

@@ -1,6 +1,7 @@
 """Groups that vanish from a log that goes on.
 
 Absence is measured in the other groups' rows, so nights and weekends on which nobody has rows count for nothing.
+Nor does a batch of other groups' rows at a time when a group usually rests.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -15,6 +16,7 @@ from fairmon.incidents.drift.block import EVERYONE, Block, Membership
 from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.incident import RETURNED
+from fairmon.incidents.trickle import TRICKLE
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import ANY
 
@@ -27,10 +29,12 @@ _SHORTEST_AT_FIRST, _SHORTEST, _DAYS_TO_LEARN = 2.5, 0.75, 14
 _PAUSES = 2
 # A group is back when it has this part of its usual share of a window's rows. A stray row is no return.
 _BACK = 0.25
-# A trickle is no presence: under this part of both the group's usual share and its usual number.
-_TRICKLE = 0.1
 # What a window has beyond this many times the usual number, and this many more, is a burst and sets no habit.
 _BURST_FACTOR, _BURST_PEOPLE = 3, 20
+# The cycles that a group's rows follow, for each length of window: how many parts they have, and how many a day.
+_CYCLES = {"day": {"weekday": (7, 1)}, "hour": {"weekday": (7, 1), "hour": (24, 24)}}
+# A window may count for this many times the traffic that is usual at its place in those cycles.
+_CYCLE_SLACK = 1.5
 
 
 @dataclass
@@ -60,12 +64,17 @@ class Absence:
         # Rows without a known value are no group of people, and their end is good news.
         self._watched = peers_of(membership.groups, replace(monitor, reference={})).eligible
         self._presence = _Presence(*np.zeros((len(fields(_Presence)), len(membership))))
+        self._cycles = _CYCLES.get(monitor.window, {})
+        # Group x part: `steady_people`, by the part of the cycle in which they came.
+        self._habits = {name: np.zeros((len(membership), n_parts)) for name, (n_parts, _) in self._cycles.items()}
 
     def state(self) -> WatcherState:
-        return WatcherState({}, vars(self._presence))
+        return WatcherState({}, vars(self._presence) | self._habits)
 
     def restore(self, state: WatcherState, episodes: list[Episode]) -> None:
-        self._presence, self.episodes = _Presence(**state.by_group), episodes
+        arrays = dict(state.by_group)
+        self._habits = {name: arrays.pop(name) for name in self._cycles}
+        self._presence, self.episodes = _Presence(**arrays), episodes
 
     def feed(self, block: Block) -> None:
         people = self.membership.total(block.totals.n_people).T
@@ -77,7 +86,8 @@ class Absence:
         past = self._presence
         usual_number = self._window_days * ratio(past.steady_people, past.days)
         usual = np.minimum(rows * ratio(past.people, past.traffic), usual_number)
-        present = (people > 0) & (people + 1 >= _TRICKLE * usual)
+        rows_per_day = ratio(past.traffic, past.days)[EVERYONE]
+        present = (people > 0) & (people + 1 >= TRICKLE * usual)
         for episode in still_open(self.episodes):
             gone = np.array([episode.group, *episode.explains])
             if people[episode.group] > _BACK * rows * past.people[episode.group] / past.traffic[episode.group]:
@@ -97,17 +107,30 @@ class Absence:
         np.copyto(past.steady_people, past.steady_people * self._decay + steady, where=present)
         np.copyto(past.days, past.days * self._decay + self._window_days, where=present)
         np.copyto(past.traffic, past.traffic * self._decay + past.missed + rows, where=present)
-        past.missed = (past.missed + rows) * (known & ~present)
-        if not past.missed.any():
+        parts = {name: int(day * per_day + 1e-6) % n_parts for name, (n_parts, per_day) in self._cycles.items()}
+        for name, habit in self._habits.items():
+            habit *= np.where(present, self._decay, 1)[:, None]
+            habit[:, parts[name]] += steady * present
+        if not (absent := known & ~present).any():
+            past.missed[:] = 0
             return
 
+        usual_rows = _CYCLE_SLACK * self._window_days * rows_per_day * self._activity(parts, day)
+        past.missed = (past.missed + np.minimum(rows, usual_rows)) * absent
         shortest = np.where(day - past.first_day < _DAYS_TO_LEARN, _SHORTEST_AT_FIRST, _SHORTEST)
-        rows_per_day = ratio(past.traffic, past.days)[EVERYONE]
         is_long = past.missed >= np.maximum(shortest, _SHORTEST * self._window_days) * rows_per_day
         is_unlikely = past.people * np.log1p(ratio(past.missed, past.traffic)) > _SURPRISE
         vanished = self._watched & is_long & is_unlikely & (past.missed > _PAUSES * past.longest_pause)
         if vanished.any():
             self._open(vanished, position)
+
+    def _activity(self, parts: dict[str, int], day: float) -> Floats:
+        """Each group's usual rows at this weekday and hour, beside its average. It is 1 in the group's first week."""
+        past = self._presence
+        activity = np.ones(len(past.people))
+        for name, habit in self._habits.items():
+            activity *= habit.shape[1] * ratio(habit[:, parts[name]], past.steady_people)
+        return np.where(day - past.first_day < 7, 1, activity)
 
     def _open(self, vanished: Bools, position: int) -> None:
         episodes = still_open(self.episodes)
