@@ -111,7 +111,7 @@ class AuditResult:
     def _view(self) -> "View":
         from fairmon.report.sections.view import View
 
-        return View.of_audit(self.spec, self.measured, self.judgement, self.rows)
+        return View(self.spec, self.measured, self.judgement, row_counts=self.rows)
 
     @cached_property
     def _counts(self) -> "Counts":

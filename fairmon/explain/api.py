@@ -18,10 +18,11 @@ from fairmon.config.python_values import as_names
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import UNLOGGED, Case, GroupPair, Unanswerable
-from fairmon.explain.cases import case_of, likely_features, open_model, refuse_outcomes
+from fairmon.explain.causes import ANALYSES, analyses_named, kind_of
 from fairmon.explain.explanation import Explanation
 from fairmon.explain.finding import Finding
-from fairmon.explain.inquiry import ANALYSES, EVERYONE, Inquiry, analyses_named, kind_of
+from fairmon.explain.inquiry import EVERYONE, Inquiry
+from fairmon.explain.preparation import case_of, likely_features, open_model, refuse_outcomes
 from fairmon.ingest.fates import RowCount
 from fairmon.ingest.sample import MOST_ROWS, read_rows
 from fairmon.metrics.arrays import Bools
@@ -30,12 +31,11 @@ from fairmon.metrics.inputs import check_aligned
 from fairmon.report.audit_summary import decision_rule
 from fairmon.text import listing
 
-Names = str | Sequence[str]
 Group = Mapping[str, Value | None]
 
 
 @dataclass(frozen=True)
-class _Opened:
+class _Prepared:
     inquiry: Inquiry
     problems: list[tuple[str, str]]  # each one's kind and statement
     notes: list[str]
@@ -52,7 +52,7 @@ class _WorstGroup:
     statement: str
 
 
-def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanation:
+def explain(data: Any, *, only: str | Sequence[str] | None = None, **options: Any) -> Explanation:
     """Audit the rows, and look for the cause of what fails. See docs/reference/python.md for each option.
 
     `data` and most options are those of `fairmon.audit`. The others are `features`, `candidates`, `model`, `focus`,
@@ -60,67 +60,67 @@ def explain(data: Any, *, only: Names | None = None, **options: Any) -> Explanat
     """
     names = [name for name in ANALYSES if name != "changes" or options.get("since") is not None]
     names = analyses_named(only) if only else names
-    opened = _open(data, **options)
-    case = opened.inquiry.case
+    prepared = _prepare(data, **options)
+    case = prepared.inquiry.case
     if not case.has_scores and not case.spec.decision and names != ["proxies"]:
         raise InputError("Name a score column, a decision column or a model. Only proxies need none of them.")
     rule = [decision_rule(case.spec)] if names != ["proxies"] else []
-    found = opened.inquiry.explain("the rows", opened.problems, names, [*rule, *opened.notes])
-    return replace(found, rows=opened.rows)
+    found = prepared.inquiry.explain("the rows", prepared.problems, names, [*rule, *prepared.notes])
+    return replace(found, rows=prepared.rows)
 
 
 def qdd(data: Any, **options: Any) -> Finding:
     """How a group's scores differ from others' in each quantile, and which features make them differ."""
-    return _one("qdd", data, options)
+    return _run_analysis("qdd", data, options)
 
 
 def qpd(data: Any, **options: Any) -> Finding:
     """How a group's outcomes differ from others' at the same score, and which of the `candidates` to add."""
-    return _one("qpd", data, options)
+    return _run_analysis("qpd", data, options)
 
 
 def anti_classification(data: Any, *, model: Any, **options: Any) -> Finding:
     """The share of the model's decisions that change when only a protected attribute does, over all the rows."""
-    return _one("anti_classification", data, options | {"model": model}, swapped_rows=2 * MOST_ROWS)
+    return _run_analysis("anti_classification", data, options | {"model": model}, swapped_rows=2 * MOST_ROWS)
 
 
 def proxies(data: Any, **options: Any) -> Finding:
     """Features ranked by how well they reveal the `focus`, or else each group, on held-out rows."""
-    return _one("proxies", data, options, **({} if options.get("focus") else {"scores": None, "parity": None}))
+    return _run_analysis("proxies", data, options, **({} if options.get("focus") else {"scores": None, "parity": None}))
 
 
 def hidden_slices(data: Any, **options: Any) -> Finding:
     """Miscalibrated slices of the features, found on half of the people and confirmed on the rest."""
-    return _one("slices", data, options, **({} if options.get("focus") else {"scores": None}))
+    return _run_analysis("slices", data, options, **({} if options.get("focus") else {"scores": None}))
 
 
 def what_changed(data: Any, *, time: str, since: str | date, **options: Any) -> Finding:
     """For the `focus`, or else everyone: a shift in who applies, or in outcomes at the same score."""
     settings = {} if options.get("focus") else {"changed": GroupPair(EVERYONE)}
-    return _one("changes", data, options | {"time": time, "since": since}, **settings)
+    return _run_analysis("changes", data, options | {"time": time, "since": since}, **settings)
 
 
 def thresholds(data: Any, *, at: Sequence[float] | None = None, **options: Any) -> Finding:
     """Each parity check and accuracy, at the thresholds `at` or across the scores."""
     if at is not None and not (len(at) and np.isfinite(at).all()):
         raise InputError("at: list one or more thresholds.")
-    return _one("thresholds", data, options | {"features": options.get("features", ())}, thresholds=at)
+    return _run_analysis("thresholds", data, options | {"features": options.get("features", ())}, thresholds=at)
 
 
-def _one(name: str, data: Any, options: dict[str, Any], **settings: Any) -> Finding:
-    opened = _open(data, **options)
+def _run_analysis(name: str, data: Any, options: dict[str, Any], **settings: Any) -> Finding:
+    prepared = _prepare(data, **options)
     try:
-        found = replace(opened.inquiry, **settings).run(name)
+        found = replace(prepared.inquiry, **settings).run(name)
     except Unanswerable as lack:
-        raise InputError(" ".join([f"{name} cannot run, as {lack}.", *opened.notes])) from None
-    return replace(found, summary=[*found.summary, *opened.notes])
+        raise InputError(" ".join([f"{name} cannot run, as {lack}.", *prepared.notes])) from None
+    return replace(found, summary=[*found.summary, *prepared.notes])
 
 
-def _open(
+def _prepare(
     data: Any,
     *,
-    features: Names | None = None,
-    candidates: Names | None = None,
+    features: str | Sequence[str] | None = None,
+    candidates: str | Sequence[str] | None = None,
     model: Any = None,
     focus: Group | None = None,
     against: Group | None = None,
@@ -129,7 +129,7 @@ def _open(
     quantiles: int = 10,
     seed: int = 0,
     **options: Any,
-) -> _Opened:
+) -> _Prepared:
     if (time is None) != (since is None):
         raise InputError("time and since go together: the column of times, and the first moment after the change.")
     if not 1 <= quantiles <= 100 or seed < 0:
@@ -162,11 +162,13 @@ def _open(
     if not len(inquiry.now):
         raise InputError(f"since: no row is from {when} or later. The last is from {case.rows.logged['time'].max()}.")
     chosen = GroupPair(_key(case, "focus", focus)) if focus else None
-    aimed = _aimed(inquiry, chosen, _key(case, "against", against) if against else None, [*notes, *about_model])
-    return replace(aimed, rows=read.rows)
+    prepared = _choose_groups(
+        inquiry, chosen, _key(case, "against", against) if against else None, [*notes, *about_model]
+    )
+    return replace(prepared, rows=read.rows)
 
 
-def _aimed(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, notes: list[str]) -> _Opened:
+def _choose_groups(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, notes: list[str]) -> _Prepared:
     """Audit the rows, to find the groups to explain and the labels to trust."""
     case = inquiry.case
     failing = []
@@ -179,11 +181,12 @@ def _aimed(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, 
                     problems.append((kind_of(worst.check), worst.statement))
                     failing.append(kind)
                     changed = changed or worst.pair
-        if case.spec.label and (doubted := _doubted_labels(case, inquiry)).any():
-            case = case.with_logged(label=np.where(doubted, np.nan, case.label))
+        if case.spec.label and (incomplete := _incomplete_labels(inquiry)).any():
+            case = case.with_logged(label=np.where(incomplete, np.nan, case.label))
             notes.append(
-                f"The labels of {doubted.mean():.0%} of the rows were not used, since their groups have labels missing "
-                "and late labels would mislead. If the missing ones are a fair sample, leave them out with --where."
+                f"The labels of {incomplete.mean():.0%} of the rows were not used, since their groups have labels "
+                "missing and late labels would mislead. If the missing ones are a fair sample, leave them out with "
+                "--where."
             )
     # With nothing to choose between them, both comparisons are about one group.
     usable = {kind: found for kind, found in pairs.items() if found and found.focus[0]}
@@ -194,8 +197,8 @@ def _aimed(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, 
         if any(found and found.focus == against for found in (scores, parity)):
             raise InputError(f"against: {group_name(*against)} is the group being explained. Name another with focus.")
         scores, parity = (found and replace(found, against=against) for found in (scores, parity))
-    aimed = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or GroupPair(EVERYONE))
-    return _Opened(aimed, problems, notes)
+    prepared = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or GroupPair(EVERYONE))
+    return _Prepared(prepared, problems, notes)
 
 
 def _worst_group(case: Case, checks: Container[str], only: GroupPair | None) -> _WorstGroup | None:
@@ -211,15 +214,16 @@ def _worst_group(case: Case, checks: Container[str], only: GroupPair | None) -> 
     return _WorstGroup(check, pair, verdicts.status[k] == FAIL, statement)
 
 
-def _doubted_labels(case: Case, inquiry: Inquiry) -> Bools:
+def _incomplete_labels(inquiry: Inquiry) -> Bools:
     """Each period's labels are judged on their own."""
-    doubted = np.zeros(len(case), bool)
+    case = inquiry.case
+    incomplete = np.zeros(len(case), bool)
     if np.isnan(case.label).any():
-        later = np.asarray(case.rows.logged["time"] >= inquiry.since) if inquiry.since else ~doubted
-        doubted[later] = inquiry.now.has_immature_label
+        later = case.since(inquiry.since)
+        incomplete[later] = inquiry.now.has_immature_label
         if not later.all():
-            doubted[~later] = case[~later].has_immature_label
-    return doubted
+            incomplete[~later] = case[~later].has_immature_label
+    return incomplete
 
 
 def _key(case: Case, option: str, group: Group) -> GroupKey:

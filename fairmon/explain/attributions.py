@@ -105,7 +105,7 @@ def fitting_rows(case: Case, sides: Sides, share: float = 0.75, most: int = _TRA
     return kept & training, kept & ~training
 
 
-def _evened(case: Case, sides: Sides) -> Floats:
+def _balanced_weights(case: Case, sides: Sides) -> Floats:
     """Weights under which rows count alike on both sides, apart from their sampling weights within a side."""
     means = [case.weight[side].mean() for side in (sides.own, sides.other)]
     return np.asarray(case.weight / np.where(sides.own, *means))
@@ -120,7 +120,9 @@ def score_trees(case: Case, sides: Sides) -> tuple[Trees, str]:
         raise Unanswerable("it needs the model's features")
     training, stopping = fitting_rows(case, sides)
     inputs, score = case.encoded[list(case.inputs)], case.score
-    trees = fit_trees(inputs, score, _evened(case, sides), training, stopping, logistic=not case.spec.raw_score)
+    trees = fit_trees(
+        inputs, score, _balanced_weights(case, sides), training, stopping, logistic=not case.spec.raw_score
+    )
     fit = max(1 - np.mean((trees.predict(stopping) - score[stopping]) ** 2) / max(score[stopping].var(), 1e-300), 0)
     return trees, (
         f"The attributions are from a surrogate fitted to the {'scores' if case.has_scores else 'decisions'}, which "
@@ -133,4 +135,4 @@ def outcome_trees(case: Case, sides: Sides) -> Trees:
     """The paper's stronger model. It starts from the scores, so its trees hold only what the scores miss."""
     training, stopping = fitting_rows(case, sides)
     start = logit(case.expected.clip(1e-4, 1 - 1e-4))
-    return fit_trees(case.encoded, case.label, _evened(case, sides), training, stopping, start=start)
+    return fit_trees(case.encoded, case.label, _balanced_weights(case, sides), training, stopping, start=start)

@@ -15,6 +15,7 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
 from fairmon.explain.finding import Units
 from fairmon.ingest.sample import Sample
+from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import FEWEST_PEOPLE, GroupKey, group_name
 from fairmon.metrics.people import number_people
@@ -122,8 +123,7 @@ class Case:
 
     @cached_property
     def units(self) -> Units:
-        known = ~np.isnan(self.label)
-        return Units.near(self.mean(self.label, known))
+        return Units.near(self.mean(self.label, ~np.isnan(self.label)))
 
     @property
     def has_scores(self) -> bool:
@@ -153,6 +153,10 @@ class Case:
     def fewest(self) -> int:
         return fewest_people(self.spec)
 
+    def has_enough(self, *chosen: Bools) -> bool:
+        """Whether each of these sets of rows is about enough people to show a figure."""
+        return all(self.people(rows) >= self.fewest for rows in chosen)
+
     def with_enough_people(self) -> "Case":
         if self.person.max() + 1 < self.fewest:
             raise Unanswerable(f"it needs {self.fewest} people")
@@ -164,6 +168,13 @@ class Case:
     def mean(self, values: Floats | Bools, chosen: Bools) -> float:
         return float(np.average(values[chosen], weights=self.weight[chosen])) if chosen.any() else np.nan
 
+    def ecce(self, chosen: Bools) -> float:
+        return ecce(self.label[chosen], self.expected[chosen], self.weight[chosen])
+
+    def since(self, moment: pd.Timestamp | None) -> Bools:
+        """With no moment, every row."""
+        return np.ones(len(self), bool) if moment is None else np.asarray(self.rows.logged["time"] >= moment)
+
     def random(self, use: str) -> np.random.Generator:
         """A stream for each use, unlike any that simulated data may have been drawn from with the same seed."""
         return np.random.default_rng([self.seed, *use.encode()])
@@ -173,8 +184,7 @@ class Case:
         return np.asarray(self.random("people").random(self.person.max() + 1)[self.person] < share)
 
     def at_most(self, rows: int) -> "Case":
-        chosen = self.random("rows").random(len(self)) < rows / len(self)
-        return self[chosen]
+        return self[self.random("rows").random(len(self)) < rows / len(self)]
 
 
 @dataclass(frozen=True)
@@ -188,7 +198,7 @@ class Sides:
 
     def checked(self, case: Case, rows: str = "") -> "Sides":
         for chosen, name in ((self.own, self.name), (self.other, self.other_name)):
-            if case.people(chosen) < case.fewest:
+            if not case.has_enough(chosen):
                 raise Unanswerable(f"it needs {case.fewest} people{rows} in {name}")
         return self
 

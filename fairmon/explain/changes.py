@@ -9,12 +9,13 @@ import pandas as pd
 
 from fairmon.explain.bins import Binned, binned, binned_features
 from fairmon.explain.case import Case, Sides, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, number, percent
+from fairmon.explain.finding import Finding, FindingTable, ShownColumns
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata
 from fairmon.metrics.arrays import Bools, Floats
-from fairmon.metrics.functions import ecce
 from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.monitor.broken_inputs import find_broken_inputs
+from fairmon.report.page.blocks import number_text
+from fairmon.report.sections.words import percent
 from fairmon.text import listing
 
 # A feature has moved when this share of rows would have to change bins to undo it.
@@ -69,7 +70,7 @@ class _Change:
 
 
 def periods(case: Case, since: pd.Timestamp, when: str, rows: str = "") -> Sides:
-    later = np.asarray(case.rows.logged["time"] >= since)
+    later = case.since(since)
     return Sides(later, ~later, f"the rows since {when}", f"the rows before {when}").checked(case, rows)
 
 
@@ -109,13 +110,15 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
     if scoring is None:
         notes.append(f"The {case.mean_score} has not moved{', and nor has any feature' if case.features else ''}.")
     changes.sort(key=lambda change: (-change.calibration, -change.decisions))
-    shown: dict[str, tuple[str, Show]] = {
+    rate, signed = case.units.rate, case.units.signed
+    shown: ShownColumns = {
         "figure": ("rate", str),
-        "before": ("before", case.units.rate),
-        "after": ("after", case.units.rate),
+        "before": ("before", rate),
+        "after": ("after", rate),
+        "change": ("change, points", signed),
+        "from_scores": ("= from scores", signed),
+        "at_same_score": ("+ at the same score", signed),
     }
-    shown |= {"change": ("change, points", case.units.signed), "from_scores": ("= from scores", case.units.signed)}
-    shown |= {"at_same_score": ("+ at the same score", case.units.signed)}
     tables = {
         "rates": FindingTable(pd.DataFrame([split.row() for split in splits]), shown),
         "features": FindingTable(moved),
@@ -123,7 +126,7 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
             shifted, {"feature": ("feature", str), "distance": ("distance", percent), "how": ("how", str)}
         ),
     }
-    told = [change.sentence for change in changes]
+    sentences = [change.sentence for change in changes]
     figures = {
         "group": who,
         "since": since.isoformat(),
@@ -131,7 +134,12 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
         "explained": {each.kind: {"calibration": each.calibration, "decisions": each.decisions} for each in changes},
     }
     return Finding(
-        "changes", f"What changed for {who} since {when}", [*told, *notes], " ".join(told) or None, figures, tables
+        "changes",
+        f"What changed for {who} since {when}",
+        [*sentences, *notes],
+        " ".join(sentences) or None,
+        figures,
+        tables,
     )
 
 
@@ -158,7 +166,7 @@ def _share_out_calibration(
     case: Case, sides: Sides, outcomes: _Split, scoring: _Change | None, shifted: pd.DataFrame, who: str
 ) -> list[_Change]:
     """Outcomes at the same score move when outcomes do, and also when scores move and outcomes stay where they were."""
-    new, old = (ecce(case.label[side], case.expected[side], case.weight[side]) for side in (sides.own, sides.other))
+    new, old = case.ecce(sides.own), case.ecce(sides.other)
     gap = abs(outcomes.at_same_score) if outcomes.moved_at_same_score else 0.0
     scores_moved = scoring is not None and scoring.decisions > 0
     by_outcomes = (
@@ -186,7 +194,7 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
     stated = (
         f"at the same scores, the outcome rate went from {case.units.rate(gap.other)} to {case.units.rate(gap.own)}"
     )
-    features = {feature.name: feature for feature in _traits(case)} if len(shifted) else {}
+    features = {feature.name: feature for feature in _features_and_groups(case)} if len(shifted) else {}
     strata = score_strata(case, sides, most=20)
     for row in shifted.head(_FEATURES_TRIED).itertuples():
         feature = features[row.feature]
@@ -240,7 +248,7 @@ def _examples(shifted: pd.DataFrame) -> str:
     return listing(shifted["how"], most=2, show=str, separator="; ")
 
 
-def _traits(case: Case) -> list[Binned]:
+def _features_and_groups(case: Case) -> list[Binned]:
     """The features, and the protected attributes, since a change in who applies may show only in those."""
     groups = case.rows.groups.drop(columns=case.features, errors="ignore")
     attributes = [
@@ -252,7 +260,7 @@ def _traits(case: Case) -> list[Binned]:
 
 
 def _moved_features(case: Case, sides: Sides) -> pd.DataFrame:
-    features = _traits(case)
+    features = _features_and_groups(case)
     rows = [_movement(case, sides, feature, len(features)) for feature in features]
     frame = pd.DataFrame(rows, columns=["feature", "distance", "moved", "how"]).astype({"moved": bool})
     return frame.sort_values("distance", ascending=False, kind="stable", ignore_index=True)
@@ -278,11 +286,11 @@ def _movement(case: Case, sides: Sides, feature: Binned, n_features: int) -> tup
         values = case.encoded[feature.name].to_numpy()
         new, old = (_median(case, values, side & ~np.isnan(values)) for side in (sides.own, sides.other))
         if abs(new - old) > np.nanstd(values) / 20:
-            how = f"the median {feature.name} went from {number(old)} to {number(new)}"
+            how = f"the median {feature.name} went from {number_text(old)} to {number_text(new)}"
     return feature.name, float(change[k]), True, how
 
 
 def _median(case: Case, values: Floats, chosen: Bools) -> float:
-    if case.people(chosen) < case.fewest:
+    if not case.has_enough(chosen):
         return np.nan
     return float(np.quantile(values[chosen], 0.5, weights=case.weight[chosen], method="inverted_cdf"))

@@ -13,11 +13,11 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import DEFAULT_CHECKS, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, percent
+from fairmon.explain.finding import Finding, FindingTable, ShownColumns
 from fairmon.metrics.decisions import is_above
+from fairmon.report.audit_summary import MARKS
+from fairmon.report.sections.words import percent
 from fairmon.text import joined
-
-_MARKS = {PASS: "  ok", FAIL: "FAIL", INCONCLUSIVE: "   ?"}
 
 
 def sweep_thresholds(case: Case, at: Sequence[float] | None = None) -> Finding:
@@ -38,7 +38,7 @@ def sweep_thresholds(case: Case, at: Sequence[float] | None = None) -> Finding:
     by_check, wide = pd.DataFrame(checks), pd.DataFrame(rates)
     failing = by_check[by_check["status"] == FAIL].groupby("threshold")["check_name"].agg(list)
     wide["failing"] = [", ".join(failing.get(threshold, [])) for threshold in wide["threshold"]]
-    shown: dict[str, tuple[str, Show]] = {
+    shown: ShownColumns = {
         "threshold": ("threshold", lambda value: f"(now) {value:.10g}" if value == current else f"{value:.10g}"),
         "favourable": ("favourable", percent),
         **({"accuracy": ("accuracy", percent)} if wide["accuracy"].notna().any() else {}),
@@ -46,7 +46,9 @@ def sweep_thresholds(case: Case, at: Sequence[float] | None = None) -> Finding:
     overview = wide.copy()
     for name, rows in by_check.groupby("check_name", sort=False):
         figures = ("-" if np.isnan(value) else f"{value:.3f}" for value in rows["observed"])
-        overview[name] = [f"{figure} {_MARKS[status]}" for figure, status in zip(figures, rows["status"], strict=True)]
+        overview[name] = [
+            f"{figure} {MARKS[status].text:>4}" for figure, status in zip(figures, rows["status"], strict=True)
+        ]
         shown[name] = (name, "{}".format)
     tables = {
         "thresholds": FindingTable(wide),

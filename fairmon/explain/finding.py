@@ -9,11 +9,12 @@ import pandas as pd
 from fairmon.report.page import Block, Page, Section, Table
 
 Show = Callable[[Any], str]
+ShownColumns = dict[str, tuple[str, Show]]  # each one's heading and format
 _MOST_ROWS_IN_BRIEF = 12
 
 
-def percent(share: float) -> str:
-    return f"{share:.2%}" if 0 < abs(share) < 0.01 else f"{share:.1%}"
+def interval_columns(show: Show) -> ShownColumns:
+    return {"ci_low": ("95% from", show), "ci_high": ("to", show)}
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,12 @@ class Units:
         return f"{100 * gap:+z.{self.decimals}f}"
 
 
-def number(value: float, sign: str = "") -> str:
-    return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.4g}"
-
-
 @dataclass(frozen=True)
 class FindingTable:
-    """`shown` picks the columns that people see, each with its heading and format. Programs get all of `frame`."""
+    """`shown` picks the columns that people see. Programs get all of `frame`."""
 
     frame: pd.DataFrame
-    shown: dict[str, tuple[str, Show]] = field(default_factory=dict)
+    shown: ShownColumns = field(default_factory=dict)
 
     def block(self, most_rows: int) -> Table:
         rows = self.frame.head(most_rows).to_dict("records")

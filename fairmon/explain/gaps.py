@@ -61,7 +61,7 @@ class Matched:
         own_mass, other_mass = np.bincount(stratum, own), np.bincount(stratum, other)
         own = own * (other_mass > 0)[stratum]
         other = other * np.nan_to_num(divide(own_mass, other_mass))[stratum]
-        if min(case.people(own > 0), case.people(other > 0)) < case.fewest:
+        if not case.has_enough(own > 0, other > 0):
             raise Unanswerable(f"{sides.name} and {sides.other_name} have too few scores in common")
         return cls(case, stratum, own, other, float(own.sum() / case.weight[sides.own].sum()))
 
@@ -96,6 +96,6 @@ def score_strata(case: Case, sides: Sides, most: int = _MOST_STRATA) -> Ints:
     for side, rest in ((sides.own, sides.other), (sides.other, sides.own)):
         beyond = side & ((score < score[rest].min()) | (score > score[rest].max()))
         # Leaving out only a few people would give their outcomes away by subtraction.
-        if case.people(beyond) >= case.fewest:
+        if case.has_enough(beyond):
             stratum[beyond] = -1
     return stratum

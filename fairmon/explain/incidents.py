@@ -10,12 +10,14 @@ import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import show_window
+from fairmon.config.python_values import as_names
 from fairmon.errors import InputError
 from fairmon.explain.case import Case, GroupPair, fewest_people
-from fairmon.explain.cases import case_of, open_model
+from fairmon.explain.causes import CAUSES, analyses_named, kind_of
 from fairmon.explain.explanation import Explanation, Problem
-from fairmon.explain.inquiry import CAUSES, Inquiry, analyses_named, kind_of
+from fairmon.explain.inquiry import Inquiry
 from fairmon.explain.onsets import later_step, old_gap
+from fairmon.explain.preparation import case_of, open_model
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
 from fairmon.incidents.wording import describe, next_step
@@ -48,7 +50,7 @@ def explain_incidents(
     """Explain the incidents with these ids or, with none, all that are open."""
     project, names = load_project(config), analyses_named(only) if only else None
     explanations = []
-    for name, incident in list(_chosen(project, monitor, [ids] if isinstance(ids, str) else ids)):
+    for name, incident in list(_chosen(project, monitor, as_names(ids))):
         settings = project.monitor(name)
         subject = f"incident {incident.incident_id}"
         statement, counts = _statement_and_counts(project, name, incident)
@@ -84,7 +86,7 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
     for name in project.monitors if monitor is None else [project.one_monitor(monitor)]:
         with open_store(project.store, name) as store:
             known |= {incident.incident_id: (name, incident) for incident in stored_incidents(store)}
-    for wanted in dict.fromkeys(ids):
+    for wanted in ids:
         yield known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
     if not ids:
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)

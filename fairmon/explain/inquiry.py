@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from fairmon.config.checks import CHECKS, SCORE_CHECKS
-from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
+from fairmon.explain.causes import likely_causes
 from fairmon.explain.changes import find_changes, periods
 from fairmon.explain.cutoffs import sweep_thresholds
 from fairmon.explain.explanation import Explanation, Problem
@@ -20,38 +18,8 @@ from fairmon.explain.swaps import swap_attributes
 from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.progress import Progress
 
-ANALYSES = ("changes", "slices", "qpd", "qdd", "anti_classification", "proxies", "thresholds")
-# For each kind of problem, the analyses that can name its cause, the most telling first.
-CAUSES = {
-    "scores": ("changes", "slices", "group_slices", "qpd"),
-    "selection": ("changes", "reference_changes", "anti_classification", "qdd", "proxies"),
-    "errors": ("changes", "reference_changes", "anti_classification", "qdd", "qpd", "proxies"),
-    "shift": ("changes", "score_changes"),
-}
-# The kinds of change that cannot have caused each kind of problem.
-_BESIDE_THE_POINT = {"scores": ("decisions",), "selection": ("outcomes", "mix")}
-# What a change must move to explain each kind of problem.
-_GAPS = {
-    "scores": ["calibration"],
-    "selection": ["decisions"],
-    "errors": ["calibration", "decisions"],
-    "shift": ["decisions"],
-}
 EVERYONE: GroupKey = ([], [])
 _PROXY_ROWS = 200_000
-
-
-def kind_of(check: str) -> str:
-    """The kind of problem that a failure of this check is."""
-    return "scores" if check in SCORE_CHECKS else "errors" if CHECKS[check].needs_labels else "selection"
-
-
-def analyses_named(only: str | Sequence[str]) -> list[str]:
-    names = [name.replace("-", "_") for name in ([only] if isinstance(only, str) else only)]
-    for name in names:
-        if name not in ANALYSES:
-            raise InputError(f"only: there is no analysis {name!r}. {suggestion(name, ANALYSES)}")
-    return names
 
 
 @dataclass(frozen=True)
@@ -70,7 +38,7 @@ class Inquiry:
 
     @cached_property
     def now(self) -> Case:
-        return self.case if self.since is None else self.case[np.asarray(self.case.rows.logged["time"] >= self.since)]
+        return self.case[self.case.since(self.since)]
 
     def run(self, name: str) -> Finding:
         case, now = self.case, self.now
@@ -139,8 +107,8 @@ class Inquiry:
                     findings[name] = self.run(name)
                 except Unanswerable as lack:
                     skipped[name] = str(lack)
-        told = [Problem(statement, _causes(findings, kind)) for kind, statement in problems]
-        return Explanation(subject, told, findings, skipped, notes)
+        explained = [Problem(statement, likely_causes(findings, kind)) for kind, statement in problems]
+        return Explanation(subject, explained, findings, skipped, notes)
 
     def _needs_closer_look(self, findings: dict[str, Finding], problems: Sequence[tuple[str, str]]) -> bool:
         """A slice that is off within one small group alone is diluted among everyone's rows."""
@@ -152,28 +120,3 @@ def _between(pair: GroupPair | None) -> GroupPair:
     if pair is None or not pair.focus[0]:
         raise Unanswerable("it needs a group to compare with others, as --focus names")
     return pair
-
-
-def _causes(findings: dict[str, Finding], kind: str) -> list[str]:
-    """Changes lead, by how much of this kind of problem they explain. One that explains none of it comes last.
-
-    A slice that the group's gap does not come from is no cause. One that it does come from says what QPD would.
-    """
-    changes, others, sliced = list[tuple[float, str]](), [], False
-    for found in (findings[name] for name in CAUSES[kind] if name in findings):
-        figures = found.figures
-        sliced |= bool(figures.get("explains_group"))
-        if "kinds" in figures:
-            changes += [
-                (max(figures["explained"][change][gap] for gap in _GAPS[kind]), sentence)
-                for change, sentence in figures["kinds"].items()
-                if change not in _BESIDE_THE_POINT.get(kind, ())
-            ]
-        elif (
-            found.cause
-            and figures.get("explains_group") is not False
-            and not (sliced and found.name == "qpd" and not figures["recommended"])
-        ):
-            others.append(found.cause)
-    changes.sort(key=lambda change: -change[0])
-    return [*(told for size, told in changes if size > 0), *others, *(told for size, told in changes if not size > 0)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show
+from fairmon.explain.finding import Finding, FindingTable, Show, ShownColumns, interval_columns
 from fairmon.explain.gaps import Gap, Matched, critical, plain_gap, score_strata, standard_error
 from fairmon.metrics.arrays import Floats, Ints, divide
 
@@ -43,7 +43,7 @@ def _quantile_table(
 ) -> FindingTable:
     frame = pd.DataFrame([{"group": g.own, "others": g.other, name: g.value, **g.limits} for g in gaps])
     frame = pd.DataFrame({"quantile": range(1, len(gaps) + 1), **columns}).join(frame)
-    shown: dict[str, tuple[str, Show]] = {"quantile": ("quantile", "{}".format)}
+    shown: ShownColumns = {"quantile": ("quantile", "{}".format)}
     if "score" in columns:
         shown["score"] = ("mean score", "{:.4g}".format if np.max(columns["score"]) > 1 else "{:.4f}".format)
     shown |= {
@@ -51,7 +51,7 @@ def _quantile_table(
         "others": (sides.other_name, level),
         name: ("QPD, points" if name == "qpd" else "QDD", show),
     }
-    return FindingTable(frame, shown | {"ci_low": ("95% from", show), "ci_high": ("to", show)})
+    return FindingTable(frame, shown | interval_columns(show))
 
 
 def _most_bins(case: Case, sides: Sides, most: int) -> int:
@@ -116,7 +116,7 @@ def _base_rates(case: Case, sides: Sides, scores: Gap) -> str | None:
     """Whether the labels differ as the scores do. Only labels for both decisions can say."""
     known = ~np.isnan(case.label)
     own, other = sides.own & known, sides.other & known
-    if case.spec.labels_for_decision is not None or min(case.people(own), case.people(other)) < case.fewest:
+    if case.spec.labels_for_decision is not None or not case.has_enough(own, other):
         return None
     gap = plain_gap(case, replace(sides, own=own, other=other), case.label)
     rates = f"{case.units.rate(gap.own)} against {case.units.rate(gap.other)}"
@@ -190,10 +190,8 @@ def _quantile_of(matched: Matched, most: int) -> Ints:
         of_stratum = np.minimum(middle * bins, bins - 1).astype(np.int64)
         used = np.unique(of_stratum[mass > 0])
         quantile = np.searchsorted(used[:-1], of_stratum)[matched.stratum]
-        sizes = (
-            case.people((quantile == k) & (side > 0)) for k in range(len(used)) for side in (matched.own, matched.other)
-        )
-        if all(size >= case.fewest for size in sizes):
+        sides = (matched.own > 0, matched.other > 0)
+        if all(case.has_enough((quantile == k) & side) for k in range(len(used)) for side in sides):
             return np.asarray(quantile)
     return np.zeros(len(case), np.int64)
 

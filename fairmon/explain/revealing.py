@@ -11,7 +11,7 @@ from fairmon.config.spelling import loose
 from fairmon.explain.attributions import fitting_rows
 from fairmon.explain.bins import Binned, binned_features
 from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show
+from fairmon.explain.finding import Finding, FindingTable, ShownColumns, interval_columns
 from fairmon.explain.gaps import critical, standard_error
 from fairmon.explain.models import fit_trees
 from fairmon.metrics.arrays import Bools, Floats
@@ -36,23 +36,21 @@ def rank_proxies(case: Case, pairs: Sequence[GroupPair]) -> Finding:
     if not rows:
         raise Unanswerable(f"it needs a group with {case.fewest} people among the held-out rows")
     frame = pd.DataFrame(rows).sort_values("ci_low", ascending=False, kind="stable", ignore_index=True)
-    told = []
+    sentences = []
     for group, found in frame[frame["is_proxy"]].groupby("group", sort=False):
         alone = found[found["feature"] != TOGETHER].head(3)
         names = [f"{row.feature} (AUC {row.auc:.2f})" for row in alone.itertuples()]
         names = names or [f"the features together (AUC {found['auc'].iloc[0]:.2f})"]
-        told.append(f"{group} is revealed by {joined(names)}.")
-    summary = [*told[:3], "An AUC of 0.5 is chance, and 1 is certainty."]
-    if not told:
+        sentences.append(f"{group} is revealed by {joined(names)}.")
+    summary = [*sentences[:3], "An AUC of 0.5 is chance, and 1 is certainty."]
+    if not sentences:
         summary.insert(0, f"No feature reveals the group: no AUC is clearly above {_WEAK} on held-out rows.")
-    shown: dict[str, tuple[str, Show]] = {"group": ("group", str)} if len(pairs) > 1 else {}
+    shown: ShownColumns = {"group": ("group", str)} if len(pairs) > 1 else {}
     shown["feature"] = ("feature", str)
-    shown |= {
-        k: (heading, "{:.3f}".format) for k, heading in (("auc", "AUC"), ("ci_low", "95% from"), ("ci_high", "to"))
-    }
+    shown |= {"auc": ("AUC", "{:.3f}".format), **interval_columns("{:.3f}".format)}
     table = FindingTable(frame, shown)
     title = "Proxies" + (f": {rows[0]['group']} against {rows[0]['against']}" if len(pairs) == 1 else "")
-    return Finding("proxies", title, summary, " ".join(told[:3]) or None, {}, {"features": table})
+    return Finding("proxies", title, summary, " ".join(sentences[:3]) or None, {}, {"features": table})
 
 
 def _ranked(case: Case, pair: GroupPair, features: list[Binned], held_out: Bools, sets: int) -> list[dict[str, Any]]:

@@ -25,7 +25,7 @@ class Slice:
         return " and ".join(features[k].condition(chosen) for k, chosen in sorted(self.conditions.items()))
 
 
-class Search:
+class SliceSearch:
     """`sums` has, for each row: 1, its weight, its weighted residual, and that residual's variance."""
 
     def __init__(self, features: list[Binned], sums: Floats, rows: Ints, tolerance: float, fewest: int) -> None:

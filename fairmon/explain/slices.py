@@ -7,20 +7,20 @@ import pandas as pd
 
 from fairmon.explain.bins import Binned, binned, binned_features
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, percent
+from fairmon.explain.finding import Finding, FindingTable, ShownColumns, interval_columns
 from fairmon.explain.gaps import Gap, critical, standard_error
-from fairmon.explain.search import Search, Slice
+from fairmon.explain.search import Slice, SliceSearch
 from fairmon.metrics.arrays import Bools
-from fairmon.metrics.functions import ecce
 from fairmon.metrics.groups import GroupKey, group_name
+from fairmon.report.sections.words import percent
 
 _MOST_SLICES, _SEARCHED_ROWS = 4, 150_000
 
 
-def find_slices(case: Case, focus: GroupKey | None = None, later: "pd.Timestamp | None" = None) -> Finding:
+def find_slices(case: Case, focus: GroupKey | None = None, later: pd.Timestamp | None = None) -> Finding:
     """With `later`, only rows from that time on are searched, and earlier ones show how each slice used to be."""
     case = case.labelled
-    now = np.ones(len(case), bool) if later is None else np.asarray(case.rows.logged["time"] >= later)
+    now = case.since(later)
     features = [*binned_features(case), binned("score", pd.Series(case.score), case.fewest)]
     searched = case.draw(min(0.5, _SEARCHED_ROWS / max(now.sum(), 1)))
     if min(case.people(now & searched), case.people(now & ~searched)) < 2 * case.fewest:
@@ -36,13 +36,14 @@ def find_slices(case: Case, focus: GroupKey | None = None, later: "pd.Timestamp 
             rows.append({"slice": candidate.words(features), **_figures(case, gap, inside, now, group)})
     columns = ["slice", "share", "outcome", "expected", "gap", "ci_low", "ci_high", "gap_before", "share_of_group"]
     frame = pd.DataFrame(rows, columns=columns)
-    shown: dict[str, tuple[str, Show]] = {"slice": ("slice", str), "share": ("of rows", percent)}
-    shown |= {
+    shown: ShownColumns = {
+        "slice": ("slice", str),
+        "share": ("of rows", percent),
         "outcome": ("outcome", case.units.rate),
         "expected": ("expected", case.units.rate),
         "gap": ("gap, points", case.units.signed),
+        **interval_columns(case.units.signed),
     }
-    shown |= {"ci_low": ("95% from", case.units.signed), "ci_high": ("to", case.units.signed)}
     if later is not None:
         shown["gap_before"] = ("before", case.units.signed)
     figures: dict[str, Any] = {"tolerance": case.tolerance, "explains_group": None}
@@ -52,17 +53,22 @@ def find_slices(case: Case, focus: GroupKey | None = None, later: "pd.Timestamp 
 
     # The slice that adds most to the group's gap, or else to everyone's.
     share = frame["share_of_group"].fillna(0) if frame["share_of_group"].notna().any() else frame["share"]
-    told = [_described(case, rows[(share * frame["gap"].abs()).argmax()])]
+    sentences = [_described(case, rows[(share * frame["gap"].abs()).argmax()])]
     if focus and group is not None and (part := _part_in_group(case, group, ~free)):
         figures["explains_group"], sizes = part
         slices = "this slice" if len(rows) == 1 else "the slices found"
         amount = percent(case.mean(~free, group)) if sizes else "Nearly all" if part[0] else "Hardly any"
-        told.append(f"{amount} of {group_name(*focus)} is in {slices}. {sizes}".rstrip())
+        sentences.append(f"{amount} of {group_name(*focus)} is in {slices}. {sizes}".rstrip())
     method = "Slices were found on some of the people, and their gaps come from the others."
     if len(rows) > 1:
         method += " Each leaves out the slices above it."
     return Finding(
-        "slices", "Hidden slices", [*told, method], " ".join(told), figures, {"slices": FindingTable(frame, shown)}
+        "slices",
+        "Hidden slices",
+        [*sentences, method],
+        " ".join(sentences),
+        figures,
+        {"slices": FindingTable(frame, shown)},
     )
 
 
@@ -81,17 +87,17 @@ def _described(case: Case, row: dict[str, Any]) -> str:
 def _part_in_group(case: Case, group: Bools, sliced: Bools) -> tuple[bool, str] | None:
     """For a miscalibrated group: whether most of its error goes with the sliced rows, and the figures that say so."""
     rest = group & ~sliced
-    if case.people(group) < case.fewest:
+    if not case.has_enough(group):
         return None
-    whole = ecce(case.label[group], case.expected[group], case.weight[group])
+    whole = case.ecce(group)
     if whole <= case.tolerance:
         return None
-    if case.people(group & sliced) < case.fewest:
+    if not case.has_enough(group & sliced):
         return False, ""
-    if case.people(rest) < case.fewest:
+    if not case.has_enough(rest):
         return True, ""
     gap, left = residual(case, group), residual(case, rest)
-    outside = ecce(case.label[rest], case.expected[rest], case.weight[rest])
+    outside = case.ecce(rest)
     inside = f"There, its gap is {case.units.signed(residual(case, group & sliced).value)} points."
     sizes = f"ECCE is {whole:.4f}, and {outside:.4f}"
     if abs(gap.value) > whole / 2:
@@ -105,7 +111,7 @@ def _proposed(case: Case, features: list[Binned], searched: Bools) -> list[Slice
     sums = np.stack([np.ones(len(case)), weight, weight * (case.label - expected), variance])
     rows, found = np.flatnonzero(searched), list[Slice]()
     while len(found) < _MOST_SLICES:
-        best = Search(features, sums, rows, case.tolerance, case.fewest).best()
+        best = SliceSearch(features, sums, rows, case.tolerance, case.fewest).best()
         if not best.conditions:
             break
         found.append(best)
@@ -128,7 +134,7 @@ def residual(case: Case, chosen: Bools) -> Gap:
 
 def _confirmed(case: Case, inside: Bools, unseen: Bools, tests: int) -> Gap | None:
     """Clearly beyond the tolerance, and clearly unlike the other rows."""
-    if min(case.people(unseen & inside), case.people(unseen & ~inside)) < case.fewest:
+    if not case.has_enough(unseen & inside, unseen & ~inside):
         return None
     gap, rest = residual(case, unseen & inside), residual(case, unseen & ~inside)
     apart = np.sign(gap.value) * (gap.value - rest.value) / np.hypot(gap.error, rest.error)
@@ -138,8 +144,8 @@ def _confirmed(case: Case, inside: Bools, unseen: Bools, tests: int) -> Gap | No
 def _figures(case: Case, gap: Gap, inside: Bools, now: Bools, group: Bools | None) -> dict[str, float]:
     figures = {"share": case.mean(inside, now), "outcome": gap.own, "expected": gap.other, "gap": gap.value}
     figures |= gap.limits | {"gap_before": np.nan, "share_of_group": np.nan}
-    if case.people(inside & ~now) >= case.fewest:
+    if case.has_enough(inside & ~now):
         figures["gap_before"] = residual(case, inside & ~now).value
-    if group is not None and case.people(group & inside) >= case.fewest:
+    if group is not None and case.has_enough(group & inside):
         figures["share_of_group"] = case.mean(inside, group)
     return figures

@@ -7,8 +7,9 @@ import pandas as pd
 
 from fairmon.config.spelling import loose
 from fairmon.explain.case import Case, Unanswerable
-from fairmon.explain.finding import Finding, FindingTable, Show, percent
+from fairmon.explain.finding import Finding, FindingTable, ShownColumns
 from fairmon.metrics.decisions import is_above
+from fairmon.report.sections.words import percent
 from fairmon.text import joined
 
 _MOST_VARIANTS = 30
@@ -33,12 +34,13 @@ def swap_attributes(case: Case) -> Finding:
     if absent := [row["attribute"] for row in rows if not row["inputs"]]:
         summary.append(f"No input of the model holds {joined(absent)}, though a proxy may still reveal it.")
     summary = [*used, *summary, f"The decision is 1 when the model's score > {threshold:g}."]
-    shown: dict[str, tuple[str, Show]] = {
+    shown: ShownColumns = {
         "attribute": ("attribute", str),
         "inputs": ("inputs swapped", str),
         "changed": ("decisions changed", percent),
+        "max_score_change": ("largest move in score", "{:.3f}".format),
     }
-    table = FindingTable(pd.DataFrame(rows), shown | {"max_score_change": ("largest move in score", "{:.3f}".format)})
+    table = FindingTable(pd.DataFrame(rows), shown)
     figures = {"changed": max(row["changed"] for row in rows), "threshold": threshold}
     title = "Swapping the attribute (anti-classification)"
     return Finding("anti_classification", title, summary, " ".join(used) or None, figures, {"attributes": table})

@@ -8,18 +8,17 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.auditing.verdicts.reasons import reason_for, show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
-from fairmon.config.checks import DEFAULT_RATIO
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
+from fairmon.report.sections import words
 from fairmon.report.sections.concern import failing_groups, groups_by_concern
-from fairmon.report.sections.words import unknown_values, values_name
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
 _MOST_TABLE_ROWS = 100
-_Column = tuple[Floats | Ints, Callable[[float], str]]  # each group's figure, and how to write one
+_FigureColumn = tuple[Floats | Ints, Callable[[float], str]]  # each group's figure, and how to write one
 MARKS = {PASS: Badge("pass", "ok"), FAIL: Badge("fail", "FAIL"), INCONCLUSIVE: Badge("inconclusive", "?")}
 
 
@@ -45,10 +44,9 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
         lead = "FAILED under strict: some checks are inconclusive." if spec.strict else "NOTHING FAILED."
     else:
         lead = "PASSED."
-    counts = ", ".join(f"{statuses.count(status):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
     rows = plural(judgement.metrics["selection_rate"].n[0], "row")
     groups = plural(int((~judgement.groups.is_everyone).sum()), "group")
-    return f"{lead} Verdicts: {counts}, on {rows} in {groups}."
+    return f"{lead} Verdicts: {words.status_counts(statuses)}, on {rows} in {groups}."
 
 
 def _entry(judgement: Judgement, verdicts: Verdicts, k: int) -> str:
@@ -79,7 +77,7 @@ def _doubts(judgement: Judgement) -> Items:
 
 def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     groups, size = judgement.groups, judgement.metrics["selection_rate"].n
-    ratio_limit = spec.tolerances.get("four_fifths") or DEFAULT_RATIO
+    ratio_limit = words.ratio_limit(spec)
     columns = _figure_columns(spec, judgement, ratio_limit)
     marks = np.full((len(groups), len(judgement.checks)), "", object)
     for column, verdicts in enumerate(judgement.checks.values()):
@@ -89,17 +87,14 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     concern = np.argsort(groups_by_concern(judgement))
     priority = np.lexsort((concern, ~(failing | low_ratio), ~groups.is_everyone))
     shown, hidden = priority[:_MOST_TABLE_ROWS], priority[_MOST_TABLE_ROWS:]
-    rows: list[list[Cell]] = []
-    family = 0
-    for group in shown[np.lexsort((shown, -size[shown], groups.family[shown]))].tolist():
-        attributes, values = groups.keys[group]
-        if groups.family[group] != family:
-            family = groups.family[group]
-            rows.append([" / ".join(attributes)])
-        name = f"  {values_name(values)}" if values else "everyone"
-        cells = [None if np.isnan(figures[group]) else show(figures[group]) for figures, show in columns.values()]
-        rows.append([name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}", *cells, *marks[group]])
 
+    def row(group: int) -> list[Cell]:
+        values = groups.keys[group][1]
+        name = f"  {words.values_name(values)}" if values else "everyone"
+        cells = [None if np.isnan(figures[group]) else show(figures[group]) for figures, show in columns.values()]
+        return [name if len(name) <= 60 else f"{name[:28]}...{name[-29:]}", *cells, *marks[group]]
+
+    rows = words.under_headings(groups, shown[np.lexsort((shown, -size[shown], groups.family[shown]))].tolist(), row)
     notes = []
     if len(hidden):
         notes.append(
@@ -116,7 +111,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     return Table(header, rows, note="   ".join(notes), right=range(1, len(columns) + 1))
 
 
-def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -> dict[str, _Column]:
+def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -> dict[str, _FigureColumn]:
     """By heading, those that have a figure."""
     value = {name: found.value for name, found in judgement.metrics.items()}
     favourable = value["selection_rate"] if spec.favorable_decision else 1 - value["selection_rate"]
@@ -124,7 +119,7 @@ def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -
     def marked_ratio(ratio: float) -> str:
         return show_ratio(ratio, ratio_limit) + ("*" if ratio < ratio_limit else " ")
 
-    columns: dict[str, _Column] = {
+    columns: dict[str, _FigureColumn] = {
         "rows": (judgement.metrics["selection_rate"].n, "{:,}".format),
         "favourable": (favourable, "{:.1%}".format),
         "ratio": (value["impact_ratio"], marked_ratio),
@@ -156,4 +151,4 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]
         rules.append(f"No label: {plural(int(unlabelled), 'row')}, used only where a label is not needed.")
     if any(count.fate == Fate.REJECTED and count.n for count in rows):
         rules.append(f"A row is rejected for an empty or NaN {' or '.join(map(repr, spec.required_columns))}.")
-    return [*rules, *describe_fates(rows), *unknown_values(spec, judgement.groups)]
+    return [*rules, *describe_fates(rows), *words.unknown_values(spec, judgement.groups)]

@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush
 
 from fairmon.metrics.arrays import Floats, Ints
 
-Row = dict[int, float]  # how often each piece counts
+Combination = dict[int, float]  # how often each piece counts
 
 
 class DifferencingGuard:
@@ -52,18 +52,18 @@ class DifferencingGuard:
                 return True
         return False
 
-    def _large_piece(self, row: Row) -> list[int]:
+    def _large_piece(self, row: Combination) -> list[int]:
         """The smallest, since small ones are asked for last, and so it seldom has to be cleared."""
         large = [(self._people[piece], piece) for piece in row if self._people[piece] >= self._min_cell]
         return [min(large)[1]] if large else []
 
-    def _whole_cell(self, row: Row) -> list[int]:
+    def _whole_cell(self, row: Combination) -> list[int]:
         free = self._by_cell(row.keys() - self._in_last_rank)
         whole = [cell for cell, pieces in free.items() if len(pieces) == self._pieces_in[cell]]
         large = [(self._cell_people[cell], cell) for cell in whole if self._cell_people[cell] >= self._min_cell]
         return free[min(large)[1]] if large else []
 
-    def _all_pieces(self, row: Row) -> list[int]:
+    def _all_pieces(self, row: Combination) -> list[int]:
         return list(row) if self._count(row) >= self._min_cell else []
 
     def _by_cell(self, pieces: Iterable[int]) -> dict[int, list[int]]:
@@ -83,11 +83,11 @@ class DifferencingGuard:
 
 class _Rank:
     def __init__(self) -> None:
-        self._rows: list[Row] = []
+        self._rows: list[Combination] = []
         self._pivots: list[list[int]] = []
         self._owner: dict[int, int] = {}
 
-    def clear(self, row: Row, count: Callable[[list[int]], float]) -> dict[int, list[int]]:
+    def clear(self, row: Combination, count: Callable[[list[int]], float]) -> dict[int, list[int]]:
         """Make `row` zero on every pivot. Where it is uneven over one, gives the part on which it is now zero."""
         owner = self._owner
         waiting = [owner[piece] for piece in row if piece in owner]
@@ -122,7 +122,7 @@ class _Rank:
                 del self._owner[piece]
             self._pivots[k] = kept
 
-    def add(self, row: Row, pivot: list[int]) -> None:
+    def add(self, row: Combination, pivot: list[int]) -> None:
         self._owner.update(dict.fromkeys(pivot, len(self._rows)))
         self._rows.append(row)
         self._pivots.append(pivot)

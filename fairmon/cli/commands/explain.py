@@ -12,9 +12,9 @@ from fairmon.cli.monitors import chosen_monitors
 from fairmon.cli.output import show_progress
 from fairmon.config import flag_values, load_project
 from fairmon.errors import InputError
+from fairmon.explain.causes import ANALYSES
 
 _SHARED = ("model", "only", "quantiles", "seed")
-_ANALYSES = "changes, slices, qpd, qdd, anti_classification, proxies, thresholds"
 
 
 @command
@@ -22,7 +22,7 @@ _ANALYSES = "changes, slices, qpd, qdd, anti_classification, proxies, thresholds
 @config_flag
 @monitor_flag
 @click.option("--model", metavar="FILE", type=Path, help="A saved fairmon model or an XGBoost JSON model.")
-@listed("--only", "only", "NAME...", f"Run only these: {_ANALYSES}.")
+@listed("--only", "only", "NAME...", f"Run only these: {', '.join(ANALYSES)}.")
 @click.option("--quantiles", metavar="N", default=10, help="Score bins for QDD and QPD. The default is 10.")
 @click.option("--seed", metavar="N", default=0, help="It decides which people are held out. The default is 0.")
 @format_flag("json")

@@ -82,11 +82,8 @@ class OverTime:
         edges, window, step = self._reported.window_edges, self._reported.monitor.window, self._timeline.step
         means = [p._replace(value=p.value / (bisect_left(edges, p.end) - bisect_left(edges, p.start))) for p in points]
         title = f"Rows per {window}" if step == window else f"Rows per {window}, as the mean of each {step}"
-        return [
-            Chart(
-                title, self._series(means, "Rows", bounded=False), self._x, Axis("", ",.0f", zero=True), self._changes
-            )
-        ]
+        series = self._series(means, "Rows", bounded=False)
+        return [Chart(title, series, self._x, Axis("", ",.0f", zero=True), self._changes)]
 
     def _comparisons(self) -> list[tuple[str, Sequence[Block]]]:
         """Each check by each attribute, starting with those that have most to show."""
@@ -170,9 +167,8 @@ def _successions(reported: ReportedPeriod) -> list[list[str]]:
     """Model versions in lists, such that those in one list served one after another."""
     successions: list[list[Period]] = []
     for period in sorted(reported.pooled.periods, key=lambda period: period.first_window):
-        if succession := next(
-            (succession for succession in successions if succession[-1].last_window <= period.first_window), None
-        ):
+        earlier = (succession for succession in successions if succession[-1].last_window <= period.first_window)
+        if succession := next(earlier, None):
             succession.append(period)
         else:
             successions.append([period])

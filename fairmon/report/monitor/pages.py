@@ -9,6 +9,7 @@ from fairmon.auditing.compliance.counts import Counts
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
 from fairmon.config.dates import in_zone
+from fairmon.config.python_values import as_names
 from fairmon.errors import InputError
 from fairmon.monitor.health import Health, read_health
 from fairmon.report.monitor.health import health_callouts, health_statements
@@ -62,7 +63,7 @@ def write_monitor_report(
 
 def monitors_page(project: Project, names: Sequence[str] | None, start: datetime | None, end: datetime | None) -> Page:
     """A monitor that cannot be shown is named with the cause, so that it costs the others nothing."""
-    chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names or project.names))
+    chosen = as_names(names or project.names)
     monitors = {name: project.monitor(name) for name in chosen if name not in project.mistakes}
     causes = {name: project.mistakes[name] for name in chosen if name not in monitors}
     # A mistake's message can quote the configuration, which a report's reader may not see.

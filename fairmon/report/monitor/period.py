@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.auditing.pooling.reading import between
 from fairmon.config import Monitor
@@ -47,13 +46,10 @@ class ReportedPeriod:
 
     @cached_property
     def view(self) -> View:
-        measured, judgement, periods = self.pooled.measured, self.pooled.judgement, self.pooled.periods
-        latest_first = sorted(range(len(periods)), key=lambda k: (periods[k].last_window, periods[k].first_window))[
-            ::-1
-        ]
-        versions = [period.model_version for period in periods]
-        shown = disclose(measured, judgement, self.monitor.min_cell)
-        return View(self.monitor, measured, judgement, shown, versions, latest_first, read_row_counts(self.tables))
+        pooled, periods = self.pooled, self.pooled.periods
+        by_time = sorted(range(len(periods)), key=lambda k: (periods[k].last_window, periods[k].first_window))
+        versions, row_counts = [period.model_version for period in periods], read_row_counts(self.tables)
+        return View(self.monitor, pooled.measured, pooled.judgement, versions, by_time[::-1], row_counts)
 
     @property
     def name(self) -> str:

@@ -36,7 +36,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Scale:
+class _StepFigures:
     """Figures at one length of step. Each array in `figures` has a row for each group of each period."""
 
     periods: list[tuple[int, datetime, datetime, str]]
@@ -70,8 +70,8 @@ class Timeline:
         *shown_long, shown = disclose_over_time(
             layers, reported.view.shown, monitor.tolerances, people_return=monitor.person is not None
         )
-        self._short = self._scale([(fine, shown)], self._edges)
-        self._long = self._scale(list(zip(longer, shown_long, strict=True)), long_edges)
+        self._short = self._figures([(fine, shown)], self._edges)
+        self._long = self._figures(list(zip(longer, shown_long, strict=True)), long_edges)
         single = (fine.measured.groups.codes != ANY).sum(axis=1) == 1
         large = single & (fine.measured.means["selection_rate"].people >= monitor.min_cell)
         return float(shown.metric("selection_rate")[large].mean()) if large.any() else 0
@@ -97,22 +97,22 @@ class Timeline:
             return []
         return [self._edges[k * len(self) // count] for k in range(count + 1)]
 
-    def _scale(self, pools: Sequence[tuple[Pooled, Disclosure]], edges: list[datetime]) -> _Scale:
-        scale = _Scale([], {}, {check: [] for check in (ROWS, *self._reported.monitor.tolerances)})
+    def _figures(self, pools: Sequence[tuple[Pooled, Disclosure]], edges: list[datetime]) -> _StepFigures:
+        found = _StepFigures([], {}, {check: [] for check in (ROWS, *self._reported.monitor.tolerances)})
         for pooled, shown in pools:
             safe, groups = shown.redact(pooled.judgement), pooled.judgement.groups
             for g, (name, part) in enumerate(zip(groups.names, groups.part.tolist(), strict=True)):
-                scale.rows_of.setdefault(name, []).append((len(scale.periods) + part, len(scale.figures[ROWS]) + g))
-            scale.periods.extend(self._placed(period, edges) for period in pooled.periods)
+                found.rows_of.setdefault(name, []).append((len(found.periods) + part, len(found.figures[ROWS]) + g))
+            found.periods.extend(self._placed(period, edges) for period in pooled.periods)
             n_rows = np.where(shown.metric("selection_rate"), pooled.measured.n_rows, np.nan)
-            scale.figures[ROWS].extend((n, np.nan, np.nan, ROWS) for n in n_rows.tolist())
+            found.figures[ROWS].extend((n, np.nan, np.nan, ROWS) for n in n_rows.tolist())
             for check, verdicts in safe.checks.items():
                 values: Floats = np.full((3, len(groups)), np.nan)
                 status = np.full(len(groups), "", object)
                 values[:, verdicts.group] = verdicts.observed, verdicts.low, verdicts.high
                 status[verdicts.group] = verdicts.status
-                scale.figures[check].extend(zip(*values.tolist(), status.tolist(), strict=True))
-        return scale
+                found.figures[check].extend(zip(*values.tolist(), status.tolist(), strict=True))
+        return found
 
     def _placed(self, period: Period, edges: list[datetime]) -> tuple[int, datetime, datetime, str]:
         """A version that starts or stops within a step has only its share of it."""

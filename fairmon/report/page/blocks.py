@@ -161,6 +161,10 @@ class Facts:
     facts: Mapping[str, str]
     title: str = ""
 
+    @property
+    def as_items(self) -> Items:
+        return Items([f"{name}: {value}" for name, value in self.facts.items()], self.title)
+
 
 @dataclass(frozen=True)
 class Callout:
@@ -214,6 +218,10 @@ class Section:
     title: str
     blocks: Sequence[Block]
     part: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.part}: {self.title}" if self.part else self.title
 
 
 @dataclass(frozen=True)

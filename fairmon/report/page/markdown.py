@@ -48,7 +48,7 @@ def render(document: Document) -> str:
     ]
     for section in document.sections:
         if section.title:
-            parts.append(f"## {escaped(f'{section.part}: {section.title}' if section.part else section.title)}")
+            parts.append(f"## {escaped(section.heading)}")
         parts += _blocks(section.blocks)
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -88,7 +88,7 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 entries = ("\n  - ".join(map(_paragraph, (item.text, *item.lines))) for item in block.entries)
                 yield from (_bold(block.title), "\n".join(f"- {entry}" for entry in entries))
             case Facts():
-                yield from _blocks([Items([f"{name}: {value}" for name, value in block.facts.items()], block.title)])
+                yield from _blocks([block.as_items])
             case Grid():
                 yield from _blocks(block.blocks)
             case Details():

@@ -48,7 +48,7 @@ def render(document: Document, layout: TableLayout = aligned) -> str:
         if not section.title:
             parts += _blocks(section.blocks, layout, "")
         elif body := "\n\n".join(filter(None, _blocks(section.blocks, layout, _INDENT))):
-            parts.append(f"{paragraph(f'{section.part}: {section.title}' if section.part else section.title)}\n{body}")
+            parts.append(f"{paragraph(section.heading)}\n{body}")
         else:
             parts.append(paragraph(section.title))
     return "\n\n".join(filter(None, parts))
@@ -89,7 +89,7 @@ def _blocks(blocks: Iterable[Block], layout: TableLayout, indent: str) -> Iterat
             case Items():
                 yield _items(block, indent)
             case Facts():
-                yield _items(Items([f"{name}: {value}" for name, value in block.facts.items()], block.title), indent)
+                yield _items(block.as_items, indent)
             case Callout():
                 yield _items(Items([Item(f"{block.badge.text}: {block.title}", block.lines)]), indent)
             case Grid():

@@ -23,7 +23,7 @@ from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED, View
 from fairmon.text import joined
 
-Row = dict[str, Any]
+CategoryRow = dict[str, Any]
 TITLES = {LOCAL_LAW_144: "New York City Local Law 144", ADVERSE_IMPACT: "Adverse impact"}
 NOT_ADVICE = "These tables are evidence, not legal advice."
 _KEPT_WHEN_WITHHELD = ("rule", "measure", "attributes", "group_values", "unknown")
@@ -78,11 +78,11 @@ def _follows_from_shown_groups(view: View, part: int, counts: Counts, cells: Seq
     return False
 
 
-def _category(row: Row, values: list[str | None] | None) -> tuple[Any, ...]:
+def _category(row: CategoryRow, values: list[str | None] | None) -> tuple[Any, ...]:
     return row["measure"], row["attributes"], values
 
 
-def _place(row: Row) -> tuple[bool, int, str]:
+def _place(row: CategoryRow) -> tuple[bool, int, str]:
     return row["unknown"], -(row["n"] or 0), words.values_name(row["group_values"] or [])
 
 
@@ -107,7 +107,7 @@ def tables_of(table: ComplianceTable) -> list[Table]:
     return found
 
 
-def _cells(row: Row) -> list[Cell]:
+def _cells(row: CategoryRow) -> list[Cell]:
     name = "Unknown category" if row["unknown"] else words.values_name(row["group_values"])
     if row["n"] is None:
         return [name, Figure(words.WITHHELD), *[Figure("")] * len(COLUMNS[ADVERSE_IMPACT])]

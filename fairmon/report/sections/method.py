@@ -42,13 +42,10 @@ def method(view: View, *more: str) -> Items:
 
 def settings(spec: AuditSpec) -> dict[str, str]:
     """Only names of columns and plain values: never a source's address, which may hold a password."""
-    decision = f"1 when {spec.score} > {spec.cutoff:.10g}" if spec.cutoff is not None else spec.decision
-    if spec.decision and spec.selected is not None:
-        decision = f"1 when {spec.decision} is {spec.selected}"
     facts = {
         "Score": spec.score and f"{spec.score} ({'not a' if spec.raw_score else 'a'} probability)",
         "Label": spec.label and spec.label + ("" if spec.positive is None else f" (positive: {spec.positive})"),
-        "Decision": decision,
+        "Decision": spec.decision_source if spec.has_decision else None,
         "Favourable decision": str(spec.favorable_decision) if spec.has_decision else None,
         "Labels exist for": None if spec.labels_for_decision is None else f"decision {spec.labels_for_decision} only",
         "Groups": ", ".join(spec.groups),

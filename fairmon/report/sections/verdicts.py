@@ -1,11 +1,9 @@
 """Every group's verdicts and rates, as tables."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from fairmon.auditing.verdicts.reasons import show_ratio
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Cause
+from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, PASS, Cause
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Section, Table
 from fairmon.report.sections import words
@@ -65,7 +63,8 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         gauge: Cell = Gauge(observed, low, high, tolerance, scale, badge.tone) if np.isfinite(observed) else ""
         if verdicts.cause[k] is Cause.WITHHELD:
             figure = Figure(words.WITHHELD)
-        cells: list[Cell] = [badge, figure, gauge, int(verdicts.n[k]) if view.shown.metric(check)[group] else None]
+        n_rows = int(verdicts.n[k]) if view.shown.metric(check)[group] else None
+        cells: list[Cell] = [words.values_name(groups.keys[group][1]), badge, figure, gauge, n_rows]
         if beside == "Reference":
             cells.append("" if reference == NO_GROUP else words.values_name(groups.keys[reference][1]))
         elif beside:
@@ -74,14 +73,13 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         return [*cells, view.reason(check, k).remark if needs_remark else ""]
 
     is_withheld = Cause.WITHHELD in verdicts.cause[chosen].tolist()
-    counts = ", ".join(f"{(verdicts.status[chosen] == s).sum():,} {s}" for s in (FAIL, INCONCLUSIVE, PASS))
     header = ["Group", "Verdict", CHECKS[check].figure, "", "Rows", *filter(None, [beside]), "Remark"]
-    rows = _headed_rows(view, listed, row)
+    rows = words.under_headings(groups, listed, row)
     width = len(header) if any(cells[-1] for cells in rows if len(cells) > 1) else len(header) - 1
     return Table(
         header[:width],
         [cells[:width] for cells in rows],
-        title=f"{words.capitalized(verdicts.check.meaning)}: {counts}",
+        title=f"{words.capitalized(verdicts.check.meaning)}: {words.status_counts(verdicts.status[chosen].tolist())}",
         note=f"{left_out}{words.capitalized(view.rule(check, tolerance))}."
         + (_why_withheld(view) if is_withheld else ""),
     )
@@ -92,21 +90,15 @@ def _why_withheld(view: View) -> str:
 
 
 def rates_section(view: View) -> Section:
-    return Section("Rates", by_version(view, lambda part: [rates_table(view, part)]))
-
-
-def by_version(view: View, blocks: Callable[[int], Sequence[Block]]) -> Sequence[Block]:
-    if len(view.versions) == 1:
-        return blocks(0)
-    options = [(words.version_name(view.versions[part]), blocks(part)) for part in view.detailed]
-    return [Choice("Model", options, printed=len(options))]
+    options = [(words.version_name(view.versions[part]), [rates_table(view, part)]) for part in view.detailed]
+    return Section("Rates", [Choice("Model", options, printed=len(options))] if len(options) > 1 else options[0][1])
 
 
 def rates_table(view: View, part: int) -> Table:
     spec, found = view.spec, view.judgement.metrics
     listed, left_out = view.listed(part)
     checked = {metric for check in spec.tolerances if check in PARITY_CHECKS for metric in PARITY_CHECKS[check].metrics}
-    ratio_limit = spec.tolerances.get("four_fifths") or 0.8
+    ratio_limit = words.ratio_limit(spec)
     headings = {"selection_rate": "Favourable decisions", "impact_ratio": "Impact ratio"} | {
         name: heading for name, heading in _HEADINGS.items() if name in checked or name not in _ONLY_IF_CHECKED
     }
@@ -128,7 +120,8 @@ def rates_table(view: View, part: int) -> Table:
         return Figure(show(value), "" if np.isnan(low) else f"{show(low).rstrip('%')} to {show(high).rstrip('%')}")
 
     def row(group: int) -> list[Cell]:
-        return [int(found["selection_rate"].n[group]), *(cell(name, group) for name in names)]
+        values, n_rows = view.groups.keys[group][1], int(found["selection_rate"].n[group])
+        return [words.values_name(values), n_rows, *(cell(name, group) for name in names)]
 
     may = view.shown.metric("selection_rate")
     note = f"{left_out}Below each figure is its own 95% interval."
@@ -142,14 +135,6 @@ def rates_table(view: View, part: int) -> Table:
         note += " The outcome rate is the share of positive labels."
     return Table(
         ["Group", "Rows", *map(headings.__getitem__, names)],
-        _headed_rows(view, [g for g in listed if may[g]], row),
+        words.under_headings(view.groups, [g for g in listed if may[g]], row),
         note=note,
     )
-
-
-def _headed_rows(view: View, groups: list[int], row: Callable[[int], list[Cell]]) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    for heading, group in view.headed(groups):
-        rows += [[heading]] if heading else []
-        rows.append([words.values_name(view.groups.keys[group][1]), *row(group)])
-    return rows

@@ -1,6 +1,6 @@
 """An audit as a report sees it: with the figures that the disclosure policy allows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,17 +32,14 @@ class View:
     spec: AuditSpec
     measured: Measurement
     unredacted: Judgement
-    shown: Disclosure
     versions: Sequence[str] = (NO_VERSION,)  # the model version of each part
     latest_first: Sequence[int] = (0,)  # the parts
     row_counts: Sequence[RowCount] = ()  # not safe to show either
     most_listed: int = MOST_LISTED
 
-    @classmethod
-    def of_audit(
-        cls, spec: AuditSpec, measured: Measurement, judgement: Judgement, rows: Sequence[RowCount] = ()
-    ) -> "View":
-        return cls(spec, measured, judgement, disclose(measured, judgement, spec.min_cell), row_counts=rows)
+    @cached_property
+    def shown(self) -> Disclosure:
+        return disclose(self.measured, self.unredacted, self.spec.min_cell)
 
     @cached_property
     def judgement(self) -> Judgement:
@@ -110,14 +107,6 @@ class View:
         left = np.setdiff1d(inside, kept)
         note = f"Not listed: {plural(len(left), 'group')}, of which {self.failing[left].sum():,} fail. "
         return sorted(kept, key=lambda group: (family[group], -n[group], group)), note if len(left) else ""
-
-    def headed(self, groups: Iterable[int]) -> Iterator[tuple[str, int]]:
-        """Each group, with a heading where its attributes differ from those before."""
-        last: list[str] = []
-        for group in groups:
-            attributes = self.groups.keys[group][0]
-            yield " / ".join(attributes) if attributes != last else "", group
-            last = attributes
 
     def rows_in_all(self) -> str:
         everyone = self.groups.is_everyone

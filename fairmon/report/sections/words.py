@@ -1,14 +1,15 @@
 """Checks, figures and lists as a report writes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from math import isfinite, isnan
 
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.config.checks import CHECKS, PARITY_CHECKS
+from fairmon.config.checks import CHECKS, DEFAULT_RATIO, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.groups import Groups
-from fairmon.report.page import Badge
+from fairmon.report.page import Badge, Cell
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
 BADGES = {FAIL: Badge("fail", "Fail"), INCONCLUSIVE: Badge("inconclusive", "Inconclusive"), PASS: Badge("pass", "Pass")}
@@ -50,7 +51,26 @@ def percent(rate: float | None) -> str:
     if rate is None or isnan(rate):
         return DASH
     nearest_end = min(rate, 1 - rate)
-    return f"{rate:.{1 if nearest_end <= 0 or nearest_end >= 0.01 else 2 if nearest_end >= 0.001 else 3}%}"
+    return f"{rate:.{1 if nearest_end < 1e-12 or nearest_end >= 0.01 else 2 if nearest_end >= 0.001 else 3}%}"
+
+
+def status_counts(statuses: Sequence[str]) -> str:
+    return ", ".join(f"{statuses.count(status):,} {status}" for status in (FAIL, INCONCLUSIVE, PASS))
+
+
+def ratio_limit(spec: AuditSpec) -> float:
+    """Tables mark the impact ratios under this."""
+    return spec.tolerances.get("four_fifths") or DEFAULT_RATIO
+
+
+def under_headings(groups: Groups, listed: Iterable[int], row: Callable[[int], list[Cell]]) -> list[list[Cell]]:
+    """Each listed group's row, with a subheading wherever the attributes change."""
+    rows: list[list[Cell]] = []
+    for attributes, peers in groupby(listed, lambda group: groups.keys[group][0]):
+        if attributes:
+            rows.append([" / ".join(attributes)])
+        rows += map(row, peers)
+    return rows
 
 
 def version_name(model_version: str) -> str:
