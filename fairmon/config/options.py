@@ -31,6 +31,26 @@ _CHECKS_SCHEMA = {
 }
 
 
+def check_encoding(name: str | None) -> None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"encoding: there is no encoding {name!r}. Name one such as shift_jis or cp1251.") from None
+
+
+def _numbers_among(texts: Iterable[str]) -> tuple[float, ...]:
+    return tuple(float(text) for text in texts if re.fullmatch(r"-?\d+(\.\d+)?", text))
+
+
+def _check_timezone(name: str) -> None:
+    if name != "UTC":
+        from zoneinfo import available_timezones
+
+        if name not in (zones := available_timezones()):
+            advice = suggestion(name, zones, otherwise='Name one such as "America/New_York".')
+            raise InputError(f"timezone: there is no zone {name!r}. {advice}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadSpec:
     """The options that say which columns to read, and what their values mean. A study needs no others."""
@@ -137,6 +157,19 @@ class ReadSpec:
         "The order of day, month and year, where dates could be read in more than one way.",
         invalidates=_RESULTS | Invalidates.ROWS,
     )
+    timezone: str = option(
+        "UTC",
+        "The clock of `where` and of a monitor's windows, such as Europe/Paris. A time with no zone is on it already.",
+        metavar="ZONE",
+        invalidates=_RESULTS | Invalidates.HISTORY,
+    )
+    encoding: str | None = option(
+        None,
+        "The encoding of text files, such as shift_jis or cp1251. The default reads UTF-8, UTF-16, UTF-32 and "
+        "Windows-1252.",
+        metavar="NAME",
+        invalidates=_RESULTS | Invalidates.ROWS,
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
@@ -145,6 +178,8 @@ class ReadSpec:
         if self.threshold is not None:
             self._check_threshold(self.threshold)
         check_limits(self, READ_OPTIONS)
+        check_encoding(self.encoding)
+        _check_timezone(self.timezone)
         self._check_are_groups("bands", self.bands)
         for column, edges in self.bands.items():
             if not edges or not all(map(isfinite, edges)) or list(edges) != sorted(set(edges)):
@@ -202,7 +237,12 @@ class ReadSpec:
     @property
     def band_codes(self) -> tuple[float, ...]:
         """The numbers among the `unknown` values, such as 998. They go in no band."""
-        return tuple(float(text) for text in self.unknown if self.bands and re.fullmatch(r"-?\d+(\.\d+)?", text))
+        return _numbers_among(self.unknown) if self.bands else ()
+
+    @property
+    def known_numbers(self) -> tuple[float, ...]:
+        """The numbers among the `known` values. They go in their bands, although they look like codes."""
+        return _numbers_among(self.known) if self.bands else ()
 
     @property
     def unknown_values(self) -> UnknownValues:

@@ -1,6 +1,7 @@
 """Cut a number, such as age, into groups."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
 
 from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_starts
 from fairmon.config.options import ReadSpec
@@ -10,11 +11,13 @@ from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, literals
 
-# What surveys and registers write for "not known". One counts as a code only when it lies far from every other value.
+# What surveys and registers write for "not known".
 _HIGH_CODES = [float(digit * length) for digit in "789" for length in range(3, 10)]
 _HIGH_CODES += [float("9" * length + last) for last in "678" for length in range(2, 9)]
-_LOW_CODES = [*map(float, range(-9, 0)), *(-float(digit * length) for digit in "789" for length in range(2, 6))]
-_TIMES_HIGHER, _LEAST_ABOVE_LOW_CODES = 5, 10
+_LOW_CODES = [*map(float, range(-9, 0)), *(-float(digit * length) for digit in "789" for length in range(2, 10))]
+_FAR_CODES = [*_HIGH_CODES, *(code for code in _LOW_CODES if code < -9)]
+_TIMES_HIGHER = 5
+_AGE = re.compile(r"(?<![A-Za-z])(?i:agep?)(?![a-z])|(?<=[a-z])Age(?![a-z])")
 _MOST_RANGES = 1000
 
 
@@ -34,11 +37,11 @@ def banded(
     if is_worded or spec.decimal == ",":
         value = number(connection, source, column, spec.decimal)
         extremes = [*first_row(connection, f"SELECT min({value}), max({value}) FROM {source.relation}")]
-    codes, names, cases = [*spec.band_codes], band_names(edges), []
-    if set(extremes) & {*codes, *_HIGH_CODES, *_LOW_CODES}:
-        codes += _evident_codes(connection, source, value, edges, codes)
-    if codes:
-        cases.append(f"WHEN {value} IN ({', '.join(map(repr, codes))}) THEN printf({literal(CODE_NAME)}, {value})")
+    names, cases = band_names(edges), []
+    may_have_codes = spec.band_codes or any(end in _HIGH_CODES or end < 0 for end in extremes if end is not None)
+    if may_have_codes:
+        is_code = _is_code(connection, source, column, value, edges, spec)
+        cases.append(f"WHEN {is_code} THEN printf({literal(CODE_NAME)}, {value})")
     cases += [f"WHEN {value} < {float(edge)!r} THEN {literal(name)}" for edge, name in zip(edges, names, strict=False)]
     cases.append(f"WHEN {value} NOT NULL THEN {literal(names[-1])}")
     ranges, rules = _place_ranges(connection, source, column, value, edges) if is_worded else ({}, [])
@@ -46,16 +49,29 @@ def banded(
     return f"CASE {' '.join(cases)} ELSE {column.text} END", rules
 
 
-def _evident_codes(
-    connection: Connection, source: Source, value: str, edges: Sequence[float], named: Collection[float]
-) -> list[float]:
-    suspects = ", ".join(map(repr, [*named, *_HIGH_CODES, *_LOW_CODES]))
-    extremes = first_row(
-        connection, f"SELECT min({value}), max({value}) FROM {source.relation} WHERE {value} NOT IN ({suspects})"
+def _is_code(
+    connection: Connection, source: Source, column: Column, value: str, edges: Sequence[float], spec: ReadSpec
+) -> str:
+    """SQL for a number that stands for "not known".
+
+    A code lies far beyond every other value. Or it is negative in a column that otherwise is not, unless 0, -1, -2
+    and -3 show a scale that runs on below zero. No age is negative.
+    """
+
+    def among(numbers: Sequence[float]) -> str:
+        return f"{value} IN ({', '.join(map(repr, numbers))})" if numbers else "false"
+
+    is_plain = f"NOT {among([*spec.band_codes, *_HIGH_CODES, *_LOW_CODES])}"
+    *extremes, n_steps_down = first_row(
+        connection,
+        f"SELECT min({value}) FILTER ({is_plain}), max({value}) FILTER ({is_plain}), "
+        f"count(DISTINCT {value}) FILTER ({among([0, -1, -2, -3])}) FROM {source.relation}",
     )
     rest = [found for found in (*extremes, *edges) if found is not None]
-    high = [code for code in _HIGH_CODES if code > _TIMES_HIGHER * max(rest)]
-    return [*high, *_LOW_CODES] if min(rest) >= _LEAST_ABOVE_LOW_CODES else high
+    far = _TIMES_HIGHER * max(map(abs, rest))
+    codes = [*spec.band_codes, *(code for code in _FAR_CODES if abs(code) > far)]
+    is_never_negative = edges[0] > 0 and (bool(_AGE.search(column.name)) or (min(rest) >= 0 and n_steps_down < 4))
+    return f"({among(codes)} OR ({is_never_negative} AND {value} < 0)) AND NOT {among(spec.known_numbers)}"
 
 
 def _place_ranges(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -39,11 +39,6 @@ class TypedInput:
         return max(self.n_rows - n_inside, 0)
 
 
-class EveryColumn(Wanted):
-    def __contains__(self, name: str) -> bool:
-        return True
-
-
 @contextmanager
 def open_input(
     data: Any,
@@ -58,9 +53,7 @@ def open_input(
 
     With `all_others`, every column that has no role is a feature too. No column in `exclude` is one.
     """
-    wanted = wanted_columns(spec, [*features, *([time] if time else []), *exclude])
-    if all_others:
-        wanted = EveryColumn(wanted.names, wanted.where)
+    wanted = replace(wanted_columns(spec, [*features, *([time] if time else []), *exclude]), all_others=all_others)
     with connect() as connection:
         sources = open_sources(connection, data, wanted)
         copies, sources = [each for each in sources if each.is_copy], [each for each in sources if not each.is_copy]

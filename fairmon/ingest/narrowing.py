@@ -29,9 +29,15 @@ class Narrowed(NamedTuple):
 
 
 def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadSpec) -> Narrowed:
-    """Split the rows by `where`, which sees columns under their own names, with numbers and dates as such."""
+    """Split the rows by `where`, which sees columns under their own names, with numbers and dates as such.
+
+    The connection takes the zone of `timezone`, so that limits, `hour()` and `now()` are all on that clock.
+    """
     if not spec.where:
         return Narrowed(source, replace(source, relation=f"(FROM {source.relation} LIMIT 0)"))
+    has_clock = spec.timezone != "UTC"
+    if has_clock:
+        connection.execute(f"SET SESSION TimeZone = {literal(spec.timezone)}")
     columns, selected = [], [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
     for k, column in enumerate(source.columns):
         carried, renamed = column.aliased(f"_column_{k}")
@@ -40,8 +46,9 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
             selected += carried
     bad_dates = []
     for column in _named_in(spec.where, source, wanted):
-        if holds_dates(connection, source, column):
-            value = any_date(connection, source, column, spec.date_order)
+        if holds_dates(connection, source, column) or (has_clock and column.is_time and column.type != "DATE"):
+            moment = any_date(connection, source, column, spec.date_order)
+            value = moment.instant if has_clock else moment.value
             if source.has_row(connection, unread := is_unread(column, value)):
                 bad_dates.append(f"WHEN {unread} THEN {literal(f'{column.name} is not a time that can be read')}")
         else:

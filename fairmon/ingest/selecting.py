@@ -46,9 +46,10 @@ class Selection:
 
 def wanted_from(monitor: Monitor, role: Role) -> Wanted:
     names = list(dict.fromkeys(layout_of(monitor, role).columns.values()))
-    if role != "predictions":
-        return Wanted(names, lenient=True)
-    return Wanted(names, monitor.where, lenient=True, version=monitor.model_version)
+    feed = monitor.feeds[role]
+    # A query's rows come as text that fairmon wrote.
+    wanted = Wanted(names, lenient=True, encoding=None if feed.query else monitor.encoding)
+    return replace(wanted, where=monitor.where, version=monitor.model_version) if role == "predictions" else wanted
 
 
 def select_rows(

@@ -20,6 +20,8 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\
 _FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 # A bare exponent, as in 12e45, may be hexadecimal.
 _WITH_EXPONENT = r"-?\d([.,]\d+[eE]\+?|[eE]\+)\d\d"
+# R writes a round number so whenever that is shorter, and exactly. Tools that round keep more digits, or write E.
+_ROUND_NUMBER = r"[1-9](e\+0[5-9]|[.,]\d{1,3}e\+0[7-9]|([.,]\d{1,3})?e\+1[0-4])"
 
 
 class EmptyFileError(InputError):
@@ -34,6 +36,8 @@ class Wanted:
     where: str | None = None
     lenient: bool = False  # a line that cannot be read is a row with a fault, and no error
     version: str | None = None  # the column in which the number 1.10 is not 1.1
+    encoding: str | None = None
+    all_others: bool = False  # every column is used
 
     @cached_property
     def _loose_names(self) -> frozenset[str]:
@@ -42,7 +46,7 @@ class Wanted:
     @property
     def is_open_ended(self) -> bool:
         """Whether columns that `names` does not list may be wanted."""
-        return bool(self.where) or NUMBER_MARK in self
+        return bool(self.where) or self.all_others
 
     def is_named(self, name: str) -> bool:
         return loose(name) in self._loose_names
@@ -52,8 +56,11 @@ class Wanted:
             return False
         return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", fold(self.where)))
 
+    def is_used(self, name: str) -> bool:
+        return self.all_others or self.is_named(name) or self.in_where(name)
+
     def __contains__(self, name: str) -> bool:
-        return self.is_named(name) or self.in_where(name)
+        return self.is_used(name)
 
     def names_field_of(self, name: str) -> bool:
         """Whether a field nested in this column is asked for by name."""
@@ -89,6 +96,10 @@ class Column:
         return bool(_NUMERIC.fullmatch(self.type))
 
     @property
+    def is_time(self) -> bool:
+        return self.type.startswith(("TIMESTAMP", "DATE")) and not self.type.endswith("]")
+
+    @property
     def text(self) -> str:
         """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
         if self.type in _FIRST_INEXACT:
@@ -114,12 +125,19 @@ class Column:
 
     @property
     def key(self) -> str:
-        """An id. A column with gaps is often saved with 7.0 for 7, but 007 is another id."""
+        """An id. A column with gaps is often saved with 7.0 for 7, and R writes 1e+05, but 007 is another id."""
         if self.is_numeric and not self.type.startswith("DECIMAL"):
             return self.text
+        in_full = f"replace({self.text}, ',', '.')::DOUBLE::BIGINT::VARCHAR"
         return (
-            f"if(contains({self.text}, '.0'), regexp_replace({self.trimmed}, '^(\\d+)\\.0+$', '\\1'), {self.trimmed})"
+            f"CASE WHEN {self._is_round_number} THEN {in_full} "
+            f"WHEN contains({self.text}, '.0') THEN regexp_replace({self.trimmed}, '^(\\d+)\\.0+$', '\\1') "
+            f"ELSE {self.trimmed} END"
         )
+
+    @property
+    def _is_round_number(self) -> str:
+        return f"if(contains({self.text}, '+'), regexp_full_match({self.text}, '{_ROUND_NUMBER}'), false)"
 
     @property
     def inexact_key(self) -> str:
@@ -131,7 +149,8 @@ class Column:
         is_long = f"regexp_full_match({self.trimmed}, '-?\\d{{16,}}\\.0')"
         is_beyond = f"abs(TRY_CAST({self.sql} AS DOUBLE)) >= {_FIRST_INEXACT['DOUBLE']}"
         is_rounded = f"regexp_full_match({self.trimmed}, '{_WITH_EXPONENT}') OR ({is_long} AND {is_beyond})"
-        return f"if(contains({self.sql}, '.') OR contains({self.sql}, '+'), {is_rounded}, false)"
+        may_be = f"contains({self.sql}, '.') OR contains({self.sql}, '+')"
+        return f"if({may_be}, ({is_rounded}) AND NOT {self._is_round_number}, false)"
 
     @property
     def version(self) -> str:
@@ -162,7 +181,7 @@ class Source:
         """The column of exactly this name, or else the only one that is spelled nearly so."""
         if not (found := self._matching(name)):
             choices = suggestion(name, (column.name for column in self.columns))
-            raise InputError(f"{self.name}: there is no column {name!r} ({role}). {choices}")
+            raise InputError(" ".join([f"{self.name}: there is no column {name!r} ({role}).", choices, *self.notes]))
         if len(found) > 1:
             names = listing(column.name for column in found)
             raise InputError(

@@ -45,6 +45,11 @@ class Time:
     value: str
     is_utc: str
 
+    @property
+    def instant(self) -> str:
+        """SQL for a TIMESTAMPTZ, given that the connection's zone is that clock."""
+        return f"if({self.is_utc}, timezone('UTC', {self.value}), ({self.value})::TIMESTAMPTZ)"
+
 
 def on_clock(value: str, is_utc: str, timezone: str) -> str:
     """SQL for a time on the clock of `timezone`."""
@@ -60,8 +65,11 @@ def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
 
 
 def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
-    if column.type.startswith(("TIMESTAMP", "DATE")):
-        return Time(f"{column.sql}::TIMESTAMP", str("ZONE" in column.type or "TZ" in column.type))
+    if column.is_time and ("ZONE" in column.type or "TZ" in column.type):
+        # A cast would follow the connection's zone, which `where` sets.
+        return Time(f"make_timestamp(epoch_us({column.sql}))", "true")
+    if column.is_time:
+        return Time(f"{column.sql}::TIMESTAMP", "false")
     as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"
     counted = _from_number(connection, source, as_number)
     if not source.has_row(connection, is_unread(column, as_number)):
@@ -74,17 +82,20 @@ def time(connection: Connection, source: Source, column: Column, date_order: str
     )
 
 
-def any_date(connection: Connection, source: Source, column: Column, date_order: str | None) -> str:
-    """SQL for a column of dates that, unlike a log's times, may be long ago, as births are."""
-    value = time(connection, source, column, date_order).value
-    is_short = f"NOT regexp_matches({column.trimmed}, '^[^:]*\\d{{4}}')"
-    if not source.has_row(connection, f"{is_short} AND year({value}) > year(current_date) + {YEARS_AHEAD}"):
-        return value
+def any_date(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
+    """A column of dates that, unlike a log's times, may be long ago, as births are."""
+    moment = time(connection, source, column, date_order)
+    value, is_short = moment.value, f"NOT regexp_matches({column.trimmed}, '^[^:]*\\d{{4}}')"
+    if column.is_time or not source.has_row(
+        connection, f"{is_short} AND year({value}) > year(current_date) + {YEARS_AHEAD}"
+    ):
+        return moment
     if not source.has_row(connection, f"{is_short} AND year({value}) < 2000"):
         raise InputError(
             f"{source.name}: in {column.name!r}, years of two digits could be in either century. Write all four digits."
         )
-    return f"if({is_short} AND year({value}) > year(current_date), {value} - INTERVAL 100 YEAR, {value})"
+    is_future = f"{is_short} AND year({value}) > year(current_date)"
+    return Time(f"if({is_future}, {value} - INTERVAL 100 YEAR, {value})", moment.is_utc)
 
 
 def _from_number(connection: Connection, source: Source, number: str) -> Time:

@@ -29,7 +29,8 @@ def required_roles(spec: ReadSpec) -> list[str]:
 
 
 def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
-    return Wanted(list(dict.fromkeys([*audit_roles(spec).values(), *spec.groups, *further])), spec.where)
+    names = list(dict.fromkeys([*audit_roles(spec).values(), *spec.groups, *further]))
+    return Wanted(names, spec.where, encoding=spec.encoding)
 
 
 def typed_rows(

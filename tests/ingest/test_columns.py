@@ -173,6 +173,9 @@ def test_an_id_that_has_lost_digits_is_known():
     assert cells(np.array([2**24 - 1, 2**24], "float32"), "inexact_key") == [False, True]
     assert cells([2**62, 2**62 + 1], "key") == [str(2**62), str(2**62 + 1)]
     assert all(cells(["1.23457E+17", "1,23457E+17", "1e+16", "9007199254740992.0"], "inexact_key"))
+    round_numbers = ["1e+05", "1.2e+07", "1,05e+08", "3e+14"]
+    assert cells(round_numbers, "key") == ["100000", "12000000", "105000000", "300000000000000"]
+    assert not any(cells(round_numbers, "inexact_key")) and all(cells(["1E+11", "1.23457e+11"], "inexact_key"))
     assert not any(cells(["9007199254740993", "12e45", "7.0", "a.b+c", None], "inexact_key"))
 
 

@@ -131,7 +131,7 @@ def test_a_positive_label_of_0_is_stated_and_never_reverses_decisions_against_th
         (["30", "61.5", "90+", "Declined"], {}, {"under 62": 2, "62 or more": 1, "Declined": 1}),
         ([30, 99, 999, -1], {}, {"under 62": 1, "62 or more": 1, "not known (999)": 1, "not known (-1)": 1}),
         ([30, 70, 998], {"unknown": 998}, {"under 62": 1, "62 or more": 1, "not known (998)": 1}),
-        ([-1, 0, 640, 999], {}, {"under 62": 2, "62 or more": 2}),
+        ([-1, 0, 640, 999], {}, {"under 62": 1, "62 or more": 2, "not known (-1)": 1}),
     ],
 )
 def test_bands_take_ranges_that_fit_and_leave_codes_out(ages, options, expected):
@@ -286,3 +286,44 @@ def test_a_date_that_cannot_be_read_is_not_outside_where(project):
     project.configure(where=where)
     project.refresh()
     assert project.fates() == {"used": 396, "rejected": 3, "outside where": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "codes"),
+    [
+        ("age", [-1, 0, 3, 40], {}, [-1]),
+        ("customerAge", [-3, -2, -1, 0, 40, -0.5], {}, [-3, -2, -1, -0.5]),
+        ("children", [-1, -9, 0, 3, 40], {}, [-1, -9]),
+        ("balance", [-9999, -12.5, -1, 0, 40], {}, [-9999]),
+        ("degrees", [-3, -2, -1, 0, 40], {}, []),
+        ("agenda", [-20, -1, 40], {}, []),
+        ("age", [-1, -9, 0, 40], {"known": "-1"}, [-9]),
+    ],
+)
+def test_a_negative_code_joins_no_band(name, values, options, codes):
+    found = sizes({name: values, "d": [1] * len(values)}, groups=name, decision="d", bands={name: [18]}, **options)
+    named = {f"not known ({code})": 1 for code in codes}
+    assert found == {"under 18": len(values) - len(codes) - 1, "18 or more": 1, **named}
+
+
+@pytest.mark.parametrize("form", ["typed", "utc", "offset", "local", "typed local"])
+@pytest.mark.parametrize(
+    "where",
+    ["ts >= '2025-01-02'", "ts >= '2025-01-01T15:00:00Z'", "ts >= TIMESTAMPTZ '2025-01-02 00:00+09'", "day(ts) > 1"],
+)
+def test_where_is_on_the_clock_of_timezone(form, where):
+    utc = pd.Series(pd.date_range("2025-01-01", periods=24, freq="h", tz="UTC"))
+    local = utc.dt.tz_convert("Asia/Tokyo").dt.tz_localize(None)
+    times = {"typed": utc, "utc": utc.dt.strftime("%FT%TZ"), "offset": utc.dt.tz_convert("-05:00").astype(str)}
+    times |= {"local": local.astype(str), "typed local": local}
+    rows = pd.DataFrame({"ts": times[form], "g": "A", "d": 1})
+    assert sizes(rows, groups="g", decision="d", where=where, timezone="Asia/Tokyo") == {"A": 9}
+
+
+def test_a_monitor_cuts_where_at_its_own_midnight(project):
+    rows = LOG.assign(ts=pd.date_range("2025-01-01", periods=len(LOG), freq="10min", tz="UTC"))
+    project.write("a.parquet", rows)
+    project.configure(where="ts >= '2025-01-02'", timezone="Asia/Tokyo")
+    project.refresh()
+    assert project.fates() == {"used": len(LOG) - 90, "outside where": 90}
+    assert project.sql("SELECT n_rows FROM windows ORDER BY window_start").n_rows[0] == 144

@@ -1,6 +1,7 @@
 """Text files that span many of the chunks that they are read in."""
 
 import json
+import re
 
 import pytest
 
@@ -47,16 +48,29 @@ def table_of(values, name="group"):
         ("cp1251", "White Black Asian Другое"),
     ],
 )
-def test_another_encoding_is_refused_if_its_text_is_used(tmp_path, encoding, values):
+def test_another_encoding_is_never_garbled_in_silence_and_can_be_named(tmp_path, encoding, values):
     path = tmp_path / "a.csv"
-    with pytest.raises(fairmon.InputError, match=r"column 'group' is not UTF-8.*another encoding"):
-        read(path, table_of(values).encode(encoding), "group")
-    assert set(read(path, None, "n")[0]) == {("1",)}
+    assert re.search("in 'group', bytes.*--encoding", read(path, table_of(values).encode(encoding), "group")[1])
+    assert read(path, None, "n") == ([("1",)] * 5 * len(values.split()), "")
+    result = fairmon.audit(path, groups="group", decision="n", encoding=encoding)
+    assert not result.notes
+    assert {found[0] for found in result.metrics.group_values if len(found)} == set(values.split())
 
 
-def test_a_header_in_another_encoding_is_refused(tmp_path):
-    with pytest.raises(fairmon.InputError, match="header is not UTF-8"):
-        read(tmp_path / "a.csv", table_of("F M", "性別").encode("shift_jis"), "性別")
+def test_a_header_in_another_encoding_names_the_setting(tmp_path):
+    with pytest.raises(fairmon.InputError, match=r"no column '性別'.*in the header, bytes.*--encoding"):
+        read(tmp_path / "a.csv", table_of("F M", "性別").encode("shift_jis"), "性別", "n")
+    with pytest.raises(fairmon.InputError, match="no encoding 'base64'"):
+        fairmon.audit(tmp_path / "a.csv", groups="性別", decision="n", encoding="base64")
+
+
+@pytest.mark.parametrize("content", [table_of("é F").encode("utf-16-le"), table_of("é F").encode("utf-16-be")])
+def test_utf_16_needs_no_byte_order_mark(tmp_path, content):
+    assert read(tmp_path / "a.csv", content, "group") == ([("é",), ("F",)] * 5, "")
+
+
+def test_a_log_that_was_truncated_under_its_writer_is_read(tmp_path):
+    assert read(tmp_path / "a.jsonl", bytes(99) + b'{"a": "x"}\n', "a")[0] == [("x",)]
 
 
 @pytest.mark.parametrize(

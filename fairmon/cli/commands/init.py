@@ -32,7 +32,7 @@ from fairmon.errors import InputError
 from fairmon.report.page import Items
 from fairmon.text import printable
 
-_MONITOR_KEYS = ("time", "id", "model_version", "label_time", "label_delay", "window", "timezone")
+_MONITOR_KEYS = ("time", "id", "model_version", "label_time", "label_delay", "window")
 
 
 @command

@@ -11,16 +11,15 @@ from typing import Any
 
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.patterns import some_of
-from fairmon.config.options import ReadSpec
+from fairmon.config.options import ReadSpec, check_encoding
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.files import open_located
-from fairmon.ingest.inputs import EveryColumn
 from fairmon.ingest.locations import Located
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_missing, number
-from fairmon.ingest.source import Column, EmptyFileError, Source
+from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.times import time
 from fairmon.ingest.vocabulary import ranked_values, stray_words
 from fairmon.progress import logger
@@ -35,7 +34,7 @@ _SHARED_COLUMNS = 0.75
 _SLOW_BYTES = 100 << 20
 
 
-class _AnyColumn(EveryColumn):
+class _AnyColumn(Wanted):
     """With no names to look for, the header is the line that reads most like one."""
 
     def count_in(self, cells: Iterable[str]) -> int:
@@ -101,7 +100,7 @@ class SampledColumn:
 
     @cached_property
     def holds_times(self) -> bool:
-        if not self.column.type.startswith(("TIMESTAMP", "DATE")):
+        if not self.column.is_time:
             written = r"\d[-/.]\w+[-/.]\d|^\d{4}[-/]\d\d$|\pL{3}.* \d{4}\b"
             if not (self.words & names.TIME or self._mostly(f"regexp_matches({self.column.text}, '{written}')")):
                 return False
@@ -159,7 +158,7 @@ def open_tables(
     passed_over = []
     for series in all_series:
         try:
-            opened = _open(connection, some_of(series))
+            opened = _open(connection, some_of(series), given.get("encoding"))
         except InputError as error:
             if len(series) > 1 or Path(series[0].table or series[0].address) in map(Path, named):
                 raise
@@ -178,10 +177,11 @@ def open_tables(
     return [SampledTable(connection, files, sources, given) for files, sources in alike], passed_over
 
 
-def _open(connection: Connection, files: list[Located]) -> list[Source]:
+def _open(connection: Connection, files: list[Located], encoding: str | None) -> list[Source]:
+    check_encoding(encoding)
     if (size := sum(file.size for file in files)) > _SLOW_BYTES:
         logger.info("Reading %s MB.", f"{size >> 20:,}")
-    wanted, opened = _AnyColumn(sorted(names.KNOWN), lenient=True), list[Source]()
+    wanted, opened = _AnyColumn(sorted(names.KNOWN), lenient=True, encoding=encoding, all_others=True), list[Source]()
     for file in files:
         # Today's log may not have been written to yet.
         with suppress(*([EmptyFileError] if opened or file is not files[-1] else [])):
@@ -215,10 +215,12 @@ def _stacked(name: str, sources: list[Source]) -> Source:
 
 
 def _filtered(connection: Connection, source: Source, given: dict[str, Any]) -> Source:
-    wanted = _AnyColumn((), given.get("where"))
+    wanted = Wanted((), given.get("where"), all_others=True)
     if not any(wanted.in_where(column.name) for column in source.columns):
         return source
-    options: dict[str, Any] = {key: given.get(key) for key in ("where", "decimal", "date_order")}
+    options: dict[str, Any] = {
+        key: given[key] for key in ("where", "decimal", "date_order", "timezone") if key in given
+    }
     # A joined file may have just some of the columns. If the log lacks one, the closing check says so.
     with suppress(InputError):
         return narrowed(connection, source, wanted, ReadSpec(groups=("any",), **options)).inside

@@ -29,7 +29,7 @@ _SET_ASIDE = {"header": "repeated header", "rule": "ruled line", "comment": "com
 
 
 def read_delimited(connection: Connection, path: Path, wanted: Wanted) -> Source:
-    with open_text(path) as text:
+    with open_text(path, wanted.encoding) as text:
         return read_text_table(connection, str(path), text, wanted)
 
 

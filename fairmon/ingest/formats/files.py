@@ -17,19 +17,18 @@ from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.fetching import fetched
 from fairmon.ingest.filesystems import is_url
 from fairmon.ingest.formats.delimited import read_delimited
-from fairmon.ingest.formats.garbled import refuse_garbled
 from fairmon.ingest.formats.json_lines import read_json_lines
 from fairmon.ingest.formats.parquet import read_parquet
-from fairmon.ingest.formats.text import n_stray_bytes, open_text
+from fairmon.ingest.formats.text import open_text, watch_stray_bytes
 from fairmon.ingest.formats.workbooks import read_workbook
 from fairmon.ingest.locations import Located, locate, partition_values
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.timeouts import DEFAULT_TIMEOUT
 from fairmon.sql import literal
+from fairmon.text import listing
 
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
-_MOST_BYTES_OF_A_CUT_LETTER = 3
 _TELLING_BYTES = 1 << 16
 _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}
 
@@ -88,11 +87,10 @@ def open_located(
 def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | None = None) -> Source:
     """`name` is where the file came from, if `path` is a copy."""
     name = name or str(path)
-    n_stray_bytes.set(0)
+    strays = watch_stray_bytes()
     try:
         source = _read(connection, path, wanted).without_copies(connection, wanted)
-        if n_stray_bytes.get() > _MOST_BYTES_OF_A_CUT_LETTER:
-            refuse_garbled(connection, source, wanted)
+        notes = [*source.notes, *_describe_strays(connection, source, wanted, strays)]
     except InputError as error:
         raise type(error)(str(error).replace(str(path), name)) from None
     except PermissionError as error:
@@ -106,8 +104,26 @@ def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | No
         for key, value in partition_values(name).items()
         if not source.has(key)
     ]
-    notes = [note.replace(str(path), name) for note in source.notes]
+    notes = [note.replace(str(path), name) for note in notes]
     return replace(source, name=name, columns=[*source.columns, *folders], notes=notes)
+
+
+def _describe_strays(connection: Connection, source: Source, wanted: Wanted, strays: set[str]) -> list[str]:
+    """A note if bytes outside the encoding reach a value that is used, or a name that may be."""
+    if not strays:
+        return []
+    pattern = "|".join(map(re.escape, sorted(strays)))
+    used = [column for column in source.columns if wanted.is_used(column.name)]
+    named = used if all(map(source.has, wanted.names)) else source.columns
+    places = ["the header"] if any(re.search(pattern, column.name) for column in named) else []
+    for column in used:
+        if source.has_row(connection, f"regexp_matches({column.text}, {literal(pattern)})"):
+            places.append(repr(column.name))
+    note = (
+        f"{source.name}: in {listing(places, show=str)}, bytes that are not {wanted.encoding or 'UTF-8'} were read as "
+        'Windows-1252. If the text looks wrong, name its encoding with --encoding (encoding = "shift_jis").'
+    )
+    return [note] if places else []
 
 
 def unreadable(name: str, error: Exception, copy: Path | None = None) -> InputError | OperationalError:
@@ -127,7 +143,7 @@ def _read(connection: Connection, path: Path, wanted: Wanted) -> Source:
         return read_workbook(connection, path, wanted)
     if suffix != ".csv" and (other := next((v for k, v in _OTHER_FORMATS.items() if start.startswith(k)), None)):
         raise InputError(f"{path}: this is {other}, which fairmon cannot read. Use Parquet, CSV, JSON Lines or Excel.")
-    with open_text(path) as text:
+    with open_text(path, wanted.encoding) as text:
         opening = "".join(text.read(100).split()).lower()
     if suffix in (".jsonl", ".ndjson", ".json") or opening.startswith(('{"', '[{"')):
         return read_json_lines(connection, path, wanted)

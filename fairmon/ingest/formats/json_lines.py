@@ -31,7 +31,7 @@ _MOST_FIELDS = 20_000
 
 
 def read_json_lines(connection: Connection, path: Path, wanted: Wanted) -> Source:
-    with open_text(path) as text, as_utf8_file(chunks(text)) as copy:
+    with open_text(path, wanted.encoding) as text, as_utf8_file(chunks(text)) as copy:
         try:
             return _read(connection, str(path), f"read_json_objects({literal(copy)})", wanted)
         except duckdb.InvalidInputException as error:

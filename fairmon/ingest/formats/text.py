@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,19 +21,23 @@ MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 _CHUNK = 1 << 16
 _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
 _AS_WINDOWS_1252 = "fairmon.windows-1252"
-# How many bytes have been no part of a UTF-8 character.
-n_stray_bytes = ContextVar("n_stray_bytes", default=0)
+_stray_characters: ContextVar[set[str]] = ContextVar("stray_characters")
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
-    n_stray_bytes.set(n_stray_bytes.get() + error.end - error.start)
-    return codecs.charmap_decode(error.object[error.start : error.end], "backslashreplace", decoding_table)[
-        0
-    ], error.end
+    text, _ = codecs.charmap_decode(error.object[error.start : error.end], "backslashreplace", decoding_table)
+    _stray_characters.get(set()).add(text)
+    return text, error.end
 
 
 # A byte that is no part of a character stands for itself, so it says nothing about the rest of its file.
 codecs.register_error(_AS_WINDOWS_1252, _as_windows_1252)
+
+
+def watch_stray_bytes() -> set[str]:
+    """A set that gathers what such bytes are read as from now on."""
+    _stray_characters.set(found := set[str]())
+    return found
 
 
 class _Uncompressed(io.RawIOBase):
@@ -61,15 +66,12 @@ def check_expansion(path: Path, size: int, expanded: int) -> None:
         )
 
 
-def open_text(path: Path) -> TextIO:
+def open_text(path: Path, encoding: str | None = None) -> TextIO:
     """The file, uncompressed and decoded, with plain line ends."""
-    from bs4.dammit import EncodingDetector
-
     stream = io.BufferedReader(_Uncompressed(path), _CHUNK)
-    start = stream.peek(4)[:4]
-    rest, encoding = EncodingDetector.strip_byte_order_mark(start)
-    stream.read(len(start) - len(rest))
-    return io.TextIOWrapper(stream, encoding or "utf-8", _AS_WINDOWS_1252)
+    # A log that was truncated under its writer starts with NULs, which are no sign of UTF-32.
+    start = stream.peek(4)[:4].replace(bytes(4), b"")
+    return io.TextIOWrapper(stream, encoding or json.detect_encoding(start), _AS_WINDOWS_1252)
 
 
 def chunks(text: TextIO) -> Iterator[str]:
