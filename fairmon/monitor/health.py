@@ -73,18 +73,13 @@ class Health:
         return found
 
     @property
-    def reservations(self) -> dict[str, str]:
-        """What needs nobody, but keeps the state from being "ok"."""
-        found = {}
-        if self.newest_window and any(spot.cause == LOG_ENDED for spot in self.blind_spots):
-            found["history"] = f"the log ends on {show_window(self.newest_window, self.monitor)}"
-        if self.is_recovering:
-            found["recovering"] = "the last month's verdicts still fail on an incident that has ended"
-        return found
+    def is_history(self) -> bool:
+        """Whether no run has found the log up to date, so that the state says nothing of today."""
+        return any(spot.cause == LOG_ENDED for spot in self.blind_spots)
 
     @property
     def state(self) -> str:
-        return next(iter(self.problems | self.reservations), "ok")
+        return next(iter(self.problems), "ok")
 
     @property
     def quiet_incidents(self) -> list[str]:
@@ -94,16 +89,16 @@ class Health:
 
     @property
     def headline(self) -> str:
-        findings = [*self.problems.values(), *self.reservations.values()]
-        if self.problems or self.incidents:
-            return "; ".join([*(findings or ["ok"]), *self.quiet_incidents])
-        return "; ".join(["no open incident", *findings]) if findings else "ok, no open incident"
+        findings = [*self.problems.values()]
+        if not findings:
+            findings = ["ok" if self.incidents else "ok, no open incident"]
+            if self.is_history and self.newest_window:
+                findings[0] += f" up to {show_window(self.newest_window, self.monitor)}, where the log ends"
+        return "; ".join([*findings, *self.quiet_incidents])
 
     @property
     def exit_status(self) -> int:
-        if not self.problems:
-            return 0
-        return 1 if self.state in ("incident", "failing") else OperationalError.exit_status
+        return {"ok": 0, "incident": 1, "failing": 1}.get(self.state, OperationalError.exit_status)
 
 
 def read_health(published: MonitorTables, project: Project) -> Health:

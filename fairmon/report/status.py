@@ -17,6 +17,7 @@ from fairmon.report.page import Block, Items, Section, Table
 from fairmon.text import plural
 
 _MOST_GROUPS = 20
+_RECOVERING = "A verdict over the last month fails because it still pools the windows of an incident that has ended."
 _MISCONFIGURED = "it cannot run, since its settings have a mistake"
 
 
@@ -24,7 +25,8 @@ def caveats(health: Health) -> list[str]:
     """What fails with no incident, what the monitor cannot see, and what became of the rows that it did not use."""
     spots = [f"Blind spot: {spot.text}" for spot in health.blind_spots]
     failing = describe_failing(health.failing, health.monitor).values()
-    return [*failing, *spots, *describe_fates(health.rows), *health.unknown_values, *health.rename_notes]
+    recovering = [_RECOVERING] if health.is_recovering else []
+    return [*failing, *recovering, *spots, *describe_fates(health.rows), *health.unknown_values, *health.rename_notes]
 
 
 def status_section(health: Health, retraining_notes: Sequence[str], *, every_group: bool) -> Section:
@@ -103,6 +105,7 @@ def status_document(health: Health) -> dict[str, Any]:
         "next_run": health.next_run,
         "newest_window": health.newest_window,
         "newest_mature_window": health.newest_mature_window,
+        "is_history": health.is_history,
         "waiting_alerts": health.n_waiting_alerts,
         "incidents": [incident_document(standing, health.monitor) for standing in health.incidents],
         "blind_spots": [asdict(spot) for spot in health.blind_spots],
@@ -118,7 +121,8 @@ def status_document(health: Health) -> dict[str, Any]:
 
 def mistake_document(name: str, mistake: InputError) -> dict[str, Any]:
     """With the keys of `status_document`."""
-    unknown = dict.fromkeys(("last_run", "next_run", "newest_window", "newest_mature_window", "waiting_alerts"))
+    unknown = dict.fromkeys(("last_run", "next_run", "newest_window", "newest_mature_window"))
+    unknown |= dict.fromkeys(("is_history", "waiting_alerts"))
     empty: dict[str, Any] = {key: [] for key in ("incidents", "blind_spots", "verdicts", "rows", "detectable")}
     state = {"monitor": name, "state": "misconfigured", "headline": _MISCONFIGURED, "note": str(mistake)}
     return state | unknown | empty

@@ -60,7 +60,8 @@ def test_an_old_log_is_history_until_runs_keep_looking_for_more(watched, hook):
         assert watched.run().standings == hook.take() == []
     code, text = watched.command("status", "--exit-code", "--format", "json")
     (status,) = json.loads(text)
-    assert (code, status["state"], status["headline"]) == (0, "history", "no open incident; the log ends on 2025-01-08")
+    assert (code, status["state"], status["is_history"]) == (0, "ok", True)
+    assert status["headline"] == "ok, no open incident up to 2025-01-08, where the log ends"
     watched.now += timedelta(days=1)
     watched.run()
     assert hook.titles() == ["fairmon m: incident opened: logs_stopped for everyone"]

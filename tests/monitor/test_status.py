@@ -155,8 +155,9 @@ def test_a_failing_verdict_is_never_ok_and_alerts_if_no_incident_follows(watched
     assert "calibration fails over the last month for" in alarm["message"] and "race=C" in alarm["message"]
 
 
-def test_a_verdict_that_still_pools_an_ended_incident_is_recovering(watched):
+def test_a_verdict_that_still_pools_an_ended_incident_says_so(watched):
     watched.log(8, shift=1.5)
     watched.log(16)
     assert [standing.state for standing in watched.run().standings] == ["resolved"]
-    assert status(watched)["state"] == "recovering" and watched.command("status", "--exit-code")[0] == 0
+    code, text = watched.command("status", "--exit-code")
+    assert code == 0 and "FAIL" in text and "an incident that has ended" in " ".join(text.split())
