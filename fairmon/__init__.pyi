@@ -7,8 +7,8 @@ from . import metrics as metrics
 from . import registry as registry
 from . import report as report
 from . import study as study
-from .auditing.api import audit as audit
-from .auditing.result import AuditResult as AuditResult
+from .api import AuditResult as AuditResult
+from .api import audit as audit
 from .errors import FairmonError as FairmonError
 from .errors import InputError as InputError
 from .errors import OperationalError as OperationalError

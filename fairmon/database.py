@@ -15,6 +15,7 @@ from fairmon.scratch import scratch_folder
 
 Connection = duckdb.DuckDBPyConnection
 _serial = count()
+_SESSION_SETTINGS = "SET enable_progress_bar = false; SET TimeZone = 'UTC'"
 _CACHE_MEGABYTES = 600 + 150 * (os.cpu_count() or 1)
 
 
@@ -28,9 +29,16 @@ def connect(path: Path | str = ":memory:", *, read_only: bool = False) -> Iterat
             "temp_directory": str(spill),
         }
         with duckdb.connect(str(path), read_only=read_only, config=config) as connection:
-            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            connection.execute(_SESSION_SETTINGS)
             _keep_within_allowance(connection)
             yield connection
+
+
+def cursor_on(connection: Connection) -> Connection:
+    """Another session on the same database. DuckDB gives it none of the first one's settings."""
+    cursor = connection.cursor()
+    cursor.execute(_SESSION_SETTINGS)
+    return cursor
 
 
 @contextmanager

@@ -6,8 +6,7 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from fairmon.auditing.api import audit
-from fairmon.auditing.result import AuditResult
+from fairmon.api import AuditResult, audit
 from fairmon.auditing.verdicts.tables import check_columns
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.errors import FairmonError

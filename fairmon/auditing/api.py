@@ -1,12 +1,12 @@
-"""`fairmon.audit()`."""
+"""From any input to verdicts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairmon.auditing.result import AuditResult
+from fairmon.auditing.result import Audit
 from fairmon.auditing.verdicts.judge import judge
-from fairmon.config.options import AuditSpec, Tolerance, spec_from
+from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Strata, gather
 from fairmon.errors import InputError
 from fairmon.ingest.fates import one_off_counts
@@ -21,24 +21,7 @@ _IMMATURE_ADVICE = (
 )
 
 
-def audit(
-    data: Any,
-    *,
-    groups: Hashable | Sequence[Hashable],
-    score: Hashable = None,
-    label: Hashable = None,
-    checks: Mapping[str, Tolerance] | Sequence[str] | None = None,
-    **options: Any,
-) -> AuditResult:
-    """Measure and check a model's scores or decisions, for everyone and for each group.
-
-    `data` is a table in memory, a Spark DataFrame, or one or more paths, globs or folders. `checks` lists
-    checks, or maps them to tolerances. The other options are those of `fairmon audit`: see docs/reference/options.md.
-    """
-    return run_audit(data, spec_from(groups=groups, score=score, label=label, checks=checks, **options))
-
-
-def run_audit(data: Any, spec: AuditSpec) -> AuditResult:
+def run_audit(data: Any, spec: AuditSpec) -> Audit:
     with Progress("Reading") as progress:
         if type(data).__module__.startswith("pyspark.sql"):
             from fairmon.engines.spark_audit import measure_untyped
@@ -64,7 +47,7 @@ def _judged(
     notes: Sequence[str] = (),
     strata: Strata | None = None,
     n_repeats: int = 0,
-) -> AuditResult:
+) -> Audit:
     if not measured.n_rows[0]:
         needed = " and ".join(map(repr, spec.required_columns))
         raise InputError(f"{name}: no row has a value in {needed}.")
@@ -78,4 +61,4 @@ def _judged(
     if strata and spec.score and spec.decision and spec.label and not spec.raw_score:
         notes = [*notes, *describe_confidence(spec.score, strata.lowest_score, measured.n_rows[0])]
     judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
-    return AuditResult(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)
+    return Audit(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)

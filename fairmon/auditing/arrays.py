@@ -8,7 +8,7 @@ import pandas as pd
 from fairmon.auditing.verdicts.judge import judge
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
-from fairmon.metrics.arrays import Floats, Ints, distinct_rows
+from fairmon.metrics.arrays import Bools, Floats, Ints, distinct_rows
 from fairmon.metrics.decisions import is_above, usable_labels
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
@@ -45,6 +45,9 @@ class GroupedRows:
             weight=weight if weight is not None and np.ptp(weight) else None,
             person=person if person is not None and np.bincount(person).max() > 1 else None,
         )
+
+    def members(self, group: int) -> Bools:
+        return np.asarray(self.groups.cells_of(group)[self.cell])
 
     def audit(
         self,

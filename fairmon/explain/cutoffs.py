@@ -98,17 +98,17 @@ def _grid(case: Case) -> list[float]:
 
 def _worst(judgement: Judgement, name: str) -> dict[str, Any]:
     verdicts = judgement.checks[name]
-    k, statuses = worst_first(judgement.groups, verdicts)[0], set(verdicts.status)
+    k, status = worst_first(judgement.groups, verdicts)[0], verdicts.overall_status
     return {
         "check_name": name,
-        "status": FAIL if FAIL in statuses else PASS if statuses == {PASS} else INCONCLUSIVE,
+        "status": status,
         "n_fail": int((verdicts.status == FAIL).sum()),
         "group": judgement.groups.names[verdicts.group[k]],
         "observed": verdicts.observed[k],
         "ci_low": verdicts.low[k],
         "ci_high": verdicts.high[k],
         "tolerance": verdicts.tolerance[k],
-        "within": statuses == {PASS},
+        "within": status == PASS,
         "looks_within": bool(verdicts.excess[k] <= 0 and not np.isnan(verdicts.proven_excess[k])),
     }
 

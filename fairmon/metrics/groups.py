@@ -80,9 +80,14 @@ class Groups:
         changes = (np.diff(self.part, prepend=-1) != 0) | (np.diff(self.family, prepend=-1) != 0)
         return np.cumsum(changes, dtype=np.int64) - 1
 
+    @cached_property
+    def n_attributes(self) -> Ints:
+        """How many attributes each group fixes: none for everyone, and two or more for a crossing."""
+        return np.asarray((self.codes != ANY).sum(axis=1))
+
     @property
     def is_everyone(self) -> Bools:
-        return np.asarray((self.codes == ANY).all(axis=1))
+        return np.asarray(self.n_attributes == 0)
 
     @property
     def everyone(self) -> Ints:
@@ -91,12 +96,20 @@ class Groups:
 
     @property
     def is_cell(self) -> Bools:
-        return np.asarray((self.codes != ANY).all(axis=1))
+        return np.asarray(self.n_attributes == len(self.attributes))
 
     @property
     def cells(self) -> Ints:
         """For each cell, the group that is that cell alone."""
         return np.asarray(self.of_cell[self.family[self.is_cell.argmax()]])
+
+    def cells_of(self, group: int) -> Bools:
+        return np.asarray(self.of_cell[self.family[group]] == group)
+
+    def is_within(self, group: int, outer: int) -> bool:
+        """Whether `outer` holds all of the group."""
+        fixed = self.codes[outer] != ANY
+        return bool(self.part[group] == self.part[outer] and (self.codes[group] == self.codes[outer])[fixed].all())
 
     @cached_property
     def keys(self) -> list[GroupKey]:

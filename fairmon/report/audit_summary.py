@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.auditing.verdicts.ranking import worst_first
+from fairmon.auditing.verdicts.ranking import groups_by_concern, worst_first
 from fairmon.auditing.verdicts.reasons import reason_for, show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.options import AuditSpec
@@ -13,7 +13,6 @@ from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.page import Badge, Cell, Items, Page, Table
 from fairmon.report.sections import words
-from fairmon.report.sections.concern import failing_groups, groups_by_concern
 from fairmon.text import plural
 
 _EXPLAINED_PER_CHECK = 3
@@ -83,7 +82,7 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     for column, verdicts in enumerate(judgement.checks.values()):
         marks[verdicts.group, column] = [MARKS[status] for status in verdicts.status]
 
-    failing, low_ratio = failing_groups(judgement), judgement.metrics["impact_ratio"].value < ratio_limit
+    failing, low_ratio = judgement.failing, judgement.metrics["impact_ratio"].value < ratio_limit
     concern = np.argsort(groups_by_concern(judgement))
     priority = np.lexsort((concern, ~(failing | low_ratio), ~groups.is_everyone))
     shown, hidden = priority[:_MOST_TABLE_ROWS], priority[_MOST_TABLE_ROWS:]

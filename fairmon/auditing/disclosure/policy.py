@@ -17,11 +17,11 @@ import numpy as np
 
 from fairmon.auditing.disclosure.differencing import DifferencingGuard
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, Cause, Verdicts
+from fairmon.auditing.verdicts.verdict import NO_GROUP, Cause, Verdicts
 from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import Estimate
-from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
 
 # Each tier needs those before it, and enough people behind each of these means. Rates share a tier when one
@@ -251,7 +251,7 @@ def _members(groups: Groups, home: Ints | None = None, n_homes: int = 0) -> list
 
 
 def _depth(groups: Groups) -> Ints:
-    return np.asarray(np.maximum((groups.codes != ANY).sum(axis=1), 1))
+    return np.asarray(np.maximum(groups.n_attributes, 1))
 
 
 def _in_order(groups: Groups, people: Ints, chosen: Bools, first: Bools) -> list[int]:
@@ -264,9 +264,8 @@ def _is_reference(ratio: Estimate) -> Bools:
 
 
 def _most_wanted(judgement: Judgement) -> Bools:
-    wanted = _is_reference(judgement.metrics["impact_ratio"])
+    wanted = _is_reference(judgement.metrics["impact_ratio"]) | judgement.failing
     for verdicts in judgement.checks.values():
-        wanted[verdicts.group[verdicts.status == FAIL]] = True
         wanted[verdicts.reference[verdicts.reference != NO_GROUP]] = True
     return wanted
 

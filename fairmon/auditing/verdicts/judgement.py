@@ -1,8 +1,11 @@
 """All the metrics and verdicts of one measurement."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from fairmon.auditing.verdicts.verdict import Verdicts
+import numpy as np
+
+from fairmon.auditing.verdicts.verdict import FAIL, Verdicts
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.estimates import Estimate
@@ -22,3 +25,11 @@ class Judgement:
     unlabelled_share: Floats
     immature: Bools  # its labels may be incomplete
     immature_advice: str  # what the caller's user can do about that
+
+    @cached_property
+    def failing(self) -> Bools:
+        """The groups that fail any check."""
+        failing = np.zeros(len(self.groups), bool)
+        for verdicts in self.checks.values():
+            failing[verdicts.group[verdicts.status == FAIL]] = True
+        return failing

@@ -70,6 +70,22 @@ class Verdicts:
         """The same for the mildest end of the interval."""
         return self.towards_harm * ((self.high if self.fails_under else self.low) - self.tolerance)
 
+    @property
+    def is_suspect(self) -> Bools:
+        """Past the tolerance, but not clearly."""
+        return np.asarray((self.status == INCONCLUSIVE) & (self.excess > 0))
+
+    @property
+    def widest_margin(self) -> Floats:
+        """From the figure to the further end of its interval."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.fmax(self.high - self.observed, self.observed - self.low))
+
+    @property
+    def overall_status(self) -> str:
+        statuses = set(self.status)
+        return FAIL if FAIL in statuses else PASS if statuses == {PASS} else INCONCLUSIVE
+
     def only(self, where: Bools) -> "Verdicts":
         columns = ((field.name, getattr(self, field.name)) for field in fields(self))
         kept: dict[str, Any] = {name: column[where] for name, column in columns if isinstance(column, np.ndarray)}

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fairmon.auditing.api import audit
+from fairmon.api import audit
 from fairmon.auditing.compliance.categories import sex_and_race
 from fairmon.auditing.compliance.rules import COLUMNS, ComplianceTable
 from fairmon.cli.formats import format_flag, print_as

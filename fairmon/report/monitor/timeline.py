@@ -13,7 +13,6 @@ from fairmon.auditing.disclosure.policy import Disclosure, Layer, disclose_over_
 from fairmon.auditing.pooling.periods import Period, Pooled, pool_windows
 from fairmon.config.monitor import Window
 from fairmon.metrics.arrays import Floats, Ints
-from fairmon.metrics.groups import ANY
 from fairmon.report.monitor.period import ReportedPeriod
 
 ROWS = "rows"  # asked for like a check
@@ -72,7 +71,7 @@ class Timeline:
         )
         self._short = self._figures([(fine, shown)], self._edges)
         self._long = self._figures(list(zip(longer, shown_long, strict=True)), long_edges)
-        single = (fine.measured.groups.codes != ANY).sum(axis=1) == 1
+        single = fine.measured.groups.n_attributes == 1
         large = single & (fine.measured.means["selection_rate"].people >= monitor.min_cell)
         return float(shown.metric("selection_rate")[large].mean()) if large.any() else 0
 

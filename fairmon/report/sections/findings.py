@@ -4,11 +4,10 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
-from fairmon.auditing.verdicts.ranking import worst_first
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
+from fairmon.auditing.verdicts.ranking import worst_doubt, worst_first
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.metrics.arrays import Ints
-from fairmon.metrics.groups import ANY
 from fairmon.report.page import Badge, Callout, Cell, Figure, Label, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import View
@@ -26,7 +25,7 @@ def headline(view: View, scope: str = "") -> tuple[Badge, str]:
     if failed:
         share = "The check" if len(checks) == 1 else f"{len(failed)} of {len(checks)} checks"
         names = joined([words.title_in_sentence(check) for check in failed])
-        who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.failing)}), "group")
+        who = plural(len({view.groups.names[group] for group in np.flatnonzero(view.judgement.failing)}), "group")
         verb = "fails" if len(failed) == 1 else "fail"
         lead = f"{words.capitalized(names)} {verb} for {who}. {doubt if undecided else ''}"
         return Badge("fail", f"{share} {verb}{scope}."), lead.strip()
@@ -61,10 +60,11 @@ def failures(
 
 def _leads(view: View, group_of: Ints, order: list[int]) -> dict[int, list[int]]:
     """The verdicts to spell out, the clearest of each attribute, and the groups that each one stands for."""
+    groups = view.groups
     leads: dict[int, list[int]] = {}
     for k in order:
         group, heads = int(group_of[k]), {int(group_of[lead]): lead for lead in leads}
-        is_new = _is_whole(view, group) and view.groups.family[group] not in view.groups.family[list(heads)]
+        is_new = groups.n_attributes[group] == 1 and groups.family[group] not in groups.family[list(heads)]
         if not leads or (is_new and len(leads) < _MOST_NAMED):
             leads[k] = []
         else:
@@ -72,15 +72,8 @@ def _leads(view: View, group_of: Ints, order: list[int]) -> dict[int, list[int]]
     return leads
 
 
-def _is_whole(view: View, group: int) -> bool:
-    """Whether it is a group of one attribute."""
-    return bool((view.groups.codes[group] != ANY).sum() == 1)
-
-
 def _is_within(view: View, group: int, outer: int) -> bool:
-    codes, part = view.groups.codes, view.groups.part
-    fixed = codes[outer] != ANY
-    return bool(fixed.any() and part[group] == part[outer] and (codes[group] == codes[outer])[fixed].all())
+    return view.groups.n_attributes[outer] > 0 and view.groups.is_within(group, outer)
 
 
 def _others(view: View, lead: int, others: list[int]) -> str:
@@ -99,7 +92,7 @@ def doubts(view: View) -> list[Callout]:
         undecided = verdicts.status == INCONCLUSIVE
         waiting = undecided & view.judgement.immature[verdicts.group] & verdicts.check.needs_labels
         n_waiting += int(waiting.sum())
-        n_beyond += int((undecided & ~waiting & (verdicts.excess > 0)).sum())
+        n_beyond += int((verdicts.is_suspect & ~waiting).sum())
         examples += [(verdicts, k) for k in worst_first(view.groups, verdicts, undecided & ~waiting)[:1]]
     lines = []
     if n_waiting:
@@ -107,7 +100,7 @@ def doubts(view: View) -> list[Callout]:
     if n_beyond:
         lines.append(f"In {n_beyond:,} of them the figure is beyond the tolerance, but that could be chance.")
     if examples:
-        verdicts, k = max(examples, key=lambda example: _concern(view, *example))
+        verdicts, k = worst_doubt(view.groups, examples)
         check, opening = verdicts.check.name, "Of most concern is" if verdicts.excess[k] > 0 else "One is"
         who = view.name(verdicts.group[k])
         lines.append(f"{opening} {words.title_in_sentence(check)} for {who}: {view.reason(check, k)}")
@@ -115,26 +108,16 @@ def doubts(view: View) -> list[Callout]:
     return [Callout(Badge("inconclusive", "Uncertain"), title, [" ".join(lines)])]
 
 
-def _concern(view: View, verdicts: Verdicts, k: int) -> tuple[bool, float]:
-    """To choose among checks, whose scales differ: a whole group past the tolerance, then the excess in margins."""
-    low, observed, high = (float(figures[k]) for figures in (verdicts.low, verdicts.observed, verdicts.high))
-    margin = max(high - observed, observed - low)
-    if not 0 < margin < np.inf:
-        return False, -np.inf
-    return verdicts.excess[k] > 0 and _is_whole(view, verdicts.group[k]), verdicts.excess[k] / margin
-
-
 def scoreboard(view: View) -> list[Table]:
     rows: list[list[Cell]] = []
     for check, verdicts in view.judgement.checks.items():
         counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
-        worst = FAIL if counts[0] else INCONCLUSIVE if counts[1] or not counts[2] else PASS
         ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
         bound = f"{view.bound(check)} {' to '.join(ends)}"
         rows.append(
             [
                 Label(words.title(check), f"{words.capitalized(verdicts.check.meaning)}."),
-                words.BADGES[worst],
+                words.BADGES[verdicts.overall_status],
                 *counts,
                 Figure(bound),
             ]

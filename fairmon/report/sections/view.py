@@ -8,16 +8,15 @@ import numpy as np
 
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.auditing.verdicts.ranking import worst_first
+from fairmon.auditing.verdicts.ranking import groups_by_concern, worst_first
 from fairmon.auditing.verdicts.reasons import Reason, reason_for
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import RowCount
-from fairmon.metrics.arrays import Bools, Ints
+from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.report.sections import words
-from fairmon.report.sections.concern import failing_groups, groups_by_concern
 from fairmon.store.tables import NO_VERSION
 from fairmon.text import joined, plural
 
@@ -92,10 +91,6 @@ class View:
         return reason_for(self.judgement, self.judgement.checks[check], k)
 
     @cached_property
-    def failing(self) -> Bools:
-        return failing_groups(self.judgement)
-
-    @cached_property
     def by_concern(self) -> list[int]:
         return groups_by_concern(self.judgement)
 
@@ -105,7 +100,7 @@ class View:
         kept = sorted(inside, key=lambda group: not self.groups.is_everyone[group])[: self.most_listed]
         n, family = self.judgement.metrics["selection_rate"].n, self.groups.family
         left = np.setdiff1d(inside, kept)
-        note = f"Not listed: {plural(len(left), 'group')}, of which {self.failing[left].sum():,} fail. "
+        note = f"Not listed: {plural(len(left), 'group')}, of which {self.judgement.failing[left].sum():,} fail. "
         return sorted(kept, key=lambda group: (family[group], -n[group], group)), note if len(left) else ""
 
     def rows_in_all(self) -> str:
