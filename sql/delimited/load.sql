@@ -1,10 +1,12 @@
 -- From the lines below a header: one row for each, with its kind. A 'lone' line has only its first cell filled.
+-- A 'summary' has a word such as Average and no other. With other words it is a 'total', or else a row: a 'namesake'.
 -- `remark` is why a line is broken, or the first cell of a line that may be no row.
 CREATE TEMP TABLE {table} AS
 SELECT
     {kept},
     kind,
-    CASE kind WHEN 'data' THEN NULL WHEN 'broken' THEN c0[{reason_start}:] ELSE c0 END AS remark
+    CASE kind WHEN 'data' THEN NULL WHEN 'broken' THEN c0[{reason_start}:] ELSE coalesce({first_cells}) END AS remark,
+    {multiline} AS multiline
 FROM (
     SELECT
         *,
@@ -35,11 +37,16 @@ FROM (
                     ELSE 'lone'
                 END
             WHEN ascii(c0) BETWEEN ascii('0') AND ascii('9') THEN 'data'
-            WHEN regexp_full_match(c0, '(?i) *((grand )?totals?|sum):? *') THEN 'total'
+            WHEN regexp_full_match(coalesce({first_cells}), {summary}) THEN CASE
+                WHEN NOT regexp_matches(concat({first_cells})[length(coalesce({first_cells})) + 1:], '[^\PLe]')
+                    THEN 'summary'
+                WHEN regexp_full_match(c0, '(?i) *(grand )?totals?:? *') THEN 'total'
+                ELSE 'namesake'
+            END
             ELSE 'data'
         END::ENUM (
             'data', 'lone', 'total', 'broken', 'blank', 'rule', 'comment', 'header', 'other header', 'footer',
-            'overflow', 'end'
+            'summary', 'namesake', 'overflow', 'end'
         ) AS kind
     FROM {scan}
 )

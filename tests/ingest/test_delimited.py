@@ -125,3 +125,75 @@ def test_a_broken_line_costs_one_row(path):
         *[("A", "1"), None, ("C", "3")],
         *[None, None, ("E", "6")],
     ]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_stray_quotes_in_unquoted_cells_lose_no_row(path, seed):
+    chance, delimiter = random.Random(seed), ",;\t|"[seed % 4 if seed > 8 else 0]
+    strays = ['"Bob', "5'11\"", 'O"Brien', '"', '"Bob" Smith', ' "so']
+
+    def note():
+        return chance.choice(strays) if chance.random() < [0.02, 0.3][seed % 2] else f"note {chance.choice('abc')}"
+
+    rows = [(note(), chance.choice("FM"), note(), f"{chance.random():.2f}", chance.choice("01")) for _ in range(300)]
+    # Two quotes in one line may make a proper cell.
+    rows = [row for row in rows if not ('"' in row[0] and '"' in row[2])]
+    text = "".join(delimiter.join(row) + "\n" for row in [("name", "sex", "height", "score", "label"), *rows])
+    found, _ = read(path, text, "sex", "score", "label", lenient=seed % 3 == 0)
+    assert found == [(sex, score, label) for _, sex, _, score, label in rows]
+
+
+@pytest.mark.parametrize("between", [0, 1, 50])
+def test_two_stray_quotes_that_pair_up_lose_no_row(path, between):
+    notes = ['"Bob', *["x"] * between, "5'11\"", '"Smith, J"', '"two, or\nmore, lines"', "x"]
+    found, _ = read(path, "id,note,sex\n" + "".join(f"{k},{note},F\n" for k, note in enumerate(notes)), "id", "sex")
+    assert found == [(str(k), "F") for k in range(len(notes))]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_quoted_text_with_line_breaks_and_commas_stays_one_cell(path, seed):
+    chance = random.Random(seed)
+    texts = ["".join(chance.choices(["so", ", ", ",", "\n", "3", " it"], k=8)) + "." for _ in range(300)]
+    rows = [(str(k), text, chance.choice("FM")) for k, text in enumerate(texts)]
+    text = pd.DataFrame(rows, columns=["id", "text", "sex"]).to_csv(index=False)
+    assert read(path, text, "id", "text", "sex")[0] == rows
+
+
+def test_a_stray_quote_before_a_value_that_is_used_is_a_bad_row(path):
+    text = "sex,height,label\n" + "F,5,1\n" * 3 + '"M,6,0\nM,6,1\nF,5",0\n'
+    with pytest.raises(InputError, match="line 5 cannot be read, as a quote"):
+        read(path, text, "sex", "label")
+    assert read(path, text, "sex", "label", lenient=True)[0][3:] == [
+        *("a quote is not closed where its cell ends", ("M", "1"), ("F", "0"))
+    ]
+
+
+@pytest.mark.parametrize(
+    "closing",
+    [
+        "Average,,0.5",
+        ",Mean:,0.5",
+        "Min,,0.1\nMax,,0.9\nStd. dev.,,1e-05",
+        "Total,All,9",
+        "Gesamt (n=9),,4\nSource: HR",
+    ],
+)
+def test_lines_that_sum_up_the_table_are_no_rows(path, closing):
+    rows = [(f"L{k}", "FM"[k % 2], "0.4") for k in range(6)]
+    text = f"id,sex,score\n{lines(rows[:3])}Sales Total,,1.2\n{lines(rows[3:])}{closing}\n"
+    found, notes = read(path, text, "id", "sex", "score")
+    assert found == rows and "closing lines" in notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ann,F,1\nBo,M,0\nMax,M,1\n",
+        "Good,F,1\nAverage,F,0\nPoor,F,1\nAverage,,0\n",
+        "Average,1,1\nGood,2,1\nAverage,2,0\n",
+        "Total,F,1\nPartial,M,1\nTotal,M,0\n",
+    ],
+)
+def test_rows_that_start_with_such_a_word_are_rows(path, text):
+    found, notes = read(path, f"first,sex,hired\n{text}", "sex", "hired")
+    assert (len(found), notes) == (text.count("\n"), "")

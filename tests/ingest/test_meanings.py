@@ -252,13 +252,6 @@ def test_a_merged_cell_gives_its_group_to_all_its_rows(tmp_path, start):
     assert sizes(tmp_path / "a.xlsx", groups="race", decision="label") == LOG.race[:40].value_counts().to_dict()
 
 
-def test_rows_are_not_lost_between_two_stray_quotes(tmp_path):
-    notes = ["x", '"Bob', "x", "x", "5'11\"", '"two\nlines"']
-    (tmp_path / "a.tsv").write_text("note\trace\td\n" + "".join(f"{note}\tA\t1\n" for note in notes))
-    with pytest.raises(InputError, match="3 rows would be lost"):
-        fairmon.audit(tmp_path / "a.tsv", groups="race", decision="d")
-
-
 def test_a_score_that_may_be_the_confidence_in_either_class_is_pointed_out(tmp_path, monkeypatch, capsys):
     rows = LOG.assign(prediction=LOG.score > 0.5, score=np.maximum(LOG.score, 1 - LOG.score))
     options = {"groups": "race", "score": "score", "label": "label", "decision": "prediction"}

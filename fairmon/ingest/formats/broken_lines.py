@@ -1,55 +1,90 @@
-"""Set aside the lines of a delimited file that cannot be split into its columns."""
+"""Mend a delimited file whose lines cannot all be split into its columns."""
 
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
-MAX_LINE_BYTES = 2_000_000
+from fairmon.errors import InputError
+from fairmon.ingest.formats.headers import MAX_LINE_BYTES, Header
+
 # Starts a line that stands for a broken one. The reason follows.
 BROKEN = "#fairmon:broken:"
 # How the first byte of an accented letter reads, when the file ends before its second.
 _HALF_A_LETTER = re.compile(r"[a-z][\xc2-\xc5]\Z")
+_QUOTING = "Put quotes around values that hold a quote or the separator, and double the quotes in them."
 
 
-def is_cut_short(last_line: str, delimiter: str, n_columns: int) -> bool:
+def is_cut_short(last_line: str, header: Header) -> bool:
     """Whether a line that no line end follows may be one that its writer has not finished."""
     if not last_line.strip():
         return False
-    lacks_cells = last_line.count(delimiter) < n_columns - 1
+    lacks_cells = last_line.count(header.delimiter) < len(header.cells) - 1
     return lacks_cells or last_line.count('"') % 2 == 1 or bool(_HALF_A_LETTER.search(last_line))
 
 
-def with_broken_lines_marked(lines: Iterator[str], delimiter: str, n_columns: int) -> Iterator[str]:
-    """The lines again, each with its line end. A stray quote costs its own line, and not those that follow."""
-    row_lines: list[str] = []
+def mended(name: str, lines: Iterator[str], header: Header, named: Collection[int], *, lenient: bool) -> Iterator[str]:
+    """The lines below the header again. One that cannot be read is refused, or marked if `lenient`.
+
+    A stray quote never takes in the lines that follow. It is plain text, except in the `named` columns.
+    """
+    number = header.end + 1
+    for text, cells in _records(lines, header):
+        line = text.removesuffix("\n")
+        if cells is None and (cells := _with_quotes_as_text(line, header, named)):
+            line = header.delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+        fault = _fault(text, cells, header)
+        is_unfinished = 1 < len(cells or ()) < len(header.cells) or _HALF_A_LETTER.search(text)
+        if lenient and not text.endswith("\n") and is_unfinished:
+            fault = "the last line is cut short"
+        if fault and not lenient:
+            raise InputError(f"{name}: line {number:,} cannot be read, as {fault}. {_QUOTING}")
+        if len(cells or ()) > len(header.cells):
+            line = line.rstrip(f"{header.delimiter} ")
+        yield f"{BROKEN}{fault}\n" if fault else f"{line}\n"
+        number += text.count("\n")
+
+
+def _records(lines: Iterator[str], header: Header) -> Iterator[tuple[str, list[str] | None]]:
+    """Each record's text and cells. A line with a stray quote stands alone, and has no cells."""
+    taken: list[str] = []
     put_back: deque[str] = deque()
 
     def next_line() -> str:
-        line = put_back.popleft() if put_back else next(lines, "")
-        row_lines.append(line)
+        if line := put_back.popleft() if put_back else next(lines, ""):
+            taken.append(line)
         return line
 
     while True:
-        try:
-            for cells in csv.reader(iter(next_line, ""), delimiter=delimiter, strict=True):
-                yield _marked("".join(row_lines), cells, delimiter, n_columns)
-                row_lines.clear()
-        except csv.Error as error:
-            is_long = "field limit" in str(error) and len(row_lines) == 1
-            yield f"{BROKEN}{'a cell is too long' if is_long else 'a quote is not closed where its cell ends'}\n"
-            put_back.extendleft(reversed([line for line in row_lines[1:] if line]))
-            row_lines.clear()
-        else:
+        reader = csv.reader(iter(next_line, ""), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            for cells in reader:
+                if len(taken) > 1 and header.are_rows(taken):
+                    break
+                yield "".join(taken), cells
+                taken.clear()
+        if not taken:
             return
+        yield taken[0], None
+        put_back.extendleft(reversed(taken[1:]))
+        taken.clear()
 
 
-def _marked(text: str, cells: list[str], delimiter: str, n_columns: int) -> str:
+def _with_quotes_as_text(line: str, header: Header, named: Collection[int]) -> list[str] | None:
+    if len(line) > MAX_LINE_BYTES or header.likeness_to_rows(line) <= 0.5:
+        return None
+    cells = header.split_alone(line)
+    return None if any(cells[k].lstrip().startswith('"') for k in named) else cells
+
+
+def _fault(text: str, cells: list[str] | None, header: Header) -> str | None:
     if len(text) > MAX_LINE_BYTES:
-        return f"{BROKEN}the line is too long\n"
-    if any(cell.strip() for cell in cells[n_columns:]):
-        return f"{BROKEN}the line has more cells than the header\n"
-    if not text.endswith("\n") and (1 < len(cells) < n_columns or _HALF_A_LETTER.search(text)):
-        return f"{BROKEN}the last line is cut short\n"
-    text = text.removesuffix("\n")
-    return (text.rstrip(f"{delimiter} ") if len(cells) > n_columns else text) + "\n"
+        return "the line is too long"
+    if cells is None:
+        return (
+            "a cell is too long" if len(text) > csv.field_size_limit() else "a quote is not closed where its cell ends"
+        )
+    if any(cell.strip() for cell in cells[len(header.cells) :]):
+        return "the line has more cells than the header"
+    return None

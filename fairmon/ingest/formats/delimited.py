@@ -1,6 +1,5 @@
 """CSV and its relatives. Every cell is read as text, because guessed types misread silently."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,17 +13,22 @@ import duckdb
 
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.formats.broken_lines import BROKEN, MAX_LINE_BYTES, is_cut_short, with_broken_lines_marked
-from fairmon.ingest.formats.headers import TELLING_COLUMNS, Header, find_header, read_head, shape
+from fairmon.ingest.formats.broken_lines import BROKEN, is_cut_short, mended
+from fairmon.ingest.formats.headers import MAX_LINE_BYTES, TELLING_COLUMNS, Header, find_header, read_head, shape
 from fairmon.ingest.formats.text import as_utf8_file, chunks, has_unpaired_quote, lines, open_text
-from fairmon.ingest.source import NUMBER_MARK, Column, Source, Wanted, check_width, numbering
+from fairmon.ingest.source import NUMBER_MARK, Column, Source, Wanted, check_width
 from fairmon.sql import literal, literals, query
 from fairmon.text import plural
 
 # DuckDB silently drops all that follows a quote that is never closed. This line then goes missing too.
 _END = "#fairmon:end"
 _ENDING = f"\n{_END}\n"
-_LONGEST_FOOTER, _MOST_COLUMNS_IN_PARALLEL = 100, 2000
+_LONGEST_FOOTER, _MOST_COLUMNS_IN_PARALLEL, _LINES_BEYOND_CHANCE = 100, 2000, 4
+# What starts a line that sums up the rows, as in "Sales Total" or "Average score:". Some are names and ratings too.
+_SUMMARY = (
+    r"(?i) *((.* )?(sub-?)?total[es]?|sum(me|mary)?|gesamt\w*|totaal|overall|count|average|avg|mean|median|moyenne"
+    r"|mittelwert|durchschnitt|promedio|min(imum)?|max(imum)?|sd|std(ev)?|standard deviation)([ :(.].*)?"
+)
 _SET_ASIDE = {"header": "repeated header", "rule": "ruled line", "comment": "comment", "footer": "closing line"}
 
 
@@ -45,9 +49,8 @@ def read_text_table(
     check_width(name, len(kept))
     with (
         as_utf8_file(chain(head[header.end :], chunks(text), [_ENDING])) as copy,
-        _loaded(connection, _Body(name, copy, header, kept), wanted.lenient) as (body, table),
+        _loaded(connection, _Body(name, copy, header, kept), wanted) as (body, table),
     ):
-        _refuse_quoted_rows(connection, body)
         set_aside = _sort_odd_lines(connection, body, table)
     if set_aside:
         counts = ", ".join(plural(set_aside[kind], noun) for kind, noun in _SET_ASIDE.items() if set_aside[kind])
@@ -59,7 +62,8 @@ def read_text_table(
         columns = [replace(column, was_number=f"{column.sql}_was_number") for column in columns]
     relation = (
         f"(SELECT {', '.join(cells)}, if(kind = 'broken', remark, NULL) AS fault, "
-        f"{numbering(connection, table)} AS row_number FROM {table} WHERE kind IN ('data', 'lone', 'total', 'broken'))"
+        f"rowid - {table.first_id - 1} AS row_number FROM {table.name} "
+        "WHERE kind IN ('data', 'namesake', 'lone', 'total', 'summary', 'broken'))"
     )
     return Source(name, relation, [column for column in columns if column.name], "row_number", notes, "fault")
 
@@ -94,6 +98,15 @@ class _Body:
         )
 
     @property
+    def multiline_record(self) -> str:
+        """SQL for the text of a record that spans lines."""
+        if not self.has_unpaired_quote:
+            return "NULL::VARCHAR"
+        delimiter, n_cells = literal(self.header.delimiter), len(self.header.cells)
+        cells = ", ".join(f"coalesce(c{k}, '')" for k in range(n_cells))
+        return query("delimited/multiline_record", delimiter=delimiter, cells=cells, n_separators=n_cells - 1)
+
+    @property
     def as_names(self) -> tuple[str, str]:
         """SQL for a line's cells and for the header's, in the form in which they are compared."""
         cells = f"[{', '.join(self.telling)}]"
@@ -102,29 +115,38 @@ class _Body:
         return form.format(cells), form.format(names)
 
 
+@dataclass(frozen=True)
+class _Lines:
+    """A table that sql/delimited/load.sql has made."""
+
+    name: str
+    kinds: Counter[str]
+    first_id: int  # row ids start far from 0 inside a transaction
+
+
 @contextmanager
-def _loaded(connection: Connection, body: _Body, lenient: bool) -> Iterator[tuple[_Body, str]]:
-    """A table of the lines, and the text that it was read from."""
-    header, table = body.header, None
-    if not (lenient and is_cut_short(_last_line(body.copy), header.delimiter, len(header.cells))):
-        try:
-            table = _load(connection, body)
-        except InputError:
-            if not lenient:
-                raise
-    if table:
-        yield body, table
-        return
+def _loaded(connection: Connection, body: _Body, wanted: Wanted) -> Iterator[tuple[_Body, _Lines]]:
+    """The text that was read, mended if it had to be, and a table of its lines."""
+    header = body.header
+    if not (wanted.lenient and is_cut_short(_last_line(body.copy), header)) and (table := _load(connection, body)):
+        if not _holds_quoted_rows(connection, body, table):
+            yield body, table
+            return
+        connection.execute(f"DROP TABLE {table.name}")
+    named = [k for k, name in enumerate(header.names) if wanted.is_named(name)]
     with body.copy.open("r+", encoding="utf-8") as text:
         text.truncate(body.copy.stat().st_size - len(_ENDING))
-        marked = with_broken_lines_marked(lines(text, MAX_LINE_BYTES), header.delimiter, len(header.cells))
-        with as_utf8_file(chain(marked, [_ENDING])) as copy:
-            mended = replace(body, copy=copy)
-            yield mended, _load(connection, mended)
+        mended_lines = mended(body.name, lines(text, MAX_LINE_BYTES), header, named, lenient=wanted.lenient)
+        with as_utf8_file(chain(mended_lines, [_ENDING])) as copy:
+            body = replace(body, copy=copy)
+            if not (table := _load(connection, body)):
+                raise InputError(f"{body.name}: its quotes and separators do not divide its lines into the same cells.")
+            yield body, table
 
 
-def _load(connection: Connection, body: _Body) -> str:
-    table, name, header = temporary_name(), body.name, body.header
+def _load(connection: Connection, body: _Body) -> _Lines | None:
+    """None if some line cannot be split into the header's cells."""
+    table, header = temporary_name(), body.header
     later_cells = [*dict.fromkeys([*body.telling, *body.kept]), "spare"][1:]
     cells, names = body.as_names
     initials = {char for each in header.cells[:TELLING_COLUMNS] for char in (each[:1] + each.strip()[:1].swapcase())}
@@ -135,85 +157,71 @@ def _load(connection: Connection, body: _Body) -> str:
         kept=", ".join(
             f"if(starts_with(c0, {literal(BROKEN)}), NULL, c0) AS c0" if c == "c0" else c for c in body.kept
         ),
+        multiline=body.multiline_record,
         second_cell=later_cells[0],
         later_cells=", ".join(later_cells),
         initials=", ".join(str(ord(char)) for char in sorted(initials | set("\0 #"))),
         names_are_words=not any(each[:1].isdigit() for each in header.cells),
         cells=cells,
         names=names,
+        first_cells=", ".join(body.telling),
+        summary=literal(_SUMMARY),
         end=literal(_END),
         broken=literal(BROKEN),
         reason_start=len(BROKEN) + 1,
     )
     try:
         connection.execute(sql)
-    except duckdb.InvalidInputException as error:
-        raise InputError(f"{name}: {_csv_fault(str(error), header.end)}") from None
-    n_rows, ended, overflow = first_row(
-        connection,
-        f"SELECT count(*), bool_or(kind = 'end'), min({numbering(connection, table)}) FILTER (kind = 'overflow') "
-        f"FROM {table}",
-    )
-    if ended and not overflow:
-        return table
+    except duckdb.InvalidInputException:
+        return None
+    found = connection.execute(f"SELECT kind::VARCHAR, count(*), min(rowid) FROM {table} GROUP BY kind").fetchall()
+    kinds = Counter({kind: n for kind, n, _ in found})
+    if kinds["end"] and not kinds["overflow"]:
+        return _Lines(table, kinds, min(first for *_, first in found))
     connection.execute(f"DROP TABLE {table}")
-    if not ended:
-        raise InputError(f"{name}: a quote at about row {n_rows + 1:,} is never closed.")
-    raise InputError(
-        f"{name}: row {overflow:,} has more cells than the header's {len(header.cells)}. "
-        f"Put quotes around values that hold {header.delimiter!r}."
-    )
+    return None
 
 
-def _refuse_quoted_rows(connection: Connection, body: _Body) -> None:
+def _holds_quoted_rows(connection: Connection, body: _Body, table: _Lines) -> bool:
     """Where nothing is quoted, a cell that starts with a quote takes in all rows up to one that ends with a quote."""
-    delimiter, n_cells = body.header.delimiter, len(body.header.cells)
-    if delimiter == "," or not 2 < n_cells <= TELLING_COLUMNS or not body.has_unpaired_quote:
-        return
-    n_lines = "(len(string_split(cell, chr(10))) - 1)"
-    holds_rows = f"len(string_split(cell, {literal(delimiter)})) - 1 = {n_lines} * {n_cells - 1}"
-    fewest = 1 if delimiter == "\t" else 3
-    cells = f"(SELECT unnest([{', '.join(body.telling)}]) AS cell FROM {body.scan})"
-    (n_rows,) = first_row(
-        connection,
-        f"SELECT sum({n_lines}) FROM {cells} WHERE contains(cell, chr(10)) AND {n_lines} >= {fewest} AND {holds_rows}",
-    )
-    if n_rows:
-        raise InputError(
-            f"{body.name}: {plural(n_rows, 'row')} would be lost inside a cell that starts with a quote and is closed "
-            "only lines later. Put quotes around values that hold a quote, and double it."
-        )
+    if not body.has_unpaired_quote:
+        return False
+    sql = f"SELECT multiline, count(*) FROM {table.name} WHERE multiline NOT NULL GROUP BY ALL"
+    records = dict(connection.execute(sql).fetchall())
+    lengths = [record.count("\n") for record in records if body.header.are_rows(record.split("\n"))]
+    # Among many cells of several lines, a few short ones read like rows by chance.
+    return max(lengths, default=0) >= _LINES_BEYOND_CHANCE or 10 * sum(lengths) > sum(records.values())
 
 
-def _sort_odd_lines(connection: Connection, body: _Body, table: str) -> Counter[str]:
+def _sort_odd_lines(connection: Connection, body: _Body, table: _Lines) -> Counter[str]:
     """Settle which of the lines that are no plain rows are data. Returns how many of each kind are set aside."""
+    kinds = table.kinds.copy()
 
-    def count_kinds() -> Counter[str]:
-        return Counter(dict(connection.execute(f"SELECT kind::VARCHAR, count(*) FROM {table} GROUP BY 1").fetchall()))
+    def change(old: str, new: str, condition: str = "true") -> None:
+        (n,) = first_row(connection, f"UPDATE {table.name} SET kind = '{new}' WHERE kind = '{old}' AND {condition}")
+        kinds.update({old: -n, new: n})
 
-    def change(condition: str, kind: str) -> None:
-        connection.execute(f"UPDATE {table} SET kind = '{kind}' WHERE {condition}")
-
-    kinds = count_kinds()
     if kinds["header"] or kinds["other header"]:
         if _can_rows_read_like_the_header(connection, body, kinds):
-            change("kind IN ('header', 'other header')", "data")
+            change("header", "data")
+            change("other header", "data")
         elif kinds["other header"]:
-            (row,) = first_row(
-                connection, f"SELECT min({numbering(connection, table)}) FROM {table} WHERE kind = 'other header'"
-            )
+            (row_id,) = first_row(connection, f"SELECT min(rowid) FROM {table.name} WHERE kind = 'other header'")
             raise InputError(
-                f"{body.name}: row {row:,} is another header, with its columns in another order. "
-                "Keep files with different headers apart."
+                f"{body.name}: row {row_id - table.first_id + 1:,} is another header, with its columns in another "
+                "order. Keep files with different headers apart."
             )
-    if kinds["comment"]:
-        # Ids such as #1042 start as comments do.
-        has_such_ids = len(body.header.cells) == 1 or any(each.startswith("#") for each in body.header.shapes[0])
-        change(f"kind = 'comment' AND {has_such_ids} AND NOT starts_with(remark, '# ')", "data")
-    if (kinds["lone"] or kinds["total"]) and (footer := _first_footer_line(connection, body, table)) is not None:
-        change(f"rowid >= {footer} AND kind IN ('lone', 'total')", "footer")
-    is_plain = not kinds.keys() - {"data", "blank", "broken", "end"}
-    return Counter({kind: n for kind, n in (kinds if is_plain else count_kinds()).items() if kind in _SET_ASIDE})
+    # Ids such as #1042 start as comments do.
+    if kinds["comment"] and (len(body.header.cells) == 1 or any(s.startswith("#") for s in body.header.shapes[0])):
+        change("comment", "data", "NOT starts_with(remark, '# ')")
+    if kinds["summary"] and body.header.has_words_beyond_first:
+        values = f"SELECT remark FROM {table.name} WHERE kind IN ('total', 'namesake')"
+        change("summary", "footer", f"remark ILIKE '%total%' AND remark NOT IN ({values})")
+    closing = [kind for kind in ("lone", "total", "summary") if kinds[kind]]
+    if closing and (footer := _first_footer_line(connection, body, table.name)) is not None:
+        for kind in closing:
+            change(kind, "footer", f"rowid >= {footer}")
+    return Counter({kind: kinds[kind] for kind in _SET_ASIDE if kinds[kind]})
 
 
 def _can_rows_read_like_the_header(connection: Connection, body: _Body, kinds: Counter[str]) -> bool:
@@ -248,13 +256,3 @@ def _last_line(copy: Path) -> str:
     with copy.open("rb") as file:
         file.seek(max(copy.stat().st_size - (1 << 16), 0))
         return file.read().decode(errors="ignore").removesuffix(_ENDING).rpartition("\n")[2]
-
-
-def _csv_fault(message: str, lines_above: int) -> str:
-    line = re.search(r"Line: (\d+)", message)
-    where = f"line {int(line[1]) + lines_above:,}" if line else "a line"
-    if "Maximum line size" in message:
-        return f"{where} is longer than {MAX_LINE_BYTES:,} bytes, or a quote on it is never closed."
-    if "Expected Number of Columns" in message:
-        return f"{where} has more cells than the header. Put quotes around values that hold the separator."
-    return f"{where} has a quote that is not closed where its cell ends."

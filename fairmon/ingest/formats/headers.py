@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from functools import cached_property
 from itertools import islice
 
 from fairmon.errors import InputError
-from fairmon.ingest.formats.broken_lines import MAX_LINE_BYTES
 from fairmon.ingest.source import NUMBER_MARK, EmptyFileError, Wanted
 from fairmon.text import listing, plural
 
+MAX_LINE_BYTES = 2_000_000
 HEADER_SEARCH_LINES = 200
 MAX_COLUMNS = 20_000
 # The cells further right say no more about what kind of line this is.
@@ -54,6 +55,42 @@ class Header:
         """For each column, the shapes of its cells in the first rows."""
         positions = range(len(self.names[:TELLING_COLUMNS]))
         return [{shape(row[k]) for row in self._first_rows if k < len(row)} for k in positions]
+
+    @cached_property
+    def _usual_shapes(self) -> dict[int, set[str]]:
+        """Of the columns that are no free text. A stray quote could hide the first rows, so each line is read alone."""
+        rows = [row for row in map(self.split_alone, self.head[self.end :]) if len(row) == len(self.cells)]
+        usual = {}
+        for k in range(len(self.cells[:TELLING_COLUMNS])):
+            repeated = {each: n for each, n in Counter(shape(row[k]) for row in rows).items() if n > 1}
+            if sum(repeated.values()) > len(rows) / 2:
+                usual[k] = set(repeated)
+        return usual
+
+    def split_alone(self, line: str) -> list[str]:
+        """A line's cells, where a quote that does not close its cell on this line is plain text."""
+        mark = re.escape(self.delimiter)
+        found = re.findall(rf' ?"((?:[^"]|"")*+)" *{mark}|([^{mark}]*){mark}', line.rstrip("\n") + self.delimiter)
+        return [quoted.replace('""', '"') or plain for quoted, plain in found]
+
+    def likeness_to_rows(self, line: str) -> float:
+        """The share of a line's cells that have a usual shape of their column. Those with quotes do not count."""
+        cells = self.split_alone(line)
+        if len(cells) < len(self.cells) or any(cells[len(self.cells) :]):
+            return 0
+        fits = [shape(cells[k]) in shapes for k, shapes in self._usual_shapes.items() if '"' not in cells[k]]
+        return sum(fits) / max(len(fits), 1)
+
+    def are_rows(self, lines: Sequence[str]) -> bool:
+        """Whether the lines of what reads as one record are each a row. A true record has one row's cells in all."""
+        filled = [line for line in lines if line.strip()]
+        return len(filled) > 1 and sum(map(self.likeness_to_rows, filled)) - 1 > (len(filled) - 1) / 2
+
+    @property
+    def has_words_beyond_first(self) -> bool:
+        """Whether rows have a word in some later column, as a line of sums has not."""
+        later = (shapes for k, shapes in self._usual_shapes.items() if k)
+        return any(re.search(r"[^\W\d]", each) for shapes in later for each in shapes)
 
     @property
     def has_numbers_below(self) -> bool:

@@ -2,17 +2,19 @@
 
 import csv
 import re
+import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairmon.config.spelling import loose
 from fairmon.database import Connection
 from fairmon.errors import InputError
+from fairmon.ingest.formats import opendocument
 from fairmon.ingest.formats.delimited import read_text_table
 from fairmon.ingest.formats.headers import HEADER_SEARCH_LINES
 from fairmon.ingest.formats.text import check_expansion
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 # A sheet is held as a full grid, however few of its cells are filled.
 MAX_CELLS = 100_000_000
+_DECIMALS = re.compile(r"[#,0]*\.(0+)(?![0%E])")
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
@@ -44,7 +47,13 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
         raise InputError(f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone.")
     with scratch_file() as copy, copy.open("w+", encoding="utf-8") as text:
         if (sheet := sheets[best[0]]).height:
-            csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in _unmerged_rows(sheet))
+            rows = (
+                _with_versions_as_shown(path, sheet, list(sheet.iter_rows()), wanted)
+                if wanted.version
+                else sheet.iter_rows()
+            )
+            rows = _unmerged(rows, _merged_ranges(path, sheet), (sheet.start or (0, 0))[1])
+            csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
         text.seek(0)
         source = read_text_table(connection, str(path), text, wanted, marks_numbers=True)
     if others := [name for name, other in sheets.items() if name != best[0] and min(other.height, other.width) > 1]:
@@ -62,16 +71,55 @@ def _sheet(book: "CalamineWorkbook", name: str) -> "CalamineSheet":
         return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _unmerged_rows(sheet: "CalamineSheet") -> Iterator[list[Any]]:
-    """A cell that is merged down its column gives its value to each of those rows that has other cells."""
+def _merged_ranges(path: Path, sheet: "CalamineSheet") -> Iterator[tuple[int, int, int]]:
+    """The top row, column and bottom row of each."""
     from python_calamine import MergedCellsNotSupported
 
-    first_column, starting = (sheet.start or (0, 0))[1], defaultdict(list)
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            starting[top].append((left - first_column, bottom))
+    try:
+        yield from ((top, left, bottom) for (top, left), (bottom, _) in sheet.merged_cell_ranges)
+    except MergedCellsNotSupported:
+        yield from opendocument.merged_ranges(path, sheet.name)
+
+
+def _with_versions_as_shown(
+    path: Path, sheet: "CalamineSheet", rows: list[list[Any]], wanted: Wanted
+) -> list[list[Any]]:
+    """The version 1.10 is stored as the number 1.1, and only its cell's format has the zero."""
+    key, first_column = loose(wanted.version or ""), (sheet.start or (0, 0))[1]
+    for k in {k for row in rows[:HEADER_SEARCH_LINES] for k, cell in enumerate(row) if loose(str(cell)) == key}:
+        if any(isinstance(row[k], float) and not row[k].is_integer() for row in rows):
+            for position, n_decimals in _decimals_shown(path, sheet.name, first_column + k):
+                value = rows[position][k] if position < len(rows) else None
+                if isinstance(value, float) and round(value, n_decimals) == value:
+                    rows[position][k] = f"{value:.{n_decimals}f}{NUMBER_MARK}"
+    return rows
+
+
+def _decimals_shown(path: Path, sheet: str, column: int) -> Iterator[tuple[int, int]]:
+    """For each row whose cell in this column shows decimals, how many."""
+    with path.open("rb") as file:
+        members = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
+        if "content.xml" in members:
+            yield from opendocument.decimals_shown(path, sheet, column)
+        elif "xl/workbook.xml" in members:
+            from openpyxl import load_workbook  # type: ignore[import-untyped]
+
+            with warnings.catch_warnings(action="ignore"):
+                cells = load_workbook(file, read_only=True)[sheet]
+                cells.reset_dimensions()
+                formats = [cell.number_format for (cell,) in cells.iter_rows(min_col=column + 1, max_col=column + 1)]
+            yield from ((k, len(found[1])) for k, form in enumerate(formats) if (found := _DECIMALS.match(form or "")))
+
+
+def _unmerged(
+    rows: Iterable[list[Any]], ranges: Iterable[tuple[int, int, int]], first_column: int
+) -> Iterator[list[Any]]:
+    """A cell that is merged down its column gives its value to each of those rows that has other cells."""
+    starting = defaultdict(list)
+    for top, left, bottom in ranges:
+        starting[top].append((left - first_column, bottom))
     carried: dict[int, tuple[int, Any]] = {}
-    for k, row in enumerate(sheet.iter_rows()):
+    for k, row in enumerate(rows):
         if carried and any(cell != "" for cell in row):
             carried = {column: (bottom, value) for column, (bottom, value) in carried.items() if bottom >= k}
             row = [carried[column][1] if column in carried else cell for column, cell in enumerate(row)]
