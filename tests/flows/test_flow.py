@@ -38,6 +38,25 @@ def search(what, **body):
         return client.request("POST", f"/{what}/filter", json=body).json()
 
 
+def deploy_example(project, pool):
+    """To a new process work pool. The result is the environment in which programs reach the server."""
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.actions import WorkPoolCreate
+    from prefect.settings import get_current_settings
+    from prefect.workers.process import ProcessWorker
+
+    example = (ROOT / "examples" / "prefect.yaml").read_text().replace("      name: fairmon", f"      name: {pool}")
+    (project.folder / "prefect.yaml").write_text(
+        example.replace("/data", str(project.folder)).replace(": loans\n      ", ": m\n      ")
+    )
+    env = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
+    template = ProcessWorker.get_default_base_job_template()
+    with get_client(sync_client=True) as client:
+        client.create_work_pool(WorkPoolCreate(name=pool, type="process", base_job_template=template))
+    subprocess.run([sys.executable, "-m", "prefect", "deploy", "--all"], cwd=project.folder, env=env, check=True)
+    return env
+
+
 def test_the_demo_tells_its_story_and_leaves_a_working_project(tmp_path):
     env = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
     demo = command("demo", "story", cwd=tmp_path, env=env)
@@ -107,22 +126,14 @@ def test_no_fault_stops_another_monitor_and_the_highest_status_wins(project, hoo
 @pytest.mark.usefixtures("prefect")
 def test_a_run_of_the_example_deployment_stops_when_its_store_is_gone(project, hook):
     from prefect.client.orchestration import get_client
-    from prefect.client.schemas.actions import WorkPoolCreate
     from prefect.flow_engine import run_flow
     from prefect.flows import load_flow_from_entrypoint
-    from prefect.settings import get_current_settings
     from prefect.variables import Variable
 
     project.configure(alerts={"urls": [hook.url]}, checks=["calibration"])
     project.write("a.csv", recent_log(2000))
-    example = (ROOT / "examples" / "prefect.yaml").read_text()
-    (project.folder / "prefect.yaml").write_text(
-        example.replace("/data", str(project.folder)).replace(": loans\n      ", ": m\n      ")
-    )
-    env = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
+    deploy_example(project, pool="fairmon")
     with get_client(sync_client=True) as client:
-        client.create_work_pool(WorkPoolCreate(name="fairmon", type="process"))
-        subprocess.run([sys.executable, "-m", "prefect", "deploy", "--all"], cwd=project.folder, env=env, check=True)
         deployment = client.read_deployment_by_name("fairmon-audit/loans")
         assert client.read_deployment_by_name(deployment.parameters["retrain_deployment"])
 
