@@ -58,9 +58,11 @@ def run_checkpoint(context: AbstractDataContext, name: str, batch_parameters: Ma
 
 def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) -> list[dict[str, Any]]:
     """Run a monitor's suite on rows of `check_results`. The result is rows of `suite_results`."""
+    # The reserve check is not among the spec's, and has verdicts only in the windows that needed it.
+    tolerances = {check: spec.tolerances.get(check) for check in (*spec.tolerances, *verdicts["check_name"].unique())}
     expectations = [
         expectation_for(check, tolerance="auto" if limit is None else limit, stored=True, strict=spec.strict)
-        for check, limit in spec.tolerances.items()
+        for check, limit in tolerances.items()
     ]
     with _own_context() as context:
         suite = context.suites.add(gx.ExpectationSuite(name=name, expectations=expectations))

@@ -3,17 +3,29 @@ CREATE MACRO group_name(attributes, group_values) AS coalesce(nullif(array_to_st
     attributes[k] || '=' || coalesce(group_values[k], '(missing)') FOR k IN range(1, len(attributes) + 1)
 ], ', '), ''), 'everyone');
 
--- A small group's raw figure is mostly noise, so the worst is the one whose interval lies furthest past the tolerance.
+-- The order is that of `worst_first` in fairmon/auditing/verdicts/ranking.py. An infinite ratio is stored as NULL.
 CREATE VIEW worst_groups AS
 SELECT
     monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
     observed, ci_low, ci_high, tolerance, status, n, attributes, group_values
-FROM check_results WHERE observed IS NOT NULL
+FROM (
+    SELECT
+        *,
+        list_contains({ratio_checks}, check_name) AND tolerance <= 1 AS fails_under,
+        coalesce(observed, CASE WHEN ci_low > 0 THEN CAST('inf' AS DOUBLE) END) AS figure,
+        coalesce(ci_high, CASE WHEN ci_low IS NOT NULL THEN CAST('inf' AS DOUBLE) END) AS upper_limit,
+        CASE WHEN fails_under THEN tolerance - figure ELSE figure - tolerance END AS excess
+    FROM check_results
+)
+WHERE figure IS NOT NULL OR status = 'fail'
 QUALIFY row_number() OVER (
     PARTITION BY monitor, model_version, window_start, check_name
     ORDER BY
-        status = 'fail' DESC,
-        CASE WHEN list_contains({ratio_checks}, check_name) AND tolerance <= 1 THEN -ci_high ELSE ci_low END DESC NULLS LAST,
+        CASE WHEN status = 'fail' THEN 0 WHEN status = 'inconclusive' AND excess > 0 THEN 1 ELSE 2 END,
+        figure IS NULL,
+        CASE len(attributes) WHEN 1 THEN 0 WHEN 0 THEN 1 ELSE len(attributes) END,
+        CASE WHEN fails_under THEN tolerance - upper_limit ELSE ci_low - tolerance END DESC NULLS LAST,
+        CASE WHEN isfinite(figure) THEN excess / nullif(greatest(upper_limit - figure, figure - ci_low), 0) END DESC NULLS LAST,
         n DESC, attributes, group_values
 ) = 1;
 

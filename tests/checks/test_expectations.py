@@ -11,7 +11,7 @@ from fairmon.checks.suites import check_stored_verdicts
 from fairmon.config.checks import CHECKS
 from fairmon.config.options import AuditSpec
 from tests.explain.test_explain import trained
-from tests.support import COLUMNS, simulated_log
+from tests.support import COLUMNS, from_counts, simulated_log
 
 ROWS = simulated_log(30_000, shift=0.7)
 OPTIONS = {"groups": ["race"], **COLUMNS}
@@ -78,6 +78,13 @@ def test_a_monitors_suite_tells_rates_apart():
     found = check_stored_verdicts("m", result.spec, result.checks)
     failures = (result.checks.status == "fail").groupby(result.checks.check_name).sum()
     assert {row["check_name"]: row["n_fail"] for row in found} == failures.to_dict()
+
+
+def test_a_monitors_suite_counts_the_reserve_check():
+    rows = from_counts({"A": (9960, 10_000), "B": (9200, 10_000)})
+    result = fairmon.audit(rows, decision="decision", groups="race", favorable=1)
+    found = check_stored_verdicts("m", result.spec, result.checks)
+    assert [row["check_name"] for row in found if not row["success"]] == ["unfavorable_ratio"]
 
 
 def test_options_reach_the_audit():

@@ -60,6 +60,21 @@ def test_a_period_pools_its_own_windows(drifted):
     assert "2025-01-06 to 2025-01-17" in report_of(drifted, "--from", "2025", "--to", "2025-01").first_screen
 
 
+@pytest.mark.parametrize("first_version", ["v1", "v2"])
+def test_the_reserve_check_is_shown_where_only_one_window_needed_it(tmp_path, first_version):
+    project, rows = Project(tmp_path / "project", model_version="version"), simulated_log(3 * 6000, days=3)
+    is_first = rows.ts < "2025-01-07"
+    refused = np.random.default_rng(1).random(len(rows)) < np.where(
+        is_first, np.where(rows.race == "C", 0.08, 0.002), 0.3
+    )
+    rows = rows.assign(score=np.where(refused, 0.1, 0.9), version=np.where(is_first, first_version, "v2"))
+    project.write("all.parquet", rows)
+    project.refresh()
+    chart = report_of(project).chart("One group over time", "race=C", "Unfavourable ratio")
+    assert len(chart["series"][0]["y"]) == 1 and chart["series"][0]["labels"][0].endswith("fail")
+    assert chart["rules"][0]["y"] == 5
+
+
 def test_a_small_group_is_pooled_over_longer_steps(tmp_path):
     project, rows = Project(tmp_path / "project"), simulated_log(24 * 600, days=24)
     project.write("all.parquet", rows.assign(race=rows.race.mask(rows.groupby(rows.ts.dt.date).cumcount() < 5, "D")))

@@ -88,7 +88,7 @@ class OverTime:
     def _comparisons(self) -> list[tuple[str, Sequence[Block]]]:
         """Each check by each attribute, starting with those that have most to show."""
         pairs = [(check, name) for check, group in self._failing for name in self._keys[group][0]]
-        pairs += product(self._view.judgement.checks, self._view.spec.groups)
+        pairs += product(self._timeline.checks, self._view.spec.groups)
         charts = {pair: self._comparison(*pair) for pair in dict.fromkeys(pairs)}
         return [(f"{words.title(check)} by {name}", [chart]) for (check, name), chart in charts.items() if chart.series]
 
@@ -111,7 +111,7 @@ class OverTime:
 
     def _charts_of(self, name: str) -> list[Block]:
         charts: list[Block] = []
-        for check in self._view.judgement.checks:
+        for check in self._timeline.checks:
             points, is_long = self._timeline.drawable(check, name)
             if series := self._series(points, name, bounded=True):
                 note = f"Each point pools several {self._timeline.step}s, as the group is small." if is_long else ""
@@ -121,9 +121,9 @@ class OverTime:
     def _chart(
         self, title: str, check: str, series: list[Series], names: list[str], note: str, axis: str = ""
     ) -> Chart:
-        view, reported = self._view, self._reported
-        tolerance = view.tolerance(check, view.latest_first[0])
-        limit = Marker(view.rule(check, tolerance), y=tolerance)
+        view, reported, verdicts = self._view, self._reported, self._timeline.checks[check]
+        tolerance = view.tolerance(check, view.latest_first[0]) if check in view.position else verdicts.tolerance[0]
+        limit = Marker(words.rule(verdicts, tolerance), y=tolerance)
         spans = [
             Span("incident", max(i.onset_window, reported.start), min(i.resolved_window or reported.end, reported.end))
             for i in sorted(self._incidents, key=lambda incident: incident.onset_window)

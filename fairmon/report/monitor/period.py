@@ -17,9 +17,6 @@ from fairmon.report.sections.view import View
 from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import MonitorTables
 
-# These declare no effect on totals, since a run finds out by itself that its rows must be read again.
-_KEY_COLUMNS = ("time", "id", "model_version", "label_time")
-
 
 @dataclass(frozen=True)
 class ReportedPeriod:
@@ -87,7 +84,7 @@ class ReportedPeriod:
 
 def _refuse_changed_settings(tables: MonitorTables, monitor: Monitor) -> None:
     """A report would state the new settings beside the old totals. Others, such as tolerances, apply at once."""
-    current = settings_behind(Invalidates.TOTALS, monitor) | {key: getattr(monitor, key) for key in _KEY_COLUMNS}
+    current = settings_behind(Invalidates.TOTALS, monitor)
     recorded = tables.value("SELECT arg_max(configuration, run_id) FROM own(runs)")
     # A run records its settings without their secrets.
     current = json.loads(redact(json.dumps(current)))

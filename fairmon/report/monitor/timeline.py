@@ -66,8 +66,10 @@ class Timeline:
         layers = [
             Layer(each.measured, each.judgement, _holders(each, fine)) for each in (reported.pooled, *longer, fine)
         ]
+        # The reserve check may have run in some steps, and not over the whole period.
+        self.checks = {name: found for layer in layers for name, found in layer.judgement.checks.items()}
         *shown_long, shown = disclose_over_time(
-            layers, reported.view.shown, monitor.tolerances, people_return=monitor.person is not None
+            layers, reported.view.shown, self.checks, people_return=monitor.person is not None
         )
         self._short = self._figures([(fine, shown)], self._edges)
         self._long = self._figures(list(zip(longer, shown_long, strict=True)), long_edges)
@@ -97,7 +99,7 @@ class Timeline:
         return [self._edges[k * len(self) // count] for k in range(count + 1)]
 
     def _figures(self, pools: Sequence[tuple[Pooled, Disclosure]], edges: list[datetime]) -> _StepFigures:
-        found = _StepFigures([], {}, {check: [] for check in (ROWS, *self._reported.monitor.tolerances)})
+        found = _StepFigures([], {}, {check: [] for check in (ROWS, *self.checks)})
         for pooled, shown in pools:
             safe, groups = shown.redact(pooled.judgement), pooled.judgement.groups
             for g, (name, part) in enumerate(zip(groups.names, groups.part.tolist(), strict=True)):
@@ -105,11 +107,12 @@ class Timeline:
             found.periods.extend(self._placed(period, edges) for period in pooled.periods)
             n_rows = np.where(shown.metric("selection_rate"), pooled.measured.n_rows, np.nan)
             found.figures[ROWS].extend((n, np.nan, np.nan, ROWS) for n in n_rows.tolist())
-            for check, verdicts in safe.checks.items():
+            for check in self.checks:
                 values: Floats = np.full((3, len(groups)), np.nan)
                 status = np.full(len(groups), "", object)
-                values[:, verdicts.group] = verdicts.observed, verdicts.low, verdicts.high
-                status[verdicts.group] = verdicts.status
+                if verdicts := safe.checks.get(check):
+                    values[:, verdicts.group] = verdicts.observed, verdicts.low, verdicts.high
+                    status[verdicts.group] = verdicts.status
                 found.figures[check].extend(zip(*values.tolist(), status.tolist(), strict=True))
         return found
 

@@ -113,7 +113,7 @@ def scoreboard(view: View) -> list[Table]:
     for check, verdicts in view.judgement.checks.items():
         counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
         ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
-        bound = f"{view.bound(check)} {' to '.join(ends)}"
+        bound = f"{words.bound(verdicts)} {' to '.join(ends)}"
         rows.append(
             [
                 Label(words.title(check), f"{words.capitalized(verdicts.check.meaning)}."),

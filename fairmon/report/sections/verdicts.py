@@ -36,6 +36,7 @@ def verdicts_section(view: View) -> Section:
         (f"{words.title(check)}{view.under_model(part)}", [verdict_table(view, check, part)])
         for part in view.detailed
         for check in checks
+        if part in view.parts_checked(check)
     ]
     return Section("Verdicts", [*blocks, Choice("Check", options, printed=len(options))] if options else [])
 

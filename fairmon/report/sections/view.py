@@ -72,15 +72,17 @@ class View:
             int((v.status == status).sum()) for name, v in self.judgement.checks.items() if check in (name, None)
         )
 
-    def tolerance(self, check: str, part: int) -> float:
-        verdicts = self.judgement.checks[check]
-        return float(verdicts.tolerance[self.groups.part[verdicts.group] == part][0])
+    def parts_checked(self, check: str) -> Ints:
+        """The reserve check runs only in the parts that need it."""
+        return np.unique(self.groups.part[self.judgement.checks[check].group])
 
-    def bound(self, check: str) -> str:
-        return "at least" if self.judgement.checks[check].fails_under else "at most"
+    def tolerance(self, check: str, part: int) -> float:
+        """That of another part, if the check did not run in this one."""
+        verdicts = self.judgement.checks[check]
+        return float(verdicts.tolerance[np.argmax(self.groups.part[verdicts.group] == part)])
 
     def rule(self, check: str, tolerance: float) -> str:
-        return f"tolerance: {self.bound(check)} {words.limit(check, tolerance)}"
+        return words.rule(self.judgement.checks[check], tolerance)
 
     def failures(self, check: str) -> Ints:
         """The positions of a check's failing verdicts, worst first."""

@@ -5,7 +5,7 @@ from itertools import groupby
 from math import isfinite, isnan
 
 from fairmon.auditing.verdicts.reasons import show_ratio
-from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config.checks import CHECKS, DEFAULT_RATIO, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.groups import Groups
@@ -44,6 +44,14 @@ def figure(check: str, value: float, tolerance: float, *, unit: bool = True) -> 
 
 def limit(check: str, tolerance: float) -> str:
     return f"{100 * tolerance:.3g} points" if is_gap(check) else f"{tolerance:.3g}"
+
+
+def bound(verdicts: Verdicts) -> str:
+    return "at least" if verdicts.fails_under else "at most"
+
+
+def rule(verdicts: Verdicts, tolerance: float) -> str:
+    return f"tolerance: {bound(verdicts)} {limit(verdicts.check.name, tolerance)}"
 
 
 def percent(rate: float | None) -> str:
