@@ -10,9 +10,9 @@ import gc
 import os
 import socket
 import sys
+from contextlib import suppress
 
-# Time for the server's in-memory queue to hand the last task events to their recorder.
-_SETTLE_SECONDS = 0.3
+_LONGEST_DRAIN_SECONDS = 3
 _START_SECONDS = 600
 # Nor may a browser that shows the web interface fetch logos or anything else from elsewhere.
 _ONLY_THIS_SERVER = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
@@ -56,11 +56,21 @@ async def serve(port: int | None) -> None:
     gc.enable()
     print(listener.getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
-    await asyncio.sleep(_SETTLE_SECONDS)
+    await _drain_events()
     server.should_exit = True
     await serving
     # Everything is written, and the parent is waiting. Freeing every object would take a second.
     os._exit(0)
+
+
+async def _drain_events() -> None:
+    """Task states wait in memory for their recorder, and would be lost."""
+    from prefect.server.utilities.messaging.memory import METRICS
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LONGEST_DRAIN_SECONDS):
+            while any(counts["consumed"] < counts["published"] for counts in METRICS.values()):
+                await asyncio.sleep(0.01)
 
 
 if __name__ == "__main__":

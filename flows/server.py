@@ -15,15 +15,8 @@ from urllib.request import getproxies
 from fairmon.errors import OperationalError
 
 _STOP_SECONDS = 15
-# Imported while a server starts, most certain first. The last two are for Great Expectations, which new rows need.
-_SOON_NEEDED = (
-    "fairmon.flows.audit",
-    "pandas",
-    "fastapi",
-    "apprise",
-    "scipy.stats",
-    "sqlalchemy.orm",
-)
+# Imported while a server starts, most certain first. New rows need the last two.
+_SOON_NEEDED = ("fairmon.flows.audit", "fastapi", "pandas", "fairmon.checks.suites")
 
 
 @contextmanager

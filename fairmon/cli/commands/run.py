@@ -1,8 +1,13 @@
 """`fairmon run`."""
 
+import gc
 import traceback
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import lazy_loader
+import scipy
 
 from fairmon.cli.grammar import command, config_flag, monitors_flag
 from fairmon.cli.monitors import monitors_to_run
@@ -22,7 +27,8 @@ def run(config: Path, monitor_names: list[str] | None) -> int:
         return status
     with ExitStack() as stack:
         try:
-            stack.enter_context(prefect_server())
+            with _quick_imports():
+                stack.enter_context(prefect_server())
         except OperationalError as error:
             from fairmon.monitor.alarms import raise_alarm
 
@@ -30,6 +36,19 @@ def run(config: Path, monitor_names: list[str] | None) -> int:
                 raise_alarm(project, name, error)
             raise
         return max(status, *(_run(config.absolute(), project, name) for name in names))
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    # Great Expectations imports this for expectations that no monitor has, which takes half a second.
+    scipy.stats = lazy_loader.load("scipy.stats", suppress_warning=True)
+    # What imports make lives to the end, so searching it for garbage is time lost.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run(config: Path, project: Project, name: str) -> int:
