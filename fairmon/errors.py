@@ -1,6 +1,6 @@
 """Errors, split by what the caller can do about them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from fairmon.text import listing
@@ -10,6 +10,8 @@ class FairmonError(Exception):
     """The root of every error that fairmon raises on purpose."""
 
     exit_status = 3
+    # For each file name in the message that may hold an id: the form in which it may travel.
+    shown_names: Mapping[str, str] = {}
 
 
 class InputError(FairmonError, ValueError):

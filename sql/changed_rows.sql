@@ -6,8 +6,8 @@ WITH moving AS (
     JOIN live_files USING (file_id)
 ),
 doubled AS (SELECT {key} FROM moving WHERE direction = 1 GROUP BY slot, {key}, model_version HAVING count(*) > 1)
-SELECT {key}, model_version, time, time_is_utc FROM moving GROUP BY slot, {content} HAVING sum(direction) <> 0
+SELECT {key}, model_version, time, time_is_utc, fault FROM moving GROUP BY slot, {content} HAVING sum(direction) <> 0
 UNION ALL
-SELECT {key}, model_version, time, time_is_utc FROM moving SEMI JOIN doubled USING ({key})
+SELECT {key}, model_version, time, time_is_utc, fault FROM moving SEMI JOIN doubled USING ({key})
 UNION ALL
-SELECT {key}, model_version, time, time_is_utc FROM {rows} AS stored WHERE {whole}
+SELECT {key}, model_version, time, time_is_utc, fault FROM {rows} AS stored WHERE {whole}

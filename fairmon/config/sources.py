@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fairmon.config.declaration import option
 from fairmon.config.durations import DURATION, duration
+from fairmon.config.options import check_encoding
 from fairmon.errors import InputError
 
 Role = Literal["predictions", "labels", "demographics", "features"]
@@ -38,11 +39,13 @@ class Feed:
         'What a new version of a file does to rows that it lacks. They stay unless this is "replaces". With "adds", '
         "rows that have no id stay even when it covers their time.",
     )
+    encoding: str | None = option(None, "This source's encoding, where it is not the monitor's.")
     timeout: str = option("10min", "How long the source may go without answering.", schema=DURATION)
 
     def check(self, role: Role) -> None:
         if bool(self.path) == bool(self.url or self.query) or bool(self.url) != bool(self.query):
             raise InputError(f"{role}: give a path, or a url and a query.")
+        check_encoding(self.encoding)
         if self.cursor and not self.query:
             raise InputError(f"{role}: a cursor needs a url and a query.")
         if self.look_back is not None and not self.cursor:

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.config.sources import Role
+from fairmon.config.sources import Feed, Role
 from fairmon.errors import InputError
+from fairmon.ingest.erased import ErasedKeys
+from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.typed import audit_roles
+from fairmon.sql import literal
 
 _COMMON = {
     "file_id": pa.int64(),
@@ -26,7 +29,19 @@ _COMMON = {
     "person": pa.string(),
     "label": pa.string(),
     "label_time": pa.timestamp("us"),  # on the monitor's clock
+    "cursor_value": pa.string(),  # which tells a row that a query meets again from a new one with its key
 }
+# Of a row outside `where`, only its keys and its time are ever stored.
+IS_OUTSIDE = f"coalesce(fault = {literal(OUTSIDE)}, false)"
+# A row that is not stored is counted under a mark, which a newer copy of it has too.
+HOUR_MARK = "coalesce(CAST(CAST(date_trunc('hour', time) AS TIMESTAMP) AS STRING), '')"
+
+
+def erased_mark(monitor: Monitor, role: Role, erased: ErasedKeys, sha256: str = "sha256({})") -> str:
+    """SQL for an erased row's mark. A query looks back by its cursor, so there the hour would not do."""
+    if role == "predictions" and not monitor.feeds.get(role, Feed()).cursor:
+        return HOUR_MARK
+    return sha256.format(f"{literal(erased.salts[0])} || coalesce(id, person, '') || coalesce(cursor_value, '')")
 
 
 def stored_group(attribute: str) -> str:
@@ -42,6 +57,11 @@ def row_schema(monitor: Monitor) -> pa.Schema:
     """Labels, decisions and group values are kept as they were written."""
     further = [*map(stored_group, monitor.groups), *map(stored_feature, monitor.feature_names)]
     return pa.schema(_COMMON | dict.fromkeys(further, pa.string()))
+
+
+def content_columns(monitor: Monitor) -> list[str]:
+    """Those that say what a row is, and not where it stood."""
+    return [name for name in row_schema(monitor).names if name not in ("file_id", "row_number", "cursor_value")]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -17,19 +17,24 @@ from fairmon.config.sources import Role
 from fairmon.database import Connection
 from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.ingest.erased import ErasedKeys
+from fairmon.ingest.fates import Fate
 from fairmon.ingest.fetching import fetched
 from fairmon.ingest.formats.files import open_file, unreadable
-from fairmon.ingest.layout import row_schema
+from fairmon.ingest.layout import HOUR_MARK, IS_OUTSIDE, erased_mark, row_schema
 from fairmon.ingest.locations import Located, partition_values
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.selecting import select_rows, wanted_from
-from fairmon.ingest.source import EmptyFileError
+from fairmon.ingest.source import EmptyFileError, Source
 from fairmon.scratch import scratch_file
-from fairmon.sql import literal, literals
+from fairmon.sql import literals, query
+from fairmon.text import fingerprint
 
 _BATCH_ROWS = 1 << 19
-# All that is kept of a row outside `where`: enough to find the earlier self that it corrects.
-_KEPT_OF_OUTSIDE_ROWS = ("file_id", "row_number", "id", "person", "model_version", "fault", "is_broken")
+# Enough for a correction, an erasure and the retention to find the row and its labels.
+_KEPT_OF_OUTSIDE_ROWS = (
+    *("file_id", "row_number", "cursor_value", "fault", "is_broken"),
+    *("id", "person", "model_version", "time", "time_is_utc"),
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class ReadResult:
     is_unchanged: bool = False
     n_rows: int = 0  # neither outside `where` nor erased
     n_outside: int = 0
-    n_erased: int = 0
+    n_stored: int = 0  # with those outside `where` that are kept
+    unstored: list[tuple[str, str, int]] = field(default_factory=list)  # a fate, a mark, and how many rows have both
     erased_ids: list[str] = field(default_factory=list)  # digests of erased people's new predictions
     first_row: str = ""  # a digest, which a log shares with its copies however far each has grown
     columns: list[str] = field(default_factory=list)
@@ -112,22 +118,21 @@ class SourceReader:
                 return
             with scratch.cursor() as connection:
                 connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-                source = open_file(connection, path, wanted_from(self.monitor, file.role), file.name)
-                selection = select_rows(
-                    connection, source, self.monitor, file.role, file.file_id, keep_outside=file.keeps_outside
-                )
-                result.columns, result.notes = selection.columns, selection.notes
-                result.n_outside = 0 if file.keeps_outside else selection.n_outside
+                wanted, cursor = wanted_from(self.monitor, file.role), self.monitor.feeds[file.role].cursor
+                wanted = replace(wanted, names=[*wanted.names, cursor]) if cursor else wanted
+                source = open_file(connection, path, wanted, file.name)
+                selection = select_rows(connection, source, self.monitor, file.role, file.file_id, keep_outside=True)
+                result.columns, result.notes, result.n_outside = selection.columns, selection.notes, selection.n_outside
                 rows = self._under_stored_versions(selection.sql)
-                rows = self._with_outside_rows_blanked(rows) if file.keeps_outside else rows
-                for batch in self._without_erased(connection, rows, file, result):
+                rows = _with_cursor_values(rows, source, cursor) if cursor else rows
+                for batch in self._rows_to_store(connection, rows, file, result):
                     inside = batch
                     if file.keeps_outside:
                         inside = batch.filter(pc.not_equal(batch["fault"], OUTSIDE).fill_null(True))
-                        result.n_outside += len(batch) - len(inside)
                     if len(inside) and not result.n_rows:
                         result.first_row = _fingerprint(inside, file)
                     result.n_rows += len(inside)
+                    result.n_stored += len(batch)
                     yield batch
 
     @contextmanager
@@ -156,30 +161,44 @@ class SourceReader:
         version = f"if(list_contains({literals(self.shortened_versions)}, {short}), {short}, model_version)"
         return f"SELECT * REPLACE ({version} AS model_version) FROM ({rows})"
 
-    def _with_outside_rows_blanked(self, rows: str) -> str:
-        blanked = (name for name in row_schema(self.monitor).names if name not in _KEPT_OF_OUTSIDE_ROWS)
-        cells = ", ".join(f"if(fault = {literal(OUTSIDE)}, NULL, {name}) AS {name}" for name in blanked)
-        return f"SELECT * REPLACE ({cells}) FROM ({rows})"
-
-    def _without_erased(
+    def _rows_to_store(
         self, connection: Connection, rows: str, file: FileToRead, result: ReadResult
     ) -> Iterator[pa.RecordBatch]:
-        if not self.erased:
+        """The others are counted in `result`."""
+        if not (self.erased or result.n_outside):
             yield from connection.sql(rows).to_arrow_reader(_BATCH_ROWS)
             return
+        names = row_schema(self.monitor).names
+        cells = [
+            name if name in _KEPT_OF_OUTSIDE_ROWS else f"if({IS_OUTSIDE}, NULL, {name}) AS {name}" for name in names
+        ]
         by_id, by_person = (self.erased.condition(kind, connection.register) for kind in ("id", "person"))
-        marked = f"SELECT *, {by_id} AS by_id, {by_person} AS by_person FROM ({rows})"
-        for batch in connection.sql(marked).to_arrow_reader(_BATCH_ROWS):
-            is_erased = pc.or_(batch["by_id"], batch["by_person"])
-            # Labels and features know a person only by the ids of their predictions.
-            new_ids = batch["id"].filter(pc.and_not(batch["by_person"], batch["by_id"])).drop_null()
-            result.erased_ids += map(self.erased.digest, new_ids.to_pylist())
-            # A pull that looks back meets the same erased rows again.
-            result.n_erased += len(new_ids) if file.cursor else is_erased.true_count
-            yield batch.filter(pc.invert(is_erased)).drop_columns(["by_id", "by_person"])
+        mark = erased_mark(self.monitor, file.role, self.erased) if self.erased else "''"
+        sql = query(
+            "marked_rows",
+            rows=rows,
+            cells=", ".join(cells),
+            is_outside=IS_OUTSIDE,
+            keeps_outside=file.keeps_outside,
+            by_id=by_id,
+            by_person=by_person,
+            hour_mark=HOUR_MARK,
+            erased_mark=mark,
+        )
+        for batch in connection.sql(sql).to_arrow_reader(_BATCH_ROWS):
+            result.erased_ids += map(self.erased.digest, batch["newly_erased_id"].drop_null().to_pylist())
+            for fate in (Fate.OUTSIDE_WHERE, Fate.ERASED):
+                counts = batch["mark"].filter(pc.equal(batch["fate"], fate.value)).value_counts().to_pylist()
+                result.unstored += [(fate.value, count["values"], count["counts"]) for count in counts]
+            yield batch.select(names).filter(batch["fate"].is_null())
+
+
+def _with_cursor_values(rows: str, source: Source, cursor: str) -> str:
+    values = f"SELECT {source.row_number} AS row_number, {source.column(cursor, 'cursor').text} AS place"
+    values += f" FROM {source.relation}"
+    return f"SELECT * EXCLUDE (place) REPLACE (place AS cursor_value) FROM ({rows}) JOIN ({values}) USING (row_number)"
 
 
 def _fingerprint(batch: pa.RecordBatch, file: FileToRead) -> str:
     (row,) = batch.select(["id", "time", "score", "decision", "model_version"]).slice(0, 1).to_pylist()
-    described = json.dumps([row, partition_values(file.name)], default=str)
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
+    return fingerprint(json.dumps([row, partition_values(file.name)], default=str), length=16)

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 
@@ -15,18 +14,17 @@ from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.engines.stored.opening import open_rows
 from fairmon.engines.stored.parts import Part
 from fairmon.ingest.erased import KeyKind
+from fairmon.ingest.fates import Fate
+from fairmon.ingest.layout import HOUR_MARK, erased_mark
 from fairmon.monitor.erased import digests_of, erased_keys, remember_erased
 from fairmon.monitor.loading.account import count_fates, save_account
 from fairmon.monitor.loading.encodings import forget_words
 from fairmon.monitor.loading.file_names import hide_erased_names
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.merge import windows_of
-from fairmon.monitor.loading.shared_keys import NOT_OUTSIDE
+from fairmon.monitor.loading.unstored import is_unneeded, unstore
 from fairmon.monitor.loading.upgrade import upgrade_ledger
-from fairmon.store.private import Store, rewrite_store
-
-# While this file exists, deleted rows may linger in the store's free space and backups.
-_LINGERING = "store.lingering"
+from fairmon.store.private import Store, mark_lingering
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def erase(
             unmatched -= _stored_keys(rows, Ledger(store), kind, keys)
             counts[name] = _erase_from_monitor(store, rows)
             store.write("erasures", [_Erasure(local_now(monitor), f"request by {kind}", len(keys), counts[name])])
-        _mark_lingering(opened)
+        mark_lingering(opened)
     for name, rows in storages:
         tables_of(name)  # so that own() is this monitor's again
         rows.release()
@@ -123,16 +121,15 @@ def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
     removed.touched = windows_of(rows, f"{rows.table('predictions')} WHERE {condition}")
     for role in ROLES:
         if ledger.live(role):
-            removed.by_file += rows.delete(role, condition)
+            mark = erased_mark(rows.monitor, role, erased, rows.sha256)
+            removed.by_file += unstore(store, rows, role, condition, Fate.ERASED, mark)
     for file in ledger.files:
-        file.n_erased += removed.by_file[file.file_id]
         file.n_stored -= removed.by_file[file.file_id]
         if removed.by_file[file.file_id] and file.source != "predictions":
             file.first_row = ""  # It is a digest of little but an id.
     hide_erased_names([*ledger.files, *(file for files in ledger.unreadable.values() for file in files)], erased)
     if removed.by_file:
         forget_words(store, rows, ledger, removed.by_file.keys())
-        _mark_lingering(store)
     return removed
 
 
@@ -144,41 +141,23 @@ def expire(store: Store, rows: RowStorage, ledger: Ledger, now: datetime) -> dic
     horizon = now - monitor.kept_for
     is_past = f"window_start + {window_step(monitor)} <= {timestamp(horizon)}"
     store.update("window_totals", "expired = true", f"{is_past} AND NOT expired")
-    last = store.value(f"SELECT max(window_start) FROM own(window_totals) WHERE {is_past}")
-    predictions = rows.table("predictions")
-    is_old = f"{rows.window_start} <= {timestamp(last)}" if last else "false"
-    rows.keep("expiring", f"SELECT id FROM {predictions} WHERE {is_old} AND id IS NOT NULL")
+    first_kept = store.value(f"SELECT date_trunc('{monitor.window}', {timestamp(horizon)})::TIMESTAMP")
+    # The first condition lets the engine skip most rows unread. No clock is a day from UTC.
+    is_old = f"time < {timestamp(first_kept + timedelta(days=1))} AND {rows.local_time} < {timestamp(first_kept)}"
+    rows.keep("expiring", f"SELECT id FROM {rows.table('predictions')} WHERE {is_old} AND id IS NOT NULL")
     removed: dict[Role, Counter[int]] = {}
     for role in (role for role in ROLES if ledger.live(role)):
         stale = among(file.file_id for file in ledger.live(role) if file.read_at < horizon)
-        if role == "predictions":
-            # A row with no time is as old as its file.
-            removed[role] = rows.delete(role, f"{is_old} OR ({stale} AND (time IS NULL OR NOT ({NOT_OUTSIDE})))")
-            continue
-        # Rows that no prediction needs go with their prediction, or once their own file is as old.
-        unneeded = (f"NOT EXISTS (SELECT 1 FROM {predictions} AS p WHERE p.{k} = stored.{k})" for k in ("id", "person"))
-        # A person may come back, and a file that has not changed is not read again.
-        may_return = f"person IS NOT NULL AND {among(file.file_id for file in ledger.current(role).values())}"
-        removed[role] = rows.delete(
-            role, f"(id IN (SELECT id FROM expiring) OR {stale}) AND NOT ({may_return}) AND {' AND '.join(unneeded)}"
-        )
-    for file in ledger.live():
-        file.n_expired += removed[file.source][file.file_id]
+        # A row with no time is as old as its file.
+        condition, mark = f"({is_old}) OR ({stale} AND time IS NULL)", HOUR_MARK
+        if role != "predictions":
+            # Rows that no prediction needs go with their prediction, or once they or their file are as old.
+            is_due = f"id IN (SELECT id FROM expiring) OR {stale} OR label_time < {timestamp(first_kept)}"
+            # A person may come back, and a file that has not changed is not read again.
+            may_return = f"person IS NOT NULL AND {among(file.file_id for file in ledger.current(role).values())}"
+            unneeded = is_unneeded(store, rows, ledger.join_key(role))
+            condition, mark = f"({is_due}) AND NOT ({may_return}) AND {unneeded}", "''"
+        removed[role] = unstore(store, rows, role, condition, Fate.EXPIRED, mark)
     if n_predictions := removed.get("predictions", Counter()).total():
         store.write("erasures", [_Erasure(now, "retention", 0, n_predictions)])
-    if any(removed.values()):
-        _mark_lingering(store)
     return removed
-
-
-def _mark_lingering(store: Store) -> None:
-    (store.folder / _LINGERING).touch()
-
-
-def remove_traces(store: Store) -> list[Path]:
-    """If rows were expired or erased, write the store afresh, which closes it. The result is the deleted backups."""
-    if not (store.folder / _LINGERING).exists():
-        return []
-    backups = rewrite_store(store)
-    (store.folder / _LINGERING).unlink()
-    return backups

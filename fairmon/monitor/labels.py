@@ -30,7 +30,7 @@ def labels_known_until(store: Store, rows: RowStorage, ledger: Ledger, now: date
 
 def _reach_of_feed(rows: RowStorage, ledger: Ledger, now: datetime) -> datetime:
     monitor = rows.monitor
-    predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.table('predictions')}"
+    predictions = f"SELECT id, {rows.local_time} AS local_time FROM {rows.inside}"
     predictions += f" WHERE time <= TIMESTAMP '{now + timedelta(days=1)}'"
     ((log_end, last_matched, last_event),) = rows.tuples(
         "SELECT max(local_time), max(CASE WHEN events.id IS NOT NULL THEN local_time END), "

@@ -14,7 +14,7 @@ from fairmon.config.sources import Role
 from fairmon.engines import spark
 from fairmon.engines.stored.opening import follow_engine
 from fairmon.errors import FairmonError, InputError
-from fairmon.monitor.erasure import expire, remove_erased, remove_traces
+from fairmon.monitor.erasure import expire, remove_erased
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
 from fairmon.monitor.loading.encodings import count_words, learn_encodings, save_unknown_groups
@@ -29,7 +29,7 @@ from fairmon.monitor.results import describe_latest_window
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.windows import Windows
 from fairmon.store.exports import export_parquet
-from fairmon.store.private import Store, open_store
+from fairmon.store.private import Store, open_store, remove_traces
 from fairmon.store.published import publish
 from fairmon.text import listing, plural
 

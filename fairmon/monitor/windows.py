@@ -82,7 +82,7 @@ class Windows:
     def _sizes(self, condition: str) -> dict[Part, int]:
         """How many rows are stored for each part, repeats included."""
         found = self.rows.tuples(
-            f"SELECT {self.rows.window_start}, model_version, count(*) FROM {self.rows.table('predictions')} "
+            f"SELECT {self.rows.window_start}, model_version, count(*) FROM {self.rows.inside} "
             f"WHERE time IS NOT NULL AND {condition} GROUP BY 1, 2"
         )
         return {Part(start, version): count for start, version, count in found}

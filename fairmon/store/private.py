@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 3600
 _MANY_ROWS = 100_000
+# While this file exists, deleted rows may linger in the store's free space and backups.
+_LINGERING = "store.lingering"
 logger = logging.getLogger("fairmon")
 
 
@@ -62,9 +64,9 @@ class Store(MonitorTables):
     def execute(self, sql: str, **values: Any) -> Connection:
         return self.connection.execute(sql, values or None)
 
-    def write(self, table: str, rows: Iterable["DataclassInstance"]) -> None:
-        """Append rows whose fields are columns of the table."""
-        self.append(table, pa.Table.from_pylist([asdict(row) for row in rows]))
+    def write(self, table: str, rows: Iterable["DataclassInstance | dict[str, Any]"]) -> None:
+        """Append rows whose fields or keys are columns of the table."""
+        self.append(table, pa.Table.from_pylist([row if isinstance(row, dict) else asdict(row) for row in rows]))
 
     def append(self, table: str, rows: pa.Table) -> None:
         if not len(rows):
@@ -189,11 +191,17 @@ def _migrate(store: Store, path: Path) -> None:
             connection.execute(f"INSERT INTO migrations VALUES ({number})")
 
 
-def rewrite_store(store: Store) -> list[Path]:
-    """Copy what is live to a new file, since deleted rows linger in the old one, and delete the backups.
+def mark_lingering(store: Store) -> None:
+    (store.folder / _LINGERING).touch()
+
+
+def remove_traces(store: Store) -> list[Path]:
+    """If rows were expired or erased, copy what is live to a new file, and delete the backups.
 
     The store cannot be used after this. The result is the backups that there were.
     """
+    if not (store.folder / _LINGERING).exists():
+        return []
     path, draft = store.folder / "store.duckdb", store.folder / "store.draft"
     for leftover in store.folder.glob("store.draft*"):
         leftover.unlink()
@@ -205,4 +213,5 @@ def rewrite_store(store: Store) -> list[Path]:
     backups = sorted(store.folder.glob("store.v*"))
     for backup in backups:
         backup.unlink()
+    (store.folder / _LINGERING).unlink()
     return backups

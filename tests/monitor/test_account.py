@@ -1,7 +1,9 @@
 """Whatever arrives, each row has one fate. The expected fates are counted from what was written."""
 
+import sqlite3
 from collections import Counter
-from datetime import datetime
+from contextlib import closing
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,10 @@ EVENTS = ["new", "grow", "copy", "correct", "rewrite", "rotate", "compact", "era
 def day_of_rows(day, n=120):
     rows = simulated_log(n, day=day)
     return rows.assign(score=rows.score.mask(rows.index == 50, 7), person=[f"P{day}x{k // 2}" for k in range(n)])
+
+
+def first_that_holds(conditions):
+    return dict(Counter(np.select(list(conditions.values()), list(conditions), "used").tolist()))
 
 
 def play_arrivals(project, seed, id_column, run_every=2):
@@ -45,7 +51,7 @@ def play_arrivals(project, seed, id_column, run_every=2):
             "superseded": is_loser,
             "rejected": rows.score > 1,
         }
-        return dict(Counter(np.select(list(conditions.values()), list(conditions), "used").tolist()))
+        return first_that_holds(conditions)
 
     log = day_of_rows(0)
     for name, rows in {"app.csv": log[:40], **{f"{day}.csv": day_of_rows(day) for day in range(1, 7)}}.items():
@@ -85,13 +91,110 @@ def test_the_fates_are_those_of_the_rows_in_the_source(project, seed, id_column)
     play_arrivals(project, seed, id_column)
 
 
-def test_a_row_that_is_corrected_to_be_outside_where_stops_counting(project):
+def play_exports(project, seed, layout, keys, n_runs=4):
+    """Predictions and labels go on coming, in one `layout`, while people are erased and old days expire."""
+    random, erased = np.random.default_rng(seed), set()
+    log = simulated_log(900, days=9, seed=seed).assign(person=lambda rows: "P" + (rows.id % 200).astype(str))
+    log = log.assign(score=log.score.mask(log.id % 97 == 5, 7), is_outside=(log.sex != "F") & (log.x <= 0))
+    labels = log[["id", "label"]]
+    if layout == "table":
+        # Some get a second row, soon or long after the first, which repeats or corrects it.
+        again = labels.sample(300, random_state=seed).assign(label=random.integers(0, 2, 300))
+        again.index += random.choice([1, 150], 300)
+        labels = pd.concat([labels, again]).sort_index(kind="stable")
+    sources = {"predictions": log, "labels": labels} if keys.get("id") else {"predictions": log}
+    table = {"url": "sqlite:///a.db", "cursor": "seq", "look_back": 60}
+    feeds = {
+        name: table | {"query": f"SELECT * FROM {name}"} if layout == "table" else f"{name}.csv" for name in sources
+    }
+    project.configure(where="NOT is_outside::BOOLEAN", retention="2d", **keys, **feeds)
+
+    ends = [0, *(np.arange(1, n_runs + 1) * 900 // n_runs - random.integers(0, 40, n_runs))]
+    for k, end in enumerate(ends[1:]):
+        for name, rows in sources.items():
+            rows = rows.assign(seq=range(len(rows)))[rows.index < end]
+            if layout == "table":
+                with closing(sqlite3.connect(project.folder / "a.db")) as database:
+                    rows.to_sql(name, database, index=False, if_exists="replace")
+            else:
+                rows = (
+                    rows
+                    if layout in ("growing", "whole") and (name == "labels" or seed % 2)
+                    else rows[rows.index >= ends[k] - 150]
+                )
+                project.write(f"../{name}.csv", rows if layout in ("growing", "rolling") else rows[::-1])
+        now = log.ts[end - 1].to_pydatetime()
+        assert project.refresh(now).faults == []
+        is_expired = log.ts < pd.Timestamp(now - timedelta(days=2)).floor("D")
+        # One row of these is among the last, which the next delivery holds again, and one is about to slide off.
+        kind = "person" if keys.get("person") else "id"
+        if k == 0:
+            erased = set(log[kind][~log.is_outside & (log.id < end)].iloc[[3, -1]])
+            flags = ["--person"] if kind == "person" else []
+            assert dispatch(["erase", *flags, *map(str, erased), "-c", str(project.config)]) == 0
+        is_erased = log[kind].isin(erased)
+        conditions = {"outside where": log.is_outside, "erased": is_erased, "expired": is_expired}
+        conditions["rejected"] = log.score > 1
+        assert project.fates() == first_that_holds({fate: holds[:end] for fate, holds in conditions.items()}), k
+        if "labels" in sources:
+            delivered, found = labels[labels.index < end], project.fates("labels")
+            assert sum(found.values()) == len(delivered), k
+            assert found["erased"] == delivered.id.isin(log.id[is_erased]).sum(), k
+            if layout != "table":
+                assert found.get("expired", 0) == (is_expired & ~is_erased).sum(), k
+
+
+@pytest.mark.parametrize(
+    ("layout", "keys"),
+    [
+        ("rolling", {"id": "id"}),
+        ("rolling", {"id": None, "person": "person"}),
+        ("newest first", {"id": "id", "person": "person"}),
+        ("whole", {"id": "id", "person": "person"}),
+        ("growing", {"id": "id", "person": "person"}),
+        ("table", {"id": "id", "person": "person"}),
+    ],
+)
+def test_every_row_that_was_delivered_stays_in_the_account_once(project, layout, keys):
+    play_exports(project, 0, layout, keys)
+
+
+@pytest.mark.parametrize("id_column", ["id", None])
+def test_a_row_can_be_corrected_to_be_inside_or_outside_where(project, id_column):
     rows = simulated_log(100).assign(product="loan")
-    project.configure(where="product = 'loan'")
-    for product in ("loan", "card"):
-        project.write("a.csv", rows.assign(product=rows["product"].mask(rows.id < 10, product)))
+    project.configure(where="product = 'loan'", id=id_column)
+    for n_outside in (20, 5, 10):
+        project.write("a.csv", rows.assign(product=rows["product"].mask(rows.id < n_outside, "card")))
         project.refresh()
-    assert (project.count(), project.fates()) == (90, {"used": 90, "outside where": 10})
+        assert project.fates() == {"used": project.count(), "outside where": n_outside}
+        assert project.count() == 100 - n_outside
+
+
+def test_another_event_under_a_predictions_id_does_not_displace_it(project):
+    rows = simulated_log(100).assign(event="scored")
+    project.configure(where="event = 'scored'")
+    for export in (rows, pd.concat([rows[50:], rows.assign(event="paid", ts=rows.ts + pd.Timedelta(days=1))])):
+        project.write("a.csv", export)
+        project.refresh()
+    assert project.fates() == {"used": 100, "outside where": 100}
+
+
+def test_erasing_a_person_reaches_the_labels_of_their_predictions_outside_where(project):
+    rows = simulated_log(60).assign(person=["Zq9Person"] * 4 + ["other"] * 56, product=["card", "loan"] * 30)
+    rows["id"] = [f"Zq9x{k}" if k < 4 else f"L{k}" for k in range(60)]
+    project.configure(person="person", labels="labels/*", where="product = 'loan'")
+    log = project.write("a.csv", rows.drop(index=2))
+    project.write("../labels/a.csv", rows[["id", "label"]][1:])
+    project.refresh()
+    log.unlink()
+    assert dispatch(["erase", "--person", "Zq9Person", "-c", str(project.config)]) == 0
+    # The label of one comes only now, and so does the prediction of another.
+    project.write("../labels/b.csv", rows[["id", "label"]][:1])
+    project.write("b.csv", rows[2:3])
+    project.refresh()
+    assert project.fates("labels") == {"used": 56, "erased": 4}
+    assert project.fates() == {"used": 28, "outside where": 30, "erased": 2}
+    assert [path for path, content in snapshot(project.store).items() if b"Zq9" in content] == []
 
 
 def test_a_bad_label_rejects_its_prediction_too(project):

@@ -16,8 +16,7 @@ from fairmon.errors import InputError, suggestion
 from fairmon.ingest.erased import KeyKind
 from fairmon.ingest.formats.text import open_text
 from fairmon.monitor.erasure import erase as erase_rows
-from fairmon.monitor.erasure import remove_traces
-from fairmon.store.private import open_store
+from fairmon.store.private import open_store, remove_traces
 from fairmon.store.published import open_published, publish
 from fairmon.text import listing, plural
 

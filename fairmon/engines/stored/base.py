@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
+from fairmon.ingest.layout import IS_OUTSIDE
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
@@ -67,6 +68,11 @@ class RowStorage(ABC):
     @property
     def window_start(self) -> str:
         return f"CAST(date_trunc('{self.monitor.window}', {self.local_time}) AS TIMESTAMP)"
+
+    @property
+    def inside(self) -> str:
+        """The predictions, without the keys that are kept of those outside `where`."""
+        return f"(SELECT * FROM {self.table('predictions')} WHERE NOT {IS_OUTSIDE}) AS inside"
 
     def tuples(self, sql: str) -> list[tuple[Any, ...]]:
         return list(zip(*(column.to_pylist() for column in self.fetch(sql).columns), strict=True))

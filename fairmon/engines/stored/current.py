@@ -61,7 +61,7 @@ class CurrentRows:
         margin = _MARGIN if monitor.timezone != "UTC" or WINDOWS_PER_YEAR[monitor.window] < 50 else timedelta()
         wanted = query(
             "wanted_rows",
-            predictions=rows.table("predictions"),
+            predictions=rows.inside,
             local_time=rows.local_time,
             window_start=rows.window_start,
             earliest=f"TIMESTAMP '{min(starts) - margin}'",
@@ -104,7 +104,7 @@ class CurrentRows:
     def _predictions(self) -> str:
         """A row's rivals may lie in any window."""
         columns = "file_id, row_number, id, model_version, fault, label, label_time"
-        rivals = f"SELECT {columns} FROM {self.rows.table('predictions')} SEMI JOIN wanted USING (id)"
+        rivals = f"SELECT {columns} FROM {self.rows.inside} SEMI JOIN wanted USING (id)"
         return self._winners("wanted", "rivals", rivals, "id, model_version", "predictions")
 
     def _join_own_labels(self) -> str:

@@ -68,8 +68,7 @@ class SparkStorage(RowStorage):
             segment = self._write(self._spark.range(0, len(files), 1, n_tasks).mapInArrow(read, self._ddl))
             texts = self._open([f"{segment}/folder={_RESULTS}"]).select("fault").collect()
         results = sorted((ReadResult(**json.loads(text)) for (text,) in texts), key=lambda result: result.file_id)
-        keeping = {file.file_id for file in files if file.keeps_outside}
-        self._list(role, segment, [r.file_id for r in results if r.n_rows or (r.n_outside and r.file_id in keeping)])
+        self._list(role, segment, [result.file_id for result in results if result.n_stored])
         return results
 
     def put(self, role: Role, table: pa.Table) -> None:

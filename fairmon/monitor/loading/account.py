@@ -98,10 +98,10 @@ def save_account(store: Store, ledger: Ledger, roles: Collection[Role]) -> None:
     """Write the table `row_counts`."""
     counts = []
     for role in (role for role in ROLES if role in roles):
-        fates: Counter[str] = Counter()
+        sql = f"SELECT fate, sum(n) FROM own(unstored_rows) WHERE source = '{role}' GROUP BY fate"
+        fates = Counter(dict(store.tuples(sql)))
         for file in ledger.live(role):
             fates.update(file.stored_fates)
-            fates.update({Fate.OUTSIDE_WHERE: file.n_outside, Fate.ERASED: file.n_erased, Fate.EXPIRED: file.n_expired})
             fates[Fate.USED] += file.n_stored - file.stored_fates.total()
         fates[Fate.REJECTED] += fates.pop(SHARED_ID, 0)
         if role == "predictions":

@@ -34,10 +34,11 @@ def mask_names(rows: RowStorage, role: Role, files: Sequence[InputFile], others:
 
 def hide_erased_names(files: Collection[InputFile], erased: ErasedKeys) -> None:
     """Replace each path that holds an erased key by one from which the file can still be recognised."""
+    with_rows = {file.path for file in files if file.n_stored}
     for file in files if erased else ():
         if _HIDDEN.search(file.path):
             continue
-        is_about_a_key = MASK in file.shown_path or (file.n_erased and not file.n_stored)
+        is_about_a_key = MASK in file.shown_path or file.path not in with_rows
         if keys := [key for key in _pieces(file.path) if (is_about_a_key or _is_telling(key)) and key in erased]:
             file.shown_path = _masked(file.shown_path or file.path, keys)
             file.path = f"{file.shown_path}#{erased.digest(file.path)[:16]}"

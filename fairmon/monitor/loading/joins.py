@@ -60,7 +60,7 @@ def refuse_twins(
     names = {file.file_id: file.path for file in known if file.path not in rewritten} | arrived
     if not arrived or len(names) < 2:
         return
-    table, first_rows = rows.table("predictions"), f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
+    table, first_rows = rows.inside, f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
     ((earliest, latest),) = rows.tuples(f"SELECT min(time), max(time) FROM {table} WHERE {first_rows}")
     if earliest is None:
         return

@@ -38,7 +38,8 @@ class InputFile:
     signature: str = ""  # changes when the content may have. A query's stands for its database.
     modified: float | None = None
     sha256: str = ""
-    n_rows: int = 0  # that were stored when it was read
+    n_read: int = 0
+    n_rows: int = 0  # of those, the ones that were neither outside `where` nor erased
     first_row: str = ""
     columns: list[str] = field(default_factory=list)
     cursor: str | None = None
@@ -48,13 +49,9 @@ class InputFile:
     # The times of its usable stored rows.
     first_time: datetime | None = None
     last_time: datetime | None = None
-    # Its rows are these three kinds, which are not stored, and the stored ones. `fates` has those that are not used.
     is_counted: bool = True  # the first release did not count rows that it left out as it read
-    n_outside: int = 0
-    n_erased: int = 0
-    n_expired: int = 0
     n_stored: int = 0
-    fates: list[dict[str, Any]] = field(default_factory=list)
+    fates: list[dict[str, Any]] = field(default_factory=list)  # of the stored rows that are not used
 
     @property
     def is_gone(self) -> bool:
@@ -74,10 +71,6 @@ class InputFile:
         if not (self.first_time and self.last_time and other.first_time and other.last_time):
             return False
         return self.first_time <= other.last_time and other.first_time <= self.last_time
-
-    def forget_unstored_rows(self) -> None:
-        """A newer file holds its rows again, and counts those among them that are not stored."""
-        self.n_outside = self.n_erased = self.n_expired = 0
 
 
 # Beside the fates: rejected because another prediction has their id.

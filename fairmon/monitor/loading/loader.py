@@ -11,7 +11,6 @@ from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.parts import Part
 from fairmon.errors import FairmonError, InputError
 from fairmon.ingest.layout import refuse_absent_columns
-from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names
@@ -22,8 +21,8 @@ from fairmon.monitor.loading.merge import Arrivals, Merge
 from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
 from fairmon.monitor.loading.shared_keys import shared_ids_error
 from fairmon.monitor.loading.survey import Survey, survey
+from fairmon.monitor.loading.unstored import Tally
 from fairmon.monitor.loading.upgrade import shortened_versions
-from fairmon.sql import literal
 from fairmon.store.private import Store
 from fairmon.text import listing, plural
 
@@ -88,6 +87,9 @@ class Loader:
             raise failed[0][1].error
         self.loaded.faults += {result.fault: result.error for _, result in failed}.values()
         self.loaded.incomplete |= {role} if failed else set()
+        arrived = {file.file_id for file in merge.arrivals.files}
+        unstored = [Tally(role, r.file_id, *count) for r in results if r.file_id in arrived for count in r.unstored]
+        self.store.write("unstored_rows", unstored)
         self._apply(merge, found)
 
         for entry, _ in failed:
@@ -116,9 +118,8 @@ class Loader:
             signature=file.located.signature if file.located else found.signature,
             modified=file.located.modified if file.located else None,
             sha256=result.sha256,
+            n_read=result.n_stored + sum(n for _, _, n in result.unstored),
             n_rows=result.n_rows,
-            n_outside=result.n_outside,
-            n_erased=result.n_erased,
             # A table's snapshot says what it holds: equal rows in two of its parts are both real.
             first_row="" if file.located and file.located.table else result.first_row,
             columns=result.columns,
@@ -135,7 +136,7 @@ class Loader:
     ) -> Merge:
         """Enter in the ledger what could be read, and find what it displaces."""
         feed, arrivals = self.monitor.feeds[role], Arrivals(dropped=set(found.taken_out))
-        if void := [result.file_id for result in results if result.fault and (result.n_rows or result.n_outside)]:
+        if void := [result.file_id for result in results if result.fault and result.n_stored]:
             self.rows.delete(role, among(void))
         if not any(result.fault for result in results):
             # Otherwise the rows of a part that has left may be in the one that could not be read.
@@ -146,7 +147,7 @@ class Loader:
             before = known.get(entry.path) if entry.status == "current" else None
             is_whole = feed.overwrite == "replaces" or bool(file.located and file.located.table)
             # An emptied log is about to be written again. What then comes shows whether that is a correction.
-            is_emptied = not (result.n_rows or result.n_outside or result.n_erased or is_whole)
+            is_emptied = not (result.n_stored or result.unstored or is_whole)
             if before and (result.is_unchanged or (is_emptied and result.sha256 != before.sha256)):
                 before.signature, before.modified, before.cursor = entry.signature, entry.modified, entry.cursor
                 continue
@@ -157,6 +158,7 @@ class Loader:
                     arrivals.dropped.add(before)
             if entry.file_id in found.extends:
                 arrivals.dropped.add(found.extends[entry.file_id])
+                arrivals.grown.add(found.extends[entry.file_id])
         paths = set(found.paths.values())
         for path, before in known.items():
             if before.status == "current" and before.is_deleted != (path not in paths):
@@ -164,7 +166,7 @@ class Loader:
                 arrivals.flipped.append(before)
         self.ledger.files += arrivals.files
         measure_files(self.rows, role, arrivals.files)
-        merge = Merge(self.rows, self.ledger, role, arrivals)
+        merge = Merge(self.store, self.rows, self.ledger, role, arrivals)
         merge.plan()
         return merge
 
@@ -214,17 +216,10 @@ class Loader:
             )
 
     def _apply(self, merge: Merge, found: Survey) -> None:
-        arrivals, role, feed = merge.arrivals, merge.role, merge.feed
+        arrivals, feed = merge.arrivals, merge.feed
         if not (arrivals.files or arrivals.flipped or merge.leaving.whole):
             return
         merge.apply(is_first=self._is_first)
-        with_outside = {file.file_id for file in found.files if file.keeps_outside}
-        for file in (file for file in arrivals.files if file.file_id in with_outside and file.n_outside):
-            if feed.cursor:
-                # They stay stored as bare ids, or each pull that looks back would count them again.
-                file.n_outside = 0
-            else:
-                self.rows.delete(role, f"file_id = {file.file_id} AND fault = {literal(OUTSIDE)}")
         self.loaded.files += arrivals.files
         self.loaded.altered |= merge.altered
         self.loaded.related |= merge.related
@@ -238,7 +233,7 @@ def _describe_overwrites(merge: Merge, found: Survey) -> list[str]:
     notes, is_auto = [], merge.feed.overwrite == "auto"
     for new, old in merge.arrivals.previous.items():
         n_lost = merge.lost.get(old, 0)
-        if (n_fewer := n_lost - new.n_rows) > 0 and old not in merge.arrivals.dropped and not new.n_outside:
+        if (n_fewer := n_lost - new.n_stored) > 0 and old not in merge.arrivals.dropped:
             advice = ' If it is meant to add to its earlier rows, set overwrite = "adds".' if is_auto else ""
             notes.append(f"{new.path} was rewritten with {n_fewer:,} fewer rows, which no longer count.{advice}")
         is_log = merge.role == "predictions" and old.size and ".parquet" not in old.path

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
 from fairmon.engines.stored.parts import Part
-from fairmon.ingest.layout import row_schema, stored_group
+from fairmon.ingest.fates import Fate
+from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
 from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, Ledger
 from fairmon.monitor.loading.overwrites import (
     Departures,
@@ -25,7 +26,9 @@ from fairmon.monitor.loading.overwrites import (
     is_in_partition,
 )
 from fairmon.monitor.loading.shared_keys import SharedKeys
+from fairmon.monitor.loading.unstored import Tally, discount_held_again, expire_again, forget_unstored
 from fairmon.sql import query
+from fairmon.store.private import Store
 
 _SAME_BATCH = 60  # seconds
 _IS_REISSUED = (
@@ -40,14 +43,15 @@ class Arrivals:
     files: list[InputFile] = field(default_factory=list)
     previous: dict[InputFile, InputFile] = field(default_factory=dict)  # a new version: the one that its path had
     dropped: set[InputFile] = field(default_factory=set)  # versions that give way whole
+    grown: set[InputFile] = field(default_factory=set)  # those of them that a new file begins with
     flipped: list[InputFile] = field(default_factory=list)  # deleted since the last run, or back again
 
 
 class Merge:
     """`plan` finds what would leave and changes nothing. `apply` does it."""
 
-    def __init__(self, rows: RowStorage, ledger: Ledger, role: Role, arrivals: Arrivals) -> None:
-        self.rows, self.ledger, self.role, self.arrivals = rows, ledger, role, arrivals
+    def __init__(self, store: Store, rows: RowStorage, ledger: Ledger, role: Role, arrivals: Arrivals) -> None:
+        self.store, self.rows, self.ledger, self.role, self.arrivals = store, rows, ledger, role, arrivals
         self.feed, self.keys = rows.monitor.feeds[role], SharedKeys(rows, role, ledger.join_key(role))
         self.has_keys = role != "predictions" or bool(rows.monitor.id)
         self.leaving = Departures(whole=set(arrivals.dropped))
@@ -58,6 +62,7 @@ class Merge:
         self.altered: set[int] = set()  # the files that gained or lost rows
         self.touched: set[Part] = set()
         self.lost: dict[InputFile, int] = {}  # for each file, the rows that left it
+        self._updated: list[Tally] = []  # a query's rows that give way to later ones, and stay in the account
 
     def plan(self) -> None:
         self.ledger.register(self.rows)
@@ -78,6 +83,7 @@ class Merge:
         if self.has_keys and (leaving.whole or leaving.partly) and self.ledger.has_outranked_rows(self.role):
             self.related |= self.keys.files_asked() & {f.file_id for f in self.ledger.live() if f.has_outranked_rows}
         self._touch(is_first)
+        self._settle_unstored_rows()
         if leaving.whole or leaving.partly:
             by_id = {file.file_id: file for file in self.ledger.live(self.role)}
             self.lost = {by_id[file_id]: n for file_id, n in rows.delete(self.role, leaving.condition).items()}
@@ -85,8 +91,6 @@ class Merge:
             file.n_stored -= n_rows
         for file in [*leaving.whole, *self.lost]:
             file.status = "rotated" if file.n_stored else "replaced"
-            if not self.feed.cursor or not file.n_stored:
-                file.forget_unstored_rows()
         for file in leaving.unproved:
             file.may_be_replaced = self.feed.overwrite == "auto" and file.n_stored > 0
         self.altered = {file.file_id for file in (*self.arrivals.files, *leaving.whole, *self.lost)}
@@ -94,30 +98,48 @@ class Merge:
             self._mark_copies({f.first_row for f in (*self.arrivals.files, *self.arrivals.flipped, *self.lost)})
             self._mark_copies({file.first_row for file in leaving.whole})
 
+    @property
+    def _is_whole_pull(self) -> bool:
+        """Whether a query with a cursor was read from its start again."""
+        pulls = self.arrivals.previous.items() if self.feed.cursor else ()
+        return any((old.reading, old.signature) != (new.reading, new.signature) for new, old in pulls)
+
+    def _settle_unstored_rows(self) -> None:
+        gone = [file for file in self.ledger.files if file.source == self.role and file.is_gone]
+        gone = [file for file in gone if file not in self.arrivals.files]
+        if self.role != "predictions":
+            for new, old in self.arrivals.previous.items():
+                expire_again(self.store, self.rows, old, new, has_grown=old in self.arrivals.grown)
+        forget_unstored(self.store, self.arrivals.dropped)
+        if self._is_whole_pull:
+            forget_unstored(self.store, gone, f"fate IN ('{Fate.REPEAT}', '{Fate.SUPERSEDED}')")
+        discount_held_again(self.store, self.rows, gone, self.arrivals.files, self.leaving)
+        self.store.write("unstored_rows", self._updated)
+
     def _gone(self) -> list[InputFile]:
         return [file for file in self.ledger.live(self.role) if file.is_gone and file not in self.leaving.whole]
 
     def _drop_copies_and_replaced_versions(self) -> None:
-        arrivals, leaving, gone = self.arrivals, self.leaving, self._gone()
+        arrivals, gone, replaces = self.arrivals, self._gone(), self.feed.overwrite == "replaces"
         if not self.feed.cursor:
             present = {file.sha256: file for file in self.ledger.live(self.role) if not file.is_gone}
             # Under another partition's name, the same bytes are other rows.
             copies = ((old, present[old.sha256]) for old in gone if old.sha256 in present)
-            leaving.whole |= {
+            arrivals.dropped |= {
                 old for old, new in copies if old.path == new.path or old.first_row == new.first_row != ""
             }
         for new, old in arrivals.previous.items():
-            is_whole_pull = self.feed.cursor and (old.reading, old.signature) != (new.reading, new.signature)
-            if self.feed.overwrite == "replaces" and (is_whole_pull or not self.feed.cursor):
-                leaving.whole |= {file for file in gone if file.path == new.path} if is_whole_pull else {old}
-            elif not old.n_stored and not self.feed.cursor and _is_continued(old, new):
-                leaving.whole.add(old)
+            if replaces and (self._is_whole_pull or not self.feed.cursor):
+                arrivals.dropped |= {file for file in gone if file.path == new.path} if self.feed.cursor else {old}
+            elif not old.n_stored:
+                self.leaving.whole.add(old)
             elif self.feed.cursor and old.reading != new.reading and new.first_time:
                 # Another query may leave rows out on purpose. Those from before its first row may have been purged.
                 for file in (file for file in gone if file.path == new.path):
-                    leaving.add(file, f"time >= {timestamp(new.first_time)}")
-        if self.feed.overwrite == "replaces":
-            leaving.whole |= {file for file in gone if file.may_be_replaced}
+                    self.leaving.add(file, f"time >= {timestamp(new.first_time)}")
+        if replaces:
+            arrivals.dropped |= {file for file in gone if file.may_be_replaced}
+        self.leaving.whole |= arrivals.dropped
 
     def _compare_by_time(self) -> None:
         if self.feed.cursor or self.feed.overwrite == "adds":
@@ -155,7 +177,11 @@ class Merge:
         versions = [f for f in self.ledger.live(self.role) if f.path in paths and f.file_id in self.contested]
         n_reissued: Counter[int] = Counter()
         if any(file.is_gone for file in versions):
-            n_reissued = keys.keep_reissued([f.file_id for f in versions], [f.file_id for f in arrivals.files])
+            reissued = keys.keep_reissued([f.file_id for f in versions], [f.file_id for f in arrivals.files])
+            for file_id, fate, n_rows in reissued:
+                n_reissued[file_id] += n_rows
+                if fate and not self._is_whole_pull:
+                    self._updated.append(Tally(self.role, file_id, fate, "", n_rows))
         for old in (file for file in versions if n_reissued[file.file_id]):
             leaving.add(old, _IS_REISSUED)
         for new, old in arrivals.previous.items():
@@ -173,7 +199,11 @@ class Merge:
         """They stay, but for those that the new version could not have named."""
         key, leaving = self.keys.key, self.leaving
         if self.feed.cursor:
-            leaving.add(old, f"{key} IS NULL")
+            if old.stored_fates[Fate.REJECTED]:
+                newer = f"SELECT 1 FROM {self.rows.table(self.role)} AS n WHERE n.file_id = {new.file_id} AND"
+                is_met_again = f"cursor_value IS NULL OR EXISTS ({newer} n.cursor_value = stored.cursor_value)"
+                is_mended = f"EXISTS ({newer} n.time = stored.time AND n.score = stored.score)"
+                leaving.add(old, f"({key} IS NULL AND ({is_met_again} OR {is_mended}))")
             return
         if n_reissued == old.n_stored:
             return
@@ -183,13 +213,13 @@ class Merge:
             return
         if n_reissued or old.first_row == new.first_row:
             since = f" AND NOT coalesce(time < {timestamp(new.first_time)}, false)" if new.first_time else ""
-            leaving.add(old, f"(({key} IS NULL OR fault IS NOT NULL){since})")
+            leaving.add(old, f"(({key} IS NULL OR (fault IS NOT NULL AND NOT {IS_OUTSIDE})){since})")
         if n_reissued or _lies_within(new, old):
             leaving.unproved.add(old)
 
     def _is_respelled(self, old: InputFile, new: InputFile) -> bool:
         """Whether the new version holds all the old one's rows, with ids written anew, as 7 for 007."""
-        if new.n_rows < old.n_stored or not old.n_stored:
+        if new.n_stored < old.n_stored or not old.n_stored:
             return False
         table, key = self.rows.table(self.role), self.keys.key
         loose = f"SELECT {loose_key(key)} AS loose, time FROM {table} WHERE {key} IS NOT NULL AND file_id ="
@@ -203,7 +233,10 @@ class Merge:
             return
         present = f"winner NOT IN ({', '.join(map(str, gone))})"
         outranked = f"{self.keys.outranked} WHERE {among(gone)} AND {present} AND fate <> '{SHARED_ID}'"
-        for file_id, n_rows in self.rows.tuples(f"SELECT file_id, count(*) FROM {outranked} GROUP BY file_id"):
+        outside = f"{self.rows.table(self.role)} SEMI JOIN shared_keys USING ({self.keys.columns})"
+        outside += f" WHERE {IS_OUTSIDE} AND {among(k for k, file in gone.items() if file.is_deleted)}"
+        covered = f"(SELECT file_id FROM {outranked} UNION ALL SELECT file_id FROM {outside}) AS covered"
+        for file_id, n_rows in self.rows.tuples(f"SELECT file_id, count(*) FROM {covered} GROUP BY file_id"):
             if n_rows == gone[file_id].n_stored:
                 self.leaving.whole.add(gone[file_id])
             elif 2 * n_rows > gone[file_id].n_stored:
@@ -237,7 +270,7 @@ class Merge:
             "changed_rows",
             rows=rows.table(self.role),
             key=key,
-            content=", ".join(row_schema(rows.monitor).names[2:]),
+            content=", ".join(content_columns(rows.monitor)),
             arrives=among(file.file_id for file in revising),
             revised=among(file.file_id for file in (*revising, *revised)),
             leaves=leaving.condition,
@@ -246,9 +279,7 @@ class Merge:
         if self.contested:
             # A row that is left behind, or whose file is deleted, sinks in rank.
             moved = [*arrivals.flipped, *(old for old in revised if old not in leaving.whole)]
-            changed += (
-                f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc FROM {rows.table(self.role)} AS stored"
-            )
+            changed += f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc, fault FROM {rows.table(self.role)} AS stored"
             changed += f" SEMI JOIN shared_keys USING ({self.keys.columns})"
             changed += f" WHERE {among(file.file_id for file in moved)} AND NOT {leaving.condition}"
         rows.keep("changed", changed)
@@ -278,6 +309,7 @@ class Merge:
                 self.altered.add(file.file_id)
             if held := [file for file, holder in holders.items() if file.is_gone and not holder.is_gone]:
                 self.rows.delete("predictions", among(file.file_id for file in held))
+                forget_unstored(self.store, held)
                 for file in held:
                     file.status = "replaced"
                     self.altered.add(file.file_id)
@@ -300,7 +332,8 @@ class Merge:
 
 
 def windows_of(rows: RowStorage, relation: str) -> set[Part]:
-    found = rows.tuples(f"SELECT DISTINCT {rows.window_start}, model_version FROM {relation}")
+    start = f"CASE WHEN NOT {IS_OUTSIDE} THEN {rows.window_start} END"
+    found = rows.tuples(f"SELECT DISTINCT {start}, model_version FROM {relation}")
     return {Part(*row) for row in found if row[0]}
 
 
@@ -309,8 +342,3 @@ def _lies_within(new: InputFile, old: InputFile) -> bool:
     if not (new.first_time and new.last_time and old.last_time and old.overlaps(new)):
         return False
     return old.last_time - new.first_time >= new.last_time - old.last_time
-
-
-def _is_continued(old: InputFile, new: InputFile) -> bool:
-    """For a version with no stored row: whether the new one counts its rows again, as far as can be told."""
-    return not (old.n_expired or old.n_erased or old.n_outside) or old.first_row == new.first_row != ""

@@ -123,13 +123,15 @@ def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputF
         has_moved = (first > old.first_time and last >= old.last_time) or (
             first < old.first_time < last < old.last_time
         )
+        is_in_place = places.n_paired >= max(_FEWEST_PAIRS, min(places.n_earlier, places.n_later))
+        if is_in_place and new.n_read >= old.n_read:
+            has_moved = False  # its first rows are now outside `where`
         if has_moved and (scores.is_proof or _is_exact(scores, rows) or (groups.is_proof and last != old.last_time)):
             # An export of a rolling period.
             cells = comparison.described if groups.is_proof else comparison.scored
             inside = f"time > {timestamp(first)} AND time < {timestamp(last)}"
             leaving.add(old, f"({inside}) OR {comparison.held_again(cells)} OR time IS NULL")
             continue
-        is_in_place = places.n_paired >= max(_FEWEST_PAIRS, min(places.n_earlier, places.n_later))
         is_proved = scores.is_proof or groups.is_proof or is_in_place or _is_exact(scores, rows)
         if is_proved or _goes_back_over(rows, old, new, on_its_days, is_coarse=not scores.is_telling):
             if start <= old.first_time and old.last_time < end:

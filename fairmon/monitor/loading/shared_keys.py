@@ -10,7 +10,7 @@ from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import precedence
 from fairmon.errors import InputError
-from fairmon.ingest.layout import row_schema, stored_group
+from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, path_order, register_files
 from fairmon.sql import literal, query
@@ -18,7 +18,6 @@ from fairmon.text import listing, plural
 
 # A score that went through float32, or through text, is the same score.
 _SAME_SCORE = 1e-6
-NOT_OUTSIDE = f"fault IS DISTINCT FROM {literal(OUTSIDE)}"
 
 
 @dataclass
@@ -61,36 +60,43 @@ class SharedKeys:
         """After `find`: the files in which a key of `of_rows` stands at all."""
         return {file_id for (file_id,) in self.rows.tuples(f"SELECT DISTINCT file_id FROM {self._rivals}")}
 
-    def keep_reissued(self, file_ids: Collection[int], arrived: Collection[int]) -> Counter[int]:
-        """Leave, as `reissued_rows`, the rows that a new version of their file corrects or repeats. Count them."""
+    def keep_reissued(self, file_ids: Collection[int], arrived: Collection[int]) -> list[tuple[int, str | None, int]]:
+        """Leave, as `reissued_rows`, the rows that a new version of their file corrects or repeats.
+
+        The result counts them by file, and by the fate of those that a query has not just met again.
+        """
         monitor, stays = self.rows.monitor, "false"
         if self.role == "predictions":
-            stays = f"a.fault IS NULL AND b.fault IS NULL AND {_is_other_prediction(monitor)}"
+            # A log may hold other events under a prediction's id, which `where` leaves out.
+            is_other_event = f"{literal(OUTSIDE)} IN (a.fault, b.fault) AND a.time <> b.time"
+            stays = f"({is_other_event}) OR (a.fault IS NULL AND b.fault IS NULL AND {_is_other_prediction(monitor)})"
         elif self.role == "labels" and monitor.feeds["labels"].cursor:
             # A table of labels may keep several for one id.
             stays = "a.label_time > b.label_time"
-        table, chosen = self.rows.table(self.role), among(file_ids)
         sql = query(
-            "reissued_rows", rows=table, chosen=chosen, same_key=self._same_key, arrived=among(arrived), stays=stays
+            "reissued_rows",
+            rows=self.rows.table(self.role),
+            chosen=among(file_ids),
+            same_key=self._same_key,
+            same_cells=self._same_cells,
+            arrived=among(arrived),
+            stays=stays,
         )
         self.rows.keep("reissued_rows", sql)
-        return Counter(dict(self.rows.tuples("SELECT file_id, count(*) FROM reissued_rows GROUP BY file_id")))
+        return self.rows.tuples("SELECT file_id, fate, count(*) FROM reissued_rows GROUP BY file_id, fate")
 
     def rank(self, file_ids: Collection[int], among_rows: str = "true") -> None:
         """Leave the rows of `shared_keys` that do not count, as the relation `outranked`."""
         monitor = self.rows.monitor
         chosen = f"SELECT * FROM {self.rows.table(self.role)} AS stored"
-        chosen += f" WHERE {among(file_ids)} AND {among_rows} AND {NOT_OUTSIDE}"
-        cells = [name for name in row_schema(monitor).names if name not in ("file_id", "row_number", "score")]
-        same = [f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in cells]
-        same.append(f"coalesce(abs(a.score - b.score) <= {_SAME_SCORE}, coalesce(a.score, b.score) IS NULL)")
+        chosen += f" WHERE {among(file_ids)} AND {among_rows} AND NOT {IS_OUTSIDE}"
         sql = query(
             "outranked_rows",
             contested=f"SELECT * FROM ({chosen}) AS chosen SEMI JOIN shared_keys USING ({self.columns})",
             key=self.columns,
             precedence=precedence(self.role, monitor.groups),
             same_key=self._same_key,
-            same_cells=" AND ".join(same),
+            same_cells=self._same_cells,
             is_other_prediction=_is_other_prediction(monitor) if self.role == "predictions" else "false",
         )
         self.rows.keep(self.outranked, sql)
@@ -99,6 +105,12 @@ class SharedKeys:
         """After `rank`: for each file and the file that outranks it, the rows that are other predictions."""
         sql = f"SELECT file_id, winner, count(*) FROM {self.outranked} WHERE fate = '{SHARED_ID}' GROUP BY 1, 2"
         return Counter({(file_id, winner): n for file_id, winner, n in self.rows.tuples(sql)})
+
+    @property
+    def _same_cells(self) -> str:
+        cells = (name for name in content_columns(self.rows.monitor) if name != "score")
+        same_score = f"coalesce(abs(a.score - b.score) <= {_SAME_SCORE}, coalesce(a.score, b.score) IS NULL)"
+        return " AND ".join([same_score, *(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in cells)])
 
     @property
     def _same_key(self) -> str:

@@ -28,7 +28,7 @@ def find_stray_times(store: Store, rows: RowStorage, touched: Collection[Part], 
     has_gap = any(later - start > long_gap for start, later in pairwise(starts))
     if not (afresh or (touched and has_gap)):
         return False
-    timed = f"{rows.table('predictions')} WHERE time IS NOT NULL"
+    timed = f"{rows.inside} WHERE time IS NOT NULL"
     sizes = Counter(dict(rows.tuples(f"SELECT {rows.window_start}, count(*) FROM {timed} GROUP BY 1")))
     first, n_before, few = None, 0, max(1, monitor.max_rejected_share * sizes.total())
     for start, later in pairwise(sorted(sizes)):

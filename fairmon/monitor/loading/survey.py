@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairmon.config import Monitor
@@ -13,6 +13,7 @@ from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Feed, Role
 from fairmon.errors import InputError
 from fairmon.ingest.erased import ErasedKeys
+from fairmon.ingest.fates import Fate
 from fairmon.ingest.filesystems import is_url
 from fairmon.ingest.layout import layout_of
 from fairmon.ingest.locations import Located, locate
@@ -40,6 +41,7 @@ class Survey:
     followed: set[InputFile] = field(default_factory=set)  # versions whose content is still there, under some name
     taken_out: list[InputFile] = field(default_factory=list)  # by a change to `path`
     left_table: list[InputFile] = field(default_factory=list)  # parts that their table's snapshot no longer has
+    has_rewrites: bool = False
     settings_changed: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -61,6 +63,8 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
     else:
         found.paths = stored_paths(located, [*ledger.files, *ledger.unreadable[role]], erased)
         _survey_files(found, monitor, role, ledger, located, base)
+    if role == "predictions" and _needs_outside_keys(monitor, found, ledger):
+        found.files = [replace(file, keeps_outside=True) for file in found.files]
 
     patterns = redact(listing(feed.path, most=len(feed.path)), *feed.path)
     is_new = store.replace_setting(f"{role} paths", patterns) != patterns
@@ -91,9 +95,9 @@ def _survey_query(found: Survey, monitor: Monitor, role: Role, ledger: Ledger) -
     cursor = same.cursor if same and same.signature == found.signature else None
     if feed.cursor and same and same.signature not in ("", found.signature):
         found.notes.append(f"{role}: the url changed, so the whole query is read again.")
-    keeps_outside = _may_correct_to_outside(monitor, role) and bool(last or feed.cursor)
+    found.has_rewrites = bool(last or feed.cursor)
     sha256 = same.sha256 if same else None
-    found.files = [FileToRead(ledger.new_id(), role, name, None, sha256, cursor, keeps_outside)]
+    found.files = [FileToRead(ledger.new_id(), role, name, None, sha256, cursor)]
 
 
 def _survey_files(
@@ -125,9 +129,9 @@ def _survey_files(
             has_grown = 0 < last.size <= file.size and bytes_after(Path(file.address), last) is not None
             if not has_grown:
                 follow(name, Path(file.address), last)
-        keeps_outside = bool(last) and not (has_grown or file.table) and _may_correct_to_outside(monitor, role)
+        found.has_rewrites |= bool(last) and not (has_grown or file.table)
         sha256 = same.sha256 if same else None
-        found.files.append(FileToRead(ledger.new_id(), role, name, file, sha256, keeps_outside=keeps_outside))
+        found.files.append(FileToRead(ledger.new_id(), role, name, file, sha256))
         if last and has_grown:
             found.extends[found.files[-1].file_id] = last
     matched = set(found.paths.values())
@@ -144,8 +148,11 @@ def _is_as_first_released(known: InputFile, file: Located) -> bool:
     return is_old_signature and file.modified is not None and (known.size, known.modified) == (file.size, file.modified)
 
 
-def _may_correct_to_outside(monitor: Monitor, role: Role) -> bool:
-    return bool(role == "predictions" and monitor.where and monitor.id)
+def _needs_outside_keys(monitor: Monitor, found: Survey, ledger: Ledger) -> bool:
+    """They lead erasure and retention to a row's labels, and a row that is now outside to its earlier self."""
+    has_some = any(file.stored_fates[Fate.OUTSIDE_WHERE] for file in ledger.live("predictions"))
+    may_be_removed = monitor.person or (monitor.retention and len(monitor.feeds) > 1)
+    return bool(monitor.where and monitor.id and (may_be_removed or found.has_rewrites or has_some))
 
 
 def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
@@ -192,9 +199,15 @@ def _reading_settings(monitor: Monitor, role: Role) -> dict[str, object]:
     """A change to any of these changes what a file's rows are."""
     feed, columns = monitor.feeds[role], layout_of(monitor, role).columns
     settings = settings_behind(_ROWS_OF.get(role, Invalidates.OTHER_ROWS), monitor)
-    clock = {"timezone": monitor.timezone} if "label_time" in columns else {}
-    codes = {"unknown": monitor.band_codes} if monitor.band_codes else {}
-    return {"columns": columns, "query": feed.query, "cursor": feed.cursor, **settings, **clock, **codes}
+    has_clock = "label_time" in columns or (role == "predictions" and monitor.where and monitor.timezone != "UTC")
+    if_set = {
+        "timezone": has_clock and monitor.timezone,
+        "unknown": monitor.band_codes,
+        "known": monitor.known_numbers,
+        "encoding": feed.encoding,
+    }
+    settings |= {key: value for key, value in if_set.items() if value}
+    return {"columns": columns, "query": feed.query, "cursor": feed.cursor, **settings}
 
 
 def _explain_change(
