@@ -4,6 +4,7 @@ python -m benchmarks.paper_tables DATA_FOLDER [--max-rows 20000] [--cache .fairm
 """
 
 import argparse
+import math
 import sys
 from collections import Counter
 from pathlib import Path
@@ -53,6 +54,7 @@ def main() -> None:
     frames = []
     for name, (group, exclude) in DATASETS.items():
         options = {"max_rows": arguments.max_rows, "trials": arguments.trials, "cache": arguments.cache}
+        options["tolerance"] = math.inf  # the paper's methods have no ceilings
         result = run_study(arguments.data / f"{name}.parquet", label="label", groups=group, exclude=exclude, **options)
         print(name, [f"{r.method} ({r.model})" for r in result.recommendations], file=sys.stderr, flush=True)
         frames.append(result.methods.assign(dataset=name))

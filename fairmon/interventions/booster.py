@@ -1,21 +1,16 @@
 """XGBoost that is calibrated for each group, and needs no group to predict."""
 
-import json
 from typing import Any
 
 import numpy as np
-import xgboost as xgb
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.ceilings import tolerance_for
-from fairmon.interventions.correction import Correction, CorrectionLimits, fit_correction
-from fairmon.interventions.group_errors import GroupErrors, recalibrated
-from fairmon.interventions.trees import TreeModel
-
-# A model has partly learnt its training rows, so a group's error on new rows is about this much larger.
-_OPTIMISM = 1.1
+from fairmon.interventions.correction import CorrectionLimits, fit_correction
+from fairmon.interventions.group_errors import OPTIMISM, GroupErrors, recalibrated
+from fairmon.interventions.trees import TreeModel, rescaled
 
 
 class GroupRobustXGBClassifier(TreeModel):
@@ -66,11 +61,11 @@ class GroupRobustXGBClassifier(TreeModel):
         self.corrected_ = False
         if not (self.robust_rounds and self.strength and self.max_accuracy_loss):
             return
-        margins = self.booster_.inplace_predict(features, predict_type="margin").astype(np.float64)
+        margins = self._margins(features)
         scale, shift, residuals = recalibrated(rows, margins)
         margins = (scale * margins + shift).clip(-30, 30)
-        errors = GroupErrors.measure(rows, expit(margins), residuals, _OPTIMISM)
-        self.corrected_, correction = bool(errors.stands_out.any()), None
+        errors = GroupErrors.measure(rows, expit(margins), residuals, OPTIMISM)
+        self.corrected_ = bool(errors.stands_out.any())
         if self.corrected_:
             limits = CorrectionLimits(self.strength, self.max_accuracy_loss, tolerance)
             params = self._params(rows.seed)
@@ -78,26 +73,6 @@ class GroupRobustXGBClassifier(TreeModel):
                 features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds
             )
             scale, shift = correction.scale * scale, correction.scale * shift + correction.shift
-        if correction or scale != 1:
-            self.booster_ = _merged(self.booster_, scale, shift, correction)
-
-
-def _merged(booster: xgb.Booster, scale: float, shift: float, correction: Correction | None) -> xgb.Booster:
-    """One model. XGBoost has no call that scales or joins trees, so this edits its JSON."""
-    document = json.loads(booster.save_raw("json"))
-    settings, model = document["learner"]["learner_model_param"], document["learner"]["gradient_booster"]["model"]
-    trees, weights = model["trees"], [scale] * len(model["trees"])
-    start = float(logit(json.loads(settings["base_score"])[0]))
-    if correction:
-        added = json.loads(correction.trees.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        model["iteration_indptr"] += range(len(trees) + 1, len(trees) + len(added) + 1)
-        trees += added
-        weights += correction.tree_weights.tolist()
-    for number, (tree, weight) in enumerate(zip(trees, weights, strict=True)):
-        # The first tree takes the shift. A leaf keeps its value where an inner node keeps its cut.
-        offset = (scale - 1) * start + shift if number == 0 else 0.0
-        nodes = zip(tree["left_children"], tree["split_conditions"], strict=True)
-        tree["split_conditions"] = [float(weight * value + offset) if child < 0 else value for child, value in nodes]
-        tree["id"] = number
-    model["tree_info"], model["gbtree_model_param"]["num_trees"] = [0] * len(trees), str(len(trees))
-    return xgb.Booster(model_file=bytearray(json.dumps(document), "utf-8"))
+            self.booster_ = rescaled(self.booster_, scale, shift, correction.trees, correction.tree_weights)
+        elif scale != 1:
+            self.booster_ = rescaled(self.booster_, scale, shift)

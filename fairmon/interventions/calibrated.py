@@ -11,16 +11,16 @@ from scipy.special import expit
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import NeedsGroupsToPredict, TrainingRows
 from fairmon.interventions.calibrators import CALIBRATORS, Line, ScoreMap, log_odds
-from fairmon.interventions.ceilings import Ceilings, tolerance_for
+from fairmon.interventions.ceilings import Ceilings, allowed_share, tolerance_for
 from fairmon.interventions.group_errors import GroupErrors
 from fairmon.interventions.groups import FittedGroups, rows_by_group
 from fairmon.interventions.wrapper import Wrapper
 from fairmon.metrics.arrays import Floats
+from fairmon.metrics.groups import FEWEST_PEOPLE
 
 _KNOTS = 8
 _FEWEST_OF_EACH_CLASS = 5
 _LARGE_SHARE = 0.1
-_HALVINGS = 10
 
 
 class CalibratedClassifier(Wrapper):
@@ -151,16 +151,9 @@ def _under_ceilings(
         return errors, Ceilings(scores, rows.weights / rows.weights.sum(), errors.group, errors, tolerance)
 
     def furthest(start: Floats, end: Floats, *ceilings: Ceilings) -> Floats:
-        trial = end
-        for _ in range(_HALVINGS):
-            if any(each.are_broken(expit(trial @ design)).any() for each in ceilings):
-                end = trial
-            elif trial is end:
-                return end
-            else:
-                start = trial
-            trial = (start + end) / 2
-        return start
+        return start + allowed_share(lambda share: expit((start + share * (end - start)) @ design), *ceilings) * (
+            end - start
+        )
 
     as_given = measured(unchanged)[1]
     as_one_group = replace(rows, sensitive=pd.DataFrame({"everyone": np.zeros(len(rows.labels))}))
@@ -184,7 +177,7 @@ class _RobustLoss:
         noise = np.concatenate([np.bincount(g, variance) / m**2 for g, m in zip(rows.groups, self.mass, strict=True)])
         start = (self._moments(rows.labels - scores) ** 2).sum(0)
         # A group counts as far as its error stands out from its noise.
-        self.trust = (1 - 2 * noise / start.clip(1e-12)).clip(0) * (np.concatenate(self.mass) >= 30)
+        self.trust = (1 - 2 * noise / start.clip(1e-12)).clip(0) * (np.concatenate(self.mass) >= FEWEST_PEOPLE)
 
     def _moments(self, residuals: Floats) -> Floats:
         terms = self.rows.weights * residuals * self.bases

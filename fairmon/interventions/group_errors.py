@@ -9,8 +9,11 @@ from scipy.special import chdtrc, expit
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import platt
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.groups import FEWEST_PEOPLE
 
 HALF_WEIGHT_ROWS = 1000  # a group of this size counts half as much as a very large one
+# A model has partly learnt its training rows, so a group's error on new rows is about this much larger.
+OPTIMISM = 1.1
 _LEVEL = 0.05
 _NARROWEST = 0.05  # a group's spread of scores, as a share of everyone's
 
@@ -65,10 +68,19 @@ class GroupErrors:
         spread = [[total(rows.weights * part * shape**2) for shape in values] for part in (variance, residuals**2)]
         noise = (np.max(spread, axis=0) + doubt) / norms**2
         sizes = total(np.ones(1)) ** 2 / total(rows.weights).clip(1e-300)
-        tested = sizes >= 30
+        tested = sizes >= FEWEST_PEOPLE
         pvalues = np.minimum(chdtrc(1, found[0] ** 2 / noise[0]), chdtrc(3, (found**2 / noise).sum(0)))
         stands_out = tested & (2 * tested.sum() * pvalues < _LEVEL)
         return cls(group, sizes, shapes, optimism * _shrunk(found, noise, sizes), stands_out)
+
+    @property
+    def typical(self) -> Ints:
+        """For each attribute, as a column: the group whose shift is the median over rows."""
+        found = []
+        for groups in map(np.unique, self.group):
+            in_order = groups[np.argsort(self.coefficients[0, groups])]
+            found.append(in_order[np.searchsorted(self.sizes[in_order].cumsum(), self.sizes[groups].sum() / 2)])
+        return np.array(found)[:, None]
 
     def truth(self, scores: Floats, group: Ints) -> Floats:
         """The outcome rate at these scores in these groups."""

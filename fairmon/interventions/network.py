@@ -8,11 +8,13 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import expit
 
 from fairmon.config.extras import require
 from fairmon.errors import InputError
 from fairmon.interventions.base import Intervention, TrainingRows
+from fairmon.interventions.ceilings import NO_LIMIT, share_of_robust_model, tolerance_for
 from fairmon.interventions.features import Design
 from fairmon.interventions.trees import check_loss
 from fairmon.metrics.arrays import Floats
@@ -120,7 +122,11 @@ class PlainMLPClassifier(_Network):
 
 
 class GroupRobustMLPClassifier(_Network):
-    """Minimise log loss plus `strength` times the worst groups' squared MMCE."""
+    """Minimise log loss plus `strength` times the worst groups' squared MMCE.
+
+    The result is blended with the plain network as far as needed to take no calibrated population past `tolerance`.
+    That is by default the tolerance of fairmon's calibration check. `math.inf` lifts it, and gives the paper's method.
+    """
 
     group_data = "training"
     intervention = "group_dro_mlp"
@@ -129,6 +135,7 @@ class GroupRobustMLPClassifier(_Network):
         self,
         *,
         strength: float = 1.0,
+        tolerance: float | None = None,
         hidden_units: int = 64,
         max_epochs: int = 50,
         learning_rate: float = 3e-3,
@@ -137,6 +144,7 @@ class GroupRobustMLPClassifier(_Network):
         random_state: int | None = None,
     ) -> None:
         self.strength = strength
+        self.tolerance = tolerance
         self.hidden_units = hidden_units
         self.max_epochs = max_epochs
         self.learning_rate = learning_rate
@@ -148,7 +156,7 @@ class GroupRobustMLPClassifier(_Network):
         require("torch", type(self).__name__)
         import torch
 
-        emphasis = torch.zeros(int(rows.groups[-1].max()) + 1)
+        tolerance, emphasis = tolerance_for(rows, self.tolerance), torch.zeros(int(rows.groups[-1].max()) + 1)
 
         def loss(logits: "Tensor", labels: "Tensor", weights: "Tensor", group: "Tensor") -> "Tensor":
             errors = squared_kce_by_group(logits.sigmoid(), labels, weights, group, len(emphasis))
@@ -157,6 +165,21 @@ class GroupRobustMLPClassifier(_Network):
             return (weights * _log_loss(logits, labels)).mean() + self.strength * emphasis.softmax(0) @ errors
 
         self._train(rows, rows.groups[-1], loss)
+        if tolerance < NO_LIMIT:
+            robust, inputs = self.layers_, self.design_.encode(rows.X).astype(np.float64)
+            self._train(rows, rows.groups[-1], lambda logits, y, weights, _: (weights * _log_loss(logits, y)).mean())
+            share = share_of_robust_model(rows, _forward(self.layers_, inputs), _forward(robust, inputs), tolerance)
+            self.layers_ = _side_by_side(self.layers_, robust, share)
+
+
+def _side_by_side(left: Any, right: Any, share: float) -> list[list[Any]]:
+    """One wider network, whose logits are a blend of two networks', with this share of the right one's."""
+    first, middle, last = (list(zip(*layers, strict=True)) for layers in zip(left, right, strict=True))
+    return [
+        [np.hstack(first[0]), np.hstack(first[1])],
+        [block_diag(*middle[0]), np.hstack(middle[1])],
+        [np.vstack([(1 - share) * last[0][0], share * last[0][1]]), (1 - share) * last[1][0] + share * last[1][1]],
+    ]
 
 
 def _forward(layers: Any, values: Any) -> Any:

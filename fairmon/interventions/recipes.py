@@ -60,6 +60,12 @@ def build(
     return _assemble(name, model, dict(params or {}), random_state)
 
 
+def set_tolerance(estimator: Intervention, tolerance: float | None) -> None:
+    """Give a method that has ceilings, or its base model, this tolerance in place of the default one."""
+    unset = [name for name, value in estimator.get_params().items() if name.endswith("tolerance") and value is None]
+    estimator.set_params(**dict.fromkeys(unset, tolerance))
+
+
 def _assemble(name: str, model: Any, params: Params, random_state: int | None) -> Intervention:
     estimator: Intervention
     if name in _OWN_LOSS:

@@ -13,11 +13,10 @@ from fairmon.interventions.groups import group_frame, partitions
 from fairmon.interventions.wrapper import needs_groups_to_predict
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.inputs import as_labels, as_probabilities, as_weights
 from fairmon.metrics.intervals import MEAN_RANGE
 from fairmon.text import listing
-
-MIN_ROWS = 30
 
 
 def worst_group_ecce(
@@ -27,7 +26,7 @@ def worst_group_ecce(
     sensitive_features: Any,
     sample_weight: ArrayLike | None = None,
     above_noise: bool = False,
-    min_rows: int = MIN_ROWS,
+    min_rows: int = FEWEST_PEOPLE,
 ) -> float:
     """The largest ECCE among everyone and the groups of at least `min_rows`, by each attribute and by their crossing.
 
@@ -40,7 +39,7 @@ def worst_group_ecce(
     return largest_ecce(labels, scores, weights, groups, above_noise=above_noise)
 
 
-def group_rows(codes: list[Ints], weights: Floats, min_rows: int = MIN_ROWS) -> list[Ints]:
+def group_rows(codes: list[Ints], weights: Floats, min_rows: int = FEWEST_PEOPLE) -> list[Ints]:
     """The rows of everyone, and of each group that is large enough to measure."""
     kept, groups = np.flatnonzero(weights), []
     for code in codes:
@@ -57,7 +56,7 @@ def largest_ecce(labels: Floats, scores: Floats, weights: Floats, groups: list[I
     return max(map(error, groups))
 
 
-def worst_group_scorer(*, above_noise: bool = True, min_rows: int = MIN_ROWS) -> "WorstGroupScorer":
+def worst_group_scorer(*, above_noise: bool = True, min_rows: int = FEWEST_PEOPLE) -> "WorstGroupScorer":
     """Minus `worst_group_ecce`, for `scoring=`. Groups reach it through scikit-learn's metadata routing."""
     return WorstGroupScorer(above_noise, min_rows)
 

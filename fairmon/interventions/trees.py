@@ -10,12 +10,14 @@ import pandas as pd
 import xgboost as xgb
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import Intervention, TrainingRows
+from fairmon.interventions.ceilings import NO_LIMIT, share_of_robust_model, tolerance_for
 from fairmon.interventions.features import Features
 from fairmon.metrics.arrays import Floats, divide
+from fairmon.metrics.groups import FEWEST_PEOPLE
 
 LOSSES = ("log", "brier", "focal", "mmce")
 # The slope of a row's loss in its log-odds, given the scores. Every loss is stepped with log loss's curvature.
@@ -44,6 +46,9 @@ class TreeModel(Intervention):
 
     def _scores(self, X: Any) -> NDArray[np.floating[Any]]:
         return np.asarray(self.booster_.inplace_predict(self._encoded(X)))
+
+    def _margins(self, features: pd.DataFrame) -> Floats:
+        return np.asarray(self.booster_.inplace_predict(features, predict_type="margin"), np.float64)
 
     def _encoded(self, X: Any) -> pd.DataFrame:
         return self.features_.encode(X).rename(columns=_for_xgboost)
@@ -148,7 +153,9 @@ class PlainXGBClassifier(TreeModel):
 class BrierHeuristicXGBClassifier(TreeModel):
     """Hsu et al. 2023: log loss plus `strength` times a Brier loss that leans to the groups where it is highest.
 
-    Each round multiplies a group's emphasis by exp(`group_step` x its Brier score over everyone's).
+    Each round multiplies a group's emphasis by exp(`group_step` x its Brier score over everyone's). The result is
+    blended with plain XGBoost as far as needed to take no calibrated population past `tolerance`. That is by default
+    the tolerance of fairmon's calibration check. `math.inf` lifts it, and gives the paper's method.
     """
 
     group_data = "training"
@@ -159,6 +166,7 @@ class BrierHeuristicXGBClassifier(TreeModel):
         *,
         strength: float = 1.0,
         group_step: float = 0.05,
+        tolerance: float | None = None,
         n_estimators: int = 500,
         max_depth: int = 6,
         learning_rate: float = 0.1,
@@ -167,6 +175,7 @@ class BrierHeuristicXGBClassifier(TreeModel):
     ) -> None:
         self.strength = strength
         self.group_step = group_step
+        self.tolerance = tolerance
         self.n_estimators = n_estimators
         self.max_depth = max_depth
         self.learning_rate = learning_rate
@@ -177,7 +186,7 @@ class BrierHeuristicXGBClassifier(TreeModel):
         y, w, group = rows.labels[~rows.held_out], rows.weights[~rows.held_out], rows.groups[-1][~rows.held_out]
         mass = np.bincount(group, w)
         # A tiny group would otherwise give each of its rows the weight of thousands.
-        emphasis = np.where(mass >= min(30, mass.max()), 0.0, -np.inf)
+        emphasis = np.where(mass >= min(FEWEST_PEOPLE, mass.max()), 0.0, -np.inf)
 
         def slope(scores: Floats) -> Floats:
             errors = w * (y - scores) ** 2
@@ -186,7 +195,44 @@ class BrierHeuristicXGBClassifier(TreeModel):
             # Scaled so that the mean step stays that of log loss.
             return np.asarray((scores - y + lean * _brier_slope(scores, y)) / (1 + np.average(lean, weights=w)))
 
-        self._boost(rows, slope)
+        tolerance, features = tolerance_for(rows, self.tolerance), self._boost(rows, slope)
+        if tolerance < NO_LIMIT:
+            robust, robust_margins = self.booster_, self._margins(features)
+            self._boost(rows)
+            share = share_of_robust_model(rows, self._margins(features), robust_margins, tolerance)
+            self.booster_ = rescaled(self.booster_, 1 - share, share * _first_margin(robust), robust, share)
+
+
+def rescaled(
+    booster: xgb.Booster, scale: float, shift: float, added: xgb.Booster | None = None, weights: Floats | float = 1
+) -> xgb.Booster:
+    """One model, whose log-odds are `shift` + `scale` x the booster's + each added tree times its weight.
+
+    XGBoost has no call that scales or joins trees, so this edits its JSON.
+    """
+    document = json.loads(booster.save_raw("json"))
+    model = document["learner"]["gradient_booster"]["model"]
+    trees, factors = model["trees"], [scale] * len(model["trees"])
+    if added is not None:
+        more = json.loads(added.save_raw("json"))["learner"]["gradient_booster"]["model"]
+        model["iteration_indptr"] += [len(trees) + end for end in more["iteration_indptr"][1:]]
+        trees += more["trees"]
+        factors += np.broadcast_to(weights, len(more["trees"])).tolist()
+    for number, (tree, factor) in enumerate(zip(trees, factors, strict=True)):
+        # The first tree takes the shift. A leaf keeps its value where an inner node keeps its cut.
+        offset = (scale - 1) * _first_margin(booster) + shift if number == 0 else 0.0
+        nodes = zip(tree["left_children"], tree["split_conditions"], strict=True)
+        tree["split_conditions"] = [float(factor * value + offset) if child < 0 else value for child, value in nodes]
+        tree["id"] = number
+    model["tree_info"], model["gbtree_model_param"]["num_trees"] = [0] * len(trees), str(len(trees))
+    return xgb.Booster(model_file=bytearray(json.dumps(document), "utf-8"))
+
+
+def _first_margin(booster: xgb.Booster) -> float:
+    """The log-odds before any tree."""
+    return float(
+        logit(json.loads(json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"])[0])
+    )
 
 
 def check_loss(loss: str) -> None:

@@ -14,13 +14,13 @@ from fairmon.study.measure import FitFigures
 from fairmon.study.rows import StudyRows
 
 # Raise it when a method or a figure changes, so that no study mixes old fits with new.
-_REVISION = 2
+_REVISION = 3
 
 
 class Journal:
     """One file for each table and set of settings, so that a change to either starts afresh."""
 
-    def __init__(self, folder: Path | None, rows: StudyRows, settings: list[int]) -> None:
+    def __init__(self, folder: Path | None, rows: StudyRows, settings: list[float | None]) -> None:
         self.fits: dict[tuple[str, str, int], FitFigures] = {}
         self.path = None if folder is None else folder / f"{_fingerprint(rows, settings)}.jsonl"
         if self.path and self.path.exists():
@@ -40,7 +40,7 @@ class Journal:
         self.fits[fit.model, fit.method, fit.trial] = fit
 
 
-def _fingerprint(rows: StudyRows, settings: list[int]) -> str:
+def _fingerprint(rows: StudyRows, settings: list[float | None]) -> str:
     names = [*rows.features.columns, *rows.groups.columns]
     digest = sha256(json.dumps([version("fairmon"), _REVISION, settings, names]).encode())
     hashes = [pd.util.hash_pandas_object(frame).to_numpy() for frame in (rows.features, rows.groups)]

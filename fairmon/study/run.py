@@ -39,6 +39,7 @@ def run_study(
     max_rows: int = 300_000,
     min_group_rows: int | None = None,
     max_accuracy_loss: float = 0.005,
+    tolerance: float | None = None,
     budget: float = inf,
     cache: str | Path | None = None,
     progress: Callable[[str], None] = lambda _: None,
@@ -47,6 +48,7 @@ def run_study(
     """Compare the interventions on `data`: a frame, a path or several. See docs/reference/python.md for each option.
 
     `reading` takes the options by which `fairmon.audit` reads rows, such as `where`, `person` and `bands`.
+    `tolerance` goes to the methods that have ceilings. With `math.inf` they are as the paper defines them.
     No fit starts once `budget` seconds have passed. With a `cache` folder, a later call goes on from there.
     """
     started = time.monotonic()
@@ -63,7 +65,7 @@ def run_study(
     # The smallest group tends to be the worst by chance alone, and would hide every real difference.
     min_rows = min(max(len(rows.labels) // 100, 150), 2000) if min_group_rows is None else min_group_rows
     measured = measured_groups(rows, min_rows)
-    journal = Journal(None if cache is None else Path(cache), rows, [seed, min_rows])
+    journal = Journal(None if cache is None else Path(cache), rows, [seed, min_rows, tolerance])
     jobs = [(model, method, trial) for trial in range(trials) for model, method in plan]
     pending = [job for job in jobs if job not in journal.fits]
     n_done = n_resumed = len(jobs) - len(pending)
@@ -76,7 +78,7 @@ def run_study(
         if is_late():
             break
         evaluation = Evaluation(rows, split(rows, seed, trial)[2], measured, seed)
-        fits = TrialFits(rows, model, seed, trial)
+        fits = TrialFits(rows, model, seed, trial, tolerance)
         for _, method, _ in batch:
             if is_late():
                 break

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from fairmon.config.methods import METHODS
 from fairmon.interventions.base import Intervention
-from fairmon.interventions.recipes import GRIDS, build, grid_of
+from fairmon.interventions.recipes import GRIDS, build, grid_of, set_tolerance
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.study.rows import StudyRows
 
@@ -26,8 +26,8 @@ def split(rows: StudyRows, seed: int, trial: int) -> tuple[Ints, Ints, Ints]:
 class TrialFits:
     """The grid is fitted once. Post-processors wrap its most accurate model, and other methods take its settings."""
 
-    def __init__(self, rows: StudyRows, model: str, seed: int, trial: int) -> None:
-        self.model, self.seed = model, seed + trial
+    def __init__(self, rows: StudyRows, model: str, seed: int, trial: int, tolerance: float | None) -> None:
+        self.model, self.seed, self.tolerance = model, seed + trial, tolerance
         training, validation, test = split(rows, seed, trial)
         known = np.concatenate([training, validation])
         self.X, self.labels = rows.features.iloc[known], rows.labels[known]
@@ -66,4 +66,5 @@ class TrialFits:
         return [FrozenEstimator(self._fit(point)) for point in points]
 
     def _fit(self, estimator: Intervention) -> Intervention:
+        set_tolerance(estimator, self.tolerance)
         return estimator.fit(self.X, self.labels, **self.arguments)
