@@ -71,7 +71,7 @@ def find_broken_inputs(rows: Sample, names: Sequence[str], spec: AuditSpec, onse
     person = number_people(rows.logged["person"])
     # A person counts once in a period, however many rows they have there.
     _, visit, n_rows = np.unique(person * (period.max() + 1) + period, return_inverse=True, return_counts=True)
-    weight, groups = 1 / n_rows[visit], list(_largest_groups(rows, spec, person))
+    weight, groups = 1 / n_rows[visit], list(largest_groups(rows, spec, person))
     by_time = np.argsort(rows.logged["time"].to_numpy(), kind="stable")
     broken = []
     for name in names:
@@ -103,8 +103,8 @@ def _periods(window: pd.Series, onset: datetime) -> tuple[Ints, int]:
     return np.append(earlier, n_earlier_periods + later)[index], n_earlier_periods
 
 
-def _largest_groups(rows: Sample, spec: AuditSpec, person: Ints) -> Iterator[tuple[GroupKey, Ints]]:
-    """With their rows."""
+def largest_groups(rows: Sample, spec: AuditSpec, person: Ints) -> Iterator[tuple[GroupKey, Ints]]:
+    """The audited groups that have enough people to test, each with its rows."""
     grouped = GroupedRows.of(spec, rows.groups)
     groups = grouped.groups
     for group in np.argsort(-groups.total(np.bincount(grouped.cell)), kind="stable")[:_MOST_GROUPS]:

@@ -11,7 +11,7 @@ from fairmon.config.extras import require
 from fairmon.config.secrets import expand, redact
 from fairmon.errors import InputError, OperationalError
 from fairmon.registry.layout import CARD_FILE, version_folder
-from fairmon.registry.records import PROMOTED, ModelRecord, stored_models
+from fairmon.registry.records import PROMOTED, StoredModel, stored_models
 from fairmon.scratch import scratch_folder
 from fairmon.store.locks import holding_lock
 from fairmon.store.private import Store, open_store
@@ -61,12 +61,12 @@ def update_copy(project: Project, name: str) -> None:
         store.replace_setting("mlflow", _state(models, retrain.mlflow))
 
 
-def _state(models: dict[int, ModelRecord], uri: str) -> str:
-    changing = [[model[key] for key in ("version", "n_looks", *_TAGS)] for model in models.values()]
+def _state(models: dict[int, StoredModel], uri: str) -> str:
+    changing = [[getattr(model, key) for key in ("version", "n_looks", *_TAGS)] for model in models.values()]
     return hashlib.sha256(json.dumps([uri, changing]).encode()).hexdigest()
 
 
-def _copy(project: Project, monitor: str, uri: str, models: dict[int, ModelRecord]) -> None:
+def _copy(project: Project, monitor: str, uri: str, models: dict[int, StoredModel]) -> None:
     from mlflow import MlflowClient
 
     name, location = f"fairmon-{monitor}", None
@@ -84,14 +84,14 @@ def _copy(project: Project, monitor: str, uri: str, models: dict[int, ModelRecor
     for version, model in models.items():
         folder = version_folder(project.store, monitor, version)
         # A store that starts afresh reuses version numbers.
-        identity = f"v{version} {model['created_at']}"
+        identity = f"v{version} {model.created_at}"
         copy = copies.get(identity)
         if not folder.is_dir():
             continue
         if copy is None or not _restore_run(client, str(copy.run_id)):
             copy = _register(client, experiment, name, identity, model, folder)
         _update(client, copy, model, folder)
-        promoted = copy.version if model["status"] == PROMOTED else promoted
+        promoted = copy.version if model.status == PROMOTED else promoted
     if promoted:
         client.set_registered_model_alias(name, PROMOTED, promoted)
     elif PROMOTED in client.get_registered_model(name).aliases:
@@ -123,12 +123,12 @@ def _restore_run(client: Any, run_id: str) -> bool:
     return True
 
 
-def _register(client: Any, experiment: str, name: str, identity: str, model: ModelRecord, folder: Path) -> Any:
+def _register(client: Any, experiment: str, name: str, identity: str, model: StoredModel, folder: Path) -> Any:
     from mlflow.entities import Param
     from mlflow.pyfunc import save_model
 
-    run = client.create_run(experiment, run_name=f"v{model['version']}").info
-    client.log_batch(run.run_id, params=[Param(key, str(model[key])) for key in _PARAMETERS])
+    run = client.create_run(experiment, run_name=f"v{model.version}").info
+    client.log_batch(run.run_id, params=[Param(key, str(getattr(model, key))) for key in _PARAMETERS])
     with scratch_folder() as draft:
         # A loader module and plain files, so no pickle. fairmon is not on PyPI, so pip must not be told to fetch it.
         save_model(f"{draft}/model", loader_module=__name__, data_path=str(folder), pip_requirements=["mlflow"])
@@ -136,15 +136,15 @@ def _register(client: Any, experiment: str, name: str, identity: str, model: Mod
         for file in _MODEL_FILES:
             client.log_artifact(run.run_id, f"{draft}/model/{file}", "model")
     client.set_terminated(run.run_id)
-    tags = {"fairmon.id": identity, "fairmon.version": str(model["version"])}
+    tags = {"fairmon.id": identity, "fairmon.version": str(model.version)}
     return client.create_model_version(name, f"{run.artifact_uri}/model", run.run_id, tags)
 
 
-def _update(client: Any, copy: Any, model: ModelRecord, folder: Path) -> None:
-    tags = {f"fairmon.{key}": str(model[key]) for key in (*_TAGS, "n_looks")}
+def _update(client: Any, copy: Any, model: StoredModel, folder: Path) -> None:
+    tags = {f"fairmon.{key}": str(getattr(model, key)) for key in (*_TAGS, "n_looks")}
     if tags.items() <= copy.tags.items():
         return
-    card = json.loads(model["card"])
+    card = json.loads(model.card)
     target = next(group for group in card["groups"] if group["group"] == card["target"])
     for side in ("before", "after"):
         figures = {"incident_ecce": target[f"ecce_{side}"]} | {
@@ -152,7 +152,7 @@ def _update(client: Any, copy: Any, model: ModelRecord, folder: Path) -> None:
         }
         for key, value in figures.items():
             if value is not None:
-                client.log_metric(copy.run_id, f"{key}_{side}", value, step=model["n_looks"])
+                client.log_metric(copy.run_id, f"{key}_{side}", value, step=model.n_looks)
     client.log_artifact(copy.run_id, str(folder / CARD_FILE))
     for key, text in tags.items():
         client.set_model_version_tag(copy.name, copy.version, key, text)

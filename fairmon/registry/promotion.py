@@ -1,5 +1,6 @@
 """Change which model serves. Call these inside a transaction, and `publish_registry` after it."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from fairmon.config.retrain import retrained_model
@@ -11,7 +12,7 @@ from fairmon.registry.records import (
     PROMOTED,
     RETIRED,
     ROLLED_BACK,
-    ModelRecord,
+    StoredModel,
     add_event,
     put_model,
     stored_models,
@@ -27,15 +28,15 @@ def promote(store: Store, version: int, now: datetime, *, actor: str, reason: st
     if version not in models:
         raise InputError(f"There is no {name}. See `fairmon models`.")
     model = models[version]
-    if model["status"] == PROMOTED:
+    if model.status == PROMOTED:
         return f"{name.capitalize()} is already promoted."
-    if model["gate"] != PASSED and not (force and reason):
+    if model.gate != PASSED and not (force and reason):
         raise InputError(
-            f"{name.capitalize()} did not pass the gate ({model['gate']}). {model['reason']} "
+            f"{name.capitalize()} did not pass the gate ({model.gate}). {model.reason} "
             "To promote it all the same, give --force and --reason."
         )
-    former = next((f" in place of {retrained_model(old)}" for old in models if models[old]["status"] == PROMOTED), "")
-    override = "" if model["gate"] == PASSED else f", though its gate is {model['gate']}"
+    former = next((f" in place of {retrained_model(old)}" for old in models if models[old].status == PROMOTED), "")
+    override = "" if model.gate == PASSED else f", though its gate is {model.gate}"
     _switch(store, models, version)
     text = f"{name.capitalize()} was promoted{former} by {actor}{override}."
     return _record(store, now, PROMOTED, version, text, actor, reason)
@@ -45,7 +46,7 @@ def roll_back(store: Store, now: datetime, *, actor: str, reason: str | None) ->
     """Undo the latest promotion that still stands, and say what happened."""
     standing: list[int] = []
     for event in switches(store):
-        standing = [*standing, event["version"]] if event["kind"] == PROMOTED else _without_last(standing)
+        standing = [*standing, event.version] if event.kind == PROMOTED and event.version else _without_last(standing)
     if not standing:
         raise InputError("No model is promoted, so there is nothing to roll back.")
     earlier = _without_last(standing)
@@ -64,19 +65,18 @@ def _without_last(standing: list[int]) -> list[int]:
     return [version for version in standing if version != standing[-1]]
 
 
-def _switch(store: Store, models: dict[int, ModelRecord], version: int | None) -> None:
+def _switch(store: Store, models: dict[int, StoredModel], version: int | None) -> None:
     if version is not None:
         # Serving processes will follow the pointer at once, so it must lead to a model that loads.
         ServedModel.load(version_folder(store.folder, store.monitor, version))
-        put_model(store, models[version] | {"status": PROMOTED})
+        put_model(store, replace(models[version], status=PROMOTED))
     for other, model in models.items():
         # The other candidates were compared with scores that no longer serve.
-        if other != version and model["status"] in (PROMOTED, CANDIDATE):
-            put_model(store, model | {"status": RETIRED})
+        if other != version and model.status in (PROMOTED, CANDIDATE):
+            put_model(store, replace(model, status=RETIRED))
 
 
 def _record(store: Store, now: datetime, kind: str, version: int, text: str, actor: str, reason: str | None) -> str:
     text += f" Reason: {reason}" if reason else ""
-    newest = store.value("SELECT max(window_start) FROM own(window_totals)")
-    add_event(store, now, kind, version, text, actor=actor, reason=reason, newest_window=newest)
+    add_event(store, now, kind, version, text, actor=actor, reason=reason)
     return text

@@ -1,7 +1,7 @@
 """A retrained model's card. Its figures were put through the disclosure policy when the model was judged."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,9 +9,10 @@ from fairmon.config.methods import METHODS
 from fairmon.config.retrain import retrained_model
 from fairmon.metrics.groups import group_name
 from fairmon.report.page import Axis, Block, Cell, Chart, Items, Page, Section, Series, Table
+from fairmon.store.model_rows import ModelEvent, ModelRow, PublishedModel
 from fairmon.text import plural
 
-Row = dict[str, Any]
+Card = dict[str, Any]  # as `models show --format json` prints it
 _MOST_BARS = 16
 _ERROR_RATES = "FPR is the false positive rate, and FNR the false negative rate."
 _BASE_MODELS = {
@@ -27,7 +28,7 @@ _GROUP_DATA = {
     "inference": "It needs each person's group to predict.",
 }
 _PLAIN_COLUMNS = (
-    *("monitor", "version", "status", "gate", "reason", "intervention", "base_model", "group_data", "features"),
+    *("version", "status", "gate", "reason", "intervention", "base_model", "group_data", "features"),
     *("incident_id", "attributes", "group_values", "created_at", "n_trained", "trained_from", "trained_until"),
     *("n_judged", "judged_from", "judged_until", "n_looks", "selective_labels"),
 )
@@ -47,22 +48,19 @@ _DECISION_COLUMNS = {
 }
 
 
-def card_data(model: Row, events: list[Row]) -> Row:
-    """From a row of `models`, and those of `model_events`."""
+def card_data(monitor: str, model: ModelRow, events: Sequence[ModelEvent]) -> Card:
     history = [
-        {key: event[key] for key in ("occurred_at", "kind", "actor", "reason")}
+        {key: getattr(event, key) for key in ("occurred_at", "kind", "actor", "reason")}
         for event in events
-        if event["version"] == model["version"]
+        if event.version == model.version
     ]
-    figures: Row = json.loads(model["card"])
-    return (
-        {key: model[key] for key in _PLAIN_COLUMNS}
-        | figures
-        | {"recommended": bool(model.get("recommended")), "history": history}
-    )
+    columns = {"monitor": monitor} | {key: getattr(model, key) for key in _PLAIN_COLUMNS}
+    figures: Card = json.loads(model.card)
+    is_recommended = isinstance(model, PublishedModel) and model.recommended
+    return columns | figures | {"recommended": is_recommended, "history": history}
 
 
-def card_page(card: Row) -> Page:
+def card_page(card: Card) -> Page:
     return Page(
         f"{retrained_model(card['version']).capitalize()} of {card['monitor']}: {_status(card)}",
         f"Gate {card['gate']}. {card['reason']}",
@@ -77,7 +75,7 @@ def card_page(card: Row) -> Page:
     )
 
 
-def revealing_inputs(card: Row) -> list[str]:
+def revealing_inputs(card: Card) -> list[str]:
     return [
         f"The input {found['input']} has come to reveal {found['group']}: its AUC for telling who is in that group "
         f"went from {found['auc_healthy']:.2f} in the healthy period to {found['auc_now']:.2f}."
@@ -85,7 +83,7 @@ def revealing_inputs(card: Row) -> list[str]:
     ]
 
 
-def overall_changes(card: Row) -> list[str]:
+def overall_changes(card: Card) -> list[str]:
     return [
         f"{name} goes from {found['before']:.4f} to {found['after']:.4f}: a change of "
         f"{found['after'] - found['before']:+.4f} ± {found['margin']:.4f}. The loss allowed is {found['limit']:g}."
@@ -94,7 +92,7 @@ def overall_changes(card: Row) -> list[str]:
     ]
 
 
-def history_lines(card: Row) -> list[str]:
+def history_lines(card: Card) -> list[str]:
     return [
         f"{_minute(event['occurred_at'])}: {event['kind']}"
         + ("." if event["actor"] == "fairmon" and event["kind"] != "promoted" else f" by {event['actor']}.")
@@ -103,11 +101,11 @@ def history_lines(card: Row) -> list[str]:
     ]
 
 
-def _status(card: Row) -> str:
+def _status(card: Card) -> str:
     return f"{card['status']}, recommended" if card["recommended"] else str(card["status"])
 
 
-def _model(card: Row) -> Section:
+def _model(card: Card) -> Section:
     name, base = card["intervention"], _BASE_MODELS[card["base_model"]]
     text = [
         f"Intervention: {name} ({METHODS[name].description}), on {base}."
@@ -122,7 +120,7 @@ def _model(card: Row) -> Section:
     return Section("Model", [Items(text)])
 
 
-def _data(card: Row) -> Section:
+def _data(card: Card) -> Section:
     cause = f"for incident {card['incident_id']}" if card["incident_id"] else "by hand"
     text = [
         f"Made on {_minute(card['created_at'])} {cause}, to improve calibration for "
@@ -137,14 +135,14 @@ def _data(card: Row) -> Section:
     return Section("Data", [Items([*text, *card.get("notes", ())])])
 
 
-def _figures(card: Row) -> Section:
+def _figures(card: Card) -> Section:
     text = ["Before is the logged scores, and after is this model, on the same rows."]
     text += overall_changes(card)
     text.append("Noise is the ECCE that perfectly calibrated scores would show on as many rows.")
     return Section("Before and after", [Items(text), *_chart(card), _by_group(card, _CALIBRATION_COLUMNS)])
 
 
-def _errors(card: Row) -> Section:
+def _errors(card: Card) -> Section:
     title = "Each group's AUC and error rates"
     if "healthy" not in card:
         return Section(title, ["They were not recorded when this model was judged."])
@@ -165,7 +163,7 @@ def _errors(card: Row) -> Section:
     return Section(title, [Items([text, _ERROR_RATES]), _by_group(card, columns)])
 
 
-def _chart(card: Row) -> list[Block]:
+def _chart(card: Card) -> list[Block]:
     drawn = [row for row in card["groups"] if row["ecce_before"] is not None][:_MOST_BARS]
     series = [
         Series(label, [row[key] for row in drawn], [row["group"] for row in drawn], "bar")
@@ -178,7 +176,7 @@ def _chart(card: Row) -> list[Block]:
     return [Chart(title, series, Axis("ECCE"))] if drawn else []
 
 
-def _decisions(card: Row) -> Section:
+def _decisions(card: Card) -> Section:
     rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:.4g}"
     text = [
         f"Decision 1 is {rule}, and decision {card['favorable']} is favourable. This counts all rows after the "
@@ -189,7 +187,7 @@ def _decisions(card: Row) -> Section:
     return Section("Who gains and loses the favourable decision", [Items(text), _by_group(card, _DECISION_COLUMNS)])
 
 
-def _by_group(card: Row, columns: Mapping[str, tuple[str, str]]) -> Table:
+def _by_group(card: Card, columns: Mapping[str, tuple[str, str]]) -> Table:
     rows: list[list[Cell]] = [
         [row["group"], *(None if row[key] is None else format(row[key], form) for key, (_, form) in columns.items())]
         for row in card["groups"]

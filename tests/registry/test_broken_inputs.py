@@ -12,7 +12,6 @@ from fairmon.config.options import spec_from
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.input_faults import FaultKind
 from fairmon.monitor.broken_inputs import find_broken_inputs
-from fairmon.registry.retraining.score_jumps import as_broken_inputs, find_score_jumps
 from fairmon.report.retraining_notes import retraining_notes
 from fairmon.sql import migrations
 from fairmon.store.private import open_store
@@ -151,32 +150,6 @@ def test_an_outage_holds_retraining_and_is_told_once(project, capsys, retrain, k
         assert card["revealing"][0] == pytest.approx(expected, abs=0.05)
 
 
-def jumps(move, *, is_real=False):
-    """The model is given NORMAL plus `move`. Outcomes follow that only if it is real."""
-    seen = NORMAL + move
-    label = 1.0 * (expit(seen if is_real else NORMAL) > LUCK)
-    logged = pd.DataFrame({"time": DAY, "window_start": DAY, "person": None, "weight": 1.0, "label": label})
-    features = pd.DataFrame({"month": DAY.dt.month, "job": JOB, "it": seen})
-    rows = Sample(logged.assign(score=expit(seen)), GROUPS, features)
-    return as_broken_inputs(find_score_jumps(rows, list(features), spec_from(score="score", groups=["race", "sex"])))
-
-
-@pytest.mark.parametrize("move", [0.8, -0.8, 1.5 * NORMAL])
-@pytest.mark.parametrize("whom", ["everyone", "sex=F"])
-def test_an_input_that_jumps_and_takes_the_scores_from_the_outcomes_is_named(move, whom):
-    (found,) = jumps(move * WHOM[whom])
-    assert (found.name, found.is_ongoing) == ("it", True)
-    assert found.first_window == pytest.approx(ONSET, abs=pd.Timedelta(days=2))
-    assert whom == "everyone" or found.groups == [(["sex"], ["F"])]
-    assert jumps(move * WHOM[whom], is_real=True) == []
-
-
-def test_slow_drift_is_no_jump_and_the_end_of_a_jump_is_seen():
-    assert jumps(np.linspace(0, 1.5, N)) == []
-    (found,) = jumps(1.5 * DAY.between("2025-01-22", "2025-01-29"))
-    assert (found.first_window.day, found.last_window.day, found.is_ongoing) == (22, 29, False)
-
-
 @pytest.mark.parametrize(("keep", "expected"), [(["x"], "held"), (None, "passed")])
 def test_a_fault_that_a_model_could_undo_is_never_promoted_automatically(project, keep, expected):
     project.configure(retrain=CALIBRATOR | {"promote": "auto"}, keep=keep, checks={"calibration": 0.02})
@@ -185,15 +158,9 @@ def test_a_fault_that_a_model_could_undo_is_never_promoted_automatically(project
     project.write("a.parquet", pd.concat([simulated_log(6000, days=6), later.assign(score=expit(1.4 * later.x))]))
     run(project)
     assert events(project) == [expected]
-    assert ("x has jumped" if keep else "so a person must decide") in project.sql("FROM model_events").text.item()
-
-
-def test_a_model_that_learnt_swapped_labels_is_rejected(project):
-    project.configure(retrain=FEATURES | {"promote": "auto"}, checks={"calibration": 0.02})
-    later = simulated_log(8000, day=2, days=4)
-    project.write("a.parquet", pd.concat([simulated_log(4000, days=2), later.assign(label=1 - later.label)]))
-    (model,) = run(project).models
-    assert (model["gate"], "swapped labels" in model["reason"]) == ("failed", True)
+    assert ("x has moved the scores" if keep else "so a person must decide") in project.sql(
+        "FROM model_events"
+    ).text.item()
 
 
 def test_a_candidate_that_the_first_release_passed_on_an_outage_is_judged_again_and_retired(project):

@@ -136,7 +136,7 @@ def test_a_loss_of_accuracy_rejects_only_when_it_is_clear():
     noisy = expit(logit(truth(rows)) + np.random.default_rng(0).normal(size=len(rows)) * 0.9 * (rows.race != "C"))
     assert "Its AUC falls" in judged(rows, noisy, {"calibration": 0.2}).reason
     few = judged(rows[:900], noisy[:900], {"calibration": 0.2})
-    assert few.figures["auc_before"] - few.figures["auc_after"] > 0.01
+    assert few.figures.auc_before - few.figures.auc_after > 0.01
     assert few.gate == "undecided"
 
 
@@ -172,7 +172,7 @@ def test_the_card_counts_unlabelled_rows_and_hides_what_would_reveal_a_few_peopl
     c, now = rows[rows.race == "C"], truth(rows)[rows.race == "C"] > 0.5
     assert card.loc["race=C", ["n_rows", "n_labelled"]].tolist() == [len(c), c.label.count()]
     assert card.loc["race=C", "gain"] == pytest.approx((now & (c.score <= 0.5)).mean())
-    assert verdict.figures["selective_labels"]
+    assert verdict.figures.selective_labels
     assert not any(character.isdigit() for character in judged(rows, truth(rows), target="tiny").reason)
 
 

@@ -18,11 +18,12 @@ from fairmon.metrics.groups import group_name
 from fairmon.report.cards import card_data, card_page
 from fairmon.report.page import Items, Page, Section, Table
 from fairmon.report.retraining_notes import retraining_notes
+from fairmon.store.model_rows import ModelEvent, PublishedModel
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
 
 _LISTED = (
-    *("monitor", "version", "status", "gate", "intervention", "group_data", "created_at", "incident_id"),
+    *("version", "status", "gate", "intervention", "group_data", "created_at", "incident_id"),
     *("attributes", "group_values", "incident_ecce_before", "incident_ecce_after", "accuracy_before", "accuracy_after"),
     *("reason", "artifact", "recommended"),
 )
@@ -60,65 +61,64 @@ def _number(text: str | None) -> int | None:
     return None if text is None else int(text.lstrip("vV"))
 
 
-def _models_of(tables: MonitorTables) -> list[dict[str, Any]]:
-    return [{"monitor": tables.monitor} | model for model in tables.records("FROM own(models) ORDER BY version")]
+def _models_of(tables: MonitorTables) -> list[PublishedModel]:
+    return tables.read(PublishedModel, "models", "ORDER BY version")
 
 
 def _list(project: Project, names: list[str], form: str) -> None:
     with open_published(project.store) as connection:
         monitors = [MonitorTables.published(connection, name) for name in names]
-        models = [model for tables in monitors for model in _models_of(tables)]
+        models = [(tables.monitor, model) for tables in monitors for model in _models_of(tables)]
         notes = [note for tables in monitors for note in retraining_notes(tables)]
+    rows = [{"monitor": name} | {key: getattr(model, key) for key in _LISTED} for name, model in models]
     print_as(
         form,
         lambda: _list_page(models, notes, with_monitor=len(names) > 1),
-        json=lambda: [{key: model[key] for key in _LISTED} for model in models],
-        csv=lambda: (_LISTED, [[model[key] for key in _LISTED] for model in models]),
+        json=lambda: rows,
+        csv=lambda: (("monitor", *_LISTED), [list(row.values()) for row in rows]),
     )
 
 
-def _list_page(models: list[dict[str, Any]], notes: list[str], *, with_monitor: bool) -> Page:
+def _list_page(models: list[tuple[str, PublishedModel]], notes: list[str], *, with_monitor: bool) -> Page:
     if not models:
         nothing = "There are no retrained models yet. A calibration incident starts one, and so does `fairmon retrain`."
         return Page.of(nothing, Items(notes))
-    rows = [_cells(model) for model in models]
+    rows = [{"monitor": name} | _cells(model) for name, model in models]
     header = [heading for heading in rows[0] if with_monitor or heading != "monitor"]
-    if not any(model["model_version"] for model in models):
+    if not any(model.model_version for _, model in models):
         header.remove("compared with")
-    if not notes and any(model["status"] == "candidate" for model in models):
+    if not notes and any(model.status == "candidate" for _, model in models):
         notes = ["None is recommended: no candidate has passed the gate for an incident that is still open."]
     return Page.of(Table(header, [[row[heading] for heading in header] for row in rows]), Items(notes))
 
 
-def _cells(model: dict[str, Any]) -> dict[str, str]:
-    def change(name: str, form: str) -> str:
-        before, after = model[f"{name}_before"], model[f"{name}_after"]
+def _cells(model: PublishedModel) -> dict[str, str]:
+    def change(before: float | None, after: float | None, form: str) -> str:
         return "-" if before is None else f"{before:{form}} to {after:{form}}"
 
     return {
-        "monitor": model["monitor"],
-        "retrained model": str(model["version"]),
-        "status": f"{model['status']} (recommended)" if model["recommended"] else model["status"],
-        "gate": model["gate"],
-        "intervention": model["intervention"],
-        "made": f"{model['created_at']:%Y-%m-%d}",
-        "for": group_name(model["attributes"], model["group_values"]),
-        "compared with": f"model version {model['model_version']}" if model["model_version"] else "-",
-        "ECCE": change("incident_ecce", ".3f"),
-        "accuracy": change("accuracy", ".1%"),
+        "retrained model": str(model.version),
+        "status": f"{model.status} (recommended)" if model.recommended else model.status,
+        "gate": model.gate,
+        "intervention": model.intervention,
+        "made": f"{model.created_at:%Y-%m-%d}",
+        "for": group_name(*model.target),
+        "compared with": f"model version {model.model_version}" if model.model_version else "-",
+        "ECCE": change(model.incident_ecce_before, model.incident_ecce_after, ".3f"),
+        "accuracy": change(model.accuracy_before, model.accuracy_after, ".1%"),
     }
 
 
 def _show(project: Project, name: str, number: int | None, form: str) -> None:
     with open_published(project.store) as connection:
         tables = MonitorTables.published(connection, name)
-        models = [model for model in _models_of(tables) if number in (None, model["version"])]
-        events = tables.records("FROM own(model_events)")
+        models = [model for model in _models_of(tables) if number in (None, model.version)]
+        events = tables.read(ModelEvent, "model_events")
     if not models:
         raise InputError(
             f"There is no {retrained_model(number) if number else 'retrained model'}. See `fairmon models`."
         )
-    card, artifact = card_data(models[-1], events), models[-1]["artifact"]
+    card, artifact = card_data(name, models[-1], events), models[-1].artifact
     # As Markdown it is the file card.md, which stands beside the artifact and cannot follow the incidents.
     page = card_page(card | {"recommended": False} if form == "markdown" else card)
     if form == "table":

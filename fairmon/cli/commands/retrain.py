@@ -33,7 +33,7 @@ from fairmon.store.private import open_store
 @listed("--group", "group", "COL=VALUE", "The group to improve. Repeat it for a crossing.", flag_values.column_values)
 @click.option("--since", metavar="DATE", help="When the drift began. The default is the incident's onset.")
 @click.option("--intervention", metavar="NAME", help="In place of the configured one.")
-@listed("--accept-input", "accepted_inputs", "COL...", "Train on this input, though it seems to have broken.")
+@listed("--accept-input", "accepted_inputs", "COL...", "Train on this input or label, though it seems to have broken.")
 def retrain(
     config: Path,
     monitor_name: str | None,

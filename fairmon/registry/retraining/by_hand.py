@@ -7,7 +7,7 @@ from datetime import datetime
 from fairmon.config import Monitor
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.registry.retraining.schedule import TrainingRequest, open_incidents, request_for
 from fairmon.store.private import Store
 
@@ -23,9 +23,10 @@ def request_by_hand(
     accepted_inputs: Sequence[str] = (),
 ) -> TrainingRequest:
     """For the most urgent open calibration incident or, with none, for the newest model version's whole history."""
+    columns = [*monitor.feature_names, str(monitor.label)]
     for name in accepted_inputs:
-        if name not in monitor.feature_names:
-            raise InputError(f"--accept-input: {name!r} is not a feature. {suggestion(name, monitor.feature_names)}")
+        if name not in columns:
+            raise InputError(f"--accept-input: {name!r} is not a feature or the label. {suggestion(name, columns)}")
     incidents = {incident.incident_id: incident for incident in open_incidents(store)}
     if incident_id is not None and incident_id not in incidents:
         advice = suggestion(incident_id, incidents) if incidents else "There is none."
@@ -45,7 +46,7 @@ def request_by_hand(
     return replace(request, target=target, onset=since or request.onset, accepted_inputs=accepted_inputs)
 
 
-def _audited_group(store: Store, monitor: Monitor, wanted: dict[str, str]) -> tuple[list[str], list[str | None]]:
+def _audited_group(store: Store, monitor: Monitor, wanted: dict[str, str]) -> GroupKey:
     for attribute in wanted:
         if attribute not in monitor.groups:
             raise InputError(f"--group: {attribute!r} is not a group. {suggestion(attribute, monitor.groups)}")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairmon.auditing.disclosure.policy import shown_groups
+from fairmon.auditing.disclosure.policy import Disclosure, disclose
+from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.groups import ANY
@@ -14,15 +15,17 @@ from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.healthy import HealthyPeriod
 from fairmon.registry.retraining.paired import MetricChange
 from fairmon.registry.retraining.rows import column, has_label
+from fairmon.store.model_rows import GateFigures
 
 # Below this, the largest raw ECCE would only name the smallest group.
 FEWEST_ROWS_FOR_WORST = 100
 
 
-def exact_figures(comparison: ScoreComparison, changes: dict[str, MetricChange]) -> dict[str, Any]:
-    """Columns of the table `models`."""
+def exact_figures(
+    comparison: ScoreComparison, changes: dict[str, MetricChange], evidence: float, evidence_needed: float
+) -> GateFigures:
     times, names = comparison.rows.logged["time"][comparison.labelled], comparison.groups.names
-    figures = {"n_judged": len(times), "judged_from": times.min(), "judged_until": times.max()}
+    figures: dict[str, Any] = {}
     for side, judgement in (("before", comparison.before), ("after", comparison.after)):
         ecce = judgement.metrics["ecce"]
         fewest = min(max(FEWEST_ROWS_FOR_WORST, comparison.monitor.min_cell), ecce.n.max())
@@ -35,7 +38,15 @@ def exact_figures(comparison: ScoreComparison, changes: dict[str, MetricChange])
             **{name: getattr(change, side) for name, change in changes.items()},
         }
         figures |= {f"{name}_{side}": value for name, value in found.items()}
-    return figures
+    return GateFigures(
+        n_judged=len(times),
+        judged_from=times.min(),
+        judged_until=times.max(),
+        selective_labels=comparison.selective,
+        evidence=evidence,
+        evidence_needed=evidence_needed,
+        **figures,
+    )
 
 
 def card_figures(
@@ -46,7 +57,8 @@ def card_figures(
 ) -> dict[str, Any]:
     """For everyone, each attribute's groups, the target and those that fail. A figure that is withheld is None."""
     monitor, groups, listed = comparison.monitor, comparison.groups, _listed_groups(comparison)
-    rows, labelled, by_label = _shown(comparison.audit[0], comparison, listed)
+    disclosure = _disclosure(comparison.audit, comparison, listed)
+    rows, labelled, by_label = map(disclosure.metric, ("selection_rate", "ecce", "auc"))
     before, after = comparison.before.metrics, comparison.after.metrics
     was_favoured, is_favoured = (
         comparison.rule.decide(scores) == monitor.favorable_decision
@@ -75,7 +87,7 @@ def card_figures(
     ]
     if comparison.target not in groups.keys:
         by_group.append({"group": comparison.target_name} | dict.fromkeys(columns))
-    shows_overall = _shown(comparison.audit[0], comparison, labelled & groups.is_everyone)[-1].any()
+    shows_overall = _disclosure(comparison.audit, comparison, labelled & groups.is_everyone).metric("auc").any()
     return {
         "target": comparison.target_name,
         "groups": by_group,
@@ -98,17 +110,9 @@ def _listed_groups(comparison: ScoreComparison) -> Bools:
     return np.asarray(((groups.codes != ANY).sum(axis=1) <= 1) | is_named)
 
 
-def _shown(measured: Measurement, comparison: ScoreComparison, among: Bools) -> tuple[Bools, Bools, Bools]:
-    """The groups that may show figures about all their rows, their labelled rows, and the rows of each label."""
-    is_target = np.array(measured.groups.names) == comparison.target_name
-
-    def narrowed(shown: Bools, mean: str) -> Bools:
-        people = measured.means[mean].people
-        return shown_groups(measured.groups, people, comparison.monitor.min_cell, among=shown, first=is_target)
-
-    rows = narrowed(among, "selection_rate")
-    labelled = narrowed(rows, "base_rate")
-    return rows, labelled, narrowed(narrowed(labelled, "tpr"), "fpr")
+def _disclosure(audit: tuple[Measurement, Judgement], comparison: ScoreComparison, among: Bools) -> Disclosure:
+    is_target = np.array(audit[0].groups.names) == comparison.target_name
+    return disclose(*audit, comparison.monitor.min_cell, among=among, first=is_target)
 
 
 def _share(comparison: ScoreComparison, chosen: Bools) -> Floats:
@@ -121,7 +125,7 @@ def _healthy_figure(comparison: ScoreComparison, healthy: HealthyPeriod | None, 
         return np.full(len(comparison.groups), np.nan)
     measured, judgement = healthy.audit
     listed = np.array(comparison.groups.names)[_listed_groups(comparison)]
-    shown = _shown(measured, comparison, np.isin(measured.groups.names, listed))[-1]
+    shown = _disclosure(healthy.audit, comparison, np.isin(measured.groups.names, listed)).metric(metric)
     return healthy.aligned(np.where(shown, judgement.metrics[metric].value, np.nan))
 
 

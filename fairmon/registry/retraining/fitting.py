@@ -11,18 +11,25 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.config import Monitor
 from fairmon.config.methods import GROUP_DATA, METHODS
 from fairmon.config.retrain import Retrain
 from fairmon.errors import InputError
 from fairmon.ingest.sample import Sample
-from fairmon.interventions.recipes import build
+from fairmon.interventions.recipes import build, set_tolerance
 from fairmon.metrics.arrays import Floats
 from fairmon.registry.retraining.comparison import audit_scores, grouped_rows
 from fairmon.registry.retraining.custom import TrainingFunction
-from fairmon.registry.retraining.rows import before, column, inputs, split_by_person, time_cut, to_hold_out
-from fairmon.registry.retraining.weights import training_weights
+from fairmon.registry.retraining.rows import (
+    before,
+    calibration_tolerance,
+    column,
+    inputs,
+    split_by_person,
+    time_cut,
+    to_hold_out,
+)
+from fairmon.registry.retraining.weights import latest_change, training_weights
 from fairmon.registry.serving import DecisionRule, ServedModel
 
 FEWEST_OF_EACH_CLASS = 20
@@ -100,10 +107,7 @@ class Fitter:
         if "threshold" in estimator.get_params(deep=False):
             estimator.set_params(threshold=self.rule.threshold)
         X, y = inputs(rows, self.monitor), column(rows, "label").astype(int)
-        if estimator.get_params(deep=False).get("tolerance", 0) is None:
-            # Helping one group must not take another past the monitor's tolerance.
-            tolerance = score_tolerance(self.monitor, *np.array([[y.mean()], [np.nan]]))
-            estimator.set_params(tolerance=float(tolerance[0]))
+        set_tolerance(estimator, calibration_tolerance(rows, self.monitor))
         weights = self._weights(rows, with_groups=estimator.group_data in ("training", "inference"))
         person = rows.logged["person"] if self.monitor.person else None
         return estimator.fit(X, y, sensitive_features=rows.groups, sample_weight=weights, person=person)
@@ -114,7 +118,7 @@ class Fitter:
 
     def _weights(self, rows: Sample, *, with_groups: bool) -> Floats:
         known = [inputs(rows, self.monitor), *([rows.groups] if with_groups else [])]
-        return training_weights(rows, self.onset, pd.concat(known, axis=1))
+        return training_weights(rows, latest_change(rows, self.onset, self.retrain.min_rows), pd.concat(known, axis=1))
 
     def _split(self, rows: Sample, use: str) -> tuple[Sample, Sample] | None:
         if (cut := time_cut(rows, self.onset)) is None:

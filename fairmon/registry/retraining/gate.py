@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fairmon.auditing.verdicts.verdict import FAIL
@@ -24,6 +23,7 @@ from fairmon.registry.retraining.paired import (
     bound,
     calibration_gain,
 )
+from fairmon.store.model_rows import GateFigures
 from fairmon.text import listing
 
 _NAMES = {"accuracy": "accuracy", "auc": "AUC"}
@@ -33,7 +33,7 @@ _NAMES = {"accuracy": "accuracy", "auc": "AUC"}
 class GateResult:
     gate: str
     reason: str  # follows the privacy rule
-    figures: dict[str, Any]  # columns of the table `models`
+    figures: GateFigures
     card: dict[str, Any]
     checks: list[dict[str, Any]]  # rows of the table `model_checks`
 
@@ -44,11 +44,12 @@ def judge_candidate(
     """`growth` is how many times the labelled rows of the first look there are now."""
     gate = _Gate(comparison, None if healthy_rows is None else HealthyPeriod(healthy_rows, comparison), growth)
     target = comparison.pairs(comparison.rows.in_group(*comparison.target))
-    evidence = calibration_gain(target, error_range) if target.n_people >= FEWEST_PEOPLE else np.nan
+    evidence = calibration_gain(target, error_range)
     faults = gate.faults()
-    outcome, reason = (FAILED, " ".join(faults)) if faults else gate.weigh(improves=evidence >= gate.needed)
-    figures = exact_figures(comparison, gate.changes)
-    figures |= {"evidence": evidence, "evidence_needed": gate.needed, "selective_labels": comparison.selective}
+    outcome, reason = (
+        (FAILED, " ".join(faults)) if faults else gate.weigh(error_range, improves=evidence >= gate.needed)
+    )
+    figures = exact_figures(comparison, gate.changes, evidence, gate.needed)
     card = gate.card | {"is_below_healthy": bool(gate.below_healthy)}
     return GateResult(outcome, reason, figures, card, comparison.checks.drop(columns="group").to_dict("records"))
 
@@ -81,11 +82,6 @@ class _Gate:
             faults.append(
                 "Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them."
             )
-        if self.healthy and self.healthy.reversed_groups:
-            faults.append(
-                f"For {_some(self.healthy.reversed_groups)}, the logged scores now rank outcomes the wrong way round, "
-                "so look for swapped labels or an inverted input."
-            )
         if self.below_healthy and self._may_have_learnt_a_fault:
             faults.append(
                 f"{self._shortfall} The logged scores of {self.comparison.target_name} moved while its outcomes did "
@@ -93,7 +89,7 @@ class _Gate:
             )
         return faults
 
-    def weigh(self, *, improves: bool) -> tuple[str, str]:
+    def weigh(self, error_range: ErrorRange, *, improves: bool) -> tuple[str, str]:
         """The gate of a candidate that does no clear harm."""
         name, checks = self.comparison.target_name, self.comparison.checks
         shown = next(group for group in self.card["groups"] if group["group"] == name)
@@ -109,7 +105,7 @@ class _Gate:
         gain = f"ECCE for {name} falls{figures}, beyond noise"
         if doubt := self._doubt():
             return UNDECIDED, f"{gain}, but {doubt}."
-        unproven = unproven_groups(self.comparison, self.growth)
+        unproven = unproven_groups(self.comparison, error_range, self.growth)
         if unproven.awaited:
             return UNDECIDED, f"{gain}, but more rows must show that it does no harm to {_some(unproven.awaited)}."
         reason = [f"{gain}{', though it stays above the tolerance' if len(still_fails) else ''}."]

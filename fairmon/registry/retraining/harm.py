@@ -1,7 +1,7 @@
 """Whether the rows show that a candidate leaves every other group's calibration unharmed.
 
 How far it moves a group's scores needs no labels. A move within the tolerance can do no greater harm than that. A
-larger one must be borne out by the group's outcomes.
+larger one must be borne out by the group's outcomes, unless the group's ECCE is shown to fall.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 from fairmon.metrics.groups import ANY
 from fairmon.metrics.tolerance import default_tolerance
 from fairmon.registry.retraining.comparison import ScoreComparison
-from fairmon.registry.retraining.paired import evidence_of_no_harm
+from fairmon.registry.retraining.paired import ErrorRange, bound, calibration_gain, evidence_of_no_harm
 
 EVIDENCE_NEEDED = 2.0
 # The gate waits for a group with this share of the rows, or that would have rows enough at this many times the
@@ -29,7 +29,7 @@ class UnprovenGroups:
     too_small: list[str]
 
 
-def unproven_groups(comparison: ScoreComparison, growth: float) -> UnprovenGroups:
+def unproven_groups(comparison: ScoreComparison, error_range: ErrorRange, growth: float) -> UnprovenGroups:
     groups, metrics = comparison.groups, comparison.before.metrics
     usual = default_tolerance(*(metrics[name].value[groups.is_everyone] for name in ("base_rate", "mean_score")))
     least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))
@@ -46,8 +46,9 @@ def unproven_groups(comparison: ScoreComparison, growth: float) -> UnprovenGroup
         if groups.keys[group] == comparison.target:
             continue
         members = (groups.of_cell[groups.family[group]] == group)[comparison.grouped.cell]
-        evidence, if_harmless = evidence_of_no_harm(comparison.pairs(members), least_harm)
-        if evidence < EVIDENCE_NEEDED:
+        pairs = comparison.pairs(members)
+        evidence, if_harmless = evidence_of_no_harm(pairs, least_harm)
+        if evidence < EVIDENCE_NEEDED and not calibration_gain(pairs, error_range) >= bound(growth):
             could_show = is_large[group] or if_harmless**2 * growth_left[group] >= EVIDENCE_NEEDED**2
             (unproven.awaited if could_show else unproven.too_small).append(groups.names[group])
     return unproven

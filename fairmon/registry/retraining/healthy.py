@@ -18,13 +18,11 @@ from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.steps import sharpest_rise
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
-from fairmon.registry.retraining.rows import column, has_label
+from fairmon.registry.retraining.rows import EVIDENCE_OF_A_STEP, column, has_label
 
 # Two periods' people differ a little, and so do their AUCs.
 _LEAST_AUC_LOSS = 0.02
-_CLEAR_RANKING = 0.05  # how far an AUC's whole interval must be from chance
-LEAST_SCORE_MOVE, _FALSE_FINDS = 0.03, 0.01
-EVIDENCE_OF_A_STEP = 5
+_LEAST_SCORE_MOVE, _FALSE_FINDS = 0.03, 0.01
 
 
 def end_of_healthy_period(rows: Sample, target: GroupKey, onset: datetime) -> datetime:
@@ -80,14 +78,7 @@ class HealthyPeriod:
         tolerance = self.comparison.before.checks["calibration"].tolerance[0]
         # Outcomes that moved as far as the gap did are a real change, however few the rows.
         flat = max(tolerance, min(Z95 * error[group], self.comparison.before.metrics["ecce"].value[group] / 2))
-        return bool(moved.statistic > LEAST_SCORE_MOVE and moved.pvalue < _FALSE_FINDS and abs(change[group]) <= flat)
-
-    @cached_property
-    def reversed_groups(self) -> list[str]:
-        """Those whose logged scores ranked outcomes rightly, and now clearly rank them the wrong way round."""
-        old, new = self.audit[1].metrics["auc"], self.comparison.before.metrics["auc"]
-        is_reversed = (self.aligned(old.low) > 0.5 + _CLEAR_RANKING) & (new.high < 0.5 - _CLEAR_RANKING)
-        return [self.comparison.groups.names[group] for group in np.flatnonzero(is_reversed)]
+        return bool(moved.statistic > _LEAST_SCORE_MOVE and moved.pvalue < _FALSE_FINDS and abs(change[group]) <= flat)
 
     def _change(self, metric: str) -> tuple[Floats, Floats]:
         """For each later group: the candidate's figure less the healthy one, and the standard error of that."""

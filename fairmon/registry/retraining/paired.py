@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.decisions import is_above
 from fairmon.metrics.delong import auc_with_influence
+from fairmon.metrics.groups import FEWEST_PEOPLE
 
 # Solves 1 - Phi(a) + a phi(a) = 0.05.
 _FIRST_BOUND = 2.5
@@ -74,12 +75,14 @@ def find_error_range(labels: Floats, scores: Floats, weights: Floats) -> ErrorRa
 
 
 def calibration_gain(pairs: PairedScores, error_range: ErrorRange) -> float:
-    """The evidence that ECCE falls, as a z.
+    """The evidence that ECCE falls, as a z. It is NaN with too few people.
 
     ECCE is the largest residual sum over ranges of scores. It falls if the logged scores' sum over one range, fixed
     beforehand, exceeds the candidate's over every range in both directions. Each of those comparisons is a plain
     paired sum, and all must hold, so the weakest is the evidence and there is nothing to correct for.
     """
+    if pairs.n_people < FEWEST_PEOPLE:
+        return np.nan
     y, w, rows = pairs.labels, pairs.weights, np.arange(len(pairs.labels))
     inside = error_range.sign * ((pairs.before > error_range.low) & (pairs.before <= error_range.high))
     edges = _edges(pairs.after, _CANDIDATE_BINS)

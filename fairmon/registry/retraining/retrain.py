@@ -6,17 +6,16 @@ The store is locked only to read rows and to record results, so audits go on whi
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
+from typing import Any
 
 from fairmon.config import Project
 from fairmon.config.clock import local_now
 from fairmon.config.retrain import retrained_model
 from fairmon.errors import FairmonError, InputError, OperationalError
-from fairmon.ingest.sample import Sample
-from fairmon.monitor.incident_rows import concatenated, sample_versions, with_predecessor
 from fairmon.registry.layout import version_folder
 from fairmon.registry.mlflow_copy import update_copy
 from fairmon.registry.promotion import promote
@@ -33,16 +32,17 @@ from fairmon.registry.records import (
     UNDECIDED,
     WAITING,
     Attempt,
-    ModelRecord,
+    StoredModel,
     add_event,
-    add_rows,
     publish_registry,
+    put_checks,
     put_model,
     stored_attempts,
     stored_models,
     switches,
 )
-from fairmon.registry.retraining.candidates import InputsBroken, JudgedModel, TooFewRows, judge_again, make_candidate
+from fairmon.registry.retraining.candidates import JudgedModel, TooFewRows, judge_again, make_candidate
+from fairmon.registry.retraining.history import read_history
 from fairmon.registry.retraining.schedule import (
     TrainingRequest,
     candidates_to_rejudge,
@@ -56,18 +56,19 @@ from fairmon.registry.retraining.schedule import (
     request_for,
     settings_of,
 )
+from fairmon.registry.retraining.soundness.screening import InputsBroken
 from fairmon.report.retraining_notes import how_to_promote
 from fairmon.store.locks import LockHeldError, holding_lock
+from fairmon.store.model_rows import ModelRow
 from fairmon.store.private import Store, open_store
 
-# Rows from before the onset are read up to this many, or as many as there are since.
-_EARLIER_ROWS = 200_000
 logger = logging.getLogger("fairmon")
 
 
 @dataclass
 class RetrainingResult:
-    models: list[ModelRecord] = field(default_factory=list)  # those that changed, with absolute artifacts
+    # The rows of `models` that changed, as the flows return them to users' programs.
+    models: list[dict[str, Any]] = field(default_factory=list)
     faults: list[FairmonError] = field(default_factory=list)
 
 
@@ -109,7 +110,7 @@ class _Retraining:
                 self._retire(store, number, why)
         # The newest first, since its pass retires the others.
         for model in reversed(to_rejudge):
-            if model["version"] not in self.changed:
+            if model.version not in self.changed:
                 self._rejudge(model)
         with self._reading() as store:
             requests = [request] if request else due_requests(store, self.monitor)[0]
@@ -121,10 +122,11 @@ class _Retraining:
             self.faults.append(fault)
         with self._reading() as store:
             models = [model for number, model in stored_models(store).items() if number in self.changed]
-        for model in models:
-            model["artifact"] = self.project.store / model["artifact"]
-            del model["trial"], model["onset_window"], model["held_out_share"]
-        return RetrainingResult(models, self.faults)
+        return RetrainingResult(list(map(self._as_published, models)), self.faults)
+
+    def _as_published(self, model: StoredModel) -> dict[str, Any]:
+        row = {column.name: getattr(model, column.name) for column in fields(ModelRow)}
+        return row | {"monitor": self.name, "artifact": self.project.store / model.artifact}
 
     def _reading(self) -> AbstractContextManager[Store]:
         return open_store(self.project.store, self.name)
@@ -153,13 +155,11 @@ class _Retraining:
             if wait := obstacle(store, self.monitor, request):
                 raise InputError(f"Retraining needs {wait}.")
             attempt, labels = self._attempt(store, request), mature_labels(store, [request.model_version])
-            versions = with_predecessor(store, request.model_versions, request.onset)
-            start = _earliest_window(store, versions, request.onset, max(attempt.n_since_onset, _EARLIER_ROWS))
-            rows = sample_versions(store, self.monitor, versions, start=start)
+            history = read_history(store, self.monitor, request, attempt.n_since_onset)
             number = 1 + max(stored_models(store), default=0)
         logger.info("%s: retraining.", self.name)
         try:
-            judged = make_candidate(self.project, self.name, request, rows, number)
+            judged = make_candidate(self.project, self.name, request, attempt, history, number)
         except InputsBroken as broken:
             if request.actor != FAIRMON:
                 raise InputError(str(broken)) from None
@@ -176,10 +176,10 @@ class _Retraining:
                 store.write("retrainings", [replace(attempt, outcome=FAILED)])
             self.faults.append(_as_fault(error))
         else:
-            model, n_judged = judged.model, judged.model["n_judged"]
-            seen = sum(n for window, n in labels.items() if window >= model["trial"]["first_window"])
-            model["trial"] |= {"n_earlier": seen - n_judged, "n_first": n_judged, "n_last": n_judged}
-            model |= {"created_at": self.now, "n_since_onset": attempt.n_since_onset, "settings": attempt.settings}
+            trial, n_judged = judged.model.trial, judged.model.n_judged
+            seen = sum(n for window, n in labels.items() if window >= trial.first_window)
+            trial = replace(trial, n_earlier=seen - n_judged, n_first=n_judged, n_last=n_judged)
+            judged = replace(judged, model=replace(judged.model, trial=trial))
             with self._recording() as store:
                 store.write("retrainings", [replace(attempt, version=number)])
                 self._record(store, judged, is_news=True)
@@ -194,15 +194,16 @@ class _Retraining:
             if not set(broken.names) <= set(already_told):
                 add_event(store, self.now, HELD, None, str(broken))
 
-    def _rejudge(self, model: ModelRecord) -> None:
-        number, trial = model["version"], model["trial"]
+    def _rejudge(self, model: StoredModel) -> None:
+        number = model.version
         logger.info("%s: judging %s again.", self.name, retrained_model(number))
         with self._reading() as store:
             request, count = _request_behind(store, model), later_labels(store, model)
-            attempt, rows = self._attempt(store, request), self._rows_to_rejudge(store, model, request)
-        model = model | {"onset_window": request.onset, "trial": trial | {"n_last": count}}
+            attempt = self._attempt(store, request)
+            history = read_history(store, self.monitor, request, model.n_since_onset, model.trial.first_window)
+        model = replace(model, onset_window=request.onset, trial=replace(model.trial, n_last=count))
         try:
-            judged = judge_again(self.project, self.name, model, rows, growth=count / trial["n_first"])
+            judged = judge_again(self.project, self.name, model, history)
         except InputsBroken as broken:
             self._hold(attempt, broken)
             with self._recording() as store:
@@ -215,91 +216,75 @@ class _Retraining:
             why = f"Judging it again failed with {type(error).__name__}."
             with self._recording() as store:
                 if self._retire(store, number, why):
-                    add_event(store, self.now, FAILED, number, f"{_title(model)} was retired. {why}")
+                    add_event(store, self.now, FAILED, number, f"{model.title} was retired. {why}")
         else:
             with self._recording() as store:
                 # A person may have decided meanwhile.
-                if stored_models(store)[number]["status"] == CANDIDATE:
-                    self._record(store, judged, is_news=judged.model["gate"] != UNDECIDED)
-
-    def _rows_to_rejudge(self, store: Store, model: ModelRecord, request: TrainingRequest) -> Sample:
-        """Each period is sampled on its own, so that the growing later one crowds out no training row."""
-        versions, first = with_predecessor(store, request.model_versions, request.onset), model["trial"]["first_window"]
-        start = _earliest_window(store, versions, request.onset, max(model["n_since_onset"], _EARLIER_ROWS))
-        earlier = sample_versions(store, self.monitor, versions, start=start, end=first)
-        return concatenated([earlier, sample_versions(store, self.monitor, [model["model_version"]], start=first)])
+                if stored_models(store)[number].status == CANDIDATE:
+                    self._record(store, judged, is_news=judged.model.gate != UNDECIDED)
 
     def _record(self, store: Store, judged: JudgedModel, *, is_news: bool) -> None:
-        model, number = judged.model, judged.model["version"]
+        model, number = judged.model, judged.model.version
         put_model(store, model)
-        store.clear("model_checks", "version = $version", version=number)
-        add_rows(store, "model_checks", judged.checks)
+        put_checks(store, number, judged.checks)
         self.changed.add(number)
         if not is_news:
             return
-        if model["gate"] == FAILED:
-            add_event(store, self.now, REJECTED, number, f"{_title(model)} was rejected. {model['reason']}")
-        elif model["gate"] == UNDECIDED:
-            text = f"{_title(model)} is a candidate, and will be judged again as rows arrive. {model['reason']}"
+        if model.gate == FAILED:
+            add_event(store, self.now, REJECTED, number, f"{model.title} was rejected. {model.reason}")
+        elif model.gate == UNDECIDED:
+            text = f"{model.title} is a candidate, and will be judged again as rows arrive. {model.reason}"
             add_event(store, self.now, UNDECIDED, number, text)
         else:
             self._record_pass(store, model)
 
-    def _record_pass(self, store: Store, model: ModelRecord) -> None:
-        number, passed = model["version"], f"{_title(model)} passed the gate. {model['reason']}"
+    def _record_pass(self, store: Store, model: StoredModel) -> None:
+        number, passed = model.version, f"{model.title} passed the gate. {model.reason}"
         for other in stored_models(store).values():
-            if other["version"] < number and _purpose(other) == _purpose(model):
-                self._retire(store, other["version"], f"It is superseded by {retrained_model(number)}.")
+            if other.version < number and (other.model_version, other.target) == (model.model_version, model.target):
+                self._retire(store, other.version, f"It is superseded by {retrained_model(number)}.")
         if (why := self._why_a_person_promotes(store, model)) is not None:
             add_event(store, self.now, PASSED, number, f"{passed} {why}{how_to_promote(number, self.name)}")
             return
         add_event(store, self.now, PASSED, number, passed)
-        self.changed |= {old for old, row in stored_models(store).items() if row["status"] in (CANDIDATE, PROMOTED)}
+        self.changed |= {old for old, row in stored_models(store).items() if row.status in (CANDIDATE, PROMOTED)}
         promote(store, number, self.now, actor=FAIRMON, reason='it passed the gate, and promote = "auto".')
 
-    def _why_a_person_promotes(self, store: Store, model: ModelRecord) -> str | None:
+    def _why_a_person_promotes(self, store: Store, model: StoredModel) -> str | None:
         """None if the model may be promoted at once."""
         if self.settings.promote != "auto":
             return ""
         last = next(reversed(switches(store)), None)
-        if model["selective_labels"]:
+        if model.selective_labels:
             return "Labels are selective, so a person must decide. "
-        card = json.loads(model["card"])
+        card = json.loads(model.card)
         if card["scores_jumped"]:
             return "The logged scores moved while outcomes did not, as when an input breaks, so a person must decide. "
         if card["is_below_healthy"]:
             return "It falls short of the healthy period, so a person must decide. "
-        if last and last["kind"] == ROLLED_BACK:
+        if last and last.kind == ROLLED_BACK:
             return "The last model was rolled back, so a person must decide. "
-        if last and model["trial"]["first_window"] <= last["newest_window"]:
+        if last and last.newest_window and model.trial.first_window <= last.newest_window:
             return "It was judged on rows from before the last promotion, so a person must decide. "
         return None
 
     def _retire(self, store: Store, number: int, why: str) -> bool:
         """Whether it was still a candidate."""
         model = stored_models(store)[number]
-        if model["status"] != CANDIDATE:
+        if model.status != CANDIDATE:
             return False
-        put_model(store, model | {"status": RETIRED, "reason": f"{model['reason']} {why}"})
+        put_model(store, replace(model, status=RETIRED, reason=f"{model.reason} {why}"))
         self.changed.add(number)
         return True
 
 
-def _title(model: ModelRecord) -> str:
-    return f"{retrained_model(model['version']).capitalize()} ({model['intervention']})"
-
-
-def _purpose(model: ModelRecord) -> tuple[object, ...]:
-    return model["model_version"], model["attributes"], model["group_values"]
-
-
-def _request_behind(store: Store, model: ModelRecord) -> TrainingRequest:
+def _request_behind(store: Store, model: StoredModel) -> TrainingRequest:
     """A model that an earlier fairmon made has no onset on record."""
     for incident in open_incidents(store):
-        if incident.incident_id == model["incident_id"]:
-            return replace(request_for(incident, FAIRMON), onset=model["onset_window"] or incident.onset_window)
-    onset = model["onset_window"] or model["trained_from"]
-    return TrainingRequest([model["model_version"]], onset, None, model["incident_id"], FAIRMON)
+        if incident.incident_id == model.incident_id:
+            return replace(request_for(incident, FAIRMON), onset=model.onset_window or incident.onset_window)
+    onset = model.onset_window or model.trained_from
+    return TrainingRequest([model.model_version], onset, None, model.incident_id, FAIRMON)
 
 
 def _as_fault(error: Exception) -> FairmonError:
@@ -308,11 +293,3 @@ def _as_fault(error: Exception) -> FairmonError:
     # A library's message can quote a row, so it goes to the log and no further.
     logger.error("Retraining failed.", exc_info=error)
     return OperationalError(f"Retraining failed with {type(error).__name__}. The run's log has the message.")
-
-
-def _earliest_window(store: Store, model_versions: Sequence[str], onset: datetime, most: int) -> datetime:
-    start = onset
-    for window, count in sorted(mature_labels(store, model_versions).items(), reverse=True):
-        if window < onset and most > 0:
-            start, most = window, most - count
-    return start

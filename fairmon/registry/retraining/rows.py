@@ -1,17 +1,26 @@
 """The rows that a retraining learns from and is judged on."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
+from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
-from fairmon.metrics.arrays import Bools, Floats
+from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.registry.serving import DecisionRule
 
 HELD_BACK_SHARE = 0.25
+EVIDENCE_OF_A_STEP = 5  # as a z, at the best of all windows
+
+
+@dataclass(frozen=True)
+class StoredHistory:
+    rows: Sample  # to train and judge on. They may start with the previous model version's, to compare with.
+    older: Sample  # a thin sample of any version's, which shows what the inputs used to be
 
 
 def has_label(rows: Sample) -> Bools:
@@ -28,6 +37,17 @@ def column(rows: Sample, name: str) -> Floats:
 
 def of_versions(rows: Sample, model_versions: Sequence[str]) -> Bools:
     return np.array(rows.logged["model_version"].isin(model_versions))
+
+
+def effective_people(person: Ints, weights: Floats) -> float:
+    """How many people of equal weight, with one row each, would give a mean as precise at worst."""
+    return float(weights.sum() ** 2 / np.sum(np.bincount(person, weights) ** 2))
+
+
+def calibration_tolerance(rows: Sample, monitor: Monitor) -> float:
+    """Of labelled rows."""
+    outcome_rate = np.average(column(rows, "label"), weights=column(rows, "weight"), keepdims=True)
+    return float(score_tolerance(monitor, outcome_rate, np.array([np.nan]))[0])
 
 
 def inputs(rows: Sample, monitor: Monitor) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from fairmon.config import Monitor
 from fairmon.config.clock import show_window
 from fairmon.config.retrain import Retrain, retrained_model
 from fairmon.incidents.incident import SUPERSEDED, Incident, stored_incidents
+from fairmon.metrics.groups import GroupKey
 from fairmon.registry.mlflow_copy import copy_is_stale
 from fairmon.registry.records import (
     CANDIDATE,
@@ -22,7 +23,7 @@ from fairmon.registry.records import (
     PROMOTED,
     UNDECIDED,
     WAITING,
-    ModelRecord,
+    StoredModel,
     stored_attempts,
     stored_models,
     switches,
@@ -43,7 +44,7 @@ class TrainingRequest:
 
     model_versions: Sequence[str]  # of the log, oldest first
     onset: datetime
-    target: tuple[list[str], list[str | None]] | None
+    target: GroupKey | None
     incident_id: str | None
     actor: str
     judge_after: datetime | None = None  # the last window that an earlier serving model may have scored
@@ -78,10 +79,6 @@ def settings_of(retrain: Retrain) -> str:
     return json.dumps({key: getattr(retrain, key) for key in keys}, default=str, sort_keys=True)
 
 
-def versions_of(incident: Incident) -> list[str]:
-    return incident.model_versions or [incident.model_version]
-
-
 def open_incidents(store: Store) -> list[Incident]:
     """The open calibration incidents, the one to train for first.
 
@@ -91,7 +88,7 @@ def open_incidents(store: Store) -> list[Incident]:
     last = {attempt.model_version: attempt for attempt in stored_attempts(store) if attempt.incident_id}
 
     def urgency(incident: Incident) -> tuple[bool, bool, float]:
-        attempt = last.get(versions_of(incident)[-1])
+        attempt = last.get(incident.model_versions[-1])
         is_own = attempt is not None and attempt.incident_id == incident.incident_id
         is_new = attempt is None or (not is_own and incident.opened_window > attempt.newest_window)
         return is_new, is_own, incident.observed or 0
@@ -113,15 +110,15 @@ def _with_its_turns(incident: Incident, known: Sequence[Incident]) -> Incident:
             chain.insert(0, earlier)
     if len(chain) - 1 < _TURNS_OF_A_MISFIT:
         return incident
-    newest = versions_of(incident)[-1]
-    older = dict.fromkeys(version for each in chain for version in versions_of(each) if version != newest)
+    newest = incident.model_versions[-1]
+    older = dict.fromkeys(version for each in chain for version in each.model_versions if version != newest)
     return replace(incident, onset_window=chain[0].onset_window, model_versions=[*older, newest])
 
 
 def request_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> TrainingRequest:
     target = (incident.attributes, incident.group_values)
     return TrainingRequest(
-        versions_of(incident), incident.onset_window, target, incident.incident_id, actor, judge_after
+        incident.model_versions, incident.onset_window, target, incident.incident_id, actor, judge_after
     )
 
 
@@ -143,14 +140,14 @@ def labels_since(store: Store, model_versions: Sequence[str], start: datetime) -
 def due_requests(store: Store, monitor: Monitor) -> tuple[list[TrainingRequest], list[str]]:
     """At most one request for each model version, and what the other versions wait for."""
     assert monitor.retrain
-    last_switch = next((event["newest_window"] for event in reversed(switches(store))), None)
+    last_switch = next((event.newest_window for event in reversed(switches(store))), None)
     by_version: dict[str, list[TrainingRequest]] = {}
     due, waits = [], []
     for incident in open_incidents(store):
         if incident.awaiting_evidence == "new version":
             waits.append(f"the new model version to show whether it has the gap of incident {incident.incident_id}")
         else:
-            by_version.setdefault(versions_of(incident)[-1], []).append(request_for(incident, FAIRMON, last_switch))
+            by_version.setdefault(incident.model_versions[-1], []).append(request_for(incident, FAIRMON, last_switch))
     for requests in by_version.values():
         ready = (r for r in requests if _labels_for(store, monitor, r)[0] >= monitor.retrain.min_rows)
         request = next(ready, min(requests, key=lambda each: each.onset))
@@ -174,9 +171,7 @@ def obstacle(store: Store, monitor: Monitor, request: TrainingRequest) -> str | 
         period = " since the drift began" if request.incident_id else ""
         return f"{retrain.min_rows:,} rows with complete labels{period}; there are {count:,}"
     models = stored_models(store).values()
-    if not retrain.features and any(
-        model["status"] == PROMOTED and model["base_model"] == "scores" for model in models
-    ):
+    if not retrain.features and any(model.status == PROMOTED and model.base_model == "scores" for model in models):
         return (
             "the column of uncalibrated scores, since the logged ones may now come from the promoted calibrator. "
             'Name it in retrain.features, with model = "scores"'
@@ -211,41 +206,42 @@ def _pause(store: Store, monitor: Monitor, request: TrainingRequest) -> str | No
     if cooling(last.newest_window):
         return cool_down(retrained_model(last.version), last.newest_window)
     needed = ceil(GROWTH_TO_REPLACE * last.n_since_onset)
-    is_pending = stored_models(store)[last.version]["status"] == CANDIDATE
+    is_pending = stored_models(store)[last.version].status == CANDIDATE
     if is_pending and count < needed and last.model_version == request.model_version:
         return f"a decision on {retrained_model(last.version)}, or for {needed:,} rows with complete labels"
     return None
 
 
-def candidates_to_rejudge(store: Store) -> list[ModelRecord]:
+def candidates_to_rejudge(store: Store) -> list[StoredModel]:
     """Undecided candidates whose later rows have grown."""
     outdated = outdated_candidates(store)
     return [
         model
         for model in _undecided(store)
-        if model["version"] not in outdated
-        and later_labels(store, model) >= GROWTH_TO_LOOK_AGAIN * model["trial"]["n_last"]
+        if model.version not in outdated and later_labels(store, model) >= GROWTH_TO_LOOK_AGAIN * model.trial.n_last
     ]
 
 
-def later_labels(store: Store, model: ModelRecord) -> int:
+def later_labels(store: Store, model: StoredModel) -> int:
     """How many mature labels there are to judge a model on."""
-    count, _ = labels_since(store, [model["model_version"]], model["trial"]["first_window"])
-    return count - int(model["trial"]["n_earlier"])
+    count, _ = labels_since(store, [model.model_version], model.trial.first_window)
+    return count - model.trial.n_earlier
 
 
 def outdated_candidates(store: Store) -> dict[int, str]:
     """The numbers of undecided candidates that can no longer be judged, each with the cause."""
-    undecided = [model for model in _undecided(store) if model["incident_id"]]
-    serving = {i.incident_id: versions_of(i)[-1] for i in open_incidents(store)} if undecided else {}
+    undecided = [model for model in _undecided(store) if model.incident_id]
+    serving: dict[str | None, str] = (
+        {i.incident_id: i.model_versions[-1] for i in open_incidents(store)} if undecided else {}
+    )
     return {
-        model["version"]: "The log moved on to another model version before the gate could decide."
-        if model["incident_id"] in serving
+        model.version: "The log moved on to another model version before the gate could decide."
+        if model.incident_id in serving
         else "Its incident ended before the gate could decide."
         for model in undecided
-        if serving.get(model["incident_id"]) != model["model_version"]
+        if serving.get(model.incident_id) != model.model_version
     }
 
 
-def _undecided(store: Store) -> list[ModelRecord]:
-    return [m for m in stored_models(store).values() if (m["status"], m["gate"]) == (CANDIDATE, UNDECIDED)]
+def _undecided(store: Store) -> list[StoredModel]:
+    return [m for m in stored_models(store).values() if (m.status, m.gate) == (CANDIDATE, UNDECIDED)]

@@ -1,14 +1,13 @@
 """Models before and after: the versions in the log, and those that fairmon retrained."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.config.retrain import retrained_model
-from fairmon.report.cards import card_data, card_page, history_lines, overall_changes, revealing_inputs
+from fairmon.report.cards import Card, card_data, card_page, history_lines, overall_changes, revealing_inputs
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import (
     Axis,
@@ -28,9 +27,9 @@ from fairmon.report.page import (
 from fairmon.report.retraining_notes import retraining_notes
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_LISTED
+from fairmon.store.model_rows import ModelEvent, PublishedModel
 from fairmon.text import plural
 
-Row = dict[str, Any]
 _MOST_MARKED, _MOST_IN_FULL, _MOST_BARS = 6, 3, 16
 _SERVING = ("promoted", "rolled back")
 
@@ -38,12 +37,12 @@ _SERVING = ("promoted", "rolled back")
 class ReportedModels:
     def __init__(self, reported: ReportedPeriod) -> None:
         self._reported = reported
-        self._events = reported.tables.records("FROM own(model_events) ORDER BY occurred_at")
-        acted_on = {event["version"] for event in self._events if reported.start <= event["occurred_at"] < reported.end}
+        self._events = reported.tables.read(ModelEvent, "model_events", "ORDER BY occurred_at")
+        acted_on = {event.version for event in self._events if reported.start <= event.occurred_at < reported.end}
         self._cards = [
-            card_data(model | {"monitor": reported.name}, self._events)
-            for model in reported.tables.records("FROM own(models) ORDER BY version DESC")
-            if model["version"] in acted_on or reported.start <= model["judged_until"] < reported.end
+            card_data(reported.name, model, self._events)
+            for model in reported.tables.read(PublishedModel, "models", "ORDER BY version DESC")
+            if model.version in acted_on or reported.start <= model.judged_until < reported.end
         ]
 
     def changes(self) -> list[Marker]:
@@ -53,9 +52,9 @@ class ReportedModels:
             (p.first_window, f"model {words.version_name(p.model_version)}") for p in reported.pooled.periods
         )[1:]
         served = [
-            (event["occurred_at"], _serving_change(event))
+            (event.occurred_at, _serving_change(event))
             for event in self._events
-            if event["kind"] in _SERVING and reported.start <= event["occurred_at"] < reported.end
+            if event.kind in _SERVING and reported.start <= event.occurred_at < reported.end
         ]
         trained = [
             (card["judged_until"], retrained_model(card["version"])) for card in self._cards if card["gate"] == "passed"
@@ -129,11 +128,11 @@ class ReportedModels:
         return Choice("Check", options)
 
 
-def _serving_change(event: Row) -> str:
-    return f"{retrained_model(event['version'])} {event['kind']}" if event["version"] else str(event["kind"])
+def _serving_change(event: ModelEvent) -> str:
+    return f"{retrained_model(event.version)} {event.kind}" if event.version else event.kind
 
 
-def _retrained(card: Row) -> list[Block]:
+def _retrained(card: Card) -> list[Block]:
     """Its standing and its chart, with the rest of its card folded below."""
     page = card_page(card)
     charts = [block for section in page.sections for block in section.blocks if isinstance(block, Chart)]

@@ -1,0 +1,1 @@
+"""Keep broken inputs and swapped labels out of a retraining."""
