@@ -17,12 +17,11 @@ FROM (
         CASE WHEN fails_under THEN tolerance - figure ELSE figure - tolerance END AS excess
     FROM check_results
 )
-WHERE figure IS NOT NULL OR status = 'fail'
+WHERE figure IS NOT NULL
 QUALIFY row_number() OVER (
     PARTITION BY monitor, model_version, window_start, check_name
     ORDER BY
         CASE WHEN status = 'fail' THEN 0 WHEN status = 'inconclusive' AND excess > 0 THEN 1 ELSE 2 END,
-        figure IS NULL,
         CASE len(attributes) WHEN 1 THEN 0 WHEN 0 THEN 1 ELSE len(attributes) END,
         CASE WHEN fails_under THEN tolerance - upper_limit ELSE ci_low - tolerance END DESC NULLS LAST,
         CASE WHEN isfinite(figure) THEN excess / nullif(greatest(upper_limit - figure, figure - ci_low), 0) END DESC NULLS LAST,

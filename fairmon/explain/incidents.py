@@ -21,13 +21,14 @@ from fairmon.explain.preparation import case_of, open_model
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
 from fairmon.incidents.wording import describe, next_step
-from fairmon.ingest.fates import RowCount, describe_fates
+from fairmon.ingest.fates import describe_fates
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import GroupKey, group_name
+from fairmon.monitor.alarms import has_store
 from fairmon.monitor.incident_rows import concatenated, sample_versions, with_predecessor
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file
-from fairmon.store.private import open_store
+from fairmon.store.private import Store, open_store
 from fairmon.store.row_counts import read_row_counts
 from fairmon.text import listing
 
@@ -53,12 +54,14 @@ def explain_incidents(
     for name, incident in list(_chosen(project, monitor, as_names(ids))):
         settings = project.monitor(name)
         subject = f"incident {incident.incident_id}"
-        statement, counts = _statement_and_counts(project, name, incident)
-        if incident.kind == "silence":
+        with open_store(project.store, name) as store:
+            statement, counts = _statement(store, settings, incident), read_row_counts(store)
+            rows = None if incident.kind == "silence" else _rows(store, settings, incident)
+        if rows is None:
             notes = [next_step(incident, settings), *describe_fates(counts)]
             explanations.append(Explanation(subject, [Problem(statement, [])], {}, {}, notes, counts))
             continue
-        case, notes = _case(project, name, incident, model, seed)
+        case, notes = _case(project, name, incident, rows, model, seed)
         values = (column.dropna().unique() for _, column in case.rows.groups.items())
         notes += [*describe_fates(counts), *settings.unknown_values.describe(settings.groups, values)]
         since, history = _timing(case, settings, incident)
@@ -80,7 +83,7 @@ def _with_history(found: Explanation, history: list[str]) -> Problem:
 
 
 def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterator[tuple[str, Incident]]:
-    if not (project.store / "store.duckdb").is_file():
+    if not has_store(project.store):
         raise InputError(f"{project.store} holds no store yet. Make it with `fairmon run`.")
     known: dict[str, tuple[str, Incident]] = {}
     for name in project.monitors if monitor is None else [project.one_monitor(monitor)]:
@@ -92,31 +95,27 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 
 
-def _statement_and_counts(project: Project, name: str, incident: Incident) -> tuple[str, list[RowCount]]:
-    monitor = project.monitor(name)
+def _statement(store: Store, monitor: Monitor, incident: Incident) -> str:
     monitor = replace(monitor, min_cell=fewest_people(monitor))
-    with open_store(project.store, name) as store:
-        figures, counts = may_show_figures(incident, store, monitor), read_row_counts(store)
-    return f"Incident {incident.incident_id} of {name}: {describe(incident, monitor, figures=figures)}", counts
+    described = describe(incident, monitor, figures=may_show_figures(incident, store, monitor))
+    return f"Incident {incident.incident_id} of {store.monitor}: {described}"
 
 
-def _rows(project: Project, name: str, incident: Incident) -> Sample:
+def _rows(store: Store, monitor: Monitor, incident: Incident) -> Sample:
     """Each period is sampled on its own, so that a long history does not crowd out the incident."""
-    monitor, versions, onset = project.monitor(name), incident.model_versions, incident.onset_window
-    with open_store(project.store, name) as store:
-        earlier_versions = with_predecessor(store, versions, onset)
-        before = sample_versions(store, monitor, earlier_versions, end=onset, most=_ROWS_PER_PERIOD)
-        after = sample_versions(
-            store, monitor, versions, start=onset, end=incident.resolved_window, most=_ROWS_PER_PERIOD
-        )
+    versions, onset = incident.model_versions, incident.onset_window
+    before = sample_versions(store, monitor, with_predecessor(store, versions, onset), end=onset, most=_ROWS_PER_PERIOD)
+    after = sample_versions(store, monitor, versions, start=onset, end=incident.resolved_window, most=_ROWS_PER_PERIOD)
     if not len(after):
         raise InputError(f"The store no longer holds the rows of incident {incident.incident_id}.")
     rows = concatenated([before, after])
     return rows[np.asarray((rows.logged["weight"] > 0) & rows.logged["decision"].notna())]
 
 
-def _case(project: Project, name: str, incident: Incident, model: Any, seed: int) -> tuple[Case, list[str]]:
-    monitor, rows = project.monitor(name), _rows(project, name, incident)
+def _case(
+    project: Project, name: str, incident: Incident, rows: Sample, model: Any, seed: int
+) -> tuple[Case, list[str]]:
+    monitor = project.monitor(name)
     # Windows decide which period a row is in.
     rows = replace(rows, logged=rows.logged.assign(time=rows.logged["window_start"]))
     empty = [feature for feature in monitor.feature_names if rows.features[feature].isna().all()]
