@@ -3,7 +3,6 @@
 from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from typing import Literal
-from zoneinfo import available_timezones
 
 from fairmon.config.alerts import Alerts
 from fairmon.config.declaration import Invalidates, option
@@ -13,7 +12,7 @@ from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, Role, Source, as_feed
 from fairmon.config.watch import Watch
-from fairmon.errors import InputError, suggestion
+from fairmon.errors import InputError
 
 Window = Literal["hour", "day", "week", "month", "quarter", "year"]
 WINDOWS_PER_YEAR = {"hour": 8766.0, "day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0, "year": 1.0}
@@ -48,12 +47,6 @@ class Monitor(AuditSpec):
     window: Window = option(
         "day",
         "The period that is audited at a time. Weeks start on Monday.",
-        invalidates=Invalidates.RESULTS | Invalidates.HISTORY,
-    )
-    timezone: str = option(
-        "UTC",
-        "The monitor's clock, such as Europe/Paris.",
-        metavar="ZONE",
         invalidates=Invalidates.RESULTS | Invalidates.HISTORY,
     )
     label_delay: str | None = option(
@@ -116,9 +109,6 @@ class Monitor(AuditSpec):
             )
         if not self.tolerances:
             raise InputError("nothing can be checked. Add a label, a threshold or a decision column.")
-        if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
-            advice = suggestion(self.timezone, zones, otherwise='Name one such as "America/New_York".')
-            raise InputError(f"timezone: there is no zone {self.timezone!r}. {advice}")
         self._check_sources()
         self._check_labels()
         if self.schedule is not None:
@@ -158,9 +148,13 @@ class Monitor(AuditSpec):
         return {role: as_feed(source) for role in ROLES if (source := getattr(self, role)) is not None}
 
     @property
-    def window_length(self) -> timedelta:
+    def window_days(self) -> float:
         """On average."""
-        return timedelta(days=WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[self.window])
+        return WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[self.window]
+
+    @property
+    def window_length(self) -> timedelta:
+        return timedelta(days=self.window_days)
 
     @property
     def kept_for(self) -> timedelta | None:

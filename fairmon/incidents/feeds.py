@@ -11,6 +11,8 @@ from fairmon.incidents.calendar import Calendar
 if TYPE_CHECKING:
     from fairmon.store.private import Store
 
+# Labels are missed when this many are wanting.
+LABELS_MISSED = 20
 _ARRIVALS_KEPT = 8
 
 

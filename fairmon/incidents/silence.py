@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.calendar import Calendar, window_end, window_of
-from fairmon.incidents.feeds import FeedProgress, save_feeds, stored_feeds
+from fairmon.incidents.feeds import LABELS_MISSED, FeedProgress, save_feeds, stored_feeds
 from fairmon.incidents.incident import NO_LONGER_WATCHED, RESUMED, Incident
 from fairmon.incidents.trickle import without_trickle
 from fairmon.store.private import Store
@@ -23,8 +23,8 @@ _DELIVERIES_MISSED = 1.5
 _IDLE_DAYS = 2
 # Labels may be this late for their label_delay. Without one, they may fall this much further behind than they were.
 _LABEL_GRACE, _LABEL_PATIENCE = timedelta(days=2), timedelta(days=7)
-# A window's labels have come when it has this part of the usual share. They are missed when this many are wanting.
-_LABELS_CAME, _LABELS_MISSED = 0.25, 20
+# A window's labels have come when it has this part of the usual share.
+_LABELS_CAME = 0.25
 
 
 class _WindowCounts(NamedTuple):
@@ -111,7 +111,7 @@ class _FeedWatch:
             return windows[len(came) - came[::-1].index(True) :] if any(came) else windows
 
         def are_missed(windows: list[_WindowCounts]) -> bool:
-            return usual * sum(window.n_rows for window in windows) >= _LABELS_MISSED
+            return usual * sum(window.n_rows for window in windows) >= LABELS_MISSED
 
         waiting = without_labels(self.windows, due=self._is_usually_whole)
         feed = self._follow_labels(self.windows[: len(self.windows) - len(waiting)])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from statistics import median
 
 from fairmon.config import Monitor
@@ -26,7 +26,7 @@ def without_trickle(rows: Mapping[datetime, int], monitor: Monitor, stopped: dat
     for start, n_rows in rows.items():
         by_day[_day(start)] += n_rows
     days, sizes = list(by_day), list(by_day.values())
-    window_days = monitor.window_length / timedelta(days=1)
+    window_days = monitor.window_days
 
     def usual_before(day: int) -> float:
         return median(sizes[max(day - _USUAL_DAYS, 0) : day])

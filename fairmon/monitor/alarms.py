@@ -10,13 +10,13 @@ from pathlib import Path
 from fairmon.config import Project
 from fairmon.config.clock import now_in
 from fairmon.errors import FairmonError, InputError, OperationalError
-from fairmon.incidents.alerts.delivery import Delivery, send_unrecorded
+from fairmon.incidents.alerts.delivery import deliver, send_unrecorded
 from fairmon.incidents.alerts.faults import cause_of, fault_alert, queue_failure, queue_recovery
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.paging import page_key
 from fairmon.incidents.alerts.receivers import receivers_at
 from fairmon.monitor.contacts import Contact, last_good_contacts
-from fairmon.monitor.last_run import FAILED, KILLED, note_unpublished_failure, read_last_run
+from fairmon.monitor.last_run import FAILED, KILLED, note_unpublished_failure, read_last_run, record_run_end
 from fairmon.monitor.prometheus import write_failure, write_metrics
 from fairmon.monitor.spare import spare_folder
 from fairmon.store.locks import LockHeldError
@@ -59,7 +59,7 @@ def _send_failure_alert(contact: Contact, cause: str, *, is_locked: bool = False
     if has_store(contact.store) and not is_locked:
         with suppress(Exception), open_store(contact.store, contact.name) as store:
             if is_in_spare:
-                _note_failure(store, now, cause)
+                record_run_end(store, ended_at=now, outcome=FAILED, cause=cause)
             else:
                 faults = _record_failure(store, contact, cause)
             if (contact.store / AUDIT_FILE).exists():
@@ -85,9 +85,9 @@ def raise_alarm_for_killed_run(store: Store, contact: Contact) -> None:
 def _record_failure(store: Store, contact: Contact, cause: str) -> list[FairmonError]:
     outbox = Outbox(store, contact.urls, now_in(contact.timezone))
     with store.transaction():
-        _note_failure(store, outbox.now, cause)
+        record_run_end(store, ended_at=outbox.now, outcome=FAILED, cause=cause)
         queue_failure(outbox, "run", FAILED, [cause])
-    return _deliver(outbox)
+    return deliver(outbox)
 
 
 def clear_spare_outbox(contact: Contact) -> list[FairmonError]:
@@ -99,22 +99,10 @@ def clear_spare_outbox(contact: Contact) -> list[FairmonError]:
     with suppress(OperationalError), open_store(folder, contact.name) as store:
         outbox = Outbox(store, contact.urls, now_in(contact.timezone))
         queue_recovery(outbox, "run")
-        faults = _deliver(outbox)
+        faults = deliver(outbox)
     if not faults:
         shutil.rmtree(folder)
     return faults
-
-
-def _note_failure(store: Store, now: datetime, cause: str) -> None:
-    values = {"now": now, "outcome": FAILED, "cause": cause}
-    if not store.update("last_runs", "ended_at = $now, outcome = $outcome, cause = $cause", "true", **values):
-        store.append_query("last_runs", "SELECT $now AS ended_at, $outcome AS outcome, $cause AS cause", **values)
-
-
-def _deliver(outbox: Outbox) -> list[FairmonError]:
-    delivery = Delivery(outbox)
-    delivery.send_waiting()
-    return delivery.faults
 
 
 def _send_without_memory(contact: Contact, cause: str, now: datetime) -> list[FairmonError]:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 
-import pyarrow as pa
 from pydantic import TypeAdapter
 
 from fairmon.auditing.verdicts.verdict import FAIL
@@ -14,7 +12,7 @@ from fairmon.config.clock import local_now
 from fairmon.config.watch import LABELS_STOPPED
 from fairmon.errors import FairmonError
 from fairmon.incidents.alerts.actions import stored_standings
-from fairmon.incidents.alerts.delivery import Delivery
+from fairmon.incidents.alerts.delivery import Delivery, deliver
 from fairmon.incidents.alerts.faults import cause_of, fault_alert, queue_alarm, queue_failure, queue_recovery
 from fairmon.incidents.alerts.message import compose
 from fairmon.incidents.alerts.model_notices import queue_model_alerts
@@ -24,8 +22,9 @@ from fairmon.incidents.alerts.subgroups import note_accepted_subgroups
 from fairmon.incidents.incident import stored_incidents
 from fairmon.monitor.blind_spots import NO_LABELS, STALE_LABELS, TOO_FEW_ROWS, BlindSpot
 from fairmon.monitor.contacts import Contact
-from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure
+from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure, record_run_end
 from fairmon.monitor.loading.file_names import MASK
+from fairmon.monitor.prometheus import remove_stale_files
 from fairmon.monitor.recent_verdict import RecentVerdict, describe_failing, without_incident
 from fairmon.monitor.renames import possible_renames
 from fairmon.monitor.run import MonitorRun
@@ -49,14 +48,13 @@ class AuditAlerts:
         self.delivery = Delivery(self.outbox)
         self.news: list[IncidentAlert] = []
         note_accepted_subgroups(self.store, run.now)
-        has_run, is_assessed = (
-            self.store.value(f"SELECT EXISTS (FROM own({t}))") for t in ("windows", "recent_verdicts")
-        )
-        self._is_upgrade = has_run and not is_assessed
+        # The first release stored windows, but no assessment.
+        is_upgrade = "SELECT EXISTS (FROM own(windows)) AND NOT EXISTS (FROM own(recent_verdicts))"
+        self._is_upgrade: bool = self.store.value(is_upgrade)
 
     def queue(self) -> None:
         store, run = self.store, self.run
-        self._remove_stale_prometheus_files()
+        self.delivery.notes += remove_stale_files(store, run.project)
         n_windows_before = store.value("SELECT n_windows FROM own(last_runs)")
         n_windows = store.value("SELECT count(DISTINCT window_start) FROM own(windows)")
         is_backfill = n_windows_before is None or n_windows - n_windows_before > _MOST_NEW_WINDOWS
@@ -100,10 +98,16 @@ class AuditAlerts:
     def _note_run(self, n_windows: int) -> None:
         project, now = self.run.project, local_now(self.run.monitor)
         file = Contact.of(project, self.store.monitor).prometheus_file
-        row = {"ended_at": now, "outcome": COMPLETED, "published_at": now, "n_windows": n_windows}
-        row |= {"config": project.config and project.config.name, "prometheus_file": file and str(file)}
-        self.store.clear("last_runs")
-        self.store.append("last_runs", pa.Table.from_pylist([row]))
+        record_run_end(
+            self.store,
+            ended_at=now,
+            outcome=COMPLETED,
+            cause=None,
+            published_at=now,
+            n_windows=n_windows,
+            config=project.config and project.config.name,
+            prometheus_file=file and str(file),
+        )
 
     def _queue_faults(self) -> bool:
         """The result is whether they change the run's outcome."""
@@ -111,8 +115,9 @@ class AuditAlerts:
             return False
         queue_failure(self.outbox, "run", PARTIAL, causes)
         text = listing(causes, _MOST_CAUSES, str, " ")
-        revision = f"outcome = '{PARTIAL}', cause = $cause"
-        return bool(self.store.update("last_runs", revision, "cause IS DISTINCT FROM $cause", cause=text))
+        is_revised: bool = text != self.store.value("SELECT cause FROM own(last_runs)")
+        record_run_end(self.store, outcome=PARTIAL, cause=text)
+        return is_revised
 
     def _queue_blindness(self) -> None:
         """Low traffic comes and goes, and labels that stop have an incident of their own."""
@@ -153,29 +158,6 @@ class AuditAlerts:
         if texts and not store.value("SELECT count(*) FROM own(alerts) WHERE subject = 'name'"):
             self.outbox.add(compose(store.monitor, "name", "renamed", "was it renamed?", texts, self.outbox.now))
 
-    def _remove_stale_prometheus_files(self) -> None:
-        """Those of monitors that were removed, renamed or given another folder. They would page for ever."""
-        project = self.run.project
-        files = {name: Contact.of(project, name).prometheus_file for name in project.monitors}
-        folders = {file.parent for file in files.values() if file}
-        for name, config, file in self.store.tuples("SELECT monitor, config, prometheus_file FROM last_runs"):
-            # Two configurations in one folder share a store by default.
-            is_anothers = config and project.folder / config != project.config and (project.folder / config).exists()
-            if name in project.mistakes or is_anothers:
-                continue
-            # The first release noted neither.
-            written = [folder / f"fairmon_{name}.prom" for folder in folders] if config is None else []
-            for path in {*written, *([Path(file)] if file else [])} - set(files.values()):
-                # A copy of a project has the original's paths on record.
-                if path.parent in folders or path.is_relative_to(project.folder) or name not in files:
-                    self._remove(path)
-
-    def _remove(self, path: Path) -> None:
-        try:
-            path.unlink(missing_ok=True)
-        except OSError as error:
-            self.delivery.notes.append(f"Remove {path}, which no monitor writes any more. {error.strerror}.")
-
 
 def send_model_alerts(project: Project, name: str, error: Exception | None = None) -> list[FairmonError]:
     """Send the alerts for what happened to models, and for the `error` that ended retraining, if one did."""
@@ -186,7 +168,6 @@ def send_model_alerts(project: Project, name: str, error: Exception | None = Non
             queue_model_alerts(outbox, [cause_of(error, monitor)] if error else [])
         if not outbox.n_added:
             return []
-        delivery = Delivery(outbox)
-        delivery.send_waiting()
+        faults = deliver(outbox)
         publish(store.connection, store.folder)
-        return delivery.faults
+        return faults

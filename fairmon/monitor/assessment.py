@@ -67,9 +67,8 @@ def _assess(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessmen
 
 
 def _pooled_verdicts(tables: MonitorTables, monitor: Monitor, last: datetime) -> list[RecentVerdict]:
-    window_days = monitor.window_length / timedelta(days=1)
-    n_windows = max(round(_RECENT_DAYS / window_days), _FEWEST_WINDOWS)
-    start = last - timedelta(days=(n_windows - 0.5) * window_days)
+    n_windows = max(round(_RECENT_DAYS / monitor.window_days), _FEWEST_WINDOWS)
+    start = last - timedelta(days=(n_windows - 0.5) * monitor.window_days)
     pooled = pool_windows(tables, monitor, start=start, end=last + timedelta(seconds=1))
     if pooled is None:
         return []

@@ -10,11 +10,11 @@ from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.config.watch import LOGS_STOPPED
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
-from fairmon.incidents.feeds import stored_feeds
+from fairmon.incidents.feeds import LABELS_MISSED, stored_feeds
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable
 from fairmon.metrics.groups import group_name
-from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.monitor.recent_verdict import RecentVerdict, checks_of
 from fairmon.sql import literal, query
 from fairmon.store.tables import MonitorTables
 from fairmon.text import listing, plural
@@ -29,10 +29,10 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "awaiting evidence",
 )
 STALE_LABELS, ONE_GROUP, LOG_ENDED = "stale labels", "one group", "log ended"
-# A group's labels are missed when this many are wanting. Without a label_delay, a window's may take this long.
-_LABELS_MISSED, _LONGEST_TRICKLE = 20, timedelta(days=30)
+# Without a label_delay, a window's labels may take this long.
+_LONGEST_LABEL_WAIT = timedelta(days=30)
 # The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
-_MOST_PASSED_OVER = 0.05
+_MOST_PASSED_OVER, _MOST_OF_A_GROUP_PASSED_OVER = 0.05, 0.5
 # A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
 _GROSS_EXCESS = 0.1
 _MOST_NAMED = 5
@@ -119,7 +119,7 @@ def _unjudged_groups(
             seeing.add(verdict.check_name)
     n_groups = len({verdict.group for verdict in verdicts})
     for cause, found in unjudged.items():
-        checks = list(dict.fromkeys(verdict.check_name for verdict in found))
+        checks = checks_of(found)
         if cause == NO_LABELS:
             is_blinding = seeing.isdisjoint(checks) and _labels_are_due(tables, monitor, now)
         elif cause == Cause.OUT_OF_REACH:
@@ -158,26 +158,30 @@ def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[Re
     """Labels still come, so they have not stopped, but they no longer reach every window or group."""
     if not (on_labels := [verdict for verdict in verdicts if CHECKS[verdict.check_name].needs_labels]):
         return
-    checks = list(dict.fromkeys(verdict.check_name for verdict in on_labels))
+    checks = checks_of(on_labels)
     ((mature, labelled),) = tables.tuples(
         "SELECT max(window_start) FILTER (mature), max(window_start) FILTER (n_labelled > 0) FROM own(windows)"
     )
-    longest = max(_LONGEST_TRICKLE, 3 * monitor.window_length)
+    longest = max(_LONGEST_LABEL_WAIT, 3 * monitor.window_length)
     if monitor.delay is None and mature and labelled and labelled - mature > longest:
         text = f"{', '.join(checks)} cannot judge the windows after {mature:%Y-%m-%d}: they lack some of their labels."
         yield BlindSpot(STALE_LABELS, checks, True, f"{text} If some rows never get one, set label_delay.")
     start = literal(min(verdict.first_window for verdict in on_labels))
     if monitor.delay is not None and mature:
-        passed_over = "sum(n_rows) FILTER (NOT mature AND n_labelled > 0) / sum(n_rows)"
-        period = f"window_start BETWEEN {start} AND {literal(mature)}"
-        if (tables.value(f"SELECT {passed_over} FROM own(windows) WHERE {period}") or 0) > _MOST_PASSED_OVER:
+        sql = query("groups_short_of_labels", start=start, end=literal(mature))
+        shares = {group_name(attributes, values): share for attributes, values, share in tables.tuples(sql)}
+        advice = "If that is meant, set min_labelled_share."
+        if shares.pop(group_name([], []), 0) > _MOST_PASSED_OVER:
             text = f"{', '.join(checks)} cannot judge some recent windows: they are short of their usual labels."
-            yield BlindSpot(STALE_LABELS, checks, True, f"{text} If that is meant, set min_labelled_share.")
+            yield BlindSpot(STALE_LABELS, checks, True, f"{text} {advice}")
+        elif short := [group for group, share in shares.items() if share > _MOST_OF_A_GROUP_PASSED_OVER]:
+            text = f"Most recent windows are short of their usual labels for {listing(short, _MOST_NAMED, str, '; ')}."
+            yield BlindSpot(STALE_LABELS, checks, True, f"{text} {advice}")
     sql = query(
         "groups_without_labels",
         start=start,
         decisions=str([int(monitor.labels_for_decision in (None, decision)) for decision in (0, 1)] * 3),
-        fewest=str(_LABELS_MISSED),
+        fewest=str(LABELS_MISSED),
     )
     if groups := [group_name(*key) for key in tables.tuples(sql)]:
         names = listing(groups, _MOST_NAMED, str, "; ")

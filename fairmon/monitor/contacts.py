@@ -57,6 +57,10 @@ def last_good_contacts(config: Path) -> dict[str, Contact]:
     return contacts | {name: noted for name, noted in _noted(config).items() if noted.urls or name not in contacts}
 
 
+def prometheus_name(monitor: str) -> str:
+    return f"fairmon_{monitor}.prom"
+
+
 def _as_written(config: Path) -> dict[str, Contact]:
     try:
         document = read_document(config)
@@ -72,7 +76,7 @@ def _as_written(config: Path) -> dict[str, Contact]:
 def _prometheus_file(folder: Path, name: str, alerts: Alerts) -> Path | None:
     if alerts.prometheus_dir is None:
         return None
-    return folder / Path(alerts.prometheus_dir).expanduser() / f"fairmon_{name}.prom"
+    return folder / Path(alerts.prometheus_dir).expanduser() / prometheus_name(name)
 
 
 def _noted(config: Path) -> dict[str, Contact]:

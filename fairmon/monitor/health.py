@@ -13,7 +13,7 @@ from fairmon.ingest.fates import RowCount
 from fairmon.monitor.assessment import Assessment, newest_windows, read_assessment
 from fairmon.monitor.blind_spots import LOG_ENDED, BlindSpot
 from fairmon.monitor.last_run import FAILED, PARTIAL, LastRun, read_last_run
-from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
+from fairmon.monitor.recent_verdict import RecentVerdict, checks_of, without_incident
 from fairmon.monitor.renames import possible_renames
 from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import MonitorTables
@@ -68,7 +68,7 @@ class Health:
             found["incident"] = plural(n_alarming, "open incident")
         if causes := [spot.cause for spot in self.blind_spots if spot.is_blinding]:
             found["blind"] = f"it cannot see ({', '.join(causes)})"
-        if checks := dict.fromkeys(verdict.check_name for verdict in self.failing):
+        if checks := checks_of(self.failing):
             found["failing"] = f"the last month fails {', '.join(checks)}"
         return found
 

@@ -7,11 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairmon.monitor.spare import spare_folder, write_whole
 from fairmon.store.tables import MonitorTables
 from fairmon.text import fingerprint
+
+if TYPE_CHECKING:
+    from fairmon.store.private import Store
 
 COMPLETED, PARTIAL, FAILED = "completed", "partial", "failed"
 KILLED = "A run's process was killed, or its machine stopped, before it had ended. It may have run out of memory."
@@ -37,6 +40,12 @@ def read_last_run(published: MonitorTables, store: Path, now: datetime, time_lim
     published_at = recorded[0].published_at if recorded else None
     failures = [LastRun(note["time"], FAILED, note["cause"], published_at) for note in notes]
     return max([*recorded, *failures], key=lambda run: run.ended_at, default=None)
+
+
+def record_run_end(store: "Store", **columns: object) -> None:
+    """Set these columns of the monitor's one row of `last_runs`."""
+    if not store.update("last_runs", ", ".join(f"{name} = ${name}" for name in columns), "true", **columns):
+        store.append_query("last_runs", f"SELECT {', '.join(f'${name} AS {name}' for name in columns)}", **columns)
 
 
 def note_unpublished_failure(store: Path, name: str, now: datetime, cause: str) -> None:

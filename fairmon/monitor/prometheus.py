@@ -20,7 +20,7 @@ from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import STATES
 from fairmon.incidents.alerts.text import inert
 from fairmon.metrics.groups import group_name
-from fairmon.monitor.contacts import Contact
+from fairmon.monitor.contacts import Contact, prometheus_name
 from fairmon.monitor.health import Health, read_health
 from fairmon.monitor.last_run import COMPLETED
 from fairmon.monitor.spare import write_whole
@@ -89,6 +89,30 @@ def write_failure(contact: Contact) -> None:
     ended_at = _seconds(now_in(contact.timezone), contact.timezone)
     failure = [Reading("last_run_success", 0), Reading("last_run_timestamp_seconds", ended_at)]
     _write(contact.prometheus_file, contact.name, [*_read(contact.prometheus_file), *failure])
+
+
+def remove_stale_files(store: MonitorTables, project: Project) -> list[str]:
+    """Those of monitors that were removed, renamed or given another folder, which would page for ever.
+
+    The result is a sentence on each that has to be removed by hand.
+    """
+    files = {name: Contact.of(project, name).prometheus_file for name in project.monitors}
+    folders, notes = {file.parent for file in files.values() if file}, []
+    for name, config, file in store.tuples("SELECT monitor, config, prometheus_file FROM last_runs"):
+        # Two configurations in one folder share a store by default.
+        is_anothers = config and project.folder / config != project.config and (project.folder / config).exists()
+        if name in project.mistakes or is_anothers:
+            continue
+        # The first release noted neither.
+        written = [folder / prometheus_name(name) for folder in folders] if config is None else []
+        for path in {*written, *([Path(file)] if file else [])} - set(files.values()):
+            # A copy of a project has the original's paths on record.
+            if path.parent in folders or path.is_relative_to(project.folder) or name not in files:
+                try:
+                    path.unlink(missing_ok=True)
+                except OSError as error:
+                    notes.append(f"Remove {path}, which no monitor writes any more. {error.strerror}.")
+    return notes
 
 
 def _read(path: Path) -> list[Reading]:

@@ -47,6 +47,10 @@ class RecentVerdict:
         )
 
 
+def checks_of(verdicts: Sequence[RecentVerdict]) -> list[str]:
+    return list(dict.fromkeys(verdict.check_name for verdict in verdicts))
+
+
 def without_incident(verdicts: Sequence[RecentVerdict], incidents: Sequence[Incident]) -> list[RecentVerdict]:
     return [verdict for verdict in verdicts if not any(map(verdict.is_about, incidents))]
 

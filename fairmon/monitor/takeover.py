@@ -3,10 +3,10 @@
 from fairmon.config import Project
 from fairmon.config.clock import local_now
 from fairmon.errors import InputError
-from fairmon.incidents.alerts.delivery import Delivery
+from fairmon.incidents.alerts.delivery import deliver
 from fairmon.incidents.alerts.message import OPENS_PAGE, compose
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.monitor.contacts import Contact
+from fairmon.monitor.contacts import Contact, prometheus_name
 from fairmon.store.private import Store
 from fairmon.store.renaming import rename_monitor, stored_monitors
 
@@ -22,7 +22,7 @@ def take_over_history(store: Store, project: Project) -> list[str]:
         _close_alarms(Outbox(store, monitor.alerts.urls, local_now(monitor)), old)
     rename_monitor(store, old)
     if file := Contact.of(project, name).prometheus_file:
-        file.with_name(f"fairmon_{old}.prom").unlink(missing_ok=True)
+        file.with_name(prometheus_name(old)).unlink(missing_ok=True)
     return [f"It has taken over the history of {old}."]
 
 
@@ -43,4 +43,4 @@ def _close_alarms(outbox: Outbox, old: str) -> None:
         if last.kind in OPENS_PAGE:
             lines = [f"Alert {last.alert_id} is closed. The monitor goes on from the history of {old}."]
             outbox.add(compose(outbox.store.monitor, subject, "closed", "alert closed by a rename", lines, outbox.now))
-    Delivery(outbox).send_waiting()
+    deliver(outbox)

@@ -11,7 +11,7 @@ from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.incidents.alerts.message import Alert
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.pagers import Pager
-from fairmon.incidents.alerts.paging import Pages
+from fairmon.incidents.alerts.paging import PageLedger
 from fairmon.incidents.alerts.receivers import NotDelivered, Receiver, notify
 from fairmon.text import plural
 
@@ -29,7 +29,7 @@ class _Recipient:
     requests: list[tuple[Alert, Callable[[], None]]]
     address: str = ""
     n_addresses: int = 1
-    pages: Pages | None = None
+    pages: PageLedger | None = None
 
 
 _Answer = tuple[_Recipient, Alert, NotDelivered | None]
@@ -71,7 +71,7 @@ class Delivery:
 
     def _recipients(self, receiver: Receiver) -> list[_Recipient]:
         if pager := Pager.of(receiver):
-            pages = Pages(self.outbox, receiver, pager)
+            pages = PageLedger(self.outbox, receiver, pager)
             with self.outbox.store.transaction():
                 requests = list(pages.requests())
             if n_pages := pages.n_to_close_by_hand:
@@ -127,6 +127,13 @@ class Delivery:
             if recipient.pages:
                 recipient.pages.note_accepted(alert)
         return None
+
+
+def deliver(outbox: Outbox) -> list[FairmonError]:
+    """One attempt at all that waits. The result is what went wrong."""
+    delivery = Delivery(outbox)
+    delivery.send_waiting()
+    return delivery.faults
 
 
 def _work_through(recipient: _Recipient, answers: SimpleQueue[_Answer | None], stop: Event) -> None:

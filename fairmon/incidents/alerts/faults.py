@@ -59,7 +59,7 @@ def queue_failure(outbox: Outbox, stage: str, outcome: str, causes: Sequence[str
 
 def queue_alarm(outbox: Outbox, alert: Alert) -> None:
     """Alert once for each of its causes, and once to each URL."""
-    if set(alert.causes or ()).difference(*(told.causes or () for told in _standing_alarms(outbox, alert.subject))):
+    if set(alert.causes or ()).difference(*(told.causes or () for told in outbox.standing_alarms(alert.subject))):
         outbox.add(alert)
     for receiver, untold in outbox.untold().items():
         for missed in (each for each in untold if each.subject == alert.subject):
@@ -68,15 +68,7 @@ def queue_alarm(outbox: Outbox, alert: Alert) -> None:
 
 def queue_recovery(outbox: Outbox, stage: str, said_by: str | None = None, *, is_moot: bool = False) -> None:
     """Follow the stage's alarm, if one stands, with its all-clear. One that `is_moot` only closes it."""
-    if not _standing_alarms(outbox, stage):
+    if not outbox.standing_alarms(stage):
         return
     kind, headline, line = ("closed", *_MOOT[stage]) if is_moot else ("recovered", *_ALL_CLEARS[stage])
     outbox.add(replace(compose(outbox.store.monitor, stage, kind, headline, [line], outbox.now), summary_id=said_by))
-
-
-def _standing_alarms(outbox: Outbox, stage: str) -> list[Alert]:
-    """Since the stage last worked."""
-    told: list[Alert] = []
-    for earlier in outbox.store.read(Alert, "alerts", "WHERE subject = $stage ORDER BY number", stage=stage):
-        told = [*told, earlier] if earlier.causes else []
-    return told

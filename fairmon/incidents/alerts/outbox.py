@@ -27,6 +27,13 @@ class Outbox:
             found.setdefault(alert.subject, []).append(alert)
         return found
 
+    def standing_alarms(self, stage: str) -> list[Alert]:
+        """Since the stage last worked."""
+        told: list[Alert] = []
+        for earlier in self.store.read(Alert, "alerts", "WHERE subject = $stage ORDER BY number", stage=stage):
+            told = [*told, earlier] if earlier.causes else []
+        return told
+
     def add(self, alert: Alert, to: Iterable[Receiver] | None = None) -> None:
         """Put an alert on record, and address it: by default to everyone, unless a summary stands for it."""
         number = self.store.value("SELECT count(*) + 1 FROM own(alerts)")

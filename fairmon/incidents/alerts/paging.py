@@ -1,4 +1,4 @@
-"""Which pages to open and close: one for each incident, one for a failed run, and one for a failed retraining."""
+"""Which pages to open and close: one for each incident, and one for each other subject of alarms, such as a run."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ class OpenPage:
     is_from_first_release: bool = False
 
 
-class Pages:
+class PageLedger:
     """One monitor's pages on one paging service."""
 
     def __init__(self, outbox: Outbox, receiver: Receiver, pager: Pager) -> None:

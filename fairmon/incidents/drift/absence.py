@@ -10,7 +10,6 @@ import numpy as np
 
 from fairmon.auditing.verdicts.judge import peers_of
 from fairmon.config import Monitor
-from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.config.watch import GROUP_VANISHED
 from fairmon.incidents.drift.block import EVERYONE, Block, Membership
 from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
@@ -18,7 +17,6 @@ from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.incident import RETURNED
 from fairmon.incidents.trickle import TRICKLE
 from fairmon.metrics.arrays import Bools, Floats
-from fairmon.metrics.groups import ANY
 
 _HALF_LIFE_DAYS, _SHORTEST_HALF_LIFE = 28, 4
 # Minus the log of the chance of so long an absence, were the group's share unchanged.
@@ -59,7 +57,7 @@ class Absence:
     def __init__(self, monitor: Monitor, membership: Membership) -> None:
         self.membership = membership
         self.episodes: list[Episode] = []
-        self._window_days = WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[monitor.window]
+        self._window_days = monitor.window_days
         self._decay = 0.5 ** (1 / max(_HALF_LIFE_DAYS / self._window_days, _SHORTEST_HALF_LIFE))
         # Rows without a known value are no group of people, and their end is good news.
         self._watched = peers_of(membership.groups, replace(monitor, reference={})).eligible
@@ -137,7 +135,7 @@ class Absence:
         for episode in episodes:
             vanished[[episode.group, *episode.explains]] = False
         candidates = np.flatnonzero(vanished)
-        widest_first = np.lexsort((-self._presence.people[candidates], self.membership.depth[candidates]))
+        widest_first = np.lexsort((-self._presence.people[candidates], self.membership.groups.n_attributes[candidates]))
         for group in candidates[widest_first].tolist():
             if cause := next((episode for episode in episodes if self._goes_with(group, episode)), None):
                 cause.explains = sorted([*cause.explains, group])
@@ -147,7 +145,5 @@ class Absence:
 
     def _goes_with(self, group: int, episode: Episode) -> bool:
         """Whether the group lies within the episode's, or vanished at the same time."""
-        codes = self.membership.groups.codes
-        wider = codes[[episode.group, *episode.explains]]
-        is_within = ((wider == ANY) | (wider == codes[group])).all(axis=1).any()
+        is_within = any(self.membership.groups.is_within(group, wider) for wider in [episode.group, *episode.explains])
         return bool(is_within or self._presence.absent_since[group] == episode.onset)
