@@ -9,9 +9,10 @@ from fairmon.auditing.verdicts.judge import judge
 from fairmon.config.options import AuditSpec
 from fairmon.engines.duckdb import Strata, gather
 from fairmon.errors import InputError
+from fairmon.ingest.confidence import refuse_confidence
 from fairmon.ingest.fates import one_off_counts
 from fairmon.ingest.inputs import open_input, refuse_no_rows
-from fairmon.ingest.vocabulary import Vocabulary, describe_confidence, describe_labels
+from fairmon.ingest.vocabulary import Vocabulary, describe_labels
 from fairmon.metrics.kernel import Measurement
 from fairmon.progress import Progress
 
@@ -54,11 +55,10 @@ def _judged(
     if not measured.means["selection_rate"].weight[0]:
         raise InputError(f"{name}: every weight in {spec.weight!r} is zero.")
     vocabulary.check_direction(spec, measured.totals.count.sum(axis=0))
+    refuse_confidence(spec, measured.totals)
     if spec.decision and spec.positive is not None:
         # So that every page says how the decisions were read.
         spec = replace(spec, selected=1 if vocabulary.selected is None else vocabulary.selected)
     rows = one_off_counts("predictions", measured.n_rows[0], measured.rejected[0], n_outside, n_repeats)
-    if strata and spec.score and spec.decision and spec.label and not spec.raw_score:
-        notes = [*notes, *describe_confidence(spec.score, strata.lowest_score, measured.n_rows[0])]
     judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
     return Audit(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)

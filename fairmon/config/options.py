@@ -67,6 +67,12 @@ class ReadSpec:
     score: str | None = option(
         None, "The predicted probability of the positive label.", metavar="COL", invalidates=_RESULTS
     )
+    score_of: Literal["positive", "predicted"] | None = option(
+        None,
+        "Whose probability the score is: the positive label's, or that of the class in the decision column. By "
+        "default it is the positive label's, and is refused if the rows suggest the other.",
+        invalidates=_RESULTS | Invalidates.PREDICTION_ROWS,
+    )
     label: str | None = option(
         None, "The true outcome. Without it, whatever needs no label is computed.", metavar="COL", invalidates=_RESULTS
     )
@@ -163,6 +169,10 @@ class ReadSpec:
         metavar="ZONE",
         invalidates=_RESULTS | Invalidates.HISTORY,
     )
+    overlap: Literal["repeats", "distinct"] | None = option(
+        None,
+        "Whether rows that two files seem to share are repeats or distinct, where the files do not prove it.",
+    )
     encoding: str | None = option(
         None,
         "The encoding of text files, such as shift_jis or cp1251. The default reads UTF-8, UTF-16, UTF-32 and "
@@ -186,6 +196,8 @@ class ReadSpec:
                 raise InputError(f"bands: give the edges of {column!r} in rising order, as in [25, 60].")
         if self.labels_for_decision is not None and not (self.label and self.has_decision):
             raise InputError("labels_for_decision needs a label, and a threshold or a decision column.")
+        if self.score_of == "predicted" and (self.raw_score or not (self.score and self.decision)):
+            raise InputError("score_of = predicted needs a score from 0 to 1, and the predicted class as the decision.")
         for role in ("decision", "label"):
             if getattr(self, f"missing_{role}") is not None and not getattr(self, role):
                 raise InputError(f"missing_{role} needs {role}, the name of the {role} column.")
@@ -250,7 +262,7 @@ class ReadSpec:
 
     def without_score(self) -> "ReadSpec":
         """For rows that a model has yet to score."""
-        lacking = {"score", "threshold"} if self.decision else {"score", "threshold", "labels_for_decision"}
+        lacking = {"score", "score_of", "threshold", *(() if self.decision else ["labels_for_decision"])}
         return ReadSpec(**{key: getattr(self, key) for key in READ_OPTIONS if key not in lacking})
 
 

@@ -36,12 +36,6 @@ class Strata:
     def length(self) -> Ints:
         return as_numpy(self.table["length"], np.int64)
 
-    @property
-    def lowest_score(self) -> float:
-        import pyarrow.compute as pc
-
-        return float(pc.min(pc.list_flatten(self.table["score"])).as_py() or 0)
-
     def _texts(self, column: str) -> tuple[list[str | None], NDArray[np.int32]]:
         """A column's distinct values as text, and which of them each stratum has."""
         encoded = self.table[column].combine_chunks().dictionary_encode("encode")

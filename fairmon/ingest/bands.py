@@ -1,11 +1,11 @@
 """Cut a number, such as age, into groups."""
 
-import re
 from collections.abc import Sequence
 
 from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_starts
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row
+from fairmon.ingest.column_names import AGE, words
 from fairmon.ingest.numbers import is_unread, number, plain_number
 from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
@@ -17,7 +17,6 @@ _HIGH_CODES += [float("9" * length + last) for last in "678" for length in range
 _LOW_CODES = [*map(float, range(-9, 0)), *(-float(digit * length) for digit in "789" for length in range(2, 10))]
 _FAR_CODES = [*_HIGH_CODES, *(code for code in _LOW_CODES if code < -9)]
 _TIMES_HIGHER = 5
-_AGE = re.compile(r"(?<![A-Za-z])(?i:agep?)(?![a-z])|(?<=[a-z])Age(?![a-z])")
 _MOST_RANGES = 1000
 
 
@@ -70,7 +69,7 @@ def _is_code(
     rest = [found for found in (*extremes, *edges) if found is not None]
     far = _TIMES_HIGHER * max(map(abs, rest))
     codes = [*spec.band_codes, *(code for code in _FAR_CODES if abs(code) > far)]
-    is_never_negative = edges[0] > 0 and (bool(_AGE.search(column.name)) or (min(rest) >= 0 and n_steps_down < 4))
+    is_never_negative = edges[0] > 0 and (bool(words(column.name) & AGE) or (min(rest) >= 0 and n_steps_down < 4))
     return f"({among(codes)} OR ({is_never_negative} AND {value} < 0)) AND NOT {among(spec.known_numbers)}"
 
 

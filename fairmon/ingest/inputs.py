@@ -1,6 +1,5 @@
 """The one reader: any one-off input as typed, counted rows in DuckDB."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,10 +10,12 @@ from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, connect, first_row, reading
 from fairmon.errors import InputError
-from fairmon.ingest.formats.files import open_files
+from fairmon.ingest.column_names import tells_rows_apart
+from fairmon.ingest.formats.files import find_files, open_located
 from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.narrowing import narrowed
-from fairmon.ingest.source import Source, Wanted
+from fairmon.ingest.repeats import comparable_files, without_repeats
+from fairmon.ingest.source import Source, Wanted, common_names
 from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
 from fairmon.ingest.vocabulary import check_group_count
 from fairmon.text import listing
@@ -32,7 +33,7 @@ class TypedInput:
     features: list[str]
     n_rows: int  # before `where`. With no `where`, they are not counted, and this is 0.
     notes: list[str]
-    n_repeats: int  # the rows of files that are copies of others, which are not in `relation`
+    n_repeats: int  # the rows that another file has too, which are not in `relation`
 
     def n_outside(self, n_inside: int) -> int:
         """Worked out from the rows that were taken, since a condition such as random() < 0.1 differs in each query."""
@@ -55,9 +56,7 @@ def open_input(
     """
     wanted = replace(wanted_columns(spec, [*features, *([time] if time else []), *exclude]), all_others=all_others)
     with connect() as connection:
-        sources = open_sources(connection, data, wanted)
-        copies, sources = [each for each in sources if each.is_copy], [each for each in sources if not each.is_copy]
-        n_repeats = sum(first_row(connection, f"SELECT count(*) FROM {copy.relation}")[0] for copy in copies)
+        sources, n_repeats = _open_sources(connection, data, wanted, spec)
         name = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
         notes = [note for source in sources for note in source.notes]
         excluded = {loose(sources[0].column(column, "excluded").name) for column in exclude}
@@ -72,11 +71,17 @@ def open_input(
             yield TypedInput(name, connection, relation, chosen, n_rows, notes, n_repeats)
 
 
-def open_sources(connection: Connection, data: Any, wanted: Wanted) -> list[Source]:
+def _open_sources(connection: Connection, data: Any, wanted: Wanted, spec: ReadSpec) -> tuple[list[Source], int]:
+    """Also how many rows are left out as repeats."""
     patterns = data if isinstance(data, list | tuple) else [data]
     if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
-        return [open_frame(connection, data, wanted)]
-    return open_files(connection, patterns, wanted)
+        return [open_frame(connection, data, wanted)], 0
+    files = find_files(patterns)
+    if spec.overlap == "distinct" or not comparable_files(files):
+        return [open_located(connection, file, wanted) for file in files], 0
+    sources = [open_located(connection, file, replace(wanted, also_keeps=tells_rows_apart)) for file in files]
+    with reading(f"{len(files)} files"):
+        return without_repeats(connection, files, sources, wanted, spec)
 
 
 def typed_union(
@@ -105,12 +110,10 @@ def refuse_no_rows(name: str, count: int, spec: ReadSpec) -> None:
 
 def _other_columns(sources: Sequence[Source], taken: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns with no role: those that every source has exactly once, and the rest."""
-    counts = [Counter(loose(column.name) for column in source.columns) for source in sources]
-    names = {loose(column.name): column.name for source in sources for column in source.columns}
-    for key in ("", *map(loose, taken)):
-        names.pop(key, None)
-    everywhere = [name for key, name in names.items() if all(count[key] == 1 for count in counts)]
-    return everywhere, [name for name in names.values() if name not in everywhere]
+    names = {loose(column.name): column.name for source in reversed(sources) for column in source.columns}
+    others = [name for key, name in names.items() if key not in ("", *map(loose, taken))]
+    everywhere = [name for name in common_names(sources) if name in others]
+    return everywhere, [name for name in others if name not in everywhere]
 
 
 def _refuse_unbounded_columns(connection: Connection, rows: str, spec: ReadSpec) -> None:

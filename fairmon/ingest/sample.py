@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairmon.config.options import ReadSpec
 from fairmon.errors import InputError
+from fairmon.ingest.confidence import refuse_confidence
 from fairmon.ingest.decisions import above
 from fairmon.ingest.fates import RowCount, describe_fates, one_off_counts
 from fairmon.ingest.inputs import TypedInput, open_input, refuse_no_rows
@@ -17,6 +18,8 @@ from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count, describe_labels
 from fairmon.metrics.arrays import Bools, Floats, sum_by
 from fairmon.metrics.decisions import usable_labels
+from fairmon.metrics.rows import UNLABELLED, Rows
+from fairmon.metrics.totals import Totals, cell_totals
 from fairmon.sql import query
 from fairmon.text import listing, plural
 
@@ -106,7 +109,15 @@ def read_rows(
     sample = sample[_is_usable(drawn, spec, vocabulary, needs_label) & np.asarray(sample.logged["weight"] > 0)]
     if not len(sample):
         raise InputError(f"{opened.name}: no row can be used. {'Every weight is zero.' if n_used else ' '.join(notes)}")
+    if spec.score and not spec.raw_score and sample.logged["score"].min() >= 0.5:
+        refuse_confidence(spec, _totals(sample.logged))
     return CountedSample(sample, rows, notes)
+
+
+def _totals(logged: pd.DataFrame) -> Totals:
+    state = (2 * logged["label"].fillna(UNLABELLED) + logged["decision"]).to_numpy(np.int64)
+    rows = Rows.in_strata(state, logged["score"].to_numpy(np.float64), logged["weight"].to_numpy(np.float64))
+    return cell_totals(rows, 1, probabilities=True)
 
 
 def cell_cap(sizes: Collection[int], most: int) -> float:

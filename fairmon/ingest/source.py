@@ -1,7 +1,8 @@
 """A table that DuckDB can read, and how its columns are found."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -38,6 +39,7 @@ class Wanted:
     version: str | None = None  # the column in which the number 1.10 is not 1.1
     encoding: str | None = None
     all_others: bool = False  # every column is used
+    also_keeps: Callable[[str], bool] | None = None  # columns that are only compared between files
 
     @cached_property
     def _loose_names(self) -> frozenset[str]:
@@ -60,7 +62,7 @@ class Wanted:
         return self.all_others or self.is_named(name) or self.in_where(name)
 
     def __contains__(self, name: str) -> bool:
-        return self.is_used(name)
+        return self.is_used(name) or bool(self.also_keeps and self.also_keeps(name))
 
     def names_field_of(self, name: str) -> bool:
         """Whether a field nested in this column is asked for by name."""
@@ -169,7 +171,6 @@ class Source:
     notes: Sequence[str] = ()
     fault: str = "NULL::VARCHAR"  # why a row's line cannot be read; its cells are then null
     is_sparse: bool = False  # writers leave out a field that has no value, so a whole file may lack it
-    is_copy: bool = False  # another file of the same input has the same content
 
     def has_row(self, connection: Connection, condition: str) -> bool:
         return bool(first_row(connection, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
@@ -209,6 +210,13 @@ class Source:
         return [column for column in self.columns if column.name == name] or [
             column for column in self.columns if loose(column.name) == key
         ]
+
+
+def common_names(sources: Sequence[Source]) -> list[str]:
+    """Of the columns that every source has exactly once."""
+    counts = [Counter(loose(column.name) for column in source.columns) for source in sources]
+    named = (column.name for column in sources[0].columns if loose(column.name))
+    return [name for name in named if all(count[loose(name)] == 1 for count in counts)]
 
 
 def check_width(name: str, n_wanted: int) -> None:

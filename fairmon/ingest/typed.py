@@ -6,6 +6,7 @@ from fairmon.config.options import ReadSpec
 from fairmon.database import Connection
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded
+from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.numbers import is_unread, natural, number, plain_number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.value_rules import ValueRule
@@ -90,6 +91,8 @@ def role_values(
             probability = role == "score" and not spec.raw_score
             values[role] = number(connection, source, column, spec.decimal, probability=probability)
             rules += _number_rules(role, column, values[role], probability)
+    if spec.score_of == "predicted" and "score" in found:
+        values["score"] = positive_probability(connection, source, values["score"], found["decision"], spec)
     return values, rules
 
 

@@ -17,7 +17,6 @@ from fairmon.text import listing, plural
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
 _CLEAR_Z = 4
-_FEWEST_CONFIDENCES = 100
 # For each column as written: how many rows hold each text.
 Counts = Mapping[str | None, int]
 
@@ -106,6 +105,8 @@ def describe_labels(spec: ReadSpec) -> list[str]:
     if spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
         of_score = f", and a high {spec.score} is taken to predict that" if spec.score else ""
         sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}{of_score}.")
+    if spec.score_of == "predicted":
+        sentences.append(f"{spec.score} is the confidence in the decision, so 1 minus it is used where that is 0.")
     if spec.missing_label is not None:
         sentences.append(f"A blank {spec.label} is label {spec.missing_label}.")
     return sentences
@@ -157,7 +158,7 @@ def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_S
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
-            f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {n_stray:,} row(s). "
+            f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "
             "Correct them, or leave them out with --where (where = ...)."
         )
 
@@ -219,13 +220,3 @@ def _spellings(attribute: str, counts: Counts) -> dict[str, str]:
     for text in sorted(tidy, key=lambda text: (-tidy[text], text)):
         spellings.setdefault(value_key(text), tidy_list(text))
     return spellings
-
-
-def describe_confidence(score: str, lowest: float, n_rows: int) -> list[str]:
-    """For a probability that stands beside a column of decisions."""
-    if lowest < 0.5 or n_rows < _FEWEST_CONFIDENCES:
-        return []
-    return [
-        f"{score!r} is never under 0.5, yet it is read as the probability of the positive label. If it is the "
-        "confidence in whichever class was predicted, calibration and AUC are wrong: use 1 minus it for the other."
-    ]

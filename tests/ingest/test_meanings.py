@@ -242,7 +242,7 @@ def test_a_copy_of_a_file_counts_once_in_an_audit(tmp_path):
         LOG.to_csv(tmp_path / name)
     LOG[:100].to_csv(tmp_path / "b.csv", index=False)
     rows = fairmon.audit(tmp_path, groups="race", score="score").rows
-    assert {count.fate: count.n for count in rows} == {"used": 500, "repeat": 800}
+    assert {count.fate: count.n for count in rows} == {"used": 400, "repeat": 900}
 
 
 @pytest.mark.parametrize("start", [0, 2])
@@ -250,17 +250,6 @@ def test_a_merged_cell_gives_its_group_to_all_its_rows(tmp_path, start):
     rows = LOG[:40].sort_values("race").set_index(["race", "id"])
     rows.to_excel(tmp_path / "a.xlsx", startrow=start, startcol=start)
     assert sizes(tmp_path / "a.xlsx", groups="race", decision="label") == LOG.race[:40].value_counts().to_dict()
-
-
-def test_a_score_that_may_be_the_confidence_in_either_class_is_pointed_out(tmp_path, monkeypatch, capsys):
-    rows = LOG.assign(prediction=LOG.score > 0.5, score=np.maximum(LOG.score, 1 - LOG.score))
-    options = {"groups": "race", "score": "score", "label": "label", "decision": "prediction"}
-    assert "never under 0.5" in " ".join(fairmon.audit(rows, **options).rules)
-    assert not fairmon.audit(rows.assign(score=LOG.score), **options).notes
-    monkeypatch.chdir(tmp_path)
-    rows.to_csv("a.csv", index=False)
-    dispatch(["init", "a.csv", "--no-input"])
-    assert "never under 0.5" in " ".join(capsys.readouterr().out.split())
 
 
 def test_sheets_that_are_not_read_are_named(tmp_path):

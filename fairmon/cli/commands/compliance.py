@@ -16,7 +16,18 @@ from fairmon.report.compliance import compliance_page, compliance_summary
 
 # These tables count heads, on scores of any scale, and hide no category.
 _NOT_FOR_COMPLIANCE = (
-    *("label", "positive", "weight", "person", "raw_score", "purpose", "checks", "strict", "labels_for_decision"),
+    *(
+        "label",
+        "positive",
+        "weight",
+        "person",
+        "raw_score",
+        "score_of",
+        "purpose",
+        "checks",
+        "strict",
+        "labels_for_decision",
+    ),
     *("missing_label", "max_rejected_share", "min_cell"),
 )
 

@@ -15,6 +15,7 @@ from fairmon.config.options import ReadSpec, check_encoding
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name
 from fairmon.errors import InputError
+from fairmon.ingest import column_names
 from fairmon.ingest.formats.files import open_located
 from fairmon.ingest.locations import Located
 from fairmon.ingest.narrowing import narrowed
@@ -38,7 +39,7 @@ class _AnyColumn(Wanted):
     """With no names to look for, the header is the line that reads most like one."""
 
     def count_in(self, cells: Iterable[str]) -> int:
-        named = [names.words(cell) for cell in set(cells) if re.match(r"\W*[^\W\d]", cell)]
+        named = [column_names.words(cell) for cell in set(cells) if re.match(r"\W*[^\W\d]", cell)]
         return len(named) + sum(len(found) <= 4 and bool(found & names.KNOWN) for found in named)
 
 
@@ -63,7 +64,7 @@ class SampledColumn:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return names.words(self.name)
+        return column_names.words(self.name)
 
     @cached_property
     def counts(self) -> Counter[str | None]:
@@ -102,7 +103,7 @@ class SampledColumn:
     def holds_times(self) -> bool:
         if not self.column.is_time:
             written = r"\d[-/.]\w+[-/.]\d|^\d{4}[-/]\d\d$|\pL{3}.* \d{4}\b"
-            if not (self.words & names.TIME or self._mostly(f"regexp_matches({self.column.text}, '{written}')")):
+            if not (self.words & column_names.TIME or self._mostly(f"regexp_matches({self.column.text}, '{written}')")):
                 return False
         return any(self._mostly(f"year({self.time(order)}) BETWEEN 1971 AND 2100") for order in ("dmy", "mdy"))
 

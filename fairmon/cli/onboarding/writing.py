@@ -13,6 +13,7 @@ from fairmon.text import printable
 _ORDER = (
     *("predictions", "labels", "demographics", "id", "person", "time", "date_order", "model_version", "score"),
     *(
+        "score_of",
         "raw_score",
         "threshold",
         "decision",

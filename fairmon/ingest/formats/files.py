@@ -1,21 +1,17 @@
 """Open each file with the reader for its format."""
 
-import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
 from fairmon.config.secrets import redact
 from fairmon.database import Connection, headline, temporary_name
 from fairmon.errors import InputError, OperationalError
 from fairmon.ingest.fetching import fetched
-from fairmon.ingest.filesystems import is_url
 from fairmon.ingest.formats.delimited import read_delimited
 from fairmon.ingest.formats.json_lines import read_json_lines
 from fairmon.ingest.formats.parquet import read_parquet
@@ -29,11 +25,10 @@ from fairmon.text import listing
 
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
-_TELLING_BYTES = 1 << 16
 _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}
 
 
-def open_files(connection: Connection, patterns: Iterable[str | Path], wanted: Wanted) -> list[Source]:
+def find_files(patterns: Iterable[str | Path]) -> list[Located]:
     """Each file that the paths, globs, folders and URLs name, once."""
     found: dict[Path, Located] = {}
     for pattern in map(str, patterns):
@@ -41,25 +36,7 @@ def open_files(connection: Connection, patterns: Iterable[str | Path], wanted: W
             pipe = " (a pipe cannot be read)" if Path(pattern).is_fifo() else ""
             raise InputError(f"{redact(pattern, pattern)}: there is no such file{pipe}.")
         found |= {Path(file.address).resolve(): file for file in matches}
-    files = sorted(found.values(), key=lambda file: file.address)
-    sources = [open_located(connection, file, wanted) for file in files]
-    copies = _copies([file.address for file in files if not (file.table or is_url(file.address))])
-    return [replace(source, is_copy=file.address in copies) for file, source in zip(files, sources, strict=True)]
-
-
-def _copies(paths: Sequence[str]) -> set[str]:
-    """The files whose content, once uncompressed, an earlier one has. In another partition it is other rows."""
-    copies, alike = set(), defaultdict(list)
-    for path in paths if len(paths) > 1 else ():
-        with pa.input_stream(path) as stream:
-            alike[hash(stream.read(_TELLING_BYTES)), str(partition_values(path))].append(path)
-    for some in (some for some in alike.values() if len(some) > 1):
-        originals: dict[bytes, str] = {}
-        for path in some:
-            with pa.input_stream(path) as stream:
-                if originals.setdefault(hashlib.file_digest(stream, "sha256").digest(), path) != path:
-                    copies.add(path)
-    return copies
+    return sorted(found.values(), key=lambda file: file.address)
 
 
 def open_located(

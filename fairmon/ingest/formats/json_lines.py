@@ -60,7 +60,7 @@ def _read(connection: Connection, name: str, scan: str, wanted: Wanted) -> Sourc
     if fields.wanted_spellings != found.spellings:
         connection.execute(f"DROP TABLE {found.table}")
         found = _extract(connection, name, scan, fields, wanted)
-    notes = _note_absent_fields(connection, name, scan, found)
+    notes = _note_absent_fields(connection, name, scan, found, wanted)
     row_number = numbering(connection, found.table)
     bad = first_row(connection, f"SELECT {row_number}, fault FROM {found.table} WHERE fault NOT NULL LIMIT 1")
     if bad and not wanted.lenient:
@@ -161,10 +161,10 @@ def _add_later_fields(connection: Connection, table: str, fields: JsonFields) ->
         fields.add((*parents[position - 1], key) for position, key in found)
 
 
-def _note_absent_fields(connection: Connection, name: str, scan: str, found: _Extracted) -> list[str]:
+def _note_absent_fields(connection: Connection, name: str, scan: str, found: _Extracted, wanted: Wanted) -> list[str]:
     """A record that has a wanted field under another name gets a fault, so that it is not taken to have no value."""
     notes = []
-    for spellings in found.spellings:
+    for spellings in (spellings for spellings in found.spellings if wanted.is_used(dotted(spellings[0]))):
         field, is_absent = dotted(spellings[0]), f"{found.is_absent(spellings)} AND fault IS NULL"
         count = f"SELECT count(*) FROM {found.table} WHERE {is_absent}"
         if not first_row(connection, count)[0]:

@@ -6,6 +6,7 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.tables import MOST_VALUES, SampledColumn
 from fairmon.config.spelling import loose
 from fairmon.database import first_row
+from fairmon.ingest import column_names
 from fairmon.ingest.vocabulary import two_valued_keys
 from fairmon.sql import literals, query
 
@@ -28,7 +29,7 @@ def is_probability(field: SampledColumn) -> bool:
 def is_key(field: SampledColumn) -> bool:
     """Whether it is named like an id: loan_no and customerid are, and num_loans is not."""
     name = loose(field.name)
-    ending = next((word for word in sorted(names.ID, key=len, reverse=True) if name.endswith(word)), None)
+    ending = next((word for word in sorted(column_names.ID, key=len, reverse=True) if name.endswith(word)), None)
     is_named = "id" in field.words or ending in field.words or name.removesuffix("id") in names.PERSON
     return is_named and loose(field.name) not in names.VERSION and not field.outcomes
 
@@ -121,7 +122,7 @@ def many_valued(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
         if field.words & (names.PREDICTED | names.LABEL | names.RESULT)
         and 2 < field.n_distinct <= _MOST_STATUSES
         and not field.outcomes
-        and (field.words & {"decision", "label"} or any(names.words(text) & telling for text in field.counts))
+        and (field.words & {"decision", "label"} or any(column_names.words(text) & telling for text in field.counts))
     ]
 
 
@@ -150,7 +151,7 @@ def weights(fields: Sequence[SampledColumn]) -> Ranks:
 
 def attribute_kind(field: SampledColumn) -> str | None:
     kind = next((kind for kind, words in names.ATTRIBUTES.items() if field.words & words), None)
-    if kind == "age" and not names.words(field.name.rpartition(".")[2]) <= names.WITH_AGE:
+    if kind == "age" and not column_names.words(field.name.rpartition(".")[2]) <= names.WITH_AGE:
         return None
     return "other" if loose(field.name) == "group" else kind
 
@@ -176,4 +177,4 @@ def _is_measure(field: SampledColumn) -> bool:
 
 
 def _holds(field: SampledColumn, words: frozenset[str]) -> bool:
-    return not field.column.is_numeric and any(names.words(key) & words for key in field.outcomes)
+    return not field.column.is_numeric and any(column_names.words(key) & words for key in field.outcomes)

@@ -9,6 +9,7 @@ from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.candidates import best
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledTable
+from fairmon.ingest import column_names
 
 
 def settle_label(draft: Draft) -> None:
@@ -53,7 +54,7 @@ def _event_name(table: SampledTable) -> str | None:
     """As in chargebacks.csv or chargebacks/2025-01-31.csv."""
     path = Path(table.files[0].address)
     name = path.parent.name if path.name[0].isdigit() else path.name
-    return min(names.words(name) & (names.BAD_OUTCOME | names.GOOD_OUTCOME), default=None)
+    return min(column_names.words(name) & (names.BAD_OUTCOME | names.GOOD_OUTCOME), default=None)
 
 
 def _is_list_of_events(table: SampledTable) -> bool:

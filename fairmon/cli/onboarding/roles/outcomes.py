@@ -1,6 +1,7 @@
 """What labels and decisions mean, which decision people want, and how the labels arrive."""
 
-from math import ceil, sqrt
+from dataclasses import replace
+from math import ceil, isnan, sqrt
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ class Outcomes:
         self._label_values = two_values(counts) if counts else {"1": "1"} if link else {}
 
     def settle(self) -> None:
+        self._settle_confidence()
         interview, roles = self._interview, self._roles
         is_labelled = _is_in("label", list(self._label_keys))
         is_events = len(self._label_values) == 1 and self._ask(f"bool_or(NOT {is_labelled})")[0]
@@ -60,6 +62,28 @@ class Outcomes:
             is_labelled = self._settle_selective(decided, is_labelled)
         if self._label_values and roles.time:
             self._settle_delay(is_labelled, is_needed=bool(is_events or interview["missing_label"] is not None))
+
+    def _settle_confidence(self) -> None:
+        """A confidence in the predicted class goes with a different label under each decision."""
+        interview, decision = self._interview, self._roles.decision
+        if decision is None or len(decision.outcomes) != 2 or not self._ask("min(score) >= 0.5 AND max(score) <= 1")[0]:
+            return
+        keys, label = two_valued_keys(decision.counts), next(iter(self._label_values), None)
+        is_label = f"if(label NOT NULL, {_holds('label', self._label_keys, label)}, NULL)"
+        first, second = (
+            self._z(f"if({_holds('decision', keys, key)}, {is_label}, NULL)", "score") for key in decision.outcomes
+        )
+        if first * second < 0 and abs(first - second) >= _CLEAR_Z:
+            interview.guess("score_of", "predicted", "it is the confidence in whichever class was predicted")
+        elif not interview["score_of"] and not (first or second):
+            interview.notes.append(
+                f"{interview['score']!r} is never under 0.5. If it is the confidence in whichever class was predicted, "
+                'set score_of = "predicted".'
+            )
+        if interview["score_of"] == "predicted":
+            # It then says nothing of which label or decision is 1.
+            self._roles = replace(self._roles, score=None)
+            self._roles.log.connection.execute(f"UPDATE {self._rows} SET score = NULL")
 
     def _settle_events(self, is_event: str) -> str | None:
         interview, ((key, spelled),) = self._interview, self._label_values.items()
@@ -79,7 +103,7 @@ class Outcomes:
         label, values = self._roles.label, self._label_values
         if label is None or not values:
             return None
-        rows = {key: _is_in("label", [t for t, k in self._label_keys.items() if k == key]) for key in values}
+        rows = {key: _holds("label", self._label_keys, key) for key in values}
         key = self._settle_one("positive", label, values, rows, "score", "the outcome that high scores predict")
         return f"if({' OR '.join(rows.values())}, {rows.get(key, 'false')}, NULL)"
 
@@ -90,7 +114,7 @@ class Outcomes:
             threshold = interview["threshold"]
             return None if threshold is None else f"score > {threshold!r}"
         keys = two_valued_keys(decision.counts)
-        rows = {key: _is_in("decision", [t for t, k in keys.items() if k == key]) for key in decision.outcomes}
+        rows = {key: _holds("decision", keys, key) for key in decision.outcomes}
         if len(rows) == 1 and decision.n_present < decision.counts.total():
             return self._settle_blanks(decision, *rows.items())
         # Error rates take decision 1 to predict the positive label.
@@ -201,8 +225,12 @@ class Outcomes:
 
     def _leaning(self, condition: str, evidence: str) -> int:
         """1 if `evidence` is clearly higher in the rows that meet the condition, -1 if clearly lower, else 0."""
+        z = self._z(condition, evidence)
+        return int(np.sign(z)) if abs(z) >= _CLEAR_Z else 0
+
+    def _z(self, condition: str, evidence: str) -> float:
         r, n = self._ask(f"corr(({condition})::INTEGER, {evidence}), regr_count(({condition})::INTEGER, {evidence})")
-        return int(np.sign(r)) if r is not None and abs(r) * sqrt(n) >= _CLEAR_Z else 0
+        return 0.0 if r is None or isnan(r) else float(r * sqrt(n))
 
     def _ask(self, selected: str) -> tuple[Any, ...]:
         return first_row(self._roles.log.connection, f"SELECT {selected} FROM {self._rows}")
@@ -210,6 +238,11 @@ class Outcomes:
 
 def _is_in(column: str, texts: list[str]) -> str:
     return f"coalesce(list_contains({literals(texts)}::VARCHAR[], {column}), false)"
+
+
+def _holds(column: str, keys: dict[str, str], key: str | None) -> str:
+    """SQL for whether a cell is some spelling of one value."""
+    return _is_in(column, [text for text in keys if keys[text] == key])
 
 
 def _clue(column: str | None, one: object) -> tuple[bool, str] | None:

@@ -11,7 +11,6 @@ from fairmon.cli.onboarding.roles.candidates import best
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.errors import InputError
-from fairmon.ingest.vocabulary import describe_confidence
 from fairmon.text import listing
 
 
@@ -53,8 +52,6 @@ def settle_predictions(draft: Draft) -> None:
             del roles.score.numbers
         if not candidates.is_probability(roles.score):
             interview.guess("raw_score", True, f"scores from {numbers.low:g} to {numbers.high:g} are not probabilities")
-        elif roles.decision:
-            interview.notes += describe_confidence(roles.score.name, numbers.low, draft.log.n_rows)
 
 
 def _settle_decision(draft: Draft) -> None:

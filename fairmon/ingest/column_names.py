@@ -1,0 +1,27 @@
+"""The words in a column's name."""
+
+import re
+
+from fairmon.config.spelling import fold
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+ID = word_set("id uuid guid key ref reference number no nr num identifier")
+TIME = word_set("ts time timestamp datetime date dt at on epoch period year quarter month week day when")
+AGE = word_set("age agep")
+_OF_THE_EXPORT = word_set("export exported extract extracted load loaded download downloaded updated modified")
+
+
+def words(text: object) -> frozenset[str]:
+    """`riskScore`, `risk_score2` and `model.risk-score` all hold "risk" and "score"."""
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(text)))
+    return frozenset([*re.findall(r"[^\W_]+", spaced), *re.findall(r"[^\W\d_]+", spaced)])
+
+
+def tells_rows_apart(name: str) -> bool:
+    """Whether it is named like an id or a time, and not like one that each export writes anew."""
+    found = words(name)
+    return bool(found & (ID | TIME | {"name", "email"})) and not found & _OF_THE_EXPORT

@@ -1,0 +1,186 @@
+"""Find the rows that files share, from hashes of their rows.
+
+Rows with few possible values are often equal by chance. So equal rows count as evidence only by their information:
+a value that one row in eight has gives three bits.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import log2
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairmon.metrics.arrays import Floats, Ints, is_first, offsets_of
+
+Hashes = NDArray[np.uint64]
+# Beyond the bits that the number of comparisons calls for. Chance then gives a proof once in 4,000 inputs at most.
+_MARGIN_BITS = 12
+_LONGEST_START, _MOST_PLACES = 1 << 14, 10
+_FEWEST_TO_DOUBT = 10
+# How much rarer than by chance differences under one key must be, or how much commoner equal rows.
+_TIMES_CHANCE = 10
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Two files, and the positions in each of the rows that the other seems to have too."""
+
+    earlier: int
+    later: int
+    in_earlier: Ints
+    in_later: Ints
+    is_proved: bool
+
+
+@dataclass
+class HashedFile:
+    """`keys` hashes each row's ids and times, if there are any. Its other cells are read only when they are needed."""
+
+    keys: Hashes | None
+    read_cells: Callable[[], Hashes]
+
+    @cached_property
+    def cells(self) -> Hashes:
+        return self.read_cells()
+
+    @cached_property
+    def rows(self) -> Hashes:
+        return self.cells if self.keys is None else self.cells + 3 * self.keys
+
+    @property
+    def marks(self) -> Hashes:
+        """What two files' rows are matched by."""
+        return self.cells if self.keys is None else self.keys
+
+    @cached_property
+    def distinct_marks(self) -> Hashes:
+        ordered = np.sort(self.marks)
+        return ordered[is_first(ordered)]
+
+    @property
+    def n_alike(self) -> int:
+        """How many rows have the mark of an earlier one."""
+        return len(self.marks) - len(self.distinct_marks)
+
+    def cells_by_mark(self) -> Hashes:
+        """For each distinct mark, a hash of all its rows in any order."""
+        order = np.argsort(self.marks)
+        sums: Hashes = np.add.reduceat(self.cells[order], np.flatnonzero(is_first(self.marks[order])))
+        return sums
+
+
+def find_overlaps(files: Sequence[HashedFile], *, has_ids: bool, may_be_counts: bool) -> list[Overlap]:
+    """Of files that have rows. `has_ids` says that the keys hold an id, and not just times or people.
+
+    Rows that `may_be_counts` stand once in each file by design, so that their rarity proves nothing.
+    """
+    if len(files) < 2 or is_first(np.sort(np.concatenate([file.distinct_marks for file in files]))).all():
+        return []
+    bits = _MARGIN_BITS + log2(len(files) * (len(files) - 1) / 2)
+    by_marks = _rare_rows(files, may_be_counts) if files[0].keys is None else _same_under_keys(files, bits, has_ids)
+    found = [*_runs(files), *_equal_files(files, bits), *by_marks]
+    found.sort(key=lambda overlap: (overlap.is_proved, len(overlap.in_earlier)))
+    return list({(overlap.earlier, overlap.later): overlap for overlap in found}.values())
+
+
+def _runs(files: Sequence[HashedFile]) -> Iterator[Overlap]:
+    """Where a file's first rows stand in another, in one place alone. It is proof if they agree until either ends."""
+    offsets = offsets_of(np.array([len(file.rows) for file in files]))
+    # One byte of each row is enough to search by.
+    everything = b"".join(file.rows.astype(np.uint8).tobytes() for file in files)
+    needed = _MARGIN_BITS + log2(len(files) * len(everything))
+    for own, file in enumerate(files):
+        start = file.rows[:_LONGEST_START]
+        # Sorted rows stand in runs, which say little.
+        length = int(np.searchsorted(np.cumsum(_bits(start) * is_first(start)), needed)) + 1
+        found = _places(everything, start[:length].astype(np.uint8).tobytes()) if length <= len(start) else iter(())
+        places = np.fromiter(islice(found, _MOST_PLACES * len(files)), np.int64)
+        holders = np.searchsorted(offsets, places, "right") - 1
+        for other, place in zip(holders.tolist(), places - offsets[holders], strict=True):
+            if other == own or np.count_nonzero(holders == other) > 1:
+                continue
+            n_rows = min(len(file.rows), len(files[other].rows) - place)
+            is_same = file.rows[:n_rows] == files[other].rows[place : place + n_rows]
+            if n_rows >= length and is_same[:length].all():
+                positions = {own: np.flatnonzero(is_same), other: np.flatnonzero(is_same) + place}
+                earlier, later = sorted(positions)
+                yield Overlap(earlier, later, positions[earlier], positions[later], is_proved=bool(is_same.all()))
+
+
+def _places(text: bytes, part: bytes) -> Iterator[int]:
+    place = -1
+    while (place := text.find(part, place + 1)) >= 0:
+        yield place
+
+
+def _equal_files(files: Sequence[HashedFile], needed: float) -> Iterator[Overlap]:
+    """Files with just the same rows. Small ones are let be, since those of different days are often equal."""
+    originals: dict[int, int] = {}
+    for later, file in enumerate(files):
+        if (earlier := originals.setdefault(int(file.rows.sum()), later)) != later:
+            bits, everything = _bits_in_any_order(file.rows, file.rows), np.arange(len(file.rows))
+            is_in_order = np.array_equal(file.rows, files[earlier].rows)
+            if bits >= needed or (is_in_order and len(everything) >= max(_FEWEST_TO_DOUBT, len(files))):
+                yield Overlap(earlier, later, everything, everything, is_proved=is_in_order and bits >= needed)
+
+
+def _same_under_keys(files: Sequence[HashedFile], needed: float, has_ids: bool) -> Iterator[Overlap]:
+    """Where the rows under the keys that two files share are nearly always the same. Ids that restart are not so."""
+    for earlier, later, n_shared, n_same in _shared_marks(files, [file.cells_by_mark() for file in files]):
+        if n_shared - n_same > n_shared / _TIMES_CHANCE:
+            continue
+        one, other = files[earlier], files[later]
+        in_one, in_other = _positions_of_shared_marks(one, other)
+        chance = np.exp2(-_bits(np.concatenate([one.cells[:_LONGEST_START], other.cells[:_LONGEST_START]]))).mean()
+        if n_shared - n_same > n_shared * (1 - chance) / _TIMES_CHANCE:
+            continue
+        # Ids that restart would be shared throughout.
+        are_few_ids = has_ids and not one.n_alike + other.n_alike and n_shared < min(len(one.rows), len(other.rows)) / 2
+        if are_few_ids or _bits_in_any_order(other.rows[in_other], other.cells[in_other]) >= needed:
+            yield Overlap(earlier, later, in_one, in_other, is_proved=n_same == n_shared)
+
+
+def _rare_rows(files: Sequence[HashedFile], may_be_counts: bool) -> Iterator[Overlap]:
+    """With no keys: where rows are equal between two files far more often than within either."""
+    if 2 * sum(file.n_alike for file in files) > sum(len(file.rows) for file in files):
+        return
+    for earlier, later, n_shared, _ in _shared_marks(files, [file.distinct_marks for file in files]):
+        one, other = files[earlier], files[later]
+        n_alike, sizes = one.n_alike + other.n_alike, (len(one.rows), len(other.rows))
+        by_chance = (n_alike + 1) * 2 * sizes[0] * sizes[1] / (sizes[0] ** 2 + sizes[1] ** 2)
+        if n_shared >= _TIMES_CHANCE * (by_chance + 1):
+            yield Overlap(
+                earlier, later, *_positions_of_shared_marks(one, other), is_proved=not (n_alike or may_be_counts)
+            )
+
+
+def _shared_marks(files: Sequence[HashedFile], contents: Sequence[Hashes]) -> Iterator[tuple[int, int, int, int]]:
+    """Two files, how many marks pass straight from one to the other, and how many with the same content."""
+    marks = np.concatenate([file.distinct_marks for file in files])
+    order = np.argsort(marks, kind="stable")
+    holder = np.repeat(np.arange(len(files)), [len(file.distinct_marks) for file in files])[order]
+    again = np.flatnonzero(~is_first(marks[order]))
+    pairs, pair = np.unique(holder[again - 1] * len(files) + holder[again], return_inverse=True)
+    is_same = ~is_first(np.concatenate(contents)[order])[again]
+    for code, n_shared, n_same in zip(pairs.tolist(), np.bincount(pair), np.bincount(pair, is_same), strict=True):
+        yield code // len(files), code % len(files), int(n_shared), int(n_same)
+
+
+def _positions_of_shared_marks(one: HashedFile, other: HashedFile) -> tuple[Ints, Ints]:
+    return np.flatnonzero(np.isin(one.marks, other.marks)), np.flatnonzero(np.isin(other.marks, one.marks))
+
+
+def _bits(values: Hashes) -> Floats:
+    """The information in each value, by how common it is among these."""
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    bits: Floats = np.log2(len(values) / counts[index])
+    return bits
+
+
+def _bits_in_any_order(rows: Hashes, values: Hashes) -> float:
+    """Each distinct row tells its value, and its count to within the count's square root."""
+    _, first, counts = np.unique(rows, return_index=True, return_counts=True)
+    return float(_bits(values)[first].sum() + np.log2(counts).sum() / 2)

@@ -1,0 +1,106 @@
+"""Rows that several files of one audit share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairmon
+from tests.support import assert_same
+
+WRITERS = {
+    "csv": lambda rows, path: rows.to_csv(path, index=False),
+    "indexed.csv": lambda rows, path: rows.reset_index(drop=True).to_csv(path),
+    "parquet": lambda rows, path: rows.to_parquet(path, index=False),
+    "xlsx": lambda rows, path: rows.to_excel(path, index=False),
+    "jsonl": lambda rows, path: rows.to_json(path, orient="records", lines=True, date_format="iso"),
+}
+
+
+def simulated(n, seed=0, hired=0.4):
+    chance = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "applicant_id": [f"A{seed}-{k}" for k in range(n)],
+            "day": pd.date_range("2025-01-01", periods=n, freq="h").floor("D"),
+            "sex": chance.choice([*"FM"], n),
+            "hired": chance.random(n) < hired,
+            "score": chance.random(n).round(9),
+        }
+    )
+
+
+ROWS = simulated(400)
+BARE, SCORED, DATED = ["sex", "hired"], ["sex", "hired", "score"], ["day", "sex", "hired"]
+
+
+def audit(folder, parts, forms=("csv",), **options):
+    for k, part in enumerate(parts):
+        form = forms[k % len(forms)]
+        WRITERS[form](part, folder / f"{k:02}.{form}")
+    return fairmon.audit(folder, groups="sex", decision="hired", **options)
+
+
+def fates(result):
+    return {count.fate: count.n for count in result.rows}
+
+
+@pytest.mark.parametrize("columns", [BARE, SCORED, DATED, list(ROWS)])
+@pytest.mark.parametrize("cuts", [[(0, 250), (150, 400)], [(200, 400), (0, 300), (100, 200)], [(0, 400), (0, 400)]])
+def test_exports_that_overlap_count_each_row_once(tmp_path, columns, cuts):
+    result = audit(tmp_path, [ROWS[columns][start:end] for start, end in cuts], ["indexed.csv"])
+    assert fates(result) == {"used": 400, "repeat": sum(end - start for start, end in cuts) - 400}
+    assert_same(result.metrics, fairmon.audit(ROWS, groups="sex", decision="hired").metrics)
+
+
+@pytest.mark.parametrize("forms", [("csv", "xlsx"), ("parquet", "jsonl"), ("xlsx", "parquet")])
+def test_one_table_in_two_formats_counts_once(tmp_path, forms):
+    assert fates(audit(tmp_path, [ROWS, ROWS], forms, score="score")) == {"used": 400, "repeat": 400}
+
+
+@pytest.mark.parametrize(("columns", "n_shared"), [(list(ROWS), 1), (list(ROWS), 100), (SCORED, 100), (DATED, 96)])
+def test_the_order_of_rows_does_not_matter_where_keys_or_scores_tell(tmp_path, columns, n_shared):
+    parts = [part[columns].sample(frac=1, random_state=0) for part in (ROWS[: 120 + n_shared], ROWS[120:])]
+    result = audit(tmp_path, parts, score="score" if "score" in columns else None)
+    assert fates(result) == {"used": 400, "repeat": n_shared}
+
+
+@pytest.mark.parametrize("hired", [0.5, 0.02])
+@pytest.mark.parametrize("layout", ["bare", "sorted", "restarting ids", "same days", "rounded scores", "tiny"])
+def test_rows_that_are_equal_by_chance_all_count(tmp_path, layout, hired):
+    parts = [
+        simulated(3 if layout == "tiny" else 300 + seed, seed, hired) for seed in range(12 if layout == "tiny" else 3)
+    ]
+    shape = {
+        "sorted": lambda rows: rows[BARE].sort_values(BARE),
+        "restarting ids": lambda rows: rows[BARE].assign(id=range(len(rows))),
+        "same days": lambda rows: rows[DATED],
+        "rounded scores": lambda rows: rows[SCORED].round(3),
+    }.get(layout, lambda rows: rows[BARE])
+    result = audit(tmp_path, [*map(shape, parts)], ["parquet"], score="score" if layout == "rounded scores" else None)
+    assert fates(result) == {"used": sum(map(len, parts))}
+
+
+def test_the_same_people_on_another_day_or_in_another_partition_are_other_rows(tmp_path):
+    assert fates(audit(tmp_path, [ROWS, ROWS.assign(day=ROWS.day + pd.Timedelta(days=30))])) == {"used": 800}
+    for site in "ab":
+        (folder := tmp_path / "sites" / f"site={site}").mkdir(parents=True)
+        ROWS.to_csv(folder / "rows.csv")
+    assert fates(fairmon.audit(tmp_path / "sites", groups="sex", decision="hired")) == {"used": 800}
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ROWS.assign(label=1),
+        ROWS.assign(label=None, exported_at="2025-03-01"),
+        ROWS.assign(label=None, hired=[True, *ROWS.hired[1:-1], ~ROWS.hired[399]]),
+    ],
+    ids=["labels came", "stamped anew", "corrected"],
+)
+def test_an_overlap_whose_rows_differ_is_refused_until_it_is_settled(tmp_path, later):
+    parts = [ROWS.assign(label=None, exported_at="2025-02-01"), later[100:]]
+    with pytest.raises(fairmon.InputError, match=r"300 rows may also be in .*--overlap repeats.*--overlap distinct"):
+        audit(tmp_path, parts)
+    assert fates(audit(tmp_path, parts, overlap="distinct")) == {"used": 700}
+    expected = fairmon.audit(pd.concat([parts[0][:100], parts[1]]), groups="sex", decision="hired")
+    assert_same(audit(tmp_path, parts, overlap="repeats").metrics, expected.metrics)
