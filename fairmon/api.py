@@ -12,7 +12,7 @@ from fairmon.config.options import Tolerance, spec_from
 from fairmon.report.audit_summary import stated_rules, summary_page
 
 if TYPE_CHECKING:
-    from fairmon.auditing.compliance import Counts
+    from fairmon.auditing.compliance import SelectionCounts
     from fairmon.auditing.compliance.rules import ComplianceTable
     from fairmon.report.compliance import PrintableTable
     from fairmon.report.page import Page
@@ -78,10 +78,10 @@ class AuditResult(Audit):
         return View(self.spec, self.measured, self.judgement, row_counts=self.rows)
 
     @cached_property
-    def _counts(self) -> "Counts":
-        from fairmon.auditing.compliance import Counts
+    def _counts(self) -> "SelectionCounts":
+        from fairmon.auditing.compliance import SelectionCounts
 
-        return replace(Counts.of(self.spec, self.measured, strata=self.strata), rows=self.rows)
+        return replace(SelectionCounts.of(self.spec, self.measured, strata=self.strata), rows=self.rows)
 
 
 def audit(

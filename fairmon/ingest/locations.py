@@ -40,12 +40,12 @@ def locate(
 ) -> list[Located]:
     """In order of address."""
     if not is_url(pattern):
-        return _Search(LocalFolders(), {}).find(str(base), Path(pattern).expanduser().parts)
+        return _FileSearch(LocalFolders(), {}).find(str(base), Path(pattern).expanduser().parts)
     with filesystem(pattern, options or {}) as (system, _):
         folders = RemoteFolders(system)
         scheme, _, path = pattern.partition("://")
         host, *steps = [path] if is_http(pattern) and "?" in pattern else path.split("/")
-        search = _Search(folders, options or {})
+        search = _FileSearch(folders, options or {})
         try:
             return within(
                 timeout,
@@ -62,7 +62,7 @@ def partition_values(address: str) -> dict[str, str | None]:
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
-class _Search:
+class _FileSearch:
     """A walk through folders. A `glob` is the steps of a pattern that are still to be matched."""
 
     def __init__(self, folders: Folders, options: Mapping[str, Any]):

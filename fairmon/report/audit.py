@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.report.page import Block, Details, Facts, Items, Page, Section
 from fairmon.report.sections import findings
 from fairmon.report.sections.compliance import compliance_section
@@ -19,7 +19,7 @@ _TITLE = "Fairness audit"
 _MOST_IN_BRIEF = 100
 
 
-def audit_page(view: View, counts: Counts, notes: Sequence[str]) -> Page:
+def audit_page(view: View, counts: SelectionCounts, notes: Sequence[str]) -> Page:
     badge, lead = findings.headline(view)
     quality: list[Block] = [Facts(completeness(view)), Items([*left_out(view), *notes])]
     sections = [

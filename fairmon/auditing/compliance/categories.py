@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.config.spelling import value_key
 from fairmon.config.unknown import UnknownValues
+from fairmon.ingest.column_names import words
 from fairmon.ingest.vocabulary import outcome_key
 
 HISPANIC = "Hispanic or Latino"
@@ -23,7 +24,7 @@ class Dimension:
     values: Sequence[str | None]
 
     @classmethod
-    def of(cls, counts: Counts, attribute: str) -> "Dimension":
+    def of(cls, counts: SelectionCounts, attribute: str) -> "Dimension":
         """A doubtful code, such as NA, keeps its value: the table decides what it is."""
         position, unknown = counts.spec.groups.index(attribute), counts.spec.unknown_values
         written = [cell[position] for cell in counts.cells]
@@ -43,8 +44,7 @@ def ethnicity_among(attributes: Sequence[str]) -> str | None:
 
 
 def _named(attributes: Sequence[str], *wanted: str) -> str | None:
-    words = {name: re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) for name in attributes}
-    return next((name for word in wanted for name in attributes if word in words[name]), None)
+    return next((name for word in wanted for name in attributes if word in words(name)), None)
 
 
 def race_with_ethnicity(race: Dimension, ethnicity: Dimension, unknown: UnknownValues) -> Dimension | None:
@@ -68,8 +68,8 @@ def race_with_ethnicity(race: Dimension, ethnicity: Dimension, unknown: UnknownV
 
 def _says_hispanic(value: str) -> bool | None:
     """None if it says nothing either way."""
-    words = value_key(value).replace("_", " ")
-    return not _NEGATED.search(words) if _HISPANIC.search(words) else None
+    text = value_key(value).replace("_", " ")
+    return not _NEGATED.search(text) if _HISPANIC.search(text) else None
 
 
 def _read_ethnicities(values: Collection[str]) -> dict[str, bool]:

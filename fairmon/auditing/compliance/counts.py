@@ -20,7 +20,7 @@ class Scoring(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Counts:
+class SelectionCounts:
     spec: AuditSpec
     cells: Sequence[Sequence[str | None]]
     n: Ints
@@ -30,7 +30,9 @@ class Counts:
     blank: Ints | None = None  # left out for a blank decision. Without `strata`, every rejected row may have been.
 
     @classmethod
-    def of(cls, spec: AuditSpec, measured: Measurement, part: int = 0, strata: Strata | None = None) -> "Counts":
+    def of(
+        cls, spec: AuditSpec, measured: Measurement, part: int = 0, strata: Strata | None = None
+    ) -> "SelectionCounts":
         groups = measured.groups
         inside = groups.part[groups.cells] == part
         by_decision = measured.totals.count[inside].reshape(inside.sum(), -1, 2).sum(axis=1)
@@ -40,7 +42,7 @@ class Counts:
             blank = _blank_decisions(strata) if strata else measured.rejected[cells]
         return cls(spec, [groups.keys[g][1] for g in cells], by_decision.sum(axis=1), selected, strata, blank=blank)
 
-    def with_blanks(self, *, as_selected: bool) -> "Counts":
+    def with_blanks(self, *, as_selected: bool) -> "SelectionCounts":
         assert self.blank is not None and self.selected is not None
         return replace(self, n=self.n + self.blank, selected=self.selected + as_selected * self.blank, blank=None)
 

@@ -14,7 +14,7 @@ from fairmon.auditing.compliance.categories import (
     race_with_ethnicity,
     sex_and_race,
 )
-from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, Selected
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
@@ -46,7 +46,7 @@ class ComplianceTable:
     """One rule's rows, with the columns in docs/reference/outputs.md. No category is withheld, however small."""
 
     rule: str
-    counts: Counts
+    counts: SelectionCounts
     rows: list[dict[str, Any]]
     excludes_small: bool = False
     members: Sequence[Sequence[int]] = ()  # for each row, the cells of `counts` that it adds up
@@ -72,7 +72,7 @@ class ComplianceTable:
 
 
 def local_law_144(
-    counts: Counts,
+    counts: SelectionCounts,
     *,
     sex: str | None = None,
     race: str | None = None,
@@ -101,7 +101,7 @@ def local_law_144(
     families += [[by_sex, dimension][::step] for dimension in by_race]
     measures = {"selection_rate": counts.selected, "scoring_rate": counts.scoring and counts.scoring.beyond}
     comparisons = [
-        _Comparison(LOCAL_LAW_144, measure, counts, chosen, family, exclude_small)
+        _CategoryRates(LOCAL_LAW_144, measure, counts, chosen, family, exclude_small)
         for measure, chosen in measures.items()
         if chosen is not None
         for family in families
@@ -109,7 +109,7 @@ def local_law_144(
     return _table(comparisons, notes)
 
 
-def _race_dimensions(counts: Counts, race: str, ethnicity: str | None) -> tuple[list[Dimension], list[str]]:
+def _race_dimensions(counts: SelectionCounts, race: str, ethnicity: str | None) -> tuple[list[Dimension], list[str]]:
     """The law's categories of race and ethnicity, and a note on how they were made."""
     by_race = Dimension.of(counts, race)
     if ethnicity is None:
@@ -126,20 +126,20 @@ def _race_dimensions(counts: Counts, race: str, ethnicity: str | None) -> tuple[
     ]
 
 
-def adverse_impact(counts: Counts) -> ComplianceTable:
+def adverse_impact(counts: SelectionCounts) -> ComplianceTable:
     """Each audited group against the named reference, or the highest rate among peers with 2% of the data."""
     if counts.selected is None:
         raise InputError("Adverse impact needs decisions. Give a threshold or a decision column.")
     dimensions = [Dimension.of(counts, attribute) for attribute in counts.spec.groups]
     return _table(
         [
-            _Comparison(ADVERSE_IMPACT, "selection_rate", counts, counts.selected, [dimensions[k] for k in family])
+            _CategoryRates(ADVERSE_IMPACT, "selection_rate", counts, counts.selected, [dimensions[k] for k in family])
             for family in counts.spec.families[1:]
         ]
     )
 
 
-def _table(comparisons: Sequence["_Comparison"], notes: Sequence[str] = ()) -> ComplianceTable:
+def _table(comparisons: Sequence["_CategoryRates"], notes: Sequence[str] = ()) -> ComplianceTable:
     """A doubtful code, such as NA, is unknown unless that would hide a ratio under four-fifths."""
     first, unknown = comparisons[0], comparisons[0].counts.spec.unknown_values
     as_unknown = [comparison.lines(doubtful_is_known=False) for comparison in comparisons]
@@ -163,28 +163,28 @@ def _table(comparisons: Sequence["_Comparison"], notes: Sequence[str] = ()) -> C
     return ComplianceTable(first.rule, first.counts, rows, first.exclude_small, members, notes, rests_on_blanks)
 
 
-def _adverse(lines: Sequence["_Line"]) -> set[Category]:
+def _adverse(lines: Sequence["_TableRow"]) -> set[Category]:
     ratios = {tuple(line.row["group_values"] or ()): line.row["impact_ratio"] for line in lines}
     return {category for category, ratio in ratios.items() if ratio is not None and ratio < float(FOUR_FIFTHS)}
 
 
-class _Line(NamedTuple):
+class _TableRow(NamedTuple):
     row: dict[str, Any]
     members: list[int]
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _CategoryRates:
     """One measure, compared across the crossing of some dimensions."""
 
     rule: str
     measure: str
-    counts: Counts
+    counts: SelectionCounts
     chosen: Ints
     dimensions: Sequence[Dimension]
     exclude_small: bool = False
 
-    def lines(self, *, doubtful_is_known: bool) -> list[_Line]:
+    def lines(self, *, doubtful_is_known: bool) -> list[_TableRow]:
         members, unknown = self._members(doubtful_is_known)
         known = {category: self._selected(cells) for category, cells in members.items()}
         total = int(self.counts.n.sum())
@@ -199,9 +199,9 @@ class _Comparison:
                 row |= {"reference": list(best), "impact_ratio": ratio}
                 if self.rule == ADVERSE_IMPACT and category != best:
                     row |= _tests(found, reference)
-            lines.append(_Line(row, members[category]))
+            lines.append(_TableRow(row, members[category]))
         if unknown or self.rule == LOCAL_LAW_144:
-            lines.append(_Line(self._row(None, self._selected(unknown)), unknown))
+            lines.append(_TableRow(self._row(None, self._selected(unknown)), unknown))
         return lines
 
     def rests_on_blanks(self, doubtful_is_known: bool) -> bool:

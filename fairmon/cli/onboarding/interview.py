@@ -83,7 +83,7 @@ class Interview:
             rivals = listing(question.others, most=4)
             why = "; ".join(filter(None, [question.why, rivals and f"it could also be {rivals}"]))
             if len(likely) > 1:
-                answers = [*likely[:_MOST_SHOWN], *[NONE] * question.is_optional]
+                answers = [*likely[:_MOST_SHOWN], *([NONE] if question.is_optional else [])]
                 self.leave_open(question.text, " or ".join(f"{option(key)} {shlex.quote(text)}" for text in answers))
             elif answer is None and rivals:
                 self.notes.append(f"No {key.replace('_', ' ')} is set. If it is {rivals}, name it with {option(key)}.")

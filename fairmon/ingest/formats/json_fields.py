@@ -12,7 +12,7 @@ from fairmon.ingest.source import Wanted
 MAX_DEPTH = 20
 
 # The keys that lead to a field.
-Keys = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 class JsonObject(dict[str, Any]):
@@ -32,7 +32,7 @@ def parse_records(texts: Iterable[str | None]) -> list[JsonObject]:
     return [record for record in records if isinstance(record, JsonObject)]
 
 
-def fields_in(record: JsonObject, above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+def fields_in(record: JsonObject, above: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     """Every field with its value, objects too."""
     for key, value in record.items():
         yield (*above, key), value
@@ -40,11 +40,11 @@ def fields_in(record: JsonObject, above: Keys = ()) -> Iterator[tuple[Keys, Any]
             yield from fields_in(value, (*above, key))
 
 
-def dotted(keys: Keys) -> str:
+def dotted(keys: FieldPath) -> str:
     return ".".join(keys)
 
 
-def pointer(keys: Keys) -> str:
+def pointer(keys: FieldPath) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
 
 
@@ -53,17 +53,17 @@ class JsonFields:
 
     def __init__(self, sample: Iterable[JsonObject], wanted: Wanted):
         self._wanted = wanted
-        balance: Counter[Keys] = Counter()
+        balance: Counter[FieldPath] = Counter()
         for keys, value in (field for record in sample for field in fields_in(record)):
             balance[keys] += 0 if value is None else 1 if isinstance(value, JsonObject) else -1
         # An error record may have an object for a value, or a string for an object.
         self._is_object = {keys: excess > 0 for keys, excess in balance.items()}
 
-    def add(self, found: Iterable[Keys]) -> None:
+    def add(self, found: Iterable[FieldPath]) -> None:
         self._is_object |= {keys: False for keys in found if keys not in self._is_object}
 
     @property
-    def parents(self) -> list[Keys]:
+    def parents(self) -> list[FieldPath]:
         """The objects that may hold a wanted field."""
         return [
             keys
@@ -72,7 +72,7 @@ class JsonFields:
         ]
 
     @property
-    def leaves(self) -> list[Keys]:
+    def leaves(self) -> list[FieldPath]:
         return [
             keys
             for keys, is_object in self._is_object.items()
@@ -80,9 +80,9 @@ class JsonFields:
         ]
 
     @property
-    def wanted_spellings(self) -> list[list[Keys]]:
+    def wanted_spellings(self) -> list[list[FieldPath]]:
         """For each wanted name, the fields that are spelled so or nearly so."""
-        spellings: dict[str, list[Keys]] = {}
+        spellings: dict[str, list[FieldPath]] = {}
         for keys in self.leaves:
             if dotted(keys) in self._wanted:
                 spellings.setdefault(loose(dotted(keys)), []).append(keys)

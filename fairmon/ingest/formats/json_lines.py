@@ -11,9 +11,9 @@ from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.json_fields import (
     MAX_DEPTH,
+    FieldPath,
     JsonFields,
     JsonObject,
-    Keys,
     dotted,
     fields_in,
     parse_records,
@@ -46,10 +46,10 @@ class _Extracted:
     """A table with a column for each wanted field, and the whole `record` where that may hold more."""
 
     table: str
-    columns: dict[Keys, Column]
-    spellings: list[list[Keys]]
+    columns: dict[FieldPath, Column]
+    spellings: list[list[FieldPath]]
 
-    def is_absent(self, spellings: list[Keys]) -> str:
+    def is_absent(self, spellings: list[FieldPath]) -> str:
         return " AND ".join(f"{self.columns[keys].was_number} IS NULL" for keys in spellings)
 
 
@@ -132,7 +132,7 @@ def _extract(connection: Connection, name: str, scan: str, fields: JsonFields, w
     return _Extracted(table, columns, spellings)
 
 
-def _with_final_zeros(keys: Keys, cell: str) -> str:
+def _with_final_zeros(keys: FieldPath, cell: str) -> str:
     """The parser drops them from a number, so the record is parsed again with that number as marked text."""
     number = literal(rf'("{re.escape(keys[-1])}"\s*:\s*)(\d+\.\d+0)(\s*[,}}])')
     marked = literal(rf'\1"\2{NUMBER_MARK}"\3')
@@ -141,7 +141,7 @@ def _with_final_zeros(keys: Keys, cell: str) -> str:
     return f"if({is_fraction} AND regexp_matches(json, {number}), {again}, {cell})"
 
 
-def _faults_of(keys: Keys, cell: str) -> list[str]:
+def _faults_of(keys: FieldPath, cell: str) -> list[str]:
     """Cases for a field that holds no value, and for one whose object is something else."""
     nested = f"starts_with({cell}, '{{') OR starts_with({cell}, '{'[' * 8}')"
     cases = [f"WHEN {nested} THEN {literal(f'{dotted(keys)} holds nested JSON in place of a value')}"]
@@ -179,7 +179,7 @@ def _note_absent_fields(connection: Connection, name: str, scan: str, found: _Ex
     return notes
 
 
-def _merged(connection: Connection, found: _Extracted, spellings: list[Keys]) -> list[Column]:
+def _merged(connection: Connection, found: _Extracted, spellings: list[FieldPath]) -> list[Column]:
     """Spellings that vary from record to record are one column. Those that disagree in one record are several."""
     first, *others = columns = [found.columns[keys] for keys in spellings]
     if not others:

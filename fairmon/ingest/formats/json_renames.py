@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection, first_row
-from fairmon.ingest.formats.json_fields import JsonObject, Keys, fields_in, parse_records, pointer
+from fairmon.ingest.formats.json_fields import FieldPath, JsonObject, fields_in, parse_records, pointer
 from fairmon.sql import literal, literals
 
 _SAMPLE_RECORDS, _MOST_VALUES = 400, 1000
@@ -15,17 +15,17 @@ _SAMPLE_RECORDS, _MOST_VALUES = 400, 1000
 class AbsentField:
     """A wanted field that some records lack. `table` has those records whole, and `scan` reads them all."""
 
-    spellings: list[Keys]
+    spellings: list[FieldPath]
     value: str  # SQL over `table`
     is_absent: str
     table: str
     scan: str
 
-    def other_name(self, connection: Connection) -> Keys | None:
+    def other_name(self, connection: Connection) -> FieldPath | None:
         """A field that takes this one's values, and that no record has beside it."""
         values = f"SELECT DISTINCT {self.value} FROM {self.table} WHERE {self.value} NOT NULL LIMIT {_MOST_VALUES}"
         known = {value_key(value) for (value,) in connection.execute(values).fetchall()}
-        seen: dict[Keys, Counter[str]] = {}
+        seen: dict[FieldPath, Counter[str]] = {}
         for keys, value in (field for record in self._sample(connection) for field in fields_in(record)):
             if isinstance(value, str | int | float):
                 seen.setdefault(keys, Counter())[value_key(value)] += 1
@@ -43,7 +43,7 @@ class AbsentField:
         spread = f"SELECT record FROM {lacking} AND hash(rowid) % {max(n_lacking // _SAMPLE_RECORDS, 1)} = 0"
         return parse_records(record for (record,) in connection.execute(spread).fetchall())
 
-    def _is_ever_beside(self, connection: Connection, other: Keys) -> bool:
+    def _is_ever_beside(self, connection: Connection, other: FieldPath) -> bool:
         has_own = f"list_bool_or(json_exists(json, {literals(map(pointer, self.spellings))}))"
         both = f"{has_own} AND json_exists(json, {literal(pointer(other))})"
         return bool(first_row(connection, f"SELECT 1 FROM {self.scan} WHERE {both} LIMIT 1"))

@@ -14,7 +14,8 @@ from deltalake import DeltaTable
 
 from fairmon.config.secrets import expand_all
 from fairmon.ingest.filesystems import is_url
-from fairmon.ingest.lakehouse.parts import TablePart, TableSnapshot, name_below, signature_of
+from fairmon.ingest.lakehouse.parts import TablePart, TableSnapshot, name_below
+from fairmon.text import fingerprint
 
 # Any other feature may change what a file's rows mean.
 _READER_FEATURES = {
@@ -79,7 +80,7 @@ def delta_snapshot(root: str, options: Mapping[str, Any]) -> TableSnapshot:
     )
     masks = _live_rows(table) if "deletionVectors" in features else {}
     facts = [name for name in ("path", "size_bytes", "modification_time", "partition") if name in actions.column_names]
-    parts, schema_signature = [], signature_of(table_id, table.schema().to_json())
+    parts, schema_signature = [], fingerprint(table_id, table.schema().to_json())
     for action in actions.select(facts).to_pylist():
         path = unquote(action["path"])
         address = path if is_url(path) or path.startswith("file:/") else f"{root.rstrip('/')}/{path}"
@@ -87,7 +88,7 @@ def delta_snapshot(root: str, options: Mapping[str, Any]) -> TableSnapshot:
         parts.append(
             DeltaPart(
                 name=name_below(root, address),
-                signature=signature_of(schema_signature, action["size_bytes"], action["modification_time"], live_rows),
+                signature=fingerprint(schema_signature, action["size_bytes"], action["modification_time"], live_rows),
                 size=action["size_bytes"],
                 modified=action["modification_time"] / 1000,
                 schema=schema,

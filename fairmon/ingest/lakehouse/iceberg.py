@@ -17,7 +17,8 @@ from pyiceberg.table import FileScanTask, StaticTable
 from pyiceberg.table.metadata import TableMetadata
 
 from fairmon.config.secrets import expand_all
-from fairmon.ingest.lakehouse.parts import TablePart, TableSnapshot, name_below, signature_of
+from fairmon.ingest.lakehouse.parts import TablePart, TableSnapshot, name_below
+from fairmon.text import fingerprint
 
 
 class _SourceIO(FileIO):
@@ -62,7 +63,7 @@ def iceberg_snapshot(root: str, metadata_file: str, options: Mapping[str, Any]) 
     schema = schema_to_pyarrow(metadata.schema(), include_field_ids=False)
     # Each part may travel to an executor, and needs none of the table's history.
     brief = metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": [], "refs": {}})
-    parts, schema_signature = [], signature_of(metadata.table_uuid, metadata.schema().as_struct().model_dump_json())
+    parts, schema_signature = [], fingerprint(metadata.table_uuid, metadata.schema().as_struct().model_dump_json())
     for task in table.scan().plan_files():
         if task.file.file_format == FileFormat.AVRO:
             raise ValueError("Its data files are Avro, which pyiceberg cannot read.")
@@ -70,7 +71,7 @@ def iceberg_snapshot(root: str, metadata_file: str, options: Mapping[str, Any]) 
         parts.append(
             IcebergPart(
                 name=name_below(root, files.address(task.file.file_path)),
-                signature=signature_of(schema_signature, task.file.file_size_in_bytes, *deletes),
+                signature=fingerprint(schema_signature, task.file.file_size_in_bytes, *deletes),
                 size=task.file.file_size_in_bytes,
                 modified=metadata.last_updated_ms / 1000,
                 schema=schema,

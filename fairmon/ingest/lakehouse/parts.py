@@ -1,12 +1,13 @@
 """A table's snapshot, as parts that can be read one at a time and in other processes."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pyarrow as pa
+
+from fairmon.text import fingerprint
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class EmptyPart(TablePart):
 
     @classmethod
     def of(cls, schema: pa.Schema) -> Self:
-        return cls("(no rows)", signature_of(schema), 0, None, schema)
+        return cls("(no rows)", fingerprint(schema), 0, None, schema)
 
     def read(self, columns: Sequence[str], options: Mapping[str, Any]) -> Iterator[pa.RecordBatch]:
         return iter(())
@@ -42,14 +43,10 @@ class TableSnapshot:
     parts: Sequence[TablePart]
 
 
-def signature_of(*facts: object) -> str:
-    return hashlib.sha256("\0".join(map(str, facts)).encode()).hexdigest()[:32]
-
-
 def name_below(root: str, address: str) -> str:
     """A clone, or a table with a data path of its own, has files outside its folder."""
     prefix = root.rstrip("/") + "/"
     if address.startswith(prefix):
         return address.removeprefix(prefix)
     folder, _, name = address.rpartition("/")
-    return f"(elsewhere {signature_of(folder)[:8]})/{name}"
+    return f"(elsewhere {fingerprint(folder, length=8)})/{name}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 
-from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Monitor, Project
 from fairmon.config.dates import in_zone
@@ -111,7 +111,7 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
         rates_section(view),
         scores_section(view, [group for group in leading if group is not None]),
         models.section(),
-        compliance_section(view, Counts.of(reported.monitor, view.measured, view.detailed[0])),
+        compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0])),
         quality_section(reported, over_time.volume()),
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),

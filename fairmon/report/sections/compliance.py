@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairmon.auditing.compliance.categories import sex_and_race
-from fairmon.auditing.compliance.counts import Counts
+from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.auditing.compliance.rules import (
     ADVERSE_IMPACT,
     COLUMNS,
@@ -30,7 +30,7 @@ _KEPT_WHEN_WITHHELD = ("rule", "measure", "attributes", "group_values", "unknown
 _OWN_FIGURES = ("n", "n_selected", "rate", "under_2_percent")
 
 
-def compliance_section(view: View, counts: Counts) -> Section:
+def compliance_section(view: View, counts: SelectionCounts) -> Section:
     """For the latest model version."""
     if len(counts.cells) > MOST_LISTED or counts.n.sum() < view.spec.min_cell:
         return Section("Compliance", [])
@@ -66,7 +66,7 @@ def _redacted(table: ComplianceTable, view: View, part: int) -> ComplianceTable:
     return replace(table, rows=[row for some in ordered for row in some], members=())
 
 
-def _follows_from_shown_groups(view: View, part: int, counts: Counts, cells: Sequence[int]) -> bool:
+def _follows_from_shown_groups(view: View, part: int, counts: SelectionCounts, cells: Sequence[int]) -> bool:
     """Whether these cells add up to whole groups whose figures the report shows anyway."""
     groups, may = view.groups, view.shown.metric("selection_rate")
     outside = counts.n > 0

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.tables import MOST_VALUES, SampledColumn
 from fairmon.config.spelling import loose
-from fairmon.database import first_row
 from fairmon.ingest import column_names
 from fairmon.ingest.vocabulary import two_valued_keys
-from fairmon.sql import literals, query
+from fairmon.metrics.delong import auc_with_influence
+from fairmon.sql import literals
 
 Ranks = list[list[SampledColumn]]
 _MOST_VERSIONS = 100
@@ -88,14 +90,13 @@ def _separation(field: SampledColumn, score: SampledColumn) -> float:
         return 0.5
     keys, one = two_valued_keys(field.counts), next(iter(field.outcomes))
     ones = literals(text for text, key in keys.items() if key == one)
-    sql = query(
-        "rank_auc",
-        score=score.numbers.sql,
-        is_one=f"list_contains({ones}, {field.column.text})",
-        rows=field.table.sample.relation,
-    )
-    (auc,) = first_row(field.table.connection, sql)
-    return 0.5 if auc is None else float(max(auc, 1 - auc))
+    is_one = f"list_contains({ones}, {field.column.text})"
+    sql = f"SELECT {score.numbers.sql} AS score, {is_one} AS is_one FROM {field.table.sample.relation}"
+    rows = field.table.connection.execute(f"FROM ({sql}) WHERE score NOT NULL AND is_one NOT NULL").fetchnumpy()
+    if len(set(rows["is_one"].tolist())) < 2:
+        return 0.5
+    auc, _ = auc_with_influence(rows["score"], rows["is_one"], np.ones(len(rows["score"])))
+    return max(auc, 1 - auc)
 
 
 def _is_coded(field: SampledColumn) -> bool:
