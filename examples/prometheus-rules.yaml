@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: it cannot see, so quiet proves nothing. `fairmon status` says why"
 
+      - alert: FairmonVerdictFailing
+        expr: fairmon_failing_verdicts > 0
+        labels:
+          severity: ticket
+        annotations:
+          summary: "{{ $labels.monitor }}: {{ $labels.check }} fails over the last month, with no incident"
+
       # Nothing inside fairmon can say that fairmon has stopped. Without a `schedule`, a run is due daily.
       - alert: FairmonRunOverdue
         expr: >-

@@ -12,7 +12,7 @@ TRICKLE = 0.1
 # More than a probe every five minutes is real traffic, unless it is under this smaller part.
 _MOST_PROBES_A_DAY, _SLIGHT_TRICKLE = 300, 0.01
 # The usual is the median of this many days with rows, and needs the second number of them.
-_USUAL_DAYS, _FEWEST_DAYS = 28, 7
+_USUAL_DAYS, _FEWEST_DAYS = 28, 4
 # A log has resumed with this part of a usual window's rows.
 _RESUMED = 0.25
 

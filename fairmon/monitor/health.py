@@ -21,6 +21,8 @@ from fairmon.text import plural
 
 # How long after its time a scheduled run may take to end.
 _GRACE = timedelta(hours=1)
+# Without a schedule no run is overdue, but an "ok" that is older than this is dated.
+_LONG_AGO = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Health:
             findings = ["ok" if self.incidents else "ok, no open incident"]
             if self.is_history and self.newest_window:
                 findings[0] += f" up to {show_window(self.newest_window, self.monitor)}, where the log ends"
+            elif (run := self.last_run) and not self.next_run and self.now - run.ended_at > _LONG_AGO:
+                findings[0] += f" up to {run.ended_at:%Y-%m-%d}, when it last ran"
         return "; ".join([*findings, *self.quiet_incidents])
 
     @property

@@ -40,6 +40,7 @@ GAUGES = {
     "incidents": ("Incidents that have not resolved", ("state",)),
     "incident_info": ("1 for each such incident", ("incident_id", "check", "group", "model_version", "state")),
     "verdicts": ("Groups with each verdict, pooled over the last month", ("check", "status")),
+    "failing_verdicts": ("Failing verdicts that no incident accounts for", ("check",)),
     "check_observed": ("The figure in the last window that has ended", ("check", "group", "model_version")),
     "check_tolerance": ("The check's tolerance", ("check",)),
 }
@@ -161,6 +162,7 @@ def _state(health: Health) -> Iterator[Reading]:
     counts = Counter((verdict.check_name, verdict.status) for verdict in verdicts)
     for check, tolerance in {verdict.check_name: verdict.tolerance for verdict in verdicts}.items():
         yield Reading("check_tolerance", tolerance, [check])
+        yield Reading("failing_verdicts", sum(verdict.check_name == check for verdict in health.failing), [check])
         for status in (FAIL, INCONCLUSIVE, PASS):
             yield Reading("verdicts", counts[check, status], [check, status])
 

@@ -76,3 +76,13 @@ def test_a_batch_of_one_group_on_a_day_of_rest_hides_no_others(project, weekend_
     rows = rows[~(rows.ts - FIRST_DAY).dt.days.isin([5, 19, 26]) & ((rows.race != "C") | (rows.ts < day(29)))]
     project.write("a.parquet", pd.concat([rows, *batches]))
     assert silences(project, NOW) == [("group_vanished", "race=C", day(29), None)]
+
+
+def test_a_weekly_batch_may_slip_by_a_day_but_has_vanished_after_two_weeks(project):
+    project.configure(label=None, checks=["independence"], watch={"prediction_shift": False})
+    rows = simulated_log(21_000, days=70)
+    project.write(
+        "a.parquet", rows[(rows.race != "C") | (rows.ts - FIRST_DAY).dt.days.isin([0, 7, 14, 21, 28, 36, 42])]
+    )
+    (incident,) = [i for i in project.refresh(NOW).incidents.current if i.opened_window > day(21)]
+    assert (incident.group, incident.resolution) == ("race=C", None) and day(55) <= incident.opened_window <= day(59)

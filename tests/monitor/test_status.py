@@ -149,6 +149,8 @@ def test_a_failing_verdict_is_never_ok_and_alerts_if_no_incident_follows(watched
     watched.run()
     code, text = watched.command("status", "--exit-code")
     assert (code, status(watched)["state"]) == (1, "failing") and "race=C" in text and hook.take() == []
+    readings = gauges(watched.command("status", "--format", "prometheus")[1])
+    assert [reading.value > 0 for reading in readings if reading.name == "fairmon_failing_verdicts"] == [True]
     watched.log(7, shift=1.0, n=500)
     watched.run(), watched.run()
     (alarm,) = hook.take()
@@ -161,3 +163,24 @@ def test_a_verdict_that_still_pools_an_ended_incident_says_so(watched):
     assert [standing.state for standing in watched.run().standings] == ["resolved"]
     code, text = watched.command("status", "--exit-code")
     assert code == 0 and "FAIL" in text and "an incident that has ended" in " ".join(text.split())
+
+
+def test_an_old_ok_is_dated(watched):
+    watched.log(n=1000)
+    watched.project.configure(checks={"calibration": 0.1})
+    watched.run()
+    assert status(watched)["headline"] == "ok, no open incident"
+    watched.now += timedelta(days=3)
+    assert status(watched)["headline"] == "ok, no open incident up to 2025-01-07, when it last ran"
+
+
+def test_a_group_that_is_singled_out_under_the_default_checks_alerts_at_once(watched, hook):
+    def flag(rows):
+        return rows.assign(approved=(rows.index % np.where(rows["race"] == "C", 12, 250) > 0).astype(int))
+
+    watched.project.configure(checks=None, score=None, label=None, decision="approved")
+    watched.log(2, n=5000, edit=flag)
+    watched.run(), watched.run()
+    (alarm,) = hook.take()
+    assert "unfavorable_ratio fails over the last month for race=C. List it in checks" in alarm["message"]
+    assert status(watched)["state"] == "failing"

@@ -40,6 +40,8 @@ def cause_of(error: BaseException, settings: object = None) -> str:
         return f"An unexpected {type(error).__name__}. `fairmon run` prints the traceback."
     written = repr(settings)
     text = redact(error, *re.findall(r"\$\{\w+\}", written))
+    for name, shown in error.shown_names.items() if isinstance(error, FairmonError) else ():
+        text = text.replace(name, shown)
     text = _QUOTED.sub(lambda quoted: quoted[0] if repr(quoted[2]) in written else "'...'", text)
     return text if len(text) <= _LONGEST_CAUSE else f"{text[:_LONGEST_CAUSE]}..."
 

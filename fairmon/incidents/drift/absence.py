@@ -46,7 +46,8 @@ class _Presence:
     first_day: Floats
     absent_since: Floats  # a position
     missed: Floats  # everyone's rows since the group's last window
-    longest_pause: Floats  # likewise in everyone's rows
+    missed_when_due: Floats  # those of them that came at times when the group usually has rows
+    longest_pause: Floats  # in everyone's rows
     last_outage: Floats
 
 
@@ -98,7 +99,7 @@ class Absence:
                 present[gone] = False
         known = past.people > 0
         np.copyto(past.first_day, day, where=~known & present)
-        np.copyto(past.absent_since, position, where=known & (past.missed == 0))
+        np.copyto(past.absent_since, position, where=known & (past.missed_when_due == 0))
         np.copyto(past.longest_pause, np.maximum(past.longest_pause, past.missed), where=present)
         np.copyto(past.people, past.people * self._decay + people, where=present)
         steady = np.minimum(people, _BURST_FACTOR * usual_number + _BURST_PEOPLE)
@@ -110,13 +111,15 @@ class Absence:
             habit *= np.where(present, self._decay, 1)[:, None]
             habit[:, parts[name]] += steady * present
         if not (absent := known & ~present).any():
-            past.missed[:] = 0
+            past.missed[:] = past.missed_when_due[:] = 0
             return
 
-        usual_rows = _CYCLE_SLACK * self._window_days * rows_per_day * self._activity(parts, day)
-        past.missed = (past.missed + np.minimum(rows, usual_rows)) * absent
+        usual_rows = self._window_days * rows_per_day
+        due_rows = _CYCLE_SLACK * usual_rows * self._activity(parts, day)
+        past.missed = (past.missed + np.minimum(rows, np.maximum(due_rows, usual_rows))) * absent
+        past.missed_when_due = (past.missed_when_due + np.minimum(rows, due_rows)) * absent
         shortest = np.where(day - past.first_day < _DAYS_TO_LEARN, _SHORTEST_AT_FIRST, _SHORTEST)
-        is_long = past.missed >= np.maximum(shortest, _SHORTEST * self._window_days) * rows_per_day
+        is_long = past.missed_when_due >= np.maximum(shortest, _SHORTEST * self._window_days) * rows_per_day
         is_unlikely = past.people * np.log1p(ratio(past.missed, past.traffic)) > _SURPRISE
         vanished = self._watched & is_long & is_unlikely & (past.missed > _PAUSES * past.longest_pause)
         if vanished.any():
