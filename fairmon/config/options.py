@@ -242,9 +242,13 @@ class ReadSpec:
 
     @property
     def required_columns(self) -> list[str]:
+        return [getattr(self, role) for role in self.required_roles]
+
+    @property
+    def required_roles(self) -> list[str]:
         """A row with no value in one of these is rejected."""
-        decision = self.decision if self.missing_decision is None else None
-        return [name for name in (self.score, decision, self.weight) if name]
+        roles = ("score", "decision", "weight") if self.missing_decision is None else ("score", "weight")
+        return [role for role in roles if getattr(self, role)]
 
     @property
     def band_codes(self) -> tuple[float, ...]:

@@ -63,13 +63,13 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
     def read(table: pa.Table, name: str) -> list[pa.RecordBatch]:
         # The columns that stayed behind keep their names, for messages that suggest one.
         columns = [table[str(k)] if str(k) in sent else pa.nulls(len(table)) for k in range(len(names))]
-        with task_connection() as connection, reading(name):
-            source = replace(open_frame(connection, pa.table(columns, names=names), wanted), name=name)
-            rows, _ = typed_union(connection, [source], wanted, spec)
-            typed = connection.sql(
-                f"SELECT {', '.join(selected)}, NULL::string AS fault, NULL::long AS n_outside FROM {rows}"
-            )
-            inside = typed.to_arrow_table().cast(schema)
+        with task_connection() as connection:
+            with reading(name):
+                source = replace(open_frame(connection, pa.table(columns, names=names), wanted), name=name)
+            with typed_union(connection, name, [source], wanted, spec) as (rows, _):
+                reports = "NULL::string AS fault, NULL::long AS n_outside"
+                typed = connection.sql(f"SELECT {', '.join(selected)}, {reports} FROM {rows}")
+                inside = typed.to_arrow_table().cast(schema)
         return [*inside.to_batches(), pa.RecordBatch.from_pylist([{"n_outside": len(table) - len(inside)}], schema)]
 
     def task(batches: Batches) -> Batches:

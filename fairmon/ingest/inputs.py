@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+import duckdb
+
 from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import loose
-from fairmon.database import Connection, connect, first_row, reading
+from fairmon.database import Connection, connect, reading
 from fairmon.errors import InputError
 from fairmon.ingest.column_names import tells_rows_apart
 from fairmon.ingest.formats.files import find_files, open_located
@@ -16,11 +18,9 @@ from fairmon.ingest.formats.frames import open_frame
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.repeats import comparable_files, without_repeats
 from fairmon.ingest.source import Source, Wanted, common_names
-from fairmon.ingest.typed import group_column, typed_rows, wanted_columns
-from fairmon.ingest.vocabulary import check_group_count
+from fairmon.ingest.typed import audit_roles, group_column, refuse_unbounded, typed_rows, wanted_columns
+from fairmon.ingest.value_rules import ValueRule
 from fairmon.text import listing
-
-PREVIEW_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ def open_input(
             chosen += everywhere
             if elsewhere:
                 notes.append(f"Not features, since not every file has them exactly once: {listing(elsewhere)}.")
-        with reading(name):
-            relation, n_rows = typed_union(connection, sources, wanted, spec, chosen, time)
+        with typed_union(connection, name, sources, wanted, spec, chosen, time) as (relation, n_rows):
             yield TypedInput(name, connection, relation, chosen, n_rows, notes, n_repeats)
 
 
@@ -84,23 +83,39 @@ def _open_sources(connection: Connection, data: Any, wanted: Wanted, spec: ReadS
         return without_repeats(connection, files, sources, wanted, spec)
 
 
+@contextmanager
 def typed_union(
     connection: Connection,
+    name: str,
     sources: Sequence[Source],
     wanted: Wanted,
     spec: ReadSpec,
     features: Sequence[str] = (),
     time: str | None = None,
-) -> tuple[str, int]:
-    """A relation of all the sources' typed rows, and how many rows `where` was applied to."""
-    selects, n_rows = [], 0
-    for k, source in enumerate(sources):
-        split = narrowed(connection, source, wanted, spec)
-        selects.append(f"SELECT *, {k} AS source FROM ({typed_rows(connection, split.inside, spec, features, time)})")
-        n_rows += split.n_inside + split.n_outside
-    relation = f"({' UNION ALL '.join(selects)})"
-    _refuse_unbounded_columns(connection, relation, spec)
-    return relation, n_rows
+) -> Iterator[tuple[str, int]]:
+    """A relation of all the sources' typed rows, and how many rows `where` was applied to.
+
+    A query over it that meets a bad value ends in that value's refusal.
+    """
+    selects, rules, n_rows = [], list[tuple[Source, ValueRule]](), 0
+    bounded = {group_column(attribute): attribute for attribute in spec.groups}
+    bounded |= {role: column for role, column in audit_roles(spec).items() if role in ("label", "decision")}
+    with reading(name):
+        for k, source in enumerate(sources):
+            split = narrowed(connection, source, wanted, spec)
+            rows, its_rules = typed_rows(connection, split.inside, spec, features, time)
+            selects.append(f"SELECT *, {k} AS source FROM ({rows})")
+            rules += [(split.inside, rule) for rule in its_rules]
+            n_rows += split.n_inside + split.n_outside
+        relation = f"({' UNION ALL '.join(selects)})"
+        try:
+            refuse_unbounded(connection, relation, {key: key for key in bounded}, bounded, name)
+            yield relation, n_rows
+        except duckdb.InvalidInputException:
+            for source, rule in rules:
+                if source.has_row(connection, rule.broken):
+                    raise rule.refusal(connection, source) from None
+            raise
 
 
 def refuse_no_rows(name: str, count: int, spec: ReadSpec) -> None:
@@ -114,16 +129,3 @@ def _other_columns(sources: Sequence[Source], taken: Sequence[str]) -> tuple[lis
     others = [name for key, name in names.items() if key not in ("", *map(loose, taken))]
     everywhere = [name for name in common_names(sources) if name in others]
     return everywhere, [name for name in others if name not in everywhere]
-
-
-def _refuse_unbounded_columns(connection: Connection, rows: str, spec: ReadSpec) -> None:
-    """Look at the first rows, so that an id given as a group or a score given as the label fails quickly."""
-    outcomes = {"label": spec.label, "decision": spec.decision}
-    columns = {group_column(name): name for name in spec.groups} | {k: v for k, v in outcomes.items() if v}
-    distinct = ", ".join(f"count(DISTINCT {column})" for column in columns)
-    counts = first_row(connection, f"SELECT {distinct} FROM (FROM {rows} LIMIT {PREVIEW_ROWS})")
-    for (column, name), count in zip(columns.items(), counts, strict=True):
-        if column not in outcomes:
-            check_group_count(f"Column {name!r}", count)
-        elif count > 100:
-            raise InputError(f"The {column} column {name!r} must hold two values, but it has over 100.")

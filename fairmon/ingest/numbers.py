@@ -15,45 +15,59 @@ def is_missing(column: Column) -> str:
 
 def is_unread(column: Column, value: str) -> str:
     """SQL for a cell that holds something, yet gives no `value`."""
-    return f"{value} IS NULL AND NOT {is_missing(column)}"
+    return f"if({value} IS NULL, NOT {is_missing(column)}, false)"
 
 
 def plain_number(column: Column) -> str:
     """What `number` gives when every cell is a plain number, or is missing."""
-    return f"nullif(TRY_CAST({column.text} AS DOUBLE), 'nan')"
+    return _without_nan(f"{column.sql}::DOUBLE" if column.is_numeric else f"TRY_CAST({column.text} AS DOUBLE)")
 
 
-def number(
-    connection: Connection, source: Source, column: Column, decimal: str | None, *, probability: bool = False
-) -> str:
-    """SQL for the column as a DOUBLE, which is null where a cell is missing or is no number."""
+def probability(column: Column) -> str:
+    """As `number`. It has no thousands, so each cell is read by itself."""
     if column.is_numeric:
-        return f"nullif({column.sql}::DOUBLE, 'nan')"
-    plain = f"TRY_CAST({column.text} AS DOUBLE)"
-    if decimal != "," and not source.has_row(connection, is_unread(column, plain)):
         return plain_number(column)
+    written = _as_double(f"replace({_digits(column)}, ',', '.')")
+    return _without_nan(f"coalesce(TRY_CAST({column.text} AS DOUBLE), {written})")
+
+
+def number(connection: Connection, source: Source, column: Column, decimal: str | None) -> str:
+    """SQL for the column as a DOUBLE, which is null where a cell is missing or is no number."""
+    plain = plain_number(column)
+    if column.is_numeric or (decimal != "," and not source.has_row(connection, is_unread(column, plain))):
+        return plain
     if column.typed_number:
         # A cell that was a number in its source has no marks to interpret.
-        written = number(connection, source, Column(column.name, column.written), decimal, probability=probability)
+        written = number(connection, source, Column(column.name, column.written), decimal)
         return f"coalesce(nullif({column.typed_number}, 'nan'), {written})"
 
-    digits = f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
+    digits = _digits(column)
     comma_decimal, point_decimal, either = first_row(
         connection, query("decimal_marks", digits=digits, relation=source.relation)
     )
-    if decimal is None and either and not (comma_decimal or point_decimal or probability):
+    if decimal is None and either and not (comma_decimal or point_decimal):
         raise InputError(
             f"{source.name}: in {column.name!r}, the comma in {either!r} could mark decimals or thousands. "
             'Say which mark is the decimal one with --decimal (decimal = "," or ".").'
         )
-    if probability or (decimal is None and comma_decimal and point_decimal):
-        digits = f"replace({digits}, ',', '.')"
-    elif decimal == "," or (decimal is None and comma_decimal):
-        digits = f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')"
-    else:
-        digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+    if decimal is None and comma_decimal and point_decimal:
+        return _as_double(f"replace({digits}, ',', '.')")
+    if decimal == "," or (decimal is None and comma_decimal):
+        return _as_double(f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')")
+    return _as_double(f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')")
+
+
+def _digits(column: Column) -> str:
+    return f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
+
+
+def _as_double(digits: str) -> str:
     # An exponent gives the same double as the plain decimal would; dividing by 100 may not.
-    return f"nullif(TRY_CAST(replace({digits}, '%', 'e-2') AS DOUBLE), 'nan')"
+    return _without_nan(f"TRY_CAST(replace({digits}, '%', 'e-2') AS DOUBLE)")
+
+
+def _without_nan(value: str) -> str:
+    return f"nullif({value}, 'nan')"
 
 
 def natural(connection: Connection, source: Source, column: Column, decimal: str | None) -> str:

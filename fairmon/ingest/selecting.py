@@ -1,6 +1,5 @@
 """SQL that turns one open file into stored rows. A bad row gets a fault, and only a bad file an error."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,22 +10,19 @@ from fairmon.config import Monitor
 from fairmon.config.sources import Role
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, nearest
-from fairmon.ingest.inputs import PREVIEW_ROWS
 from fairmon.ingest.layout import layout_of, row_schema, stored_feature, stored_group
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
 from fairmon.ingest.times import YEARS_AHEAD, on_clock, time
-from fairmon.ingest.typed import group_value, required_roles, role_values
+from fairmon.ingest.typed import read_values, refuse_unbounded
 from fairmon.ingest.value_rules import ValueRule
-from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.sql import literal, query
 from fairmon.text import listing
 
 # When nearly every row breaks one rule, the cause is the file's form or a setting, and the other rows are suspect too.
 _FEWEST_ROWS_TO_REFUSE, _SHARE_TO_REFUSE = 20, 0.9
-MAX_VERSIONS = 1000
 _SQL_TYPES = {
     pa.int64(): "BIGINT",
     pa.string(): "VARCHAR",
@@ -71,10 +67,12 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     found, notes = _find_columns(source, monitor, role)
     values, rules = _read_values(connection, source, monitor, role, found)
     counts = _count_broken(connection, source, rules)
-    _refuse_unbounded(connection, source, monitor, found, values)
+    bounded = (*map(stored_group, monitor.groups), "model_version", "label", "decision")
+    names = {key: found[key].name for key in bounded if key in found}
+    refuse_unbounded(connection, source.relation, values, names, source.name)
 
     faults = [(rule.broken, f"{rule.column.name} is {rule.fault}") for rule in rules if counts[rule]]
-    needed = required_roles(monitor) if role == "predictions" else ["id", "person"]
+    needed = monitor.required_roles if role == "predictions" else ["id", "person"]
     faults += [(f"{values[name]} IS NULL", f"{found[name].name} is missing") for name in needed if name in found]
     cases = "".join(f" WHEN {broken} THEN {literal(fault)}" for broken, fault in faults)
     values["fault"] = f"CASE WHEN {source.fault} NOT NULL THEN {source.fault}{cases} END"
@@ -116,13 +114,10 @@ def _read_values(
     connection: Connection, source: Source, monitor: Monitor, role: Role, found: dict[str, Column]
 ) -> tuple[dict[str, str], list[ValueRule]]:
     """SQL for each stored column that the file has, and the rules for their values. The rule for `time` comes first."""
-    values, rules = role_values(connection, source, found, monitor)
+    groups = {name: stored_group(name) for name in monitor.groups}
+    values, rules = read_values(connection, source, found, groups, monitor)
     if "model_version" in found:
         values["model_version"] = found["model_version"].version
-    for name in monitor.groups:
-        if column := found.get(stored_group(name)):
-            values[stored_group(name)], its_rules = group_value(connection, source, column, name, monitor)
-            rules += its_rules
     for name in map(stored_feature, monitor.feature_names):
         if column := found.get(name):
             values[name] = natural(connection, source, column, monitor.decimal)
@@ -209,27 +204,3 @@ def _count_broken(connection: Connection, source: Source, rules: list[ValueRule]
         if n_rows >= _FEWEST_ROWS_TO_REFUSE and count >= _SHARE_TO_REFUSE * n_rows:
             raise rule.refusal(connection, source)
     return dict(zip(rules, counts, strict=True))
-
-
-def _refuse_unbounded(
-    connection: Connection, source: Source, monitor: Monitor, found: dict[str, Column], values: dict[str, str]
-) -> None:
-    """Look at the first rows, so that an id given as a group or a score given as the label fails quickly."""
-    names = [
-        name for name in (*map(stored_group, monitor.groups), "model_version", "label", "decision") if name in found
-    ]
-    if not names:
-        return
-    selected = ", ".join(f"({values[name]})::VARCHAR AS {name}" for name in names)
-    preview = f"(SELECT {selected} FROM {source.relation} LIMIT {PREVIEW_ROWS})"
-    found_together = connection.execute(f"SELECT *, count(*) FROM {preview} GROUP BY ALL").fetchall()
-    for k, name in enumerate(names):
-        counts, column = Counter[str | None](), found[name].name
-        for row in found_together:
-            counts[row[k]] += row[-1]
-        if name in ("label", "decision"):
-            refuse_many_strays(f"{source.name}: the {name} column {column!r}", counts)
-        elif name != "model_version":
-            check_group_count(f"{source.name}: column {column!r}", len(counts))
-        elif len(counts) > MAX_VERSIONS:
-            raise InputError(f"{source.name}: column {column!r} has over {MAX_VERSIONS:,} model versions, the limit.")

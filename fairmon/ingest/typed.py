@@ -1,16 +1,23 @@
 """One source's rows under fixed column names, checked."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection
+from fairmon.errors import InputError
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded
 from fairmon.ingest.confidence import positive_probability
-from fairmon.ingest.numbers import is_unread, natural, number, plain_number
+from fairmon.ingest.numbers import is_unread, natural, number, plain_number, probability
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.value_rules import ValueRule
+from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
 from fairmon.sql import identifier
+
+MAX_VERSIONS = 1000
+_NUMBERS = ("score", "weight")
+_PREVIEW_ROWS = 100_000
 
 
 def group_column(attribute: str) -> str:
@@ -23,12 +30,6 @@ def audit_roles(spec: ReadSpec) -> dict[str, str]:
     return {role: name for role, name in roles.items() if name}
 
 
-def required_roles(spec: ReadSpec) -> list[str]:
-    """A row with an empty cell in one of these is rejected."""
-    required = ("score", "decision", "weight") if spec.missing_decision is None else ("score", "weight")
-    return [role for role in required if getattr(spec, role)]
-
-
 def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
     names = list(dict.fromkeys([*audit_roles(spec).values(), *spec.groups, *further]))
     return Wanted(names, spec.where, encoding=spec.encoding)
@@ -36,27 +37,30 @@ def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
 
 def typed_rows(
     connection: Connection, source: Source, spec: ReadSpec, features: Sequence[str] = (), time: str | None = None
-) -> str:
+) -> tuple[str, list[ValueRule]]:
     """A SELECT of `row_number`, each role that is in use, the "group:" columns, `time`, and features as f0, f1...
 
-    A bad value is refused. Labels, decisions and group values stay as written: a Vocabulary reads them across all
-    sources.
+    It fails on a value that breaks one of the rules, which spares good input a scan for them. Labels, decisions and
+    group values stay as written: a Vocabulary reads them across all sources.
     """
     found = {role: source.column(name, role) for role, name in audit_roles(spec).items()}
-    values, rules = role_values(connection, source, found, spec)
-    for name in spec.groups:
-        values[group_column(name)], its_rules = group_value(
-            connection, source, source.column(name, "group"), name, spec
-        )
-        rules += its_rules
-    if rules and source.has_row(connection, " OR ".join(f"({rule.broken})" for rule in rules)):
-        raise next(rule for rule in rules if source.has_row(connection, rule.broken)).refusal(connection, source)
-    selected = {"row_number": source.row_number, **values}
+    groups = {name: group_column(name) for name in spec.groups}
+    found |= {alias: source.column(name, "group") for name, alias in groups.items()}
+    values, rules = read_values(connection, source, found, groups, spec)
+    computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
+    for k, (name, value) in enumerate(values.items()):
+        selected[name] = value
+        if broken := " OR ".join(f"({rule.broken})" for rule in rules if rule.column == found[name]):
+            # Under a name of its own, a number is parsed once.
+            computed.append(f"{value} AS _value_{k}")
+            broken = broken.replace(value, f"_value_{k}") if name in _NUMBERS else broken
+            selected[name] = f"if({broken}, error('a bad value'), _value_{k})"
     if time:
         selected["time"] = times.time(connection, source, source.column(time, "time"), spec.date_order).value
     for k, name in enumerate(features):
         selected[f"f{k}"] = _feature_value(connection, source, source.column(name, "feature"), spec)
-    return f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in selected.items())} FROM {source.relation}"
+    items = ", ".join(f"{sql} AS {name}" for name, sql in selected.items())
+    return f"SELECT {items} FROM (SELECT {', '.join(computed)} FROM {source.relation})", rules
 
 
 def _feature_value(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
@@ -64,18 +68,13 @@ def _feature_value(connection: Connection, source: Source, column: Column, spec:
     return column.text if is_nested else natural(connection, source, column, spec.decimal)
 
 
-def group_value(
-    connection: Connection, source: Source, column: Column, attribute: str, spec: ReadSpec
-) -> tuple[str, list[ValueRule]]:
-    if attribute not in spec.bands:
-        return column.text, []
-    return banded(connection, source, column, spec.bands[attribute], spec)
-
-
-def role_values(
-    connection: Connection, source: Source, found: Mapping[str, Column], spec: ReadSpec
+def read_values(
+    connection: Connection, source: Source, found: Mapping[str, Column], groups: Mapping[str, str], spec: ReadSpec
 ) -> tuple[dict[str, str], list[ValueRule]]:
-    """SQL for the id, score, label, decision, weight and person that are in `found`, and the rules for their values."""
+    """SQL for the id, roles and groups that are in `found`, and the rules for their values.
+
+    `groups` has each attribute's key in `found`.
+    """
     values = {role: found[role].sql for role in ("label", "decision") if role in found}
     rules = []
     for role in ("id", "person"):
@@ -86,18 +85,24 @@ def role_values(
                 rules.append(
                     ValueRule(column, column.inexact_key, "rounded, as long ids are in floating point", advice)
                 )
-    for role in ("score", "weight"):
+    for role in _NUMBERS:
         if column := found.get(role):
-            probability = role == "score" and not spec.raw_score
-            values[role] = number(connection, source, column, spec.decimal, probability=probability)
-            rules += _number_rules(role, column, values[role], probability)
+            is_probability = role == "score" and not spec.raw_score
+            values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
+            rules += _number_rules(role, column, values[role], is_probability)
+    for attribute, key in groups.items():
+        if key in found and attribute in spec.bands:
+            values[key], its_rules = banded(connection, source, found[key], spec.bands[attribute], spec)
+            rules += its_rules
+        elif key in found:
+            values[key] = found[key].text
     if spec.score_of == "predicted" and "score" in found:
         values["score"] = positive_probability(connection, source, values["score"], found["decision"], spec)
     return values, rules
 
 
-def _number_rules(role: str, column: Column, value: str, probability: bool) -> list[ValueRule]:
-    if probability:
+def _number_rules(role: str, column: Column, value: str, is_probability: bool) -> list[ValueRule]:
+    if is_probability:
         advice = (
             "Supply probabilities, write percentages with their % sign, or say that these are neither with "
             "--raw-score (raw_score = true)."
@@ -110,3 +115,25 @@ def _number_rules(role: str, column: Column, value: str, probability: bool) -> l
     if not column.is_numeric and value != plain_number(column):
         rules.append(ValueRule(column, is_unread(column, value), "not a number"))
     return rules
+
+
+def refuse_unbounded(
+    connection: Connection, relation: str, values: Mapping[str, str], found: Mapping[str, str], name: str
+) -> None:
+    """Look at the first rows, so that an id given as a group or a score given as the label fails quickly.
+
+    `found` has the column's name for each group, and for any label, decision and model version, by its key in `values`.
+    """
+    selected = ", ".join(f"({values[key]})::VARCHAR AS v{k}" for k, key in enumerate(found))
+    preview = f"(SELECT {selected} FROM {relation} LIMIT {_PREVIEW_ROWS})"
+    combinations = connection.execute(f"SELECT *, count(*) FROM {preview} GROUP BY ALL").fetchall() if found else []
+    for k, (key, column) in enumerate(found.items()):
+        counts = Counter[str | None]()
+        for row in combinations:
+            counts[row[k]] += row[-1]
+        if key in ("label", "decision"):
+            refuse_many_strays(f"{name}: the {key} column {column!r}", counts)
+        elif key != "model_version":
+            check_group_count(f"{name}: column {column!r}", len(counts))
+        elif len(counts) > MAX_VERSIONS:
+            raise InputError(f"{name}: column {column!r} has over {MAX_VERSIONS:,} model versions, the limit.")
