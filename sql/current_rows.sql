@@ -4,7 +4,8 @@ WITH joined AS (SELECT {joined_columns} FROM ({winners}) AS predictions {joins})
 decoded AS (
     SELECT
         joined.*, label_words.value AS label_value, {decision} AS decision_value,
-        fault IS NULL AND NOT coalesce(label_words.is_stray, false) AND {decision} IS NOT NULL AS is_usable
+        coalesce(own_fault, label_fault) IS NULL AND NOT coalesce(label_words.is_stray, false)
+            AND {decision} IS NOT NULL AS is_usable
     FROM joined
     LEFT JOIN label_words ON joined.label = label_words.word
     LEFT JOIN decision_words ON joined.decision = decision_words.word

@@ -1,16 +1,18 @@
--- From rows that share a key: each one that does not count, with its fate and the file of the row that does.
+-- From rows that share a key: each one that does not rank first, with its fate and the file of the row that does.
 -- `a` is that row and `b` the winner. When one row of a key is another prediction, no row of it is a correction.
 WITH ranked AS (
     SELECT *, row_number() OVER (PARTITION BY {key} ORDER BY {precedence}) AS place
     FROM ({contested}) AS contested JOIN live_files USING (file_id)
 ),
+filling AS (SELECT *, {fills_blank} AS fills_blank FROM ranked),
 compared AS (
     SELECT
-        a.file_id, a.row_number, a.id, a.person, a.model_version, a.time, a.time_is_utc, a.score,
+        a.file_id, a.row_number, a.id, a.person, a.model_version, a.score, a.fills_blank, {a_answers}
         b.file_id AS winner, {same_cells} AS is_same, a.fault IS NULL AND b.fault IS NULL AS is_usable,
         coalesce({is_other_prediction}, false) AS is_other,
-        a.file_id = b.file_id AND a.fault IS NULL AND a.score <> b.score AS is_rescored_in_file
-    FROM ranked AS a JOIN ranked AS b ON {same_key} AND b.place = 1
+        a.file_id = b.file_id AND a.fault IS NULL AND a.score <> b.score AS is_rescored_in_file,
+        a.fault IS NULL AND a.file_id <> b.file_id AND (a.label_time IS NOT DISTINCT FROM b.label_time) AS is_tied
+    FROM filling AS a JOIN ranked AS b ON {same_key} AND b.place = 1
     WHERE a.place > 1
 ),
 by_key AS (
@@ -24,6 +26,11 @@ by_key AS (
     WINDOW same_key AS (PARTITION BY {key})
 )
 SELECT
-    file_id, row_number, id, person, model_version, time, time_is_utc, winner,
-    CASE WHEN is_same THEN 'repeat' WHEN is_usable AND (has_other OR is_batch) THEN 'shared id' ELSE 'superseded' END AS fate
+    file_id, row_number, winner, is_tied, fills_blank, {answers}
+    CASE
+        WHEN is_same THEN 'repeat'
+        WHEN is_usable AND (has_other OR is_batch) THEN 'shared id'
+        WHEN fills_blank AND {is_joined} THEN 'combined'
+        ELSE 'superseded'
+    END AS fate
 FROM by_key

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from fairmon.config import Monitor
 from fairmon.config.secrets import expand, redact
 from fairmon.config.sources import Role
-from fairmon.database import Connection
+from fairmon.database import Connection, cursor_on
 from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.ingest.erased import ErasedKeys
 from fairmon.ingest.fates import Fate
@@ -23,6 +24,7 @@ from fairmon.ingest.formats.files import open_file, unreadable
 from fairmon.ingest.layout import HOUR_MARK, IS_OUTSIDE, erased_mark, row_schema
 from fairmon.ingest.locations import Located, partition_values
 from fairmon.ingest.narrowing import OUTSIDE
+from fairmon.ingest.other_fields import MOST_FIELDS, other_fields
 from fairmon.ingest.selecting import select_rows, wanted_from
 from fairmon.ingest.source import EmptyFileError, Source
 from fairmon.scratch import scratch_file
@@ -48,6 +50,7 @@ class FileToRead:
     known_sha256: str | None = None  # content that need not be read again
     cursor: str | None = None
     keeps_outside: bool = False  # rows outside `where` are stored too, with that as their fault
+    is_alone: bool = True  # its source has no other file
 
     @property
     def size(self) -> int:
@@ -68,6 +71,9 @@ class ReadResult:
     erased_ids: list[str] = field(default_factory=list)  # digests of erased people's new predictions
     first_row: str = ""  # a digest, which a log shares with its copies however far each has grown
     columns: list[str] = field(default_factory=list)
+    # Of a file that may leave fields out: their names, and what it has in place of a group.
+    fields: list[str] = field(default_factory=list)
+    other_fields: list[dict[str, Any]] = field(default_factory=list)
     cursor: str | None = None
     notes: list[str] = field(default_factory=list)
     fault: str | None = None
@@ -116,13 +122,15 @@ class SourceReader:
             result.is_unchanged = result.sha256 == file.known_sha256
             if result.is_unchanged or (file.located is None and not path.stat().st_size):
                 return
-            with scratch.cursor() as connection:
-                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            with cursor_on(scratch) as connection:
                 wanted, cursor = wanted_from(self.monitor, file.role), self.monitor.feeds[file.role].cursor
                 wanted = replace(wanted, names=[*wanted.names, cursor]) if cursor else wanted
                 source = open_file(connection, path, wanted, file.name)
                 selection = select_rows(connection, source, self.monitor, file.role, file.file_id, keep_outside=True)
                 result.columns, result.notes, result.n_outside = selection.columns, selection.notes, selection.n_outside
+                if self._may_lack_a_group(file, source):
+                    result.fields = [column.name for column in source.columns][:MOST_FIELDS]
+                    result.other_fields = list(other_fields(connection, path, source, wanted, self.monitor))
                 rows = self._under_stored_versions(selection.sql)
                 rows = _with_cursor_values(rows, source, cursor) if cursor else rows
                 for batch in self._rows_to_store(connection, rows, file, result):
@@ -153,6 +161,12 @@ class SourceReader:
             except FairmonError as error:
                 raise type(error)(f"{file.name}: {error}") from None
             yield path
+
+    def _may_lack_a_group(self, file: FileToRead, source: Source) -> bool:
+        """Whether it can lack one that other files of its source have, and still be read."""
+        if self.monitor.demographics:
+            return file.role == "demographics" and not file.is_alone
+        return file.role == "predictions" and source.is_sparse
 
     def _under_stored_versions(self, rows: str) -> str:
         if not self.shortened_versions:

@@ -13,13 +13,13 @@ from fairmon.config.sources import ROLES, Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.engines.stored.opening import open_rows
 from fairmon.engines.stored.parts import Part
-from fairmon.ingest.erased import KeyKind
+from fairmon.ingest.erased import ErasedKeys, KeyKind
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, erased_mark
 from fairmon.monitor.erased import digests_of, erased_keys, remember_erased
 from fairmon.monitor.loading.account import count_fates, save_account
 from fairmon.monitor.loading.encodings import forget_words
-from fairmon.monitor.loading.file_names import hide_erased_names
+from fairmon.monitor.loading.file_names import hide_erased_names, without_erased_keys
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.merge import windows_of
 from fairmon.monitor.loading.unstored import is_unneeded, unstore
@@ -103,7 +103,16 @@ def _erase_from_monitor(store: Store, rows: RowStorage) -> int:
     # A source that has left the configuration has rows, but no account.
     counted = {role for (role,) in store.tuples("SELECT source FROM own(row_counts)")}
     save_account(store, ledger, counted or {file.source for file in ledger.live()})
+    _hide_in_causes(store, erased_keys(store, rows.monitor))
     return removed.total()
+
+
+def _hide_in_causes(store: Store, erased: ErasedKeys) -> None:
+    """The first release, for one, named files in full when it said why a run had failed."""
+    for table, column, where in (("alerts", "body", "subject = 'run'"), ("last_runs", "cause", "cause NOT NULL")):
+        for (text,) in store.tuples(f"SELECT DISTINCT {column} FROM own({table}) WHERE {where}"):
+            if (hidden := without_erased_keys(text, erased)) != text:
+                store.update(table, f"{column} = $hidden", f"{column} = $text", hidden=hidden, text=text)
 
 
 def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:

@@ -12,15 +12,19 @@ from fairmon.config import Monitor, Project
 from fairmon.config.clock import local_now
 from fairmon.config.sources import Role
 from fairmon.engines import spark
+from fairmon.engines.stored.base import among
 from fairmon.engines.stored.opening import follow_engine
 from fairmon.errors import FairmonError, InputError
 from fairmon.monitor.erasure import expire, remove_erased
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
+from fairmon.monitor.loading.conflicts import conflict_faults
 from fairmon.monitor.loading.encodings import count_words, learn_encodings, save_unknown_groups
 from fairmon.monitor.loading.joins import describe_coverage, examine_join, stored_joins
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.loader import Loader
+from fairmon.monitor.loading.lost_fields import find_renamed_groups, renamed_group_faults
+from fairmon.monitor.loading.merge import windows_of
 from fairmon.monitor.loading.quarantine import describe_quarantine
 from fairmon.monitor.loading.stray_times import find_stray_times
 from fairmon.monitor.loading.upgrade import upgrade_ledger
@@ -65,6 +69,9 @@ class MonitorRun:
         self.faults += loaded.faults
         self._notes += loaded.notes
         count_words(store, rows, ledger, loaded.altered)
+        if loaded.altered and (renamed := {file.file_id for file in find_renamed_groups(store, ledger)}):
+            loaded.altered |= renamed
+            loaded.touched |= windows_of(rows, f"{rows.table('predictions')} WHERE {among(renamed)}")
         self.stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
         save_unknown_groups(store, monitor, self.stored.encodings)
 
@@ -77,6 +84,7 @@ class MonitorRun:
         recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.related
         count_fates(store, rows, ledger, recounted, may_share_keys=loaded.related)
         self.faults += filter(None, [shared_ids_fault(rows, ledger)])
+        self.faults += [*conflict_faults(self.monitor, ledger), *renamed_group_faults(ledger)]
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
         self.windows = Windows(store, self.stored, self._run_id, labels_until)

@@ -31,9 +31,10 @@ class StoredRows:
     def select(self, parts: pa.Table, *, features: bool = False) -> str:
         """SQL for the rows that count: see CurrentRows.select and `numbered`."""
         repeats = [file.file_id for file in self.ledger.live("predictions") if file.is_repeat]
+        rejected = [file.file_id for file in self.ledger.live("predictions") if file.renamed]
         with_rivals = [role for role in self.rows.monitor.feeds if self.ledger.has_outranked_rows(role)]
         labels, decisions = self.encodings.labels, self.encodings.decisions
-        current = CurrentRows(self.rows, self.keys, repeats, with_rivals, labels, decisions)
+        current = CurrentRows(self.rows, self.keys, repeats, rejected, with_rivals, labels, decisions)
         return current.select(parts, features=features)
 
     def in_batches(self, parts: Sequence[Part], n_rows: Ints) -> Iterator[Sequence[Part]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fairmon.database import Connection, records
+from fairmon.database import Connection, cursor_on, records
 from fairmon.sql import literal, literals, query
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ class MonitorTables:
     @staticmethod
     def published(connection: Connection, monitor: str) -> "MonitorTables":
         """From an open audit.duckdb, which any number of these can share."""
-        cursor = connection.cursor()
-        cursor.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        cursor = cursor_on(connection)
         return MonitorTables(cursor, monitor, versioned_tables(cursor))
 
     def records(self, sql: str, **values: Any) -> list[dict[str, Any]]:

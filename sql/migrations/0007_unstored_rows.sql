@@ -9,3 +9,13 @@ UPDATE input_files SET n_read = n_rows + n_outside;
 ALTER TABLE input_files DROP n_outside;
 ALTER TABLE input_files DROP n_erased;
 ALTER TABLE input_files DROP n_expired;
+
+-- See fairmon/monitor/loading/file_order.py and conflicts.py.
+ALTER TABLE input_files ADD dated DOUBLE DEFAULT 0;
+ALTER TABLE input_files ADD written DOUBLE DEFAULT 0;
+UPDATE input_files SET written = coalesce(modified, 0);
+ALTER TABLE input_files ADD conflicts STRUCT(file_id BIGINT, n BIGINT)[] DEFAULT [];
+
+-- See fairmon/monitor/loading/lost_fields.py.
+CREATE TABLE other_fields (monitor VARCHAR, file_id BIGINT, attribute VARCHAR, field VARCHAR, digests VARCHAR[]);
+ALTER TABLE input_files ADD renamed VARCHAR;

@@ -43,12 +43,12 @@ def test_late_labels_repeats_and_bad_rows_give_the_same_tables(project, tmp_path
         {
             "a.parquet": logged[:5000],
             "b.csv": logged[4000:7000],
-            "../labels/a.csv": labels[:3000],
+            "../labels/1.csv": labels[:3000],
             "../people.csv": people,
         },
         {
             "b.csv": logged[6000:].assign(score=logged.score.mask(logged.id % 1000 == 0, 7)),
-            "../labels/b.csv": labels[2000:].assign(label=labels.label.mask(labels.id < 2100, 1)),
+            "../labels/2.csv": labels[2000:].assign(label=labels.label.mask(labels.id < 2100, 1)),
         },
     ]
     for files in arrivals:

@@ -10,6 +10,10 @@ import pandas as pd
 import pytest
 
 from fairmon.cli.main import dispatch
+from fairmon.errors import InputError
+from fairmon.incidents.alerts.faults import cause_of, queue_failure
+from fairmon.incidents.alerts.outbox import Outbox
+from fairmon.store.private import open_store
 from tests.support import refresh, simulated_log, snapshot
 
 NOW = datetime(2025, 1, 20)
@@ -235,6 +239,29 @@ def test_an_erased_person_is_in_no_monitor_source_or_file_name(project):
         refresh(project.config, name=name)
         assert project.fates(monitor=name) == project.fates("labels", name) == {"used": 90, "erased": 10}
     assert [path for path, content in snapshot(project.store).items() if b"Zq9" in content] == []
+
+
+@pytest.mark.parametrize("person", ["CUST00007", "ann.lee"])
+def test_a_name_that_may_be_an_id_does_not_travel_with_its_files_fault(project, person):
+    rows = simulated_log(50).assign(person="CUST00001" if person[0] == "C" else "bo.day")
+    project.configure(person="person")
+    unreadable = rows[:1].assign(person=person).drop(columns="score")
+    project.write(f"{person}.csv", unreadable)
+    with pytest.raises(InputError) as raised:
+        project.refresh()
+    assert cause_of(raised.value).startswith("logs/<id>.csv: there is no column")
+    project.write("day1.csv", rows)
+    project.write("day2.csv", unreadable)
+    assert {cause_of(fault).partition(":")[0] for fault in project.refresh().faults} == {
+        "logs/<id>.csv",
+        "logs/day2.csv",
+    }
+
+    with open_store(project.store, "m") as store:
+        queue_failure(Outbox(store, (), NOW), "run", "partial", [f"logs/{person}.csv: it is damaged."])
+    assert dispatch(["erase", "--person", person, "-c", str(project.config)]) == 0
+    assert project.sql("FROM alerts").body.str.contains("logs/<id>.csv: it is damaged").tolist() == [True]
+    assert [path for path, content in snapshot(project.store).items() if person.encode() in content] == []
 
 
 def test_expired_rows_leave_no_byte_in_the_store_or_its_backups(project):

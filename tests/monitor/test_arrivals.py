@@ -428,22 +428,92 @@ def test_labels_under_another_name_are_not_all_taken_for_events(project):
         project.refresh()
 
 
-def test_groups_in_separate_files_of_demographics_are_refused(project):
+def positives(project):
+    return project.sql("SELECT sum(state_rows[3] + state_rows[4]) AS n FROM group_totals WHERE attributes = []").n[0]
+
+
+def rows_by_group(project, attribute):
+    sql = "SELECT coalesce(group_values[1], '') AS name, sum(list_sum(state_rows)) AS n FROM group_totals"
+    return dict(project.sql(f"{sql} WHERE attributes = ['{attribute}'] GROUP BY 1 HAVING n > 0").to_numpy())
+
+
+@pytest.mark.parametrize("layout", ["files", "table"])
+def test_a_later_row_of_demographics_changes_only_the_groups_that_it_gives(project, layout):
+    table = {"url": "sqlite:///a.db", "query": "SELECT * FROM t", "cursor": "n", "look_back": 0}
+    project.configure(demographics="people/*" if layout == "files" else table, groups=["race", "sex"])
+    project.write("a.csv", ROWS.drop(columns=["race", "sex"]))
+    people = ROWS[["id", "race", "sex"]]
+    for k, rows in enumerate((people, people[:300].assign(race=None, sex="X"))):
+        project.write(f"../people/{k}.csv", rows)
+        with closing(sqlite3.connect(project.folder / "a.db")) as database:
+            rows.assign(n=rows.id + 1000 * k).to_sql("t", database, index=False, if_exists="append")
+        assert project.refresh().faults == []
+    assert rows_by_group(project, "race") == ROWS.race.value_counts().to_dict()
+    assert rows_by_group(project, "sex") == {"X": 300, **ROWS.sex[300:].value_counts()}
+    assert project.fates("demographics") == {"used": 1200}
+
+
+def test_each_group_may_have_a_file_of_its_own_and_outlives_it(project):
     project.configure(demographics="people/*", groups=["race", "sex"])
     project.write("a.csv", ROWS.drop(columns=["race", "sex"]))
-    for name in ("race", "sex"):
-        project.write(f"../people/{name}.csv", ROWS[["id", name]])
-    with pytest.raises(fairmon.InputError, match="hold different groups"):
-        project.refresh()
+    paths = [project.write(f"../people/{name}.csv", ROWS[["id", name]]) for name in ("race", "sex")]
+    assert project.refresh().faults == []
+    paths[0].unlink()
+    assert project.refresh().faults == []
+    assert all(rows_by_group(project, name) == ROWS[name].value_counts().to_dict() for name in ("race", "sex"))
 
 
-def test_a_log_corrects_its_rotated_copies_and_a_newer_file_that_loses_is_named(project):
+@pytest.mark.parametrize(("other_field", "n_rejected"), [("ethnicity", 300), ("spouse_race", 0)])
+def test_earlier_files_that_have_a_group_under_another_name_are_rejected(project, other_field, n_rejected):
+    rows = ROWS.assign(spouse_race=ROWS.race.to_numpy()[::-1], ethnicity=ROWS.race)
+    old = project.write("old.jsonl", rows[:300][["id", "ts", "score", "label", "segment", other_field]])
+    project.write("new.jsonl", rows[300:].drop(columns="ethnicity"))
+    for _ in range(2):
+        faults = [str(fault) for fault in project.refresh().faults]
+        assert ["race seems to be named ethnicity" in f and "300 rows" in f for f in faults] == [True] * bool(
+            n_rejected
+        )
+    old.unlink()
+    assert project.refresh().faults == []
+    assert (rows_by_group(project, "race").get("", 0), project.fates().get("rejected", 0)) == (
+        300 - n_rejected,
+        n_rejected,
+    )
+    project.write("old.jsonl", ROWS[:300])
+    project.refresh()
+    assert rows_by_group(project, "race") == ROWS.race.value_counts().to_dict()
+
+
+def test_a_correction_wins_whatever_its_name_if_anything_shows_that_it_is_later(project):
+    project.configure(labels="labels/**")
+    project.write("a.csv", ROWS)
+    cases = [
+        ("m.csv.2", "m.csv.1", 0),
+        ("m.csv.1", "m.csv", 0),
+        ("app-2025-01-07.csv", "app.csv", 0),
+        ("labels_2025-03-01.csv", "adjusted_20250302.csv", 0),
+        ("outcomes_March_2025.csv", "outcomes_April_2025.csv", 0),
+        ("labels.csv", "corrections.csv", 0),
+        ("part-0-f3a1.csv", "part-0-1b2c.csv", 3600),
+        ("31-01-2025.csv", "01-02-2025.csv", 3600),
+    ]
+    for k, (original, correction, seconds_later) in enumerate(cases):
+        rows = ROWS[k :: len(cases)][["id", "label"]]
+        for name, labels, written in ((correction, rows, seconds_later), (original, rows.assign(label=0), 0)):
+            os.utime(project.write(f"../labels/{'abcdefgh'[k]}/{name}", labels), (1.75e9 + written,) * 2)
+    assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
+
+
+def test_labels_that_disagree_in_no_known_order_are_a_fault_until_one_is_given(project):
     project.configure(labels="labels/*")
     project.write("a.csv", ROWS)
-    for name, n, label in (("m.csv.2", 900, 0), ("m.csv.1", 900, 1), ("m.csv", 300, 0)):
-        project.write(f"../labels/{name}", ROWS[:n][["id"]].assign(label=label))
-    project.refresh()
-    rates = project.sql("FROM group_metrics WHERE metric = 'base_rate' AND attributes = []")
-    assert (rates.n * rates.value).sum() == pytest.approx(600)
-    project.write("../labels/april.csv", ROWS[:7][["id"]].assign(label=1))
-    assert "7 rows of labels/april.csv give way" in " ".join(project.refresh().lines)
+    labels = ROWS[["id", "label"]].assign(at="2025-04-01")
+    project.write(
+        "../labels/march.csv", labels.assign(label=labels.label.mask(labels.id < 7, 1 - labels.label), at="2025-03-01")
+    )
+    project.write("../labels/april.parquet", labels[:50].astype({"label": bool}))
+    for _ in range(2):
+        (fault,) = project.refresh().faults
+        assert "label of 7 rows" in str(fault) and "label_time" in str(fault)
+    project.configure(label_time="at")
+    assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())

@@ -6,16 +6,18 @@ from datetime import timedelta
 
 import pyarrow as pa
 
-from fairmon.config.monitor import WINDOWS_PER_YEAR
+from fairmon.config.monitor import WINDOWS_PER_YEAR, Monitor
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.decisions import above, can_have_label
-from fairmon.ingest.layout import stored_feature, stored_group
+from fairmon.ingest.layout import row_schema, stored_feature, stored_group
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.sql import query
 
 # Further than any clock is from UTC, or any window from its average length.
 _MARGIN = timedelta(days=4)
+# The columns that wanted_rows.sql adds.
+_WANTED_TOO = ["local_time", "part", "labels_complete"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class CurrentRows:
     rows: RowStorage
     keys: dict[Role, str]  # for each joined source, the column that it is joined by
     repeats: Sequence[int]  # files that another file holds whole
+    rejected: Sequence[int]  # files whose rows are all in quarantine
     with_rivals: Collection[Role]  # the sources in which some key stands twice
     labels: OutcomeEncoding
     decisions: OutcomeEncoding
@@ -64,8 +67,8 @@ class CurrentRows:
             predictions=rows.inside,
             local_time=rows.local_time,
             window_start=rows.window_start,
-            earliest=f"TIMESTAMP '{min(starts) - margin}'",
-            latest=f"TIMESTAMP '{max(starts) + monitor.window_length + margin + timedelta(seconds=1)}'",
+            earliest=timestamp(min(starts) - margin),
+            latest=timestamp(max(starts) + monitor.window_length + margin + timedelta(seconds=1)),
             is_repeat=among(self.repeats),
             key="id" if monitor.id else "NULL",
         )
@@ -81,11 +84,8 @@ class CurrentRows:
         passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
         has_rivals, joins = monitor.id and "predictions" in self.with_rivals, list(map(self._join, self.keys))
         winners = self._predictions() if has_rivals else "SELECT * FROM wanted"
-        if has_rivals and monitor.label and "labels" not in self.keys:
-            joins.append(self._join_own_labels())
-            passing["label"] = "coalesce(labelled.label, predictions.label)"
-        passing["fault"] = self._either("labels", "fault")
-        passing["own_fault"] = "predictions.fault"
+        passing["own_fault"] = f"CASE WHEN predictions.{among(self.rejected)} THEN '' ELSE predictions.fault END"
+        passing["label_fault"] = "labels.fault" if "labels" in self.keys else "CAST(NULL AS STRING)"
         return query(
             "current_rows",
             has_labels_source="true" if "labels" in self.keys else "false",
@@ -99,52 +99,66 @@ class CurrentRows:
         )
 
     def _either(self, role: Role, column: str) -> str:
-        return f"coalesce({role}.{column}, predictions.{column})" if role in self.keys else f"predictions.{column}"
+        if role not in self.keys:
+            return f"predictions.{column}"
+        return f"coalesce(nullif({role}.{column}, ''), predictions.{column})"
 
     def _predictions(self) -> str:
         """A row's rivals may lie in any window."""
         columns = "file_id, row_number, id, model_version, fault, label, label_time"
-        rivals = f"SELECT {columns} FROM {self.rows.inside} SEMI JOIN wanted USING (id)"
-        return self._winners("wanted", "rivals", rivals, "id, model_version", "predictions")
-
-    def _join_own_labels(self) -> str:
-        """After `_predictions`. The row that counts may have no label yet, where another with its id has one."""
-        order = precedence("labels", ())
-        place = f"row_number() OVER (PARTITION BY id, model_version ORDER BY {order})"
-        repeated = "SELECT id FROM rivals GROUP BY id HAVING count(*) > 1"
-        ranked = f"SELECT id, model_version, label, {place} AS place FROM rivals JOIN live_files USING (file_id)"
-        ranked += f" WHERE fault IS NULL AND id IN ({repeated})"
-        same = "labelled.id = predictions.id AND labelled.model_version = predictions.model_version"
-        return f"LEFT JOIN (SELECT * FROM ({ranked}) AS ranked WHERE place = 1) AS labelled ON {same}"
+        self.rows.keep("rivals", f"SELECT {columns} FROM {self.rows.inside} SEMI JOIN wanted USING (id)")
+        return self._winners("wanted", "rivals", "id, model_version", "predictions")
 
     def _join(self, role: Role) -> str:
         key, name = self.keys[role], f"matching_{role}"
         matching = f"SELECT * FROM {self.rows.table(role)} SEMI JOIN wanted USING ({key})"
-        winners = self._winners(name, name, matching, key, role) if role in self.with_rivals else matching
-        return f"LEFT JOIN ({winners}) AS {role} ON {role}.{key} = predictions.{key}"
+        if role in self.with_rivals:
+            self.rows.keep(name, matching)
+            matching = self._winners(name, name, key, role)
+        return f"LEFT JOIN ({matching}) AS {role} ON {role}.{key} = predictions.{key}"
 
-    def _winners(self, rows: str, name: str, rivals: str, key: str, role: Role) -> str:
+    def _winners(self, rows: str, rivals: str, key: str, role: Role) -> str:
         """Most keys have one row, and only the rest need sorting."""
-        self.rows.keep(name, rivals)
-        repeated = f"SELECT {key} FROM {name} GROUP BY {key} HAVING count(*) > 1"
+        repeated = f"SELECT {key} FROM {rivals} GROUP BY {key} HAVING count(*) > 1"
         if not self.rows.tuples(f"{repeated} LIMIT 1"):
             return f"SELECT * FROM {rows}"
-        contested = f"{name} SEMI JOIN ({repeated}) AS repeated USING ({key})"
-        order = precedence(role, self.rows.monitor.groups)
-        return query("winning_rows", rows=rows, contested=contested, key=key, precedence=order)
+        combined = combined_columns(self.rows.monitor, role)
+        names = row_schema(self.rows.monitor).names + (_WANTED_TOO if role == "predictions" else [])
+        first = "min_by({0}, CASE WHEN fault IS NULL AND {1} THEN place END) OVER (PARTITION BY {2}) AS first_{0}, "
+        return query(
+            "winning_rows",
+            rows=rows,
+            contested=f"{rivals} SEMI JOIN ({repeated}) AS repeated USING ({key})",
+            key=key,
+            precedence=precedence(role),
+            first_filled="".join(first.format(name, is_filled(name), key) for name in combined),
+            cells=", ".join(f"coalesce(first_{n}, {n}) AS {n}" if n in combined else n for n in names),
+        )
 
 
-def _is_filled(column: str) -> str:
+def is_filled(column: str) -> str:
+    """SQL for a cell that says something. A blank says that nothing is known yet, which corrects nothing."""
+    if not column.endswith("label"):
+        return f"coalesce(trim({column}), '') <> ''"
     # None can be an outcome. The engines differ on backslashes.
     blanks = ", ".join(f"'{word}'" for word in MISSING_WORDS if word != "none" and "\\" not in word)
     return f"lower(trim(coalesce({column}, ''))) NOT IN ({blanks})"
 
 
-def precedence(role: Role, groups: Sequence[str]) -> str:
+def combined_columns(monitor: Monitor, role: Role) -> list[str]:
+    """The columns in which a blank of the row that counts is filled from the other rows with its key."""
+    if role == "predictions":
+        return ["label"] if monitor.label and not monitor.labels else []
+    columns = {
+        "demographics": map(stored_group, monitor.groups),
+        "features": map(stored_feature, monitor.feature_names),
+    }
+    return list(columns.get(role, ()))
+
+
+def precedence(role: Role) -> str:
     """SQL that sorts the rows of one key, joined to `live_files`, with the one that counts first."""
     # A good prediction beats one in quarantine, wherever each stands.
     usable = "fault IS NULL DESC, " if role == "predictions" else ""
-    # A blank says that nothing is known yet, which corrects nothing.
-    has_group = " OR ".join(f"coalesce(trim({stored_group(name)}), '') <> ''" for name in groups)
-    filled = {"labels": f"({_is_filled('label')}) DESC, ", "demographics": f"({has_group}) DESC, "}.get(role, "")
+    filled = f"({is_filled('label')}) DESC, " if role == "labels" else ""
     return f"{usable}label_time DESC NULLS LAST, {filled}file_rank DESC, row_number DESC"

@@ -14,8 +14,10 @@ from fairmon.engines.stored.parts import PART_COLUMNS
 from fairmon.errors import InputError
 from fairmon.ingest.fates import Fate, RowCount
 from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.monitor.loading.encodings import stray_words_by_column
-from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, Ledger, measure_files
+from fairmon.monitor.loading.conflicts import count_conflicts
+from fairmon.monitor.loading.encodings import outcome_meanings
+from fairmon.monitor.loading.input_file import COMBINED, SHARED_ID, InputFile
+from fairmon.monitor.loading.ledger import Ledger, measure_files
 from fairmon.monitor.loading.shared_keys import SharedKeys, shared_ids_error
 from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.sql import literal, query
@@ -42,19 +44,26 @@ def count_fates(
     for role in ROLES:
         if files := [file for file in ledger.live(role) if file.file_id in file_ids]:
             rivals = [file.file_id for file in ledger.live(role) if file.file_id in may_share_keys]
-            _count_source(store, SharedKeys(rows, role, ledger.join_key(role)), files, rivals)
+            _count_source(store, ledger, SharedKeys(rows, role, ledger.join_key(role)), files, rivals)
 
 
-def _count_source(store: Store, keys: SharedKeys, files: list[InputFile], rivals: list[int]) -> None:
+def _count_source(store: Store, ledger: Ledger, keys: SharedKeys, files: list[InputFile], rivals: list[int]) -> None:
     rows, role, monitor = keys.rows, keys.role, keys.rows.monitor
     chosen, outranked = among(file.file_id for file in files), _NO_ROWS
     has_keys, had_rivals = role != "predictions" or monitor.id, any(file.has_outranked_rows for file in files)
+    for file in files:
+        file.conflicts = []
     if has_keys and (had_rivals or rivals):
         is_all = not had_rivals and {file.file_id for file in files} >= set(rivals)
         if contested := keys.find("true" if is_all else chosen, "true" if had_rivals else among(rivals)):
             keys.rank(contested)
             outranked = keys.outranked
+            count_conflicts(keys, ledger, files, outcome_meanings(store)["label"])
     reasons = ["fault", "stray_label.reason", "stray_decision.reason"]
+    for renamed in {file.renamed for file in files if file.renamed and role == "predictions"}:
+        reasons.append(
+            f"CASE WHEN {among(f.file_id for f in files if f.renamed == renamed)} THEN {literal(renamed)} END"
+        )
     if role == "predictions" and (first := first_real_window(store)):
         reason = literal(f"{monitor.time} is long before the rest of the log")
         reasons.append(f"CASE WHEN {rows.window_start} < {timestamp(first)} THEN {reason} END")
@@ -87,8 +96,9 @@ def _count_source(store: Store, keys: SharedKeys, files: list[InputFile], rivals
 def _register_strays(store: Store, rows: RowStorage) -> None:
     strays = [
         {"kind": kind, "word": word, "reason": f"{getattr(rows.monitor, kind)} is neither of its two values"}
-        for kind, words in stray_words_by_column(store).items()
-        for word in words
+        for kind, meanings in outcome_meanings(store).items()
+        for word, meaning in meanings.items()
+        if meaning is None
     ]
     schema = pa.schema(dict.fromkeys(("kind", "word", "reason"), pa.string()))
     rows.register("strays", pa.Table.from_pylist(strays, schema))
@@ -104,6 +114,7 @@ def save_account(store: Store, ledger: Ledger, roles: Collection[Role]) -> None:
             fates.update(file.stored_fates)
             fates[Fate.USED] += file.n_stored - file.stored_fates.total()
         fates[Fate.REJECTED] += fates.pop(SHARED_ID, 0)
+        fates[Fate.USED] += fates.pop(COMBINED, 0)
         if role == "predictions":
             with_bad_label = _with_bad_label(store)
             fates.update({Fate.REJECTED: with_bad_label, Fate.USED: -with_bad_label})
@@ -122,4 +133,4 @@ def shared_ids_fault(rows: RowStorage, ledger: Ledger) -> InputError | None:
     """For as long as a stored prediction is rejected because another has its id."""
     files = [file for file in ledger.live("predictions") if file.stored_fates[SHARED_ID]]
     n_rows = sum(file.stored_fates[SHARED_ID] for file in files)
-    return shared_ids_error(rows.monitor, n_rows, {file.path for file in files}) if files else None
+    return shared_ids_error(rows.monitor, n_rows, {file.shown_path for file in files}) if files else None

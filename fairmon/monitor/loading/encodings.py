@@ -71,11 +71,10 @@ def forget_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Colle
         store.replace_setting("meanings", json.dumps([*outcomes, *spellings], sort_keys=True))
 
 
-def stray_words_by_column(store: Store) -> dict[str, list[str]]:
-    """As the windows were last computed with."""
+def outcome_meanings(store: Store) -> dict[str, dict[str, int | None]]:
+    """What each word of a label or a decision meant when the windows were last computed. A stray means None."""
     labels, decisions, *_ = json.loads(store.setting("meanings") or "[{}, {}]")
-    known = {"label": labels, "decision": decisions}
-    return {column: [word for word, value in words.items() if value is None] for column, words in known.items()}
+    return {"label": labels, "decision": decisions}
 
 
 def save_unknown_groups(store: Store, monitor: Monitor, encodings: ValueEncodings) -> None:

@@ -2,19 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
+from fairmon.errors import FairmonError
 from fairmon.ingest.erased import ErasedKeys
-from fairmon.monitor.loading.ledger import InputFile
+from fairmon.monitor.loading.file_order import DATES
+from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.ledger import Ledger
 
 MASK = "<id>"
+_HIDDEN = re.compile(r"#([0-9a-f]{16})$")
 _WORD = re.compile(r"[^\W_]+")
-_MOST_WORDS_IN_A_KEY = 8
+_EXTENSIONS = re.compile(r"(\.[A-Za-z]{2,7})?(\.\d{1,3})?(\.gz|\.bz2|\.zst)?$")
+_MOST_WORDS_IN_A_KEY, _KEYS_TRIED = 8, 1000
 # A short number in a name is a date or a counter that happens to be an id too, unless the file is about that id.
 _SHORTEST_TELLING_NUMBER = 5
 
@@ -24,12 +29,56 @@ def mask_names(rows: RowStorage, role: Role, files: Sequence[InputFile], others:
     keys = _keys_in_names(rows, role, files) if rows.monitor.id or rows.monitor.person else {}
     for file in files:
         file.shown_path = _masked(file.path, keys.get(file.file_id, ()))
-    if any(MASK in file.shown_path for file in (*files, *others)):
-        # This source names files after ids, and a file with no stored row cannot show that its name is none.
-        for file in files:
-            if not file.n_stored and MASK not in file.shown_path:
-                folders = [name for name in file.path.split("/")[:-1] if re.search(r"[\d=]", name)]
-                file.shown_path = _masked(file.path, [*folders, file.path.rpartition("/")[2].partition(".")[0]])
+    if unproved := [file for file in files if not file.n_stored and MASK not in file.shown_path]:
+        shown = _without_possible_ids(rows, role, [file.path for file in unproved], [*files, *others])
+        for file in unproved:
+            file.shown_path = shown[file.path]
+
+
+def mask_names_in(
+    errors: Sequence[FairmonError], rows: RowStorage, ledger: Ledger, role: Role, paths: Mapping[str, str]
+) -> None:
+    """Add to each error's `shown_names`. `paths` has, for each name in the source, its path in the ledger."""
+    if not errors:
+        return
+    files = [file for file in ledger.files if file.source == role and file.shown_path]
+    known, text = {file.path: file.shown_path for file in files}, " ".join(map(str, errors))
+    shown = {name: known.get(paths.get(name, name)) for name in (*paths, *known) if name in text}
+    unproved = _without_possible_ids(rows, role, [name for name in shown if not shown[name]], files)
+    for error in errors:
+        error.shown_names = {**error.shown_names, **{name: shown[name] or unproved[name] for name in shown}}
+
+
+def _without_possible_ids(
+    rows: RowStorage, role: Role, paths: Collection[str], others: Sequence[InputFile]
+) -> dict[str, str]:
+    """A file with no stored row cannot show that its name is no id. Other names and the stored ids can."""
+    monitor, keys = rows.monitor, [key for key in ("id", "person") if getattr(rows.monitor, key)]
+    if not (keys and paths) or monitor.feeds[role].query:
+        return {path: path for path in paths}
+    harmless = [*monitor.feeds[role].path, *(file.shown_path for file in others if file.n_stored)]
+    forms = {_form(step) for path in harmless for step in path.split("/")}
+    sample = rows.tuples(f"SELECT {', '.join(keys)} FROM {rows.table('predictions')} LIMIT {_KEYS_TRIED}")
+    may_be_words = any(key and not re.search(r"\d", key) for row in sample for key in row)
+    may_be_words |= any(MASK in path for path in harmless) or bool(monitor.person and not sample)
+
+    def shown(step: str) -> str:
+        stem = rest = _EXTENSIONS.sub("", step)
+        for date in DATES:
+            rest = date.sub("", rest)
+        is_suspect = _is_telling(rest) and (may_be_words or re.search(r"\d", rest))
+        return MASK + step[len(stem) :] if is_suspect and _form(step) not in forms else step
+
+    return {path: "/".join(map(shown, path.split("/"))) for path in paths}
+
+
+def _form(name: str) -> str:
+    """What the names in a numbered series share. A long number may be an id where a short one is not."""
+    return re.sub(r"(?<!\d)\d{1,4}(?!\d)|\d", "0", _EXTENSIONS.sub("", name))
+
+
+def without_erased_keys(text: str, erased: ErasedKeys) -> str:
+    return _masked(text, [key for key in _pieces(text) if _is_telling(key) and key in erased])
 
 
 def hide_erased_names(files: Collection[InputFile], erased: ErasedKeys) -> None:
@@ -42,9 +91,6 @@ def hide_erased_names(files: Collection[InputFile], erased: ErasedKeys) -> None:
         if keys := [key for key in _pieces(file.path) if (is_about_a_key or _is_telling(key)) and key in erased]:
             file.shown_path = _masked(file.shown_path or file.path, keys)
             file.path = f"{file.shown_path}#{erased.digest(file.path)[:16]}"
-
-
-_HIDDEN = re.compile(r"#([0-9a-f]{16})$")
 
 
 def stored_paths(names: Collection[str], files: Collection[InputFile], erased: ErasedKeys) -> dict[str, str]:

@@ -7,7 +7,8 @@ from datetime import timedelta
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
 from fairmon.ingest.reading import ReadResult
-from fairmon.monitor.loading.ledger import InputFile, Ledger
+from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.ledger import Ledger
 from fairmon.sql import query
 from fairmon.store.private import Store
 

@@ -1,81 +1,17 @@
 """Every version of every file that a monitor has read."""
 
-import re
-from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from functools import lru_cache
-from math import inf
-from typing import Any, Literal
 
 import pyarrow as pa
 
 from fairmon.config.sources import ROLES, Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.errors import InputError
-from fairmon.ingest.fates import Fate
+from fairmon.monitor.loading.file_order import rank
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.store.private import Store
 
-# current: the latest version of its path. rotated: an earlier one, some of whose rows stay.
-Status = Literal["current", "rotated", "replaced", "unreadable"]
-_ROTATED = re.compile(r"(?P<log>.*\.[a-z]+)(\.(?P<count>\d{1,3})|[.-](?P<date>\d{4}[\d_T-]*))(\.gz|\.bz2|\.zst)?")
-
-
-@dataclass(eq=False)
-class InputFile:
-    """A row of the table `input_files`."""
-
-    file_id: int
-    source: Role
-    path: str  # relative to the configuration, and with no secret or erased id in it
-    status: Status
-    run_id: int
-    read_at: datetime
-    reading: str  # a digest of the settings that it was read with
-    shown_path: str = ""  # with no id in it
-    size: int = 0
-    signature: str = ""  # changes when the content may have. A query's stands for its database.
-    modified: float | None = None
-    sha256: str = ""
-    n_read: int = 0
-    n_rows: int = 0  # of those, the ones that were neither outside `where` nor erased
-    first_row: str = ""
-    columns: list[str] = field(default_factory=list)
-    cursor: str | None = None
-    is_repeat: bool = False  # another file begins with all its rows
-    is_deleted: bool = False
-    may_be_replaced: bool = False  # it is gone, and the data do not show whether newer files took its place
-    # The times of its usable stored rows.
-    first_time: datetime | None = None
-    last_time: datetime | None = None
-    is_counted: bool = True  # the first release did not count rows that it left out as it read
-    n_stored: int = 0
-    fates: list[dict[str, Any]] = field(default_factory=list)  # of the stored rows that are not used
-
-    @property
-    def is_gone(self) -> bool:
-        """Whether the source no longer holds this version."""
-        return self.is_deleted or self.status != "current"
-
-    @property
-    def stored_fates(self) -> Counter[str]:
-        return Counter({count["fate"]: count["n"] for count in self.fates})
-
-    @property
-    def has_outranked_rows(self) -> bool:
-        """Whether some of its rows give way to others with their key."""
-        return any(count["fate"] in _OUTRANKED for count in self.fates)
-
-    def overlaps(self, other: "InputFile") -> bool:
-        if not (self.first_time and self.last_time and other.first_time and other.last_time):
-            return False
-        return self.first_time <= other.last_time and other.first_time <= self.last_time
-
-
-# Beside the fates: rejected because another prediction has their id.
-SHARED_ID = "shared id"
-_OUTRANKED = (Fate.REPEAT, Fate.SUPERSEDED, SHARED_ID)
+__all__ = ["InputFile", "Ledger", "measure_files", "register_files"]
 
 
 class Ledger:
@@ -92,9 +28,9 @@ class Ledger:
         return self._last_id
 
     def live(self, role: Role | None = None) -> list[InputFile]:
-        """The files whose rows are stored, in rising order of precedence: gone ones first, then by path and version."""
+        """The files whose rows are stored, in rising order of precedence."""
         files = (f for f in self.files if f.status in ("current", "rotated") and role in (None, f.source))
-        return sorted(files, key=lambda file: (not file.is_gone, path_order(file.path), file.path, file.file_id))
+        return sorted(files, key=rank)
 
     def current(self, role: Role) -> dict[str, InputFile]:
         return {file.path: file for file in self.files if (file.source, file.status) == (role, "current")}
@@ -123,18 +59,6 @@ class Ledger:
         earlier = [file for files in self.unreadable.values() for file in files] if with_earlier_unreadable else []
         self._store.clear("input_files")
         self._store.append("input_files", pa.Table.from_pylist([vars(file) for file in (*self.files, *earlier)]))
-
-
-@lru_cache(maxsize=1 << 16)
-def path_order(path: str) -> tuple[str, float]:
-    """A key by which part-10 comes after part-9, and a log after its rotated copies, as .1 does after .2."""
-    place = inf
-    if rotated := _ROTATED.fullmatch(path):
-        path, place = (
-            rotated["log"],
-            -int(rotated["count"]) if rotated["count"] else int(re.sub(r"\D", "", rotated["date"])),
-        )
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), place
 
 
 def register_files(rows: RowStorage, live: Sequence[InputFile]) -> None:

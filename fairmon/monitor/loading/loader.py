@@ -13,10 +13,12 @@ from fairmon.errors import FairmonError, InputError
 from fairmon.ingest.layout import refuse_absent_columns
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.erased import erased_keys, remember_erased
-from fairmon.monitor.loading.file_names import hide_erased_names, mask_names
+from fairmon.monitor.loading.file_names import hide_erased_names, mask_names, mask_names_in
+from fairmon.monitor.loading.file_order import date_files
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.joins import refuse_twins
-from fairmon.monitor.loading.ledger import InputFile, Ledger, measure_files
-from fairmon.monitor.loading.lost_fields import lost_fields
+from fairmon.monitor.loading.ledger import Ledger, measure_files
+from fairmon.monitor.loading.lost_fields import lost_fields, remember_fields
 from fairmon.monitor.loading.merge import Arrivals, Merge
 from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
 from fairmon.monitor.loading.shared_keys import shared_ids_error
@@ -59,7 +61,12 @@ class Loader:
                 self.loaded.incomplete.add(role)
                 continue
             self.loaded.notes += found.notes
-            self._load(role, found, SourceReader(self.monitor, self.base, erased, shortened_versions(self.store)))
+            try:
+                self._load(role, found, SourceReader(self.monitor, self.base, erased, shortened_versions(self.store)))
+            except FairmonError as error:
+                mask_names_in([error], self.rows, self.ledger, role, found.paths)
+                raise
+            mask_names_in(self.loaded.faults, self.rows, self.ledger, role, found.paths)
         read = {role: {c for file in self.ledger.live(role) for c in file.columns} for role in self.monitor.feeds}
         refuse_absent_columns(self.monitor, read)
         self.ledger.register(self.rows)
@@ -75,6 +82,8 @@ class Loader:
             refuse_twins(self.rows, [f for f in known.values() if f not in found.left_table], paths, results)
         entries = [self._entry(file, result, found) for file, result in zip(found.files, results, strict=True)]
 
+        date_files(entries, [file for file in self.ledger.files if file.source == role])
+
         merge = self._plan(role, found, known, entries, results)
         while self._refuse_lost_fields(merge, results) or self._refuse_shared_ids(merge, entries, results):
             self._undo(merge.arrivals, known)
@@ -88,8 +97,9 @@ class Loader:
         self.loaded.faults += {result.fault: result.error for _, result in failed}.values()
         self.loaded.incomplete |= {role} if failed else set()
         arrived = {file.file_id for file in merge.arrivals.files}
-        unstored = [Tally(role, r.file_id, *count) for r in results if r.file_id in arrived for count in r.unstored]
-        self.store.write("unstored_rows", unstored)
+        read = [result for result in results if result.file_id in arrived]
+        self.store.write("unstored_rows", [Tally(role, r.file_id, *count) for r in read for count in r.unstored])
+        remember_fields(self.store, self.rows, role, read)
         self._apply(merge, found)
 
         for entry, _ in failed:
@@ -117,6 +127,7 @@ class Loader:
             size=file.size,
             signature=file.located.signature if file.located else found.signature,
             modified=file.located.modified if file.located else None,
+            written=(file.located.modified if file.located else None) or 0,
             sha256=result.sha256,
             n_read=result.n_stored + sum(n for _, _, n in result.unstored),
             n_rows=result.n_rows,
@@ -244,11 +255,6 @@ def _describe_overwrites(merge: Merge, found: Survey) -> list[str]:
                 f"after {old.read_at:%Y-%m-%d %H:%M} are lost. Keep a rotated log until the next run, or if nothing "
                 'is ever appended to this file, set overwrite = "adds".'
             )
-    for new, old, n_unheeded in merge.unheeded:
-        notes.append(
-            f"{plural(n_unheeded, 'row')} of {new.path} give way to different ones in {old.path}, which is older. "
-            "If they are corrections, give their file a name that sorts last, or for labels set label_time."
-        )
     doubtful = sorted((file for file in merge.leaving.unproved if file.may_be_replaced), key=lambda file: file.path)
     if doubtful:
         more = f" and {plural(len(doubtful) - 1, 'other file')}" if len(doubtful) > 1 else ""

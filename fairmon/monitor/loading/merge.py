@@ -16,7 +16,8 @@ from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
 from fairmon.engines.stored.parts import Part
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
-from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, Ledger
+from fairmon.monitor.loading.input_file import SHARED_ID, InputFile
+from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.overwrites import (
     Departures,
     compare_files,
@@ -30,7 +31,6 @@ from fairmon.monitor.loading.unstored import Tally, discount_held_again, expire_
 from fairmon.sql import query
 from fairmon.store.private import Store
 
-_SAME_BATCH = 60  # seconds
 _IS_REISSUED = (
     "EXISTS (SELECT 1 FROM reissued_rows AS r WHERE r.file_id = stored.file_id AND r.row_number = stored.row_number)"
 )
@@ -57,7 +57,6 @@ class Merge:
         self.leaving = Departures(whole=set(arrivals.dropped))
         self.contested: set[int] = set()  # the files that share keys with the arrivals
         self.shared_ids: Counter[tuple[int, int]] = Counter()
-        self.unheeded: list[tuple[InputFile, InputFile, int]] = []  # a new file, an older one that outranks it, rows
         self.related: set[int] = set()  # those, and the files whose rows' rivals have left
         self.altered: set[int] = set()  # the files that gained or lost rows
         self.touched: set[Part] = set()
@@ -191,7 +190,6 @@ class Merge:
             keys.rank(self.contested, f"NOT {leaving.condition}")
             self.shared_ids = keys.count_shared_ids() if self.role == "predictions" else Counter()
             self._drop_outranked_files()
-            self._find_unheeded()
         for new in (file for file in arrivals.files if self.role == "predictions" and is_in_partition(file)):
             leaving.unproved |= {f for f in arrivals.flipped if f.is_gone and is_beside(f, new) and f.overlaps(new)}
 
@@ -233,6 +231,7 @@ class Merge:
             return
         present = f"winner NOT IN ({', '.join(map(str, gone))})"
         outranked = f"{self.keys.outranked} WHERE {among(gone)} AND {present} AND fate <> '{SHARED_ID}'"
+        outranked += " AND NOT coalesce(fills_blank, false)"
         outside = f"{self.rows.table(self.role)} SEMI JOIN shared_keys USING ({self.keys.columns})"
         outside += f" WHERE {IS_OUTSIDE} AND {among(k for k, file in gone.items() if file.is_deleted)}"
         covered = f"(SELECT file_id FROM {outranked} UNION ALL SELECT file_id FROM {outside}) AS covered"
@@ -241,17 +240,6 @@ class Merge:
                 self.leaving.whole.add(gone[file_id])
             elif 2 * n_rows > gone[file_id].n_stored:
                 self.leaving.unproved.add(gone[file_id])
-
-    def _find_unheeded(self) -> None:
-        """What may be corrections, and lose only by the name of their file."""
-        if self.feed.cursor or (self.rows.monitor.label_time and self.role == "labels"):
-            return
-        files, arrived = {file.file_id: file for file in self.ledger.live(self.role)}, self.arrivals.files
-        superseded = f"{self.keys.outranked} WHERE fate = 'superseded' AND {among(f.file_id for f in arrived)}"
-        for file_id, winner, n in self.rows.tuples(f"SELECT file_id, winner, count(*) FROM {superseded} GROUP BY 1, 2"):
-            new, old = files[file_id], files[winner]
-            if not new.is_gone and (old.run_id, (old.modified or 0) + _SAME_BATCH) < (new.run_id, new.modified or 0):
-                self.unheeded.append((new, old, n))
 
     def _touch(self, is_first: bool) -> None:
         """Find the windows whose rows differ now."""
@@ -279,8 +267,8 @@ class Merge:
         if self.contested:
             # A row that is left behind, or whose file is deleted, sinks in rank.
             moved = [*arrivals.flipped, *(old for old in revised if old not in leaving.whole)]
-            changed += f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc, fault FROM {rows.table(self.role)} AS stored"
-            changed += f" SEMI JOIN shared_keys USING ({self.keys.columns})"
+            changed += f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc, fault"
+            changed += f" FROM {rows.table(self.role)} AS stored SEMI JOIN shared_keys USING ({self.keys.columns})"
             changed += f" WHERE {among(file.file_id for file in moved)} AND NOT {leaving.condition}"
         rows.keep("changed", changed)
         if self.role != "predictions":

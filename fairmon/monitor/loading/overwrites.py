@@ -13,7 +13,7 @@ from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.errors import InputError
 from fairmon.ingest.layout import stored_group
 from fairmon.ingest.locations import partition_values
-from fairmon.monitor.loading.ledger import InputFile
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.sql import query
 from fairmon.text import plural
 

@@ -9,8 +9,8 @@ _MOST_REASONS = 3
 
 def describe_quarantine(store: Store, encodings: ValueEncodings) -> list[str]:
     reasons = store.tuples(
-        "SELECT reason, count(*), min((path, row_number)) FROM own(quarantine) JOIN own(input_files) USING (file_id) "
-        "GROUP BY reason ORDER BY 2 DESC, 1"
+        "SELECT reason, count(*), min((shown_path, row_number)) "
+        "FROM own(quarantine) JOIN own(input_files) USING (file_id) GROUP BY reason ORDER BY 2 DESC, 1"
     )
     if not reasons:
         return []

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairmon.ingest.locations import Located
-from fairmon.monitor.loading.ledger import InputFile
+from fairmon.monitor.loading.input_file import InputFile
 
 _NUMBER_OR_DATE = r"[._-](\d[\d_.T-]*?)"
 _COMPRESSION = r"(?:\.gz|\.bz2|\.zst)?"

@@ -8,11 +8,13 @@ from datetime import datetime
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
-from fairmon.engines.stored.current import precedence
+from fairmon.engines.stored.current import combined_columns, is_filled, precedence
 from fairmon.errors import InputError
 from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
 from fairmon.ingest.narrowing import OUTSIDE
-from fairmon.monitor.loading.ledger import SHARED_ID, InputFile, path_order, register_files
+from fairmon.monitor.loading.file_order import date_files, rank
+from fairmon.monitor.loading.input_file import SHARED_ID, InputFile
+from fairmon.monitor.loading.ledger import register_files
 from fairmon.sql import literal, query
 from fairmon.text import listing, plural
 
@@ -32,6 +34,13 @@ class SharedKeys:
     @property
     def columns(self) -> str:
         return "id, model_version" if self.role == "predictions" else self.key
+
+    @property
+    def answers(self) -> list[str]:
+        """The columns on which two rows must not disagree unless one is known to be the later."""
+        if self.role == "features":
+            return []
+        return ["label"] if self.role == "labels" else combined_columns(self.rows.monitor, self.role)
 
     @property
     def outranked(self) -> str:
@@ -70,9 +79,11 @@ class SharedKeys:
             # A log may hold other events under a prediction's id, which `where` leaves out.
             is_other_event = f"{literal(OUTSIDE)} IN (a.fault, b.fault) AND a.time <> b.time"
             stays = f"({is_other_event}) OR (a.fault IS NULL AND b.fault IS NULL AND {_is_other_prediction(monitor)})"
-        elif self.role == "labels" and monitor.feeds["labels"].cursor:
-            # A table of labels may keep several for one id.
-            stays = "a.label_time > b.label_time"
+        elif monitor.feeds[self.role].cursor:
+            # A table may keep several rows for one key, and then the newest need not be the one that counts.
+            cells = ["label"] if self.role == "labels" else combined_columns(monitor, self.role)
+            blanked = (f"({is_filled(f'a.{name}')} AND NOT ({is_filled(f'b.{name}')}))" for name in cells)
+            stays = " OR ".join(["a.label_time > b.label_time", *blanked])
         sql = query(
             "reissued_rows",
             rows=self.rows.table(self.role),
@@ -90,11 +101,17 @@ class SharedKeys:
         monitor = self.rows.monitor
         chosen = f"SELECT * FROM {self.rows.table(self.role)} AS stored"
         chosen += f" WHERE {among(file_ids)} AND {among_rows} AND NOT {IS_OUTSIDE}"
+        first = "place = min(CASE WHEN fault IS NULL AND {} THEN place END) OVER (PARTITION BY {})"
+        first_filled = [first.format(is_filled(name), self.columns) for name in combined_columns(monitor, self.role)]
         sql = query(
             "outranked_rows",
             contested=f"SELECT * FROM ({chosen}) AS chosen SEMI JOIN shared_keys USING ({self.columns})",
             key=self.columns,
-            precedence=precedence(self.role, monitor.groups),
+            precedence=precedence(self.role),
+            fills_blank=" OR ".join(first_filled) or "false",
+            is_joined=self.role != "predictions",
+            a_answers="".join(f"a.{name}, b.{name} AS winning_{name}, " for name in self.answers),
+            answers="".join(f"{name}, winning_{name}, " for name in self.answers),
             same_key=self._same_key,
             same_cells=self._same_cells,
             is_other_prediction=_is_other_prediction(monitor) if self.role == "predictions" else "false",
@@ -120,7 +137,8 @@ class SharedKeys:
 def count_outranked(rows: RowStorage, role: Role, key: str, paths: Mapping[int, str]) -> Counter[str]:
     """For a trial read of files, by their ids: how many rows are repeats or superseded. Shared ids are refused."""
     files = [InputFile(file_id, role, path, "current", 0, datetime.min, "") for file_id, path in paths.items()]
-    register_files(rows, sorted(files, key=lambda file: path_order(file.path)))
+    date_files(files, [])
+    register_files(rows, sorted(files, key=rank))
     keys = SharedKeys(rows, role, key)
     if not (contested := keys.find("true")):
         return Counter()

@@ -19,7 +19,8 @@ from fairmon.ingest.layout import layout_of
 from fairmon.ingest.locations import Located, locate
 from fairmon.ingest.reading import FileToRead
 from fairmon.monitor.loading.file_names import stored_paths
-from fairmon.monitor.loading.ledger import InputFile, Ledger
+from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.rotation import bytes_after, follow_rotation
 from fairmon.monitor.settings import changed_keys
 from fairmon.store.private import Store
@@ -131,7 +132,7 @@ def _survey_files(
                 follow(name, Path(file.address), last)
         found.has_rewrites |= bool(last) and not (has_grown or file.table)
         sha256 = same.sha256 if same else None
-        found.files.append(FileToRead(ledger.new_id(), role, name, file, sha256))
+        found.files.append(FileToRead(ledger.new_id(), role, name, file, sha256, is_alone=len(located) == 1))
         if last and has_grown:
             found.extends[found.files[-1].file_id] = last
     matched = set(found.paths.values())

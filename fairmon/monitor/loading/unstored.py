@@ -12,7 +12,7 @@ from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, IS_OUTSIDE
-from fairmon.monitor.loading.ledger import InputFile
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.overwrites import Departures
 from fairmon.store.private import Store, mark_lingering
 

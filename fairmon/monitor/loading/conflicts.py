@@ -1,0 +1,56 @@
+"""Labels and groups on which two files disagree, when nothing shows which file is the later."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.config.spelling import value_key
+from fairmon.engines.stored.base import among
+from fairmon.errors import InputError
+from fairmon.monitor.loading.file_order import is_proved_later
+from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.ledger import Ledger
+from fairmon.monitor.loading.shared_keys import SharedKeys
+from fairmon.text import listing, plural
+
+
+def count_conflicts(
+    keys: SharedKeys, ledger: Ledger, files: Collection[InputFile], labels: dict[str, int | None]
+) -> None:
+    """After `keys.rank`, set the files' `conflicts`. `labels` has the meaning of each word."""
+    if not (columns := keys.answers):
+        return
+    by_id, versions = {file.file_id: file for file in ledger.live(keys.role)}, defaultdict(list)
+    for file in ledger.files:
+        versions[file.source, file.path].append(file)
+    meaning = (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
+    cells = ", ".join(f"{name}, winning_{name}" for name in columns)
+    tied = f"{keys.outranked} WHERE is_tied AND fate = 'superseded' AND {among(file.file_id for file in files)}"
+    for n_rows, file_id, winner, *texts in keys.rows.tuples(
+        f"SELECT count(*), file_id, winner, {cells} FROM {tied} GROUP BY file_id, winner, {cells}"
+    ):
+        pairs = zip(map(meaning, texts[::2]), map(meaning, texts[1::2]), strict=True)
+        file, other = by_id[file_id], by_id[winner]
+        disagree = any(one != two and None not in (one, two) for one, two in pairs)
+        # A file that exists beats one that is gone.
+        if disagree and not file.is_gone and not is_proved_later(*(versions[f.source, f.path] for f in (other, file))):
+            file.conflicts.append({"file_id": winner, "n": n_rows})
+
+
+def conflict_faults(monitor: Monitor, ledger: Ledger) -> Iterator[InputError]:
+    """For as long as they last."""
+    for role in monitor.feeds:
+        files = {file.file_id: file for file in ledger.live(role) if not file.is_gone}
+        found = [(f, files[c["file_id"]], c["n"]) for f in files.values() for c in f.conflicts if c["file_id"] in files]
+        if found:
+            pairs = sorted({f"{file.shown_path} and {other.shown_path}" for file, other, _ in found})
+            yield InputError(_sentence(role, sum(n for _, _, n in found), listing(pairs, 3, str, "; ")))
+
+
+def _sentence(role: Role, n_rows: int, pairs: str) -> str:
+    what, setting = ("groups", "Put") if role == "demographics" else ("label", "Set label_time, or put")
+    return (
+        f"{role}: two files disagree on the {what} of {plural(n_rows, 'row')}, and nothing shows which is the later: "
+        f"{pairs}. The second counts for now. {setting} a date in both names, or the word fix in the later one's."
+    )

@@ -1,0 +1,72 @@
+"""One version of one file that a monitor has read."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from fairmon.config.sources import Role
+from fairmon.ingest.fates import Fate
+
+# current: the latest version of its path. rotated: an earlier one, some of whose rows stay.
+Status = Literal["current", "rotated", "replaced", "unreadable"]
+
+
+@dataclass(eq=False)
+class InputFile:
+    """A row of the table `input_files`."""
+
+    file_id: int
+    source: Role
+    path: str  # relative to the configuration, and with no secret or erased id in it
+    status: Status
+    run_id: int
+    read_at: datetime
+    reading: str  # a digest of the settings that it was read with
+    shown_path: str = ""  # with no id in it
+    size: int = 0
+    signature: str = ""  # changes when the content may have. A query's stands for its database.
+    modified: float | None = None
+    written: float = 0  # when it had been modified as it was read, which a later touch does not change
+    dated: float = 0  # its place in the order of files
+    sha256: str = ""
+    n_read: int = 0
+    n_rows: int = 0  # of those, the ones that were neither outside `where` nor erased
+    first_row: str = ""
+    columns: list[str] = field(default_factory=list)
+    cursor: str | None = None
+    is_repeat: bool = False  # another file begins with all its rows
+    is_deleted: bool = False
+    renamed: str | None = None  # a group that it seems to hold under another name, in words
+    may_be_replaced: bool = False  # it is gone, and the data do not show whether newer files took its place
+    # The times of its usable stored rows.
+    first_time: datetime | None = None
+    last_time: datetime | None = None
+    is_counted: bool = True  # the first release did not count rows that it left out as it read
+    n_stored: int = 0
+    fates: list[dict[str, Any]] = field(default_factory=list)  # of the stored rows that are not used
+    conflicts: list[dict[str, int]] = field(default_factory=list)  # rows that lose to a file by its name alone
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the source no longer holds this version."""
+        return self.is_deleted or self.status != "current"
+
+    @property
+    def stored_fates(self) -> Counter[str]:
+        return Counter({count["fate"]: count["n"] for count in self.fates})
+
+    @property
+    def has_outranked_rows(self) -> bool:
+        """Whether some of its rows give way to others with their key."""
+        return any(count["fate"] in _OUTRANKED for count in self.fates)
+
+    def overlaps(self, other: "InputFile") -> bool:
+        if not (self.first_time and self.last_time and other.first_time and other.last_time):
+            return False
+        return self.first_time <= other.last_time and other.first_time <= self.last_time
+
+
+# Beside the fates: rejected because another prediction has their id, and used for the blanks of another row.
+SHARED_ID, COMBINED = "shared id", "combined"
+_OUTRANKED = (Fate.REPEAT, Fate.SUPERSEDED, SHARED_ID, COMBINED)
