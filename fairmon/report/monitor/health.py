@@ -3,8 +3,8 @@
 from fairmon.monitor.health import Health
 from fairmon.report.page import Badge, Callout
 
-# The problems of a monitor's health that leave its figures incomplete.
-_GAPS = ("failed", "overdue", "partial", "blind")
+# The problems of a monitor's health that the period's figures and incidents may not show.
+_GAPS = ("failed", "overdue", "partial", "blind", "failing")
 
 
 def health_statements(health: Health) -> list[Badge]:
