@@ -13,7 +13,7 @@ from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest.formats.files import open_file
 from fairmon.ingest.source import Source, Wanted
-from fairmon.ingest.typed import group_value
+from fairmon.ingest.typed import read_values
 from fairmon.text import fingerprint
 
 MOST_FIELDS = 200
@@ -41,7 +41,7 @@ def other_fields(
     for attribute in absent:
         for column in (column for column in others.columns if column.name in names):
             with suppress(InputError):
-                value, _ = group_value(connection, others, column, attribute, monitor)
+                value = read_values(connection, others, {"group": column}, {attribute: "group"}, monitor)[0]["group"]
                 sample = f"SELECT {value} AS value FROM {others.relation} WHERE value <> '' LIMIT {_SAMPLE_ROWS}"
                 commonest = f"SELECT value FROM ({sample}) GROUP BY ALL ORDER BY count(*) DESC, 1 LIMIT {_MOST_VALUES}"
                 digests = {value_digest(text) for (text,) in connection.execute(commonest).fetchall()}
