@@ -1,14 +1,15 @@
-"""The incidents that the stored totals show. They depend on nothing else, so the order of arrival cannot matter."""
+"""The incidents that the stored totals show. The order of arrival can delay one, but never changes it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from fairmon.config import Monitor
 from fairmon.config.watch import GROUP_VANISHED, PREDICTION_SHIFT
+from fairmon.incidents.accepted_shifts import accepted_shifts, cut_short, lane_during, new_within
 from fairmon.incidents.baselines import MissingBaseline
 from fairmon.incidents.checkpoints import Checkpoints
 from fairmon.incidents.drift.absence import Absence
@@ -16,28 +17,48 @@ from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Watcher
 from fairmon.incidents.drift.shift import ShiftSignal
 from fairmon.incidents.drift.shift_detector import ShiftDetector
-from fairmon.incidents.drift.watchers import detectors_of, signals_of
+from fairmon.incidents.drift.watchers import detector_of, signals_of
 from fairmon.incidents.figures import with_current_figures, with_figures_at_height
 from fairmon.incidents.history import History, Population, stored_cells
 from fairmon.incidents.incident import MERGED, Incident
+from fairmon.incidents.late_rows import LateRows
 from fairmon.incidents.replay import Event, Replay
 from fairmon.incidents.versions.handover import handovers, model_changes
-from fairmon.incidents.versions.lanes import MAIN_LANE, Lane, canary_series, main_lane, series_lane, version_lanes
+from fairmon.incidents.versions.lanes import (
+    MAIN_LANE,
+    Lane,
+    Stretch,
+    canary_series,
+    main_lane,
+    series_lane,
+    version_lanes,
+)
 from fairmon.incidents.versions.linking import LinkedEpisodes, problems
-from fairmon.incidents.versions.models import leading_model_lane
+from fairmon.incidents.versions.models import ModelChange, leading_model_lane
 from fairmon.incidents.versions.remedies import remedies
 from fairmon.sql import literal
 from fairmon.store.private import Store
 from fairmon.store.tables import NO_VERSION
 
 
-def detect(store: Store, monitor: Monitor, stored: Sequence[Incident], changed_from: datetime | None) -> list[Incident]:
+def detect(
+    store: Store, monitor: Monitor, stored: Sequence[Incident], changed_from: datetime | None, now: datetime
+) -> list[Incident]:
     """`stored` are those that it found last time. Unless nothing has changed, the result has no ids."""
     checkpoints, main = Checkpoints(store, monitor, changed_from), main_lane(store)
-    if checkpoints.are_current:
+    late_rows, accepted = LateRows(store, monitor, main, now), accepted_shifts(store, stored)
+    ids = " ".join(shift.incident_id for shift in accepted)
+    is_newly_accepted = ids and store.replace_setting("accepted shifts", ids) != ids
+    if checkpoints.are_current and not late_rows.is_holding and not is_newly_accepted:
         return [incident for incident in stored if incident.resolution != MERGED]
     store.clear("missing_baselines")
-    found = _Detection(store, monitor, checkpoints, main, stored).incidents() if main.windows else []
+
+    @cache
+    def found_before(end: datetime) -> list[Incident]:
+        lane = main.narrowed(MAIN_LANE, [Stretch(datetime.min, end - datetime.resolution)])
+        return _Detection(store, monitor, checkpoints, lane, stored).incidents(accepted) if lane.windows else []
+
+    found = late_rows.settled(found_before(datetime.max), stored, found_before) if main.windows else []
     checkpoints.drop_the_rest()
     return found
 
@@ -65,9 +86,10 @@ class _Detection:
         for series in rebuilt:
             yield series_lane(self.main, series), [check for check in self.signals if check != PREDICTION_SHIFT]
 
-    def incidents(self) -> list[Incident]:
+    def incidents(self, accepted: Sequence[Incident]) -> list[Incident]:
         checks = [*self.signals, *([GROUP_VANISHED] if self.monitor.watch.group_vanished else [])]
         shift, history = self.signals.get(PREDICTION_SHIFT), self._history(self.main)
+        changes: list[ModelChange] = []
         if isinstance(shift, ShiftSignal) and len(self.main.last_positions) > 1:
             checks.remove(PREDICTION_SHIFT)
             main = self._following_versions(history, checks)
@@ -85,22 +107,37 @@ class _Detection:
         ]
         if shift:
             self._note_missing_baselines(replay_of[PREDICTION_SHIFT].watchers[PREDICTION_SHIFT])
+            for old in accepted:
+                if same := [new for new in found if new.overlaps(old) and new.group == old.group]:
+                    current = replace(same[-1], incident_id=old.incident_id)
+                    found += new_within(current, list(self._since(current, history.lane, changes)), found)
         return found
+
+    def _since(self, shift: Incident, lane: Lane, changes: list[ModelChange]) -> Iterator[Incident]:
+        """The shifts away from a shift's own level. Whenever its whole group moves again, that is the level."""
+        first: datetime | None = shift.opened_window
+        while first and (during := lane_during(shift, lane, first)).starts:
+            history, checks = self._history(during), [PREDICTION_SHIFT]
+            later = [change for change in changes if first < change.window <= during.starts[-1]]
+            replay = self._replay(history, checks, list(model_changes(history, later)))
+            found = [self._incident(PREDICTION_SHIFT, problem) for problem in problems(PREDICTION_SHIFT, replay, [])]
+            first = min((new.opened_window for new in found if shift.is_within(new)), default=None)
+            yield from (cut_short(new, first) for new in found if new.opened_window < (first or datetime.max))
 
     def _history(self, lane: Lane) -> History:
         return History(self.store, self.monitor, lane, self.population)
 
-    def _replay(self, history: History, checks: list[str]) -> Replay:
-        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks))
+    def _replay(self, history: History, checks: list[str], events: Sequence[Event] = ()) -> Replay:
+        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks), events)
 
     def _following_versions(self, history: History, checks: list[str], events: Sequence[Event] = ()) -> Replay:
         """A lane that takes over what the lanes of single versions leave open."""
         taken_over = [event for version in self.versions for event in handovers(version, history.lane, checks)]
-        return Replay(history, self.checkpoints, checks, partial(self._watchers, checks), [*events, *taken_over])
+        return self._replay(history, checks, [*events, *taken_over])
 
     def _watchers(self, checks: list[str]) -> list[Watcher]:
         membership = self.population.membership
-        detectors = detectors_of([self.signals[check] for check in checks if check in self.signals], membership)
+        detectors = [detector_of(self.signals[check], membership) for check in checks if check in self.signals]
         return [*detectors, Absence(self.monitor, membership)] if GROUP_VANISHED in checks else [*detectors]
 
     def _incident(self, check: str, problem: LinkedEpisodes) -> Incident:
@@ -137,6 +174,7 @@ class _Detection:
         membership = self.population.membership
         is_missing = detector.signal.lacks_baseline(membership.total(detector.running))
         missing = [MissingBaseline(*membership.groups.keys[group]) for group in np.flatnonzero(is_missing)]
+        self.store.clear("missing_baselines")
         self.store.write("missing_baselines", missing)
 
 

@@ -13,7 +13,10 @@ from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode
 from fairmon.incidents.drift.parity import ParitySignal
 from fairmon.incidents.drift.rates import RateSums, rate_features
-from fairmon.incidents.drift.shift import SHARE_PER_DEVIATION, ShiftSignal
+from fairmon.incidents.drift.seasons import season_of, seasonal_effect
+from fairmon.incidents.drift.shares import SHARE_PER_DEVIATION
+from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.shift_detector import ShiftDetector
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.incidents.history import History
 from fairmon.incidents.incident import Awaited, Incident
@@ -34,14 +37,16 @@ _EDGES = np.concatenate([[0], BIN_EDGES])
 
 
 def with_figures_at_height(incident: Incident, episode: Episode, signal: Signal, history: History) -> Incident:
-    measure = _Measure(incident, episode, signal, history, np.array(episode.running_at_opening))
+    running, seasons = np.array(episode.running_at_opening), np.array(episode.seasons_at_opening)
+    measure = _Measure(incident, episode, signal, history, running, seasons)
     return measure.over(episode.onset, episode.peak)
 
 
 def with_current_figures(incident: Incident, episode: Episode, detector: Detector, history: History) -> Incident:
     """With what it is waiting for, too, if recent rows cannot say whether the gap is still there."""
-    signal = detector.signal
-    measure = _Measure(incident, episode, signal, history, history.membership.total(detector.running)[episode.group])
+    signal, running = detector.signal, history.membership.total(detector.running)[episode.group]
+    seasons = detector.seasons_of(episode.group) if isinstance(detector, ShiftDetector) else np.empty(0)
+    measure = _Measure(incident, episode, signal, history, running, seasons)
     changed = _version_change(incident, episode, history.lane)
     recent = _recent(episode.group, changed or episode.onset, signal, history)
     if recent is None:
@@ -69,14 +74,22 @@ class _Measure:
     signal: Signal
     history: History
     running: Floats  # the group's running sums, which hold a shift's baseline
+    seasons: Floats  # season x feature: its weekly pattern, if it has one
 
     def over(self, first: int, last: int) -> Incident:
         incident, group, signal = self.incident, self.episode.group, self.signal
         if isinstance(signal, ParitySignal):
-            return _parity(incident, group, signal, self.history, first, last)
+            # Where groups take turns, the peers' last one may lie further back.
+            while (found := _parity(incident, group, signal, self.history, first, last)).observed is None and first:
+                first = max(2 * first - last - 1, 0)
+            return found
         block = self.history.pooled([group], first, last, signal.lists, mature=signal.needs_labels)
         if isinstance(signal, ShiftSignal):
-            return _shift(incident, signal, block, signal.baseline(self.running[None]))
+            baseline = expected = signal.baselines(self.running[None]).sums
+            if n := len(self.seasons):
+                times_seen = np.bincount(season_of(self.history.days(first, last + 1), n), minlength=n)
+                expected = signal.shares.reweighted(self.seasons, times_seen.astype(np.float64)).sum(axis=0)[None]
+            return _shift(incident, signal, block, baseline, expected)
         assert isinstance(signal, CalibrationSignal)
         return _scores(incident, signal, block)
 
@@ -205,19 +218,23 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     return surest
 
 
-def _shift(incident: Incident, signal: ShiftSignal, block: Block, baseline: Floats) -> Incident:
-    """The share of rows that has moved the most."""
+def _shift(incident: Incident, signal: ShiftSignal, block: Block, baseline: Floats, expected: Floats) -> Incident:
+    """The share of rows that has moved the most. `expected` is the part of the baseline at the same times of week."""
     now = signal.features(block).squeeze(axis=1)
-    share, usual = (values[0] for values in signal.shares(now, baseline))
+    share, usual = (values[0] for values in signal.shares.of(now, baseline))
+    effect, effect_variance = seasonal_effect(signal.shares, expected, baseline)
+    usual = usual + effect[0]
     k = int(np.abs(share - usual).round(9).argmax())
-    moved, metric = share[k] - usual[k], signal.metrics[k]
+    moved, metric = share[k] - usual[k], signal.shares.metrics[k]
     sides = [RateSums(now), RateSums(baseline)]
     # A few rows that all fall on one side have no spread of their own.
     spread = max(share[k] * (1 - share[k]), usual[k] * (1 - usual[k]), 0.01)
-    variance = np.sum([ratio(np.array(spread), sums.effective_rows) for sums in sides])
+    variance = (
+        np.sum([ratio(np.array(spread), sums.effective_rows) for sums in sides]) + spread * effect_variance.item()
+    )
     margin, unit = -ndtri(_MISS / 2) * np.sqrt(variance), SHARE_PER_DEVIATION if metric == "mean_score" else 1
     if metric == "score_distribution":
-        edge = float(_EDGES[signal.cuts(baseline)[0, k - signal.metrics.index(metric)]])
+        edge = float(_EDGES[signal.shares.cuts(baseline)[0, k - signal.shares.metrics.index(metric)]])
         incident = replace(incident, score_low=edge, score_high=1.0)
     return replace(
         incident,

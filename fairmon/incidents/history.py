@@ -51,6 +51,11 @@ class History:
         only, *others = self.lane.last_positions
         return ReturningPeople.read(self.tables, [(None if others else only, cell) for cell in self.cells])
 
+    def days(self, first: int, stop: int) -> Floats:
+        """The starts of some windows, in days since a fixed date."""
+        starts = np.array(self.starts[first:stop], "datetime64[us]")
+        return np.asarray((starts - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
     def blocks(self, first: int, stop: int, lists: Iterable[str]) -> Iterator[Block]:
         step = max(_GROUP_WINDOWS_AT_ONCE // len(self.groups), 1)
         for begin in range(first, stop, step):
@@ -73,7 +78,7 @@ class History:
         totals = stored.totals.map(lambda values: values[is_cell]).summed(slot, len(self.cells) * len(starts))
         return Block(
             first=first,
-            days=(starts - np.datetime64(0, "us")) / np.timedelta64(1, "D"),
+            days=self.days(first, stop),
             tolerance=np.array([self.lane.tolerance(position) for position in range(first, stop)]),
             mature=mature,
             totals=totals.map(lambda values: values.reshape(len(self.cells), len(starts), *values.shape[1:])),

@@ -17,7 +17,7 @@ Awaited = Literal["new version", "no rows", "no labels"]
 RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"
 # Those that are no all-clear.
 SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", "model replaced", "no longer watched"
-OUT_OF_REACH = "out of reach"
+OUT_OF_REACH, MOVED_AGAIN = "out of reach", "moved again"
 # How the first release ended an incident whose model version had stopped, with no evidence.
 VERSION_STOPPED = "version stopped"
 
@@ -89,6 +89,14 @@ class Incident:
             and self.onset_window <= (other.resolved_window or datetime.max)
             and other.onset_window <= (self.resolved_window or datetime.max)
         )
+
+    def is_same_problem(self, other: "Incident") -> bool:
+        return self.overlaps(other) and self.direction == other.direction
+
+    def is_within(self, other: "Incident") -> bool:
+        """Whether its group is the other's, or a part of that."""
+        own, wider = (set(zip(i.attributes, i.group_values, strict=True)) for i in (self, other))
+        return own >= wider
 
     def clearly_worse_than(self, level: float) -> bool:
         """Whether the whole interval of the current gap is worse than `level`, which is on the scale of `observed`."""

@@ -35,7 +35,7 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     stored = stored_incidents(store)
     stopped = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
     detected = [incident for incident in stored if incident not in stopped]
-    found = [*detect(store, monitor, detected, changed_from), *silences(store, monitor, stopped, now)]
+    found = [*detect(store, monitor, detected, changed_from, now), *silences(store, monitor, stopped, now)]
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)

@@ -7,6 +7,7 @@ from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.incident import (
     MERGED,
     MODEL_REPLACED,
+    MOVED_AGAIN,
     NO_LONGER_WATCHED,
     OUT_OF_REACH,
     SUPERSEDED,
@@ -16,7 +17,7 @@ from fairmon.incidents.incident import (
 from fairmon.text import listing
 
 _SILENCES = {
-    LOGS_STOPPED: "no new rows, so nothing is watched",
+    LOGS_STOPPED: "few or no new rows, so nothing is watched",
     LABELS_STOPPED: "rows without their labels, so the checks that need labels are blind",
     GROUP_VANISHED: "few or no usable rows of this group, while the log goes on",
 }
@@ -46,14 +47,20 @@ _ENDINGS = {
     OUT_OF_REACH: "This is no all-clear: at the peers' rate now, no gap could exceed the tolerance.",
     MERGED: "This is no all-clear: the same gap goes on under another incident.",
     MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
+    MOVED_AGAIN: "This is no all-clear: the accepted shift that it departed from has itself changed.",
     NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",
 }
 
 
 def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
-    who = "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
-    return f"{incident.check_name}{who}{under_versions(incident)}. {finding(incident, monitor, figures=figures)}"
+    about = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
+    return f"{about}. {finding(incident, monitor, figures=figures)}"
+
+
+def for_whom(incident: Incident) -> str:
+    """Such as " for race=C", to follow the check's name. It is empty where the log or its labels have stopped."""
+    return "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
 
 
 def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:

@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, evidence
 from fairmon.incidents.drift.thresholds import sizes_for, thresholds
-from tests.simulation.totals import Change, Scores, Shape
+from tests.simulation.totals import Change, Scores, Shape, weekends
 
 RACES, CROSSED = Shape(), Shape(groups=("race", "sex"))
 LOWER, HIGHER = Scores.logit_normal(-1.5), Scores.logit_normal(0.5)
@@ -141,8 +141,8 @@ def test_a_group_just_beyond_the_tolerance_does_not_flap():
 
 
 def test_a_gap_that_returns_every_weekend_is_one_episode():
-    weekends = [Change("race=A", 0.06, day=saturday, until=saturday + 2) for saturday in range(5, 100, 7)]
-    (episode,) = found(RACES, 130, *weekends)
+    gaps = [Change("race=A", 0.06, day=saturday, until=saturday + 2) for saturday in range(5, 100, 7)]
+    (episode,) = found(RACES, 130, *gaps)
     assert episode.opened == 5 and 98 < episode.resolved < 110
 
 
@@ -187,9 +187,11 @@ def test_a_rare_decision_in_a_small_peer_does_not_make_it_the_best():
     assert found(Shape(scores=Scores.logit_normal(-5.5)), 3 * 365, check="four_fifths") == []
 
 
-def test_a_shift_during_the_baseline_does_not_become_the_baseline():
-    (episode,) = found(RACES, 100, Change("race=B", scores=LOWER, day=3), check="prediction_shift")
-    assert (episode.opened, episode.resolved) == (3, None)
+@pytest.mark.parametrize("day", [3, 9])
+def test_a_shift_during_the_baseline_does_not_become_the_baseline(day):
+    (episode,) = found(RACES, 100, Change("race=B", scores=LOWER, day=day, until=70), check="prediction_shift")
+    # Until Monday, a shift in the first week could be a weekly pattern.
+    assert (episode.onset, episode.opened) == (day, max(day, 7)) and 70 <= episode.resolved <= 80
 
 
 def test_error_rates_feed_nothing_when_one_decision_gets_labels():
@@ -201,7 +203,9 @@ def test_error_rates_feed_nothing_when_one_decision_gets_labels():
 @pytest.mark.parametrize("check", ["calibration", "separation", "prediction_shift"])
 def test_window_by_window_gives_what_all_at_once_does(check):
     changes = (Change("race=C", 0.1, scores=LOWER, day=10, until=25), Change("sex=M", 0.05, scores=HIGHER, day=45))
-    (block,) = CROSSED.blocks(60, changes, np.random.default_rng(0))
+    (block,) = CROSSED.blocks(
+        60, (Change(scores=Scores.logit_normal(-1), at=weekends), *changes), np.random.default_rng(0)
+    )
     (at_once,), (stepwise,) = CROSSED.detectors([check]), CROSSED.detectors([check])
     at_once.feed(block)
     for window in range(60):

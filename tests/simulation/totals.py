@@ -19,7 +19,7 @@ from fairmon.config import Monitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.incidents.drift.block import Block, Membership
 from fairmon.incidents.drift.episode import Episode
-from fairmon.incidents.drift.watchers import detectors_of, signals_of
+from fairmon.incidents.drift.watchers import detector_of, signals_of
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.totals import BIN_EDGES, BINS
 
@@ -71,9 +71,25 @@ class Scores:
         return rates(brentq(miss, 0, 5) if ecce else 0)
 
 
+def weekends(days):
+    return (days + 1e-6) % 7 >= 5
+
+
+def taking_turns(*days, every):
+    """A swing in which each race has rows on one day of a cycle."""
+    return lambda starts: starts.astype(int) % every == np.array(days)[:, None]
+
+
+def nights(days):
+    return (days + 1e-6) % 1 < 1 / 3
+
+
 @dataclass(frozen=True)
 class Change:
-    """From `day` until `until`, the cells whose names hold `who` have this true ECCE, or these scores."""
+    """From `day` until `until`, the cells whose names hold `who` have this true ECCE, or these scores.
+
+    `at` limits it to some times: it takes the windows' starts, in days since a Monday.
+    """
 
     who: str = ""
     ecce: float = 0.0
@@ -81,6 +97,7 @@ class Change:
     scores: Scores | None = None
     day: float = 0
     until: float = np.inf
+    at: Callable[[np.ndarray], np.ndarray] = np.isfinite
 
 
 @dataclass(frozen=True)
@@ -91,7 +108,7 @@ class Shape:
     volume: float = 1.0  # multiplies those rows
     scores: Scores = field(default_factory=Scores.logit_normal)
     tolerance: float = 0.02
-    swing: Callable[[np.ndarray], np.ndarray] = np.ones_like  # the volume's factor on each day
+    swing: Callable[[np.ndarray], np.ndarray] = np.ones_like  # the volume's factor: by day, or cell x day
     # The kinds of row: (share of rows, weight, for how many windows running a person returns with the same row).
     kinds: tuple[tuple[float, float, int], ...] = ((1.0, 1.0, 1),)
     positives_kept: float = 1.0  # the rest are dropped, and these weigh more
@@ -100,6 +117,8 @@ class Shape:
     @cached_property
     def monitor(self):
         keys = {"predictions": "*", "time": "ts", "score": "score", "label": "label", "favorable": 1}
+        if self.positives_kept != 1 or any(weight != 1 for _, weight, _ in self.kinds):
+            keys["weight"] = "weight"
         return Monitor(**keys | self.settings, groups=self.groups, window=self.window)
 
     @cached_property
@@ -126,7 +145,8 @@ class Shape:
         names = [", ".join(map("=".join, zip(self.groups, cell, strict=True))) for cell in self.cells]
         for change in (Change(), *changes):
             scores = change.scores or self.scores
-            hit = np.outer([change.who in name for name in names], (days >= change.day) & (days < change.until))
+            is_on = (days >= change.day) & (days < change.until) & change.at(days)
+            hit = np.outer([change.who in name for name in names], is_on)
             values = [scores.share, scores.score, scores.outcome_rates(change.ecce, change.form)]
             truth[:, hit] = np.array(values)[:, None]
         return truth
@@ -169,7 +189,7 @@ class Shape:
 
     def detectors(self, checks=None):
         signals = signals_of(self.monitor, self.membership.groups)
-        return detectors_of([signal for signal in signals if checks is None or signal.check in checks], self.membership)
+        return [detector_of(signal, self.membership) for signal in signals if checks is None or signal.check in checks]
 
     def episodes(self, days, changes, random, check="calibration") -> list[Episode]:
         (detector,) = self.detectors([check])

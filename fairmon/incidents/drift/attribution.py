@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import EVERYONE, Membership
+from fairmon.incidents.drift.block import EVERYONE, Block, Membership
 from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, group_margins
 from fairmon.incidents.drift.episode import Episode, covered_cells, still_open
 from fairmon.incidents.drift.signal import Signal, ratio
@@ -29,13 +29,16 @@ _LARGE_SHARE = 0.1
 class Snapshot:
     """The window at which episodes change. Arrays keep their axis of windows, except `volume`."""
 
-    position: int
-    day: float
+    block: Block
     thresholds: Floats
     statistics: WindowStatistics
     volume: Floats  # each cell's recent weight
     features: Floats  # each group's
     running: Floats  # each group's running sums, before and after the window
+
+    @property
+    def position(self) -> int:
+        return self.block.first
 
 
 @dataclass(frozen=True)
@@ -100,9 +103,7 @@ class Attribution:
 
     def _rename_if_outdone(self, episode: Episode, now: Snapshot) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
-        settled = max(
-            _RENAMING_DAYS * self.signal.windows_per_day, _RENAMING_DELAYS * (episode.opened + 1 - episode.onset)
-        )
+        settled = max(_RENAMING_DAYS / self.signal.window_days, _RENAMING_DELAYS * (episode.opened + 1 - episode.onset))
         if now.position > episode.opened + settled:
             episode.alternatives = []
         margins = self._margins(self.all_rows, now)
@@ -164,13 +165,13 @@ class Attribution:
         is_opposite = (directions != episode.direction) & (level < level[stream] / 4)
         episode.opposite_streams = np.flatnonzero(is_opposite).tolist()
         episode.peak, episode.peak_margin = now.position, float(margins[group])
-        episode.is_over_threshold, episode.last_evidence_day = True, now.day
-        episode.running_at_opening = now.running[group, 0].tolist()
+        episode.is_over_threshold, episode.last_evidence_day = True, float(now.block.days[0])
+        episode.running_at_opening, episode.seasons_at_opening = now.running[group, 0].tolist(), []
         episode.recovery_cusum, episode.reversal_cusum, episode.explains = [], [], []
         episode.alternatives = np.flatnonzero(self._holding(self.membership.cells_of(group), now)).tolist()
         episode.leading_peer = self._leading_peer(group, now)
         peer, volume = (
-            self.signal.reference(group, stream, now.features, now.running),
+            self.signal.reference(group, stream, now.features, now.running, now.block),
             self.membership.total(now.volume),
         )
         episode.large_peer = peer if peer is not None and volume[peer] >= _LARGE_SHARE * volume[EVERYONE] else None
@@ -191,7 +192,7 @@ class Attribution:
         n_behind = np.count_nonzero(peers & (level > level[group] / 2))
         if n_behind < max(_FEWEST_BEHIND, _SHARE_BEHIND * (np.count_nonzero(peers) - 1)):
             return None
-        return self.signal.reference(group, stream, now.features, now.running)
+        return self.signal.reference(group, stream, now.features, now.running, now.block)
 
     def _margins(self, cusum: Cusum, now: Snapshot) -> Floats:
         return np.asarray(group_margins(cusum.level[None], now.thresholds, self.signal.tiers)[0])
@@ -205,5 +206,5 @@ class Attribution:
         return int(np.lexsort((self.membership.depth, -margins.round(3)))[0])
 
     def _began_with(self, episode: Episode, onset: int) -> bool:
-        same_start = max(_SAME_START_DAYS * self.signal.windows_per_day, _SAME_START_WINDOWS)
+        same_start = max(_SAME_START_DAYS / self.signal.window_days, _SAME_START_WINDOWS)
         return onset <= episode.opened + max(same_start, episode.opened - episode.onset)

@@ -5,26 +5,19 @@ join it one period at a time, and only if they agree with it, so that a new faul
 """
 
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS
 from fairmon.incidents.drift.rates import RateSums
+from fairmon.incidents.drift.shares import Shares
 from fairmon.incidents.drift.signal import ratio
-from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.arrays import Bools, Floats
 
 _FULL_ROWS = 400
 # A window with this many times the rows of a baseline that is not full is the launch, and what came before was a trial.
 LAUNCH_FACTOR, _FEWEST_LAUNCH_ROWS = 1.5, 20
 _N_SCALARS = 3
-
-
-class BaselineRules(Protocol):
-    period: float  # in days
-    weight_powers: Ints  # the power of the rows' weights in each feature
-
-    def agree(self, features: Floats, baseline: Floats) -> Bools: ...
 
 
 @dataclass(frozen=True)
@@ -57,9 +50,12 @@ class Baselines:
     def are_open(self, period: float) -> Bools:
         return (self.age < period) | (self.rows < _FULL_ROWS)
 
-    def taking(self, features: Floats, days: float, is_taken: Bools, rules: BaselineRules) -> "Baselines":
+    def restarts(self) -> Bools:
+        """Where the second axis runs over windows: whether each step from one to the next began a baseline."""
+        return np.asarray((self.rows[:, :-1] == 0) | (np.diff(self.age) <= 0) & (np.diff(self.rows) != 0))
+
+    def taking(self, features: Floats, days: float, is_taken: Bools, period: float, shares: Shares) -> "Baselines":
         """After one more window, which is `days` after the last."""
-        period, powers = rules.period, rules.weight_powers
         so_far = self.rows + RateSums(self.pending).rows
         is_launch = (so_far < _FULL_ROWS) & (RateSums(features).rows > LAUNCH_FACTOR * so_far + _FEWEST_LAUNCH_ROWS)
         keeps = ~(is_taken & (is_launch | (so_far == 0)))
@@ -72,17 +68,17 @@ class Baselines:
         is_due = (age < period) | (pending_age >= period) | (n_pending >= _FULL_ROWS) | makes_enough
         joins = is_due.copy()
         if (is_late := is_due & (age >= period) & (rows >= FEWEST_BASELINE_ROWS)).any():
-            joins[is_late] = rules.agree(pending[is_late], sums[is_late])
+            joins[is_late] = shares.agree(pending[is_late], sums[is_late])
         scale = np.where(rows > 0, self.scale, 1.0)
         return Baselines(
             age=age + pending_age * joins,
             pending_age=pending_age * ~is_due,
             scale=scale,
-            sums=sums + pending * (scale[:, None] ** powers * joins[:, None]),
+            sums=sums + shares.reweighted(pending, scale) * joins[:, None],
             pending=pending * ~is_due[:, None],
         )
 
-    def covering(self, days: float, powers: Ints) -> "Baselines":
+    def covering(self, days: float, shares: Shares) -> "Baselines":
         """Scaled down to this many days' weight, where they cover more."""
         scale = 1 / np.maximum(self.age / days, 1)
-        return replace(self, scale=scale, sums=self.sums * ratio(scale, self.scale)[:, None] ** powers)
+        return replace(self, scale=scale, sums=shares.reweighted(self.sums, ratio(scale, self.scale)))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairmon.auditing.pooling.totals import GroupTotals
+from fairmon.incidents.drift.turns import Turns
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import ANY, Groups
 
@@ -23,6 +24,7 @@ class Block:
     totals: GroupTotals  # cell x window
     inflation: Mapping[str, Floats]  # for some metrics: how much returning people multiply each cell's variance
     budget_share: float = 1.0  # of the false alarms that the monitor allows
+    turns: Turns | None = None  # for the checks that compare groups
 
     @classmethod
     def of_one_window(
@@ -43,6 +45,7 @@ class Block:
             days=self.days[windows],
             tolerance=self.tolerance[windows],
             mature=self.mature[:, windows],
+            turns=self.turns and self.turns[windows],
             totals=self.totals.map(lambda values: values[:, windows]),
         )
 

@@ -13,14 +13,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairmon.incidents.drift import heavy_rows
 from fairmon.incidents.drift.attribution import Attribution, Snapshot
 from fairmon.incidents.drift.block import Block, Membership
-from fairmon.incidents.drift.cusum import Cusum, evidence, group_margins
+from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, evidence, group_margins
 from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
 from fairmon.incidents.drift.recovery import Recovery
 from fairmon.incidents.drift.signal import Signal
 from fairmon.incidents.drift.unexplained import unexplained_statistics
 from fairmon.incidents.incident import OUT_OF_REACH, RECOVERED
+from fairmon.metrics.arrays import Bools, Floats
 
 # Windows are computed many at a time, up to the first at which an episode changes. These bound the memory and waste.
 _LEVELS_AT_ONCE, _WINDOWS_AT_ONCE = 400_000, 256
@@ -35,8 +37,12 @@ class Detector:
         self._all_rows = Cusum.empty(len(signal.sizes), len(signal.tiers), len(membership))
         self._unexplained = self._all_rows.copy()  # equal to it, and not kept up, while no episode is open
         self._recovery = Recovery(signal)
+        self._recent_weights = np.zeros((membership.n_cells, heavy_rows.N_SUMS))
 
     def feed(self, block: Block) -> None:
+        if self.signal.is_weighted:
+            block = heavy_rows.without_freak_weights(block, self._recent_weights, self.signal.decay)
+        block = self._prepared(block)
         most = int(np.clip(_LEVELS_AT_ONCE // self._all_rows.level.size, 1, _WINDOWS_AT_ONCE))
         done = 0
         while done < len(block):
@@ -47,7 +53,7 @@ class Detector:
         signal, membership, episodes = self.signal, self.membership, still_open(self.episodes)
         attribution = Attribution(signal, membership, self.episodes, self._all_rows, self._unexplained)
 
-        features = signal.features(block)
+        features = self._features(block)
         running = signal.accumulate(self.running, features, block, attribution.covered())
         group_features, group_running = membership.total(features), membership.total(running)
         statistics = signal.statistics(group_features, group_running, block)
@@ -61,7 +67,10 @@ class Detector:
             unexplained_levels = self._unexplained.path(evidence(rest, signal.sizes))
             opens = np.minimum(margins, group_margins(unexplained_levels, thresholds, signal.tiers)).max(axis=1) > 0
             is_present = signal.volume(group_features).T > 0
-            recovery = self._recovery.follow(episodes, statistics, thresholds, margins, is_present, block.days)
+            if block.turns:
+                is_present |= block.turns.is_waiting.T
+            lasts = self._lasts_in_parts(episodes, statistics, volume)
+            recovery = self._recovery.follow(episodes, statistics, thresholds, margins, is_present, lasts, block.days)
             changes = opens | recovery.ends.any(axis=1) | attribution.may_rename(margins)
         else:
             changes = margins.max(axis=1) > 0
@@ -78,25 +87,38 @@ class Detector:
         if changes[last]:
             window = slice(last, last + 1)
             snapshot = Snapshot(
-                position=block.first + last,
-                day=float(block.days[last]),
+                block=block.part(last, last + 1),
                 thresholds=thresholds[window],
                 statistics=statistics.take(np.s_[:, window]),
                 volume=volume[:, last],
                 features=group_features[:, window],
                 running=group_running[:, last : last + 2],
             )
-            last_window = block.part(last, last + 1)
             endings = recovery.endings(last, episodes) if episodes else []
-            attribution.update(snapshot, [self._ending(*ending, snapshot, last_window) for ending in endings])
+            attribution.update(snapshot, [self._ending(*ending, snapshot) for ending in endings])
             # The window that opens an episode must not become part of the group's baseline.
-            again = signal.accumulate(running[:, last], features[:, window], last_window, attribution.covered())
-            self.running = again[:, 1]
+            again = signal.accumulate(running[:, last], features[:, window], snapshot.block, attribution.covered())
+            self.running = running[:, last + 1] = again[:, 1]
+        self._learn(features[:, passed], running[:, : last + 2], block.part(0, last + 1))
         return last + 1
 
-    def _ending(self, episode: Episode, resolution: str, snapshot: Snapshot, window: Block) -> tuple[Episode, str]:
+    def _prepared(self, block: Block) -> Block:
+        """With whatever else the signal needs to know. Each window comes here once."""
+        return block
+
+    def _features(self, block: Block) -> Floats:
+        return self.signal.features(block)
+
+    def _lasts_in_parts(self, episodes: list[Episode], statistics: WindowStatistics, volume: Floats) -> Bools:
+        """Window x episode: whether it goes on in its group's parts, whatever the group as a whole shows."""
+        return np.zeros((volume.shape[1], len(episodes)), bool)
+
+    def _learn(self, features: Floats, running: Floats, block: Block) -> None:
+        """Keep whatever else is needed of the windows that have just been passed."""
+
+    def _ending(self, episode: Episode, resolution: str, snapshot: Snapshot) -> tuple[Episode, str]:
         """To be within a tolerance that nothing could exceed is no recovery."""
-        where = (episode.group, episode.stream, snapshot.features, snapshot.running, window)
+        where = (episode.group, episode.stream, snapshot.features, snapshot.running, snapshot.block)
         return episode, OUT_OF_REACH if resolution == RECOVERED and self.signal.is_out_of_reach(*where) else resolution
 
     def adopt(self, episode: Episode) -> bool:
@@ -124,10 +146,11 @@ class Detector:
         arrays = self._all_rows.by_group("all_rows")
         if still_open(self.episodes):
             arrays |= self._unexplained.by_group("unexplained")
-        return WatcherState({"running": self.running}, arrays)
+        return WatcherState({"running": self.running, "weights": self._recent_weights}, arrays)
 
     def restore(self, state: WatcherState, episodes: list[Episode]) -> None:
         self.running, self.episodes = state.by_cell["running"], episodes
+        self._recent_weights = state.by_cell["weights"]
         self._all_rows = Cusum.from_groups(state.by_group, "all_rows")
         if still_open(episodes):
             self._unexplained = Cusum.from_groups(state.by_group, "unexplained")

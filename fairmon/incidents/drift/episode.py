@@ -34,6 +34,7 @@ class Episode:
     leading_peer: int | None = None  # a reference that has pulled away from most of its peers
     large_peer: int | None = None  # its reference, if that is large: without its rows the gap is unseen, not gone
     running_at_opening: list[float] = field(default_factory=list)  # the group's running sums just before
+    seasons_at_opening: list[Any] = field(default_factory=list)  # season x feature: a shift's weekly pattern
     recovery_cusum: list[Any] = field(default_factory=list)  # size x stream: the evidence that the gap is gone
     reversal_cusum: list[Any] = field(default_factory=list)  # likewise: that of drift, since the gap began to go
     is_over_threshold: bool = True

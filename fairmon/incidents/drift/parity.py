@@ -1,10 +1,11 @@
 """A parity check: each group's rates against those of its best peer, and of all its peers together.
 
 Earlier windows choose the best peer, so a peer's luck in this window is no evidence against the others. The pooled
-rate is never above the best peer's true one, and is precise where every single peer is small.
+rate is never above the best peer's true one, and is precise where every single peer is small. Where groups take
+turns, a peer's latest turn stands in for it.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ from fairmon.incidents.drift.block import EVERYONE, Block
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.rates import RateSums, rate_features
 from fairmon.incidents.drift.signal import Signal, ratio
+from fairmon.incidents.drift.turns import STRAYS, Turns
 from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of
 from fairmon.metrics.groups import Groups
 
@@ -30,6 +32,8 @@ _PRIOR_ROWS = 20
 # A peer with no rows is gone, for that window, if its usual share would have been this many.
 _MISSED_ROWS = 5
 _STREAMS_PER_RATE = 2
+# A rate has changed since a group's last turn if it has moved by this many standard errors.
+_CHANGED = 3.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class ParitySignal(Signal):
         parity, tolerance = PARITY_CHECKS[check], monitor.tolerances[check]
         assert tolerance is not None
         self.metrics, self.needs_labels, self.is_ratio = parity.metrics, parity.needs_labels, parity.is_ratio
-        self.n_running = rates.N_FEATURES * len(self.metrics)
+        self._rates, self.n_running = range(len(self.metrics)), rates.N_FEATURES * len(self.metrics)
         self.tiers = np.zeros(_STREAMS_PER_RATE * len(self.metrics), np.int64)
         self.directions = np.ones_like(self.tiers)
         self.complemented = parity.complemented(monitor.favorable_decision)
@@ -74,7 +78,7 @@ class ParitySignal(Signal):
         if parity.is_ratio:
             self.slope, self.gap = (1 / tolerance if self.high_is_harm else tolerance), 0.0
         self.peers = peers_of(groups, monitor)
-        self._families = [slice(*ends) for ends in pairwise(offsets_of(np.bincount(groups.family)))]
+        self.families = [slice(*ends) for ends in pairwise(offsets_of(np.bincount(groups.family)))]
 
     def features(self, block: Block) -> Floats:
         return np.concatenate([rate_features(block, m, complement=self.complemented) for m in self.metrics], axis=2)
@@ -83,24 +87,26 @@ class ParitySignal(Signal):
         return sum((RateSums(sums).weight for sums in self._split(running)), np.zeros(running.shape[:-1]))
 
     def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
-        each = zip(self._split(now), self._split(running), strict=True)
-        return WindowStatistics.joined([self._compare(*sums, block) for sums in each])
+        now = self.usable(now, block)
+        return WindowStatistics.joined([self._compare(*self._sides(k, now, running, block)) for k in self._rates])
 
-    def reference(self, group: int, stream: int, now: Floats, running: Floats) -> int | None:
+    def usable(self, features: Floats, block: Block) -> Floats:
+        """Each group's, without the windows that still wait for labels that it needs."""
+        return features * block.mature[..., None] if self.needs_labels else features
+
+    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> int | None:
         rate = stream // _STREAMS_PER_RATE
-        peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate])[group, -1])
+        peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate], block)[group, -1])
         return None if peer == NO_GROUP else peer
 
     def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
-        rate = stream // _STREAMS_PER_RATE
-        peer = self._sides(self._split(now)[rate], self._split(running)[rate], block)[1].smoothed_rate[group, 0]
+        peer = self._sides(stream // _STREAMS_PER_RATE, now, running, block)[1].smoothed_rate[group, 0]
         widest = self.slope - peer.min() if self.high_is_harm else self.slope * peer.max()
         return bool(widest <= self.gap)
 
     def figure_at(self, beyond: Floats, now: Floats, running: Floats, block: Block) -> Floats:
         """The mildest gap or ratio that takes each group this far (group x stream) beyond the tolerance, or NaN."""
-        each = zip(self._split(now), self._split(running), strict=True)
-        peer = np.concatenate([self._sides(*sums, block)[1].rate[:, 0] for sums in each], axis=1)
+        peer = np.concatenate([self._sides(k, now, running, block)[1].rate[:, 0] for k in self._rates], axis=1)
         own = (peer + self.gap + beyond) / self.slope if self.high_is_harm else self.slope * peer - self.gap - beyond
         own = np.where((own >= 0) & (own <= 1), own, np.nan)
         if not self.is_ratio:
@@ -110,8 +116,7 @@ class ParitySignal(Signal):
     def _split(self, features: Floats) -> list[Floats]:
         return np.split(features, len(self.metrics), axis=-1)
 
-    def _compare(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
-        own, peer = self._sides(now * block.mature[..., None] if self.needs_labels else now, running, block)
+    def _compare(self, own: _Side, peer: _Side) -> WindowStatistics:
         upper, lower = (own, peer) if self.high_is_harm else (peer, own)
         window = self._at_tolerance(upper.rows, upper.smoothed_rate, lower.rows, lower.smoothed_rate)
         usual = self._at_tolerance(upper.usual_rows, upper.usual_rate, lower.usual_rows, lower.usual_rate)
@@ -124,17 +129,39 @@ class ParitySignal(Signal):
             allowance=window.exposure * (self.gap + (1 - self.slope) * window.upper_rate),
         )
 
-    def _sides(self, now: Floats, running: Floats, block: Block) -> tuple[_Side, _Side]:
+    def _sides(self, rate: int, now: Floats, running: Floats, block: Block) -> tuple[_Side, _Side]:
         """Each group itself, and what it is compared with: its best peer, and its peers pooled."""
+        now, running = self._split(now)[rate], self._split(running)[rate]
         own = self._side(now, running[:, 1:], block)
         pooled = self._side(self._other_peers(now), self._other_peers(running[:, 1:]), block)
-        best, windows = self._best_peer(now, running), np.arange(len(block))
+        best, windows = self._best_peer(now, running, block), np.arange(len(block))
 
         def of_peers(name: str) -> Floats:
             streams = [getattr(own, name)[best, windows], getattr(pooled, name)]
             return np.asarray(np.concatenate(streams, axis=2) * (best != NO_GROUP)[..., None])
 
-        return own, _Side(*(of_peers(field.name) for field in fields(_Side)))
+        peers = _Side(*(of_peers(field.name) for field in fields(_Side)))
+        return own, self._with_waiting_peers(own, peers, best, rate, block.turns) if block.turns else peers
+
+    def _with_waiting_peers(self, own: _Side, peers: _Side, best: Ints, rate: int, turns: Turns) -> _Side:
+        """Where they are away, the best one's latest turn stands in, in proportion to the group's rows.
+
+        That turn lies between two of the group's own. If those differ, everyone's rate may have changed since.
+        """
+        windows = np.arange(best.shape[1])
+        latest, previous = (RateSums(self._split(sums)[rate][:, :, None]) for sums in (turns.latest, turns.previous))
+        spread = np.maximum(own.smoothed_rate * (1 - own.smoothed_rate), previous.rate * (1 - previous.rate))
+        surprise = (own.rate - previous.rate) ** 2 * ratio(
+            own.rows * previous.effective_rows, own.rows + previous.effective_rows
+        )
+        is_unchanged = (previous.rows > 0) & (surprise <= _CHANGED**2 * spread)
+
+        matching_rows = own.rows * ratio(peers.usual_rows[..., :1], own.usual_rows)
+        is_away = turns.is_waiting[best, windows][..., None] & (peers.rows < STRAYS * matching_rows)
+        stands_in = is_away & is_unchanged & (own.rows > _MISSED_ROWS)
+        rows, peer_rate = np.minimum(matching_rows, latest.effective_rows[best, windows]), latest.rate[best, windows]
+        stand_in = {"rows": rows, "rate": peer_rate, "smoothed_rate": _smoothed(rows, peer_rate, peers.usual_rate)}
+        return replace(peers, **{name: np.where(stands_in, new, vars(peers)[name]) for name, new in stand_in.items()})
 
     def _side(self, now: Floats, running: Floats, block: Block) -> _Side:
         window, recent = RateSums(now[:, :, None]), RateSums(running[:, :, None])
@@ -142,7 +169,7 @@ class ParitySignal(Signal):
         return _Side(
             rows=rows,
             rate=window.rate,
-            smoothed_rate=(rows * window.rate + _PRIOR_ROWS * recent.rate) / (rows + _PRIOR_ROWS),
+            smoothed_rate=_smoothed(rows, window.rate, recent.rate),
             variance_factor=window.variance_factor(recent),
             usual_rows=recent.effective_rows / self.effective_windows(block)[:, None],
             usual_rate=recent.rate,
@@ -162,7 +189,7 @@ class ParitySignal(Signal):
     def _all_peers(self, sums: Floats) -> Floats:
         """For each group: the sum over the eligible groups of its family."""
         pooled = np.empty_like(sums)
-        for family in self._families:
+        for family in self.families:
             pooled[family] = sums[family][self.peers.eligible[family]].sum(axis=0)
         return pooled
 
@@ -172,13 +199,15 @@ class ParitySignal(Signal):
         others[EVERYONE] = sums[EVERYONE]
         return others
 
-    def _best_peer(self, sums: Floats, running: Floats) -> Ints:
+    def _best_peer(self, sums: Floats, running: Floats, block: Block) -> Ints:
         """Group x window: the peer that was surely the best before, or one that this window shows to be better."""
         now, before, size = RateSums(sums), RateSums(running[:, :-1]), RateSums(running[:, 1:]).rows
         # With no past, the largest peer stands in.
         merit = np.where(before.rows > 0, self._lower_limit(before, _DOUBT), -1e3 + np.log1p(size))
         # A peer that is absent by chance keeps its place, or a worse one would stand in and hide the gap.
         is_gone = (now.rows == 0) & (ratio(size, size[EVERYONE]) * now.rows.max(axis=0) > _MISSED_ROWS)
+        if block.turns:
+            is_gone &= ~block.turns.is_waiting
         usable = self.peers.eligible[:, None] & (size > 0) & ~is_gone
 
         n_peers = np.maximum(self._all_peers((size > 0).astype(np.float64)), 1)
@@ -193,7 +222,7 @@ class ParitySignal(Signal):
 
     def _best_other(self, merit: Floats) -> Ints:
         best, windows = np.empty(merit.shape, np.int64), np.arange(merit.shape[1])
-        for family in self._families:
+        for family in self.families:
             values = merit[family].round(9)  # so that rounding errors break no ties
             first = values.argmax(axis=0)
             best[family] = np.where(values[first, windows] > -np.inf, first + family.start, NO_GROUP)
@@ -203,3 +232,7 @@ class ParitySignal(Signal):
                 values[second, windows] > -np.inf, second + family.start, NO_GROUP
             )
         return best
+
+
+def _smoothed(rows: Floats, rate: Floats, recent_rate: Floats) -> Floats:
+    return (rows * rate + _PRIOR_ROWS * recent_rate) / (rows + _PRIOR_ROWS)

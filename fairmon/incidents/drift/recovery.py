@@ -59,7 +59,7 @@ class Recovery:
         mistakes = min(_MISTAKES_PER_YEAR, _LARGEST_CHANCE * signal.windows_per_year)
         self._thresholds = thresholds(signal.windows_per_year, mistakes).astype(np.float32)[:, None, None]
         self._visible = _VISIBLE / np.sqrt(max(signal.windows_per_year, WINDOWS_PER_YEAR["month"]) / 4)
-        self._calm_days = CALM_DAYS if signal.windows_per_day >= 1 else 0
+        self._calm_days = CALM_DAYS if signal.window_days <= 1 else 0
 
     def follow(
         self,
@@ -68,6 +68,7 @@ class Recovery:
         limits: Floats,
         margins: Floats,
         is_present: Bools,
+        lasts_in_parts: Bools,
         days: Floats,
     ) -> RecoveryPath:
         """`limits` are the thresholds of drift. The evidence beyond them, and `is_present`, are window x group."""
@@ -80,7 +81,7 @@ class Recovery:
         is_undefined = (own.usual_variance == 0).transpose(1, 2, 0)
         has_rows = np.column_stack([is_present[:, episode.needs_rows_of].all(axis=1) for episode in episodes])
         has_rows &= (own.exposure > 0).any(axis=2).T
-        is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows
+        is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows & ~lasts_in_parts
 
         reversal = self._reversal_cusum(episodes, own, is_going=recovery[:, :, streams, each].max(axis=1) > 0)
         is_opposite = (reversal > limits[..., groups][:, :, self._tiers]).any(axis=(1, 2))
@@ -88,7 +89,7 @@ class Recovery:
         own_margins = margins[:, groups]
         peak = np.maximum.accumulate(np.vstack([[episode.peak_margin for episode in episodes], own_margins]))
         is_over = np.vstack([[episode.is_over_threshold for episode in episodes], own_margins > 0])
-        has_new_evidence = (own_margins > peak[:-1]) | (is_over[1:] & ~is_over[:-1])
+        has_new_evidence = (own_margins > peak[:-1]) | (is_over[1:] & ~is_over[:-1]) | lasts_in_parts
         before = [episode.last_evidence_day for episode in episodes]
         last_evidence_day = np.maximum.accumulate(np.where(has_new_evidence, days[:, None], before))
         return RecoveryPath(

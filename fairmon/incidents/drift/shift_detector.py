@@ -1,15 +1,34 @@
-"""The detector of prediction_shift, whose baselines belong to one model."""
+"""The detector of prediction_shift, whose baselines and their seasons belong to one model."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Membership
+from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells, still_open
-from fairmon.incidents.drift.shift import MODELS_REMEMBERED, ShiftSignal
+from fairmon.incidents.drift.rates import RateSums
+from fairmon.incidents.drift.seasons import Seasons, season_of
+from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.incident import MODEL_REPLACED
 from fairmon.metrics.arrays import Bools, Floats
 
-_FORMER = "former model "
+# A rollback finds the baselines of this many former models.
+MODELS_REMEMBERED = 3
+# A model had a weekly pattern if some day or hour lay this many standard errors, and half the tolerance, from the rest.
+_CLEAR_PATTERN = 4.0
+_CLEARLY_BEYOND = 2.0  # standard errors
+_FORMER_RUNNING, _FORMER_SEASONS = "former model ", "seasons of former model "
+
+
+@dataclass(frozen=True)
+class _Learnt:
+    """Each cell's, under one model."""
+
+    running: Floats
+    seasons: Seasons
 
 
 class ShiftDetector(Detector):
@@ -17,18 +36,91 @@ class ShiftDetector(Detector):
 
     def __init__(self, signal: ShiftSignal, membership: Membership) -> None:
         super().__init__(signal, membership)
-        self._former: dict[str, Floats] = {}  # the running sums under each, oldest first
+        self._seasons = Seasons.empty(membership.n_cells, signal.n_seasons, signal.shares.n_features)
+        self._former: dict[str, _Learnt] = {}  # for each model, oldest first
+
+    def seasons_of(self, group: int) -> Floats:
+        """Season x feature, each weighted as one window."""
+        own = Seasons(self._seasons.packed[self.membership.cells_of(group)])
+        return np.asarray(own.per_window(self.signal.shares).sum(axis=0))
+
+    def _advance(self, block: Block) -> int:
+        """While seasons are being learnt, none may come twice in one step."""
+        if len(self._seasons) and self.signal.baselines(self.running).are_open(self.signal.period).any():
+            block = block.part(0, int(np.searchsorted(block.days, block.days[0] + 7 - 1e-6)))
+        return super()._advance(block)
+
+    def _features(self, block: Block) -> Floats:
+        own = self.signal.features(block)
+        if not len(self._seasons):
+            return own
+        return np.concatenate([own, self._seasons.packed[:, season_of(block.days, len(self._seasons))]], axis=2)
+
+    def _lasts_in_parts(self, episodes: list[Episode], statistics: WindowStatistics, volume: Floats) -> Bools:
+        """A part that moves the other way can bring the whole within the tolerance, while most rows stay shifted."""
+        groups, lasts = self.membership.groups, []
+        for episode in episodes:
+            excess, variance = (values[..., episode.stream] for values in (statistics.excess, statistics.variance))
+            is_beyond, cells = excess > _CLEARLY_BEYOND * np.sqrt(variance), episode.cells(self.membership)
+            is_beyond[self.membership.touching(~cells)] = is_beyond[episode.group] = False
+            in_such_a_part = is_beyond[groups.of_cell].any(axis=0)
+            lasts.append((volume * in_such_a_part).sum(axis=0) > volume[cells].sum(axis=0) / 2)
+        return np.column_stack(lasts)
+
+    def _learn(self, features: Floats, running: Floats, block: Block) -> None:
+        """The windows of a baseline's first period also join their seasons."""
+        if not len(self._seasons):
+            return
+        baselines, own = self.signal.baselines(running), features[..., : self.signal.shares.n_features]
+        restarts = baselines.restarts()
+        joins = restarts | (np.diff(baselines.age) > 0) & (baselines.age[:, :-1] < self.signal.period)
+        seasons = season_of(block.days, len(self._seasons))
+        for window in np.flatnonzero(joins.any(axis=0)):
+            self._seasons.packed[restarts[:, window] & (baselines.rows[:, window] > 0)] = 0
+            self._seasons.add(seasons[window], own[:, window], joins[:, window] & (baselines.rows[:, window + 1] > 0))
+        for episode in still_open(self.episodes):
+            if not episode.seasons_at_opening and not episode.baseline_changed:
+                self._drop_faulty_first_week(episode, features[:, -1], int(seasons[-1]), block.first + len(block) - 1)
+                episode.seasons_at_opening = self.seasons_of(episode.group).tolist()
+
+    def _drop_faulty_first_week(self, episode: Episode, features: Floats, season: int, position: int) -> None:
+        """A shift that began in the first week passed for its pattern, and shows only as the second week begins.
+
+        The end of that week is taken out of the baseline, as far back as it is more like this window than like the
+        one a week before.
+        """
+        shares, cells = self.signal.shares, episode.cells(self.membership)
+        # From the newest to the oldest, which is this window's own season.
+        order = (season - 1 - np.arange(len(self._seasons))) % len(self._seasons)
+        n_windows, sums = self._seasons.n_windows[cells].max(axis=0), self._seasons.sums[cells].sum(axis=0)
+        seen = order[n_windows[order] > 0]
+        days_into_second_week = (np.count_nonzero(n_windows > 1) + episode.onset - position) * self.signal.window_days
+        if n_windows[season] != 1 or days_into_second_week >= 1:
+            return
+        now = features[cells, : shares.n_features].sum(axis=0)
+        rows = np.vstack([sums[seen], now])
+        share = shares.of(rows, np.broadcast_to(sums.sum(axis=0), rows.shape))[0]
+        share = episode.direction * share[:, episode.stream % len(shares.metrics)]
+        likeness = np.cumsum([0, *RateSums(sums[seen]).rows * (share[:-1] - share[-2:].mean())])
+        faulty = np.ix_(cells, seen[: likeness[:-1].argmax()])
+
+        baselines = self.signal.baselines(self.running)
+        baselines.age[cells] -= self._seasons.n_windows[faulty].sum(axis=1) * self.signal.window_days
+        dropped = shares.reweighted(self._seasons.sums[faulty].sum(axis=1), baselines.scale[cells])
+        baselines.sums[cells] -= dropped
+        self._seasons.packed[faulty] = 0
+        episode.onset = min(episode.onset, position - faulty[1].size)
+        episode.running_at_opening = self.membership.total(self.running)[episode.group].tolist()
 
     def change_model(self, previous: int, model: int, position: int, day: float, sample: Floats | None) -> None:
         """`sample` is each cell's features in the new model's first rows. Only open episodes need it."""
-        episodes, total = still_open(self.episodes), self.membership.total
-        known = self._former.pop(f"{_FORMER}{model}", None)
-        self._former = dict([*self._former.items(), (f"{_FORMER}{previous}", self.running)][-MODELS_REMEMBERED:])
-        self.running = self.signal.under_new_model(self.running, covered_cells(episodes, self.membership), sample)
+        episodes, known, before = still_open(self.episodes), self._former.pop(str(model), None), self._restart()
+        self._former = dict([*self._former.items(), (str(previous), before)][-MODELS_REMEMBERED:])
+        if sample is not None:
+            self._move_with_the_others(before, covered_cells(episodes, self.membership), sample)
         if known is not None:
-            self.running = self.signal.with_baseline_of(self.running, known, self.signal.baseline_rows(known) > 0)
-        self.forget_evidence()
-        has_baseline = self.signal.has_baseline(total(self.running))
+            self._take(known, self.signal.baselines(known.running).rows > 0)
+        has_baseline = self.signal.has_baseline(self.membership.total(self.running))
         for episode in episodes:
             if has_baseline[episode.group]:
                 # Its height stays the one that was measured against the first baseline.
@@ -38,18 +130,57 @@ class ShiftDetector(Detector):
 
     def restart_baselines(self) -> None:
         """All but those of the open episodes."""
-        covered = covered_cells(still_open(self.episodes), self.membership)
-        restarted = self.signal.under_new_model(self.running, covered, None)
-        self.running = self.signal.with_baseline_of(restarted, self.running, covered)
-        self.forget_evidence()
+        self._take(self._restart(), covered_cells(still_open(self.episodes), self.membership))
 
     def take_baseline(self, other: "ShiftDetector", cells: Bools) -> None:
-        self.running = self.signal.with_baseline_of(self.running, other.running, cells)
+        self._take(_Learnt(other.running, other._seasons), cells)
+
+    def _restart(self) -> _Learnt:
+        """Returns what it has forgotten."""
+        before = _Learnt(self.running, self._seasons)
+        is_steady = self.signal.has_seen_a_week(self.running) and not self._has_weekly_pattern()
+        self.running = self.signal.restarted(self.running, is_steady=is_steady)
+        self._seasons = Seasons(np.zeros_like(self._seasons.packed))
+        self.forget_evidence()
+        return before
+
+    def _has_weekly_pattern(self) -> bool:
+        if not len(self._seasons):
+            return False
+        sums = self.membership.total(self._seasons.sums)
+        by_day = sums.reshape(len(sums), 7, -1, sums.shape[2])
+        parts = np.concatenate([sums, by_day.sum(axis=1), by_day.sum(axis=2)], axis=1)
+        moved, error = self.signal.shares.largest_move(parts, np.broadcast_to(sums.sum(axis=1)[:, None], parts.shape))
+        return bool((moved > np.maximum(_CLEAR_PATTERN * error, self.signal.tolerance / 2)).any())
+
+    def _take(self, learnt: _Learnt, cells: Bools) -> None:
+        self.signal.copy_baselines(learnt.running, self.running, cells)
+        self._seasons.packed[cells] = learnt.seasons.packed[cells]
+
+    def _move_with_the_others(self, before: _Learnt, in_incident: Bools, sample: Floats) -> None:
+        """A cell in an incident would take its fault as its baseline, so it keeps its place among the other cells."""
+        shares, baseline = self.signal.shares, self.signal.baselines(before.running).sums
+        others = ~in_incident & (RateSums(baseline).rows > 0) & (RateSums(sample).rows > 0)
+        if not others.any():
+            return
+        # The others are compared in the same mix before and after.
+        mix = ratio(RateSums(baseline[others]).weight, RateSums(sample[others]).weight)
+        old, new = baseline[others].sum(axis=0), shares.reweighted(sample[others], mix).sum(axis=0)
+        self._take(before, in_incident)
+        for cell in np.flatnonzero(in_incident):
+            for sums in (self.signal.baselines(self.running).sums[cell], *self._seasons.sums[cell]):
+                sums[:] = shares.moved(sums, old, new)
 
     def state(self) -> WatcherState:
         state = super().state()
-        return WatcherState({**state.by_cell, **self._former}, state.by_group)
+        by_cell = {**state.by_cell, "seasons": self._seasons.packed}
+        for model, learnt in self._former.items():
+            by_cell |= {_FORMER_RUNNING + model: learnt.running, _FORMER_SEASONS + model: learnt.seasons.packed}
+        return WatcherState(by_cell, state.by_group)
 
     def restore(self, state: WatcherState, episodes: list[Episode]) -> None:
         super().restore(state, episodes)
-        self._former = {name: running for name, running in state.by_cell.items() if name.startswith(_FORMER)}
+        arrays = state.by_cell
+        models = [name.removeprefix(_FORMER_RUNNING) for name in arrays if name.startswith(_FORMER_RUNNING)]
+        self._seasons = Seasons(arrays["seasons"])
+        self._former = {m: _Learnt(arrays[_FORMER_RUNNING + m], Seasons(arrays[_FORMER_SEASONS + m])) for m in models}

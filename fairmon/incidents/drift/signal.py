@@ -38,12 +38,12 @@ class Signal(ABC):
     is_relative = False
 
     def __init__(self, check: str, monitor: Monitor, false_alarms_per_year: float) -> None:
-        self.check = check
+        self.check, self.is_weighted = check, monitor.weight is not None
         self.windows_per_year = WINDOWS_PER_YEAR[monitor.window]
-        self.windows_per_day = self.windows_per_year / WINDOWS_PER_YEAR["day"]
+        self.window_days = monitor.window_days
         self.sizes = sizes_for(self.windows_per_year)
         self._false_alarms_per_year = false_alarms_per_year
-        self._decay = 0.5 ** (1 / max(_HALF_LIFE_DAYS * self.windows_per_day, _SHORTEST_HALF_LIFE))
+        self.decay = 0.5 ** (1 / max(_HALF_LIFE_DAYS / self.window_days, _SHORTEST_HALF_LIFE))
 
     @abstractmethod
     def features(self, block: Block) -> Floats:
@@ -72,19 +72,19 @@ class Signal(ABC):
         running = np.empty((len(block) + 1, *before.shape))
         running[0] = before
         for window in range(len(block)):
-            np.multiply(running[window], self._decay, out=running[window + 1])
+            np.multiply(running[window], self.decay, out=running[window + 1])
             running[window + 1] += features[:, window]
         return running.transpose(1, 0, 2)
 
     def effective_windows(self, block: Block) -> Floats:
         """For each window: what a feature that is always 1 would have added up to."""
-        return np.asarray((1 - self._decay ** (block.first + 1 + np.arange(len(block)))) / (1 - self._decay))
+        return np.asarray((1 - self.decay ** (block.first + 1 + np.arange(len(block)))) / (1 - self.decay))
 
     def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
         """Whether, in a block of one window, the stream could not be beyond the tolerance whatever the group got."""
         return False
 
-    def reference(self, group: int, stream: int, now: Floats, running: Floats) -> int | None:
+    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> int | None:
         """The group that a stream compares with in the last window, if it compares with any."""
         return None
 

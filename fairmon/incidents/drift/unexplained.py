@@ -46,6 +46,9 @@ def _beyond_known_gaps(
     for episode in episodes:
         own = all_rows.take(episode.group)
         gaps = ratio(own.excess + own.allowance, own.exposure)
+        # When one part of its group mends, the others are no worse than they were.
+        at_opening = episode.gap_at_opening + ratio(own.allowance, own.exposure)
+        gaps = np.where(signal.directions == episode.direction, np.maximum(gaps, at_opening), gaps)
         for direction in np.unique(signal.directions):
             streams = signal.directions == direction
             gaps[:, streams] = gaps[:, streams].max(axis=1, keepdims=True)

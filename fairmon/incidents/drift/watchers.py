@@ -6,6 +6,7 @@ from fairmon.incidents.drift.block import Membership
 from fairmon.incidents.drift.calibration import CalibrationSignal
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.parity import ParitySignal
+from fairmon.incidents.drift.parity_detector import ParityDetector
 from fairmon.incidents.drift.shift import ShiftSignal
 from fairmon.incidents.drift.shift_detector import ShiftDetector
 from fairmon.incidents.drift.signal import Signal
@@ -25,8 +26,9 @@ def signals_of(monitor: Monitor, groups: Groups) -> list[Signal]:
     return signals
 
 
-def detectors_of(signals: list[Signal], membership: Membership) -> list[Detector]:
-    return [
-        ShiftDetector(signal, membership) if isinstance(signal, ShiftSignal) else Detector(signal, membership)
-        for signal in signals
-    ]
+def detector_of(signal: Signal, membership: Membership) -> Detector:
+    if isinstance(signal, ShiftSignal):
+        return ShiftDetector(signal, membership)
+    if isinstance(signal, ParitySignal):
+        return ParityDetector(signal, membership)
+    return Detector(signal, membership)

@@ -12,7 +12,8 @@ import numpy as np
 from fairmon.auditing.pooling.reading import read_totals
 from fairmon.incidents.drift.block import EVERYONE, Block
 from fairmon.incidents.drift.rates import RateSums
-from fairmon.incidents.drift.shift import MODELS_REMEMBERED, ShiftSignal
+from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.shift_detector import MODELS_REMEMBERED
 from fairmon.incidents.versions.lanes import Lane, Stretch, VersionWindow, n_rows
 from fairmon.metrics.arrays import Floats
 from fairmon.sql import literal
@@ -131,7 +132,7 @@ class _Samples:
 
     def are_alike(self, new: list[VersionWindow], old: list[VersionWindow], likeness: _Likeness) -> bool:
         after, before, tolerance = self._sum(new), self._sum(old), self._signal.tolerance
-        moved, error = self._signal.largest_move(after, before)
+        moved, error = self._signal.shares.largest_move(after, before)
         n_after = RateSums(after).rows
         is_known = (n_after > 0) & (RateSums(before).rows > 0)
         if not is_known[EVERYONE] or moved[EVERYONE] - _STANDARD_ERRORS * error[EVERYONE] <= likeness.move * tolerance:

@@ -66,7 +66,9 @@ def _restart_if_moved(
         signal.features(history.pooled(groups, start, end, signal.lists, mature=False)).squeeze(axis=1)
         for start, end in ((first, step - 1), (step, last))
     )
-    has_moved = ~signal.agree(after, before) & (signal.largest_move(after, before)[0] > signal.tolerance / 2)
+    has_moved = ~signal.shares.agree(after, before) & (
+        signal.shares.largest_move(after, before)[0] > signal.tolerance / 2
+    )
     # Where its scores had shifted too, the remedy is a return to the baseline.
     has_own_baseline = membership.touching(~covered_cells(still_open(detector.episodes), membership))[groups]
     if np.any(has_moved & has_own_baseline):
