@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import reduce
 from math import isclose
+from operator import add
 
 import numpy as np
 import pyarrow as pa
 
-from fairmon.auditing.verdicts.judge import judge, score_tolerance
+from fairmon.auditing.verdicts.judge import judge, labels_incomplete, score_tolerance
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.engines.stored.base import timestamp
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.errors import InputError
+from fairmon.ingest.confidence import refuse_confidence
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
-from fairmon.monitor.labelled_share import windows_short_of_labels
+from fairmon.metrics.totals import Totals
+from fairmon.monitor.labelled_share import Shortage, are_short, find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
 from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.people import update_returning_people
@@ -48,6 +52,8 @@ class Windows:
         self.computed: set[Part] = set()
         self.removed: set[Part] = set()
         self.expired = self._stored("expired")
+        self._shortages = stored_shortages(store)
+        self._totals: list[Totals] = []
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
         """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
@@ -58,8 +64,11 @@ class Windows:
             touched = {part for part in touched if part.window_start >= first}
         self._check_span(touched | self._stored("true"))
         self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
+        if self._totals:
+            refuse_confidence(self.monitor, reduce(add, self._totals))
         outdated = {part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored)}
-        self._compute(outdated | self._with_outdated_maturity())
+        self._compute(outdated)
+        self._compute(self._with_other_shortages())
         if not self.monitor.person:
             self.store.clear("returning_people")
         elif self.computed:
@@ -105,11 +114,14 @@ class Windows:
         end = f"window_start + {window_step(self.monitor)}"
         return f"{end} + to_seconds({self.monitor.delay.total_seconds()}) <= TIMESTAMP '{self.labels_until}'"
 
-    def _with_outdated_maturity(self) -> set[Part]:
-        """The labels of earlier windows set how many a window needs."""
-        short, mature = windows_short_of_labels(self.store, self.monitor), self._stored("mature")
-        due = self._stored("labels_complete AND n_labelled > 0")
-        return {part for part in due if (part.window_start in short) == (part in mature)}
+    def _with_other_shortages(self) -> set[Part]:
+        """The labels of earlier windows set how many a window needs, so they are known only once it is stored."""
+        before, self._shortages = self._shortages, find_shortages(self.store, self.monitor)
+        if not (starts := {shortage.window_start for shortage in before ^ self._shortages}):
+            return set()
+        self.store.clear("label_shortages")
+        self.store.write("label_shortages", [shortage._asdict() for shortage in self._shortages])
+        return {part for part in self._stored("labels_complete IS NOT false") if part.window_start in starts}
 
     def _tolerances(self) -> dict[Part, tuple[float, float]]:
         """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
@@ -165,6 +177,7 @@ class Windows:
         groups = ", ".join(f"g{k}" for k in range(len(self.monitor.groups)))
         placed = f"SELECT part, score, label, decision, weight, person, {groups} FROM counted_rows WHERE NOT is_broken"
         for measured in rows.measure(placed, self.stored.encodings.vocabulary):
+            self._totals.append(Totals(*(sums.sum(axis=0, keepdims=True) for sums in vars(measured.totals).values())))
             self._save(_with_broken_lines(measured, n_broken), parts, keys)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)
@@ -182,18 +195,23 @@ class Windows:
             # Time alone brings no labels: a window that has none is still waiting, however old it is.
             has_none = measured.means["base_rate"].count == 0
             complete[part] &= ~(has_none & (labellable_weight(measured, monitor.labels_for_decision) > 0))[everyone]
-            short = windows_short_of_labels(store, monitor)
-            complete &= np.array([start not in short for start in keys["window_start"].to_pylist()])
-        advice = f"The label_delay of {monitor.label_delay} has not passed, or this window has too few of its labels."
+            complete &= np.array([Shortage(part.window_start) not in self._shortages for part in parts])
+        advice = f"The label_delay of {monitor.label_delay} has not passed, or too few of its usual labels have come."
         if monitor.delay is None:
             advice = "Set label_delay to say when a window's labels are complete."
         elif monitor.missing_label is not None:
             advice = f"The feed of events does not yet reach the label_delay of {monitor.label_delay} past this window."
-        judgement = judge(measured, monitor, tolerance, labels_complete=complete, immature_advice=advice)
+        short = are_short(self._shortages, measured.groups, [part.window_start for part in parts])
+        judgement = judge(
+            measured, monitor, tolerance, labels_complete=complete, short_of_labels=short, immature_advice=advice
+        )
+        # A loss that is too slight to show in one window leaves it mature, so that its labels have not stopped.
+        unlabelled = judgement.unlabelled_share[everyone]
+        mature = ~labels_incomplete(unlabelled, tolerance[part], None if complete is None else complete[part])
         if monitor.missing_label is not None:
             judgement = without_figures_on_labels(judgement)
         judged = keys.take(part).append_column("tolerance", [tolerance[part]])
-        store.connection.register("judged", judged.append_column("mature", [~judgement.immature[everyone]]))
+        store.connection.register("judged", judged.append_column("mature", [mature]))
         same_part = " AND ".join(f"window_totals.{name} = judged.{name}" for name in Part._fields)
         store.update("window_totals", "tolerance = judged.tolerance, mature = judged.mature FROM judged", same_part)
         for table, rows in judged_tables(judgement, keys).items():

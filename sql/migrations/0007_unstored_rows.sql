@@ -19,3 +19,6 @@ ALTER TABLE input_files ADD conflicts STRUCT(file_id BIGINT, n BIGINT)[] DEFAULT
 -- See fairmon/monitor/loading/lost_fields.py.
 CREATE TABLE other_fields (monitor VARCHAR, file_id BIGINT, attribute VARCHAR, field VARCHAR, digests VARCHAR[]);
 ALTER TABLE input_files ADD renamed VARCHAR;
+
+-- See fairmon/monitor/labelled_share.py.
+CREATE TABLE label_shortages (monitor VARCHAR, window_start TIMESTAMP, group_key VARCHAR);

@@ -360,18 +360,49 @@ def test_a_group_that_is_new_or_rare_may_be_left_out_of_a_file(project):
     assert (project.refresh().faults, project.count()) == ([], 900)
 
 
-def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project, capsys):
+DECIDED = ROWS.assign(decision=(ROWS.score > 0.5).astype(int))
+NO_SCORE = {"score": None, "decision": "decision"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "rows"), [({}, ROWS), (NO_SCORE, DECIDED), (NO_SCORE, DECIDED.assign(ts=ROWS.ts.dt.date))]
+)
+def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project, keys, rows):
+    project.configure(id=None, **keys)
+    project.write("1.csv", rows[:600])
+    project.refresh()
+    project.write("2.csv", rows[400:800])
+    project.write("3.parquet", rows[500:])
+    project.refresh()
+    assert (project.count(), project.fates()) == (900, {"used": 900, "repeat": 500})
+    project.configure(overlap="distinct")
+    project.refresh()
+    assert (project.count(), project.fates()) == (1400, {"used": 1400})
+
+
+def test_an_overlap_that_is_not_proved_stops_the_run_until_its_meaning_is_stated(project, capsys):
     project.configure(id=None)
     project.write("1.csv", ROWS[:600])
-    project.refresh()
-    project.write("2.csv", ROWS[400:])
-    with pytest.raises(fairmon.InputError, match=r"200 rows would count twice.*1\.csv and logs/2\.csv"):
+    project.write("2.csv", ROWS[400:].assign(race=ROWS.race.mask(ROWS.id == 500, "D")))
+    with pytest.raises(fairmon.InputError, match=r'200 rows of logs/1\.csv may also be in logs/2\.csv.*"distinct"'):
         project.refresh()
     assert dispatch(["check", "--config", str(project.config)]) == 2
-    assert "200 rows would count twice" in " ".join("".join(capsys.readouterr()).split())
-    (project.folder / "logs/1.csv").unlink()
+    assert "may also be in" in " ".join("".join(capsys.readouterr()).split())
+    project.configure(overlap="repeats")
     project.refresh()
     assert project.count() == 900
+
+
+def test_hosts_that_log_decisions_at_the_same_times_share_no_row(project):
+    project.configure(id=None, **NO_SCORE)
+    random = np.random.default_rng(0)
+    for host in range(8):
+        project.write(
+            f"{host}.csv", DECIDED[:100].assign(race="A", decision=[host % 2] * 9 + [*random.integers(0, 2, 91)])
+        )
+    project.write("0.csv", DECIDED[:100])
+    project.refresh()
+    assert project.fates() == {"used": 800}
 
 
 @pytest.mark.parametrize("folder", ["", "../side/"])

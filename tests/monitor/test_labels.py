@@ -179,3 +179,31 @@ def test_labels_that_are_always_partial_mature_and_the_share_can_be_stated(proje
         project.configure(label_delay="1d", min_labelled_share=stated)
         project.refresh()
         assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == [k < n_mature for k in range(12)]
+
+
+@pytest.mark.parametrize(("n_rows", "delay"), [(30_000, "1d"), (3000, "1d"), (1500, None)])
+def test_a_small_group_that_loses_half_its_positive_labels_waits_for_them(project, n_rows, delay):
+    rows = simulated_log(n_rows, days=150 if delay is None else 60)
+    rows["race"] = rows.race.mask(rows.id % (4 if delay is None else 8) == 0, "D")
+    middle = rows.ts.median().floor("D")
+    is_lost = (rows.race == "D") & (rows.ts >= middle) & (rows.label == 1) & (rows.id % 16 < 8)
+    project.configure(labels="labels/*", label_delay=delay)
+    project.write("a.parquet", rows.drop(columns="label"))
+    project.write("../labels/1.csv", rows[~is_lost][["id", "label"]])
+    run = project.refresh()
+    assert [incident for incident in run.incidents.current if incident.kind != "silence"] == []
+    waiting = project.sql("FROM group_totals WHERE attributes = ['race'] AND NOT mature")
+    assert {values[0] for values in waiting.group_values} == {"D"} and waiting.window_start.min() >= middle
+    assert sum(map(sum, waiting.state_rows)) > 0.75 * ((rows.race == "D") & (rows.ts >= middle)).sum()
+    project.write("../labels/2.csv", rows[is_lost][["id", "label"]])
+    project.refresh()
+    assert project.sql("FROM group_totals").mature.all()
+
+
+def test_groups_whose_labels_are_always_partial_are_not_short_of_them(project):
+    rows = simulated_log(30_000, days=100)
+    is_labelled = np.random.default_rng(0).random(len(rows)) < rows.race.map({"A": 0.99, "B": 0.9, "C": 0.4})
+    project.configure(label_delay="1d", groups=["race", "sex"])
+    project.write("a.parquet", rows.assign(label=rows.label.where(is_labelled)))
+    project.refresh()
+    assert project.sql("FROM group_totals").mature.all()

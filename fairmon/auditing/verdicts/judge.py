@@ -48,9 +48,13 @@ def judge(
     tolerance: Floats | None = None,
     *,
     labels_complete: Bools | None = None,
+    short_of_labels: Bools | None = None,
     immature_advice: str = "",
 ) -> Judgement:
-    """`tolerance` and `labels_complete` have one value for each part. By default, the part's own rows set the first."""
+    """`tolerance` and `labels_complete` have one value for each part, and `short_of_labels` one for each group.
+
+    By default, the part's own rows set its tolerance.
+    """
     groups = measured.groups
     if tolerance is None:
         everyone = (measured.means[name].value[groups.is_everyone] for name in ("base_rate", "mean_score"))
@@ -60,6 +64,8 @@ def judge(
     immature = labels_incomplete(
         unlabelled, tolerance, None if labels_complete is None else labels_complete[groups.part]
     )
+    if short_of_labels is not None:
+        immature = immature | short_of_labels
     if spec.labels_for_decision is None and (decision := labelled_decision(measured.totals.count)) is not None:
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
     unknowable = unknowable_rates(spec.labels_for_decision)

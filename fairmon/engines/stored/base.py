@@ -20,6 +20,7 @@ class RowStorage(ABC):
     """One table for each source, in the form of `row_schema`. Changes count once the store's transaction commits."""
 
     sha256: str  # SQL for the hexadecimal digest of {}
+    hash64: str  # the function that gives a 64-bit hash of its arguments
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
@@ -82,6 +83,12 @@ def loose_key(column: str) -> str:
     """SQL for an id without the leading zeros, letter case and dashes that systems write differently."""
     # A minus sign is no dash.
     return f"trim(LEADING '0' FROM substr(lower({column}), 1, 1) || replace(substr(lower({column}), 2), '-', ''))"
+
+
+def is_listed(relation: str) -> str:
+    """SQL for a row, called `stored`, whose `file_id` and `row_number` the relation has."""
+    same = "listed.file_id = stored.file_id AND listed.row_number = stored.row_number"
+    return f"EXISTS (SELECT 1 FROM {relation} AS listed WHERE {same})"
 
 
 def timestamp(moment: datetime) -> str:

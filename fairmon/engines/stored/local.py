@@ -33,7 +33,7 @@ _SMALLEST_BATCH, _LARGEST_BATCH, _BATCHES = 1_500_000, 8_000_000, 16
 
 
 class DuckDBStorage(RowStorage):
-    sha256 = "sha256({})"
+    sha256, hash64 = "sha256({})", "hash"
 
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)

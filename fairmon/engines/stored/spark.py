@@ -41,7 +41,7 @@ _TASKS_PER_CORE = 2
 
 
 class SparkStorage(RowStorage):
-    sha256 = "sha2({}, 256)"
+    sha256, hash64 = "sha2({}, 256)", "xxhash64"
 
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)

@@ -7,23 +7,24 @@ from datetime import datetime
 from pathlib import Path
 
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.base import RowStorage, among, is_listed
 from fairmon.engines.stored.parts import Part
 from fairmon.errors import FairmonError, InputError
-from fairmon.ingest.layout import refuse_absent_columns
+from fairmon.ingest.fates import Fate
+from fairmon.ingest.layout import HOUR_MARK, refuse_absent_columns
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names, mask_names_in
-from fairmon.monitor.loading.file_order import date_files
+from fairmon.monitor.loading.file_order import date_files, rank
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.joins import refuse_twins
 from fairmon.monitor.loading.ledger import Ledger, measure_files
 from fairmon.monitor.loading.lost_fields import lost_fields, remember_fields
 from fairmon.monitor.loading.merge import Arrivals, Merge
-from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
+from fairmon.monitor.loading.overlapping import find_repeats
 from fairmon.monitor.loading.shared_keys import shared_ids_error
 from fairmon.monitor.loading.survey import Survey, survey
-from fairmon.monitor.loading.unstored import Tally
+from fairmon.monitor.loading.unstored import Tally, unstore
 from fairmon.monitor.loading.upgrade import shortened_versions
 from fairmon.store.private import Store
 from fairmon.text import listing, plural
@@ -101,6 +102,8 @@ class Loader:
         self.store.write("unstored_rows", [Tally(role, r.file_id, *count) for r in read for count in r.unstored])
         remember_fields(self.store, self.rows, role, read)
         self._apply(merge, found)
+        if not (merge.has_keys or self._is_upgrade):
+            self._drop_repeats(merge, found)
 
         for entry, _ in failed:
             entry.status, entry.n_rows, entry.n_stored, entry.sha256 = "unreadable", 0, 0, ""
@@ -212,10 +215,6 @@ class Loader:
         return bool(refused)
 
     def _refuse_doubling(self, merge: Merge) -> None:
-        if not (merge.has_keys or self._is_upgrade) and merge.arrivals.files:
-            # The parts of a table, which have no first row, are all real.
-            present = [file for file in self.ledger.live(merge.role) if file.first_row and not file.is_gone]
-            refuse_overlapping_exports(self.rows, present, set(merge.arrivals.files))
         # The first release did not record deletions, and what it kept of such files stays.
         settled = merge.leaving.whole | set(merge.arrivals.flipped if self._is_upgrade else ())
         if merge.feed.overwrite == "auto" and (files := merge.leaving.may_double - settled):
@@ -225,6 +224,22 @@ class Loader:
                 'whether they take their place. If they do, set overwrite = "replaces" under predictions. If they '
                 'add to them, set it to "adds".'
             )
+
+    def _drop_repeats(self, merge: Merge, found: Survey) -> None:
+        """Of the rows that two files without ids both hold, only the later file's stay stored."""
+        present = [file for file in self.ledger.live("predictions") if not file.is_gone]
+        rewritten = (old for new, old in merge.arrivals.previous.items() if old.sha256 != new.sha256)
+        if withdrawn := [*found.taken_out, *(rewritten if merge.feed.overwrite == "replaces" else ())]:
+            # The next run reads again the files whose rows may have given way to these.
+            sql = f"SELECT DISTINCT file_id FROM own(unstored_rows) WHERE fate = '{Fate.REPEAT}'"
+            with_repeats = {file_id for (file_id,) in self.store.tuples(sql)}
+            for file in (file for file in present if file.file_id in with_repeats):
+                file.is_counted &= all(rank(file)[1:] > rank(other)[1:] for other in withdrawn)
+        if len(repeats := find_repeats(self.rows, present, set(merge.arrivals.files))):
+            self.rows.register("listed_rows", repeats)
+            lost = unstore(self.store, self.rows, "predictions", is_listed("listed_rows"), Fate.REPEAT, HOUR_MARK)
+            self.loaded.altered |= lost.keys()
+            measure_files(self.rows, "predictions", [file for file in present if file.file_id in lost])
 
     def _apply(self, merge: Merge, found: Survey) -> None:
         arrivals, feed = merge.arrivals, merge.feed

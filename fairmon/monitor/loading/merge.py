@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
+from fairmon.engines.stored.base import RowStorage, among, is_listed, loose_key, timestamp
 from fairmon.engines.stored.parts import Part
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
@@ -30,10 +30,6 @@ from fairmon.monitor.loading.shared_keys import SharedKeys
 from fairmon.monitor.loading.unstored import Tally, discount_held_again, expire_again, forget_unstored
 from fairmon.sql import query
 from fairmon.store.private import Store
-
-_IS_REISSUED = (
-    "EXISTS (SELECT 1 FROM reissued_rows AS r WHERE r.file_id = stored.file_id AND r.row_number = stored.row_number)"
-)
 
 
 @dataclass
@@ -182,7 +178,7 @@ class Merge:
                 if fate and not self._is_whole_pull:
                     self._updated.append(Tally(self.role, file_id, fate, "", n_rows))
         for old in (file for file in versions if n_reissued[file.file_id]):
-            leaving.add(old, _IS_REISSUED)
+            leaving.add(old, is_listed("reissued_rows"))
         for new, old in arrivals.previous.items():
             if old not in leaving.whole:
                 self._settle_absent_rows(old, new, n_reissued[old.file_id])

@@ -10,12 +10,11 @@ from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
 from fairmon.engines.stored.base import RowStorage, among, timestamp
-from fairmon.errors import InputError
 from fairmon.ingest.layout import stored_group
 from fairmon.ingest.locations import partition_values
 from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.overlapping import find_repeats
 from fairmon.sql import query
-from fairmon.text import plural
 
 # Between unrelated logs, a row that is alone in its cells has a lone match at most 1/e of the time.
 _SHARE_PAIRED, _FEWEST_PAIRS = 0.9, 10
@@ -170,28 +169,7 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
 
 
 def refuse_overlapping_exports(rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]) -> None:
-    """Two files that both exist must not provably hold the same rows where their times overlap."""
-    # Of files that begin alike, the longest holds the others, and only it counts.
-    longest = {file.first_row or file.file_id: file for file in sorted(present, key=lambda file: file.n_stored)}
-    spans = sorted((f.first_time, f.last_time, f.file_id, f) for f in longest.values() if f.first_time and f.last_time)
-    files, reaching = dict[int, InputFile](), None
-    for _, last, _, file in spans:
-        if reaching and reaching.overlaps(file) and (file in arrived or reaching in arrived):
-            files |= {file.file_id: file, reaching.file_id: reaching}
-        if not (reaching and reaching.last_time) or last > reaching.last_time:
-            reaching = file
-    if not files or not rows.monitor.score or rows.monitor.feeds["predictions"].overwrite == "adds":
-        return
-    cells = ["time", "model_version", "score", "person", *map(stored_group, rows.monitor.groups)]
-    good = f"SELECT * FROM {rows.table('predictions')} WHERE {among(files)} AND fault IS NULL"
-    for one, other in rows.tuples(query("shared_rows", rows=good, cells=", ".join(cells), fewest=_FEWEST_PAIRS)):
-        (pairing,) = _GoneAndNewer(rows, [files[one]], [files[other]]).pair(cells).values()
-        if pairing.is_proof:
-            raise InputError(
-                f"predictions: {plural(pairing.n_paired, 'row')} would count twice, being in both {files[one].path} "
-                f"and {files[other].path}. Name an id, or write each export over the last under one name. If they are "
-                'different predictions, set overwrite = "adds" under predictions.'
-            )
+    find_repeats(rows, present, arrived)
 
 
 def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:

@@ -206,6 +206,8 @@ def _reading_settings(monitor: Monitor, role: Role) -> dict[str, object]:
         "unknown": monitor.band_codes,
         "known": monitor.known_numbers,
         "encoding": feed.encoding,
+        "overlap": not monitor.id and monitor.overlap == "distinct" and monitor.overlap,
+        "selected": role == "predictions" and monitor.score_of == "predicted" and [monitor.selected, monitor.positive],
     }
     settings |= {key: value for key, value in if_set.items() if value}
     return {"columns": columns, "query": feed.query, "cursor": feed.cursor, **settings}

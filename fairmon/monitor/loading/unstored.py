@@ -1,4 +1,4 @@
-"""Rows that were read and are only counted: those outside `where`, erased, expired, or updated in their database.
+"""Rows that were read and are only counted: outside `where`, erased, expired, or displaced by a later row.
 
 A newer file may hold some of them again, and they must count once. So they are counted by a mark that says little
 about them: the hour of a prediction, or the digest of an erased key (see ingest/layout.py).
@@ -35,7 +35,8 @@ def unstore(store: Store, rows: RowStorage, role: Role, condition: str, fate: Fa
     if not (tallies := [Tally(role, *row) for row in rows.tuples(f"{sql} GROUP BY 1, 2, 3")]):
         return Counter()
     store.write("unstored_rows", tallies)
-    mark_lingering(store)
+    if fate != Fate.REPEAT:
+        mark_lingering(store)
     return rows.delete(role, f"{among({tally.file_id for tally in tallies})} AND ({condition})")
 
 
@@ -131,7 +132,7 @@ class _NewRows:
 
     def take_any_fate(self, tally: Tally) -> None:
         """A row may have been corrected or erased since."""
-        if tally.fate not in (Fate.REPEAT, Fate.SUPERSEDED):
+        if tally.mark or tally.fate not in (Fate.REPEAT, Fate.SUPERSEDED):
             self._take(tally, tally.n)
 
     def _count(self, mark: str, fate: str, n: int) -> None:

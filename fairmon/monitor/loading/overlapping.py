@@ -1,0 +1,83 @@
+"""Rows without an id that two files both hold, as overlapping exports do. The evidence is that of a one-off audit."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from fairmon.engines.stored.base import RowStorage, among
+from fairmon.errors import InputError
+from fairmon.ingest.layout import stored_group
+from fairmon.ingest.locations import partition_values
+from fairmon.ingest.overlaps import HashedFile, find_overlaps
+from fairmon.metrics.arrays import Ints
+from fairmon.monitor.loading.file_order import rank
+from fairmon.monitor.loading.input_file import InputFile
+from fairmon.text import fingerprint, plural
+
+_FILES_AT_ONCE, _ROWS_AT_ONCE = 64, 2_000_000
+# Short of proof, so much of the time that two files share must agree before anyone is asked.
+_SHARE_TO_DOUBT, _FEWEST_TO_DOUBT = 0.9, 10
+
+
+def find_repeats(rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]) -> pa.Table:
+    """The `file_id` and `row_number` of each row that a later file has too. Where that is in doubt, it is an error."""
+    found = {"file_id": list[int](), "row_number": list[int]()}
+    if rows.monitor.overlap != "distinct" and rows.monitor.feeds["predictions"].overwrite != "adds":
+        for files in _overlapping_files(present, arrived):
+            for file, row_numbers in _repeats(rows, sorted(files, key=rank)):
+                found["file_id"] += [file.file_id] * len(row_numbers)
+                found["row_number"] += row_numbers.tolist()
+    return pa.table(found, pa.schema(dict.fromkeys(found, pa.int64())))
+
+
+def _overlapping_files(present: Sequence[InputFile], arrived: Collection[InputFile]) -> Iterator[list[InputFile]]:
+    """In batches, of which some one has both of any two files that share a time."""
+    # Of files that begin alike, the longest holds the others. A table's parts have no first row, and are all real.
+    longest = {file.first_row: file for file in sorted(present, key=lambda file: file.n_stored) if file.first_row}
+    batch, reaching = dict[int, InputFile](), list[InputFile]()
+    for file in sorted((file for file in longest.values() if file.first_time), key=lambda file: str(file.first_time)):
+        n_reaching, reaching = len(reaching), [other for other in reaching if other.overlaps(file)]
+        is_full = len(batch) > _FILES_AT_ONCE or sum(other.n_stored for other in batch.values()) > _ROWS_AT_ONCE
+        if is_full and len(reaching) < n_reaching:
+            yield list(batch.values())
+            batch = {}
+        if others := [other for other in reaching if file in arrived or other in arrived]:
+            batch |= {other.file_id: other for other in (*others, file)}
+        reaching.append(file)
+    if batch:
+        yield list(batch.values())
+
+
+def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Ints]]:
+    monitor = rows.monitor
+    # A later export may have more labels.
+    cells = ["model_version", "score", "decision", "weight", "person", *map(stored_group, monitor.groups)]
+    table = rows.fetch(
+        f"SELECT file_id, row_number, time, {rows.hash64}(time) AS stamp, {rows.hash64}({', '.join(cells)}) AS cells "
+        f"FROM {rows.table('predictions')} WHERE {among(file.file_id for file in files)} AND time IS NOT NULL "
+        "ORDER BY file_id, row_number"
+    )
+    file_id, row_number, time = (table[name].to_numpy() for name in ("file_id", "row_number", "time"))
+    stamp, content = (table[name].to_numpy().view(np.uint64) for name in ("stamp", "cells"))
+    edges = [0, *(np.flatnonzero(np.diff(file_id)) + 1), len(file_id)]
+    stretches = {int(file_id[start]): slice(start, end) for start, end in pairwise(edges)}
+    own = [stretches[file.file_id] for file in files]
+    # In another partition, equal rows are other rows.
+    partitions = [np.uint64(int(fingerprint(partition_values(file.path)), 16)) for file in files]
+    hashed = [HashedFile(stamp[k] + partition, content[k].copy) for k, partition in zip(own, partitions, strict=True)]
+    for overlap in find_overlaps(hashed, has_ids=False, may_be_counts=bool(monitor.weight)):
+        earlier, later, n_rows = files[overlap.earlier], files[overlap.later], len(overlap.in_earlier)
+        if not overlap.is_proved:
+            one, other = time[own[overlap.earlier]], time[own[overlap.later]]
+            n_shared = min(np.count_nonzero((a >= b.min()) & (a <= b.max())) for a, b in ((one, other), (other, one)))
+            if n_rows < max(_FEWEST_TO_DOUBT, _SHARE_TO_DOUBT * n_shared):
+                continue
+            if monitor.overlap != "repeats":
+                raise InputError(
+                    f"predictions: {plural(n_rows, 'row')} of {earlier.path} may also be in {later.path}, but the "
+                    'files do not prove it. Name an id, or set overlap = "repeats" to count those of the second alone. '
+                    'If they are different predictions, set it to "distinct".'
+                )
+        yield earlier, row_number[own[overlap.earlier]][overlap.in_earlier]
