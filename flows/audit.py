@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from fairmon.config import Project, load_project
+from fairmon.config import Monitor, Project, load_project
 from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.flows.crashes import alarm_for_dead_audit, alarm_for_dead_retraining
 from fairmon.flows.records import emit_events, leave_artifact
@@ -113,7 +113,7 @@ def audit_flow(config: Path, monitor: str, retrain_deployment: str | None = None
             raise
         if is_due and not retrain_deployment:
             models, faults = _retrain(config, project, monitor)
-            _log_warnings([cause_of(fault, settings) for fault in faults])
+            _log_warnings(faults, settings)
             summary = replace(summary, models=models, faults=_distinct(summary.faults + faults))
         if settings.retrain:
             with open_published(project.store) as connection:
@@ -171,7 +171,7 @@ def _audit(project: Project, name: str) -> tuple[RunSummary, bool]:
         lines += [*run.describe(), *delivery.notes]
         if delivery.n_delivered:
             lines.append(f"Delivered {plural(delivery.n_delivered, 'alert')}.")
-        _log_warnings(alerts.causes_of(_distinct(faults)))
+        _log_warnings(faults, run.monitor)
         is_due = retraining_is_due(run.store, run.monitor, run.now)
     memory.remember()
     with open_published(project.store) as connection:
@@ -210,9 +210,9 @@ def _retrain(config: Path, project: Project, name: str) -> tuple[list[dict[str, 
     return models, send_model_alerts(project, name)
 
 
-def _log_warnings(causes: list[str]) -> None:
-    for cause in causes:
-        get_run_logger().warning("%s", cause)
+def _log_warnings(faults: list[FairmonError], settings: Monitor) -> None:
+    for fault in _distinct(faults):
+        get_run_logger().warning("%s", cause_of(fault, settings))
 
 
 def _distinct(faults: list[FairmonError]) -> list[FairmonError]:

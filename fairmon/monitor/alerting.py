@@ -1,6 +1,5 @@
 """The steps that tell people, after an audit and after retraining."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -23,7 +22,6 @@ from fairmon.incidents.incident import stored_incidents
 from fairmon.monitor.blind_spots import NO_LABELS, STALE_LABELS, TOO_FEW_ROWS, BlindSpot
 from fairmon.monitor.contacts import Contact
 from fairmon.monitor.last_run import COMPLETED, PARTIAL, forget_unpublished_failure, record_run_end
-from fairmon.monitor.loading.file_names import MASK
 from fairmon.monitor.prometheus import remove_stale_files
 from fairmon.monitor.recent_verdict import RecentVerdict, describe_failing, without_incident
 from fairmon.monitor.renames import possible_renames
@@ -87,14 +85,6 @@ class AuditAlerts:
         forget_unpublished_failure(store.folder, store.monitor)
         return is_news
 
-    def causes_of(self, faults: Sequence[FairmonError]) -> list[str]:
-        """In words that may travel, in which no file's name holds an id."""
-        causes = [cause_of(fault, self.run.monitor) for fault in faults]
-        masked = "SELECT path, shown_path FROM own(input_files) WHERE contains(shown_path, $mask)"
-        for path, shown in self.store.tuples(masked, mask=MASK) if causes else ():
-            causes = [cause.replace(path, shown) for cause in causes]
-        return causes
-
     def _note_run(self, n_windows: int) -> None:
         project, now = self.run.project, local_now(self.run.monitor)
         file = Contact.of(project, self.store.monitor).prometheus_file
@@ -111,7 +101,7 @@ class AuditAlerts:
 
     def _queue_faults(self) -> bool:
         """The result is whether they change the run's outcome."""
-        if not (causes := self.causes_of(self.run.faults)):
+        if not (causes := [cause_of(fault, self.run.monitor) for fault in self.run.faults]):
             return False
         queue_failure(self.outbox, "run", PARTIAL, causes)
         text = listing(causes, _MOST_CAUSES, str, " ")
