@@ -1,6 +1,5 @@
 """The detectors' state after chosen windows. A run resumes from the last one that its changes leave true."""
 
-import hashlib
 import io
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +19,7 @@ from fairmon.incidents.history import Population
 from fairmon.metrics.arrays import Ints
 from fairmon.sql import literal
 from fairmon.store.private import Store
+from fairmon.text import fingerprint
 
 # Raise this whenever the detectors would compute or keep anything differently.
 _FORMAT = 7
@@ -45,7 +45,7 @@ class _Saved(Checkpoint):
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
+    return fingerprint(json.dumps(value, default=str), length=64)
 
 
 def positions_to_keep(n_windows: int) -> list[int]:

@@ -1,6 +1,5 @@
 """Ids that last, although incidents are recomputed. What people answered hangs on them."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from datetime import datetime
 from itertools import count
 
 from fairmon.incidents.incident import MERGED, VERSION_STOPPED, Incident
+from fairmon.text import fingerprint
 
 
 def with_ids(
@@ -70,4 +70,4 @@ def _merged(old: Incident) -> Incident:
 
 def _new_id(incident: Incident, monitor: str, attempt: int) -> str:
     about = [monitor, incident.model_version, incident.check_name, incident.attributes, incident.group_values]
-    return hashlib.sha256(json.dumps([*about, incident.opened_window.isoformat(), attempt]).encode()).hexdigest()[:10]
+    return fingerprint(json.dumps([*about, incident.opened_window.isoformat(), attempt]), length=10)

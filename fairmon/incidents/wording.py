@@ -144,9 +144,9 @@ def _parity(incident: Incident, monitor: Monitor, figures: bool) -> tuple[str, s
     rate = next(rate for rate in check.rates if rate.metric == incident.metric)
     peer = incident.reference if figures else "a peer"
     what = f"its {rate.words} is {incident.direction} that of {peer}"
-    if check.of_favourable:
+    if check.decision == "favourable":
         what = f"it gets the favourable decision less often than {peer}{rate.among if figures else ''}"
-    if check.decision == "unfavourable":
+    elif check.decision == "unfavourable":
         what = f"it gets the unfavourable decision more often than {peer}"
     if not figures:
         return f"{what}, beyond the tolerance", None

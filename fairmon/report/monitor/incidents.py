@@ -114,5 +114,4 @@ def _state(standing: Standing) -> str:
 
 
 def _about(incident: Incident, verb: str = "") -> str:
-    who = "" if incident.kind == "silence" and not incident.attributes else f" for {incident.group}"
-    return f"{words.title(incident.check_name)}{verb}{who}"
+    return f"{words.title(incident.check_name)}{verb}{wording.for_whom(incident)}"
