@@ -138,7 +138,10 @@ class Split:
 
     def fitted(self, method):
         if method == "heuristic":
-            grid = (BrierHeuristicXGBClassifier(**point, random_state=self.seed) for point in HEURISTIC_GRID)
+            grid = (
+                BrierHeuristicXGBClassifier(**point, tolerance=np.inf, random_state=self.seed)
+                for point in HEURISTIC_GRID
+            )
             return min(map(self.fit, grid), key=lambda m: self.worst(self.validation, self.scores(m, self.validation)))
         if method == "booster_unlimited":
             return self.fit(GroupRobustXGBClassifier(tolerance=np.inf, random_state=self.seed))

@@ -1,6 +1,5 @@
 """Post-processors that map a model's score to a calibrated one."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,8 @@ from fairmon.metrics.groups import FEWEST_PEOPLE
 _KNOTS = 8
 _FEWEST_OF_EACH_CLASS = 5
 _LARGE_SHARE = 0.1
+# What the score test gives calibrated scores once in a hundred times.
+_RARE_NOISE = 9.2
 
 
 class CalibratedClassifier(Wrapper):
@@ -81,7 +82,7 @@ class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
             labels, weights = held.labels[index], held.weights[index]
             if len(index) >= self.min_rows and min(labels.sum(), (1 - labels).sum()) >= _FEWEST_OF_EACH_CLASS:
                 self.calibrators_[cell] = fit(scores[index], labels, weights / weights.mean())
-                self.shares_[cell] = _own_share(self.calibrator_(scores[index]), labels, weights)
+                self.shares_[cell] = _share_beyond_noise(self.calibrator_(scores[index]), labels, weights)
 
     def _group_scores(self, X: Any, sensitive: pd.DataFrame) -> Floats:
         scores = self._scores(X)
@@ -92,11 +93,11 @@ class GroupCalibrator(NeedsGroupsToPredict, Wrapper):
         return np.asarray(blended.clip(0, 1))
 
 
-def _own_share(scores: Floats, labels: Floats, weights: Floats) -> float:
+def _share_beyond_noise(scores: Floats, labels: Floats, weights: Floats, noise: float = 2) -> float:
     """James-Stein shrinkage, from the score test of a shift and a slope, whose mean is 2 under noise alone."""
     shapes = weights * np.array([np.ones(len(scores)), scores - scores.mean()])
     found, covariance = shapes @ (labels - scores), shapes * (scores * (1 - scores) + 1e-4) @ shapes.T
-    return 1 - 2 / max(float(found @ np.linalg.pinv(covariance) @ found), 2)
+    return 1 - noise / max(float(found @ np.linalg.pinv(covariance) @ found), noise)
 
 
 class GroupRobustCalibrator(Wrapper):
@@ -143,9 +144,9 @@ class GroupRobustCalibrator(Wrapper):
 def _under_ceilings(
     design: Floats, unchanged: Floats, plain: Floats, robust: Floats, rows: TrainingRows, tolerance: float
 ) -> Floats:
-    """Go towards the map that calibrates everyone, and on towards the robust one, as far as the ceilings allow."""
+    """Go towards the map that calibrates everyone, as far as the rows prove an error, and on towards the robust one."""
 
-    def measured(rises: Floats, rows: TrainingRows = rows) -> tuple[GroupErrors, Ceilings]:
+    def measured(rises: Floats) -> tuple[GroupErrors, Ceilings]:
         scores = expit(rises @ design)
         errors = GroupErrors.measure(rows, scores, rows.labels - scores)
         return errors, Ceilings(scores, rows.weights / rows.weights.sum(), errors.group, errors, tolerance)
@@ -156,13 +157,12 @@ def _under_ceilings(
         )
 
     as_given = measured(unchanged)[1]
-    as_one_group = replace(rows, sensitive=pd.DataFrame({"everyone": np.zeros(len(rows.labels))}))
-    if measured(unchanged, as_one_group)[0].stands_out.any():
+    if proven := _share_beyond_noise(expit(unchanged @ design), rows.labels, rows.weights, _RARE_NOISE):
         # A small group can look calibrated by chance, and must not hold back a map that all others need.
         errors = measured(plain)[0]
         is_large = errors.sizes >= _LARGE_SHARE * errors.sizes.sum() / len(errors.group)
         as_given.lift_all_but(errors.stands_out | (is_large & errors.stands_out.any()))
-    for_everyone = furthest(unchanged, plain, as_given)
+    for_everyone = furthest(unchanged, unchanged + proven * (plain - unchanged), as_given)
     return furthest(for_everyone, robust, as_given, measured(for_everyone)[1])
 
 
