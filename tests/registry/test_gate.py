@@ -119,6 +119,21 @@ def test_a_move_in_another_groups_scores_waits_for_that_groups_outcomes():
     assert (moved.gate, moved.reason.endswith("does no harm to race=B.")) == ("undecided", True)
 
 
+def test_a_group_whose_error_is_shown_to_fall_is_not_harmed():
+    random, rows = np.random.default_rng(1), simulated_log(3000)
+    chance = 0.4 + 0.2 * expit(3 * rows.x)
+    # The candidate raises most scores by 0.4, and lowers a few by more than their outcomes bear out.
+    rows = rows.assign(label=1 * (random.random(3000) < chance), score=np.where(rows.x < -1, 0.5, 0.1))
+    candidate = np.where(rows.x < -1, 0.2, chance)
+    b = (rows.race == "B").to_numpy()
+    moves = PairedScores(
+        1.0 * rows.label.values[b], rows.score.values[b], candidate[b], np.ones(b.sum()), np.arange(b.sum())
+    )
+    assert evidence_of_no_harm(moves, 0.02)[0] < 2
+    verdict = judged(rows, candidate)
+    assert verdict.gate == "passed", verdict.reason
+
+
 def test_the_whole_gate_passes_a_fix_and_not_one_that_harms():
     assert whole_gate(0, "B", 0.08)[0] == "passed" != whole_gate(0, "B", 0.08, "C", 0.05)[0]
 

@@ -14,10 +14,11 @@ from fairmon.metrics import ecce
 from fairmon.registry import ServedModel
 from fairmon.registry.retraining import candidates, fitting
 from fairmon.registry.retraining.retrain import retrain
-from fairmon.registry.retraining.weights import training_weights
+from fairmon.registry.retraining.weights import latest_change, training_weights
 from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, events, fairmon, is_due, run, statuses
+from tests.simulation.bank import write_project
 from tests.simulation.candidates import sample_of
-from tests.support import simulated_log
+from tests.support import refresh, simulated_log
 
 LIGHTGBM = """
 import lightgbm
@@ -156,6 +157,22 @@ def test_earlier_rows_are_tilted_to_the_new_outcome_rates():
         tilted = np.average(old.label, weights=weights[old.index])
         assert tilted == pytest.approx(expit(1.4 * old.x + shift).mean(), abs=0.02)
     assert weights[:20_000].mean() < weights[22_000] < weights[29_999] == 1
+
+
+@pytest.mark.parametrize(("last_shift", "fewest", "day"), [(-1, 500, 10), (3, 500, 10), (1, 500, 6), (3, 5000, 6)])
+def test_training_follows_the_latest_step_in_the_outcomes_that_has_rows_enough(last_shift, fewest, day):
+    rows = pd.concat(
+        [simulated_log(12_000, days=4, shift=1), simulated_log(4000, day=4, days=2, shift=last_shift * 1.2)]
+    )
+    assert latest_change(sample_of(rows, []), datetime(2025, 1, 6), fewest) == datetime(2025, 1, day)
+
+
+def test_a_useful_model_passes_on_the_banks_real_drift(shared, tmp_path):
+    config = write_project(shared / "data", tmp_path)
+    refresh(config, name="bank")
+    (model,) = retrain(load_project(config), "bank").models
+    assert model["gate"] == "passed"
+    assert model["incident_ecce_after"] < model["incident_ecce_before"] / 2
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from fairmon.config.retrain import Retrain
 from fairmon.ingest.sample import Sample
 from fairmon.registry.retraining import history
 from fairmon.registry.retraining.rows import StoredHistory
+from fairmon.registry.retraining.soundness.moved_inputs import find_moved_inputs
 from fairmon.registry.retraining.soundness.screening import InputsBroken, screen
 from tests.retraining_support import FEATURES, events, fairmon, run, statuses
 from tests.support import simulated_log
@@ -94,6 +95,15 @@ def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
 )
 def test_honest_drift_keeps_every_row(change):
     assert len(screened(**change).rows) == N
+
+
+@pytest.mark.parametrize(("move", "is_held"), [(SLOWLY, False), (LATER, True)])
+def test_many_inputs_that_move_together_are_a_population_unless_they_jump(move, is_held):
+    inputs = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 5))).add_prefix("x")
+    label, inputs = expit(inputs.sum(axis=1) / 2) > LUCK, inputs.add(0.4 * move, axis=0)
+    logged = pd.DataFrame({"time": WINDOW, "window_start": WINDOW, "person": None, "weight": 1.0, "label": 1.0 * label})
+    scores = expit(inputs.sum(axis=1) / 2).to_numpy()
+    assert bool(find_moved_inputs(Sample(logged, GROUPS, inputs), inputs, scores, MONITOR)) == is_held
 
 
 def days(*spans):

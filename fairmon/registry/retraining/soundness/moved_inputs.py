@@ -1,8 +1,8 @@
 """Inputs that have moved the scores away from the outcomes.
 
 A rescaled or recoded input can look like any other population. It gives itself away by what it does. When people
-change, their outcomes follow and the scores stay right. When outcomes drift, the inputs stay as they were. Only a
-change of meaning moves an input, leaves the outcome rate where it was, and breaks calibration.
+change, their outcomes follow and the scores stay right. When outcomes drift, the inputs stay as they were. A change
+of meaning moves an input, leaves the outcome rate where it was, and breaks calibration.
 """
 
 from collections.abc import Iterator
@@ -26,20 +26,61 @@ from fairmon.monitor.broken_inputs import BrokenInput, bins_of, largest_groups
 from fairmon.registry.retraining.rows import calibration_tolerance, column, effective_people
 
 _MOST_PERIODS, _MOST_BINS = 48, 16
-# The chances of taking noise for a move of one input in one group, and for an error in any group.
-_FALSE_MOVE, _FALSE_ERROR = 1e-4, 0.01
-_STANDARD_ERRORS_OF_A_RISE = 2
+# The chances of taking noise for the move that is searched for, for another input's, and for an error in any group.
+_FALSE_MOVE, _SOME_MOVE, _FALSE_ERROR = 1e-4, 0.05, 0.01
+_STANDARD_ERRORS = 2
 _ODDS_OF_A_REPAIR = 1000
+# A sudden move shows this much of its size between the periods on either side of it. Drift shows a quarter.
+_AT_ONCE = 0.6
 _TREES, _ROUNDS, _MOST_ROWS_TO_IMITATE = {"objective": "reg:logistic", "max_depth": 5}, 50, 50_000
 
 
 @dataclass(frozen=True)
-class _Departure:
-    """The periods from `start` up to `stop`, in which an input differs from those from `first` up to `start`."""
+class _InputCounts:
+    """One input in one group: the rows and their summed scores, as period x bin."""
 
-    first: int
-    start: int
-    stop: int
+    counts: Floats
+    score_sums: Floats
+
+    def reach(self, old: range, new: range) -> float:
+        """How far it can have moved the scores: each bin's change in share beyond noise, times its effect."""
+        beyond_noise = np.sqrt((self._move(old, new) ** 2 - self._variances(old, new)).clip(0))
+        return float(beyond_noise @ self._effects(old, new))
+
+    def moved_at_once(self, old: range, new: range) -> bool:
+        effects = np.sign(self._move(old, new)) * self._effects(old, new)
+        sides = old[-1 - len(old) // 4 :], new[: 1 + len(new) // 4]
+        noise = np.sqrt(self._variances(*sides) @ effects**2)
+        return bool(self._move(*sides) @ effects - _STANDARD_ERRORS * noise >= _AT_ONCE * self.reach(old, new))
+
+    def test(self, old: range, new: range, n_old: float, n_new: float) -> tuple[float, float]:
+        """The chi-square and p-value of its move, with these numbers of people."""
+        before, now = n_old * self._shares(old), n_new * self._shares(new)
+        chi_square = float(_chi_square(before, now))
+        return chi_square, _pvalue(chi_square, before + now)
+
+    def _shares(self, periods: range) -> Floats:
+        counts = self.counts[periods].sum(axis=0)
+        return divide(counts, counts.sum())
+
+    def _move(self, old: range, new: range) -> Floats:
+        return self._shares(new) - self._shares(old)
+
+    def _variances(self, old: range, new: range) -> Floats:
+        """Of each bin's move."""
+        return np.asarray(sum(divide(self._shares(side), self.counts[side].sum()) for side in (old, new)))
+
+    def _effects(self, old: range, new: range) -> Floats:
+        counts, sums = (table[old.start : new.stop].sum(axis=0) for table in (self.counts, self.score_sums))
+        return np.asarray(np.abs(np.nan_to_num(divide(sums, counts) - sums.sum() / counts.sum())))
+
+
+@dataclass(frozen=True)
+class _PeriodFigures:
+    n_people: float
+    outcome_rate: float
+    ecce: float
+    noise: float
 
 
 @dataclass(frozen=True)
@@ -52,41 +93,41 @@ class _GroupHistory:
     weights: Floats
     person: Ints
 
-    def faults(self, bins: Ints, tolerance: float, false_error: float) -> Iterator[tuple[float, _Departure]]:
-        """The departures of one input that break calibration, each with the evidence that the input moved."""
-        n_bins, n_periods = bins.max() + 1, self.period.max() + 1
-        counts, score_sums = (
-            np.bincount(self.period * n_bins + bins, values, n_periods * n_bins).reshape(-1, n_bins).astype(float)
-            for values in (self.weights, self.weights * self.scores)
-        )
-        for found in _departures(counts):
-            old, new = counts[found.first : found.start].sum(axis=0), counts[found.start : found.stop].sum(axis=0)
-            sums = score_sums[found.first : found.stop].sum(axis=0)
-            effects = np.nan_to_num(divide(sums, old + new) - sums.sum() / (old + new).sum())
-            # The most that it can have moved the scores: the share that changed value, times each value's effect.
-            reach = float(np.abs(new / new.sum() - old / old.sum()) @ np.abs(effects))
-            if reach < tolerance / 4:
-                continue
-            is_old = (found.first <= self.period) & (self.period < found.start)
-            is_new = (found.start <= self.period) & (self.period < found.stop)
-            n_old, n_new = (effective_people(self.person[part], self.weights[part]) for part in (is_old, is_new))
-            evidence = float(_chi_square(old * n_old / old.sum(), new * n_new / new.sum()))
-            if _is_beyond_chance(evidence, old + new):
-                (error_before, noise_before, rate_before), (error, noise, rate) = (
-                    self._calibration(is_old, n_old),
-                    self._calibration(is_new, n_new),
-                )
-                rise = error - error_before
-                is_miscalibrated = error > max(tolerance, range_quantile(false_error) * noise)
-                has_risen = rise > max(tolerance / 2, _STANDARD_ERRORS_OF_A_RISE * np.hypot(noise_before, noise))
-                if is_miscalibrated and has_risen and abs(rate - rate_before) < rise / 2 <= reach:
-                    yield evidence, found
+    def faults(self, bins: dict[str, Ints], tolerance: float, false_error: float) -> Iterator[tuple[float, str, range]]:
+        """The evidence of each move that broke calibration, with its input and periods."""
+        inputs = {name: self._counts(of_row) for name, of_row in bins.items()}
+        for name, own in inputs.items():
+            for old, new in _departures(own.counts):
+                if (reach := own.reach(old, new)) < tolerance / 4:
+                    continue
+                before, now = self._figures(old), self._figures(new)
+                rise, rise_noise = now.ecce - before.ecce, np.hypot(before.noise, now.noise)
+                is_miscalibrated = now.ecce > max(tolerance, range_quantile(false_error) * now.noise)
+                has_risen = rise > max(tolerance / 2, _STANDARD_ERRORS * rise_noise)
+                is_the_cause = abs(now.outcome_rate - before.outcome_rate) < rise / 2 <= reach
+                if not (is_miscalibrated and has_risen and is_the_cause):
+                    continue
+                tested = (old, new, before.n_people, now.n_people)
+                evidence, pvalue = own.test(*tested)
+                moved = [each for each in inputs.values() if each is not own and each.test(*tested)[1] < _SOME_MOVE]
+                # A population that drifts does so in many inputs. One other may just be derived from this one.
+                moved_alone = reach >= sum(sorted(each.reach(old, new) for each in moved)[:-1])
+                if pvalue < _FALSE_MOVE and (moved_alone or own.moved_at_once(old, new)):
+                    yield evidence, name, new
 
-    def _calibration(self, among: Bools, n_people: float) -> tuple[float, float, float]:
-        """The ECCE, its noise and the outcome rate."""
+    def _counts(self, bins: Ints) -> _InputCounts:
+        shape = (self.period.max() + 1, bins.max() + 1)
+        cell = np.ravel_multi_index((self.period, bins), shape)
+        sums = (np.bincount(cell, x, shape[0] * shape[1]) for x in (self.weights, self.weights * self.scores))
+        return _InputCounts(*(np.asarray(table, np.float64).reshape(shape) for table in sums))
+
+    def _figures(self, periods: range) -> _PeriodFigures:
+        among = (periods.start <= self.period) & (self.period < periods.stop)
         labels, scores, weights = self.labels[among], self.scores[among], self.weights[among]
+        n_people = effective_people(self.person[among], weights)
         variance = max(np.average(x, weights=weights) for x in (scores * (1 - scores), (labels - scores) ** 2))
-        return ecce(labels, scores, weights), np.sqrt(variance / n_people), np.average(labels, weights=weights)
+        outcome_rate = float(np.average(labels, weights=weights))
+        return _PeriodFigures(n_people, outcome_rate, ecce(labels, scores, weights), np.sqrt(variance / n_people))
 
 
 def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monitor: Monitor) -> list[BrokenInput]:
@@ -98,25 +139,20 @@ def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monito
     # Whole windows, joined into periods with about equal numbers of rows.
     period = pd.factorize(np.bincount(index).cumsum() * _MOST_PERIODS // (len(index) + 1))[0][index]
     labels, weights, person = column(rows, "label"), column(rows, "weight"), number_people(rows.logged["person"])
-    histories = [
-        (group, k, _GroupHistory(period[k], scores[k], labels[k], _by_period(weights[k], period[k]), person[k]))
-        for group, k in largest_groups(rows, monitor, person)
-    ]
-    tolerance, broken = calibration_tolerance(rows, monitor), []
-    for name, values in inputs.items():
-        if (bins := _coarse_bins(values)) is None:
-            continue
-        faults = [
-            (evidence, group, found, history)
-            for group, members, history in histories
-            for evidence, found in history.faults(bins[members], tolerance, _FALSE_ERROR / len(histories))
-        ]
-        if faults:
-            _, group, found, history = max(faults, key=lambda fault: fault[0])
-            span = window[(found.start <= period) & (period < found.stop)]
-            is_ongoing = bool(found.stop > history.period.max())
-            broken.append(BrokenInput(name, FaultKind.MOVED, [group], span.min(), span.max(), is_ongoing))
-    return broken
+    bins = {name: found for name, values in inputs.items() if (found := _coarse_bins(values)) is not None}
+    groups, tolerance = list(largest_groups(rows, monitor, person)), calibration_tolerance(rows, monitor)
+    clearest: dict[str, tuple[float, BrokenInput]] = {}
+    for group, k in groups:
+        history = _GroupHistory(period[k], scores[k], labels[k], _by_period(weights[k], period[k]), person[k])
+        own_bins = {name: of_row[k] for name, of_row in bins.items()}
+        for evidence, name, periods in history.faults(own_bins, tolerance, _FALSE_ERROR / len(groups)):
+            if name not in clearest or evidence > clearest[name][0]:
+                span, is_ongoing = window[np.isin(period, periods)], bool(periods.stop > history.period.max())
+                clearest[name] = (
+                    evidence,
+                    BrokenInput(name, FaultKind.MOVED, [group], span.min(), span.max(), is_ongoing),
+                )
+    return [broken for _, broken in clearest.values()]
 
 
 def scores_of_one_model(rows: Sample, is_own: Bools) -> Floats:
@@ -145,8 +181,8 @@ def _coarse_bins(values: pd.Series) -> Ints | None:
     return np.asarray(values.rank(pct=True, method="min").mul(_MOST_BINS).pipe(np.ceil).fillna(0), np.int64)
 
 
-def _departures(counts: Floats) -> Iterator[_Departure]:
-    """The stretch that differs most from the other periods, and then the like among the later ones.
+def _departures(counts: Floats) -> Iterator[tuple[range, range]]:
+    """The stretch that differs most from the other periods, led by those before it. Then the like among later ones.
 
     `counts` is period x bin. It takes no labels, so the tests of calibration that follow are not biased by the search.
     """
@@ -158,12 +194,12 @@ def _departures(counts: Floats) -> Iterator[_Departure]:
         has_people = np.minimum(before.sum(axis=1), inside.sum(axis=1)) >= FEWEST_PEOPLE
         evidence = np.where(has_people, _chi_square(inside, running[-1] - inside), 0)
         best = int(evidence.argmax())
-        if not _is_beyond_chance(evidence[best], running[-1]):
+        if _pvalue(evidence[best], running[-1]) >= _FALSE_MOVE:
             return
         start, stop = first + last_before[best] + 1, first + last[best] + 1
         old, new = ((part[best] + 0.5) / (part[best] + 0.5).sum() for part in (before, inside))
         is_over = counts[stop:].sum(axis=0) @ np.log(old / new) > np.log(_ODDS_OF_A_REPAIR)
-        yield _Departure(first, start, stop if is_over else len(counts))
+        yield range(first, start), range(start, stop if is_over else len(counts))
         first = stop if is_over else start
 
 
@@ -175,5 +211,5 @@ def _chi_square(left: Floats, right: Floats) -> Floats:
     return np.asarray(squares.sum(axis=-1) / (share * (1 - share)).clip(1e-12))
 
 
-def _is_beyond_chance(chi_square: float, counts: Floats) -> bool:
-    return bool(chdtrc(max(np.count_nonzero(counts) - 1, 1), chi_square) < _FALSE_MOVE)
+def _pvalue(chi_square: float, counts: Floats) -> float:
+    return float(chdtrc(max(np.count_nonzero(counts) - 1, 1), chi_square))
