@@ -108,7 +108,7 @@ def largest_groups(rows: Sample, spec: AuditSpec, person: Ints) -> Iterator[tupl
     grouped = GroupedRows.of(spec, rows.groups)
     groups = grouped.groups
     for group in np.argsort(-groups.total(np.bincount(grouped.cell)), kind="stable")[:_MOST_GROUPS]:
-        members = np.flatnonzero((groups.of_cell[groups.family[group]] == group)[grouped.cell])
+        members = np.flatnonzero(grouped.members(group))
         if len(pd.unique(person[members])) >= _FEWEST_PEOPLE:
             yield groups.keys[group], members
 

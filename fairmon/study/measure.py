@@ -8,7 +8,6 @@ import pandas as pd
 from fairmon.auditing.arrays import GroupedRows
 from fairmon.config.options import AuditSpec
 from fairmon.errors import InputError
-from fairmon.interventions.groups import rows_by_group
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.people import number_people
@@ -37,7 +36,8 @@ class FitFigures:
 def measured_groups(rows: StudyRows, min_rows: int) -> list[str]:
     """The names of the groups that are large enough, by each attribute and by their crossing."""
     grouped = GroupedRows.of(_audit_spec(rows), rows.groups)
-    names = [grouped.groups.names[group] for group, index in _members(grouped).items() if len(index) >= min_rows]
+    is_large = ~grouped.groups.is_everyone & (grouped.groups.total(np.bincount(grouped.cell)) >= min_rows)
+    names = [grouped.groups.names[group] for group in np.flatnonzero(is_large)]
     if len(names) < 2:
         raise InputError(f"Fewer than two groups have {min_rows:,} rows. Lower --min-group-rows, or add rows.")
     return names
@@ -51,11 +51,9 @@ class Evaluation:
         self.labels, self.weights = rows.labels[test], rows.weights[test]
         self.people = number_people(pd.Series(rows.people[test]))
         self.grouped = GroupedRows.of(self.spec, rows.groups.iloc[test], self.labels, self.weights)
-        self.members = {
-            group: index
-            for group, index in _members(self.grouped).items()
-            if self.grouped.groups.names[group] in group_names and len(set(self.people[index])) >= self.spec.min_cell
-        }
+        measured = np.flatnonzero(np.isin(self.grouped.groups.names, group_names)).tolist()
+        members = {group: np.flatnonzero(self.grouped.members(group)) for group in measured}
+        self.members = {group: k for group, k in members.items() if len(set(self.people[k])) >= self.spec.min_cell}
         if not self.members or len(set(self.labels)) < 2:
             raise InputError(
                 f"The test rows must hold both labels, and a group of {self.spec.min_cell} people. Add rows."
@@ -90,12 +88,3 @@ class Evaluation:
 
 def _audit_spec(rows: StudyRows) -> AuditSpec:
     return AuditSpec(groups=tuple(rows.groups.columns), score="score", label="label", checks={"calibration": "auto"})
-
-
-def _members(grouped: GroupedRows) -> dict[int, Ints]:
-    """The rows of each group but everyone."""
-    is_everyone = grouped.groups.is_everyone
-    members: dict[int, Ints] = {}
-    for group_of_cell in grouped.groups.of_cell:
-        members |= rows_by_group(group_of_cell[grouped.cell])
-    return {group: index for group, index in members.items() if not is_everyone[group]}

@@ -9,7 +9,6 @@ from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.metrics.arrays import Bools, Floats, divide
-from fairmon.metrics.groups import ANY
 from fairmon.metrics.kernel import Measurement
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.healthy import HealthyPeriod
@@ -107,7 +106,7 @@ def _listed_groups(comparison: ScoreComparison) -> Bools:
     groups, checks = comparison.groups, comparison.checks
     fails = (checks["check_name"] == "calibration") & (checks[["status_before", "status_after"]] == FAIL).any(axis=1)
     is_named = np.isin(groups.names, [comparison.target_name, *checks["group"][fails]])
-    return np.asarray(((groups.codes != ANY).sum(axis=1) <= 1) | is_named)
+    return np.asarray((groups.n_attributes <= 1) | is_named)
 
 
 def _disclosure(audit: tuple[Measurement, Judgement], comparison: ScoreComparison, among: Bools) -> Disclosure:

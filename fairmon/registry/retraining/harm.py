@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.metrics.groups import ANY
 from fairmon.metrics.tolerance import default_tolerance
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.paired import ErrorRange, bound, calibration_gain, evidence_of_no_harm
@@ -35,7 +34,7 @@ def unproven_groups(comparison: ScoreComparison, error_range: ErrorRange, growth
     least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))
     share = groups.total(np.bincount(comparison.grouped.cell, comparison.rows.logged["weight"]))
     share = share / share.max()
-    is_crossing = (groups.codes != ANY).sum(axis=1) > 1
+    is_crossing = groups.n_attributes > 1
     is_large = share >= np.where(is_crossing, _LARGE_SHARE_OF_CROSSING, _LARGE_SHARE)
     move = comparison.after.metrics["mean_score"].value - metrics["mean_score"].value
     is_singled_out = ~is_crossing & (np.abs(move - move[groups.is_everyone]) > least_harm)
@@ -45,8 +44,7 @@ def unproven_groups(comparison: ScoreComparison, error_range: ErrorRange, growth
     for group in np.flatnonzero((is_large & (n_labelled > 0)) | (n_labelled >= _FEWEST_ROWS)):
         if groups.keys[group] == comparison.target:
             continue
-        members = (groups.of_cell[groups.family[group]] == group)[comparison.grouped.cell]
-        pairs = comparison.pairs(members)
+        pairs = comparison.pairs(comparison.grouped.members(int(group)))
         evidence, if_harmless = evidence_of_no_harm(pairs, least_harm)
         if evidence < EVIDENCE_NEEDED and not calibration_gain(pairs, error_range) >= bound(growth):
             could_show = is_large[group] or if_harmless**2 * growth_left[group] >= EVIDENCE_NEEDED**2

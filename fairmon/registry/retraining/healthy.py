@@ -16,9 +16,8 @@ from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
-from fairmon.metrics.steps import sharpest_rise
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
-from fairmon.registry.retraining.rows import EVIDENCE_OF_A_STEP, column, has_label
+from fairmon.registry.retraining.rows import column, has_label, residuals, window_of_step
 
 # Two periods' people differ a little, and so do their AUCs.
 _LEAST_AUC_LOSS = 0.02
@@ -31,14 +30,7 @@ def end_of_healthy_period(rows: Sample, target: GroupKey, onset: datetime) -> da
     An incident of an old, small gap takes in a new fault, and keeps its onset.
     """
     rows = rows[has_label(rows) & rows.in_group(*target)]
-    period, windows = pd.factorize(rows.logged["window_start"], sort=True)
-    if len(windows) < 2:
-        return onset
-    first, evidence = sharpest_rise(
-        period, (column(rows, "label") - column(rows, "score")) ** 2, column(rows, "weight")
-    )
-    step: datetime = windows[first]
-    return max(onset, step) if evidence > EVIDENCE_OF_A_STEP else onset
+    return max(onset, window_of_step(rows, residuals(rows) ** 2) or onset)
 
 
 @dataclass(frozen=True)

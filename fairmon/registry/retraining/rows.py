@@ -11,10 +11,11 @@ from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.steps import sharpest_rise
 from fairmon.registry.serving import DecisionRule
 
 HELD_BACK_SHARE = 0.25
-EVIDENCE_OF_A_STEP = 5  # as a z, at the best of all windows
+_EVIDENCE_OF_A_STEP = 5  # as a z, at the best of all windows
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,20 @@ def calibration_tolerance(rows: Sample, monitor: Monitor) -> float:
     """Of labelled rows."""
     outcome_rate = np.average(column(rows, "label"), weights=column(rows, "weight"), keepdims=True)
     return float(score_tolerance(monitor, outcome_rate, np.array([np.nan]))[0])
+
+
+def window_of_step(rows: Sample, *series: Floats) -> datetime | None:
+    """The window in which the mean of any of these steps up most clearly, or None if none does."""
+    period, windows = pd.factorize(rows.logged["window_start"], sort=True)
+    if len(windows) < 2:
+        return None
+    steps = (sharpest_rise(period, values, column(rows, "weight")) for values in series)
+    first, evidence = max(steps, key=lambda step: step[1])
+    return pd.Timestamp(windows[first]) if evidence > _EVIDENCE_OF_A_STEP else None
+
+
+def residuals(rows: Sample) -> Floats:
+    return column(rows, "label") - column(rows, "score")
 
 
 def inputs(rows: Sample, monitor: Monitor) -> pd.DataFrame:

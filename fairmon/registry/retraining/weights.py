@@ -10,8 +10,7 @@ from scipy.special import expit, logit
 from fairmon.ingest.sample import Sample
 from fairmon.interventions.features import Features
 from fairmon.metrics.arrays import Bools, Floats
-from fairmon.metrics.steps import sharpest_rise
-from fairmon.registry.retraining.rows import EVIDENCE_OF_A_STEP, column, since
+from fairmon.registry.retraining.rows import column, residuals, since, window_of_step
 
 _HALVINGS_SINCE_ONSET = 2
 _WEIGHT_BEFORE_ONSET = 0.25
@@ -31,13 +30,8 @@ _ROUNDS, _NEWTON_STEPS = 15, 4
 def latest_change(rows: Sample, onset: datetime, fewest_rows: int) -> datetime:
     """The onset or, if outcomes have stepped again since then, that window. A model is needed for today's outcomes."""
     rows = rows[since(rows, onset)]
-    period, windows = pd.factorize(rows.logged["window_start"], sort=True)
-    if len(windows) < 2:
-        return onset
-    residuals, weights = column(rows, "label") - column(rows, "score"), column(rows, "weight")
-    first, evidence = max((sharpest_rise(period, sign * residuals, weights) for sign in (1, -1)), key=lambda s: s[1])
-    step: datetime = windows[first]
-    return step if evidence > EVIDENCE_OF_A_STEP and np.count_nonzero(period >= first) >= fewest_rows else onset
+    step = window_of_step(rows, residuals(rows), -residuals(rows))
+    return step if step and since(rows, step).sum() >= fewest_rows else onset
 
 
 def recency_weights(rows: Sample, onset: datetime) -> Floats:
