@@ -1,6 +1,5 @@
 """A copy of the registry in MLflow. fairmon's own stays the record: nothing is read back."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -15,6 +14,7 @@ from fairmon.registry.records import PROMOTED, StoredModel, stored_models
 from fairmon.scratch import scratch_folder
 from fairmon.store.locks import holding_lock
 from fairmon.store.private import Store, open_store
+from fairmon.text import fingerprint
 
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -63,7 +63,7 @@ def update_copy(project: Project, name: str) -> None:
 
 def _state(models: dict[int, StoredModel], uri: str) -> str:
     changing = [[getattr(model, key) for key in ("version", "n_looks", *_TAGS)] for model in models.values()]
-    return hashlib.sha256(json.dumps([uri, changing]).encode()).hexdigest()
+    return fingerprint(json.dumps([uri, changing]), length=64)
 
 
 def _copy(project: Project, monitor: str, uri: str, models: dict[int, StoredModel]) -> None:
