@@ -2,12 +2,13 @@
 
 python -m benchmarks.alarms [TABLE ...] [--data FOLDER] [--effort 1.0]
 
-The tables are rules, shapes, checks, naming, range, bands, delays and runs.
+The tables are rules, shapes, checks, naming, range, bands, delays, patterns, turns and runs.
 """
 
 import argparse
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -16,7 +17,17 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from tests.simulation.totals import BANDS, FIRST_DAY, ROWS_PER_DAY, Change, Scores, Shape
+from tests.simulation.totals import (
+    BANDS,
+    FIRST_DAY,
+    ROWS_PER_DAY,
+    Change,
+    Scores,
+    Shape,
+    nights,
+    taking_turns,
+    weekends,
+)
 from tests.support import Project
 
 DRIFTS = {
@@ -172,10 +183,10 @@ def shapes(effort, random, data):
 
 
 def bands(effort, random):
-    """Every group at the tolerance, with all of its error between two quantiles of the scores."""
+    """Every group at the tolerance, with all or most of its error between two quantiles of the scores."""
     years = round(300 * effort)
     header("Band", "Years", "False incidents a year")
-    for band in BANDS:
+    for band in (*BANDS, "uneven"):
         show(
             band,
             years,
@@ -188,10 +199,79 @@ def delays(effort, random):
     shape = Shape()
     header("Drift", "Median days", "Found by then")
     for name, drift in (DRIFTS | {"F to 0.04, middle third": Change("race=F", 0.04, "middle third")}).items():
-        runs = (shape.episodes(80, [replace(drift, day=QUIET_DAYS)], random) for _ in range(round(1000 * effort)))
-        own = ([e.opened + 1 - QUIET_DAYS for e in episodes if shape.name(e) == drift.who] for episodes in runs)
-        days = np.array([min((day for day in found if day > 0), default=np.inf) for found in own])
+        runs = (shape.episodes(70, [replace(drift, day=QUIET_DAYS)], random) for _ in range(round(1000 * effort)))
+        days = np.array([days_to_find(shape, drift.who, episodes) for episodes in runs])
         show(name, median(days), f"{np.mean(days <= np.quantile(days, 0.5, method='higher')):.0%}")
+
+
+def patterns(effort, random):
+    """prediction_shift on logs with a weekly pattern, and with race C's log odds 1 lower on top of it from day 30."""
+
+    def moved(by, at, who="", spread=1.4):
+        return lambda fall: [Change(who, scores=Scores.logit_normal(-0.5 + by - fall, spread), at=at)]
+
+    def by_hour(fall):
+        return [
+            Change(scores=Scores.logit_normal(-0.5 + np.sin(hour * np.pi / 12) - fall), at=partial(is_hour, hour))
+            for hour in range(24)
+        ]
+
+    def is_hour(hour, days):
+        return np.round(days * 24) % 24 == hour
+
+    def only_b_works_weekends(days):
+        return np.where(weekends(days) & (np.arange(7) != 1)[:, None], 0.05, 1)
+
+    daily, hourly, crossed = Shape(), Shape(window="hour"), ("race", "sex", "age")
+    cases = {
+        "no pattern": (daily, moved(0, weekends), 100),
+        "lower at weekends": (daily, moved(-0.9, weekends), 100),
+        "lower at night, hourly": (hourly, moved(-0.9, nights), 10),
+        "far lower at weekends, hourly, 1,200 rows a day": (replace(hourly, volume=0.06), moved(-2.5, weekends), 10),
+        "higher on Mondays, 69 groups": (Shape(groups=crossed), moved(1.5, lambda days: days % 7 == 0), 30),
+        "half as spread at weekends, 1,000 rows a day": (Shape(volume=0.05), moved(0, weekends, spread=0.7), 100),
+        "B scores lower, and is most of the weekend's rows": (
+            Shape(swing=only_b_works_weekends),
+            moved(-1.5, np.isfinite, "race=B"),
+            100,
+        ),
+        "a wave through each day, hourly": (hourly, by_hour, 10),
+        "a batch at 3 on Sundays, hourly": (hourly, moved(3, lambda days: np.round(days * 24) % 168 == 147), 10),
+    }
+    header("Pattern", "Years", "False incidents", "Days to find C")
+    for name, (shape, pattern, n) in cases.items():
+        # False alarms are likeliest while the pattern is being learnt, so each log lasts for a quarter.
+        n_logs = max(round(4 * n * effort), 4)
+        false = sum(len(shape.episodes(91, pattern(0), random, "prediction_shift")) for _ in range(n_logs))
+        fallen = [Change(scores=Scores.logit_normal(-1.5)), *(change for change in pattern(1) if not change.who)]
+        changes = [*pattern(0), *(replace(change, who="race=C", day=QUIET_DAYS) for change in fallen)]
+        runs = [shape.episodes(60, changes, random, "prediction_shift") for _ in range(n_logs // 4)]
+        show(name, f"{n_logs / 4:g}", false, median([days_to_find(shape, "race=C", episodes) for episodes in runs]))
+
+
+def turns(effort, random):
+    """independence, where three races are scored in different windows."""
+    cases = {
+        "one a day in turn": taking_turns(0, 1, 2, every=3),
+        "Monday, Wednesday and Friday": taking_turns(0, 2, 4, every=7),
+        "A and B, then C": taking_turns(0, 0, 1, every=2),
+        "A for five days, B and C for one each": lambda days: days % 7 // [[5], [1], [1]] == [[0], [5], [6]],
+    }
+    years, at_tolerance, beyond = round(100 * effort), scores_at("independence", 0.1), scores_at("independence", 0.2)
+    step = Change(scores=scores_at("independence", 0.3), day=QUIET_DAYS + 1)
+    header("Turns", "Years", "C at the tolerance", "Everyone falls by 0.3", "Days to find C at 0.2")
+    for name, swing in cases.items():
+        shape = Shape(rows_per_day=dict.fromkeys("ABC", 1000), swing=swing)
+        cases = (Change("race=C", scores=at_tolerance), step, Change("race=C", scores=beyond, day=QUIET_DAYS))
+        *false, runs = ([shape.episodes(365, [c], random, "independence") for _ in range(years)] for c in cases)
+        delays = [days_to_find(shape, "race=C", episodes) for episodes in runs]
+        show(name, years, *(rate(list(map(len, found))) for found in false), median(delays))
+
+
+def days_to_find(shape, who, episodes):
+    """Until the end of the window that opens an incident on this group, from the end of the quiet days."""
+    days = ((e.opened + 1) * shape.window_days - QUIET_DAYS for e in episodes if shape.name(e) == who)
+    return min((np.ceil(day - 1e-6) for day in days if day > 1e-6), default=np.inf)
 
 
 def wide_range(effort, random):
@@ -336,6 +416,8 @@ TABLES = {
     "range": wide_range,
     "bands": bands,
     "delays": delays,
+    "patterns": patterns,
+    "turns": turns,
     "runs": runs,
 }
 

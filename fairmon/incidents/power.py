@@ -100,7 +100,7 @@ class _UsualWindow:
         now = self.membership.total(signal.features(block))
         running = np.tile(now * signal.effective_windows(block).item(), (1, 2, 1))
         statistics = signal.statistics(now, running, block)
-        thresholds = signal.thresholds(statistics, signal.volume(running[:, 1:]), block)
+        thresholds = signal.thresholds(statistics, running[:, 1:], block)
         gap = _beyond_tolerance(statistics, signal, thresholds, max(per_month, 1))
         tolerance = self.monitor.tolerances[signal.check]
         tolerance = block.tolerance.item() if tolerance is None else tolerance

@@ -75,7 +75,7 @@ def test_a_healthy_log_is_quiet_in_every_check():
     assert {detector.check: detector.episodes for detector in detectors} == {check: [] for check in checks}
 
 
-@pytest.mark.parametrize(("who", "ecce", "form", "days"), [("G", 0.1, "shift", 6), ("F", 0.04, "slope", 12)])
+@pytest.mark.parametrize(("who", "ecce", "form", "days"), [("G", 0.1, "shift", 6), ("F", 0.04, "slope", 11)])
 def test_drifts_are_found_in_time(who, ecce, form, days):
     drift = Change(f"race={who}", ecce, form, day=20)
     assert np.median([found(RACES, 80, drift, seed=seed)[0].opened - 19 for seed in range(25)]) <= days

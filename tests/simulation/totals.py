@@ -62,7 +62,7 @@ class Scores:
         bands = {name: 3 * ((low < rank) & (rank < high)) for name, (low, high) in BANDS.items()}
 
         def rates(amount):
-            change = {"shift": 1, "slope": -logit(self.score), **bands}[form]
+            change = {"shift": 1, "slope": -logit(self.score), "uneven": np.where(rank < 0.5, 1, 0.15), **bands}[form]
             return expit(logit(self.score) + np.sign(ecce) * amount * change)
 
         def miss(amount):

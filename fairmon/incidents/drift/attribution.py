@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import EVERYONE, Block, Membership
-from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, group_margins
+from fairmon.incidents.drift.block import EVERYONE, Membership
+from fairmon.incidents.drift.cusum import Cusum, group_margins
 from fairmon.incidents.drift.episode import Episode, covered_cells, still_open
+from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.signal import Signal, ratio
-from fairmon.incidents.incident import SUPERSEDED
+from fairmon.incidents.incident import OUT_OF_REACH, RECOVERED, SUPERSEDED
 from fairmon.metrics.arrays import Bools, Floats
 
 # Drifts that begin this close together may be one problem.
@@ -26,22 +27,6 @@ _LARGE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """The window at which episodes change. Arrays keep their axis of windows, except `volume`."""
-
-    block: Block
-    thresholds: Floats
-    statistics: WindowStatistics
-    volume: Floats  # each cell's recent weight
-    features: Floats  # each group's
-    running: Floats  # each group's running sums, before and after the window
-
-    @property
-    def position(self) -> int:
-        return self.block.first
-
-
-@dataclass(frozen=True)
 class Attribution:
     """Changes a detector's episodes, and takes the evidence that they explain out of its CUSUMs."""
 
@@ -51,7 +36,7 @@ class Attribution:
     all_rows: Cusum
     unexplained: Cusum
 
-    def covered(self, but: Episode | None = None) -> Bools:
+    def _covered(self, but: Episode | None = None) -> Bools:
         """The cells of the open episodes."""
         return covered_cells([episode for episode in still_open(self.episodes) if episode is not but], self.membership)
 
@@ -72,8 +57,8 @@ class Attribution:
         shown = np.flatnonzero((overlaps & (margins > 0)).any(axis=0))
         episode.explains = sorted({*episode.explains, *shown.tolist()})
 
-    def update(self, now: Snapshot, endings: list[tuple[Episode, str]]) -> None:
-        """End, rename and open episodes, in that order."""
+    def update(self, now: Observations, endings: list[tuple[Episode, str]]) -> None:
+        """End, rename and open episodes, in that order. `now` is one window."""
         if not still_open(self.episodes):
             self.unexplained.set_to(self.all_rows)
         for episode, resolution in endings:
@@ -88,8 +73,13 @@ class Attribution:
         if not still_open(self.episodes):
             self.all_rows.set_to(self.unexplained)
 
-    def _end(self, episode: Episode, resolution: str, now: Snapshot) -> None:
-        episode.resolve(now.position, resolution)
+    def _end(self, episode: Episode, resolution: str, now: Observations) -> None:
+        # To be within a tolerance that nothing could exceed is no recovery.
+        if resolution == RECOVERED and self.signal.is_out_of_reach(
+            episode.group, episode.stream, now.features, now.running, now.block
+        ):
+            resolution = OUT_OF_REACH
+        episode.resolve(now.block.first, resolution)
         overlapping = self._holding(episode.cells(self.membership), now)
         overlapping[[other.group for other in still_open(self.episodes)]] = False
         spent = np.ones(len(self.signal.tiers), bool)
@@ -99,19 +89,19 @@ class Attribution:
         self._mark_explained(overlapping)
         if resolution == SUPERSEDED:
             # The new fault keeps the evidence that it gathered meanwhile, and so its onset.
-            self.unexplained.set_to(self.all_rows, overlapping & self._holding(~self.covered(), now))
+            self.unexplained.set_to(self.all_rows, overlapping & self._holding(~self._covered(), now))
 
-    def _rename_if_outdone(self, episode: Episode, now: Snapshot) -> None:
+    def _rename_if_outdone(self, episode: Episode, now: Observations) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
         settled = max(_RENAMING_DAYS / self.signal.window_days, _RENAMING_DELAYS * (episode.opened + 1 - episode.onset))
-        if now.position > episode.opened + settled:
+        if now.block.first > episode.opened + settled:
             episode.alternatives = []
         margins = self._margins(self.all_rows, now)
         stronger = [g for g in episode.alternatives if margins[g] > episode.peak_margin + _RENAMING_LEAD]
         if not stronger:
             return
-        in_other_episodes = self._holding(self.covered(but=episode), now)
-        has_uncovered_rows = self._holding(~self.covered(), now)
+        in_other_episodes = self._holding(self._covered(but=episode), now)
+        has_uncovered_rows = self._holding(~self._covered(), now)
         candidates = np.full(len(self.membership), -np.inf)
         for group in stronger:
             rest_is_new = has_uncovered_rows[group] and not self._began_with(episode, self.unexplained.onset(group))
@@ -122,11 +112,11 @@ class Attribution:
         if np.isfinite(candidates).any():
             self._name(episode, self._strongest(candidates), margins, now)
 
-    def _widen_or_open(self, group: int, margins: Floats, now: Snapshot) -> None:
+    def _widen_or_open(self, group: int, margins: Floats, now: Observations) -> None:
         onset, cells = self.unexplained.onset(group), self.membership.cells_of(group)
         direction = self.signal.directions[self.unexplained.strongest_stream(group)]
         for episode in still_open(self.episodes):
-            is_outside = (cells & ~episode.cells(self.membership) & (now.volume > 0)).any()
+            is_outside = (cells & ~episode.cells(self.membership) & (now.cell_volume[:, 0] > 0)).any()
             is_alike = episode.direction == direction and self._began_with(episode, onset)
             if is_outside and is_alike and episode.leading_peer is None and self._widen(episode, group, margins, now):
                 return
@@ -134,16 +124,16 @@ class Attribution:
             # That evidence is of the fault which another episode explains.
             self.all_rows.set_to(self.unexplained, np.arange(len(self.membership)) == group)
             margins = self._margins(self.all_rows, now)
-        episode = Episode(group, onset, now.position)
+        episode = Episode(group, onset, now.block.first)
         self.episodes.append(episode)
         self._name(episode, group, margins, now)
         episode.onset = onset
 
-    def _widen(self, episode: Episode, group: int, margins: Floats, now: Snapshot) -> bool:
+    def _widen(self, episode: Episode, group: int, margins: Floats, now: Observations) -> bool:
         """Make the episode cover this group too, if one wider group holds both or both trail one peer."""
         total, family = self.membership.total, self.membership.groups.family
-        both = now.volume * (self.membership.cells_of(group) | episode.cells(self.membership))
-        holds_both = total(both) >= np.maximum(both.sum() * (1 - 1e-9), _NEARLY_ALL * total(now.volume))
+        both = now.cell_volume[:, 0] * (self.membership.cells_of(group) | episode.cells(self.membership))
+        holds_both = total(both) >= np.maximum(both.sum() * (1 - 1e-9), _NEARLY_ALL * total(now.cell_volume[:, 0]))
         holds_both[[other.group for other in still_open(self.episodes)]] = False
         if (wider := holds_both & (margins > 0)).any():
             self._name(episode, self._strongest(np.where(wider, margins, -np.inf)), margins, now)
@@ -155,7 +145,7 @@ class Attribution:
         episode.alternatives = []
         return True
 
-    def _name(self, episode: Episode, group: int, margins: Floats, now: Snapshot) -> None:
+    def _name(self, episode: Episode, group: int, margins: Floats, now: Observations) -> None:
         stream, level = self.all_rows.strongest_stream(group), self.all_rows.level[..., group].max(axis=0)
         directions, own = self.signal.directions, now.statistics.take((group, 0))
         episode.group, episode.stream, episode.direction = group, stream, int(directions[stream])
@@ -164,7 +154,7 @@ class Attribution:
         # A wrong slope goes both ways from the start, and is one fault.
         is_opposite = (directions != episode.direction) & (level < level[stream] / 4)
         episode.opposite_streams = np.flatnonzero(is_opposite).tolist()
-        episode.peak, episode.peak_margin = now.position, float(margins[group])
+        episode.peak, episode.peak_margin = now.block.first, float(margins[group])
         episode.is_over_threshold, episode.last_evidence_day = True, float(now.block.days[0])
         episode.running_at_opening, episode.seasons_at_opening = now.running[group, 0].tolist(), []
         episode.recovery_cusum, episode.reversal_cusum, episode.explains = [], [], []
@@ -172,19 +162,19 @@ class Attribution:
         episode.leading_peer = self._leading_peer(group, now)
         peer, volume = (
             self.signal.reference(group, stream, now.features, now.running, now.block),
-            self.membership.total(now.volume),
+            self.membership.total(now.cell_volume[:, 0]),
         )
         episode.large_peer = peer if peer is not None and volume[peer] >= _LARGE_SHARE * volume[EVERYONE] else None
         self._absorb_evidence(episode, margins, now)
 
-    def _absorb_evidence(self, episode: Episode, margins: Floats, now: Snapshot) -> None:
+    def _absorb_evidence(self, episode: Episode, margins: Floats, now: Observations) -> None:
         self._mark_explained(self._holding(episode.cells(self.membership), now))
-        self.note_evidence(episode, margins[None], now.position, now.volume[:, None])
+        self.note_evidence(episode, margins[None], now.block.first, now.cell_volume)
 
     def _mark_explained(self, groups: Bools) -> None:
         self.unexplained.level[..., groups | self.signal.is_relative] = 0
 
-    def _leading_peer(self, group: int, now: Snapshot) -> int | None:
+    def _leading_peer(self, group: int, now: Observations) -> int | None:
         """The group's reference, if most of its peers are falling behind too. That is one problem, not one each."""
         family, stream = self.membership.groups.family, self.all_rows.strongest_stream(group)
         level = self.all_rows.level[:, stream].max(axis=0)
@@ -194,12 +184,12 @@ class Attribution:
             return None
         return self.signal.reference(group, stream, now.features, now.running, now.block)
 
-    def _margins(self, cusum: Cusum, now: Snapshot) -> Floats:
+    def _margins(self, cusum: Cusum, now: Observations) -> Floats:
         return np.asarray(group_margins(cusum.level[None], now.thresholds, self.signal.tiers)[0])
 
-    def _holding(self, cells: Bools, now: Snapshot) -> Bools:
+    def _holding(self, cells: Bools, now: Observations) -> Bools:
         """The groups that have recent rows in any of these cells."""
-        return self.membership.touching(cells & (now.volume > 0))
+        return self.membership.touching(cells & (now.cell_volume[:, 0] > 0))
 
     def _strongest(self, margins: Floats) -> int:
         """Of groups with the very same rows, the one with the shortest name."""

@@ -27,6 +27,7 @@ _WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES 
 _BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
 # For each tier of ranges. A part of a small group is smaller still, so its claim on the budget is stronger.
 _POWERS = (SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST)
+_NARROW_WITHIN = 2.0  # standard errors
 # The stream of outcomes above the scores, over all of them.
 ALL_SCORES = 0
 # From sums up to each cut, to sums over each range.
@@ -69,19 +70,14 @@ class CalibrationSignal(Signal):
         to_rows = ratio(recent[..., _WEIGHT], per_row * recent[..., _INFLATED])[..., None]
 
         recent_score = ratio(recent[..., _BIN_SCORE], recent[..., _BIN_WEIGHT])
-        recent_variance = recent[..., _BIN_SCORE] * (1 - recent_score)
+        recent_variance = _variance(recent)
         mass = recent_variance + tolerance * recent[..., _BIN_WEIGHT]
         cuts = equal_cuts(mass, SEGMENTS)
 
         def in_ranges(per_bin: Floats) -> Floats:
             return np.asarray(sums_up_to(cuts, per_bin) @ _TO_RANGES)
 
-        weight, score = now[..., _BIN_WEIGHT], now[..., _BIN_SCORE]
-        residuals = now[..., _BIN_POSITIVE] - score
-        if self.is_relative:
-            # With an incident's rows left out, the others are compared with each other.
-            residuals -= weight * ratio(residuals[EVERYONE], weight[EVERYONE])
-        residual = in_ranges(residuals)
+        residual = in_ranges(self._residuals(now))
         skew = ratio(in_ranges(mass * (1 - 2 * recent_score)), in_ranges(mass)).clip(-1, 1)
         skew = np.concatenate([skew, -skew], axis=2)
 
@@ -96,18 +92,39 @@ class CalibrationSignal(Signal):
         usual = variance_at_tolerance(recent_variance, recent[..., _WEIGHT, None])
         return WindowStatistics(
             excess=(np.concatenate([residual, -residual], axis=2) - tolerance * total) * counted,
-            variance=variance_at_tolerance(score * (1 - ratio(score, weight)), total) * (counted * unusual),
+            variance=variance_at_tolerance(_variance(now), total) * (counted * unusual),
             skew=skew,
             usual_variance=usual * (to_rows / self.effective_windows(block)[:, None]),
             exposure=total * counted,
             allowance=tolerance * total * counted,
         )
 
-    def thresholds(self, statistics: WindowStatistics, volume: Floats, block: Block) -> Floats:
+    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: Block) -> Floats:
         variance, usual = statistics.variance[..., ALL_SCORES], statistics.usual_variance[..., ALL_SCORES]
         margin = ratio(statistics.allowance[..., ALL_SCORES], variance) * np.sqrt(usual)
-        factor = range_factor(margin.T[:, None] / self.sizes[:, None])[:, :, None]
-        return np.asarray(self._shared_thresholds(volume, block, *_POWERS) + TIER_HANDICAP[:, None] + factor)
+        factor = range_factor(margin.T[:, None] / self.sizes[:, None], self._narrowness(recent, block).T[:, None])
+        shared = self._shared_thresholds(self.volume(recent), block, *_POWERS)
+        return np.asarray(shared + TIER_HANDICAP[:, None] + factor[:, :, None])
+
+    def _narrowness(self, recent: Floats, block: Block) -> Floats:
+        """From 0 to 1: how like the recent residuals are to one half of the scores at the tolerance, and one at 0."""
+        weight, variance = recent[..., _WEIGHT], _variance(recent)
+        cuts = equal_cuts(variance + block.tolerance[:, None] * recent[..., _BIN_WEIGHT], 2)
+        halves = np.abs(np.diff(sums_up_to(cuts, self._residuals(recent))))
+        distance = np.hypot(np.maximum(block.tolerance * weight - halves.max(axis=2), 0), halves.min(axis=2))
+        # A half has half of the variance, and fading weights halve that again.
+        noise = variance.sum(axis=2) / 4 * ratio(recent[..., _SQUARES] * recent[..., _INFLATED], weight**2)
+        return np.exp(-ratio(distance**2, 2 * _NARROW_WITHIN**2 * noise))
+
+    def _residuals(self, sums: Floats) -> Floats:
+        """In each bin. With raw scores they are relative to everyone's, which leaves out an incident's rows too."""
+        residuals, weight = sums[..., _BIN_POSITIVE] - sums[..., _BIN_SCORE], sums[..., _BIN_WEIGHT]
+        return residuals - weight * ratio(residuals[EVERYONE], weight[EVERYONE]) if self.is_relative else residuals
+
+
+def _variance(sums: Floats) -> Floats:
+    """In each bin: that of the outcomes, were the scores right."""
+    return sums[..., _BIN_SCORE] * (1 - ratio(sums[..., _BIN_SCORE], sums[..., _BIN_WEIGHT]))
 
 
 def _weight_per_row_in_ranges(recent: Floats, skew: Floats) -> Floats:

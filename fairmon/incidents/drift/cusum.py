@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairmon.metrics.arrays import Bools, Floats, Ints
 
-Levels = NDArray[np.float32]
+CusumLevels = NDArray[np.float32]
 # The largest change in log odds that a CUSUM is tuned to. The bound in `evidence` holds up to here.
 _LARGEST_TILT = 1.5
 
@@ -42,7 +42,7 @@ class WindowStatistics:
         return WindowStatistics(**mixed)
 
 
-def evidence(statistics: WindowStatistics, sizes: Floats) -> Levels:
+def evidence(statistics: WindowStatistics, sizes: Floats) -> CusumLevels:
     """Window x size x stream x group: the log-likelihood ratio of each size of drift against the tolerance.
 
     A size is in standard deviations of a usual window. The polynomial bounds the cumulant function of a sum of
@@ -54,7 +54,7 @@ def evidence(statistics: WindowStatistics, sizes: Floats) -> Levels:
     )
     tilt = tilts(sizes.astype(np.float32)[:, None, None], usual)
     # tilt * (excess - variance * tilt / 2 * (1 + skew * tilt / 3 + tilt² / 8)), in place
-    ratio: Levels = tilt * (variance / -16)
+    ratio: CusumLevels = tilt * (variance / -16)
     for term in (variance * skew / -6, variance / -2, excess):
         ratio += term
         ratio *= tilt
@@ -68,13 +68,13 @@ def tilts(sizes: NDArray[Any], usual_variance: NDArray[Any]) -> NDArray[Any]:
     return tilt
 
 
-def group_margins(levels: Levels, thresholds: Floats, tiers: Ints) -> Floats:
+def group_margins(levels: CusumLevels, thresholds: Floats, tiers: Ints) -> Floats:
     """Window x group: how far the highest of a group's levels is above its threshold."""
     highest = [levels[:, :, tiers == tier].max(axis=2) for tier in range(thresholds.shape[2])]
     return np.asarray((np.stack(highest, axis=2) - thresholds).max(axis=(1, 2)))
 
 
-def _by_window(values: NDArray[Any]) -> Levels:
+def _by_window(values: NDArray[Any]) -> CusumLevels:
     return np.ascontiguousarray(values.transpose(1, 2, 0), np.float32)[:, None]
 
 
@@ -82,7 +82,7 @@ def _by_window(values: NDArray[Any]) -> Levels:
 class Cusum:
     """Arrays are size x stream x group."""
 
-    level: Levels
+    level: CusumLevels
     since: NDArray[np.int32]  # the window at which the level began its rise from 0
 
     @classmethod
@@ -103,7 +103,7 @@ class Cusum:
     def from_groups(cls, arrays: Mapping[str, NDArray[Any]], name: str) -> "Cusum":
         return cls(*(np.ascontiguousarray(arrays[f"{name}_{part}"].T) for part in ("level", "since")))
 
-    def path(self, steps: Levels) -> Levels:
+    def path(self, steps: CusumLevels) -> CusumLevels:
         """The level after each step, written over the steps."""
         level = self.level
         for step in steps:
@@ -111,7 +111,7 @@ class Cusum:
             level = np.maximum(step, 0, out=step)
         return steps
 
-    def follow(self, path: Levels, first: int) -> None:
+    def follow(self, path: CusumLevels, first: int) -> None:
         """Move to the end of a path that starts at window `first`."""
         self.since[self.level == 0] = first
         following = np.arange(first + 1, first + len(path), dtype=np.int32)[:, None, None, None]

@@ -14,14 +14,14 @@ from dataclasses import replace
 import numpy as np
 
 from fairmon.incidents.drift import heavy_rows
-from fairmon.incidents.drift.attribution import Attribution, Snapshot
+from fairmon.incidents.drift.attribution import Attribution
 from fairmon.incidents.drift.block import Block, Membership
-from fairmon.incidents.drift.cusum import Cusum, WindowStatistics, evidence, group_margins
-from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
+from fairmon.incidents.drift.cusum import Cusum, evidence, group_margins
+from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells, still_open
+from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.recovery import Recovery
 from fairmon.incidents.drift.signal import Signal
 from fairmon.incidents.drift.unexplained import unexplained_statistics
-from fairmon.incidents.incident import OUT_OF_REACH, RECOVERED
 from fairmon.metrics.arrays import Bools, Floats
 
 # Windows are computed many at a time, up to the first at which an episode changes. These bound the memory and waste.
@@ -34,14 +34,12 @@ class Detector:
         self.check, self.lists = signal.check, signal.lists
         self.episodes: list[Episode] = []
         self.running = np.zeros((membership.n_cells, signal.n_running))
+        self._recent_weights = np.zeros((membership.n_cells, heavy_rows.N_SUMS))
         self._all_rows = Cusum.empty(len(signal.sizes), len(signal.tiers), len(membership))
         self._unexplained = self._all_rows.copy()  # equal to it, and not kept up, while no episode is open
         self._recovery = Recovery(signal)
-        self._recent_weights = np.zeros((membership.n_cells, heavy_rows.N_SUMS))
 
     def feed(self, block: Block) -> None:
-        if self.signal.is_weighted:
-            block = heavy_rows.without_freak_weights(block, self._recent_weights, self.signal.decay)
         block = self._prepared(block)
         most = int(np.clip(_LEVELS_AT_ONCE // self._all_rows.level.size, 1, _WINDOWS_AT_ONCE))
         done = 0
@@ -50,76 +48,62 @@ class Detector:
 
     def _advance(self, block: Block) -> int:
         """Move up to the first window at which an episode changes, or to the end. Returns the number of windows."""
-        signal, membership, episodes = self.signal, self.membership, still_open(self.episodes)
-        attribution = Attribution(signal, membership, self.episodes, self._all_rows, self._unexplained)
-
+        signal, episodes = self.signal, still_open(self.episodes)
+        attribution = Attribution(signal, self.membership, self.episodes, self._all_rows, self._unexplained)
         features = self._features(block)
-        running = signal.accumulate(self.running, features, block, attribution.covered())
-        group_features, group_running = membership.total(features), membership.total(running)
-        statistics = signal.statistics(group_features, group_running, block)
-        volume = signal.volume(running[:, 1:])
-        thresholds = signal.thresholds(statistics, signal.volume(group_running[:, 1:]), block)
-        levels = self._all_rows.path(evidence(statistics, signal.sizes))
-        margins = group_margins(levels, thresholds, signal.tiers)
+        seen = Observations.of(
+            signal, self.membership, block, features, self._accumulate(self.running, features, block)
+        )
 
+        levels = self._all_rows.path(evidence(seen.statistics, signal.sizes))
+        margins = group_margins(levels, seen.thresholds, signal.tiers)
+        opens = margins > 0
+        changes = attribution.may_rename(margins)
         if episodes:
-            rest = unexplained_statistics(signal, membership, episodes, statistics, features, running, block)
+            rest = unexplained_statistics(signal, self.membership, episodes, seen)
             unexplained_levels = self._unexplained.path(evidence(rest, signal.sizes))
-            opens = np.minimum(margins, group_margins(unexplained_levels, thresholds, signal.tiers)).max(axis=1) > 0
-            is_present = signal.volume(group_features).T > 0
-            if block.turns:
-                is_present |= block.turns.is_waiting.T
-            lasts = self._lasts_in_parts(episodes, statistics, volume)
-            recovery = self._recovery.follow(episodes, statistics, thresholds, margins, is_present, lasts, block.days)
-            changes = opens | recovery.ends.any(axis=1) | attribution.may_rename(margins)
-        else:
-            changes = margins.max(axis=1) > 0
+            opens &= group_margins(unexplained_levels, seen.thresholds, signal.tiers) > 0
+            recovery = self._recovery.follow(episodes, seen, margins, self._lasts_in_parts(episodes, seen))
+            changes |= recovery.ends.any(axis=1)
+        changes |= opens.any(axis=1)
 
-        last = int(changes.argmax()) if changes.any() else len(block) - 1
-        passed = slice(last + 1)
-        self.running = running[:, last + 1].copy()
-        self._all_rows.follow(levels[passed], block.first)
+        n = int(changes.argmax()) + 1 if changes.any() else len(block)
+        self._all_rows.follow(levels[:n], block.first)
+        endings = []
         if episodes:
-            self._unexplained.follow(unexplained_levels[passed], block.first)
-            recovery.save(last, episodes)
+            self._unexplained.follow(unexplained_levels[:n], block.first)
+            endings = recovery.stop_at(n - 1, episodes)
             for episode in episodes:
-                attribution.note_evidence(episode, margins[passed], block.first, volume[:, passed])
-        if changes[last]:
-            window = slice(last, last + 1)
-            snapshot = Snapshot(
-                block=block.part(last, last + 1),
-                thresholds=thresholds[window],
-                statistics=statistics.take(np.s_[:, window]),
-                volume=volume[:, last],
-                features=group_features[:, window],
-                running=group_running[:, last : last + 2],
-            )
-            endings = recovery.endings(last, episodes) if episodes else []
-            attribution.update(snapshot, [self._ending(*ending, snapshot) for ending in endings])
+                attribution.note_evidence(episode, margins[:n], block.first, seen.cell_volume[:, :n])
+        running = seen.cell_running[:, : n + 1]
+        if changes[n - 1]:
+            last = seen.at(n - 1)
+            attribution.update(last, endings)
             # The window that opens an episode must not become part of the group's baseline.
-            again = signal.accumulate(running[:, last], features[:, window], snapshot.block, attribution.covered())
-            self.running = running[:, last + 1] = again[:, 1]
-        self._learn(features[:, passed], running[:, : last + 2], block.part(0, last + 1))
-        return last + 1
+            running[:, -1] = self._accumulate(running[:, -2], last.cell_features, last.block)[:, -1]
+        self.running = running[:, -1].copy()
+        self._learn(features[:, :n], running, block.part(0, n))
+        return n
+
+    def _accumulate(self, before: Floats, features: Floats, block: Block) -> Floats:
+        in_incident = covered_cells(still_open(self.episodes), self.membership)
+        return self.signal.accumulate(before, features, block, in_incident)
 
     def _prepared(self, block: Block) -> Block:
-        """With whatever else the signal needs to know. Each window comes here once."""
-        return block
+        """As the signal takes it. Each window comes here once."""
+        if not self.signal.is_weighted:
+            return block
+        return heavy_rows.without_freak_weights(block, self._recent_weights, self.signal.decay)
 
     def _features(self, block: Block) -> Floats:
         return self.signal.features(block)
 
-    def _lasts_in_parts(self, episodes: list[Episode], statistics: WindowStatistics, volume: Floats) -> Bools:
+    def _lasts_in_parts(self, episodes: list[Episode], seen: Observations) -> Bools:
         """Window x episode: whether it goes on in its group's parts, whatever the group as a whole shows."""
-        return np.zeros((volume.shape[1], len(episodes)), bool)
+        return np.zeros((len(seen.block), len(episodes)), bool)
 
     def _learn(self, features: Floats, running: Floats, block: Block) -> None:
         """Keep whatever else is needed of the windows that have just been passed."""
-
-    def _ending(self, episode: Episode, resolution: str, snapshot: Snapshot) -> tuple[Episode, str]:
-        """To be within a tolerance that nothing could exceed is no recovery."""
-        where = (episode.group, episode.stream, snapshot.features, snapshot.running, snapshot.block)
-        return episode, OUT_OF_REACH if resolution == RECOVERED and self.signal.is_out_of_reach(*where) else resolution
 
     def adopt(self, episode: Episode) -> bool:
         """Follow an episode that another detector found, unless one of this detector's is the same problem.

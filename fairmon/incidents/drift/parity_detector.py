@@ -17,7 +17,7 @@ class ParityDetector(Detector):
         self._turns = no_turns(len(membership), signal.n_running)
 
     def _prepared(self, block: Block) -> Block:
-        signal = self.signal
+        signal, block = self.signal, super()._prepared(block)
         features = self.membership.total(signal.features(block))
         usable, weight = signal.usable(features, block), signal.volume(features)
         turns = follow_turns(self._turns, usable, weight, block.days, signal.families, signal.decay)

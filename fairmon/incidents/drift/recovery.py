@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.cusum import Levels, WindowStatistics, evidence
+from fairmon.incidents.drift.cusum import CusumLevels, WindowStatistics, evidence
 from fairmon.incidents.drift.episode import Episode
+from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.incidents.drift.thresholds import thresholds
 from fairmon.incidents.incident import RECOVERED, SUPERSEDED
@@ -30,8 +31,8 @@ class RecoveryPath:
 
     has_recovered: Bools
     has_reversed: Bools
-    recovery_cusum: Levels
-    reversal_cusum: Levels
+    recovery_cusum: CusumLevels
+    reversal_cusum: CusumLevels
     is_over_threshold: Bools
     last_evidence_day: Floats
 
@@ -39,41 +40,34 @@ class RecoveryPath:
     def ends(self) -> Bools:
         return self.has_recovered | self.has_reversed
 
-    def endings(self, window: int, episodes: list[Episode]) -> list[tuple[Episode, str]]:
-        return [
-            (episodes[k], SUPERSEDED if self.has_reversed[window, k] else RECOVERED)
-            for k in np.flatnonzero(self.ends[window])
-        ]
-
-    def save(self, window: int, episodes: list[Episode]) -> None:
+    def stop_at(self, window: int, episodes: list[Episode]) -> list[tuple[Episode, str]]:
+        """Note in each episode how it stands after a window. Returns those that end there, and how."""
         for k, episode in enumerate(episodes):
             episode.recovery_cusum = self.recovery_cusum[window, ..., k].tolist()
             episode.reversal_cusum = self.reversal_cusum[window, ..., k].tolist()
             episode.is_over_threshold = bool(self.is_over_threshold[window, k])
             episode.last_evidence_day = float(self.last_evidence_day[window, k])
+        ending = np.flatnonzero(self.ends[window])
+        return [(episodes[k], SUPERSEDED if self.has_reversed[window, k] else RECOVERED) for k in ending]
 
 
 class Recovery:
     def __init__(self, signal: Signal) -> None:
-        self._sizes, self._tiers = signal.sizes, signal.tiers
+        self._sizes, self._tiers, self._volume = signal.sizes, signal.tiers, signal.volume
         mistakes = min(_MISTAKES_PER_YEAR, _LARGEST_CHANCE * signal.windows_per_year)
         self._thresholds = thresholds(signal.windows_per_year, mistakes).astype(np.float32)[:, None, None]
         self._visible = _VISIBLE / np.sqrt(max(signal.windows_per_year, WINDOWS_PER_YEAR["month"]) / 4)
         self._calm_days = CALM_DAYS if signal.window_days <= 1 else 0
 
     def follow(
-        self,
-        episodes: list[Episode],
-        statistics: WindowStatistics,
-        limits: Floats,
-        margins: Floats,
-        is_present: Bools,
-        lasts_in_parts: Bools,
-        days: Floats,
+        self, episodes: list[Episode], seen: Observations, margins: Floats, lasts_in_parts: Bools
     ) -> RecoveryPath:
-        """`limits` are the thresholds of drift. The evidence beyond them, and `is_present`, are window x group."""
+        """`margins` are window x group, and `lasts_in_parts` is window x episode."""
+        days, is_present = seen.block.days, self._volume(seen.features).T > 0
+        if seen.block.turns:
+            is_present |= seen.block.turns.is_waiting.T
         groups, each = [episode.group for episode in episodes], np.arange(len(episodes))
-        own, streams = statistics.take(groups), [episode.stream for episode in episodes]
+        own, streams = seen.statistics.take(groups), [episode.stream for episode in episodes]
 
         recovery = self._recovery_cusum(episodes, own)
         is_gone = np.asarray((recovery > self._thresholds).any(axis=1))
@@ -84,7 +78,7 @@ class Recovery:
         is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows & ~lasts_in_parts
 
         reversal = self._reversal_cusum(episodes, own, is_going=recovery[:, :, streams, each].max(axis=1) > 0)
-        is_opposite = (reversal > limits[..., groups][:, :, self._tiers]).any(axis=(1, 2))
+        is_opposite = (reversal > seen.thresholds[..., groups][:, :, self._tiers]).any(axis=(1, 2))
 
         own_margins = margins[:, groups]
         peak = np.maximum.accumulate(np.vstack([[episode.peak_margin for episode in episodes], own_margins]))
@@ -101,7 +95,7 @@ class Recovery:
             last_evidence_day=last_evidence_day,
         )
 
-    def _recovery_cusum(self, episodes: list[Episode], own: WindowStatistics) -> Levels:
+    def _recovery_cusum(self, episodes: list[Episode], own: WindowStatistics) -> CusumLevels:
         """The CUSUM of drift, turned round."""
         visible = self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance
         halved = np.array([episode.gap_at_opening / 2 for episode in episodes])[:, None, None] * own.exposure
@@ -112,7 +106,7 @@ class Recovery:
             step[:] = level = np.clip(level + step, 0, most)
         return path
 
-    def _reversal_cusum(self, episodes: list[Episode], own: WindowStatistics, is_going: Bools) -> Levels:
+    def _reversal_cusum(self, episodes: list[Episode], own: WindowStatistics, is_going: Bools) -> CusumLevels:
         """The CUSUM of drift in the opposite streams, started again whenever nothing says that the gap is going."""
         path = evidence(own, self._sizes)
         is_opposite = np.zeros(path.shape[2:], bool)
@@ -124,5 +118,5 @@ class Recovery:
         return path
 
 
-def _stacked(saved: list[list[Any]], path: Levels) -> Levels:
+def _stacked(saved: list[list[Any]], path: CusumLevels) -> CusumLevels:
     return np.stack([levels or np.zeros(path.shape[1:3]) for levels in saved], axis=2).astype(np.float32)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmon.incidents.drift.block import Block, Membership
-from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells, still_open
+from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.rates import RateSums
 from fairmon.incidents.drift.seasons import Seasons, season_of
 from fairmon.incidents.drift.shift import ShiftSignal
@@ -56,9 +56,9 @@ class ShiftDetector(Detector):
             return own
         return np.concatenate([own, self._seasons.packed[:, season_of(block.days, len(self._seasons))]], axis=2)
 
-    def _lasts_in_parts(self, episodes: list[Episode], statistics: WindowStatistics, volume: Floats) -> Bools:
+    def _lasts_in_parts(self, episodes: list[Episode], seen: Observations) -> Bools:
         """A part that moves the other way can bring the whole within the tolerance, while most rows stay shifted."""
-        groups, lasts = self.membership.groups, []
+        groups, statistics, volume, lasts = self.membership.groups, seen.statistics, seen.cell_volume, []
         for episode in episodes:
             excess, variance = (values[..., episode.stream] for values in (statistics.excess, statistics.variance))
             is_beyond, cells = excess > _CLEARLY_BEYOND * np.sqrt(variance), episode.cells(self.membership)

@@ -56,9 +56,9 @@ class Signal(ABC):
         """The weight of the rows behind running sums, or behind features."""
         return running[..., 0]
 
-    def thresholds(self, statistics: WindowStatistics, volume: Floats, block: Block) -> Floats:
-        """Window x size x tier x group, from each group's recent volume. The first group is everyone."""
-        return self._shared_thresholds(volume, block, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
+    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: Block) -> Floats:
+        """Window x size x tier x group, from each group's running sums. The first group is everyone."""
+        return self._shared_thresholds(self.volume(recent), block, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
 
     def _shared_thresholds(self, volume: Floats, block: Block, *powers: float) -> Floats:
         """For one stream, with a tier for each power. The higher that is, the more of the budget small groups get."""

@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from fairmon.incidents.drift.cusum import Levels
+from fairmon.incidents.drift.cusum import CusumLevels
 from fairmon.metrics.arrays import Floats
 
 # Scores are cut into segments of equal variance. Each run of segments is a range, and the first is all of them.
@@ -26,6 +26,8 @@ STREAM_TIERS = np.tile(_RANGE_TIERS, 2)  # the ranges upwards, then downwards
 TIER_HANDICAP = np.array([0, 0.65, 3.0])
 # The tolerance over a window's noise, over the size of drift. The smaller it is, the more ranges are close to it.
 _MARGINS = np.array([0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
+# A group's recent rows do not always show a narrow error, so this much more is asked when they do.
+_NARROW_EXTRA = 0.1
 _LARGEST_SIZE = 2.35
 _FEWEST_SIZES = 3
 # A drift that gives less evidence than this in a year has no CUSUM of its own.
@@ -57,9 +59,14 @@ def _size_handicap(windows_per_year: float) -> Floats:
     return np.asarray(_log_rate(sizes) - np.log(share / share.sum()))
 
 
-def range_factor(margin: Floats) -> Floats:
-    """What watching every range and direction of calibration adds to a threshold."""
-    return np.interp(margin, _MARGINS, _range_factors())
+def range_factor(margin: Floats, narrowness: Floats) -> Floats:
+    """What watching every range and direction of calibration adds to a threshold.
+
+    An error in a narrow band puts the most ranges at the tolerance, and is allowed for as far as a group shows one.
+    """
+    shift, slope, band = _range_factors().T
+    broad = np.interp(margin, _MARGINS, np.maximum(shift, slope))
+    return np.asarray(broad + narrowness * np.maximum(np.interp(margin, _MARGINS, band) + _NARROW_EXTRA - broad, 0))
 
 
 def _log_rate(size: Floats | float) -> Floats:
@@ -78,7 +85,7 @@ def _sizes_factor(windows_per_year: float) -> float:
 
 @cache
 def _range_factors() -> Floats:
-    """For each margin: under a shift, a wrong slope or an error in one segment, whichever raises the most alarms."""
+    """Margin x shape of error: a shift, a wrong slope, or an error in one segment."""
     inside = np.array([[low <= segment < high for segment in range(SEGMENTS)] for low, high in RANGES], float)
     spread = np.sqrt(inside.sum(axis=1, keepdims=True))
     standardise = np.concatenate([inside, -inside]) / np.tile(spread, (2, 1))
@@ -95,10 +102,10 @@ def _range_factors() -> Floats:
     steps = (window + drift for window in standardise.astype(np.float32) @ noise)
     rates = _simulated_log_rate(steps, TIER_HANDICAP[STREAM_TIERS, None])
     # The stream that sits at the tolerance raises its own alarms, whatever this sample shows.
-    return np.asarray(np.maximum(rates.max(axis=1) - _log_rate(1.0), 0))
+    return np.asarray(np.maximum(rates - _log_rate(1.0), 0))
 
 
-def _simulated_log_rate(steps: Iterable[Levels], handicap: Floats) -> Floats:
+def _simulated_log_rate(steps: Iterable[CusumLevels], handicap: Floats) -> Floats:
     """Each step is ... x stream x path. The log of `rate`, for alarms by any stream."""
     windows = iter(steps)
     level = np.maximum(next(windows), 0)

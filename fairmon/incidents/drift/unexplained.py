@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.episode import Episode, covered_cells
+from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -15,22 +16,13 @@ _MUCH_WORSE = 2.0
 
 
 def unexplained_statistics(
-    signal: Signal,
-    membership: Membership,
-    episodes: list[Episode],
-    all_rows: WindowStatistics,
-    features: Floats,
-    running: Floats,
-    block: Block,
+    signal: Signal, membership: Membership, episodes: list[Episode], seen: Observations
 ) -> WindowStatistics:
-    """Each group's rows outside the episodes. A group with none must be much worse than they are.
-
-    `features` and `running` are each cell's.
-    """
-    total, volume = membership.total, signal.volume(running[:, 1:])
+    """Each group's rows outside the episodes. A group with none must be much worse than they are."""
+    total, volume, all_rows = membership.total, seen.cell_volume, seen.statistics
     covered = covered_cells(episodes, membership)
     outside = ~covered[:, None, None]
-    statistics = signal.statistics(total(features * outside), total(running * outside), block)
+    statistics = signal.statistics(total(seen.cell_features * outside), total(seen.cell_running * outside), seen.block)
     if not signal.is_relative:
         # A group that shares no rows with them may still fall behind a peer that does.
         statistics = statistics.replaced_where(total(volume * covered[:, None]) == 0, all_rows)
