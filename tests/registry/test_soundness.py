@@ -125,6 +125,22 @@ def test_a_fault_that_was_repaired_is_left_out(change, spans):
     assert len(kept) >= len(set(DAY[~days(*spans)])) - 2 * len(spans)
 
 
+def test_a_swap_within_the_only_window_leaves_nothing_to_train_on(project):
+    project.configure(retrain=FEATURES, checks={"calibration": 0.02})
+    rows = simulated_log(3000, shift=2)
+    project.write("a.parquet", rows.assign(label=rows.label ^ (rows.index < 1000)))
+    assert (run(project).faults, events(project)) == ([], ["held"])
+
+
+def test_an_input_that_a_bad_release_first_logs_is_not_taken_as_recoded(project, monkeypatch):
+    monkeypatch.setattr(history, "_EARLIER_ROWS", 0)
+    project.configure(retrain=FEATURES, checks={"calibration": 0.02}, model_version="model")
+    later = simulated_log(4000, day=8, days=4)
+    project.write("a.parquet", simulated_log(12_000, days=8).assign(model="1", x=None))
+    project.write("b.parquet", later.assign(model="2", score=expit(1.4 * later.x + 0.7)))
+    assert len(run(project).models) == 1
+
+
 def test_labels_that_were_always_swapped_hold_retraining_until_a_person_accepts_them(project):
     project.configure(retrain=FEATURES | {"promote": "auto"}, checks={"calibration": 0.02})
     rows = simulated_log(6000, days=4)

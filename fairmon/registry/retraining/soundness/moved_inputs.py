@@ -19,7 +19,7 @@ from fairmon.interventions.features import Features
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.metrics.input_faults import FaultKind
+from fairmon.metrics.input_faults import MISSING_BIN, FaultKind
 from fairmon.metrics.intervals import range_quantile
 from fairmon.metrics.people import number_people
 from fairmon.monitor.broken_inputs import BrokenInput, bins_of, largest_groups
@@ -32,6 +32,7 @@ _STANDARD_ERRORS = 2
 _ODDS_OF_A_REPAIR = 1000
 # A sudden move shows this much of its size between the periods on either side of it. Drift shows a quarter.
 _AT_ONCE = 0.6
+_LEAST_ARRIVAL = 0.25  # of the rows
 _TREES, _ROUNDS, _MOST_ROWS_TO_IMITATE = {"objective": "reg:logistic", "max_depth": 5}, 50, 50_000
 
 
@@ -52,6 +53,10 @@ class _InputCounts:
         sides = old[-1 - len(old) // 4 :], new[: 1 + len(new) // 4]
         noise = np.sqrt(self._variances(*sides) @ effects**2)
         return bool(self._move(*sides) @ effects - _STANDARD_ERRORS * noise >= _AT_ONCE * self.reach(old, new))
+
+    def has_arrived(self, old: range, new: range) -> bool:
+        """Whether it was repaired, or first logged. Its former values are then unknown."""
+        return bool(self._move(old, new)[MISSING_BIN] < -_LEAST_ARRIVAL)
 
     def test(self, old: range, new: range, n_old: float, n_new: float) -> tuple[float, float]:
         """The chi-square and p-value of its move, with these numbers of people."""
@@ -98,7 +103,7 @@ class _GroupHistory:
         inputs = {name: self._counts(of_row) for name, of_row in bins.items()}
         for name, own in inputs.items():
             for old, new in _departures(own.counts):
-                if (reach := own.reach(old, new)) < tolerance / 4:
+                if (reach := own.reach(old, new)) < tolerance / 4 or own.has_arrived(old, new):
                     continue
                 before, now = self._figures(old), self._figures(new)
                 rise, rise_noise = now.ecce - before.ecce, np.hypot(before.noise, now.noise)
@@ -147,7 +152,7 @@ def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monito
         own_bins = {name: of_row[k] for name, of_row in bins.items()}
         for evidence, name, periods in history.faults(own_bins, tolerance, _FALSE_ERROR / len(groups)):
             if name not in clearest or evidence > clearest[name][0]:
-                span, is_ongoing = window[np.isin(period, periods)], bool(periods.stop > history.period.max())
+                span, is_ongoing = window[k[np.isin(history.period, periods)]], bool(periods.stop > history.period.max())
                 clearest[name] = (
                     evidence,
                     BrokenInput(name, FaultKind.MOVED, [group], span.min(), span.max(), is_ongoing),
@@ -173,12 +178,13 @@ def _by_period(weights: Floats, period: Ints) -> Floats:
 
 def _coarse_bins(values: pd.Series) -> Ints | None:
     """None for an input such as the month or an interest rate, which is always on the move."""
+    values = values.infer_objects()
     fine = bins_of(values)
     if fine.follows_the_clock(np.ones(len(values), bool)):
         return None
     if not fine.is_numeric or len(fine) <= _MOST_BINS:
         return np.minimum(fine.of_row, _MOST_BINS)
-    return np.asarray(values.rank(pct=True, method="min").mul(_MOST_BINS).pipe(np.ceil).fillna(0), np.int64)
+    return np.asarray(values.rank(pct=True, method="min").mul(_MOST_BINS).pipe(np.ceil).fillna(MISSING_BIN), np.int64)
 
 
 def _departures(counts: Floats) -> Iterator[tuple[range, range]]:

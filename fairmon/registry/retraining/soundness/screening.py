@@ -1,7 +1,7 @@
 """The rows that a model may learn from. A fault that is over is left out, and one that goes on stops everything."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from shlex import join
 
@@ -52,10 +52,11 @@ def screen(
     broken = find_broken_inputs(rows, names, monitor, onset)
     while not any(each.is_ongoing for each in broken):
         sound = everything[has_label(everything) & ~during(everything, broken)]
-        found = [] if monitor.label in accepted else find_swapped_labels(sound, monitor)
+        found = find_swapped_labels(sound, monitor) if len(sound) and monitor.label not in accepted else []
         if not (found := found or _moved_inputs(sound, names, monitor, version)):
             break
-        broken += found
+        # A group that left the log before the onset can never show a repair.
+        broken += [replace(each, is_ongoing=each.is_ongoing and each.last_window >= onset) for each in found]
     broken = [each for each in broken if each.is_ongoing or during(rows, [each]).any()]
     rows = rows[~during(rows, broken)] if broken else rows
     has_too_few = (has_label(rows) & since(rows, onset)).sum() < fewest_labels
