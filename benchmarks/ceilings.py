@@ -29,7 +29,7 @@ METHODS = {
 def errors(method, model, **params):
     """Shape x population, with the minority last."""
     return np.array(
-        [shape.true_errors(method, n, 1000 + 2 * k, model, **params) for k, (n, shape) in enumerate(SHAPES)]
+        [shape.true_errors(method, n, 2000 + 2 * k, model, **params) for k, (n, shape) in enumerate(SHAPES)]
     )
 
 
