@@ -86,10 +86,6 @@ class ParityCheck(Check):
     def needs_favorable(self) -> bool:
         return self.rates[0].leans is not None
 
-    @property
-    def of_favourable(self) -> bool:
-        return self.decision == "favourable"
-
     def complemented(self, favorable: int) -> bool:
         if self.decision is None:
             return self.rates[0].complement
