@@ -33,7 +33,8 @@ _TOLD = (
 )
 _NO_ANSWER = re.compile(
     rf"(({_SUBJECT}) )*("
-    rf"(not|non|never) (yet |been |self )*({_TOLD}|disclosure|response)|un({_TOLD})|missing|blank|empty"
+    rf"(not|non|never) (yet |been |self )*({_TOLD}|disclosure|response)|un(?!documented)({_TOLD})"
+    r"|missing|blank|empty"
     rf"|(not|dont|doesnt|didnt) (know|(self ?)?({_TELL})$)|(unable|failed) to (obtain|determine|collect|{_TELL})"
     r"|no (answer|response|reply|data|information|record|selection)|free form text only"
     r"|unbekannt|inconnue?|non (renseigné|précisé|specificato)e?|desconocid[oa]|sin (especificar|datos)"

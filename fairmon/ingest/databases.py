@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fairmon.errors import InputError, OperationalError, suggestion
-from fairmon.ingest.source import NUMBER_MARK
+from fairmon.ingest.source import NUMBER_MARK, positions_named
 from fairmon.ingest.timeouts import CONNECT_TIMEOUT, DEFAULT_TIMEOUT, within
 
 DEFAULT_LOOK_BACK = timedelta(hours=1)
@@ -129,7 +129,7 @@ def _may_pass(error: sa.exc.DBAPIError) -> bool:
 
 
 def _cursor_column(names: list[str], cursor: str) -> sa.ColumnClause[Any]:
-    found = [name for name in names if name == cursor] or [name for name in names if name.lower() == cursor.lower()]
+    found = [names[k] for k in positions_named(cursor, names)]
     if not found:
         raise InputError(f"the query has no column {cursor!r} (cursor). {suggestion(cursor, names)}")
     if len(found) > 1:

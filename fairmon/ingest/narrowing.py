@@ -18,6 +18,7 @@ from fairmon.text import listing, plural
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
+_LIMIT_WITH_ZONE = re.compile(r"\d:\d\d(\.\d+)? ?[-+A-Za-z][^']*'")
 
 
 class Narrowed(NamedTuple):
@@ -35,7 +36,8 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
     """
     if not spec.where:
         return Narrowed(source, replace(source, relation=f"(FROM {source.relation} LIMIT 0)"))
-    has_clock = spec.timezone != "UTC"
+    # Beside a time with no zone, DuckDB would drop a limit's offset.
+    has_clock = spec.timezone != "UTC" or bool(_LIMIT_WITH_ZONE.search(spec.where))
     if has_clock:
         connection.execute(f"SET SESSION TimeZone = {literal(spec.timezone)}")
     columns, selected = [], [f"{source.row_number} AS _row_number", f"{source.fault} AS _fault"]
@@ -46,11 +48,17 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
             selected += carried
     bad_dates = []
     for column in _named_in(spec.where, source, wanted):
-        if holds_dates(connection, source, column) or (has_clock and column.is_time and column.type != "DATE"):
+        if column.is_time:
+            needs_reading = has_clock and column.type != "DATE"
+        else:
+            needs_reading = wanted.is_compared_with_date(column.name) or holds_dates(connection, source, column)
+        if needs_reading:
             moment = any_date(connection, source, column, spec.date_order)
             value = moment.instant if has_clock else moment.value
             if source.has_row(connection, unread := is_unread(column, value)):
                 bad_dates.append(f"WHEN {unread} THEN {literal(f'{column.name} is not a time that can be read')}")
+        elif column.type == "VARCHAR" and wanted.is_compared_with_version(column.name):
+            value = column.trimmed
         else:
             value = _as_compared(connection, source, column, spec)
         selected.append(f"{value} AS {identifier(column.name)}")
@@ -81,10 +89,6 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
 def _as_compared(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
     if column.type != "VARCHAR":
         return column.sql
-    # In quotes, a version such as 1.10 is text, which 1.1 does not equal.
-    equals = rf"""(?<!\w){re.escape(column.name)}"?\s*(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*"""
-    if re.search(rf"{equals}'\d+\.\d*[1-9]0*'", spec.where or "", re.IGNORECASE):
-        return column.trimmed
     if source.has_row(connection, f"regexp_full_match({column.text}, '-?[1-9]\\d{{15,}}')"):
         whole = f"if(regexp_full_match({column.key}, '-?\\d+'), TRY_CAST({column.key} AS HUGEINT), NULL)"
         if not source.has_row(connection, is_unread(column, whole)):

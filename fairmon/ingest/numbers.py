@@ -51,10 +51,12 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
             'Say which mark is the decimal one with --decimal (decimal = "," or ".").'
         )
     if decimal is None and comma_decimal and point_decimal:
-        return _as_double(f"replace({digits}, ',', '.')")
-    if decimal == "," or (decimal is None and comma_decimal):
-        return _as_double(f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')")
-    return _as_double(f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')")
+        digits = f"replace({digits}, ',', '.')"
+    elif decimal == "," or (decimal is None and comma_decimal):
+        digits = f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')"
+    else:
+        digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+    return _without_nan(_as_double(digits))
 
 
 def _digits(column: Column) -> str:
@@ -63,10 +65,11 @@ def _digits(column: Column) -> str:
 
 def _as_double(digits: str) -> str:
     # An exponent gives the same double as the plain decimal would; dividing by 100 may not.
-    return _without_nan(f"TRY_CAST(replace({digits}, '%', 'e-2') AS DOUBLE)")
+    return f"TRY_CAST(replace({digits}, '%', 'e-2') AS DOUBLE)"
 
 
 def _without_nan(value: str) -> str:
+    """Inside a coalesce, DuckDB would work this out for every row, even where an earlier value stands."""
     return f"nullif({value}, 'nan')"
 
 

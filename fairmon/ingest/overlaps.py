@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from fairmon.metrics.arrays import Floats, Ints, is_first, offsets_of
 
 Hashes = NDArray[np.uint64]
-# Beyond the bits that the number of comparisons calls for. Chance then gives a proof once in 4,000 inputs at most.
+# What a proof needs beyond the bits that the number of comparisons calls for.
 _MARGIN_BITS = 12
+# Equal files that fall short of proof by no more than this leave the question open.
+_DOUBTFUL_BITS = 7
 _LONGEST_START, _MOST_PLACES = 1 << 14, 10
-_FEWEST_TO_DOUBT = 10
 # How much rarer than by chance differences under one key must be, or how much commoner equal rows.
 _TIMES_CHANCE = 10
 
@@ -93,9 +94,9 @@ def _runs(files: Sequence[HashedFile]) -> Iterator[Overlap]:
     everything = b"".join(file.rows.astype(np.uint8).tobytes() for file in files)
     needed = _MARGIN_BITS + log2(len(files) * len(everything))
     for own, file in enumerate(files):
-        start = file.rows[:_LONGEST_START]
-        # Sorted rows stand in runs, which say little.
-        length = int(np.searchsorted(np.cumsum(_bits(start) * is_first(start)), needed)) + 1
+        start, cells = file.rows[:_LONGEST_START], file.cells[:_LONGEST_START]
+        # Sorted rows stand in runs, which say little. Keys may run alike in every file, and say nothing.
+        length = int(np.searchsorted(np.cumsum(_bits(cells) * is_first(cells)), needed)) + 1
         found = _places(everything, start[:length].astype(np.uint8).tobytes()) if length <= len(start) else iter(())
         places = np.fromiter(islice(found, _MOST_PLACES * len(files)), np.int64)
         holders = np.searchsorted(offsets, places, "right") - 1
@@ -104,7 +105,13 @@ def _runs(files: Sequence[HashedFile]) -> Iterator[Overlap]:
                 continue
             n_rows = min(len(file.rows), len(files[other].rows) - place)
             is_same = file.rows[:n_rows] == files[other].rows[place : place + n_rows]
-            if n_rows >= length and is_same[:length].all():
+            # The first rows of sorted files are often alike, so a match that breaks off must be much longer.
+            n_needed = length if is_same.all() else 4 * length
+            if (
+                is_same[:length].all()
+                and is_same.sum() >= n_needed
+                and (is_same[:n_needed].all() or is_same.mean() > 0.9)
+            ):
                 positions = {own: np.flatnonzero(is_same), other: np.flatnonzero(is_same) + place}
                 earlier, later = sorted(positions)
                 yield Overlap(earlier, later, positions[earlier], positions[later], is_proved=bool(is_same.all()))
@@ -117,30 +124,35 @@ def _places(text: bytes, part: bytes) -> Iterator[int]:
 
 
 def _equal_files(files: Sequence[HashedFile], needed: float) -> Iterator[Overlap]:
-    """Files with just the same rows. Small ones are let be, since those of different days are often equal."""
+    """Files with just the same rows. Tiny ones are let be, since those of different days are often equal."""
     originals: dict[int, int] = {}
     for later, file in enumerate(files):
         if (earlier := originals.setdefault(int(file.rows.sum()), later)) != later:
-            bits, everything = _bits_in_any_order(file.rows, file.rows), np.arange(len(file.rows))
-            is_in_order = np.array_equal(file.rows, files[earlier].rows)
-            if bits >= needed or (is_in_order and len(everything) >= max(_FEWEST_TO_DOUBT, len(files))):
+            bits, everything = _bits_of_counts(file.cells), np.arange(len(file.rows))
+            if is_in_order := np.array_equal(file.rows, files[earlier].rows):
+                bits = max(bits, _bits_of_order(file.cells))
+            if bits >= needed - (_DOUBTFUL_BITS if is_in_order else 0):
                 yield Overlap(earlier, later, everything, everything, is_proved=is_in_order and bits >= needed)
 
 
 def _same_under_keys(files: Sequence[HashedFile], needed: float, has_ids: bool) -> Iterator[Overlap]:
     """Where the rows under the keys that two files share are nearly always the same. Ids that restart are not so."""
-    for earlier, later, n_shared, n_same in _shared_marks(files, [file.cells_by_mark() for file in files]):
-        if n_shared - n_same > n_shared / _TIMES_CHANCE:
+    contents = [file.cells_by_mark() for file in files]
+    for earlier, later, n_passed, n_same in _shared_marks(files, contents):
+        if 2 * n_same < n_passed:
             continue
         one, other = files[earlier], files[later]
+        shared, of_one, of_other = np.intersect1d(one.distinct_marks, other.distinct_marks, True, True)
+        n_differing = np.count_nonzero(contents[earlier][of_one] != contents[later][of_other])
         in_one, in_other = _positions_of_shared_marks(one, other)
-        chance = np.exp2(-_bits(np.concatenate([one.cells[:_LONGEST_START], other.cells[:_LONGEST_START]]))).mean()
-        if n_shared - n_same > n_shared * (1 - chance) / _TIMES_CHANCE:
-            continue
+        is_one_row_each = len(in_other) < 2 * len(shared)
+        bits = _bits_of_order(other.cells[in_other]) if is_one_row_each else _bits_of_counts(other.rows[in_other])
         # Ids that restart would be shared throughout.
-        are_few_ids = has_ids and not one.n_alike + other.n_alike and n_shared < min(len(one.rows), len(other.rows)) / 2
-        if are_few_ids or _bits_in_any_order(other.rows[in_other], other.cells[in_other]) >= needed:
-            yield Overlap(earlier, later, in_one, in_other, is_proved=n_same == n_shared)
+        are_ids = (
+            has_ids and not one.n_alike + other.n_alike and len(shared) < 0.9 * min(len(one.rows), len(other.rows))
+        )
+        if (are_ids or bits >= needed) and n_differing * _TIMES_CHANCE <= min(bits, len(shared)):
+            yield Overlap(earlier, later, in_one, in_other, is_proved=not n_differing)
 
 
 def _rare_rows(files: Sequence[HashedFile], may_be_counts: bool) -> Iterator[Overlap]:
@@ -180,7 +192,12 @@ def _bits(values: Hashes) -> Floats:
     return bits
 
 
-def _bits_in_any_order(rows: Hashes, values: Hashes) -> float:
-    """Each distinct row tells its value, and its count to within the count's square root."""
-    _, first, counts = np.unique(rows, return_index=True, return_counts=True)
-    return float(_bits(values)[first].sum() + np.log2(counts).sum() / 2)
+def _bits_of_order(values: Hashes) -> float:
+    """At least one for each change of value. Sorted rows, and those that are nearly all alike, have few."""
+    return float(is_first(values).sum() - 1)
+
+
+def _bits_of_counts(values: Hashes) -> float:
+    """By chance a value's count varies by about its square root. The largest count follows from the others."""
+    counts = np.sort(np.unique(values, return_counts=True)[1])[:-1]
+    return float(np.log2(2 * counts).sum() / 2)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import loose
-from fairmon.database import Connection, temporary_name
+from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest import column_names
 from fairmon.ingest.formats.files import open_located
@@ -60,6 +60,8 @@ def _repeats(
     keys = [name for name in keys if is_one_form or not column_names.words(name) & column_names.TIME]
     cells = [name for name in names if wanted.is_named(name) and name not in keys]
     alike = _stored_alike(sources) if is_one_form else set()
+    if _ranges_lie_apart(connection, sources, [name for name in keys if name in alike]):
+        return {}
     hashed = {}
     for k, source in enumerate(sources):
         read = partial(_hashes, connection, source, alike)
@@ -88,6 +90,19 @@ def _repeats(
             )
         found[earlier] = np.union1d(found.get(earlier, overlap.in_earlier), overlap.in_earlier)
     return found
+
+
+def _ranges_lie_apart(connection: Connection, sources: Sequence[Source], keys: Sequence[str]) -> bool:
+    """Whether each file has its own stretch of some key, as the files of a log have. Parquet tells that unread."""
+    for name in keys:
+        columns = ((source.column(name, "compared").sql, source.relation) for source in sources)
+        ranges = " UNION ALL ".join(
+            f"SELECT min({sql}) AS low, max({sql}) AS high FROM {rows}" for sql, rows in columns
+        )
+        is_above = "low NOT NULL AND coalesce(low > lag(high) OVER (ORDER BY low), true) AS is_above"
+        if first_row(connection, f"SELECT bool_and(is_above) FROM (SELECT {is_above} FROM ({ranges}))")[0]:
+            return True
+    return False
 
 
 def _has_no_role(name: str, spec: ReadSpec) -> bool:

@@ -44,7 +44,7 @@ def wanted_from(monitor: Monitor, role: Role) -> Wanted:
     names = list(dict.fromkeys(layout_of(monitor, role).columns.values()))
     feed = monitor.feeds[role]
     # A query's rows come as text that fairmon wrote.
-    wanted = Wanted(names, lenient=True, encoding=None if feed.query else monitor.encoding)
+    wanted = Wanted(names, lenient=True, encoding=None if feed.query else feed.encoding or monitor.encoding)
     return replace(wanted, where=monitor.where, version=monitor.model_version) if role == "predictions" else wanted
 
 

@@ -58,6 +58,19 @@ class Wanted:
             return False
         return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", fold(self.where)))
 
+    def is_version(self, name: str) -> bool:
+        """Whether 1.10 is not 1.1 in this column."""
+        return bool(self.version and loose(name) == loose(self.version)) or self.is_compared_with_version(name)
+
+    def is_compared_with_version(self, name: str) -> bool:
+        return self._is_followed(name, r"(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*'\d+\.\d*[1-9]0*'")
+
+    def is_compared_with_date(self, name: str) -> bool:
+        return self._is_followed(name, r"([<>]=?|(not\s+)?between)\s*(date|timestamp\w*)?\s*'\d{4}-\d\d-\d\d[T ']")
+
+    def _is_followed(self, name: str, pattern: str) -> bool:
+        return bool(self.where and re.search(rf'(?<!\w){re.escape(name)}"?\s*{pattern}', self.where, re.IGNORECASE))
+
     def is_used(self, name: str) -> bool:
         return self.all_others or self.is_named(name) or self.in_where(name)
 
@@ -206,10 +219,13 @@ class Source:
         return replace(self, columns=[column for column in self.columns if column not in copies])
 
     def _matching(self, name: str) -> list[Column]:
-        key = loose(name)
-        return [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if loose(column.name) == key
-        ]
+        return [self.columns[k] for k in positions_named(name, [column.name for column in self.columns])]
+
+
+def positions_named(name: str, names: Sequence[str]) -> list[int]:
+    """Those of exactly this name, or else those that are spelled nearly so."""
+    key, exact = loose(name), [k for k, other in enumerate(names) if other == name]
+    return exact or [k for k, other in enumerate(names) if loose(other) == key]
 
 
 def common_names(sources: Sequence[Source]) -> list[str]:

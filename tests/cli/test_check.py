@@ -193,3 +193,12 @@ def test_a_needed_key_may_come_from_defaults(key):
     rest = {name: value for name, value in BASE.items() if name != key}
     assert verdicts({"monitors": {"m": rest}}) == (False, False)
     assert verdicts({"defaults": {key: BASE[key]}, "monitors": {"m": rest}}) == (True, True)
+
+
+def test_rows_that_two_exports_share_are_repeats(project, capsys):
+    rows = simulated_log(400).sort_values("ts").drop(columns="id")
+    project.write("a.csv", rows[:300])
+    project.write("b.csv", rows[200:])
+    project.configure(id=None)
+    assert dispatch(["check", "-c", str(project.config)]) == 0
+    assert "400 of 500 rows used, 100 repeating" in " ".join(capsys.readouterr().out.split())

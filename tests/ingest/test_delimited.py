@@ -197,3 +197,16 @@ def test_lines_that_sum_up_the_table_are_no_rows(path, closing):
 def test_rows_that_start_with_such_a_word_are_rows(path, text):
     found, notes = read(path, f"first,sex,hired\n{text}", "sex", "hired")
     assert (len(found), notes) == (text.count("\n"), "")
+
+
+def test_quotes_may_be_escaped_with_a_backslash_as_spark_does(path):
+    notes = ["ok", 'said "no", then left', "ok", "5'11\"", "ok", 'a", b', '"', "ok"]
+    cells = (note if note == "ok" else '"{}"'.format(note.replace('"', '\\"')) for note in notes)
+    text = "id,note,sex\n" + "".join(f"{k},{cell},F\n" for k, cell in enumerate(cells))
+    assert read(path, text, "note", "sex")[0] == [(note, "F") for note in notes]
+
+
+@pytest.mark.parametrize("mark", ["\t", ",", " "])
+def test_r_writes_row_names_that_the_header_lacks(path, mark):
+    text = '"race"|"score"\n"1"|"A b"|0.5\n"2"|"C"|NA\n"7"|"A b"|0.2\n'.replace("|", mark)
+    assert read(path, text, "race", "score")[0] == [("A b", "0.5"), ("C", "NA"), ("A b", "0.2")]

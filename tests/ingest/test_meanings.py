@@ -12,6 +12,7 @@ import fairmon
 from fairmon import InputError
 from fairmon.cli.main import dispatch
 from fairmon.config.options import spec_from
+from fairmon.config.unknown import UnknownValues
 from tests.support import pick, simulated_log
 
 LOG = simulated_log(400)
@@ -300,6 +301,8 @@ def test_where_is_on_the_clock_of_timezone(form, where):
     times |= {"local": local.astype(str), "typed local": local}
     rows = pd.DataFrame({"ts": times[form], "g": "A", "d": 1})
     assert sizes(rows, groups="g", decision="d", where=where, timezone="Asia/Tokyo") == {"A": 9}
+    if "local" not in form:
+        assert sizes(rows, groups="g", decision="d", where="ts >= '2025-01-01T09:00:00-06:00'") == {"A": 9}
 
 
 def test_a_monitor_cuts_where_at_its_own_midnight(project):
@@ -309,3 +312,18 @@ def test_a_monitor_cuts_where_at_its_own_midnight(project):
     project.refresh()
     assert project.fates() == {"used": len(LOG) - 90, "outside where": 90}
     assert project.sql("SELECT n_rows FROM windows ORDER BY window_start").n_rows[0] == 144
+
+
+@pytest.mark.parametrize("times", [[45664.9, 45665.0], ["1736294399", "1736294400"], [20250107, 20250108]])
+def test_where_compares_times_that_are_numbers_with_a_date(times):
+    rows = {"ts": times, "g": ["A", "B"], "d": [1, 1]}
+    assert sizes(rows, groups="g", decision="d", where="ts >= '2025-01-08'") == {"B": 1}
+
+
+def test_where_tells_apart_versions_that_are_json_numbers(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"v": 1.1, "g": "A", "d": 1}\n{"v": 1.10, "g": "B", "d": 1}\n')
+    assert sizes(tmp_path / "a.jsonl", groups="g", decision="d", where="v = '1.1'") == {"A": 1}
+
+
+def test_undocumented_people_are_a_group():
+    assert "Undocumented" not in UnknownValues() and "Not documented" in UnknownValues()

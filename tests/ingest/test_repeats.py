@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fairmon
+from fairmon.ingest.overlaps import HashedFile, find_overlaps
 from tests.support import assert_same
 
 WRITERS = {
@@ -104,3 +105,25 @@ def test_an_overlap_whose_rows_differ_is_refused_until_it_is_settled(tmp_path, l
     assert fates(audit(tmp_path, parts, overlap="distinct")) == {"used": 700}
     expected = fairmon.audit(pd.concat([parts[0][:100], parts[1]]), groups="sex", decision="hired")
     assert_same(audit(tmp_path, parts, overlap="repeats").metrics, expected.metrics)
+
+
+def simulated_hashes(chance, keys):
+    """Files of unrelated rows that are often equal by chance: few and skewed values, sorted, or under like keys."""
+    size, shares = (
+        chance.choice([2, 12, 100, 1000]),
+        chance.dirichlet([chance.choice([0.2, 5])] * chance.choice([2, 4, 12])),
+    )
+    is_sorted = chance.random() < 0.3
+    hashes = chance.integers(0, 2**64, 2 * size + 12, np.uint64)
+    for _ in range(chance.choice([2, 10])):
+        values = chance.choice(len(shares), chance.choice([size, chance.integers(1, 2 * size)]), p=shares)
+        key = np.arange(len(values)) if keys == "restarting" else np.sort(chance.integers(0, 5, len(values)))
+        cells = hashes[np.sort(values) if is_sorted else values]
+        yield HashedFile(None if keys == "none" else hashes[::-1][key], cells.copy)
+
+
+@pytest.mark.parametrize("keys", ["none", "restarting", "days"])
+def test_chance_gives_neither_proof_nor_doubt(keys):
+    chance = np.random.default_rng(0)
+    for _ in range(70):
+        assert not find_overlaps([*simulated_hashes(chance, keys)], has_ids=keys == "restarting", may_be_counts=False)

@@ -84,3 +84,13 @@ def test_windows_1252_is_read_however_many_its_accents(tmp_path, values):
 def test_cut_letters_cost_their_own_cells(tmp_path):
     content = table_of("女性 男性").encode() + ("女性".encode()[:-1] + b",1\n") * 3
     assert read(tmp_path / "a.csv", content, "group")[0][:10] == [("女性",), ("男性",)] * 5
+
+
+def test_a_monitors_sources_can_differ_in_their_encoding(project):
+    rows = simulated_log(200).replace({"race": {"A": "女"}})
+    project.write("a.csv", rows).write_bytes(rows.drop(columns="label").to_csv(index=False).encode("shift_jis"))
+    (project.config.parent / "labels.csv").write_bytes(rows[["id", "label"]].to_csv(index=False).encode("utf-32-be"))
+    project.configure(encoding="shift_jis", labels={"path": "labels.csv", "encoding": "utf-32-be"})
+    project.refresh()
+    assert project.fates("labels") == {"used": 200}
+    assert len(project.sql("FROM group_metrics WHERE group_values = ['女']"))

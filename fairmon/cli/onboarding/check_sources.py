@@ -1,6 +1,7 @@
 """Read some of each source as a run would, in memory, and see whether the pieces fit."""
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing
 from datetime import datetime
 
@@ -13,15 +14,17 @@ from fairmon.config import Monitor, Project
 from fairmon.config.secrets import redact
 from fairmon.config.sources import Role
 from fairmon.database import Connection, connect, first_row
+from fairmon.engines.stored.base import among
 from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.errors import InputError
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.loading.encodings import encodings_of
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.joins import ALMOST_NOTHING, differing_keys
-from fairmon.monitor.loading.ledger import InputFile, measure_files, register_files
-from fairmon.monitor.loading.overwrites import refuse_overlapping_exports
+from fairmon.monitor.loading.ledger import measure_files
+from fairmon.monitor.loading.overlapping import find_repeats
 from fairmon.monitor.loading.shared_keys import SharedKeys, count_outranked
 from fairmon.monitor.loading.survey import locate_all, query_name
 from fairmon.progress import Progress
@@ -137,17 +140,19 @@ class _DryRun:
             if outranked:
                 rows += f" ANTI JOIN {SharedKeys(self.rows, role, key).outranked} USING (file_id, row_number)"
         else:
-            self._check_overlaps(role)
             originals = {result.sha256: result for result in results.values()}.values()
-            fates[Fate.REPEAT] = sum(r.n_rows for r in results.values()) - sum(r.n_rows for r in originals)
-            rows += f" WHERE file_id IN ({', '.join(str(result.file_id) for result in originals)})"
+            self.rows.register("repeats", repeats := self._shared_rows(role, originals))
+            n_in_copies = sum(r.n_rows for r in results.values()) - sum(r.n_rows for r in originals)
+            fates[Fate.REPEAT] = n_in_copies + len(repeats)
+            rows += f" ANTI JOIN repeats USING (file_id, row_number) WHERE {among(r.file_id for r in originals)}"
         reasons = ["fault"]
         for name, strays in self.strays.items():
             reason = f"{getattr(self.monitor, name)} is {listing(sorted(strays), most=5)}, neither of its two values"
             reasons.append(f"if(list_contains({literals(strays)}::VARCHAR[], {name}), {literal(reason)}, NULL)")
         sql = f"SELECT coalesce({', '.join(reasons)}), count(*) FROM {rows} GROUP BY ALL ORDER BY ALL"
         rejected = Counter(dict(self.connection.execute(sql).fetchall()))
-        fates[Fate.USED] = rejected.pop(None, 0)
+        # A row of demographics that fills the blanks of another is used too.
+        fates[Fate.USED] = rejected.pop(None, 0) + fates.pop("combined", 0)
         fates[Fate.REJECTED] = rejected.total()
         for sentence in describe_fates(RowCount(role, fate, n) for fate, n in fates.items()):
             self.found.note(sentence)
@@ -155,14 +160,14 @@ class _DryRun:
             causes = "; ".join(f"{reason} ({count:,})" for reason, count in rejected.most_common(3))
             self.found.note(f"{role}: {plural(rejected.total(), 'row')} would go to quarantine: {causes}.")
 
-    def _check_overlaps(self, role: Role) -> None:
+    def _shared_rows(self, role: Role, originals: Collection[ReadResult]) -> pa.Table:
         files = [
             InputFile(result.file_id, role, name, "current", 0, datetime.min, "", first_row=result.first_row)
             for name, result in self.results[role].items()
+            if result in originals
         ]
         measure_files(self.rows, role, files)
-        register_files(self.rows, files)
-        refuse_overlapping_exports(self.rows, files, set(files))
+        return find_repeats(self.rows, files, set(files))
 
     def _key(self, role: Role) -> str:
         return "person" if role == "demographics" and "person" in self.columns.get(role, ()) else "id"

@@ -20,7 +20,7 @@ from fairmon.ingest.formats.files import open_located
 from fairmon.ingest.locations import Located
 from fairmon.ingest.narrowing import narrowed
 from fairmon.ingest.numbers import is_missing, number
-from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
+from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted, positions_named
 from fairmon.ingest.times import time
 from fairmon.ingest.vocabulary import ranked_values, stray_words
 from fairmon.progress import logger
@@ -133,8 +133,7 @@ class SampledTable:
         self.n_rows = round(self.n_opened_rows / (share or 1))
 
     def field(self, name: str) -> SampledColumn | None:
-        exact = (field for field in self.fields if field.name == name)
-        return next(exact, None) or next((field for field in self.fields if loose(field.name) == loose(name)), None)
+        return next((self.fields[k] for k in positions_named(name, [field.name for field in self.fields])), None)
 
     def ask(self, selected: str) -> tuple[Any, ...]:
         return first_row(self.connection, f"SELECT {selected} FROM {self.sample.relation}")

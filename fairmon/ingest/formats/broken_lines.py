@@ -60,7 +60,8 @@ def _records(lines: Iterator[str], header: Header) -> Iterator[tuple[str, list[s
         reader = csv.reader(iter(next_line, ""), delimiter=header.delimiter, skipinitialspace=True, strict=True)
         with suppress(csv.Error):
             for cells in reader:
-                if len(taken) > 1 and header.are_rows(taken):
+                ends_at_escaped_quote = len(cells) > len(header.cells) and '\\"' in taken[0]
+                if ends_at_escaped_quote or (len(taken) > 1 and header.are_rows(taken)):
                     break
                 yield "".join(taken), cells
                 taken.clear()
@@ -75,7 +76,8 @@ def _with_quotes_as_text(line: str, header: Header, named: Collection[int]) -> l
     if len(line) > MAX_LINE_BYTES or header.likeness_to_rows(line) <= 0.5:
         return None
     cells = header.split_alone(line)
-    return None if any(cells[k].lstrip().startswith('"') for k in named) else cells
+    is_used = '\\"' not in line and any(cells[k].lstrip().startswith('"') for k in named)
+    return None if is_used else cells
 
 
 def _fault(text: str, cells: list[str] | None, header: Header) -> str | None:

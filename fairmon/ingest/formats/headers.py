@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -54,7 +54,7 @@ class Header:
     def shapes(self) -> list[set[str]]:
         """For each column, the shapes of its cells in the first rows."""
         positions = range(len(self.names[:TELLING_COLUMNS]))
-        return [{shape(row[k]) for row in self._first_rows if k < len(row)} for k in positions]
+        return [set(map(shape, {row[k] for row in self._first_rows if k < len(row)})) for k in positions]
 
     @cached_property
     def _usual_shapes(self) -> dict[int, set[str]]:
@@ -69,9 +69,12 @@ class Header:
 
     def split_alone(self, line: str) -> list[str]:
         """A line's cells, where a quote that does not close its cell on this line is plain text."""
-        mark = re.escape(self.delimiter)
-        found = re.findall(rf' ?"((?:[^"]|"")*+)" *{mark}|([^{mark}]*){mark}', line.rstrip("\n") + self.delimiter)
-        return [quoted.replace('""', '"') or plain for quoted, plain in found]
+        mark, text = re.escape(self.delimiter), line.rstrip("\n") + self.delimiter
+        space = "" if self.delimiter == " " else " *"
+        # Spark and MySQL put a backslash before a quote, where others double it.
+        escape = r"\\[\"\\]" if '\\"' in line else '""'
+        found = re.findall(rf'{space}"((?:{escape}|[^"])*+)"{space}{mark}|([^{mark}]*){mark}', text)
+        return [re.sub(escape, lambda pair: pair[0][1], quoted) if quoted else plain for quoted, plain in found]
 
     def likeness_to_rows(self, line: str) -> float:
         """The share of a line's cells that have a usual shape of their column. Those with quotes do not count."""
@@ -159,7 +162,9 @@ def find_header(name: str, head: Sequence[str], wanted: Wanted) -> Header:
     """The line and separator that give the most wanted columns: titles above it do not matter."""
     best: tuple[tuple[int, int], Header] | None = None
     for start, line in enumerate(head):
-        for delimiter in ",;\t|" if line.strip() else "":
+        # R's default is a space between quoted names.
+        delimiters = ",;\t| " if re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', line) else ",;\t|"
+        for delimiter in delimiters if line.strip() else "":
             reader = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
             try:
                 cells = next(reader)
@@ -176,7 +181,18 @@ def find_header(name: str, head: Sequence[str], wanted: Wanted) -> Header:
             break
     if best is None:
         raise EmptyFileError(f"{name}: the file is empty.")
-    return best[1]
+    return _with_row_names(best[1])
+
+
+def _with_row_names(header: Header) -> Header:
+    """R's write.table starts each row with its number in quotes, and gives that column no cell in the header."""
+    lines = [line for line in header.head[header.end :] if line.strip()]
+    if not (lines and all(re.match(r'"\d+"', line) for line in lines)):
+        return header
+    rows = [header.split_alone(line) for line in lines]
+    is_one_short = {len(row) for row in rows} == {len(header.cells) + 1} and any(row[-1] for row in rows)
+    has_row_names = is_one_short and len({row[0] for row in rows}) == len(rows)
+    return replace(header, cells=["", *header.cells]) if has_row_names else header
 
 
 def _count_filled(cells: Sequence[str]) -> int:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import duckdb
 
-from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, headline, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.json_fields import (
@@ -105,7 +104,7 @@ def _extract(connection: Connection, name: str, scan: str, fields: JsonFields, w
     cells = {keys: f"cells[{k}]" for k, keys in enumerate((keys for alike in spellings for keys in alike), 1)}
     check_width(name, len(cells))
     columns = {keys: Column(dotted(keys), f"c{k}", was_number=f"n{k}") for k, keys in enumerate(cells)}
-    versions = [keys for keys in cells if wanted.version and loose(dotted(keys)) == loose(wanted.version)]
+    versions = [keys for keys in cells if wanted.is_version(dotted(keys))]
     exact = cells | {keys: _with_final_zeros(keys, cells[keys]) for keys in versions}
     values = [
         query("json/value", cell=exact[keys], text=column.sql, was_number=column.was_number, mark=literal(NUMBER_MARK))

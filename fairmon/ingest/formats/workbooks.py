@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairmon.config.spelling import loose
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest.formats import opendocument
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
 # A sheet is held as a full grid, however few of its cells are filled.
-MAX_CELLS = 100_000_000
+_MOST_CELLS = 100_000_000
 _DECIMALS = re.compile(r"[#,0]*\.(0+)(?![0%E])")
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
@@ -47,11 +46,9 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
         raise InputError(f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone.")
     with scratch_file() as copy, copy.open("w+", encoding="utf-8") as text:
         if (sheet := sheets[best[0]]).height:
-            rows = (
-                _with_versions_as_shown(path, sheet, list(sheet.iter_rows()), wanted)
-                if wanted.version
-                else sheet.iter_rows()
-            )
+            rows: Iterable[list[Any]] = sheet.iter_rows()
+            if wanted.version or wanted.where:
+                rows = _with_versions_as_shown(path, sheet, list(rows), wanted)
             rows = _unmerged(rows, _merged_ranges(path, sheet), (sheet.start or (0, 0))[1])
             csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
         text.seek(0)
@@ -85,8 +82,9 @@ def _with_versions_as_shown(
     path: Path, sheet: "CalamineSheet", rows: list[list[Any]], wanted: Wanted
 ) -> list[list[Any]]:
     """The version 1.10 is stored as the number 1.1, and only its cell's format has the zero."""
-    key, first_column = loose(wanted.version or ""), (sheet.start or (0, 0))[1]
-    for k in {k for row in rows[:HEADER_SEARCH_LINES] for k, cell in enumerate(row) if loose(str(cell)) == key}:
+    first_column = (sheet.start or (0, 0))[1]
+    texts = {(k, cell) for row in rows[:HEADER_SEARCH_LINES] for k, cell in enumerate(row) if isinstance(cell, str)}
+    for k in {k for k, text in texts if text in wanted and wanted.is_version(text.strip())}:
         if any(isinstance(row[k], float) and not row[k].is_integer() for row in rows):
             for position, n_decimals in _decimals_shown(path, sheet.name, first_column + k):
                 value = rows[position][k] if position < len(rows) else None
@@ -135,10 +133,10 @@ def _check_size(path: Path) -> None:
         for name in (name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name)):
             with archive.open(name) as member:
                 last = _LAST_CELL.search(member.read(4096))
-            if last and _column_number(last[1].decode()) * int(last[2]) > MAX_CELLS:
+            if last and _column_number(last[1].decode()) * int(last[2]) > _MOST_CELLS:
                 raise InputError(
                     f"{path}: a sheet reaches to cell {last[1].decode()}{last[2].decode()}, and the limit is "
-                    f"{MAX_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
+                    f"{_MOST_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
                 )
 
 
