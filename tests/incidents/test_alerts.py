@@ -101,6 +101,19 @@ def test_a_backfill_sends_one_summary_that_names_each_open_incident(watched, hoo
     assert "opened and resolved in the history" in summary["message"]
 
 
+@pytest.mark.parametrize("notes_ids", [True, False], ids=["now", "the first release"])
+def test_a_new_url_gets_one_summary_of_several_incidents(watched, hook, notes_ids):
+    def forget_ids(run):
+        run.store.update("alerts", "causes = NULL", f"NOT {notes_ids}")
+
+    watched.project.configure(alerts=None)
+    watched.log(2, shift=1.0, edit=lambda rows: rows.assign(score=rows["score"].mask(rows["race"] == "B", 0.9)))
+    n_open = len(watched.run().standings)
+    watched.project.configure(alerts={"urls": [hook.url]})
+    watched.run(before_alerts=forget_ids), watched.run()
+    assert n_open > 1 and hook.titles() == [f"fairmon m: summary: {n_open} open incidents"]
+
+
 def test_a_corrected_url_hears_of_the_open_incident(watched, hook):
     watched.project.configure(alerts={"urls": ["nosuchservice://hunter22"]})
     watched.log(2, shift=1.0)

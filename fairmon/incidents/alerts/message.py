@@ -26,13 +26,8 @@ class Alert:
     kind: str
     title: str
     body: str
-    causes: list[str] | None = None
+    causes: list[str] | None = None  # the keys of an alarm's causes, or the ids of the incidents that a summary names
     summary_id: str | None = None
-
-
-def incident_heading(incident_id: str) -> str:
-    """How an alert begins the line on an open incident."""
-    return f"Incident {incident_id}:"
 
 
 def compose(

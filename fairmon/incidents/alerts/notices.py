@@ -5,7 +5,7 @@ from dataclasses import replace
 from fairmon.config import Monitor
 from fairmon.config.clock import show_window
 from fairmon.incidents.alerts.actions import Action, Standing, record, stored_standings
-from fairmon.incidents.alerts.message import ALARMS, Alert, compose, incident_heading
+from fairmon.incidents.alerts.message import ALARMS, Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.subgroups import worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
@@ -123,11 +123,12 @@ class Notices:
         # It is an alarm only for what it is the first to tell.
         is_news = not news or any(alert.kind in ALARMS for alert, _ in news)
         kind = "summary" if is_news else "quiet summary"
-        return compose(self.name, f"summary {self.now:%Y-%m-%d %H:%M:%S}", kind, headline, lines, self.now)
+        named = [incident.incident_id for incident in alarming]
+        return compose(self.name, f"summary {self.now:%Y-%m-%d %H:%M:%S}", kind, headline, lines, self.now, named)
 
     def _description(self, incident: Incident) -> str:
         figures = may_show_figures(incident, self.store, self.monitor)
-        return f"{incident_heading(incident.incident_id)} {describe(incident, self.monitor, figures=figures)}"
+        return f"Incident {incident.incident_id}: {describe(incident, self.monitor, figures=figures)}"
 
 
 def about(incident: Incident) -> str:

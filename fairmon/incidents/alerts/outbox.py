@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from fairmon.incidents.alerts.message import CLOSES_PAGE, OPENS_PAGE, SUMMARIES, Alert, incident_heading
+from fairmon.incidents.alerts.message import CLOSES_PAGE, OPENS_PAGE, SUMMARIES, Alert
 from fairmon.incidents.alerts.receivers import Receiver, receivers_at
 from fairmon.store.private import Store
 
@@ -68,22 +68,27 @@ class Outbox:
         That is an alarm which stands and was never addressed to it, or the end of an alarm that was.
         """
         alerts = self.store.read(Alert, "alerts", "ORDER BY number")
-        last = {alert.subject: alert for alert in alerts if alert.kind in (*OPENS_PAGE, *CLOSES_PAGE)}
         addressed = set(self.store.tuples("SELECT receiver_key, alert_id FROM own(outbox)"))
-        untold = {}
-        for receiver in self.receivers:
-            alarmed: set[str] = set()
-            for alert in alerts:
-                if addressed.isdisjoint([(receiver.key, alert.alert_id), (receiver.key, alert.summary_id)]):
-                    continue
-                if alert.kind in OPENS_PAGE:
-                    alarmed.add(alert.subject)
-                elif alert.kind in CLOSES_PAGE:
-                    alarmed.discard(alert.subject)
-                elif alert.kind in SUMMARIES:
-                    alarmed.update(subject for subject in last if incident_heading(subject) in alert.body)
-            untold[receiver] = [a for a in last.values() if (a.kind in OPENS_PAGE) != (a.subject in alarmed)]
-        return untold
+        last: dict[str, Alert] = {}
+        alarmed: dict[Receiver, set[str]] = {receiver: set() for receiver in self.receivers}
+        for alert in alerts:
+            begun: list[str] = []
+            ended: list[str] = []
+            if alert.kind in SUMMARIES:
+                # The first release noted no ids. Its summaries named the incidents that were open.
+                standing = (s for s, word in last.items() if word.kind in OPENS_PAGE and word.kind != "failed")
+                begun += standing if alert.causes is None else alert.causes
+            elif alert.kind in (*OPENS_PAGE, *CLOSES_PAGE):
+                last[alert.subject] = alert
+                (begun if alert.kind in OPENS_PAGE else ended).append(alert.subject)
+            for receiver, subjects in alarmed.items():
+                if (receiver.key, alert.alert_id) in addressed or (receiver.key, alert.summary_id) in addressed:
+                    subjects.update(begun)
+                    subjects.difference_update(ended)
+        return {
+            receiver: [word for word in last.values() if (word.kind in OPENS_PAGE) != (word.subject in subjects)]
+            for receiver, subjects in alarmed.items()
+        }
 
     def waiting(self, receiver: Receiver, address: str = "") -> list[Alert]:
         """Oldest first. With an `address`, only what that one of the receiver's has not accepted."""

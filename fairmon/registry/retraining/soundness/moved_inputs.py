@@ -152,7 +152,10 @@ def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monito
         own_bins = {name: of_row[k] for name, of_row in bins.items()}
         for evidence, name, periods in history.faults(own_bins, tolerance, _FALSE_ERROR / len(groups)):
             if name not in clearest or evidence > clearest[name][0]:
-                span, is_ongoing = window[k[np.isin(history.period, periods)]], bool(periods.stop > history.period.max())
+                span, is_ongoing = (
+                    window[k[np.isin(history.period, periods)]],
+                    bool(periods.stop > history.period.max()),
+                )
                 clearest[name] = (
                     evidence,
                     BrokenInput(name, FaultKind.MOVED, [group], span.min(), span.max(), is_ongoing),
