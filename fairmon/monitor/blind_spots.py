@@ -117,7 +117,6 @@ def _unjudged_groups(
             unjudged.setdefault(cause, []).append(verdict)
         else:
             seeing.add(verdict.check_name)
-    n_groups = len({verdict.group for verdict in verdicts})
     for cause, found in unjudged.items():
         checks = checks_of(found)
         if cause == NO_LABELS:
@@ -126,10 +125,18 @@ def _unjudged_groups(
             is_blinding = seeing.isdisjoint(PARITY_CHECKS)
         else:
             is_blinding = cause in (Cause.DOUBTFUL_CODE, Cause.LOST_ROWS)
-        n_unjudged = len({verdict.group for verdict in found})
-        who = "any group" if seeing.isdisjoint(checks) else f"{n_unjudged:,} of {plural(n_groups, 'group')}"
-        text = f"{', '.join(checks)} cannot judge {who}: {_WHY.get(cause, cause)}."
+        text = f"{_who_cannot_judge_whom(found, verdicts)}: {_WHY.get(cause, cause)}."
         yield BlindSpot(cause, checks, is_blinding or not seeing, text)
+
+
+def _who_cannot_judge_whom(unjudged: Sequence[RecentVerdict], verdicts: Sequence[RecentVerdict]) -> str:
+    """Checks that miss as many groups share a clause."""
+    checks_by_count: dict[str, list[str]] = {}
+    for check in checks_of(unjudged):
+        n_missed, n_groups = (len({v.group for v in some if v.check_name == check}) for some in (unjudged, verdicts))
+        count = "any group" if n_missed == n_groups else f"{n_missed:,} of {plural(n_groups, 'group')}"
+        checks_by_count.setdefault(count, []).append(check)
+    return "; ".join(f"{', '.join(checks)} cannot judge {count}" for count, checks in checks_by_count.items())
 
 
 def _cause(verdict: RecentVerdict, *, is_too_small: bool, has_labels: bool) -> str | None:

@@ -65,6 +65,17 @@ def test_a_monitor_that_sees_most_groups_is_ok_and_names_what_it_leaves_out(watc
     assert "5,999 of 6,000 rows used, 1 rejected" in text
 
 
+def test_each_check_counts_the_groups_that_it_cannot_judge(watched):
+    def tiny_d_and_unlabelled_c(rows):
+        return rows.assign(race=rows["race"].mask(rows.index < 2, "D"), label=rows["label"].mask(rows["race"] == "C"))
+
+    watched.project.configure(checks={"calibration": 0.05, "independence": 0.1}, label_delay="1h")
+    watched.log(3, edit=tiny_d_and_unlabelled_c)
+    watched.run()
+    (text,) = watched.project.sql("FROM blind_spots WHERE cause = 'too few rows'").text
+    assert "calibration cannot judge 2 of 4 groups" in text and "independence cannot judge 1 of 4 groups" in text
+
+
 def with_unlabelled_group(rows):
     is_in = rows.index % 40 == 0
     return rows.assign(race=rows["race"].mask(is_in, "D"), label=rows["label"].mask(is_in))
