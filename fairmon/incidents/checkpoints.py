@@ -22,7 +22,7 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint
 
 # Raise this whenever the detectors would compute or keep anything differently.
-_FORMAT = 7
+_FORMAT = 8
 # The last two multiples of each of these are kept, so late data replays a few times its own lateness at most.
 _SPACINGS = (1, 8, 64, 512, 4096)
 _TABLE = "detector_states"

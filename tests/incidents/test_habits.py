@@ -68,6 +68,19 @@ def test_a_shift_on_top_of_a_pattern_is_found_at_once_measured_and_resolved(stor
     assert over.is_all_clear and over.observed == pytest.approx(0.25, abs=0.04)
 
 
+@pytest.mark.parametrize(("rows", "first"), [(300, 3), (100, 8), (100, 15)])
+def test_the_days_that_an_early_shift_takes_to_show_do_not_become_a_pattern(rows, first):
+    shape = replace(SMALL, rows_per_day={"A": 2000, "C": rows})
+    (episode,) = episodes(shape, 90, Change("race=C", scores=Scores.logit_normal(-1.7), day=first, until=40))
+    assert abs(episode.onset - first) <= 1 and 40 <= episode.resolved <= 55
+
+
+def test_a_monthly_batch_is_compared_on_whatever_weekday_it_falls(store):
+    block = totals(SMALL, 61, Change("race=C", scores=LOWEST, day=60))
+    found = [update(store, SMALL, block.part(first, first + 1)).opened for first in (0, 30, 60)][-1]
+    assert [incident.group for incident in found if incident.kind == "shift"] == ["race=C"]
+
+
 def test_a_new_model_is_watched_in_its_first_week_unless_the_old_one_had_a_pattern(store, tmp_path):
     new, fault = Change(scores=HIGHER, day=28), Change("race=C", scores=USUAL, day=31)
     steady, weekly = (

@@ -29,19 +29,20 @@ class Baselines:
     scale: Floats  # of the weights in `sums`, so that one which covers more time weighs no more in a wider group's
     sums: Floats  # the signal's features
     pending: Floats  # likewise, for the rows that have yet to join
+    first_day: Floats  # likewise, for the rows of its first day
 
     @staticmethod
     def packed_length(n_features: int) -> int:
-        return _N_SCALARS + 2 * n_features
+        return _N_SCALARS + 3 * n_features
 
     @classmethod
     def unpacked(cls, packed: Floats) -> "Baselines":
         """Its fields are views of the last axis."""
         scalars = np.moveaxis(packed[..., :_N_SCALARS], -1, 0)
-        return cls(*scalars, *np.split(packed[..., _N_SCALARS:], 2, axis=-1))
+        return cls(*scalars, *np.split(packed[..., _N_SCALARS:], 3, axis=-1))
 
     def packed(self) -> Floats:
-        return np.column_stack([self.age, self.pending_age, self.scale, self.sums, self.pending])
+        return np.column_stack([self.age, self.pending_age, self.scale, self.sums, self.pending, self.first_day])
 
     @property
     def rows(self) -> Floats:
@@ -76,6 +77,7 @@ class Baselines:
             scale=scale,
             sums=sums + shares.reweighted(pending, scale) * joins[:, None],
             pending=pending * ~is_due[:, None],
+            first_day=self.first_day * keeps[:, None] + features * (is_taken & (age < 1 - 1e-6))[:, None],
         )
 
     def covering(self, days: float, shares: Shares) -> "Baselines":

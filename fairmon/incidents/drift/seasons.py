@@ -16,16 +16,16 @@ _NOISE = 1.4
 
 @dataclass(frozen=True)
 class Seasons:
-    """The axes are cell or group, season or window, and feature."""
+    """The axes are cell, season or window, and feature. Each season's latest window is kept apart, to be taken back."""
 
     packed: Floats
 
     @classmethod
     def empty(cls, n_cells: int, n_seasons: int, n_features: int) -> "Seasons":
-        return cls(np.zeros((n_cells, n_seasons, 1 + n_features)))
+        return cls(np.zeros((n_cells, n_seasons, 2 + 2 * n_features)))
 
     def __len__(self) -> int:
-        return int(self.packed.shape[-2])
+        return int(self.packed.shape[1])
 
     @property
     def n_windows(self) -> Floats:
@@ -33,14 +33,31 @@ class Seasons:
         return self.packed[..., 0]
 
     @property
-    def sums(self) -> Floats:
-        return self.packed[..., 1:]
+    def last_position(self) -> Floats:
+        return self.packed[..., 1]
 
-    def add(self, season: int, features: Floats, cells: Bools) -> None:
+    @property
+    def parts(self) -> list[Floats]:
+        """The features of its latest window, and of those before."""
+        return np.split(self.packed[..., 2:], 2, axis=-1)
+
+    @property
+    def sums(self) -> Floats:
         """Nothing has vouched for a season's first window, which may hold an outage. So the second replaces it."""
-        self.sums[cells & (self.n_windows[:, season] == 1), season] = 0
-        self.n_windows[cells, season] += 1
-        self.sums[cells, season] += features[cells]
+        latest, earlier = self.parts
+        return latest + earlier * (self.n_windows > 2)[..., None]
+
+    def add(self, season: int, position: int, features: Floats, cells: Bools) -> None:
+        (latest, earlier), at = self.parts, (cells, season)
+        earlier[at], latest[at] = Seasons(self.packed[at]).sums, features[cells]
+        self.n_windows[at] += 1
+        self.last_position[at] = position
+
+    def take_back(self, chosen: Bools) -> None:
+        """The latest window of some cells' seasons."""
+        latest, earlier = self.parts
+        latest[chosen], earlier[chosen], self.last_position[chosen] = earlier[chosen], 0, 0
+        self.n_windows[chosen] -= 1
 
     def per_window(self, shares: Shares) -> Floats:
         """Weighted as one window, so that a cell with more weeks behind it weighs no more in a wider group."""

@@ -20,11 +20,11 @@ from fairmon.incidents.drift.shares import STANDARD_ERRORS, Shares
 from fairmon.incidents.drift.signal import Signal, ratio
 from fairmon.metrics.arrays import Bools, Floats
 
-# Running sums begin with the recent rate's features. Then come the last window's day, the model's age in days, and
-# whether the model before it had no weekly pattern. Of the last window's weight, they hold the part in cells that had
-# never seen its season, and in those that had seen it once.
+# Running sums begin with the recent rate's features. Then come the model's age in days, and whether the model before it
+# had no weekly pattern. Of the last window they hold its day, whether the cell was in an incident, and its weight in
+# cells that had never seen its season, and in those that had seen it once.
 _RECENT = slice(rates.N_FEATURES)
-_LAST_DAY, _MODEL_AGE, _IS_STEADY, _UNSEEN, _UNCONFIRMED, _N_SCALARS = range(rates.N_FEATURES, rates.N_FEATURES + 6)
+_LAST_DAY, _MODEL_AGE, _IS_STEADY, IN_INCIDENT, _UNSEEN, _SEEN_ONCE, _N_SCALARS = range(_RECENT.stop, _RECENT.stop + 7)
 # A pause of the whole log ages a baseline by a long weekend at most.
 _LONGEST_PAUSE_DAYS = 4.0
 # A group has had rows lately when this much is left of them, with their fading weights.
@@ -42,6 +42,7 @@ class ShiftSignal(Signal):
         self.lists, self.n_seasons = self.shares.lists, SEASONS_OF_WINDOW.get(monitor.window, 0)
         self._baseline_days = monitor.watch.baseline_length / timedelta(days=1)
         self.period = self._baseline_days - 1e-6  # sums of hours fall just short of whole days
+        self.weeks_to_learn = max(round(self._baseline_days / 7), 2)
         self.tiers = np.zeros(2 * len(self.shares.metrics), np.int64)
         self.directions = np.repeat([1, -1], len(self.shares.metrics))
         # The running sums end with the last window's season, and the packed `Baselines`.
@@ -72,7 +73,7 @@ class ShiftSignal(Signal):
         steps = pauses.clip(self.window_days, max(self.window_days, _LONGEST_PAUSE_DAYS))
         model_ages = np.minimum(before[:, _MODEL_AGE].max() + np.cumsum(steps), self._baseline_days)
         running[:, 1:, _MODEL_AGE] = model_ages
-        running[..., _IS_STEADY] = before[:, _IS_STEADY].max()
+        running[..., _IS_STEADY], running[:, 1:, IN_INCIDENT] = before[:, _IS_STEADY].max(), in_incident[:, None]
 
         baselines = self.baselines(before)
         for window, (step, model_age) in enumerate(zip(steps, model_ages, strict=True)):
@@ -84,10 +85,10 @@ class ShiftSignal(Signal):
                 break
             running[:, window + 1, self._baselines] = baselines.packed()
         if self.n_seasons:
-            self._note_seasons(running, RateSums(own).weight, Seasons(seasons))
+            self._note_seasons(running, RateSums(own).weight, Seasons(seasons), pauses)
         return running
 
-    def _note_seasons(self, running: Floats, weight: Floats, seasons: Seasons) -> None:
+    def _note_seasons(self, running: Floats, weight: Floats, seasons: Seasons, pauses: Floats) -> None:
         """A cell that has not seen a window's season is expected to be like its whole baseline."""
         baselines, after = self.baselines(running), running[:, 1:]
         n_seen = seasons.n_windows * (np.cumsum(baselines.restarts(), axis=1) == 0)
@@ -95,10 +96,10 @@ class ShiftSignal(Signal):
         whole, is_unseen = baselines.sums[:, :-1], n_seen == 0
         to_window = ratio(weight, RateSums(whole).weight)
         after[..., self._season][is_unseen] = self.shares.reweighted(whole[is_unseen], to_window[is_unseen])
-        is_learning = (baselines.age[:, :-1] < self.period) & (after[..., _IS_STEADY] == 0)
-        after[..., _UNSEEN] = weight * (is_unseen & is_learning)
-        # The first day to come round again shows whether the rest of the first week was a pattern or a shift.
-        after[..., _UNCONFIRMED] = weight * ((n_seen == 1) & (baselines.age[:, :-1] > 8 - 1e-6))
+        # A log that pauses for a week at a time has no weekly pattern.
+        may_differ = (after[..., _IS_STEADY] == 0) & (baselines.age[:, :-1] < self.period) & (pauses < 7)
+        after[..., _UNSEEN] = weight * (is_unseen & may_differ)
+        after[..., _SEEN_ONCE] = weight * (n_seen == 1)
 
     def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
         now, before, after = now[..., : self.shares.n_features], running[:, :-1], running[:, 1:]
@@ -108,7 +109,7 @@ class ShiftSignal(Signal):
         growth = self.baselines(after).rows - start.rows
         is_launch = (growth > 0) & (growth < window.rows) & (window.rows > LAUNCH_FACTOR * start.rows)
         # Nothing tells a first weekend from a shift.
-        is_new_season, is_unconfirmed = (after[..., k] > window.weight / 2 for k in (_UNSEEN, _UNCONFIRMED))
+        is_new_season, is_seen_once = (after[..., k] > window.weight / 2 for k in (_UNSEEN, _SEEN_ONCE))
         is_compared = self.has_baseline(before) & ~is_launch & ~is_new_season
         to_rows, n_baseline = (recent.rows_per_weight * is_compared)[..., None], start.effective_rows[..., None]
         n, usual_n = window.weight[..., None] * to_rows, recent.weight[..., None] * to_rows
@@ -119,8 +120,12 @@ class ShiftSignal(Signal):
         allowed = self.tolerance + STANDARD_ERRORS * np.sqrt(baseline_variance)
         effect, effect_variance = seasonal_effect(self.shares, after[..., self._season], baseline)
         effect = np.concatenate([effect, -effect], axis=2)
-        # What was seen once may have been a holiday or an outage, so it need not happen again.
-        usual = usual + np.where(is_unconfirmed[..., None], np.maximum(effect, 0), effect)
+        usual = usual + effect
+        if is_seen_once.any():
+            # That may have been a holiday or an outage, so the season may also be like the first day.
+            first_day = self.shares.of(self.baselines(before).first_day, baseline)[0]
+            either = np.maximum(usual, np.concatenate([first_day, 1 - first_day], axis=2))
+            usual = np.where(is_seen_once[..., None], either, usual)
         limit = (usual + allowed).clip(0.01, 0.99)
         return WindowStatistics(
             excess=n * (share - usual - allowed),

@@ -10,7 +10,7 @@ from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells
 from fairmon.incidents.drift.observations import Observations
 from fairmon.incidents.drift.rates import RateSums
 from fairmon.incidents.drift.seasons import Seasons, season_of
-from fairmon.incidents.drift.shift import ShiftSignal
+from fairmon.incidents.drift.shift import IN_INCIDENT, ShiftSignal
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.incident import MODEL_REPLACED
 from fairmon.metrics.arrays import Bools, Floats
@@ -45,9 +45,11 @@ class ShiftDetector(Detector):
         return np.asarray(own.per_window(self.signal.shares).sum(axis=0))
 
     def _advance(self, block: Block) -> int:
-        """While seasons are being learnt, none may come twice in one step."""
-        if len(self._seasons) and self.signal.baselines(self.running).are_open(self.signal.period).any():
-            block = block.part(0, int(np.searchsorted(block.days, block.days[0] + 7 - 1e-6)))
+        """While seasons may be learnt, none comes twice in one step."""
+        if n := len(self._seasons):
+            has_room = self._seasons.n_windows[:, season_of(block.days, n)] < self.signal.weeks_to_learn
+            if has_room.any() or self.signal.baselines(self.running).are_open(self.signal.period).any():
+                block = block.part(0, int(np.searchsorted(block.days, block.days[0] + 7 - 1e-6)))
         return super()._advance(block)
 
     def _features(self, block: Block) -> Floats:
@@ -68,48 +70,49 @@ class ShiftDetector(Detector):
         return np.column_stack(lasts)
 
     def _learn(self, features: Floats, running: Floats, block: Block) -> None:
-        """The windows of a baseline's first period also join their seasons."""
-        if not len(self._seasons):
+        """Each season takes its first few windows outside incidents."""
+        if not (n := len(self._seasons)):
             return
-        baselines, own = self.signal.baselines(running), features[..., : self.signal.shares.n_features]
-        restarts = baselines.restarts()
-        joins = restarts | (np.diff(baselines.age) > 0) & (baselines.age[:, :-1] < self.signal.period)
-        seasons = season_of(block.days, len(self._seasons))
-        for window in np.flatnonzero(joins.any(axis=0)):
-            self._seasons.packed[restarts[:, window] & (baselines.rows[:, window] > 0)] = 0
-            self._seasons.add(seasons[window], own[:, window], joins[:, window] & (baselines.rows[:, window + 1] > 0))
+        seasons, baselines = self._seasons, self.signal.baselines(running)
+        own, restarts = features[..., : self.signal.shares.n_features], baselines.restarts() & (baselines.rows[:, :-1] > 0)
+        is_free = (running[:, 1:, IN_INCIDENT] == 0) & (baselines.rows[:, 1:] > 0)
+        for window, season in enumerate(season_of(block.days, n).tolist()):
+            if restarts[:, window].any():
+                seasons.packed[restarts[:, window]] = 0
+            if (cells := is_free[:, window] & (seasons.n_windows[:, season] < self.signal.weeks_to_learn)).any():
+                seasons.add(season, block.first + window, own[:, window], cells)
         for episode in still_open(self.episodes):
             if not episode.seasons_at_opening and not episode.baseline_changed:
-                self._drop_faulty_first_week(episode, features[:, -1], int(seasons[-1]), block.first + len(block) - 1)
+                cells = episode.cells(self.membership)
+                seasons.take_back(cells[:, None] & (seasons.n_windows > 0) & (seasons.last_position >= episode.onset))
+                self._drop_faulty_first_week(episode, own[cells, -1].sum(axis=0), season)
                 episode.seasons_at_opening = self.seasons_of(episode.group).tolist()
 
-    def _drop_faulty_first_week(self, episode: Episode, features: Floats, season: int, position: int) -> None:
+    def _drop_faulty_first_week(self, episode: Episode, now: Floats, season: int) -> None:
         """A shift that began in the first week passed for its pattern, and shows only as the second week begins.
 
         The end of that week is taken out of the baseline, as far back as it is more like this window than like the
         one a week before.
         """
-        shares, cells = self.signal.shares, episode.cells(self.membership)
-        # From the newest to the oldest, which is this window's own season.
-        order = (season - 1 - np.arange(len(self._seasons))) % len(self._seasons)
-        n_windows, sums = self._seasons.n_windows[cells].max(axis=0), self._seasons.sums[cells].sum(axis=0)
-        seen = order[n_windows[order] > 0]
-        days_into_second_week = (np.count_nonzero(n_windows > 1) + episode.onset - position) * self.signal.window_days
-        if n_windows[season] != 1 or days_into_second_week >= 1:
+        shares, cells, seasons = self.signal.shares, episode.cells(self.membership), self._seasons
+        n_windows, position = seasons.n_windows[cells].max(axis=0), seasons.last_position[cells].max(axis=0)
+        if n_windows[season] != 1 or np.count_nonzero(n_windows > 1) * self.signal.window_days >= 1:
             return
-        now = features[cells, : shares.n_features].sum(axis=0)
-        rows = np.vstack([sums[seen], now])
+        sums = seasons.sums[cells].sum(axis=0)
+        later = np.flatnonzero((n_windows == 1) & (position > position[season]))
+        newest_first = later[np.argsort(-position[later])]
+        rows = np.vstack([sums[newest_first], sums[season], now])
         share = shares.of(rows, np.broadcast_to(sums.sum(axis=0), rows.shape))[0]
         share = episode.direction * share[:, episode.stream % len(shares.metrics)]
-        likeness = np.cumsum([0, *RateSums(sums[seen]).rows * (share[:-1] - share[-2:].mean())])
-        faulty = np.ix_(cells, seen[: likeness[:-1].argmax()])
-
+        likeness = np.cumsum([0, *RateSums(sums[newest_first]).rows * (share[:-2] - share[-2:].mean())])
+        if not len(faulty := newest_first[: likeness.argmax()]):
+            return
+        chosen = cells[:, None] & np.isin(np.arange(len(seasons)), faulty) & (seasons.n_windows == 1)
         baselines = self.signal.baselines(self.running)
-        baselines.age[cells] -= self._seasons.n_windows[faulty].sum(axis=1) * self.signal.window_days
-        dropped = shares.reweighted(self._seasons.sums[faulty].sum(axis=1), baselines.scale[cells])
-        baselines.sums[cells] -= dropped
-        self._seasons.packed[faulty] = 0
-        episode.onset = min(episode.onset, position - faulty[1].size)
+        baselines.age[:] -= chosen.sum(axis=1) * self.signal.window_days
+        baselines.sums[:] -= shares.reweighted((seasons.sums * chosen[..., None]).sum(axis=1), baselines.scale)
+        seasons.take_back(chosen)
+        episode.onset = min(episode.onset, int(position[faulty].min()))
         episode.running_at_opening = self.membership.total(self.running)[episode.group].tolist()
 
     def change_model(self, previous: int, model: int, position: int, day: float, sample: Floats | None) -> None:
@@ -156,6 +159,7 @@ class ShiftDetector(Detector):
     def _take(self, learnt: _Learnt, cells: Bools) -> None:
         self.signal.copy_baselines(learnt.running, self.running, cells)
         self._seasons.packed[cells] = learnt.seasons.packed[cells]
+        self._seasons.last_position[cells] = 0  # they may be another lane's
 
     def _move_with_the_others(self, before: _Learnt, in_incident: Bools, sample: Floats) -> None:
         """A cell in an incident would take its fault as its baseline, so it keeps its place among the other cells."""
@@ -168,7 +172,8 @@ class ShiftDetector(Detector):
         old, new = baseline[others].sum(axis=0), shares.reweighted(sample[others], mix).sum(axis=0)
         self._take(before, in_incident)
         for cell in np.flatnonzero(in_incident):
-            for sums in (self.signal.baselines(self.running).sums[cell], *self._seasons.sums[cell]):
+            baselines, (latest, earlier) = self.signal.baselines(self.running), self._seasons.parts
+            for sums in (baselines.sums[cell], baselines.first_day[cell], *latest[cell], *earlier[cell]):
                 sums[:] = shares.moved(sums, old, new)
 
     def state(self) -> WatcherState:
