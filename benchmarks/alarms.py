@@ -298,7 +298,7 @@ def wide_range(effort, random):
     ]:
         names = {f"{'XY'[k % 2]}{k}": rows for k in range(n_groups)}
         shape, days = Shape(rows_per_day=names, scores=usual), 365 if n_groups < 1000 else 122
-        n_runs = max(round(effort * min(300, 2500 / n_groups)), 1)
+        n_runs = max(round(effort * np.clip(2500 / n_groups, 5, 300)), 1)
         cases = {"calibration": Change(ecce=shape.tolerance)}
         for check, mean in means.items():
             day = QUIET_DAYS if check == "prediction_shift" else 0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairmon.config.checks import PARITY_CHECKS
-from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.calibration import ALL_SCORES, CalibrationSignal
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode
@@ -133,13 +133,13 @@ def _recent(group: int, earliest: int, signal: Signal, history: History) -> tupl
     return history.lane.position(min(needed, week)), history.lane.position(starts[-1])
 
 
-def _people(block: Block, rows: Floats) -> Floats:
+def _people(block: WindowBlock, rows: Floats) -> Floats:
     """For each group of a pooled block: the people behind some of its rows."""
     people_per_row = ratio(block.totals.n_people, block.totals.n_rows).ravel()
     return np.floor(rows * people_per_row + 1e-9)
 
 
-def _scores(incident: Incident, signal: CalibrationSignal, block: Block) -> Incident:
+def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock) -> Incident:
     totals = block.totals.map(np.squeeze)
     weight, path = totals.bin_weight, np.nan_to_num(totals.residual_path)
     rows = ratio(np.cumsum([0, *weight]), weight.sum())
@@ -218,7 +218,7 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     return surest
 
 
-def _shift(incident: Incident, signal: ShiftSignal, block: Block, baseline: Floats, expected: Floats) -> Incident:
+def _shift(incident: Incident, signal: ShiftSignal, block: WindowBlock, baseline: Floats, expected: Floats) -> Incident:
     """The share of rows that has moved the most. `expected` is the part of the baseline at the same times of week."""
     now = signal.features(block).squeeze(axis=1)
     share, usual = (values[0] for values in signal.shares.of(now, baseline))

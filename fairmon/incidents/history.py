@@ -9,7 +9,7 @@ import numpy as np
 
 from fairmon.auditing.pooling.reading import Cell, ReturningPeople, read_totals
 from fairmon.config import Monitor
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.versions.lanes import Lane
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import Groups
@@ -56,12 +56,12 @@ class History:
         starts = np.array(self.starts[first:stop], "datetime64[us]")
         return np.asarray((starts - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
-    def blocks(self, first: int, stop: int, lists: Iterable[str]) -> Iterator[Block]:
+    def blocks(self, first: int, stop: int, lists: Iterable[str]) -> Iterator[WindowBlock]:
         step = max(_GROUP_WINDOWS_AT_ONCE // len(self.groups), 1)
         for begin in range(first, stop, step):
             yield self._block(begin, min(begin + step, stop), lists)
 
-    def _block(self, first: int, stop: int, lists: Iterable[str]) -> Block:
+    def _block(self, first: int, stop: int, lists: Iterable[str]) -> WindowBlock:
         starts = np.array(self.starts[first:stop], "datetime64[us]")
         stored = read_totals(
             self.tables, f"{self.lane.where(first, stop - 1)} AND list_sum(state_rows) > 0", lists=lists
@@ -76,7 +76,7 @@ class History:
         is_cell = cell_of[group] >= 0
         slot = (cell_of[group] * len(starts) + window)[is_cell]
         totals = stored.totals.map(lambda values: values[is_cell]).summed(slot, len(self.cells) * len(starts))
-        return Block(
+        return WindowBlock(
             first=first,
             days=self.days(first, stop),
             tolerance=np.array([self.lane.tolerance(position) for position in range(first, stop)]),
@@ -96,7 +96,7 @@ class History:
 
     def pooled(
         self, groups: Sequence[int], first: int, last: int, lists: Iterable[str], *, mature: bool, where: str = "true"
-    ) -> Block:
+    ) -> WindowBlock:
         """One window that adds up many. In place of cells it holds `groups`, and `n_people` is the fewest possible."""
         wanted = self._is_group(groups[0]) if len(groups) == 1 and self.monitor.person is None else "true"
         where = f"{where} AND {self.lane.where(first, last)} AND {wanted} AND {'mature' if mature else 'true'}"
@@ -111,7 +111,7 @@ class History:
             people = np.maximum(self.returning_people.fewest_people(self.groups, cell_rows), totals.n_people)
             inflation = {m: v[chosen] for m, v in self.returning_people.inflation_of(self.groups, cell_rows).items()}
         totals = replace(totals, n_people=people).map(lambda values: values[chosen])
-        return Block.of_one_window(totals, self.lane.tolerance(last), inflation)
+        return WindowBlock.of_one_window(totals, self.lane.tolerance(last), inflation)
 
     def _is_group(self, group: int) -> str:
         attributes, values = self.groups.keys[group]

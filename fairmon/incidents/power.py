@@ -8,7 +8,7 @@ import numpy as np
 from fairmon.auditing.pooling.reading import read_totals
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.calibration import ALL_SCORES
 from fairmon.incidents.drift.cusum import WindowStatistics, tilts
 from fairmon.incidents.drift.parity import ParitySignal
@@ -68,7 +68,7 @@ def smallest_detectable(tables: MonitorTables, monitor: Monitor) -> list[Detecta
 class _UsualWindow:
     monitor: Monitor
     membership: Membership
-    block: Block  # the average recent window, as if it had always been so
+    block: WindowBlock  # the average recent window, as if it had always been so
     people: Floats  # each group's
 
     @classmethod

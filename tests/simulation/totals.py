@@ -17,7 +17,7 @@ from scipy.special import expit, logit, ndtri
 from fairmon.auditing.pooling.totals import GroupTotals
 from fairmon.config import Monitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.episode import Episode
 from fairmon.incidents.drift.watchers import detector_of, signals_of
 from fairmon.metrics.groups import Groups
@@ -133,7 +133,7 @@ class Shape:
     def window_days(self):
         return WINDOWS_PER_YEAR["day"] / WINDOWS_PER_YEAR[self.window]
 
-    def blocks(self, days, changes, random) -> Iterator[Block]:
+    def blocks(self, days, changes, random) -> Iterator[WindowBlock]:
         starts = np.arange(round(days / self.window_days)) * self.window_days
         step = max(_CELL_WINDOWS_AT_ONCE // len(self.cells), 1)
         for first in range(0, len(starts), step):
@@ -185,7 +185,9 @@ class Shape:
         inflation = np.full(len(self.cells), sum(part * repeats for part, _, repeats in self.kinds))
         metrics = ("residual", "selection_rate", "tpr", "fpr", "mean_score")
         mature = np.ones((len(self.membership), len(days)), bool)
-        return Block(first, days, np.full(len(days), self.tolerance), mature, totals, dict.fromkeys(metrics, inflation))
+        return WindowBlock(
+            first, days, np.full(len(days), self.tolerance), mature, totals, dict.fromkeys(metrics, inflation)
+        )
 
     def detectors(self, checks=None):
         signals = signals_of(self.monitor, self.membership.groups)

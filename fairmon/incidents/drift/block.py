@@ -16,7 +16,7 @@ EVERYONE = 0  # the number of that group
 
 
 @dataclass(frozen=True)
-class Block:
+class WindowBlock:
     first: int  # the position of the first window, among the windows that have rows
     days: Floats  # for each window: its start, in days since any fixed date
     tolerance: Floats  # for each window: that of calibration
@@ -29,7 +29,7 @@ class Block:
     @classmethod
     def of_one_window(
         cls, totals: GroupTotals, tolerance: float = 0.0, inflation: Mapping[str, Floats] | None = None
-    ) -> "Block":
+    ) -> "WindowBlock":
         """`totals` has one entry for each cell, or for each of any groups, and all are mature."""
         mature, by_window = np.ones((len(totals.n_people), 1), bool), totals.map(lambda values: values[:, None])
         return cls(0, np.zeros(1), np.array([tolerance]), mature, by_window, inflation or {})
@@ -37,7 +37,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.days)
 
-    def part(self, start: int, stop: int | None = None) -> "Block":
+    def part(self, start: int, stop: int | None = None) -> "WindowBlock":
         windows = slice(start, stop)
         return replace(
             self,
@@ -53,6 +53,9 @@ class Block:
         """Cell x window weights, each times the cell's largest inflation of these metrics."""
         known = [self.inflation[metric] for metric in metrics if metric in self.inflation]
         return weight * np.max(known, axis=0)[:, None] if known else weight
+
+
+Block = WindowBlock
 
 
 class Membership:

@@ -7,7 +7,7 @@ direction and range.
 import numpy as np
 
 from fairmon.config import Monitor
-from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.signal import (
     SMALL_GROUPS_FIRST,
@@ -46,7 +46,7 @@ class CalibrationSignal(Signal):
         super().__init__(check, monitor, monitor.false_alarms_per_year)
         self.is_relative = monitor.raw_score
 
-    def features(self, block: Block) -> Floats:
+    def features(self, block: WindowBlock) -> Floats:
         totals = block.totals
         weight, positive, score = totals.bin_weight, totals.bin_positive, totals.bin_score
         scalars = {
@@ -62,7 +62,7 @@ class CalibrationSignal(Signal):
             [np.stack([scalars[k] for k in sorted(scalars)], axis=2), weight, positive, score], axis=2
         )
 
-    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+    def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics:
         recent, tolerance = running[:, 1:], block.tolerance[:, None]
         per_row = weight_per_effective_row(
             *(recent[..., k] for k in (_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES))
@@ -99,14 +99,14 @@ class CalibrationSignal(Signal):
             allowance=tolerance * total * counted,
         )
 
-    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: Block) -> Floats:
+    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: WindowBlock) -> Floats:
         variance, usual = statistics.variance[..., ALL_SCORES], statistics.usual_variance[..., ALL_SCORES]
         margin = ratio(statistics.allowance[..., ALL_SCORES], variance) * np.sqrt(usual)
         factor = range_factor(margin.T[:, None] / self.sizes[:, None], self._narrowness(recent, block).T[:, None])
         shared = self._shared_thresholds(self.volume(recent), block, *_POWERS)
         return np.asarray(shared + TIER_HANDICAP[:, None] + factor[:, :, None])
 
-    def _narrowness(self, recent: Floats, block: Block) -> Floats:
+    def _narrowness(self, recent: Floats, block: WindowBlock) -> Floats:
         """From 0 to 1: how like the recent residuals are to one half of the scores at the tolerance, and one at 0."""
         weight, variance = recent[..., _WEIGHT], _variance(recent)
         cuts = equal_cuts(variance + block.tolerance[:, None] * recent[..., _BIN_WEIGHT], 2)

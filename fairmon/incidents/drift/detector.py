@@ -15,7 +15,7 @@ import numpy as np
 
 from fairmon.incidents.drift import heavy_rows
 from fairmon.incidents.drift.attribution import Attribution
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.cusum import Cusum, evidence, group_margins
 from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells, still_open
 from fairmon.incidents.drift.observations import Observations
@@ -39,14 +39,14 @@ class Detector:
         self._unexplained = self._all_rows.copy()  # equal to it, and not kept up, while no episode is open
         self._recovery = Recovery(signal)
 
-    def feed(self, block: Block) -> None:
+    def feed(self, block: WindowBlock) -> None:
         block = self._prepared(block)
         most = int(np.clip(_LEVELS_AT_ONCE // self._all_rows.level.size, 1, _WINDOWS_AT_ONCE))
         done = 0
         while done < len(block):
             done += self._advance(block.part(done, done + most))
 
-    def _advance(self, block: Block) -> int:
+    def _advance(self, block: WindowBlock) -> int:
         """Move up to the first window at which an episode changes, or to the end. Returns the number of windows."""
         signal, episodes = self.signal, still_open(self.episodes)
         attribution = Attribution(signal, self.membership, self.episodes, self._all_rows, self._unexplained)
@@ -85,24 +85,24 @@ class Detector:
         self._learn(features[:, :n], running, block.part(0, n))
         return n
 
-    def _accumulate(self, before: Floats, features: Floats, block: Block) -> Floats:
+    def _accumulate(self, before: Floats, features: Floats, block: WindowBlock) -> Floats:
         in_incident = covered_cells(still_open(self.episodes), self.membership)
         return self.signal.accumulate(before, features, block, in_incident)
 
-    def _prepared(self, block: Block) -> Block:
+    def _prepared(self, block: WindowBlock) -> WindowBlock:
         """As the signal takes it. Each window comes here once."""
         if not self.signal.is_weighted:
             return block
         return heavy_rows.without_freak_weights(block, self._recent_weights, self.signal.decay)
 
-    def _features(self, block: Block) -> Floats:
+    def _features(self, block: WindowBlock) -> Floats:
         return self.signal.features(block)
 
     def _lasts_in_parts(self, episodes: list[Episode], seen: Observations) -> Bools:
         """Window x episode: whether it goes on in its group's parts, whatever the group as a whole shows."""
         return np.zeros((len(seen.block), len(episodes)), bool)
 
-    def _learn(self, features: Floats, running: Floats, block: Block) -> None:
+    def _learn(self, features: Floats, running: Floats, block: WindowBlock) -> None:
         """Keep whatever else is needed of the windows that have just been passed."""
 
     def adopt(self, episode: Episode) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.metrics.arrays import Bools, Ints
 
 
@@ -106,7 +106,7 @@ class Watcher(Protocol):
     lists: tuple[str, ...]  # the list columns of group_totals that it reads
     episodes: list[Episode]
 
-    def feed(self, block: Block) -> None: ...
+    def feed(self, block: WindowBlock) -> None: ...
 
     def state(self) -> WatcherState: ...
 

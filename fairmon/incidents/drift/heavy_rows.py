@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairmon.auditing.pooling.totals import GroupTotals
-from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.block import WindowBlock
 from fairmon.incidents.drift.signal import ratio
 from fairmon.metrics.arrays import Floats
 
@@ -17,7 +17,7 @@ _HEAVIEST = 10.0
 N_SUMS = 3  # rows, weights and squared weights
 
 
-def without_freak_weights(block: Block, recent: Floats, decay: float) -> Block:
+def without_freak_weights(block: WindowBlock, recent: Floats, decay: float) -> WindowBlock:
     """With each cell's weights scaled down in the windows where they are too heavy. Updates `recent`, cell x sum."""
     totals = block.totals
     sums = np.stack([state.sum(axis=2) for state in (totals.state_rows, totals.state_weight, totals.state_squares)], 2)

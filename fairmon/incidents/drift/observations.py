@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.signal import Signal
 from fairmon.metrics.arrays import Floats
@@ -14,7 +14,7 @@ from fairmon.metrics.arrays import Floats
 class Observations:
     """Arrays are each cell's or each group's, by window. Running sums have one window more, in front."""
 
-    block: Block
+    block: WindowBlock
     cell_features: Floats
     cell_running: Floats
     cell_volume: Floats  # its recent weight
@@ -25,7 +25,7 @@ class Observations:
 
     @classmethod
     def of(
-        cls, signal: Signal, membership: Membership, block: Block, cell_features: Floats, cell_running: Floats
+        cls, signal: Signal, membership: Membership, block: WindowBlock, cell_features: Floats, cell_running: Floats
     ) -> "Observations":
         features, running = membership.total(cell_features), membership.total(cell_running)
         statistics, volume = signal.statistics(features, running, block), signal.volume(cell_running[:, 1:])

@@ -15,7 +15,7 @@ from fairmon.auditing.verdicts.verdict import NO_GROUP
 from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS
 from fairmon.incidents.drift import rates
-from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.rates import RateSums, rate_features
 from fairmon.incidents.drift.signal import Signal, ratio
@@ -80,31 +80,31 @@ class ParitySignal(Signal):
         self.peers = peers_of(groups, monitor)
         self.families = [slice(*ends) for ends in pairwise(offsets_of(np.bincount(groups.family)))]
 
-    def features(self, block: Block) -> Floats:
+    def features(self, block: WindowBlock) -> Floats:
         return np.concatenate([rate_features(block, m, complement=self.complemented) for m in self.metrics], axis=2)
 
     def volume(self, running: Floats) -> Floats:
         return sum((RateSums(sums).weight for sums in self._split(running)), np.zeros(running.shape[:-1]))
 
-    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+    def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics:
         now = self.usable(now, block)
         return WindowStatistics.joined([self._compare(*self._sides(k, now, running, block)) for k in self._rates])
 
-    def usable(self, features: Floats, block: Block) -> Floats:
+    def usable(self, features: Floats, block: WindowBlock) -> Floats:
         """Each group's, without the windows that still wait for labels that it needs."""
         return features * block.mature[..., None] if self.needs_labels else features
 
-    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> int | None:
+    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> int | None:
         rate = stream // _STREAMS_PER_RATE
         peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate], block)[group, -1])
         return None if peer == NO_GROUP else peer
 
-    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
+    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> bool:
         peer = self._sides(stream // _STREAMS_PER_RATE, now, running, block)[1].smoothed_rate[group, 0]
         widest = self.slope - peer.min() if self.high_is_harm else self.slope * peer.max()
         return bool(widest <= self.gap)
 
-    def figure_at(self, beyond: Floats, now: Floats, running: Floats, block: Block) -> Floats:
+    def figure_at(self, beyond: Floats, now: Floats, running: Floats, block: WindowBlock) -> Floats:
         """The mildest gap or ratio that takes each group this far (group x stream) beyond the tolerance, or NaN."""
         peer = np.concatenate([self._sides(k, now, running, block)[1].rate[:, 0] for k in self._rates], axis=1)
         own = (peer + self.gap + beyond) / self.slope if self.high_is_harm else self.slope * peer - self.gap - beyond
@@ -129,7 +129,7 @@ class ParitySignal(Signal):
             allowance=window.exposure * (self.gap + (1 - self.slope) * window.upper_rate),
         )
 
-    def _sides(self, rate: int, now: Floats, running: Floats, block: Block) -> tuple[_Side, _Side]:
+    def _sides(self, rate: int, now: Floats, running: Floats, block: WindowBlock) -> tuple[_Side, _Side]:
         """Each group itself, and what it is compared with: its best peer, and its peers pooled."""
         now, running = self._split(now)[rate], self._split(running)[rate]
         own = self._side(now, running[:, 1:], block)
@@ -163,7 +163,7 @@ class ParitySignal(Signal):
         stand_in = {"rows": rows, "rate": peer_rate, "smoothed_rate": _smoothed(rows, peer_rate, peers.usual_rate)}
         return replace(peers, **{name: np.where(stands_in, new, vars(peers)[name]) for name, new in stand_in.items()})
 
-    def _side(self, now: Floats, running: Floats, block: Block) -> _Side:
+    def _side(self, now: Floats, running: Floats, block: WindowBlock) -> _Side:
         window, recent = RateSums(now[:, :, None]), RateSums(running[:, :, None])
         rows = window.weight * recent.rows_per_weight
         return _Side(
@@ -199,7 +199,7 @@ class ParitySignal(Signal):
         others[EVERYONE] = sums[EVERYONE]
         return others
 
-    def _best_peer(self, sums: Floats, running: Floats, block: Block) -> Ints:
+    def _best_peer(self, sums: Floats, running: Floats, block: WindowBlock) -> Ints:
         """Group x window: the peer that was surely the best before, or one that this window shows to be better."""
         now, before, size = RateSums(sums), RateSums(running[:, :-1]), RateSums(running[:, 1:]).rows
         # With no past, the largest peer stands in.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode, WatcherState
 from fairmon.incidents.drift.parity import ParitySignal
@@ -16,7 +16,7 @@ class ParityDetector(Detector):
         super().__init__(signal, membership)
         self._turns = no_turns(len(membership), signal.n_running)
 
-    def _prepared(self, block: Block) -> Block:
+    def _prepared(self, block: WindowBlock) -> WindowBlock:
         signal, block = self.signal, super()._prepared(block)
         features = self.membership.total(signal.features(block))
         usable, weight = signal.usable(features, block), signal.volume(features)

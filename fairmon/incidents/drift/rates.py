@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.block import WindowBlock
 from fairmon.incidents.drift.signal import excess_weight_variance, ratio, weight_per_effective_row
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.means import DEFINITIONS
@@ -17,7 +17,7 @@ N_FEATURES = 6
 WEIGHT_POWERS = (1, 1, 2, 2, 0, 1)
 
 
-def rate_features(block: Block, metric: str, *, complement: bool = False, also: tuple[str, ...] = ()) -> Floats:
+def rate_features(block: WindowBlock, metric: str, *, complement: bool = False, also: tuple[str, ...] = ()) -> Floats:
     """Cell x window x feature. Returning people count as they do for `metric` or `also`, whichever is worse."""
     _, counted, over = DEFINITIONS[metric]
     hits = [state for state in over if (state in counted) != complement]

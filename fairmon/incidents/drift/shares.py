@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from fairmon.config import Monitor
 from fairmon.incidents.drift import rates
-from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.block import WindowBlock
 from fairmon.incidents.drift.rates import RateSums, rate_features
 from fairmon.incidents.drift.signal import equal_cuts, ratio, sums_up_to
 from fairmon.metrics.arrays import Bools, Floats, Ints
@@ -39,7 +39,7 @@ class Shares:
         self._weight_powers = np.array([*rates.WEIGHT_POWERS, *score_powers])
         self.n_features = len(self._weight_powers)
 
-    def features(self, block: Block) -> Floats:
+    def features(self, block: WindowBlock) -> Floats:
         selected = rate_features(block, "selection_rate", also=("mean_score",))
         if self._has_bins:
             return np.concatenate([selected, block.totals.bin_all_weight], axis=2)

@@ -12,7 +12,7 @@ from fairmon.config.watch import PREDICTION_SHIFT
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS
 from fairmon.incidents.drift import rates
 from fairmon.incidents.drift.baseline import LAUNCH_FACTOR, Baselines
-from fairmon.incidents.drift.block import Block
+from fairmon.incidents.drift.block import WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.rates import RateSums
 from fairmon.incidents.drift.seasons import SEASONS_OF_WINDOW, Seasons, seasonal_effect
@@ -50,7 +50,7 @@ class ShiftSignal(Signal):
         self._baselines = slice(self._season.stop, None)
         self.n_running = self._season.stop + Baselines.packed_length(self.shares.n_features)
 
-    def features(self, block: Block) -> Floats:
+    def features(self, block: WindowBlock) -> Floats:
         return self.shares.features(block)
 
     def baselines(self, running: Floats) -> Baselines:
@@ -63,7 +63,7 @@ class ShiftSignal(Signal):
         """Among the groups that have had rows lately."""
         return ~self.has_baseline(running) & (RateSums(running).rows > _RECENT_ROWS)
 
-    def accumulate(self, before: Floats, features: Floats, block: Block, in_incident: Bools) -> Floats:
+    def accumulate(self, before: Floats, features: Floats, block: WindowBlock, in_incident: Bools) -> Floats:
         """No rows join a cell's baseline during an incident."""
         own, seasons = np.split(features, [self.shares.n_features], axis=2)
         running = np.repeat(before[:, None], len(block) + 1, axis=1)
@@ -101,7 +101,7 @@ class ShiftSignal(Signal):
         after[..., _UNSEEN] = weight * (is_unseen & may_differ)
         after[..., _SEEN_ONCE] = weight * (n_seen == 1)
 
-    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics:
+    def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics:
         now, before, after = now[..., : self.shares.n_features], running[:, :-1], running[:, 1:]
         baseline = self.baselines(before).sums
         window, recent, start = RateSums(now), RateSums(after), RateSums(baseline)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.block import Block, Membership
+from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Episode, WatcherState, covered_cells, still_open
 from fairmon.incidents.drift.observations import Observations
@@ -44,7 +44,7 @@ class ShiftDetector(Detector):
         own = Seasons(self._seasons.packed[self.membership.cells_of(group)])
         return np.asarray(own.per_window(self.signal.shares).sum(axis=0))
 
-    def _advance(self, block: Block) -> int:
+    def _advance(self, block: WindowBlock) -> int:
         """While seasons may be learnt, none comes twice in one step."""
         if n := len(self._seasons):
             has_room = self._seasons.n_windows[:, season_of(block.days, n)] < self.signal.weeks_to_learn
@@ -52,7 +52,7 @@ class ShiftDetector(Detector):
                 block = block.part(0, int(np.searchsorted(block.days, block.days[0] + 7 - 1e-6)))
         return super()._advance(block)
 
-    def _features(self, block: Block) -> Floats:
+    def _features(self, block: WindowBlock) -> Floats:
         own = self.signal.features(block)
         if not len(self._seasons):
             return own
@@ -69,12 +69,15 @@ class ShiftDetector(Detector):
             lasts.append((volume * in_such_a_part).sum(axis=0) > volume[cells].sum(axis=0) / 2)
         return np.column_stack(lasts)
 
-    def _learn(self, features: Floats, running: Floats, block: Block) -> None:
+    def _learn(self, features: Floats, running: Floats, block: WindowBlock) -> None:
         """Each season takes its first few windows outside incidents."""
         if not (n := len(self._seasons)):
             return
         seasons, baselines = self._seasons, self.signal.baselines(running)
-        own, restarts = features[..., : self.signal.shares.n_features], baselines.restarts() & (baselines.rows[:, :-1] > 0)
+        own, restarts = (
+            features[..., : self.signal.shares.n_features],
+            baselines.restarts() & (baselines.rows[:, :-1] > 0),
+        )
         is_free = (running[:, 1:, IN_INCIDENT] == 0) & (baselines.rows[:, 1:] > 0)
         for window, season in enumerate(season_of(block.days, n).tolist()):
             if restarts[:, window].any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmon.config import Monitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
 from fairmon.incidents.drift.thresholds import sizes_for, thresholds
 from fairmon.incidents.incident import Kind
@@ -46,28 +46,28 @@ class Signal(ABC):
         self.decay = 0.5 ** (1 / max(_HALF_LIFE_DAYS / self.window_days, _SHORTEST_HALF_LIFE))
 
     @abstractmethod
-    def features(self, block: Block) -> Floats:
+    def features(self, block: WindowBlock) -> Floats:
         """Cell x window x feature: sums that add up to any group. The first is the weight of the rows."""
 
     @abstractmethod
-    def statistics(self, now: Floats, running: Floats, block: Block) -> WindowStatistics: ...
+    def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics: ...
 
     def volume(self, running: Floats) -> Floats:
         """The weight of the rows behind running sums, or behind features."""
         return running[..., 0]
 
-    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: Block) -> Floats:
+    def thresholds(self, statistics: WindowStatistics, recent: Floats, block: WindowBlock) -> Floats:
         """Window x size x tier x group, from each group's running sums. The first group is everyone."""
         return self._shared_thresholds(self.volume(recent), block, SMALL_GROUPS_FIRST) + float(np.log(len(self.tiers)))
 
-    def _shared_thresholds(self, volume: Floats, block: Block, *powers: float) -> Floats:
+    def _shared_thresholds(self, volume: Floats, block: WindowBlock, *powers: float) -> Floats:
         """For one stream, with a tier for each power. The higher that is, the more of the budget small groups get."""
         claim = np.maximum(ratio(volume, volume[EVERYONE]), _SMALL_SHARE).T[:, None] ** -np.array(powers)[:, None]
         share = claim / np.maximum((claim * (volume.T[:, None] > 0)).sum(axis=2, keepdims=True), claim)
         alone = thresholds(self.windows_per_year, self._false_alarms_per_year)
         return np.asarray(alone[:, None, None] - np.log(share * block.budget_share)[:, None])
 
-    def accumulate(self, before: Floats, features: Floats, block: Block, in_incident: Bools) -> Floats:
+    def accumulate(self, before: Floats, features: Floats, block: WindowBlock, in_incident: Bools) -> Floats:
         """Each cell's running sums: its features, added up with fading weights."""
         running = np.empty((len(block) + 1, *before.shape))
         running[0] = before
@@ -76,15 +76,15 @@ class Signal(ABC):
             running[window + 1] += features[:, window]
         return running.transpose(1, 0, 2)
 
-    def effective_windows(self, block: Block) -> Floats:
+    def effective_windows(self, block: WindowBlock) -> Floats:
         """For each window: what a feature that is always 1 would have added up to."""
         return np.asarray((1 - self.decay ** (block.first + 1 + np.arange(len(block)))) / (1 - self.decay))
 
-    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> bool:
+    def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> bool:
         """Whether, in a block of one window, the stream could not be beyond the tolerance whatever the group got."""
         return False
 
-    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: Block) -> int | None:
+    def reference(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> int | None:
         """The group that a stream compares with in the last window, if it compares with any."""
         return None
 

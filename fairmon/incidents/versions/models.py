@@ -10,7 +10,7 @@ from datetime import datetime
 import numpy as np
 
 from fairmon.auditing.pooling.reading import read_totals
-from fairmon.incidents.drift.block import EVERYONE, Block
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.rates import RateSums
 from fairmon.incidents.drift.shift import ShiftSignal
 from fairmon.incidents.drift.shift_detector import MODELS_REMEMBERED
@@ -123,7 +123,7 @@ class _Samples:
         )
         where = f"window_start IN ({starts}) AND len(attributes) <= 1 QUALIFY {largest}"
         stored = read_totals(tables, where, lists=signal.lists)
-        self._features = signal.features(Block.of_one_window(stored.totals))[:, 0]
+        self._features = signal.features(WindowBlock.of_one_window(stored.totals))[:, 0]
         self._group = np.argsort(np.argsort([len(attributes) for attributes, _ in stored.keys]))[stored.key]
         self._n_groups = len(stored.keys)
         self._entries: dict[tuple[str, datetime], list[int]] = {}
