@@ -11,7 +11,7 @@ import numpy as np
 from fairmon.auditing.verdicts.judge import peers_of
 from fairmon.config import Monitor
 from fairmon.config.watch import GROUP_VANISHED
-from fairmon.incidents.drift.block import EVERYONE, Block, Membership
+from fairmon.incidents.drift.block import EVERYONE, Membership, WindowBlock
 from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.incident import RETURNED
@@ -75,7 +75,7 @@ class Absence:
         self._habits = {name: arrays.pop(name) for name in self._cycles}
         self._presence, self.episodes = _Presence(**arrays), episodes
 
-    def feed(self, block: Block) -> None:
+    def feed(self, block: WindowBlock) -> None:
         people = self.membership.total(block.totals.n_people).T
         traffic = block.totals.n_rows.sum(axis=0)
         for k in np.flatnonzero(traffic).tolist():
