@@ -143,10 +143,10 @@ def test_stray_quotes_in_unquoted_cells_lose_no_row(path, seed):
     assert found == [(sex, score, label) for _, sex, _, score, label in rows]
 
 
-@pytest.mark.parametrize("between", [0, 1, 50])
-def test_two_stray_quotes_that_pair_up_lose_no_row(path, between):
+@pytest.mark.parametrize(("between", "header"), [(0, "id,note,sex"), (1, "id,note,sex"), (50, "id,note,sex,")])
+def test_two_stray_quotes_that_pair_up_lose_no_row(path, between, header):
     notes = ['"Bob', *["x"] * between, "5'11\"", '"Smith, J"', '"two, or\nmore, lines"', "x"]
-    found, _ = read(path, "id,note,sex\n" + "".join(f"{k},{note},F\n" for k, note in enumerate(notes)), "id", "sex")
+    found, _ = read(path, f"{header}\n" + "".join(f"{k},{note},F\n" for k, note in enumerate(notes)), "id", "sex")
     assert found == [(str(k), "F") for k in range(len(notes))]
 
 

@@ -59,9 +59,9 @@ class Header:
     @cached_property
     def _usual_shapes(self) -> dict[int, set[str]]:
         """Of the columns that are no free text. A stray quote could hide the first rows, so each line is read alone."""
-        rows = [row for row in map(self.split_alone, self.head[self.end :]) if len(row) == len(self.cells)]
+        rows = [row for row in map(self.split_alone, self.head[self.end :]) if self._has_width(row)]
         usual = {}
-        for k in range(len(self.cells[:TELLING_COLUMNS])):
+        for k in range(min(self._n_named, TELLING_COLUMNS)):
             repeated = {each: n for each, n in Counter(shape(row[k]) for row in rows).items() if n > 1}
             if sum(repeated.values()) > len(rows) / 2:
                 usual[k] = set(repeated)
@@ -79,10 +79,18 @@ class Header:
     def likeness_to_rows(self, line: str) -> float:
         """The share of a line's cells that have a usual shape of their column. Those with quotes do not count."""
         cells = self.split_alone(line)
-        if len(cells) < len(self.cells) or any(cells[len(self.cells) :]):
+        if not self._has_width(cells):
             return 0
         fits = [shape(cells[k]) in shapes for k, shapes in self._usual_shapes.items() if '"' not in cells[k]]
         return sum(fits) / max(len(fits), 1)
+
+    @cached_property
+    def _n_named(self) -> int:
+        """A header may end in separators that its rows lack."""
+        return max((k for k, name in enumerate(self.names, 1) if name), default=1)
+
+    def _has_width(self, cells: Sequence[str]) -> bool:
+        return len(cells) >= self._n_named and not any(cells[len(self.cells) :])
 
     def are_rows(self, lines: Sequence[str]) -> bool:
         """Whether the lines of what reads as one record are each a row. A true record has one row's cells in all."""
