@@ -26,7 +26,7 @@ from fairmon.metrics.totals import BINS
 _WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES = range(7)
 _BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
 # For each tier of ranges. A part of a small group is smaller still, so its claim on the budget is stronger.
-_POWERS = (SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST, 2 * SMALL_GROUPS_FIRST)
+_POWERS = (SMALL_GROUPS_FIRST, 1.0, 0.8)
 _NARROW_WITHIN = 2.0  # standard errors
 # The stream of outcomes above the scores, over all of them.
 ALL_SCORES = 0
