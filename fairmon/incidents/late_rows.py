@@ -29,6 +29,8 @@ _PATIENCE = 1.25
 # Until runs have watched a log for this long, they wait as long for a window that has under this share of its rows.
 _FIRST_WAIT, _SHORT = timedelta(days=2), 0.9
 _USUAL_WINDOWS = 28
+# Detectors need this long to learn a log's habits. Only then can its late rows be seen to matter.
+_YOUNG_LOG = timedelta(weeks=2)
 
 
 class _Watch(NamedTuple):
@@ -106,7 +108,9 @@ class LateRows:
         # One that melted may have been an outage, unless it was expected to. Two are a habit.
         ages = sorted(young.age for young in alike for _ in range(1 + young.was_held))
         learnt = self._lane.starts[-1 - int(_PATIENCE * ages[-2]) :][0] if len(ages) > 1 else datetime.max
-        return min(learnt, self._first_short(watch)) if self._now < self._seen.first_run + _FIRST_WAIT else learnt
+        second_window = window_end(self._lane.starts[0], self._monitor)
+        is_learning = self._now < max(self._seen.first_run, second_window + _YOUNG_LOG) + _FIRST_WAIT
+        return min(learnt, self._first_short(watch)) if is_learning else learnt
 
     def _first_short(self, watch: _Watch) -> datetime:
         """Among the windows that have just ended. One without a group is always short of that group's rows."""

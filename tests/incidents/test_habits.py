@@ -180,6 +180,13 @@ def test_rows_that_are_always_late_open_nothing_and_a_shift_is_found_once_they_a
     assert shifts == [("prediction_shift", "race=B", day(22), 23 + lateness * (what == "declines"))]
 
 
+@pytest.mark.parametrize("what", ["declines", "race C"])
+def test_late_rows_open_nothing_in_a_log_that_is_watched_from_its_start(store, what):
+    block = totals(SMALL, 21)
+    days = (2, 8, 9, 15, 16, 20, 21)
+    assert opened_by_daily_runs(store, days, lambda n: without_late_rows(block.part(0, n), what, 1)) == []
+
+
 def test_one_late_delivery_makes_nothing_wait_later(store):
     block = totals(SMALL, 30)
 

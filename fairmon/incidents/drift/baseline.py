@@ -58,7 +58,10 @@ class Baselines:
     def taking(self, features: Floats, days: float, is_taken: Bools, period: float, shares: Shares) -> "Baselines":
         """After one more window, which is `days` after the last."""
         so_far = self.rows + RateSums(self.pending).rows
-        is_launch = (so_far < _FULL_ROWS) & (RateSums(features).rows > LAUNCH_FACTOR * so_far + _FEWEST_LAUNCH_ROWS)
+        n_new = RateSums(features).rows
+        has_jumped = (so_far > 0) & (so_far < _FULL_ROWS) & (n_new > LAUNCH_FACTOR * so_far + _FEWEST_LAUNCH_ROWS)
+        # Where most of the traffic has jumped, a small cell's has too, whatever chance made of it.
+        is_launch = has_jumped | (so_far < _FULL_ROWS) & (n_new @ has_jumped > n_new.sum() / 2)
         keeps = ~(is_taken & (is_launch | (so_far == 0)))
         age, sums, rows = self.age * keeps, self.sums * keeps[:, None], self.rows * keeps
         pending_age = (self.pending_age * keeps + days) * is_taken

@@ -55,9 +55,6 @@ class WindowBlock:
         return weight * np.max(known, axis=0)[:, None] if known else weight
 
 
-Block = WindowBlock
-
-
 class Membership:
     """Which cells make up each group."""
 
