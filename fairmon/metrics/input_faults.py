@@ -28,9 +28,10 @@ class FaultKind(StrEnum):
     UNIT = "has changed its unit"
     RANGE = "has left its range"
     NEW_CODE = "has a new code"
-    # Counts of values cannot show these two. They take scores and labels as well.
+    # Counts of values cannot show these three. They take scores and labels as well.
     MOVED = "has moved the scores but not the outcomes"
     SWAPPED = "runs opposite to the scores"
+    ONE_SIDED = "is nearly always the same"
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,9 @@ def margin(x, job=JOB):
     return x + 0.5 * OTHER + 0.7 * job - 0.5
 
 
-def screened(x=X, job=JOB, *, truth=None, swapped=False, new_version=False, error=0, accepted=()):
+def screened(x=X, job=JOB, *, truth=None, swapped=False, lost=False, new_version=False, error=0, accepted=()):
     """The model is given `x` and `job`, and is off by `error`. Outcomes follow X and JOB, or else `truth`."""
-    label = (expit(margin(X) if truth is None else truth) > LUCK) != swapped
+    label = ((expit(margin(X) if truth is None else truth) > LUCK) != swapped) & ~np.asarray(lost)
     # The version before a new one did not read x.
     score = expit(np.where(new_version & (DAY < 22), margin(0), margin(x, job) + error))
     logged = pd.DataFrame({"time": WINDOW, "window_start": WINDOW, "person": None, "weight": 1.0, "score": score})
@@ -62,6 +62,10 @@ def screened(x=X, job=JOB, *, truth=None, swapped=False, new_version=False, erro
         ({"swapped": CROSSING}, "label .* for race=B, sex=F since 2025-01-01"),
         ({"swapped": DAY >= 28}, "label .* for everyone since 2025-01-29"),
         ({"swapped": True, "truth": margin(X) - 4, "error": -4}, "label .* for everyone"),
+        ({"lost": LATER & WOMEN}, "label is nearly always the same for sex=F since 2025-01-1[56].*Correct the labels"),
+        ({"lost": LATER & (np.arange(N) % 20 > 0)}, "label is nearly always the same for everyone"),
+        ({"lost": CROSSING}, "label is nearly always the same for race=B, sex=F since 2025-01-01"),
+        ({"truth": margin(X) + 20 * (DAY >= 28)}, "label is nearly always the same for everyone"),
     ],
 )
 def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
@@ -81,6 +85,10 @@ def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
         {"x": X + 0.6 * LATER, "truth": margin(X + 0.6 * LATER), "error": 0.7},
         {"x": X + 0.8 * (DAY >= 8), "new_version": True, "error": -0.8, "truth": margin(X) + 0.8 * (DAY >= 25)},
         {"new_version": True, "error": 0.8},
+        {"x": X - 4 * SLOWLY, "truth": margin(X - 4 * SLOWLY)},
+        {"truth": margin(X) - 4 * WOMEN},
+        {"truth": margin(X) - 4 * ~LATER},
+        {"x": X - 5 * WOMEN, "lost": WOMEN},
     ],
     ids=[
         "outcomes drift",
@@ -91,6 +99,10 @@ def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
         "people change under a model that was always off",
         "the new version knows the new coding",
         "a bad release",
+        "events become rare, as the scores say",
+        "a group's scores were always far too high",
+        "events become common",
+        "a group never has the event, as the scores say",
     ],
 )
 def test_honest_drift_keeps_every_row(change):
@@ -117,6 +129,7 @@ def days(*spans):
         ({"swapped": days((0, 5))}, [(0, 5)]),
         ({"swapped": days((4, 6), (20, 20))}, [(4, 6), (20, 20)]),
         ({"swapped": days((12, 18)) & WOMEN}, [(12, 18)]),
+        ({"lost": days((0, 3), (12, 14))}, [(0, 3), (12, 14)]),
     ],
 )
 def test_a_fault_that_was_repaired_is_left_out(change, spans):

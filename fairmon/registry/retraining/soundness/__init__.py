@@ -1,1 +1,1 @@
-"""Keep broken inputs and swapped labels out of a retraining."""
+"""Keep broken inputs and labels out of a retraining."""

@@ -9,12 +9,11 @@ from fairmon.config import Monitor
 from fairmon.config.clock import show_window
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import group_name
-from fairmon.metrics.input_faults import FaultKind
 from fairmon.monitor.broken_inputs import BrokenInput, during, find_broken_inputs
 from fairmon.monitor.incident_rows import concatenated
 from fairmon.registry.retraining.rows import StoredHistory, column, has_label, of_versions, since
+from fairmon.registry.retraining.soundness.labels import find_broken_labels
 from fairmon.registry.retraining.soundness.moved_inputs import find_moved_inputs, scores_of_one_model
-from fairmon.registry.retraining.soundness.swapped_labels import find_swapped_labels
 
 
 class InputsBroken(Exception):
@@ -26,8 +25,8 @@ class InputsBroken(Exception):
         accept = f"use `fairmon retrain --accept-input {join(found.name for found in ongoing)}`"
         if not ongoing:
             advice = "It has recovered, and retraining waits for sound rows"
-        elif ongoing[0].kind == FaultKind.SWAPPED:
-            advice = f"Correct the labels. If they are right, and the scores are the wrong way round, {accept}"
+        elif ongoing[0].name == monitor.label:
+            advice = f"Correct the labels. If they are right, and it is the scores that are wrong, {accept}"
         else:
             advice = f"Repair it, or take it out of retrain.features. If the change is real or meant, {accept}"
         faults = ", and ".join(
@@ -52,7 +51,7 @@ def screen(
     broken = find_broken_inputs(rows, names, monitor, onset)
     while not any(each.is_ongoing for each in broken):
         sound = everything[has_label(everything) & ~during(everything, broken)]
-        found = find_swapped_labels(sound, monitor) if len(sound) and monitor.label not in accepted else []
+        found = find_broken_labels(sound, monitor) if len(sound) and monitor.label not in accepted else []
         if not (found := found or _moved_inputs(sound, names, monitor, version)):
             break
         # A group that left the log before the onset can never show a repair.
