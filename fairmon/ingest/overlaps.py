@@ -4,7 +4,7 @@ Rows with few possible values are often equal by chance. So equal rows count as 
 a value that one row in eight has gives three bits.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -81,10 +81,18 @@ def find_overlaps(files: Sequence[HashedFile], *, has_ids: bool, may_be_counts: 
     if len(files) < 2 or is_first(np.sort(np.concatenate([file.distinct_marks for file in files]))).all():
         return []
     bits = _MARGIN_BITS + log2(len(files) * (len(files) - 1) / 2)
-    by_marks = _rare_rows(files, may_be_counts) if files[0].keys is None else _same_under_keys(files, bits, has_ids)
-    found = [*_runs(files), *_equal_files(files, bits), *by_marks]
-    found.sort(key=lambda overlap: (overlap.is_proved, len(overlap.in_earlier)))
-    return list({(overlap.earlier, overlap.later): overlap for overlap in found}.values())
+    has_keys = files[0].keys is not None
+    by_keys = _by_pair(_same_under_keys(files, bits, has_ids) if has_keys else ())
+    # Under a key such as a weekday, each file also has rows of its own.
+    may_share_rare_rows = not has_keys or any(file.n_alike for file in files)
+    by_rarity = _by_pair(_rare_rows(files, may_be_counts) if may_share_rare_rows else ())
+    return list(_by_pair([*_runs(files), *_equal_files(files, bits), *(by_rarity | by_keys).values()]).values())
+
+
+def _by_pair(overlaps: Iterable[Overlap]) -> dict[tuple[int, int], Overlap]:
+    """The strongest for each two files."""
+    ranked = sorted(overlaps, key=lambda overlap: (overlap.is_proved, len(overlap.in_earlier)))
+    return {(overlap.earlier, overlap.later): overlap for overlap in ranked}
 
 
 def _runs(files: Sequence[HashedFile]) -> Iterator[Overlap]:
@@ -156,17 +164,18 @@ def _same_under_keys(files: Sequence[HashedFile], needed: float, has_ids: bool) 
 
 
 def _rare_rows(files: Sequence[HashedFile], may_be_counts: bool) -> Iterator[Overlap]:
-    """With no keys: where rows are equal between two files far more often than within either."""
-    if 2 * sum(file.n_alike for file in files) > sum(len(file.rows) for file in files):
+    """Where rows are equal between two files far more often than their cells are within either."""
+    by_cells = [file if file.keys is None else HashedFile(None, file.cells.copy) for file in files]
+    if 2 * sum(file.n_alike for file in by_cells) > sum(len(file.rows) for file in files):
         return
-    for earlier, later, n_shared, _ in _shared_marks(files, [file.distinct_marks for file in files]):
-        one, other = files[earlier], files[later]
-        n_alike, sizes = one.n_alike + other.n_alike, (len(one.rows), len(other.rows))
-        by_chance = (n_alike + 1) * 2 * sizes[0] * sizes[1] / (sizes[0] ** 2 + sizes[1] ** 2)
+    by_rows = [file if file.keys is None else HashedFile(None, file.rows.copy) for file in files]
+    for earlier, later, n_shared, _ in _shared_marks(by_rows, [file.distinct_marks for file in by_rows]):
+        one, other = by_rows[earlier], by_rows[later]
+        n, m = len(one.marks), len(other.marks)
+        by_chance = (by_cells[earlier].n_alike + by_cells[later].n_alike + 1) * 2 * n * m / (n**2 + m**2)
         if n_shared >= _TIMES_CHANCE * (by_chance + 1):
-            yield Overlap(
-                earlier, later, *_positions_of_shared_marks(one, other), is_proved=not (n_alike or may_be_counts)
-            )
+            is_proved = not (one.n_alike or other.n_alike or may_be_counts)
+            yield Overlap(earlier, later, *_positions_of_shared_marks(one, other), is_proved)
 
 
 def _shared_marks(files: Sequence[HashedFile], contents: Sequence[Hashes]) -> Iterator[tuple[int, int, int, int]]:

@@ -58,9 +58,12 @@ def test_one_table_in_two_formats_counts_once(tmp_path, forms):
     assert fates(audit(tmp_path, [ROWS, ROWS], forms, score="score")) == {"used": 400, "repeat": 400}
 
 
-@pytest.mark.parametrize(("columns", "n_shared"), [(list(ROWS), 1), (list(ROWS), 100), (SCORED, 100), (DATED, 96)])
+@pytest.mark.parametrize(
+    ("columns", "n_shared"), [(list(ROWS), 1), (list(ROWS), 100), (SCORED, 100), (SCORED, 400), (DATED, 96)]
+)
 def test_the_order_of_rows_does_not_matter_where_keys_or_scores_tell(tmp_path, columns, n_shared):
-    parts = [part[columns].sample(frac=1, random_state=0) for part in (ROWS[: 120 + n_shared], ROWS[120:])]
+    start = min(120, 400 - n_shared)
+    parts = [ROWS[: start + n_shared][columns], ROWS[start:][columns].sample(frac=1, random_state=0)]
     result = audit(tmp_path, parts, score="score" if "score" in columns else None)
     assert fates(result) == {"used": 400, "repeat": n_shared}
 
@@ -127,3 +130,13 @@ def test_chance_gives_neither_proof_nor_doubt(keys):
     chance = np.random.default_rng(0)
     for _ in range(70):
         assert not find_overlaps([*simulated_hashes(chance, keys)], has_ids=keys == "restarting", may_be_counts=False)
+
+
+def test_a_key_with_few_values_does_not_hide_exact_scores(tmp_path):
+    rows = ROWS[SCORED].assign(day_of_week=np.arange(400) % 7)
+    rows[:250].sort_values("score").to_csv(tmp_path / "export_9.csv")
+    rows[150:].sort_values("score").to_csv(tmp_path / "export_10.csv")
+    assert fates(fairmon.audit(tmp_path, groups="sex", score="score")) == {"used": 400, "repeat": 100}
+    rows[150:].sort_values("score").assign(hired=True).to_csv(tmp_path / "export_10.csv")
+    with pytest.raises(fairmon.InputError, match=r"export_10\.csv: 100 rows may also be in \S+export_9\.csv"):
+        fairmon.audit(tmp_path, groups="sex", score="score")

@@ -29,14 +29,14 @@ _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"S
 
 
 def find_files(patterns: Iterable[str | Path]) -> list[Located]:
-    """Each file that the paths, globs, folders and URLs name, once."""
+    """Each file that the paths, globs, folders and URLs name, once. They are in order of name, with 9 before 10."""
     found: dict[Path, Located] = {}
     for pattern in map(str, patterns):
         if not (matches := locate(pattern)):
             pipe = " (a pipe cannot be read)" if Path(pattern).is_fifo() else ""
             raise InputError(f"{redact(pattern, pattern)}: there is no such file{pipe}.")
         found |= {Path(file.address).resolve(): file for file in matches}
-    return sorted(found.values(), key=lambda file: file.address)
+    return sorted(found.values(), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.address))
 
 
 def open_located(
