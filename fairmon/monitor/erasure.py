@@ -12,16 +12,15 @@ from fairmon.config.clock import local_now, window_step
 from fairmon.config.sources import ROLES, Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.engines.stored.opening import open_rows
-from fairmon.engines.stored.parts import Part
 from fairmon.ingest.erased import ErasedKeys, KeyKind
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, erased_mark
 from fairmon.monitor.erased import digests_of, erased_keys, remember_erased
 from fairmon.monitor.loading.account import count_fates, save_account
+from fairmon.monitor.loading.changes import Loaded
 from fairmon.monitor.loading.encodings import forget_words
 from fairmon.monitor.loading.file_names import hide_erased_names, without_erased_keys
 from fairmon.monitor.loading.ledger import Ledger
-from fairmon.monitor.loading.merge import windows_of
 from fairmon.monitor.loading.unstored import is_unneeded, unstore
 from fairmon.monitor.loading.upgrade import upgrade_ledger
 from fairmon.store.private import Store, mark_lingering
@@ -35,12 +34,6 @@ class _Erasure:
     cause: str
     n_keys: int
     n_rows: int
-
-
-@dataclass
-class Removed:
-    by_file: Counter[int]
-    touched: set[Part]
 
 
 def erase(
@@ -96,15 +89,14 @@ def _ids_of_people(rows: RowStorage, people: Collection[str]) -> list[str]:
 def _erase_from_monitor(store: Store, rows: RowStorage) -> int:
     ledger = Ledger(store)
     upgraded = upgrade_ledger(store, rows, ledger)
-    removed = remove_erased(store, rows, ledger).by_file
-    related = {file.file_id for file in ledger.live() if file.has_outranked_rows}
-    count_fates(store, rows, ledger, {*upgraded, *removed, *related}, may_share_keys=upgraded)
+    n_removed = remove_erased(store, rows, ledger, changes := Loaded())
+    count_fates(store, rows, ledger, upgraded | changes.altered | changes.sharing_keys, may_share_keys=upgraded)
     ledger.save(with_earlier_unreadable=True)
     # A source that has left the configuration has rows, but no account.
     counted = {role for (role,) in store.tuples("SELECT source FROM own(row_counts)")}
     save_account(store, ledger, counted or {file.source for file in ledger.live()})
     _hide_in_causes(store, erased_keys(store, rows.monitor))
-    return removed.total()
+    return n_removed
 
 
 def _hide_in_causes(store: Store, erased: ErasedKeys) -> None:
@@ -115,11 +107,11 @@ def _hide_in_causes(store: Store, erased: ErasedKeys) -> None:
                 store.update(table, f"{column} = $hidden", f"{column} = $text", hidden=hidden, text=text)
 
 
-def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
-    """Delete the stored rows of any key that a request, or another monitor, has erased since the last time."""
-    erased, removed = erased_keys(store, rows.monitor), Removed(Counter(), set())
+def remove_erased(store: Store, rows: RowStorage, ledger: Ledger, changes: Loaded) -> int:
+    """Delete and count the stored rows of any key that a request, or another monitor, has erased since last time."""
+    erased, removed = erased_keys(store, rows.monitor), Counter[int]()
     if not erased or store.replace_setting("erased keys applied", str(len(erased))) == str(len(erased)):
-        return removed
+        return 0
     by_person = erased.condition("person", rows.register, rows.sha256)
     theirs = f"SELECT DISTINCT id FROM {rows.table('predictions')} WHERE id IS NOT NULL AND {by_person}"
     if new_ids := [found for (found,) in rows.tuples(theirs) if found not in erased]:
@@ -127,19 +119,21 @@ def remove_erased(store: Store, rows: RowStorage, ledger: Ledger) -> Removed:
         erased = erased_keys(store, rows.monitor)
         store.replace_setting("erased keys applied", str(len(erased)))
     condition = f"({erased.condition('id', rows.register, rows.sha256)} OR {by_person})"
-    removed.touched = windows_of(rows, f"{rows.table('predictions')} WHERE {condition}")
+    changes.stale_windows |= rows.windows_of(f"{rows.table('predictions')} WHERE {condition}")
     for role in ROLES:
         if ledger.live(role):
             mark = erased_mark(rows.monitor, role, erased, rows.sha256)
-            removed.by_file += unstore(store, rows, role, condition, Fate.ERASED, mark)
+            removed += unstore(store, rows, role, condition, Fate.ERASED, mark)
     for file in ledger.files:
-        file.n_stored -= removed.by_file[file.file_id]
-        if removed.by_file[file.file_id] and file.source != "predictions":
+        file.n_stored -= removed[file.file_id]
+        if removed[file.file_id] and file.source != "predictions":
             file.first_row = ""  # It is a digest of little but an id.
     hide_erased_names([*ledger.files, *(file for files in ledger.unreadable.values() for file in files)], erased)
-    if removed.by_file:
-        forget_words(store, rows, ledger, removed.by_file.keys())
-    return removed
+    if removed:
+        forget_words(store, rows, ledger, removed.keys())
+        changes.altered |= removed.keys()
+        changes.sharing_keys |= {file.file_id for file in ledger.live() if file.has_outranked_rows}
+    return removed.total()
 
 
 def expire(store: Store, rows: RowStorage, ledger: Ledger, now: datetime) -> dict[Role, Counter[int]]:

@@ -48,7 +48,7 @@ def update_returning_people(
         if version in versions
     ]
     store.clear("returning_people", f"list_contains({literals(versions)}, model_version)")
-    store.append("returning_people", pa.Table.from_pylist(own))
+    store.write("returning_people", own)
     overall = [
         {"cell": list(cell), "name": name, "widening": inflation, "most": spread.most_rows}
         for (_, cell), spread in together.items()

@@ -6,8 +6,6 @@ from dataclasses import asdict
 from datetime import datetime
 from importlib.metadata import version
 
-import pyarrow as pa
-
 from fairmon.config import Monitor
 from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
@@ -30,7 +28,7 @@ def record_run(store: Store, monitor: Monitor, run_id: int, now: datetime, **cou
         "configuration": configuration,
         "configuration_sha256": hashlib.sha256(configuration.encode()).hexdigest(),
     }
-    store.append("runs", pa.Table.from_pylist([record | counts]))
+    store.write("runs", [record | counts])
 
 
 def what_changed(store: Store, monitor: Monitor, encodings: ValueEncodings) -> list[str]:

@@ -22,9 +22,8 @@ from fairmon.monitor.loading.conflicts import conflict_faults
 from fairmon.monitor.loading.encodings import count_words, learn_encodings, save_unknown_groups
 from fairmon.monitor.loading.joins import describe_coverage, examine_join, stored_joins
 from fairmon.monitor.loading.ledger import Ledger
-from fairmon.monitor.loading.loader import Loader
+from fairmon.monitor.loading.loader import load_sources
 from fairmon.monitor.loading.lost_fields import find_renamed_groups, renamed_group_faults
-from fairmon.monitor.loading.merge import windows_of
 from fairmon.monitor.loading.quarantine import describe_quarantine
 from fairmon.monitor.loading.stray_times import find_stray_times
 from fairmon.monitor.loading.upgrade import upgrade_ledger
@@ -56,40 +55,35 @@ class MonitorRun:
         self._engines = follow_engine(store, monitor, {file.file_id: file.n_rows for file in ledger.live()}, base)
         rows = self._engines[0]
         upgraded = upgrade_ledger(store, rows, ledger)
-        self._is_upgraded = bool(upgraded)
         count_fates(store, rows, ledger, upgraded, may_share_keys=upgraded)
-        self.loaded = loaded = Loader(store, rows, ledger, base, self._run_id, self.now).load(
-            is_upgrade=self._is_upgraded
+        self.loaded = loaded = load_sources(
+            store, rows, ledger, base, self._run_id, self.now, is_upgrade=bool(upgraded)
         )
-        erased = remove_erased(store, rows, ledger)
-        loaded.altered.update(erased.by_file)
-        loaded.touched |= erased.touched
-        if erased.by_file:
-            loaded.related.update(file.file_id for file in ledger.live() if file.has_outranked_rows)
+        remove_erased(store, rows, ledger, loaded)
         self.faults += loaded.faults
         self._notes += loaded.notes
         count_words(store, rows, ledger, loaded.altered)
         if loaded.altered and (renamed := {file.file_id for file in find_renamed_groups(store, ledger)}):
             loaded.altered |= renamed
-            loaded.touched |= windows_of(rows, f"{rows.table('predictions')} WHERE {among(renamed)}")
+            loaded.stale_windows |= rows.windows_of(f"{rows.table('predictions')} WHERE {among(renamed)}")
         self.stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
         save_unknown_groups(store, monitor, self.stored.encodings)
 
     def compute_windows(self) -> None:
         store, rows, ledger, loaded = self.store, self.stored.rows, self.stored.ledger, self.loaded
         changed = what_changed(store, self.monitor, self.stored.encodings)
-        if changed := ["fairmon's version"] if self._is_upgraded else changed:
+        if changed := ["fairmon's version"] if loaded.is_upgrade else changed:
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
-        everything = find_stray_times(store, rows, loaded.touched, afresh=bool(changed)) or bool(changed)
-        recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.related
-        count_fates(store, rows, ledger, recounted, may_share_keys=loaded.related)
+        everything = find_stray_times(store, rows, loaded.stale_windows, afresh=bool(changed)) or bool(changed)
+        recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.sharing_keys
+        count_fates(store, rows, ledger, recounted, may_share_keys=loaded.sharing_keys)
         self.faults += filter(None, [shared_ids_fault(rows, ledger)])
         self.faults += [*conflict_faults(self.monitor, ledger), *renamed_group_faults(ledger)]
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
         self.windows = Windows(store, self.stored, self._run_id, labels_until)
-        self.windows.update(loaded.touched, everything=everything)
-        if late := loaded.touched & self.windows.expired:
+        self.windows.update(loaded.stale_windows, everything=everything)
+        if late := loaded.stale_windows & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
         self._expire()
@@ -149,7 +143,7 @@ class MonitorRun:
     def save_suite_results(self, results: list[dict[str, Any]]) -> None:
         starts = [part.window_start for part in self.windows.computed]
         span = {"run_at": self.now, "first_window": min(starts), "last_window": max(starts)}
-        self.store.append("suite_results", pa.Table.from_pylist([span | result for result in results]))
+        self.store.write("suite_results", [span | result for result in results])
 
     def publish(self) -> None:
         publish(self.store.connection, self.store.folder)

@@ -137,8 +137,8 @@ class Windows:
 
     def _clear(self, parts: Sequence[Part]) -> None:
         self._choose(parts)
-        self.removed |= self._stored(_IN_PARTS)
-        for table in _RESULT_TABLES:
+        self.removed |= (stored := self._stored(_IN_PARTS))
+        for table in _RESULT_TABLES if stored else ():
             self.store.clear(table, _IN_PARTS)
 
     def _compute(self, parts: Iterable[Part]) -> None:

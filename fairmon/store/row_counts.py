@@ -7,7 +7,5 @@ from fairmon.store.tables import MonitorTables
 
 def read_row_counts(tables: MonitorTables) -> list[RowCount]:
     """In the order of the sources, then of the fates. A fate that no row has is left out."""
-    if not tables.value("SELECT 1 FROM duckdb_tables() WHERE table_name = 'row_counts'"):
-        return []  # The first release published no account.
     roles, fates = list[str](ROLES), list[str](Fate)
     return sorted(tables.read(RowCount, "row_counts"), key=lambda row: (roles.index(row.source), fates.index(row.fate)))

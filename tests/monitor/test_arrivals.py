@@ -548,3 +548,19 @@ def test_labels_that_disagree_in_no_known_order_are_a_fault_until_one_is_given(p
         assert "label of 7 rows" in str(fault) and "label_time" in str(fault)
     project.configure(label_time="at")
     assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
+
+
+def test_rows_of_one_file_that_disagree_are_refused_unless_the_last_is_the_latest(project):
+    project.configure(labels="labels.csv", demographics="people.csv")
+    project.write("a.csv", ROWS.drop(columns="race"))
+    drafts = ROWS[:20].assign(label=1 - ROWS.label, race="D", known_at="2025-02-01")
+    history = pd.concat([ROWS.assign(known_at="2025-03-01"), drafts])
+    project.write("../labels.csv", history[["id", "label", "known_at"]])
+    project.write("../people.csv", history[["id", "race"]].sort_values("id"))
+    of_labels, of_groups = map(str, project.refresh().faults)
+    assert "20 keys disagree on 'label'" in of_labels and 'label_time = "known_at"' in of_labels
+    assert "20 keys disagree on 'race'" in of_groups
+    for name, column in (("labels", "label"), ("people", "race")):
+        project.write(f"../{name}.csv", history[["id", column, "known_at"]][::-1])
+    assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
+    assert rows_by_group(project, "race") == ROWS.race.value_counts().to_dict()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
+from fairmon.engines.stored.parts import Part
 from fairmon.ingest.layout import IS_OUTSIDE
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
@@ -74,6 +75,11 @@ class RowStorage(ABC):
     def inside(self) -> str:
         """The predictions, without the keys that are kept of those outside `where`."""
         return f"(SELECT * FROM {self.table('predictions')} WHERE NOT {IS_OUTSIDE}) AS inside"
+
+    def windows_of(self, relation: str) -> set[Part]:
+        """Those that some predictions lie in."""
+        start = f"CASE WHEN NOT {IS_OUTSIDE} THEN {self.window_start} END"
+        return {Part(*row) for row in self.tuples(f"SELECT DISTINCT {start}, model_version FROM {relation}") if row[0]}
 
     def tuples(self, sql: str) -> list[tuple[Any, ...]]:
         return list(zip(*(column.to_pylist() for column in self.fetch(sql).columns), strict=True))

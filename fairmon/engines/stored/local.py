@@ -1,7 +1,7 @@
 """Rows in the store's own DuckDB file."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -38,12 +38,15 @@ class DuckDBStorage(RowStorage):
     def __init__(self, store: Store, monitor: Monitor) -> None:
         super().__init__(monitor)
         self._store, self._connection, self._name = store, store.connection, store.monitor
-        self._connection.register("_empty", row_schema(monitor).empty_table())
+        schema, stored = row_schema(monitor), defaultdict(set)
+        listed = "SELECT table_name, column_name FROM duckdb_columns() WHERE schema_name = 'logs'"
+        for table, column in store.tuples(listed):
+            stored[table.lower()].add(column)
         for role in ROLES:
-            self._connection.execute(f"CREATE TABLE IF NOT EXISTS {self.table(role)} AS FROM _empty")
-            for name in sorted(
-                {*row_schema(monitor).names} - {*self._connection.sql(f"FROM {self.table(role)}").columns}
-            ):
+            if not (columns := stored[f"{self._name}/{role}".lower()]):
+                self.register("_empty", schema.empty_table())
+                self._connection.execute(f"CREATE TABLE {self.table(role)} AS FROM _empty")
+            for name in sorted({*schema.names} - columns) if columns else ():
                 self._connection.execute(f"ALTER TABLE {self.table(role)} ADD COLUMN {name} VARCHAR")
 
     def batch_rows(self, total: int) -> int:

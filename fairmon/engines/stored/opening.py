@@ -37,8 +37,9 @@ def follow_engine(store: Store, monitor: Monitor, sizes: Mapping[int, int], base
     warehouse = monitor.warehouse if monitor.engine == "spark" else None
     if warehouse and "://" not in warehouse and "${" not in warehouse:
         warehouse = str(base / Path(warehouse).expanduser())
-    old = open_rows(store, monitor) if sizes else None
-    store.replace_setting("engine", json.dumps({"engine": monitor.engine, "warehouse": warehouse}))
+    setting = json.dumps({"engine": monitor.engine, "warehouse": warehouse})
+    old = open_rows(store, monitor) if sizes and store.setting("engine") != setting else None
+    store.replace_setting("engine", setting)
     new = open_rows(store, monitor)
     # A warehouse that is named anew has been moved by its owner.
     if old is None or type(old) is type(new):

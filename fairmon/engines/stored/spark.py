@@ -194,7 +194,7 @@ class SparkStorage(RowStorage):
     def _list(self, role: Role, segment: str, file_ids: Sequence[int]) -> None:
         if file_ids:
             folders = [{"source": role, "file_id": n, "folder": f"{segment}/folder={n}"} for n in file_ids]
-            self._store.append("row_folders", pa.Table.from_pylist(folders))
+            self._store.write("row_folders", folders)
         self._waiting[self.table(role)] = None
 
 

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from fairmon.config import Monitor
 from fairmon.config.options import Value
 from fairmon.engines.stored.base import RowStorage, among
@@ -85,7 +83,7 @@ def save_unknown_groups(store: Store, monitor: Monitor, encodings: ValueEncoding
         if value in monitor.unknown_values
     ]
     store.clear("unknown_groups")
-    store.append("unknown_groups", pa.Table.from_pylist(unknown))
+    store.write("unknown_groups", unknown)
 
 
 def learn_encodings(store: Store, monitor: Monitor, ledger: Ledger) -> ValueEncodings:

@@ -1,12 +1,10 @@
 """How well each joined source matches the predictions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 from fairmon.config.sources import Role
-from fairmon.engines.stored.base import RowStorage, among, loose_key, timestamp
-from fairmon.ingest.reading import ReadResult
+from fairmon.engines.stored.base import RowStorage, among, loose_key
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.sql import query
@@ -15,7 +13,7 @@ from fairmon.store.private import Store
 _KEYS_TRIED_FROM_EACH_FILE = 500
 # Below this share of both sides, a join has matched almost nothing.
 ALMOST_NOTHING = 0.01
-_FEWEST_TWINS = 5
+_FEWEST_RESPELLED = 5
 
 
 @dataclass(frozen=True)
@@ -52,28 +50,30 @@ def differing_keys(rows: RowStorage, role: Role, key: str) -> str | None:
     )
 
 
-def refuse_twins(
-    rows: RowStorage, known: Collection[InputFile], paths: Mapping[int, str], results: Sequence[ReadResult]
-) -> None:
-    """Fault a file that repeats another's predictions under respelled ids, as a spreadsheet that drops zeros does."""
-    arrived = {result.file_id: paths[result.file_id] for result in results if result.n_rows and not result.fault}
-    rewritten = set(arrived.values())
-    names = {file.file_id: file.path for file in known if file.path not in rewritten} | arrived
-    if not arrived or len(names) < 2:
-        return
-    table, first_rows = rows.inside, f"{among(arrived)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
-    ((earliest, latest),) = rows.tuples(f"SELECT min(time), max(time) FROM {table} WHERE {first_rows}")
-    if earliest is None:
-        return
-    fragments = {"earliest": timestamp(earliest - timedelta(days=1)), "latest": timestamp(latest + timedelta(days=1))}
-    sql = query("twin_rows", rows=table, first_rows=first_rows, live=among(names), loose=loose_key("id"), **fragments)
-    by_id = {result.file_id: result for result in results}
+def respelled_copies(
+    rows: RowStorage, files: Sequence[InputFile], arrived: Sequence[InputFile]
+) -> dict[InputFile, str]:
+    """The faults of new files that repeat another's predictions, with ids such as a spreadsheet's 7 for 007."""
+    days = {
+        file: (file.first_time.date(), file.last_time.date()) for file in files if file.first_time and file.last_time
+    }
+    new = {file.file_id: file for file in arrived if file in days and rows.monitor.id}
+    if not new:
+        return {}
+    first, last = min(days[file][0] for file in new.values()), max(days[file][1] for file in new.values())
+    near = {file.file_id: file for file, (start, end) in days.items() if start <= last and first <= end}
+    if len(near) < 2:
+        return {}
+    first_rows = f"{among(new)} AND row_number <= {_KEYS_TRIED_FROM_EACH_FILE}"
+    sql = query("respelled_rows", rows=rows.inside, first_rows=first_rows, near=among(near), loose=loose_key("id"))
+    faults: dict[InputFile, str] = {}
     for file_id, other, count in sorted(rows.tuples(sql), reverse=True):
-        if count >= min(_FEWEST_TWINS, by_id[file_id].n_rows) and not (other in arrived and by_id[other].fault):
-            by_id[file_id].fault = (
-                f"{names[file_id]}: it repeats the predictions in {names[other]} under ids that differ in leading "
+        if count >= min(_FEWEST_RESPELLED, (file := new[file_id]).n_rows) and near[other] not in faults:
+            faults[file] = (
+                f"{file.path}: it repeats the predictions in {near[other].path} under ids that differ in leading "
                 "zeros, letter case or dashes, as 007 does from 7, so they would count twice. Remove or correct one."
             )
+    return faults
 
 
 def stored_joins(store: Store) -> dict[Role, Join]:

@@ -58,7 +58,7 @@ class Ledger:
     def save(self, *, with_earlier_unreadable: bool = False) -> None:
         earlier = [file for files in self.unreadable.values() for file in files] if with_earlier_unreadable else []
         self._store.clear("input_files")
-        self._store.append("input_files", pa.Table.from_pylist([vars(file) for file in (*self.files, *earlier)]))
+        self._store.write("input_files", [vars(file) for file in (*self.files, *earlier)])
 
 
 def register_files(rows: RowStorage, live: Sequence[InputFile]) -> None:

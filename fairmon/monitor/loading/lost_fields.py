@@ -18,20 +18,20 @@ from fairmon.text import fingerprint, listing, plural
 _FEWEST_EXPECTED = 20
 
 
-def lost_fields(rows: RowStorage, ledger: Ledger, role: Role, arrived: Sequence[InputFile]) -> dict[int, str]:
-    """By file id, the faults of the new files that lack a field which earlier ones have."""
+def lost_fields(rows: RowStorage, ledger: Ledger, role: Role, arrived: Sequence[InputFile]) -> dict[InputFile, str]:
+    """The faults of the new files that lack a field which earlier ones have."""
     if role != "labels":
-        return {k: fault for name in rows.monitor.groups for k, fault in _lost_group(rows, ledger, role, arrived, name)}
+        return dict(pair for name in rows.monitor.groups for pair in _lost_group(rows, ledger, role, arrived, name))
     # Under `missing_label`, every row of such a file would be taken for an event.
     if rows.monitor.missing_label is None or not any("label" in file.columns for file in ledger.live(role)):
         return {}
     fault = f"there is no column {rows.monitor.label!r}, which other files of labels have. Use one name in all."
-    return {file.file_id: f"{file.path}: {fault}" for file in arrived if file.n_stored and "label" not in file.columns}
+    return {file: f"{file.path}: {fault}" for file in arrived if file.n_stored and "label" not in file.columns}
 
 
 def _lost_group(
     rows: RowStorage, ledger: Ledger, role: Role, arrived: Sequence[InputFile], name: str
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[tuple[InputFile, str]]:
     stored, table = stored_group(name), rows.table(role)
     # With demographics, a log may stop carrying what they supply.
     is_supplied = role == "predictions" and any(stored in file.columns for file in ledger.live("demographics"))
@@ -58,7 +58,7 @@ def _lost_group(
     )
     for file in lacking:
         if share * (n_latest if file in latest else file.n_stored) >= _FEWEST_EXPECTED:
-            yield file.file_id, f"{file.path}: {fault}"
+            yield file, f"{file.path}: {fault}"
 
 
 def remember_fields(store: Store, rows: RowStorage, role: Role, results: Sequence[ReadResult]) -> None:

@@ -7,19 +7,18 @@
 4. Of the rows that still share a key, one counts: see shared_keys.py.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
 
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, is_listed, loose_key, timestamp
 from fairmon.engines.stored.parts import Part
 from fairmon.ingest.fates import Fate
-from fairmon.ingest.layout import IS_OUTSIDE, content_columns, stored_group
+from fairmon.ingest.layout import IS_OUTSIDE, content_columns
+from fairmon.monitor.loading.changes import Arrivals, Loaded, Removals
 from fairmon.monitor.loading.input_file import SHARED_ID, InputFile
 from fairmon.monitor.loading.ledger import Ledger
+from fairmon.monitor.loading.overlapping import mark_copies
 from fairmon.monitor.loading.overwrites import (
-    Departures,
     compare_files,
     compare_versions,
     holds_same_rows,
@@ -32,17 +31,6 @@ from fairmon.sql import query
 from fairmon.store.private import Store
 
 
-@dataclass
-class Arrivals:
-    """What has happened to one source's files. The ledger already shows it."""
-
-    files: list[InputFile] = field(default_factory=list)
-    previous: dict[InputFile, InputFile] = field(default_factory=dict)  # a new version: the one that its path had
-    dropped: set[InputFile] = field(default_factory=set)  # versions that give way whole
-    grown: set[InputFile] = field(default_factory=set)  # those of them that a new file begins with
-    flipped: list[InputFile] = field(default_factory=list)  # deleted since the last run, or back again
-
-
 class Merge:
     """`plan` finds what would leave and changes nothing. `apply` does it."""
 
@@ -50,13 +38,9 @@ class Merge:
         self.store, self.rows, self.ledger, self.role, self.arrivals = store, rows, ledger, role, arrivals
         self.feed, self.keys = rows.monitor.feeds[role], SharedKeys(rows, role, ledger.join_key(role))
         self.has_keys = role != "predictions" or bool(rows.monitor.id)
-        self.leaving = Departures(whole=set(arrivals.dropped))
+        self.removals = Removals(whole=set(arrivals.dropped))
         self.contested: set[int] = set()  # the files that share keys with the arrivals
         self.shared_ids: Counter[tuple[int, int]] = Counter()
-        self.related: set[int] = set()  # those, and the files whose rows' rivals have left
-        self.altered: set[int] = set()  # the files that gained or lost rows
-        self.touched: set[Part] = set()
-        self.lost: dict[InputFile, int] = {}  # for each file, the rows that left it
         self._updated: list[Tally] = []  # a query's rows that give way to later ones, and stay in the account
 
     def plan(self) -> None:
@@ -66,32 +50,35 @@ class Merge:
             self._compare_by_time()
         if self.has_keys:
             self._compare_by_key()
-        if self.feed.overwrite == "replaces" and not self.leaving.unproved <= self.leaving.whole:
-            self.arrivals.dropped |= self.leaving.unproved
-            self.leaving = Departures(whole=set(self.arrivals.dropped))
+        if self.feed.overwrite == "replaces" and not self.removals.unproved <= self.removals.whole:
+            self.arrivals.dropped |= self.removals.unproved
+            self.removals = Removals(whole=set(self.arrivals.dropped))
             self.plan()
 
-    def apply(self, *, is_first: bool) -> None:
-        """With `is_first`, the monitor has no windows yet."""
-        rows, leaving = self.rows, self.leaving
-        self.related = set(self.contested)
-        if self.has_keys and (leaving.whole or leaving.partly) and self.ledger.has_outranked_rows(self.role):
-            self.related |= self.keys.files_asked() & {f.file_id for f in self.ledger.live() if f.has_outranked_rows}
-        self._touch(is_first)
+    def apply(self, loaded: Loaded) -> dict[InputFile, int]:
+        """The result is how many rows left each file."""
+        rows, arrivals, removals, related = self.rows, self.arrivals, self.removals, set(self.contested)
+        if self.has_keys and (removals.whole or removals.partly) and self.ledger.has_outranked_rows(self.role):
+            related |= self.keys.files_asked() & {f.file_id for f in self.ledger.live() if f.has_outranked_rows}
+        if not loaded.is_first:
+            loaded.stale_windows |= self._stale_windows(related)
+        elif self.role == "predictions":
+            loaded.stale_windows |= rows.windows_of(rows.table(self.role))
         self._settle_unstored_rows()
-        if leaving.whole or leaving.partly:
-            by_id = {file.file_id: file for file in self.ledger.live(self.role)}
-            self.lost = {by_id[file_id]: n for file_id, n in rows.delete(self.role, leaving.condition).items()}
-        for file, n_rows in self.lost.items():
-            file.n_stored -= n_rows
-        for file in [*leaving.whole, *self.lost]:
+        n_deleted = rows.delete(self.role, removals.condition) if removals.whole or removals.partly else Counter()
+        lost = {file: n_deleted[file.file_id] for file in self.ledger.files if file.file_id in n_deleted}
+        for file in {*removals.whole, *lost}:
+            file.n_stored -= lost.get(file, 0)
             file.status = "rotated" if file.n_stored else "replaced"
-        for file in leaving.unproved:
+        for file in removals.unproved:
             file.may_be_replaced = self.feed.overwrite == "auto" and file.n_stored > 0
-        self.altered = {file.file_id for file in (*self.arrivals.files, *leaving.whole, *self.lost)}
+        altered = [*arrivals.files, *removals.whole, *lost]
+        loaded.files += arrivals.files
+        loaded.altered |= {file.file_id for file in altered}
+        loaded.sharing_keys |= related
         if self.role == "predictions" and not self.feed.cursor:
-            self._mark_copies({f.first_row for f in (*self.arrivals.files, *self.arrivals.flipped, *self.lost)})
-            self._mark_copies({file.first_row for file in leaving.whole})
+            mark_copies(self.store, rows, self.ledger, [*altered, *arrivals.deleted_or_restored], loaded)
+        return lost
 
     @property
     def _is_whole_pull(self) -> bool:
@@ -108,11 +95,11 @@ class Merge:
         forget_unstored(self.store, self.arrivals.dropped)
         if self._is_whole_pull:
             forget_unstored(self.store, gone, f"fate IN ('{Fate.REPEAT}', '{Fate.SUPERSEDED}')")
-        discount_held_again(self.store, self.rows, gone, self.arrivals.files, self.leaving)
+        discount_held_again(self.store, self.rows, gone, self.arrivals.files, self.removals)
         self.store.write("unstored_rows", self._updated)
 
     def _gone(self) -> list[InputFile]:
-        return [file for file in self.ledger.live(self.role) if file.is_gone and file not in self.leaving.whole]
+        return [file for file in self.ledger.live(self.role) if file.is_gone and file not in self.removals.whole]
 
     def _drop_copies_and_replaced_versions(self) -> None:
         arrivals, gone, replaces = self.arrivals, self._gone(), self.feed.overwrite == "replaces"
@@ -127,14 +114,14 @@ class Merge:
             if replaces and (self._is_whole_pull or not self.feed.cursor):
                 arrivals.dropped |= {file for file in gone if file.path == new.path} if self.feed.cursor else {old}
             elif not old.n_stored:
-                self.leaving.whole.add(old)
+                self.removals.whole.add(old)
             elif self.feed.cursor and old.reading != new.reading and new.first_time:
                 # Another query may leave rows out on purpose. Those from before its first row may have been purged.
                 for file in (file for file in gone if file.path == new.path):
-                    self.leaving.add(file, f"time >= {timestamp(new.first_time)}")
+                    self.removals.add(file, f"time >= {timestamp(new.first_time)}")
         if replaces:
             arrivals.dropped |= {file for file in gone if file.may_be_replaced}
-        self.leaving.whole |= arrivals.dropped
+        self.removals.whole |= arrivals.dropped
 
     def _compare_by_time(self) -> None:
         if self.feed.cursor or self.feed.overwrite == "adds":
@@ -144,28 +131,28 @@ class Merge:
             earlier = [old for old in gone if old.path == new.path and old.file_id < new.file_id and old.overlaps(new)]
             # Under other settings, the ids may be those of another column.
             if earlier := [old for old in earlier if not self.has_keys or old.reading != new.reading]:
-                compare_versions(self.rows, earlier, new, self.leaving)
+                compare_versions(self.rows, earlier, new, self.removals)
         if self.has_keys:
             return
         present = [file for file in self.ledger.live(self.role) if not file.is_gone]
-        arrived, flipped = [file for file in arrivals.files if not file.is_gone], set(arrivals.flipped)
+        arrived, just_deleted = [file for file in arrivals.files if not file.is_gone], set(arrivals.deleted_or_restored)
         deleted, newer = [], set()
-        for old in (file for file in gone if file not in self.leaving.whole):
-            candidates = present if old in flipped else arrived
+        for old in (file for file in gone if file not in self.removals.whole):
+            candidates = present if old in just_deleted else arrived
             others = {f for f in candidates if f.file_id > old.file_id and f.path != old.path and f.overlaps(old)}
             if others:
                 deleted.append(old)
                 newer |= others
         if deleted:
-            compare_files(self.rows, deleted, list(newer), self.leaving)
+            compare_files(self.rows, deleted, list(newer), self.removals)
 
     def _compare_by_key(self) -> None:
-        arrivals, leaving, keys = self.arrivals, self.leaving, self.keys
+        arrivals, removals, keys = self.arrivals, self.removals, self.keys
         asking = list(arrivals.files)
         if self.ledger.has_outranked_rows(self.role):
-            asking += [*arrivals.flipped, *leaving.whole, *leaving.partly]
+            asking += [*arrivals.deleted_or_restored, *removals.whole, *removals.partly]
         is_everything = set(asking) >= set(self.ledger.live(self.role))
-        remaining = f"NOT {among(file.file_id for file in leaving.whole)}"
+        remaining = f"NOT {among(file.file_id for file in removals.whole)}"
         if asking:
             self.contested = keys.find("true" if is_everything else among(f.file_id for f in asking), remaining)
         paths = {file.path for file in arrivals.files}
@@ -178,38 +165,40 @@ class Merge:
                 if fate and not self._is_whole_pull:
                     self._updated.append(Tally(self.role, file_id, fate, "", n_rows))
         for old in (file for file in versions if n_reissued[file.file_id]):
-            leaving.add(old, is_listed("reissued_rows"))
+            removals.add(old, is_listed("reissued_rows"))
         for new, old in arrivals.previous.items():
-            if old not in leaving.whole:
+            if old not in removals.whole:
                 self._settle_absent_rows(old, new, n_reissued[old.file_id])
         if self.contested:
-            keys.rank(self.contested, f"NOT {leaving.condition}")
+            keys.rank(self.contested, f"NOT {removals.condition}")
             self.shared_ids = keys.count_shared_ids() if self.role == "predictions" else Counter()
             self._drop_outranked_files()
         for new in (file for file in arrivals.files if self.role == "predictions" and is_in_partition(file)):
-            leaving.unproved |= {f for f in arrivals.flipped if f.is_gone and is_beside(f, new) and f.overlaps(new)}
+            removals.unproved |= {
+                f for f in arrivals.deleted_or_restored if f.is_gone and is_beside(f, new) and f.overlaps(new)
+            }
 
     def _settle_absent_rows(self, old: InputFile, new: InputFile, n_reissued: int) -> None:
         """They stay, but for those that the new version could not have named."""
-        key, leaving = self.keys.key, self.leaving
+        key, removals = self.keys.key, self.removals
         if self.feed.cursor:
             if old.stored_fates[Fate.REJECTED]:
                 newer = f"SELECT 1 FROM {self.rows.table(self.role)} AS n WHERE n.file_id = {new.file_id} AND"
                 is_met_again = f"cursor_value IS NULL OR EXISTS ({newer} n.cursor_value = stored.cursor_value)"
                 is_mended = f"EXISTS ({newer} n.time = stored.time AND n.score = stored.score)"
-                leaving.add(old, f"({key} IS NULL AND ({is_met_again} OR {is_mended}))")
+                removals.add(old, f"({key} IS NULL AND ({is_met_again} OR {is_mended}))")
             return
         if n_reissued == old.n_stored:
             return
         is_renumbered = not n_reissued and old.overlaps(new) and holds_same_rows(self.rows, old, new)
         if is_renumbered or self._is_respelled(old, new):
-            leaving.whole.add(old)
+            removals.whole.add(old)
             return
         if n_reissued or old.first_row == new.first_row:
             since = f" AND NOT coalesce(time < {timestamp(new.first_time)}, false)" if new.first_time else ""
-            leaving.add(old, f"(({key} IS NULL OR (fault IS NOT NULL AND NOT {IS_OUTSIDE})){since})")
+            removals.add(old, f"(({key} IS NULL OR (fault IS NOT NULL AND NOT {IS_OUTSIDE})){since})")
         if n_reissued or _lies_within(new, old):
-            leaving.unproved.add(old)
+            removals.unproved.add(old)
 
     def _is_respelled(self, old: InputFile, new: InputFile) -> bool:
         """Whether the new version holds all the old one's rows, with ids written anew, as 7 for 007."""
@@ -233,22 +222,18 @@ class Merge:
         covered = f"(SELECT file_id FROM {outranked} UNION ALL SELECT file_id FROM {outside}) AS covered"
         for file_id, n_rows in self.rows.tuples(f"SELECT file_id, count(*) FROM {covered} GROUP BY file_id"):
             if n_rows == gone[file_id].n_stored:
-                self.leaving.whole.add(gone[file_id])
+                self.removals.whole.add(gone[file_id])
             elif 2 * n_rows > gone[file_id].n_stored:
-                self.leaving.unproved.add(gone[file_id])
+                self.removals.unproved.add(gone[file_id])
 
-    def _touch(self, is_first: bool) -> None:
-        """Find the windows whose rows differ now."""
-        rows, arrivals, leaving, key = self.rows, self.arrivals, self.leaving, self.keys.key
+    def _stale_windows(self, related: set[int]) -> set[Part]:
+        """Those whose rows differ now. `related` are the files that may hold rivals of the rows that come or go."""
+        rows, arrivals, removals, key = self.rows, self.arrivals, self.removals, self.keys.key
         predictions = rows.table("predictions")
-        if is_first:
-            if self.role == "predictions":
-                self._touch_windows_of(predictions)
-            return
         # Where a version takes its predecessor's rank, a row that it repeats changes nothing.
         revising = {new: old for new, old in arrivals.previous.items() if not old.is_deleted}
-        revised = [*revising.values(), *(leaving.partly if self.feed.cursor else ())]
-        others = [file for file in (*leaving.whole, *leaving.partly) if file not in revised]
+        revised = [*revising.values(), *(removals.partly if self.feed.cursor else ())]
+        others = [file for file in (*removals.whole, *removals.partly) if file not in revised]
         whole = among(file.file_id for file in arrivals.files if file not in revising)
         changed = query(
             "changed_rows",
@@ -257,68 +242,20 @@ class Merge:
             content=", ".join(content_columns(rows.monitor)),
             arrives=among(file.file_id for file in revising),
             revised=among(file.file_id for file in (*revising, *revised)),
-            leaves=leaving.condition,
-            whole=f"{whole} OR ({among(file.file_id for file in others)} AND {leaving.condition})",
+            leaves=removals.condition,
+            whole=f"{whole} OR ({among(file.file_id for file in others)} AND {removals.condition})",
         )
         if self.contested:
             # A row that is left behind, or whose file is deleted, sinks in rank.
-            moved = [*arrivals.flipped, *(old for old in revised if old not in leaving.whole)]
+            moved = [*arrivals.deleted_or_restored, *(old for old in revised if old not in removals.whole)]
             changed += f"\nUNION ALL SELECT {key}, model_version, time, time_is_utc, fault"
             changed += f" FROM {rows.table(self.role)} AS stored SEMI JOIN shared_keys USING ({self.keys.columns})"
-            changed += f" WHERE {among(file.file_id for file in moved)} AND NOT {leaving.condition}"
+            changed += f" WHERE {among(file.file_id for file in moved)} AND NOT {removals.condition}"
         rows.keep("changed", changed)
         if self.role != "predictions":
-            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
-            return
-        self._touch_windows_of("changed")
-        if self.related:
-            self._touch_windows_of(f"{predictions} SEMI JOIN changed USING (id) WHERE {among(self.related)}")
-
-    def _touch_windows_of(self, relation: str) -> None:
-        self.touched |= windows_of(self.rows, relation)
-
-    def _mark_copies(self, first_rows: set[str]) -> None:
-        """Rows without an id count once when their file is a copy of another, or of its beginning."""
-        alike = defaultdict(list)
-        for file in self.ledger.live("predictions"):
-            if file.first_row and file.first_row in first_rows and file.n_stored:
-                alike[file.first_row].append(file)
-        table = self.rows.table("predictions")
-        for files in alike.values():
-            holders = self._holders(files) if len(files) > 1 else {}
-            if flipped := [file for file in files if file.is_repeat != (file in holders)]:
-                self._touch_windows_of(f"{table} WHERE {among(file.file_id for file in flipped)}")
-            for file in flipped:
-                file.is_repeat = not file.is_repeat
-                self.altered.add(file.file_id)
-            if held := [file for file, holder in holders.items() if file.is_gone and not holder.is_gone]:
-                self.rows.delete("predictions", among(file.file_id for file in held))
-                forget_unstored(self.store, held)
-                for file in held:
-                    file.status = "replaced"
-                    self.altered.add(file.file_id)
-
-    def _holders(self, files: Sequence[InputFile]) -> dict[InputFile, InputFile]:
-        """For each file that another begins with: that other. Of two equal files, the one of higher rank counts."""
-        columns = ["id", "score", "decision", *map(stored_group, self.rows.monitor.groups)]
-        same = " AND ".join(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in columns)
-        chosen = among(file.file_id for file in files)
-        pairs = set(
-            self.rows.tuples(query("contained_files", rows=self.rows.table(self.role), chosen=chosen, same=same))
-        )
-        ranked = sorted(files, key=lambda file: (not file.is_gone, file.n_rows))
-        return {
-            inner: outer
-            for k, inner in enumerate(ranked)
-            for j, outer in enumerate(ranked)
-            if (inner.file_id, outer.file_id) in pairs and ((outer.file_id, inner.file_id) not in pairs or j > k)
-        }
-
-
-def windows_of(rows: RowStorage, relation: str) -> set[Part]:
-    start = f"CASE WHEN NOT {IS_OUTSIDE} THEN {rows.window_start} END"
-    found = rows.tuples(f"SELECT DISTINCT {start}, model_version FROM {relation}")
-    return {Part(*row) for row in found if row[0]}
+            return rows.windows_of(f"{predictions} SEMI JOIN changed USING ({key})")
+        rivals = f"{predictions} SEMI JOIN changed USING (id) WHERE {among(related)}"
+        return rows.windows_of("changed") | (rows.windows_of(rivals) if related else set())
 
 
 def _lies_within(new: InputFile, old: InputFile) -> bool:

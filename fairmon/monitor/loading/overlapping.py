@@ -1,4 +1,8 @@
-"""Rows without an id that two files both hold, as overlapping exports do. The evidence is that of a one-off audit."""
+"""Rows without an id that two files both hold.
+
+A copy of a file, or of its beginning, stays stored and is marked, since either may be deleted next. Of exports that
+overlap, the earlier one's rows are only counted. The evidence for those is that of a one-off audit.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
@@ -6,19 +10,80 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from fairmon.engines.stored.base import RowStorage, among
+from fairmon.engines.stored.base import RowStorage, among, is_listed
 from fairmon.errors import InputError
-from fairmon.ingest.layout import stored_group
+from fairmon.ingest.fates import Fate
+from fairmon.ingest.layout import HOUR_MARK, stored_group
 from fairmon.ingest.locations import partition_values
 from fairmon.ingest.overlaps import HashedFile, find_overlaps
 from fairmon.metrics.arrays import Ints
+from fairmon.monitor.loading.changes import Loaded
 from fairmon.monitor.loading.file_order import rank
 from fairmon.monitor.loading.input_file import InputFile
+from fairmon.monitor.loading.ledger import Ledger, measure_files
+from fairmon.monitor.loading.unstored import forget_unstored, unstore
+from fairmon.sql import query
+from fairmon.store.private import Store
 from fairmon.text import fingerprint, plural
 
 _FILES_AT_ONCE, _ROWS_AT_ONCE = 64, 2_000_000
 # Short of proof, so much of the time that two files share must agree before anyone is asked.
 _SHARE_TO_DOUBT, _FEWEST_TO_DOUBT = 0.9, 10
+
+
+def mark_copies(store: Store, rows: RowStorage, ledger: Ledger, changed: Collection[InputFile], loaded: Loaded) -> None:
+    """Bring `is_repeat` up to date in the files that begin as the `changed` ones do."""
+    alike: dict[str, list[InputFile]] = {file.first_row: [] for file in changed if file.first_row}
+    for file in ledger.live("predictions"):
+        alike.get(file.first_row, []).extend([file] if file.n_stored else [])
+    holders = {inner: outer for files in alike.values() for inner, outer in _holders(rows, files)}
+    if marked := [file for files in alike.values() for file in files if file.is_repeat != (file in holders)]:
+        chosen = among(file.file_id for file in marked)
+        loaded.stale_windows |= rows.windows_of(f"{rows.table('predictions')} WHERE {chosen}")
+    for file in marked:
+        file.is_repeat = not file.is_repeat
+    if held := [file for file, holder in holders.items() if file.is_gone and not holder.is_gone]:
+        rows.delete("predictions", among(file.file_id for file in held))
+        forget_unstored(store, held)
+    for file in held:
+        file.status = "replaced"
+    loaded.altered |= {file.file_id for file in (*marked, *held)}
+
+
+def _holders(rows: RowStorage, files: Sequence[InputFile]) -> list[tuple[InputFile, InputFile]]:
+    """Each file that another begins with, and that other. Of two equal files, the one of higher rank counts."""
+    if len(files) < 2:
+        return []
+    columns = ["id", "score", "decision", *map(stored_group, rows.monitor.groups)]
+    same = " AND ".join(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in columns)
+    chosen = among(file.file_id for file in files)
+    pairs = set(rows.tuples(query("contained_files", rows=rows.table("predictions"), chosen=chosen, same=same)))
+    ranked = sorted(files, key=lambda file: (not file.is_gone, file.n_rows))
+    return [
+        (inner, outer)
+        for k, inner in enumerate(ranked)
+        for j, outer in enumerate(ranked)
+        if (inner.file_id, outer.file_id) in pairs and ((outer.file_id, inner.file_id) not in pairs or j > k)
+    ]
+
+
+def drop_repeats(store: Store, rows: RowStorage, ledger: Ledger, arrived: Collection[InputFile]) -> set[int]:
+    """The result is the files that lost rows."""
+    present = [file for file in ledger.live("predictions") if not file.is_gone]
+    if not len(repeats := find_repeats(rows, present, set(arrived))):
+        return set()
+    rows.register("listed_rows", repeats)
+    lost = unstore(store, rows, "predictions", is_listed("listed_rows"), Fate.REPEAT, HOUR_MARK)
+    measure_files(rows, "predictions", [file for file in present if file.file_id in lost])
+    return set(lost)
+
+
+def read_again_before(store: Store, ledger: Ledger, withdrawn: Collection[InputFile]) -> None:
+    """Have the next run read the files whose rows may have given way to those of the `withdrawn` ones."""
+    sql = f"SELECT DISTINCT file_id FROM own(unstored_rows) WHERE fate = '{Fate.REPEAT}'"
+    with_repeats = {file_id for (file_id,) in store.tuples(sql)} if withdrawn else set()
+    for file in (file for file in ledger.live("predictions") if file.file_id in with_repeats):
+        file.is_counted &= all(rank(file)[1:] > rank(other)[1:] for other in withdrawn)
 
 
 def find_repeats(rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]) -> pa.Table:

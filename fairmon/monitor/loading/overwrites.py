@@ -5,13 +5,14 @@ If its times are too coarse to show that the newer rows are others, the run stop
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.layout import stored_group
 from fairmon.ingest.locations import partition_values
+from fairmon.monitor.loading.changes import Removals
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.overlapping import find_repeats
 from fairmon.sql import query
@@ -19,32 +20,6 @@ from fairmon.sql import query
 # Between unrelated logs, a row that is alone in its cells has a lone match at most 1/e of the time.
 _SHARE_PAIRED, _FEWEST_PAIRS = 0.9, 10
 _FEWEST_KINDS_OF_ROW = 100
-
-
-@dataclass
-class Departures:
-    """The stored rows that leave one source."""
-
-    whole: set[InputFile] = field(default_factory=set)
-    partly: dict[InputFile, str] = field(default_factory=dict)  # a condition on the rows, which are called `stored`
-    unproved: set[InputFile] = field(default_factory=set)
-    may_double: set[InputFile] = field(default_factory=set)  # those of them that may well be the newer rows again
-
-    def doubt(self, file: InputFile) -> None:
-        self.unproved.add(file)
-        if _has_coarse_times(file):
-            self.may_double.add(file)
-
-    def add(self, file: InputFile, condition: str) -> None:
-        self.partly[file] = f"{self.partly[file]} OR {condition}" if file in self.partly else condition
-
-    @property
-    def condition(self) -> str:
-        files: dict[str, list[int]] = {}
-        for file, rows in self.partly.items():
-            files.setdefault(rows, []).append(file.file_id)
-        pieces = [f"({among(file_ids)} AND coalesce({rows}, false))" for rows, file_ids in files.items()]
-        return f"({' OR '.join([among(file.file_id for file in self.whole), *pieces])})"
 
 
 @dataclass(frozen=True)
@@ -108,7 +83,7 @@ class _GoneAndNewer:
         }
 
 
-def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputFile, leaving: Departures) -> None:
+def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputFile, removals: Removals) -> None:
     """Earlier versions of one path, whose times overlap the new one's."""
     comparison = _GoneAndNewer(rows, earlier, [new])
     first, last = comparison.first, comparison.last
@@ -129,21 +104,21 @@ def compare_versions(rows: RowStorage, earlier: Sequence[InputFile], new: InputF
             # An export of a rolling period.
             cells = comparison.described if groups.is_proof else comparison.scored
             inside = f"time > {timestamp(first)} AND time < {timestamp(last)}"
-            leaving.add(old, f"({inside}) OR {comparison.held_again(cells)} OR time IS NULL")
+            removals.add(old, f"({inside}) OR {comparison.held_again(cells)} OR time IS NULL")
             continue
         is_proved = scores.is_proof or groups.is_proof or is_in_place or _is_exact(scores, rows)
         if is_proved or _goes_back_over(rows, old, new, on_its_days, is_coarse=not scores.is_telling):
             if start <= old.first_time and old.last_time < end:
-                leaving.whole.add(old)
+                removals.whole.add(old)
             else:
-                leaving.add(old, f"({on_its_days}) OR time IS NULL")
+                removals.add(old, f"({on_its_days}) OR time IS NULL")
         elif _has_coarse_times(old) and _GoneAndNewer(rows, [old], [new]).are_merged():
-            leaving.whole.add(old)
+            removals.whole.add(old)
         elif last <= old.last_time or (_has_coarse_times(old) and not scores.is_telling):
-            leaving.doubt(old)
+            _doubt(old, removals)
 
 
-def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile], leaving: Departures) -> None:
+def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[InputFile], removals: Removals) -> None:
     """Deleted files, and newer ones under other names that overlap them in time."""
     comparison = _GoneAndNewer(rows, gone, newer)
     by_score, by_groups = comparison.pair(comparison.scored), comparison.pair(comparison.described)
@@ -153,19 +128,19 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
         proofs = [comparison.scored] if scores.is_proof or _is_exact(scores, rows) else []
         proofs += [comparison.described] if is_beside and by_groups[old].is_proof else []
         if is_beside and is_in_partition(old) and (proofs or _is_written_again(old, newer)):
-            leaving.whole.add(old)
+            removals.whole.add(old)
         elif proofs:
             for cells in proofs:
-                leaving.add(old, comparison.held_again(cells))
-            leaving.unproved.add(old)
+                removals.add(old, comparison.held_again(cells))
+            removals.unproved.add(old)
         else:
             unpaired.append(old)
     coarse = [old for old in unpaired if not by_score[old].is_telling]
     if coarse and _GoneAndNewer(rows, coarse, newer).are_merged():
-        leaving.whole.update(coarse)
+        removals.whole.update(coarse)
     for old in unpaired:
         if _folder(old) in folders and (is_in_partition(old) or (old in coarse and _has_coarse_times(old))):
-            leaving.doubt(old)
+            _doubt(old, removals)
 
 
 def refuse_overlapping_exports(rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]) -> None:
@@ -186,6 +161,12 @@ def is_in_partition(file: InputFile) -> bool:
 
 def is_beside(file: InputFile, other: InputFile) -> bool:
     return _folder(file) == _folder(other)
+
+
+def _doubt(file: InputFile, removals: Removals) -> None:
+    removals.unproved.add(file)
+    if _has_coarse_times(file):
+        removals.may_double.add(file)
 
 
 def _goes_back_over(rows: RowStorage, old: InputFile, new: InputFile, on_its_days: str, *, is_coarse: bool) -> bool:

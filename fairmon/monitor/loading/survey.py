@@ -1,6 +1,5 @@
 """Compare a source with the ledger, to find what must be read."""
 
-import hashlib
 import json
 import os
 import re
@@ -24,7 +23,7 @@ from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.rotation import bytes_after, follow_rotation
 from fairmon.monitor.settings import changed_keys
 from fairmon.store.private import Store
-from fairmon.text import listing, plural
+from fairmon.text import fingerprint, listing, plural
 
 _ROWS_OF = {"predictions": Invalidates.PREDICTION_ROWS, "labels": Invalidates.LABEL_ROWS}
 _CREDENTIAL = re.compile(r"(?i)(?<=://)([^/:@]*):.*(?=@)|((?:password|passwd|pwd|token|secret)(?:=|%3D))[^&;]*")
@@ -57,7 +56,7 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
     before = store.setting(f"{role} reading")
     if (changed := changed_keys(before, settings)) or before is None:
         store.replace_setting(f"{role} reading", json.dumps(settings, sort_keys=True))
-    found = Survey(hashlib.sha256(str(store.setting(f"{role} reading")).encode()).hexdigest()[:16])
+    found = Survey(fingerprint(str(store.setting(f"{role} reading")), length=16))
     found.settings_changed = bool(changed)
     if feed.query:
         _survey_query(found, monitor, role, ledger)
@@ -89,7 +88,7 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
 def _survey_query(found: Survey, monitor: Monitor, role: Role, ledger: Ledger) -> None:
     feed, name = monitor.feeds[role], query_name(role)
     # A new password opens the same database. With any other change, the cursor's place may mean nothing.
-    found.signature = hashlib.sha256(_CREDENTIAL.sub(r"\1\2", expand(feed.url or "")).encode()).hexdigest()[:16]
+    found.signature = fingerprint(_CREDENTIAL.sub(r"\1\2", expand(feed.url or "")), length=16)
     found.paths = {name: name}
     last = ledger.current(role).get(name)
     same = last if last and last.reading == found.reading and last.is_counted else None

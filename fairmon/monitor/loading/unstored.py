@@ -12,8 +12,8 @@ from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, IS_OUTSIDE
+from fairmon.monitor.loading.changes import Removals
 from fairmon.monitor.loading.input_file import InputFile
-from fairmon.monitor.loading.overwrites import Departures
 from fairmon.store.private import Store, mark_lingering
 
 
@@ -73,22 +73,22 @@ def forget_unstored(store: Store, files: Collection[InputFile], condition: str =
 
 
 def discount_held_again(
-    store: Store, rows: RowStorage, gone: Collection[InputFile], arrived: Collection[InputFile], leaving: Departures
+    store: Store, rows: RowStorage, gone: Collection[InputFile], arrived: Collection[InputFile], removals: Removals
 ) -> None:
     """Take from the counts of gone files the rows that newly arrived ones hold again. Call it before any rows leave."""
     if not gone or not (earlier := _tallies_by_file(store, gone)):
         return
     role = next(iter(gone)).source
     is_pull = bool(rows.monitor.feeds[role].cursor)
-    newer = _NewRows(store, rows, role, arrived, leaving)
+    newer = _NewRows(store, rows, role, arrived, removals)
     for old in sorted(earlier, key=lambda file: file.file_id, reverse=True):
         shared = {tally.mark for tally in earlier[old]} & newer.unexplained.keys()
         # A log and its rotated copy share the hour of the rotation, and no row.
         is_alike = len(shared) > 1 or role != "predictions" or old.first_row in newer.first_rows
-        if old.is_deleted and old in leaving.whole and not shared:
+        if old.is_deleted and old in removals.whole and not shared:
             forget_unstored(store, [old])  # an earlier run read the file that took its place
         elif old.file_id in newer.displaced or is_pull or (is_alike and not old.n_stored):
-            is_replaced = old in leaving.whole or not (rows.monitor.id or role != "predictions")
+            is_replaced = old in removals.whole or not (rows.monitor.id or role != "predictions")
             for tally in earlier[old]:
                 newer.take_same_fate(tally)
             for tally in earlier[old]:
@@ -103,7 +103,7 @@ class _NewRows:
     """The rows of newly arrived files that are not the stored rows again. Each can stand for one unstored row."""
 
     def __init__(
-        self, store: Store, rows: RowStorage, role: Role, arrived: Collection[InputFile], leaving: Departures
+        self, store: Store, rows: RowStorage, role: Role, arrived: Collection[InputFile], removals: Removals
     ) -> None:
         self.first_rows = {file.first_row for file in arrived if file.first_row}
         self.displaced: set[int] = set()  # the files that lose stored rows
@@ -113,7 +113,7 @@ class _NewRows:
         arrives, mark = among(file.file_id for file in arrived), HOUR_MARK
         if role != "predictions":
             mark = f"CASE WHEN id IS NULL OR {is_unneeded(store, rows, 'id')} THEN '' END"
-        moving = f"{rows.table(role)} AS stored WHERE {arrives} OR {leaving.condition}"
+        moving = f"{rows.table(role)} AS stored WHERE {arrives} OR {removals.condition}"
         sql = f"SELECT file_id, {arrives} AS arrives, {mark} AS mark, {IS_OUTSIDE} AS is_outside FROM {moving}"
         for file_id, is_new, its_mark, is_outside, n in rows.tuples(
             f"SELECT *, count(*) FROM ({sql}) AS moving GROUP BY file_id, arrives, mark, is_outside"

@@ -5,7 +5,7 @@ WITH tried AS (
 ),
 near AS (
     SELECT file_id AS other, id, {loose} AS loose, score, time, CAST(time AS DATE) AS day FROM {rows}
-    WHERE {live} AND time >= {earliest} AND time <= {latest}
+    WHERE {near} AND CAST(time AS DATE) IN (SELECT day FROM tried)
 )
 SELECT file_id, other, count(*) FROM tried JOIN near USING (loose, day)
 WHERE tried.id <> near.id AND file_id <> other

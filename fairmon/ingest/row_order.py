@@ -1,0 +1,69 @@
+"""Of a file's rows with one key, the last counts. That is no correction if the file is not in order of time."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from fairmon.config import Monitor
+from fairmon.config.sources import Role
+from fairmon.database import Connection, first_row
+from fairmon.errors import InputError
+from fairmon.ingest import column_names
+from fairmon.ingest.formats.files import open_file
+from fairmon.ingest.layout import layout_of
+from fairmon.ingest.numbers import is_missing
+from fairmon.ingest.source import Source, Wanted
+from fairmon.ingest.times import holds_dates, time
+from fairmon.sql import query
+from fairmon.text import plural
+
+
+def refuse_unordered_rows(
+    connection: Connection, path: Path, source: Source, wanted: Wanted, monitor: Monitor, role: Role
+) -> None:
+    """For labels and demographics."""
+    columns = {stored: name for stored, name in layout_of(monitor, role).columns.items() if source.has(name)}
+    key = columns.get("person") or columns["id"]
+    answers = [name for stored, name in columns.items() if stored not in ("id", "person")]
+    times = [c.name for c in source.columns if column_names.words(c.name) & column_names.TIME and c.name not in wanted]
+    if not answers or (role == "labels" and (monitor.label_time or not times)):
+        return
+    n_keys, n_rows = first_row(
+        connection,
+        "SELECT count(DISTINCT {0}), count({0}) FROM {1}".format(source.column(key, "id").key, source.relation),
+    )
+    if n_keys == n_rows:
+        return
+    source = open_file(connection, path, replace(wanted, also_keeps=times.__contains__), source.name)
+    stamps = {}
+    for column in (column for column in source.columns if column.name in times):
+        with suppress(InputError):
+            if column.is_time or holds_dates(connection, source, column):
+                stamps[column.name] = time(connection, source, column, monitor.date_order).value
+    for answer in answers:
+        column, counts = source.column(answer, role), {}
+        for name, stamp in (stamps or {"": "NULL::TIMESTAMP"}).items():
+            parts = {"key": source.column(key, "id").key, "row_number": source.row_number, "rows": source.relation}
+            sql = query(
+                "row_order", answer=f"lower({column.trimmed})", is_blank=is_missing(column), stamp=stamp, **parts
+            )
+            counts[name] = first_row(connection, sql)
+        name = max(counts, key=lambda name: counts[name][::-1])
+        n_disagreeing, n_adjacent, n_dated, n_misordered = counts[name]
+        if n_misordered:
+            advice = f'set label_time = "{name}"' if role == "labels" else f"sort the file by {name!r}"
+            raise InputError(
+                f"{source.name}: the rows of {plural(n_misordered, 'key')} disagree on {answer!r}, and the last is not "
+                f"the latest by {name!r}. To use the latest, {advice}. To use the last, leave that column out."
+            )
+        # Corrections are few and come at the end. One row for each box that was ticked is neither.
+        if (
+            role != "labels"
+            and not n_dated
+            and (n_adjacent or n_disagreeing > max(1, monitor.max_rejected_share * n_keys))
+        ):
+            raise InputError(
+                f"{source.name}: the rows of {plural(n_disagreeing, 'key')} disagree on {answer!r}. If all hold, "
+                "put them in one cell, as [A, B]. If the last is a correction, give it a later date in a column "
+                "such as updated_at, or put it in a file of corrections."
+            )

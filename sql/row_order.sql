@@ -1,0 +1,13 @@
+-- From one file: the keys whose rows disagree. Of those, how many have their rows side by side, how many have them at
+-- different times, and how many have a last row that is not the latest. One row.
+WITH filled AS (
+    SELECT {key} AS key, {answer} AS answer, {row_number} AS place, {stamp} AS stamp FROM {rows} WHERE NOT {is_blank}
+),
+disagreeing AS (
+    SELECT
+        max(place) - min(place) < count(*) AS is_adjacent, min(stamp) < max(stamp) AS is_dated,
+        arg_max(answer, place) <> arg_max(answer, (stamp, place)) FILTER (stamp NOT NULL) AS is_misordered
+    FROM filled WHERE key NOT NULL GROUP BY key HAVING min(answer) <> max(answer)
+)
+SELECT count(*), count(*) FILTER (is_adjacent), count(*) FILTER (is_dated), count(*) FILTER (is_dated AND is_misordered)
+FROM disagreeing
