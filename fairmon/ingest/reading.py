@@ -25,7 +25,7 @@ from fairmon.ingest.layout import HOUR_MARK, IS_OUTSIDE, erased_mark, row_schema
 from fairmon.ingest.locations import Located, partition_values
 from fairmon.ingest.narrowing import OUTSIDE
 from fairmon.ingest.other_fields import MOST_FIELDS, other_fields
-from fairmon.ingest.row_order import refuse_unordered_rows
+from fairmon.ingest.row_order import check_row_order
 from fairmon.ingest.selecting import select_rows, wanted_from
 from fairmon.ingest.source import EmptyFileError, Source
 from fairmon.scratch import scratch_file
@@ -130,7 +130,7 @@ class SourceReader:
                 selection = select_rows(connection, source, self.monitor, file.role, file.file_id, keep_outside=True)
                 result.columns, result.notes, result.n_outside = selection.columns, selection.notes, selection.n_outside
                 if file.role in ("labels", "demographics") and not cursor:
-                    refuse_unordered_rows(connection, path, source, wanted, self.monitor, file.role)
+                    result.notes += check_row_order(connection, path, source, wanted, self.monitor, file.role)
                 if self._may_lack_a_group(file, source):
                     result.fields = [column.name for column in source.columns][:MOST_FIELDS]
                     result.other_fields = list(other_fields(connection, path, source, wanted, self.monitor))

@@ -1,5 +1,6 @@
 """Of a file's rows with one key, the last counts. That is no correction if the file is not in order of time."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,10 @@ from fairmon.sql import query
 from fairmon.text import plural
 
 
-def refuse_unordered_rows(
+def check_row_order(
     connection: Connection, path: Path, source: Source, wanted: Wanted, monitor: Monitor, role: Role
-) -> None:
-    """For labels and demographics."""
+) -> Iterator[str]:
+    """For labels and demographics. A few keys in doubt get a note, and more make the file unreadable."""
     columns = {stored: name for stored, name in layout_of(monitor, role).columns.items() if source.has(name)}
     key = columns.get("person") or columns["id"]
     answers = [name for stored, name in columns.items() if stored not in ("id", "person")]
@@ -49,21 +50,22 @@ def refuse_unordered_rows(
             )
             counts[name] = first_row(connection, sql)
         name = max(counts, key=lambda name: counts[name][::-1])
-        n_disagreeing, n_adjacent, n_dated, n_misordered = counts[name]
+        n_undated, n_misordered = counts[name]
         if n_misordered:
             advice = f'set label_time = "{name}"' if role == "labels" else f"sort the file by {name!r}"
-            raise InputError(
-                f"{source.name}: the rows of {plural(n_misordered, 'key')} disagree on {answer!r}, and the last is not "
-                f"the latest by {name!r}. To use the latest, {advice}. To use the last, leave that column out."
+            doubt = (
+                f"the last is not the latest by {name!r}. To use the latest, {advice}. To use the last, drop {name!r}."
             )
-        # Corrections are few and come at the end. One row for each box that was ticked is neither.
-        if (
-            role != "labels"
-            and not n_dated
-            and (n_adjacent or n_disagreeing > max(1, monitor.max_rejected_share * n_keys))
-        ):
-            raise InputError(
-                f"{source.name}: the rows of {plural(n_disagreeing, 'key')} disagree on {answer!r}. If all hold, "
-                "put them in one cell, as [A, B]. If the last is a correction, give it a later date in a column "
-                "such as updated_at, or put it in a file of corrections."
+        elif n_undated and role != "labels":
+            # Corrections come at the end. One row for each box that was ticked does not.
+            doubt = (
+                "they stand side by side. If all hold, put them in one cell, as [A, B]. If the last is a correction, "
+                "give it a later date in a column such as updated_at."
             )
+        else:
+            continue
+        n_doubtful = n_misordered or n_undated
+        text = f"{source.name}: the rows of {plural(n_doubtful, 'key')} disagree on {answer!r}, and {doubt}"
+        if n_doubtful > max(1, monitor.max_rejected_share * n_keys):
+            raise InputError(text)
+        yield f"{text} The last counts."

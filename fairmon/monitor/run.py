@@ -18,7 +18,7 @@ from fairmon.errors import FairmonError, InputError
 from fairmon.monitor.erasure import expire, remove_erased
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
-from fairmon.monitor.loading.conflicts import conflict_faults
+from fairmon.monitor.loading.conflicts import report_conflicts
 from fairmon.monitor.loading.encodings import count_words, learn_encodings, save_unknown_groups
 from fairmon.monitor.loading.joins import describe_coverage, examine_join, stored_joins
 from fairmon.monitor.loading.ledger import Ledger
@@ -60,8 +60,7 @@ class MonitorRun:
             store, rows, ledger, base, self._run_id, self.now, is_upgrade=bool(upgraded)
         )
         remove_erased(store, rows, ledger, loaded)
-        self.faults += loaded.faults
-        self._notes += loaded.notes
+        self.faults, self._notes = loaded.faults, loaded.notes
         count_words(store, rows, ledger, loaded.altered)
         if loaded.altered and (renamed := {file.file_id for file in find_renamed_groups(store, ledger)}):
             loaded.altered |= renamed
@@ -78,7 +77,8 @@ class MonitorRun:
         recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.sharing_keys
         count_fates(store, rows, ledger, recounted, may_share_keys=loaded.sharing_keys)
         self.faults += filter(None, [shared_ids_fault(rows, ledger)])
-        self.faults += [*conflict_faults(self.monitor, ledger), *renamed_group_faults(ledger)]
+        self.faults += renamed_group_faults(ledger)
+        report_conflicts(self.monitor, ledger, loaded)
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
         self.windows = Windows(store, self.stored, self._run_id, labels_until)

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import reduce
 from math import isclose
-from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +17,7 @@ from fairmon.errors import InputError
 from fairmon.ingest.confidence import refuse_confidence
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
-from fairmon.metrics.totals import Totals
+from fairmon.metrics.totals import BIN_EDGES, Totals
 from fairmon.monitor.labelled_share import Shortage, are_short, find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
 from fairmon.monitor.loading.stray_times import first_real_window
@@ -39,6 +37,7 @@ from fairmon.store.private import Store
 
 MAX_WINDOWS = 200_000
 _RESULT_TABLES = ("window_totals", "group_totals", "group_metrics", "check_results", "provenance", "join_coverage")
+_FIRST_LABELS = 2000
 _PEOPLE_MEMORY = timedelta(days=366)
 _IN_PARTS = f"({PART_COLUMNS}) IN (SELECT {PART_COLUMNS} FROM chosen_parts)"
 
@@ -53,7 +52,7 @@ class Windows:
         self.removed: set[Part] = set()
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
-        self._totals: list[Totals] = []
+        self._has_low_scores = False
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
         """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
@@ -64,8 +63,7 @@ class Windows:
             touched = {part for part in touched if part.window_start >= first}
         self._check_span(touched | self._stored("true"))
         self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
-        if self._totals:
-            refuse_confidence(self.monitor, reduce(add, self._totals))
+        self._refuse_confidence()
         outdated = {part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored)}
         self._compute(outdated)
         self._compute(self._with_other_shortages())
@@ -113,6 +111,23 @@ class Windows:
             return "NULL::BOOLEAN"
         end = f"window_start + {window_step(self.monitor)}"
         return f"{end} + to_seconds({self.monitor.delay.total_seconds()}) <= TIMESTAMP '{self.labels_until}'"
+
+    def _refuse_confidence(self) -> None:
+        """By the first labels alone. Where those followed the score, later ones that do not are a drift."""
+        monitor = self.monitor
+        if self._has_low_scores or self.expired or monitor.raw_score or monitor.score_of or not monitor.score:
+            return
+        earlier = "sum(n_labelled) OVER (ORDER BY window_start, model_version) - n_labelled"
+        first = sorted(self._stored(f"n_labelled > 0 QUALIFY {earlier} < {_FIRST_LABELS}"))
+        if self.computed.intersection(first):
+            self.rows.keep("counted_rows", self.stored.select(self._choose(first)))
+            sums = [[array.sum(axis=0) for array in vars(found.totals).values()] for found in self._measure()]
+            refuse_confidence(monitor, Totals(*(np.sum(arrays, axis=0)[None] for arrays in zip(*sums, strict=True))))
+
+    def _measure(self) -> Iterable[Measurement]:
+        groups = ", ".join(f"g{k}" for k in range(len(self.monitor.groups)))
+        placed = f"SELECT part, score, label, decision, weight, person, {groups} FROM counted_rows WHERE NOT is_broken"
+        return self.rows.measure(placed, self.stored.encodings.vocabulary)
 
     def _with_other_shortages(self) -> set[Part]:
         """The labels of earlier windows set how many a window needs, so they are known only once it is stored."""
@@ -174,10 +189,8 @@ class Windows:
         )
         for part, count in self.store.tuples(f"SELECT part, count(*) FROM {shared_ids} GROUP BY part"):
             n_broken[part] += count
-        groups = ", ".join(f"g{k}" for k in range(len(self.monitor.groups)))
-        placed = f"SELECT part, score, label, decision, weight, person, {groups} FROM counted_rows WHERE NOT is_broken"
-        for measured in rows.measure(placed, self.stored.encodings.vocabulary):
-            self._totals.append(Totals(*(sums.sum(axis=0, keepdims=True) for sums in vars(measured.totals).values())))
+        for measured in self._measure():
+            self._has_low_scores |= bool(measured.totals.histogram[:, BIN_EDGES < 0.5].any())
             self._save(_with_broken_lines(measured, n_broken), parts, keys)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)

@@ -11,7 +11,7 @@ from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.monitor.samples import sample_rows
 from fairmon.store.private import open_store
-from tests.monitor.test_account import play_arrivals
+from tests.monitor.test_account import play_arrivals, play_exports
 from tests.support import Project, assert_same, simulated_log
 
 pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
@@ -48,6 +48,7 @@ def test_late_labels_repeats_and_bad_rows_give_the_same_tables(project, tmp_path
         },
         {
             "b.csv": logged[6000:].assign(score=logged.score.mask(logged.id % 1000 == 0, 7)),
+            "../people.csv": pd.concat([people, people[:50].assign(race=None)]),
             "../labels/2.csv": labels[2000:].assign(label=labels.label.mask(labels.id < 2100, 1)),
         },
     ]
@@ -82,3 +83,9 @@ def test_rows_follow_a_change_of_engine_and_can_be_expired_and_erased(project, t
 def test_spark_gives_the_account_that_the_arrivals_call_for(project, id_column):
     project.configure(**SPARK)
     play_arrivals(project, 0, id_column, run_every=4)
+
+
+@pytest.mark.parametrize(("layout", "id_column"), [("rolling", None), ("whole", "id"), ("table", "id")])
+def test_spark_keeps_every_row_that_was_delivered_in_the_account(project, layout, id_column):
+    project.configure(**SPARK)
+    play_exports(project, 0, layout, {"id": id_column, "person": "person"}, n_runs=2)

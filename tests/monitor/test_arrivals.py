@@ -372,7 +372,7 @@ def test_exports_that_overlap_and_have_no_id_do_not_count_twice(project, keys, r
     project.write("1.csv", rows[:600])
     project.refresh()
     project.write("2.csv", rows[400:800])
-    project.write("3.parquet", rows[500:])
+    project.write("3.parquet", rows[500:].astype({"score": "float32"}))
     project.refresh()
     assert (project.count(), project.fates()) == (900, {"used": 900, "repeat": 500})
     project.configure(overlap="distinct")
@@ -535,19 +535,37 @@ def test_a_correction_wins_whatever_its_name_if_anything_shows_that_it_is_later(
     assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
 
 
-def test_labels_that_disagree_in_no_known_order_are_a_fault_until_one_is_given(project):
+@pytest.mark.parametrize(
+    ("old", "new", "seconds_later", "is_fault"),
+    [("march", "april", 5, True), ("week52", "week01", 86400, True), ("labels_a", "labels_b", 5, False)],
+)
+def test_labels_that_disagree_in_no_known_order_are_a_fault_until_one_is_given(
+    project, old, new, seconds_later, is_fault
+):
     project.configure(labels="labels/*")
     project.write("a.csv", ROWS)
     labels = ROWS[["id", "label"]].assign(at="2025-04-01")
-    project.write(
-        "../labels/march.csv", labels.assign(label=labels.label.mask(labels.id < 7, 1 - labels.label), at="2025-03-01")
+    drafts = labels.assign(label=labels.label.mask(labels.id < 7, 1 - labels.label), at="2025-03-01")
+    os.utime(project.write(f"../labels/{old}.csv", drafts), (1.75e9,) * 2)
+    os.utime(
+        project.write(f"../labels/{new}.parquet", labels[:50].astype({"label": bool})), (1.75e9 + seconds_later,) * 2
     )
-    project.write("../labels/april.parquet", labels[:50].astype({"label": bool}))
-    for _ in range(2):
-        (fault,) = project.refresh().faults
-        assert "label of 7 rows" in str(fault) and "label_time" in str(fault)
-    project.configure(label_time="at")
+    run = project.refresh()
+    assert "label of 7 rows" in " ".join(map(str, run.faults if is_fault else run.lines))
+    assert ["label_time" in str(fault) for fault in project.refresh().faults] == [True] * is_fault
+    project.configure(label_time="at" if is_fault else None)
     assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
+
+
+@pytest.mark.parametrize("words", [{1: 1, 0: 0}, {1: "Repaid", 0: "Defaulted"}])
+def test_a_file_with_other_words_for_the_labels_is_unreadable(project, words):
+    project.configure(labels="labels/*", positive="Repaid")
+    project.write("a.csv", ROWS.drop(columns="label"))
+    project.write("../labels/1.csv", ROWS[:100][["id"]].assign(label=ROWS.label.map({1: "Repaid", 0: "Default"})))
+    project.write("../labels/2.csv", ROWS[100:][["id"]].assign(label=ROWS.label.map(words)))
+    (fault,) = project.refresh().faults
+    assert "labels/2.csv" in str(fault) and "Use the same two words" in str(fault)
+    assert (project.count("n_labelled"), positives(project)) == (100, ROWS.label[:100].sum())
 
 
 def test_rows_of_one_file_that_disagree_are_refused_unless_the_last_is_the_latest(project):

@@ -207,3 +207,15 @@ def test_groups_whose_labels_are_always_partial_are_not_short_of_them(project):
     project.write("a.parquet", rows.assign(label=rows.label.where(is_labelled)))
     project.refresh()
     assert project.sql("FROM group_totals").mature.all()
+
+
+@pytest.mark.parametrize("n_healthy_days", [0, 5])
+def test_high_scores_that_labels_do_not_follow_are_refused_only_if_they_never_did(project, n_healthy_days):
+    rows = simulated_log(20_000, days=20).query("score > 0.5")
+    is_healthy = rows.ts < pd.Timestamp("2025-01-06") + pd.Timedelta(days=n_healthy_days)
+    project.write("a.parquet", rows.assign(label=rows.label.where(is_healthy, rows.id % 3 == 0).astype(int)))
+    if n_healthy_days:
+        assert "calibration" in [incident.check_name for incident in project.refresh().incidents.open]
+    else:
+        with pytest.raises(fairmon.InputError, match="score_of"):
+            project.refresh()

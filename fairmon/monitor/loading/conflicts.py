@@ -1,13 +1,14 @@
 """Labels and groups on which two files disagree, when nothing shows which file is the later."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
 from fairmon.config.spelling import value_key
 from fairmon.engines.stored.base import among
 from fairmon.errors import InputError
+from fairmon.monitor.loading.changes import Loaded
 from fairmon.monitor.loading.file_order import is_proved_later
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.ledger import Ledger
@@ -38,19 +39,22 @@ def count_conflicts(
             file.conflicts.append({"file_id": winner, "n": n_rows})
 
 
-def conflict_faults(monitor: Monitor, ledger: Ledger) -> Iterator[InputError]:
-    """For as long as they last."""
+def report_conflicts(monitor: Monitor, ledger: Ledger, loaded: Loaded) -> None:
+    """Where the file that sorts last was also written last, it counts. Otherwise that is a fault while it lasts."""
     for role in monitor.feeds:
         files = {file.file_id: file for file in ledger.live(role) if not file.is_gone}
         found = [(f, files[c["file_id"]], c["n"]) for f in files.values() for c in f.conflicts if c["file_id"] in files]
-        if found:
-            pairs = sorted({f"{file.shown_path} and {other.shown_path}" for file, other, _ in found})
-            yield InputError(_sentence(role, sum(n for _, _, n in found), listing(pairs, 3, str, "; ")))
+        if against := [(file, winner, n) for file, winner, n in found if winner.written < file.written]:
+            loaded.faults.append(InputError(_sentence(role, against, "their names and times give different orders")))
+        elif together := [(file, winner, n) for file, winner, n in found if {file, winner} <= set(loaded.files)]:
+            loaded.notes.append(_sentence(role, together, "they were written together"))
 
 
-def _sentence(role: Role, n_rows: int, pairs: str) -> str:
-    what, setting = ("groups", "Put") if role == "demographics" else ("label", "Set label_time, or put")
+def _sentence(role: Role, found: Sequence[tuple[InputFile, InputFile, int]], doubt: str) -> str:
+    what, setting = ("groups", "put") if role == "demographics" else ("label", "set label_time, or put")
+    pairs = listing(sorted({f"{file.shown_path} and {winner.shown_path}" for file, winner, _ in found}), 3, str, "; ")
     return (
-        f"{role}: two files disagree on the {what} of {plural(n_rows, 'row')}, and nothing shows which is the later: "
-        f"{pairs}. The second counts for now. {setting} a date in both names, or the word fix in the later one's."
+        f"{role}: two files disagree on the {what} of {plural(sum(n for _, _, n in found), 'row')}, and {doubt}: "
+        f"{pairs}. The second counts. To say which is the later, {setting} a date such as 2025-01-31 in both names, "
+        "or the word fix in the later one's."
     )

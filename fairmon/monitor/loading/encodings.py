@@ -7,14 +7,21 @@ from dataclasses import dataclass, replace
 
 from fairmon.config import Monitor
 from fairmon.config.options import Value
+from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import OutcomeEncoding
 from fairmon.ingest.layout import layout_of, stored_group
-from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, stray_words
+from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, ranked_values, stray_words
+from fairmon.monitor.loading.changes import Arrivals
+from fairmon.monitor.loading.file_order import rank
+from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.store.private import Store
+from fairmon.text import listing, plural
 
 _CODES = {"0": 0, "1": 1}
+# Fewer rows with one word may be mistyped.
+_FEWEST_TO_SETTLE = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,39 @@ def count_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Collec
         for name, count in rows.tuples("SELECT stored, count(DISTINCT word) FROM counted_words GROUP BY stored"):
             check_group_count(f"Column {names[name]!r}", count)
         store.append("words", rows.fetch("SELECT * FROM counted_words"))
+
+
+def recoded_files(
+    store: Store, rows: RowStorage, ledger: Ledger, role: Role, arrivals: Arrivals
+) -> dict[InputFile, str]:
+    """The faults of new files that write labels or decisions in other words than the files before them."""
+    monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
+    others = [file for file in ledger.live(role) if file not in changing]
+    kinds = [kind for kind in ("label", "decision") if kind in layout_of(monitor, role).columns]
+    for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
+        chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
+        known = Counter(dict(store.tuples(f"SELECT word, sum(n) FROM own(words) WHERE {chosen} GROUP BY word")))
+        new: dict[int, Counter[str | None]] = defaultdict(Counter)
+        sql = (
+            f"SELECT file_id, {kind}, count(*) FROM {rows.table(role)} WHERE {among(f.file_id for f in arrivals.files)}"
+        )
+        for file_id, word, n in rows.tuples(f"{sql} GROUP BY 1, 2"):
+            new[file_id][word] = n
+        for file in sorted(arrivals.files, key=rank):
+            _, sizes, shown = ranked_values(known)
+            usual = [key for key in list(shown)[:2] if sizes[key] >= _FEWEST_TO_SETTLE]
+            _, own, spelled = ranked_values(new[file.file_id])
+            strays = [key for key in own if key not in usual and key != "none"]
+            n_stray = sum(own[key] for key in strays)
+            if len(usual) == 2 and n_stray > max(_FEWEST_TO_SETTLE, monitor.max_rejected_share * own.total()):
+                faults[file] = (
+                    f"{file.path}: {plural(n_stray, 'row')} have {listing([spelled[key] for key in strays], most=5)} "
+                    f"as the {kind}, where earlier files have {listing([shown[key] for key in usual])}. Use the same "
+                    "two words in all files."
+                )
+            else:
+                known.update(new[file.file_id])
+    return faults
 
 
 def forget_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Collection[int]) -> None:

@@ -13,12 +13,12 @@ from math import inf
 
 from fairmon.monitor.loading.input_file import InputFile
 
-# Files that were written within this many seconds may have been copied together, in any order.
-_SAME_BATCH = 60
+# Files that were written within a minute, or a series within an hour, may have been copied together in any order.
+_SAME_BATCH, _SLOWEST_COPY = 60, 3600
 # The date of every file that the first release read. It ordered them by name, and their results must stand.
 UNDATED = 0.0
 _ROTATED = re.compile(r"(?P<log>.*\.[a-z]+)(\.(?P<count>\d{1,3})|[.-](?P<date>\d{4}[\d_T-]*))(\.gz|\.bz2|\.zst)?")
-_CORRECTION = re.compile(r"(?<![a-z])(correct(ed|ions?)|fix(e[sd])?|amend(ed|ments?)|revis(ed|ions?)|errata)(?![a-z])")
+_CORRECTION = re.compile(r"(?<![a-z])(correct(ed|ions?)|fix(es)?|amend(ed|ments?)|revis(ed|ions?)|errata)(?![a-z])")
 _MONTHS = {name.lower(): number for names in (month_name, month_abbr) for number, name in enumerate(names) if name}
 _YEAR, _MONTH, _DAY = r"(?P<year>(19|20)\d\d)", r"(?P<month>\d\d)", r"(?P<day>\d\d)"
 _MONTH_NAME = f"(?P<month>{'|'.join(_MONTHS)})"
@@ -55,10 +55,13 @@ def date_files(new: Collection[InputFile], known: Collection[InputFile]) -> None
 def is_proved_later(later: Sequence[InputFile], earlier: Sequence[InputFile]) -> bool:
     """Each argument has the versions of one path, oldest first. A row may stem from any of them."""
     one, other = later[-1], earlier[-1]
-    if _series(one.path) == _series(other.path) or one.dated == other.dated == UNDATED:
+    if _log_of(one.path) == _log_of(other.path) or one.dated == other.dated == UNDATED:
         return True
     if (date := _date_in(one.path)) and (other_date := _date_in(other.path)) and date != other_date:
         return date > other_date
+    if _series(one.path) == _series(other.path):
+        # Numbers may start again, as weeks do, or count nothing.
+        return earlier[0].written - one.written < _SLOWEST_COPY
     if _says_correction(one.path) and not _says_correction(other.path):
         return True
     return later[0].written - other.written > _SAME_BATCH

@@ -11,6 +11,7 @@ from fairmon.ingest.layout import refuse_absent_columns
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.changes import Arrivals, Loaded
+from fairmon.monitor.loading.encodings import recoded_files
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names, mask_names_in
 from fairmon.monitor.loading.file_order import date_files
 from fairmon.monitor.loading.input_file import InputFile
@@ -155,6 +156,7 @@ class _SourceLoader:
         return (
             respelled_copies(self.rows, [file for file in staying if file not in self.found.left_table], arrived)
             or lost_fields(self.rows, self.ledger, self.role, arrived)
+            or recoded_files(self.store, self.rows, self.ledger, self.role, merge.arrivals)
             or self._with_shared_ids(merge)
         )
 

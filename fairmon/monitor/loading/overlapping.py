@@ -27,8 +27,6 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint, plural
 
 _FILES_AT_ONCE, _ROWS_AT_ONCE = 64, 2_000_000
-# Short of proof, so much of the time that two files share must agree before anyone is asked.
-_SHARE_TO_DOUBT, _FEWEST_TO_DOUBT = 0.9, 10
 
 
 def mark_copies(store: Store, rows: RowStorage, ledger: Ledger, changed: Collection[InputFile], loaded: Loaded) -> None:
@@ -117,14 +115,15 @@ def _overlapping_files(present: Sequence[InputFile], arrived: Collection[InputFi
 
 def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Ints]]:
     monitor = rows.monitor
-    # A later export may have more labels.
-    cells = ["model_version", "score", "decision", "weight", "person", *map(stored_group, monitor.groups)]
+    # A later export may have more labels, or single precision.
+    numbers = [f"TRY_CAST({name} AS FLOAT)" for name in ("score", "weight")]
+    cells = ["model_version", *numbers, "decision", "person", *map(stored_group, monitor.groups)]
     table = rows.fetch(
-        f"SELECT file_id, row_number, time, {rows.hash64}(time) AS stamp, {rows.hash64}({', '.join(cells)}) AS cells "
+        f"SELECT file_id, row_number, {rows.hash64}(time) AS stamp, {rows.hash64}({', '.join(cells)}) AS cells "
         f"FROM {rows.table('predictions')} WHERE {among(file.file_id for file in files)} AND time IS NOT NULL "
         "ORDER BY file_id, row_number"
     )
-    file_id, row_number, time = (table[name].to_numpy() for name in ("file_id", "row_number", "time"))
+    file_id, row_number = (table[name].to_numpy() for name in ("file_id", "row_number"))
     stamp, content = (table[name].to_numpy().view(np.uint64) for name in ("stamp", "cells"))
     edges = [0, *(np.flatnonzero(np.diff(file_id)) + 1), len(file_id)]
     stretches = {int(file_id[start]): slice(start, end) for start, end in pairwise(edges)}
@@ -134,15 +133,10 @@ def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[Inp
     hashed = [HashedFile(stamp[k] + partition, content[k].copy) for k, partition in zip(own, partitions, strict=True)]
     for overlap in find_overlaps(hashed, has_ids=False, may_be_counts=bool(monitor.weight)):
         earlier, later, n_rows = files[overlap.earlier], files[overlap.later], len(overlap.in_earlier)
-        if not overlap.is_proved:
-            one, other = time[own[overlap.earlier]], time[own[overlap.later]]
-            n_shared = min(np.count_nonzero((a >= b.min()) & (a <= b.max())) for a, b in ((one, other), (other, one)))
-            if n_rows < max(_FEWEST_TO_DOUBT, _SHARE_TO_DOUBT * n_shared):
-                continue
-            if monitor.overlap != "repeats":
-                raise InputError(
-                    f"predictions: {plural(n_rows, 'row')} of {earlier.path} may also be in {later.path}, but the "
-                    'files do not prove it. Name an id, or set overlap = "repeats" to count those of the second alone. '
-                    'If they are different predictions, set it to "distinct".'
-                )
+        if not overlap.is_proved and monitor.overlap != "repeats":
+            raise InputError(
+                f"predictions: {plural(n_rows, 'row')} of {earlier.path} may also be in {later.path}, but the files "
+                'do not prove it. Name an id, or set overlap = "repeats" to count those of the second alone. If they '
+                'are different predictions, set it to "distinct".'
+            )
         yield earlier, row_number[own[overlap.earlier]][overlap.in_earlier]

@@ -4,7 +4,7 @@ Rows go only on evidence. Where there is none either way they stay, and the file
 If its times are too coarse to show that the newer rows are others, the run stops.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -14,7 +14,6 @@ from fairmon.ingest.layout import stored_group
 from fairmon.ingest.locations import partition_values
 from fairmon.monitor.loading.changes import Removals
 from fairmon.monitor.loading.input_file import InputFile
-from fairmon.monitor.loading.overlapping import find_repeats
 from fairmon.sql import query
 
 # Between unrelated logs, a row that is alone in its cells has a lone match at most 1/e of the time.
@@ -141,10 +140,6 @@ def compare_files(rows: RowStorage, gone: Sequence[InputFile], newer: Sequence[I
     for old in unpaired:
         if _folder(old) in folders and (is_in_partition(old) or (old in coarse and _has_coarse_times(old))):
             _doubt(old, removals)
-
-
-def refuse_overlapping_exports(rows: RowStorage, present: Sequence[InputFile], arrived: Collection[InputFile]) -> None:
-    find_repeats(rows, present, arrived)
 
 
 def holds_same_rows(rows: RowStorage, old: InputFile, new: InputFile) -> bool:
