@@ -74,10 +74,8 @@ class ShiftDetector(Detector):
         if not (n := len(self._seasons)):
             return
         seasons, baselines = self._seasons, self.signal.baselines(running)
-        own, restarts = (
-            features[..., : self.signal.shares.n_features],
-            baselines.restarts() & (baselines.rows[:, :-1] > 0),
-        )
+        own = features[..., : self.signal.shares.n_features]
+        restarts = baselines.restarts() & (baselines.rows[:, :-1] > 0)
         is_free = (running[:, 1:, IN_INCIDENT] == 0) & (baselines.rows[:, 1:] > 0)
         for window, season in enumerate(season_of(block.days, n).tolist()):
             if restarts[:, window].any():
