@@ -6,7 +6,7 @@ from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_sta
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row
 from fairmon.ingest.column_names import AGE, words
-from fairmon.ingest.numbers import is_unread, number, plain_number
+from fairmon.ingest.numbers import is_unread, number, plain_number, refuse_unclear_point
 from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, literals
@@ -28,7 +28,8 @@ def banded(
     A range, such as 25-34 or 90+, goes in the band that holds all of it, and is unusable if none does. A code such as
     8888 becomes an unknown group. A word, such as "Declined", stays as it is written.
     """
-    value = number(connection, source, column, None) if column.is_numeric else plain_number(column)
+    refuse_unclear_point(connection, source, column, spec.decimal)
+    value = plain_number(column)
     has_words = "false" if column.is_numeric else f"bool_or({is_unread(column, value)})"
     *extremes, is_worded = first_row(
         connection, f"SELECT min({value}), max({value}), {has_words} FROM {source.relation}"

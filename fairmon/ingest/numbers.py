@@ -7,6 +7,7 @@ from fairmon.sql import literals, query
 
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
 MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
+_POINTS_SEEN = 1000
 
 
 def is_missing(column: Column) -> str:
@@ -34,6 +35,7 @@ def probability(column: Column) -> str:
 def number(connection: Connection, source: Source, column: Column, decimal: str | None) -> str:
     """SQL for the column as a DOUBLE, which is null where a cell is missing or is no number."""
     plain = plain_number(column)
+    refuse_unclear_point(connection, source, column, decimal)
     if column.is_numeric or (decimal != "," and not source.has_row(connection, is_unread(column, plain))):
         return plain
     if column.typed_number:
@@ -46,10 +48,7 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
         connection, query("decimal_marks", digits=digits, relation=source.relation)
     )
     if decimal is None and either and not (comma_decimal or point_decimal):
-        raise InputError(
-            f"{source.name}: in {column.name!r}, the comma in {either!r} could mark decimals or thousands. "
-            'Say which mark is the decimal one with --decimal (decimal = "," or ".").'
-        )
+        raise _unclear_mark(source, column, "comma", either)
     if decimal is None and comma_decimal and point_decimal:
         digits = f"replace({digits}, ',', '.')"
     elif decimal == "," or (decimal is None and comma_decimal):
@@ -57,6 +56,28 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
     else:
         digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
     return _without_nan(_as_double(digits))
+
+
+def refuse_unclear_point(connection: Connection, source: Source, column: Column, decimal: str | None) -> None:
+    """Beside 900, a number such as 1.500 may be the larger, unless the column shows which mark is the decimal one."""
+    if decimal or column.is_numeric:
+        return
+    text = column.written
+    pointed = f"(SELECT {text} AS cell FROM {source.relation} WHERE contains({text}, '.') LIMIT {_POINTS_SEEN})"
+    may_be_thousands = "bool_and(regexp_matches(cell, '[1-9]\\d*\\.\\d{3}\\b')) FILTER (trim(cell) <> '.')"
+    if not first_row(connection, f"SELECT {may_be_thousands} FROM {pointed}")[0]:
+        return
+    if example := first_row(
+        connection, query("unclear_point", digits=_digits(Column(column.name, text)), relation=source.relation)
+    ):
+        raise _unclear_mark(source, column, "point", example[0])
+
+
+def _unclear_mark(source: Source, column: Column, mark: str, example: str) -> InputError:
+    return InputError(
+        f"{source.name}: in {column.name!r}, the {mark} in {example!r} could mark decimals or thousands. "
+        'Say which mark is the decimal one with --decimal (decimal = "," or ".").'
+    )
 
 
 def _digits(column: Column) -> str:

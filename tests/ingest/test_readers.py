@@ -161,6 +161,30 @@ def test_an_ambiguous_comma_is_refused_until_the_mark_is_named():
     assert_same(metrics(frame, decimal="."), metrics(ROWS.assign(w=[1500, 2] * 150)))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weight": None, "where": "w > 1000"}, {"weight": None, "groups": ["w"], "bands": {"w": [1000]}}],
+    ids=["weight", "where", "bands"],
+)
+def test_a_point_that_may_mark_thousands_is_refused_until_the_mark_is_named(options):
+    def audit(values, **more):
+        return fairmon.audit(
+            ROWS.assign(w=values * 150), **{"score": "score", "groups": "race", "weight": "w"} | options | more
+        )
+
+    with pytest.raises(fairmon.InputError, match=r"point in '1\.500'.*--decimal"):
+        audit(["1.500", "900"])
+    assert_same(audit(["1.500", "900"], decimal=",").metrics, audit([1500, 900]).metrics)
+
+
+@pytest.mark.parametrize(
+    "values", [["1.125", "2"], ["512.345", "600"], ["1.125", "900", "0.125"], ["1.125", "900", "2.5"]]
+)
+def test_three_decimals_alone_raise_no_doubt(values):
+    written = values * (300 // len(values))
+    assert_same(metrics(ROWS.assign(w=written)), metrics(ROWS.assign(w=[*map(float, written)])))
+
+
 def read_times(values, date_order=None):
     with connect() as connection:
         source = open_frame(connection, pd.DataFrame({"ts": values}), Wanted(["ts"]))
