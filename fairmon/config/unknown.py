@@ -8,8 +8,11 @@ from fairmon.config.spelling import value_key
 from fairmon.text import listing
 
 _PLACEHOLDERS = {"", "n/a", "#n/a", "n.a", "<na>", "null", "\\n", "?", "??", "-", "--", ".", "unk"}
+_PLACEHOLDERS |= {"(null)", "undefined", "#null!", "#ref!", "#value!", "k.a", "ns/nc", "不明", "未知"}
 # These usually stand for nothing, yet NA is also North America and Namibia, and Nan is a province.
-_DOUBTFUL_CODES = {"na", "nan"}
+_DOUBTFUL_CODES = {"na", "nan", "-9", "-99", "-999", "-9999"}
+# A survey may write an answer's code before its words, as in "99 - Unknown" or ".n: No answer". Stata's .a has none.
+_ANSWER_CODE = re.compile(r"^([-(]?\d+ ?[-.):=] ?(?=[^\W\d])|\.[a-z](:|$))")
 _TELL = (
     "say|answer|respond|reply|disclose|state|specify|provide|report|share|give|reveal|tell|indicate|declare|identify"
 )
@@ -34,10 +37,11 @@ _TOLD = (
 _NO_ANSWER = re.compile(
     rf"(({_SUBJECT}) )*("
     rf"(not|non|never) (yet |been |self )*({_TOLD}|disclosure|response)|un(?!documented)({_TOLD})"
-    r"|missing|blank|empty"
+    r"|(system )?missing|blanks?|empty|skipped|redacted|inapplicable|asked but unknown|please (select|choose)"
     rf"|(not|dont|doesnt|didnt) (know|(self ?)?({_TELL})$)|(unable|failed) to (obtain|determine|collect|{_TELL})"
     r"|no (answer|response|reply|data|information|record|selection)|free form text only"
     r"|unbekannt|inconnue?|non (renseigné|précisé|specificato)e?|desconocid[oa]|sin (especificar|datos)"
+    r"|sin información|ne sait pas|sem (declaração|informação)|ignorad[oa]"
     r"|no (contesta|responde|sabe)|n[aã]o (informad|declarad)[oa]|onbekend"
     r")\b"
 )
@@ -56,8 +60,9 @@ class UnknownValues:
             return False
         if key in _PLACEHOLDERS or key in map(value_key, self.added) or self.is_doubtful(value):
             return True
-        words = " ".join(re.findall(r"\w+", re.sub("['\u2019]", "", key).replace("_", " ")))
-        return bool(_REFUSAL.search(words) or _NO_ANSWER.match(words))
+        answer = _ANSWER_CODE.sub("", key)
+        words = " ".join(re.findall(r"\w+", re.sub("['\u2019]", "", answer).replace("_", " ")))
+        return not answer or bool(_REFUSAL.search(words) or _NO_ANSWER.match(words))
 
     def is_doubtful(self, value: object) -> bool:
         """Whether it is taken as unknown, yet may be a real group. A list of `unknown` values settles that."""

@@ -143,6 +143,7 @@ def test_adverse_impact_needs_decisions():
         ("ethnicity", "Hispanic or Latino", "Not Hispanic or Latino"),
         ("Ethnic group", "Latino", "NON_HISPANIC"),
         ("is_hispanic", True, False),
+        ("non_hispanic", 0, 1),
         ("ethnicity", "Mexican", "Irish"),
     ],
 )

@@ -6,10 +6,12 @@ NO_ANSWERS = """I do not wish to self-identify; Decline To Self Identify; I don\
 Rather not say; Choose not to disclose; Patient Refused; PATIENT DECLINED TO ANSWER; UNABLE TO OBTAIN; NOT_PROVIDED
 UNKNOWN/NOT SPECIFIED; Other/Unknown; Race Not Available; Free Form Text Only; Did not respond; No response; (blank)
 Information not provided by applicant in mail, Internet, or telephone application; Don't know; Not known; Undisclosed
-Not self-identified; Non-disclosure; Opted out; Keine Angabe; Non renseigné; Prefiero no decirlo; N/A; ?; NULL; NA"""
+Not self-identified; Non-disclosure; Opted out; Keine Angabe; Non renseigné; Prefiero no decirlo; N/A; ?; NULL; NA
+99 - Unknown; (9) Not stated; .n:  No answer; .d:  Do not Know/Cannot Choose; .a; -99; #REF!; (Blanks); Please select
+Ne sait pas; Sin información; Ignorado; 不明"""
 GROUPS = """Not Hispanic or Latino; I do not identify as Hispanic; I am not a protected veteran; Non-binary; None; Other
 Asian, not specified; No disability reported; Two or More Races; Questioning/unsure; Unmarried; Not listed; No
-Unemployed
+Unemployed; 2 - Not Hispanic; 65+; 18-24; -1; .5
 No, I do not have a disability; Non-minority; White; Nigeria; Prefer to self-describe; No religion; Under 25; DK; 0"""
 
 

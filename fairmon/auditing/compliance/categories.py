@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fairmon.auditing.compliance.counts import SelectionCounts
-from fairmon.config.spelling import value_key
+from fairmon.config.spelling import loose, value_key
 from fairmon.config.unknown import UnknownValues
 from fairmon.ingest.column_names import words
 from fairmon.ingest.vocabulary import outcome_key
@@ -14,6 +14,7 @@ HISPANIC = "Hispanic or Latino"
 _ETHNICITY_WORDS = ("ethnicity", "ethnic", "hispanic", "latino", "latinx", "hisp")
 _HISPANIC = re.compile(r"hispanic|latin[oax@e]|spanish|mexican|chican[oa]|puerto rican|cuban")
 _NEGATED = re.compile(r"\b(not|non|no|neither)(\b|(?=hisp|latin))")
+_NEGATED_NAME = re.compile(r"no[nt](hisp|latin)")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def race_with_ethnicity(race: Dimension, ethnicity: Dimension, unknown: UnknownV
 
     None if the values of `ethnicity` do not say who is Hispanic or Latino.
     """
-    is_hispanic = _read_ethnicities({value for value in ethnicity.values if value and value not in unknown})
+    is_hispanic = _read_ethnicities(
+        ethnicity.name, {value for value in ethnicity.values if value and value not in unknown}
+    )
     if not is_hispanic:
         return None
 
@@ -72,10 +75,11 @@ def _says_hispanic(value: str) -> bool | None:
     return not _NEGATED.search(text) if _HISPANIC.search(text) else None
 
 
-def _read_ethnicities(values: Collection[str]) -> dict[str, bool]:
+def _read_ethnicities(name: str, values: Collection[str]) -> dict[str, bool]:
     """Whether each value means Hispanic or Latino. One that does not tell, such as "Joint", is left out."""
     if {outcome_key(value) for value in values} <= {"0", "1"}:
-        return {value: outcome_key(value) == "1" for value in values}
+        hispanic = "0" if _NEGATED_NAME.search(loose(name)) else "1"
+        return {value: outcome_key(value) == hispanic for value in values}
     said = {value: answer for value in values if (answer := _says_hispanic(value)) is not None}
     # With no value for "not Hispanic", the column lists ethnicities, and the others are not.
     return dict.fromkeys(values, False) | said if said and all(said.values()) else said
