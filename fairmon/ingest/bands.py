@@ -1,9 +1,10 @@
-"""Cut a number, such as age, into groups."""
+"""Cut a number, such as age, into groups, and tell numbers from codes for "not known"."""
 
 from collections.abc import Sequence
 
 from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_starts
 from fairmon.config.options import ReadSpec
+from fairmon.config.spelling import value_key
 from fairmon.database import Connection, first_row
 from fairmon.ingest.column_names import AGE, words
 from fairmon.ingest.numbers import is_unread, number, plain_number, refuse_unclear_point
@@ -72,6 +73,20 @@ def _is_code(
     codes = [*spec.band_codes, *(code for code in _FAR_CODES if abs(code) > far)]
     is_never_negative = edges[0] > 0 and (bool(words(column.name) & AGE) or (min(rest) >= 0 and n_steps_down < 4))
     return f"({among(codes)} OR ({is_never_negative} AND {value} < 0)) AND NOT {among(spec.known_numbers)}"
+
+
+def score_code_rules(
+    connection: Connection, source: Source, column: Column, value: str, spec: ReadSpec
+) -> list[ValueRule]:
+    """Against a raw score such as 9999 that lies far from the others. Many scales end at 999, so it is no code."""
+    codes = [code for code in _FAR_CODES if abs(code) > 999 and f"{code:.0f}" not in map(value_key, spec.known)]
+    is_code = f"(abs({value}) > 999 AND list_contains({codes}, {value}))"
+    if not source.has_row(connection, is_code):
+        return []
+    (largest,) = first_row(connection, f"SELECT max(abs({value})) FROM {source.relation} WHERE NOT {is_code}")
+    is_far = f"{is_code} AND abs({value}) > {_TIMES_HIGHER * max(largest or 0, abs(spec.threshold or 0))}"
+    advice = "Leave those rows out with --where, or say that it is a real score with --known."
+    return [ValueRule(column, is_far, 'far from the other scores, like a code for "no score"', advice)]
 
 
 def _place_ranges(

@@ -7,7 +7,7 @@ from fairmon.config.options import ReadSpec
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
-from fairmon.ingest.bands import banded
+from fairmon.ingest.bands import banded, score_code_rules
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.numbers import is_unread, natural, number, plain_number, probability
 from fairmon.ingest.source import Column, Source, Wanted
@@ -47,6 +47,8 @@ def typed_rows(
     groups = {name: group_column(name) for name in spec.groups}
     found |= {alias: source.column(name, "group") for name, alias in groups.items()}
     values, rules = read_values(connection, source, found, groups, spec)
+    if spec.raw_score and "score" in found:
+        rules += score_code_rules(connection, source, found["score"], values["score"], spec)
     computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
     for k, (name, value) in enumerate(values.items()):
         selected[name] = value

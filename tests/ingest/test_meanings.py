@@ -186,6 +186,18 @@ def test_the_decimal_mark_is_for_text_alone(tmp_path):
     assert value(path, "selection_rate", **options, where="s < 13") == 0
 
 
+def test_a_code_among_raw_scores_is_refused_unless_it_is_a_real_score():
+    rows, options = (
+        pd.DataFrame({"race": "A", "s": [580, 640, 720, 9999]}),
+        {"score": "s", "raw_score": True, "threshold": 660},
+    )
+    with pytest.raises(InputError, match=r"'9999' in row 4.*like a code"):
+        value(rows, "selection_rate", **options)
+    assert value(rows, "selection_rate", **options, where="s < 9999") == pytest.approx(1 / 3)
+    assert value(rows, "selection_rate", **options, known="9999") == 0.5
+    assert value(rows.assign(s=[580, 640, 7200, 9999]), "selection_rate", **options) == 0.5
+
+
 def test_ids_that_were_rounded_are_not_taken_for_one_person():
     with pytest.raises(InputError, match=r"'person'.* rounded"):
         value(LOG.assign(person=LOG.id + 2.0**60), "selection_rate", score="score", person="person")
