@@ -2,6 +2,7 @@
 
 import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -68,3 +69,11 @@ def test_a_version_keeps_the_final_zero_that_its_file_shows(tmp_path, form, firs
         source = open_file(connection, path, Wanted(["version", "d"], version="version"))
         found = connection.sql(f"SELECT {source.column('version', '').version} FROM {source.relation}").fetchall()
     assert [version for (version,) in found] == versions
+
+
+def test_versions_that_are_numbers_in_a_binary_workbook_get_a_note():
+    path = Path(__file__).with_name("versions.xls")  # its cells show 1.1 and 1.10
+    with connect() as connection:
+        (note,) = open_file(connection, path, Wanted(["version", "d"], version="version")).notes
+        assert "1.1 and 1.10 would be one version" in note
+        assert not open_file(connection, path, Wanted(["version", "d"])).notes

@@ -44,19 +44,20 @@ def read_workbook(connection: Connection, path: Path, wanted: Wanted) -> Source:
     best = [name for name in sheets if matches[name] == max(matches.values())]
     if len(best) > 1 and matches[best[0]] >= min(len(wanted.names), 2):
         raise InputError(f"{path}: sheets {listing(best)} all have these columns. Save the one to audit alone.")
+    notes = []
     with scratch_file() as copy, copy.open("w+", encoding="utf-8") as text:
         if (sheet := sheets[best[0]]).height:
             rows: Iterable[list[Any]] = sheet.iter_rows()
             if wanted.version or wanted.where:
-                rows = _with_versions_as_shown(path, sheet, list(rows), wanted)
+                rows = list(rows)
+                notes += _show_versions(path, sheet, rows, wanted)
             rows = _unmerged(rows, _merged_ranges(path, sheet), (sheet.start or (0, 0))[1])
             csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
         text.seek(0)
         source = read_text_table(connection, str(path), text, wanted, marks_numbers=True)
     if others := [name for name, other in sheets.items() if name != best[0] and min(other.height, other.width) > 1]:
-        note = f"{path}: only the sheet {best[0]!r} is read, and not the rows in {listing(others)}."
-        return replace(source, notes=[*source.notes, note])
-    return source
+        notes.append(f"{path}: only the sheet {best[0]!r} is read, and not the rows in {listing(others)}.")
+    return replace(source, notes=[*source.notes, *notes])
 
 
 def _sheet(book: "CalamineWorkbook", name: str) -> "CalamineSheet":
@@ -78,35 +79,42 @@ def _merged_ranges(path: Path, sheet: "CalamineSheet") -> Iterator[tuple[int, in
         yield from opendocument.merged_ranges(path, sheet.name)
 
 
-def _with_versions_as_shown(
-    path: Path, sheet: "CalamineSheet", rows: list[list[Any]], wanted: Wanted
-) -> list[list[Any]]:
-    """The version 1.10 is stored as the number 1.1, and only its cell's format has the zero."""
-    first_column = (sheet.start or (0, 0))[1]
+def _show_versions(path: Path, sheet: "CalamineSheet", rows: list[list[Any]], wanted: Wanted) -> list[str]:
+    """The version 1.10 is stored as the number 1.1, and only its cell's format has the zero.
+
+    Writes it into `rows`, and returns a note where formats cannot be read.
+    """
+    first_column, notes = (sheet.start or (0, 0))[1], []
     texts = {(k, cell) for row in rows[:HEADER_SEARCH_LINES] for k, cell in enumerate(row) if isinstance(cell, str)}
-    for k in {k for k, text in texts if text in wanted and wanted.is_version(text.strip())}:
+    for k, name in {k: text for k, text in texts if text in wanted and wanted.is_version(text.strip())}.items():
         if any(isinstance(row[k], float) and not row[k].is_integer() for row in rows):
-            for position, n_decimals in _decimals_shown(path, sheet.name, first_column + k):
+            if (shown := _decimals_shown(path, sheet.name, first_column + k)) is None:
+                notes.append(
+                    f"{path}: in {name!r}, the numbers 1.1 and 1.10 would be one version, since only the cell formats "
+                    "of .xlsx and .ods files are read. Save it as one of those, or write versions as text."
+                )
+            for position, n_decimals in shown or ():
                 value = rows[position][k] if position < len(rows) else None
                 if isinstance(value, float) and round(value, n_decimals) == value:
                     rows[position][k] = f"{value:.{n_decimals}f}{NUMBER_MARK}"
-    return rows
+    return notes
 
 
-def _decimals_shown(path: Path, sheet: str, column: int) -> Iterator[tuple[int, int]]:
-    """For each row whose cell in this column shows decimals, how many."""
+def _decimals_shown(path: Path, sheet: str, column: int) -> Iterable[tuple[int, int]] | None:
+    """For each row whose cell in this column shows decimals, how many. None for the binary formats."""
     with path.open("rb") as file:
         members = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
         if "content.xml" in members:
-            yield from opendocument.decimals_shown(path, sheet, column)
-        elif "xl/workbook.xml" in members:
-            from openpyxl import load_workbook  # type: ignore[import-untyped]
+            return opendocument.decimals_shown(path, sheet, column)
+        if "xl/workbook.xml" not in members:
+            return None
+        from openpyxl import load_workbook  # type: ignore[import-untyped]
 
-            with warnings.catch_warnings(action="ignore"):
-                cells = load_workbook(file, read_only=True)[sheet]
-                cells.reset_dimensions()
-                formats = [cell.number_format for (cell,) in cells.iter_rows(min_col=column + 1, max_col=column + 1)]
-            yield from ((k, len(found[1])) for k, form in enumerate(formats) if (found := _DECIMALS.match(form or "")))
+        with warnings.catch_warnings(action="ignore"):
+            cells = load_workbook(file, read_only=True)[sheet]
+            cells.reset_dimensions()
+            formats = [cell.number_format for (cell,) in cells.iter_rows(min_col=column + 1, max_col=column + 1)]
+    return [(k, len(found[1])) for k, form in enumerate(formats) if (found := _DECIMALS.match(form or ""))]
 
 
 def _unmerged(
