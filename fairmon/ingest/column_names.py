@@ -23,5 +23,8 @@ def words(text: object) -> frozenset[str]:
 
 def tells_rows_apart(name: str) -> bool:
     """Whether it is named like an id or a time, and not like one that each export writes anew."""
-    found = words(name)
-    return bool(found & (ID | TIME | {"name", "email"})) and not found & _OF_THE_EXPORT
+    return bool(words(name) & (ID | TIME | {"name", "email"})) and not is_of_the_export(name)
+
+
+def is_of_the_export(name: str) -> bool:
+    return bool(words(name) & _OF_THE_EXPORT)

@@ -56,9 +56,9 @@ def open_input(
     """
     wanted = replace(wanted_columns(spec, [*features, *([time] if time else []), *exclude]), all_others=all_others)
     with connect() as connection:
-        sources, n_repeats = _open_sources(connection, data, wanted, spec)
+        sources, n_repeats, notes = _open_sources(connection, data, wanted, spec)
         name = sources[0].name if len(sources) == 1 else f"{len(sources)} files"
-        notes = [note for source in sources for note in source.notes]
+        notes += [note for source in sources for note in source.notes]
         excluded = {loose(sources[0].column(column, "excluded").name) for column in exclude}
         chosen = [feature for feature in features if loose(feature) not in excluded]
         if all_others:
@@ -70,17 +70,20 @@ def open_input(
             yield TypedInput(name, connection, relation, chosen, n_rows, notes, n_repeats)
 
 
-def _open_sources(connection: Connection, data: Any, wanted: Wanted, spec: ReadSpec) -> tuple[list[Source], int]:
-    """Also how many rows are left out as repeats."""
+def _open_sources(
+    connection: Connection, data: Any, wanted: Wanted, spec: ReadSpec
+) -> tuple[list[Source], int, list[str]]:
+    """Also how many rows are left out as repeats, and notes on the files as a whole."""
     patterns = data if isinstance(data, list | tuple) else [data]
     if not patterns or not all(isinstance(pattern, str | PathLike) for pattern in patterns):
-        return [open_frame(connection, data, wanted)], 0
-    files = find_files(patterns)
+        return [open_frame(connection, data, wanted)], 0, []
+    files, notes = find_files(patterns)
     if spec.overlap == "distinct" or not comparable_files(files):
-        return [open_located(connection, file, wanted) for file in files], 0
+        return [open_located(connection, file, wanted) for file in files], 0, notes
     sources = [open_located(connection, file, replace(wanted, also_keeps=tells_rows_apart)) for file in files]
     with reading(f"{len(files)} files"):
-        return without_repeats(connection, files, sources, wanted, spec)
+        sources, n_repeats, on_overlaps = without_repeats(connection, files, sources, wanted, spec)
+    return sources, n_repeats, notes + on_overlaps
 
 
 @contextmanager

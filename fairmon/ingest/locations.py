@@ -1,7 +1,7 @@
 """Find the files that paths, globs, folders and fsspec URLs name. In a lakehouse table, only its live parts count."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,6 +18,7 @@ from fairmon.ingest.timeouts import DEFAULT_TIMEOUT, within
 # Writers leave markers, lock files and unfinished work, such as _SUCCESS, ~$book.xlsx and _temporary/, beside data.
 _HIDDEN = re.compile(r"\..*|_[^=]*|~\$.*|lost\+found|.*\$folder\$")
 _UNFINISHED = (".crc", ".tmp", ".part", ".partial", ".inprogress", ".crdownload")
+_DATA_FILE = re.compile(r"[^.~].*\.(csv|tsv|txt|jsonl?|ndjson|xls\w?|ods|parquet)(\.\w+)*", re.IGNORECASE)
 _NOT_IN_TABLES = re.compile(r"(?<!\.metadata)\.(csv|tsv|txt|jsonl?|ndjson|xls\w?|ods)(\.\w+)?$", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 _PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)(?=/)")
@@ -36,16 +37,20 @@ class Located:
 
 
 def locate(
-    pattern: str, base: Path = Path(), options: Mapping[str, Any] | None = None, timeout: float = DEFAULT_TIMEOUT
+    pattern: str,
+    base: Path = Path(),
+    options: Mapping[str, Any] | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    on_skip: Callable[[str], object] = lambda _: None,
 ) -> list[Located]:
-    """In order of address."""
+    """In order of address. `on_skip` hears of each file or folder that may hold rows, yet is skipped for its name."""
     if not is_url(pattern):
-        return _FileSearch(LocalFolders(), {}).find(str(base), Path(pattern).expanduser().parts)
+        return _FileSearch(LocalFolders(), {}, on_skip).find(str(base), Path(pattern).expanduser().parts)
     with filesystem(pattern, options or {}) as (system, _):
         folders = RemoteFolders(system)
         scheme, _, path = pattern.partition("://")
         host, *steps = [path] if is_http(pattern) and "?" in pattern else path.split("/")
-        search = _FileSearch(folders, options or {})
+        search = _FileSearch(folders, options or {}, on_skip)
         try:
             return within(
                 timeout,
@@ -65,8 +70,8 @@ def partition_values(address: str) -> dict[str, str | None]:
 class _FileSearch:
     """A walk through folders. A `glob` is the steps of a pattern that are still to be matched."""
 
-    def __init__(self, folders: Folders, options: Mapping[str, Any]):
-        self._folders, self._options = folders, options
+    def __init__(self, folders: Folders, options: Mapping[str, Any], on_skip: Callable[[str], object]):
+        self._folders, self._options, self._on_skip = folders, options, on_skip
         self._wants_tables = True
 
     def find(self, start: str, steps: Sequence[str]) -> list[Located]:
@@ -99,9 +104,11 @@ class _FileSearch:
             yield from self._walk(folder, rest)
         for name in sorted(name for name in entries if _is_match(name, step)):
             address = self._folders.join(folder, name)
-            if not entries[name]:
-                is_unfinished = name.endswith(_UNFINISHED) and not step.endswith(_UNFINISHED)
-                yield from () if rest or is_unfinished else self._file(address)
+            if _is_skipped(name, step, is_folder=entries[name]):
+                if _may_hold_rows(name, glob, is_folder=entries[name]):
+                    self._on_skip(address)
+            elif not entries[name]:
+                yield from () if rest else self._file(address)
             elif step == "**":
                 yield from self._walk(address, glob, (*above, real))
             elif rest:
@@ -129,10 +136,20 @@ class _FileSearch:
 
 
 def _is_match(name: str, step: str) -> bool:
+    return fnmatchcase(name, step) if _WILDCARD.search(step) else name == step
+
+
+def _is_skipped(name: str, step: str, *, is_folder: bool) -> bool:
     """What the user spelled out is never held against a name."""
-    if not _WILDCARD.search(step):
-        return name == step
-    return fnmatchcase(name, step) and (step.startswith(("_", ".", "~$")) or not _HIDDEN.fullmatch(name))
+    if not is_folder and name.endswith(_UNFINISHED) and not step.endswith(_UNFINISHED):
+        return True
+    return bool(_HIDDEN.fullmatch(name) and _WILDCARD.search(step)) and not step.startswith(("_", ".", "~$"))
+
+
+def _may_hold_rows(name: str, glob: Sequence[str], *, is_folder: bool) -> bool:
+    if is_folder:
+        return name.startswith("_") and name != "_spark_metadata" and (glob[0] == "**" or len(glob) > 1)
+    return len(glob) == 1 and bool(_DATA_FILE.fullmatch(name))
 
 
 def _is_reached(path: Sequence[str], spelled: Sequence[str], glob: Sequence[str]) -> bool:

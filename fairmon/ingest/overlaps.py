@@ -4,11 +4,12 @@ Rows with few possible values are often equal by chance. So equal rows count as 
 a value that one row in eight has gives three bits.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from math import log2
+from math import log2, prod, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ _DOUBTFUL_BITS = 7
 _LONGEST_START, _MOST_PLACES = 1 << 14, 10
 # How much rarer than by chance differences under one key must be, or how much commoner equal rows.
 _TIMES_CHANCE = 10
+# By chance a count's square root varies by a half, so this is four standard deviations.
+_ROOT_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,55 @@ def find_overlaps(files: Sequence[HashedFile], *, has_ids: bool, may_be_counts: 
     may_share_rare_rows = not has_keys or any(file.n_alike for file in files)
     by_rarity = _by_pair(_rare_rows(files, may_be_counts) if may_share_rare_rows else ())
     return list(_by_pair([*_runs(files), *_equal_files(files, bits), *(by_rarity | by_keys).values()]).values())
+
+
+def find_hidden_overlap(files: Sequence[HashedFile]) -> tuple[int, int] | None:
+    """Two files that share rows in any order, though chance matches hide which. Here `keys` may hash any columns.
+
+    Take the rows that stand just twice. However two unrelated files differ, those that are split between them are on
+    average at most twice the geometric mean of those within each.
+    """
+    holder = np.repeat(np.arange(len(files)), [len(file.rows) for file in files])
+    rows = np.concatenate([file.rows for file in files])
+    if copied := _filtered_copy(files, rows, holder):
+        return copied
+    equal = Counter(zip(*holder[_standing_twice(rows)].tolist(), strict=True))
+    for (one, other), n in equal.items():
+        by_chance = 2 * prod(sqrt(equal[k, k]) + _ROOT_MARGIN for k in (one, other))
+        if sqrt(n) > sqrt(by_chance) + _ROOT_MARGIN and not _share_only_keys(files[one], files[other], n):
+            return one, other
+    return None
+
+
+def _share_only_keys(one: HashedFile, other: HashedFile, n_equal: int) -> bool:
+    """Files that share only their people, or a counter that restarts, have unequal rows under those keys too."""
+    twice, cells = _standing_twice(np.concatenate([one.marks, other.marks])), np.concatenate([one.cells, other.cells])
+    n_in_other = (twice >= len(one.cells)).sum(axis=0)
+    within_one, split, within_other = np.bincount(n_in_other[cells[twice[0]] != cells[twice[1]]], minlength=3)
+    n_unequal = max(split - 4 * sqrt(within_one * within_other), 0)
+    # Equal cells prove little where they are sorted, or nearly all alike.
+    bits = n_equal * max(_bits_of_order(file.cells) / len(file.cells) for file in (one, other))
+    return bool(bits < _MARGIN_BITS + _TIMES_CHANCE * n_unequal)
+
+
+def _filtered_copy(files: Sequence[HashedFile], rows: Hashes, holder: Ints) -> tuple[int, int] | None:
+    """A file each of whose rows stands exactly as often in the others, and one of those."""
+    values, totals = np.unique(rows, return_counts=True)
+    for own, file in enumerate(files):
+        its_values, counts = np.unique(file.rows, return_counts=True)
+        is_copy = np.array_equal(totals[np.searchsorted(values, its_values)], 2 * counts)
+        if is_copy and _bits_of_counts(file.rows) >= 2 * _MARGIN_BITS and file.n_alike:
+            return int(holder[(rows == its_values[0]) & (holder != own)][0]), own
+    return None
+
+
+def _standing_twice(values: Hashes) -> Ints:
+    """The first and the second position of each value that has just two."""
+    order = np.argsort(values, kind="stable")
+    starts = np.flatnonzero(is_first(values[order]))
+    starts = starts[np.diff(starts, append=len(values)) == 2]
+    positions: Ints = order[np.stack([starts, starts + 1])]
+    return positions
 
 
 def _by_pair(overlaps: Iterable[Overlap]) -> dict[tuple[int, int], Overlap]:

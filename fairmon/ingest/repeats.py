@@ -18,13 +18,14 @@ from fairmon.ingest import column_names
 from fairmon.ingest.formats.files import open_located
 from fairmon.ingest.locations import Located, partition_values
 from fairmon.ingest.numbers import is_missing
-from fairmon.ingest.overlaps import HashedFile, Hashes, Overlap, find_overlaps
+from fairmon.ingest.overlaps import HashedFile, Hashes, Overlap, find_hidden_overlap, find_overlaps
 from fairmon.ingest.source import Column, Source, Wanted, common_names
 from fairmon.metrics.arrays import Ints, as_numpy
 from fairmon.text import plural
 
 # The row numbers that pandas and R write differ from one export to the next.
 _ROW_NUMBERS = re.compile(r"unnamed:\d+|index|(index)?level\d+|rownames")
+_MOST_FURTHER_COLUMNS, _MOST_ROWS_READ_AGAIN = 20, 250_000
 
 
 def comparable_files(files: Sequence[Located]) -> list[list[int]]:
@@ -37,20 +38,22 @@ def comparable_files(files: Sequence[Located]) -> list[list[int]]:
 
 def without_repeats(
     connection: Connection, files: Sequence[Located], sources: Sequence[Source], wanted: Wanted, spec: ReadSpec
-) -> tuple[list[Source], int]:
-    """The sources without the rows that a later one has, and how many those are."""
-    kept, n_repeats = list(sources), 0
+) -> tuple[list[Source], int, list[str]]:
+    """The sources without the rows that a later one has, how many those are, and notes."""
+    kept, n_repeats, notes = list(sources), 0, list[str]()
     for some in comparable_files(files):
-        for k, positions in _repeats(connection, [(files[k], sources[k]) for k in some], wanted, spec).items():
+        found, its_notes = _repeats(connection, [(files[k], sources[k]) for k in some], wanted, spec)
+        notes = notes or its_notes
+        for k, positions in found.items():
             kept[some[k]] = _without(connection, sources[some[k]], positions)
             n_repeats += len(positions)
-    return kept, n_repeats
+    return kept, n_repeats, notes
 
 
 def _repeats(
     connection: Connection, opened: Sequence[tuple[Located, Source]], wanted: Wanted, spec: ReadSpec
-) -> dict[int, Ints]:
-    """The positions of each file's repeats. A few columns find them, and all columns must then agree."""
+) -> tuple[dict[int, Ints], list[str]]:
+    """The positions of each file's repeats, and notes. A few columns find them, and all columns must then agree."""
     files, sources = zip(*opened, strict=True)
     is_one_form = len({PurePath(file.address).suffix.lower() for file in files}) == 1
     # A later export may have more labels.
@@ -61,7 +64,7 @@ def _repeats(
     cells = [name for name in names if wanted.is_named(name) and name not in keys]
     alike = _stored_alike(sources) if is_one_form else set()
     if _ranges_lie_apart(connection, sources, [name for name in keys if name in alike]):
-        return {}
+        return {}, []
     hashed = {}
     for k, source in enumerate(sources):
         read = partial(_hashes, connection, source, alike)
@@ -89,7 +92,43 @@ def _repeats(
                 "repeats to use those of the first file named here. If they are not, give --overlap distinct."
             )
         found[earlier] = np.union1d(found.get(earlier, overlap.in_earlier), overlap.in_earlier)
-    return found
+    if not _are_often_alike(hashed.values()):
+        return found, []
+    # These few columns leave many rows alike, so only the others can show an overlap in another order.
+    further = [name for name in names if name not in keys + cells and _stays_in_each_export(name)]
+    further = further[:_MOST_FURTHER_COLUMNS]
+    if sum(len(file.marks) for file in hashed.values()) > _MOST_ROWS_READ_AGAIN:
+        note = (
+            "No id tells the files' rows apart, and they are too many to compare on further columns. Any "
+            "that the files share in another order count twice. If they share none, give --overlap distinct."
+        )
+        return found, [note] if further else []
+    rest = []
+    for k, file in hashed.items():
+        marks = np.zeros_like(file.cells) if file.keys is None else file.keys
+        if further:
+            wider = open_located(connection, files[k], replace(wanted, also_keeps=Wanted(further).is_named))
+            marks = marks + _hashes(connection, wider, alike, further)
+        marks, own = (np.delete(each, found.get(k, [])) for each in (marks, file.cells))
+        rest.append(HashedFile(marks, own.copy))
+    if hidden := find_hidden_overlap(rest):
+        one, other = (sources[numbers[k]].name for k in hidden)
+        raise InputError(
+            f"{other}: it seems to share rows with {one}, and no id tells which. Leave one file out, or export them "
+            "with an id. If they are different rows, give --overlap distinct."
+        )
+    return found, []
+
+
+def _are_often_alike(files: Collection[HashedFile]) -> bool:
+    """Whether over one row in a hundred is like another of its file. The keys alone often settle that."""
+    few = sum(len(file.marks) for file in files) / 100
+    by_rows = (file if file.keys is None else HashedFile(None, file.rows.copy) for file in files)
+    return sum(file.n_alike for file in files) > few and sum(file.n_alike for file in by_rows) > few
+
+
+def _stays_in_each_export(name: str) -> bool:
+    return not (_ROW_NUMBERS.fullmatch(loose(name)) or column_names.is_of_the_export(name))
 
 
 def _ranges_lie_apart(connection: Connection, sources: Sequence[Source], keys: Sequence[str]) -> bool:

@@ -50,6 +50,22 @@ def test_what_a_pattern_finds(tmp_path, pattern, expected):
     assert found(pattern, tmp_path) == expected
 
 
+def test_an_audit_names_what_it_skips_unless_that_is_a_marker(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make(tmp_path / "logs", "_SUCCESS", ".a.csv.crc", "~$a.xlsx", "_late/b.csv", "c.csv.part")
+    ROWS[:100].to_csv("logs/a.csv")
+    ROWS[100:].to_csv("logs/_2024.csv")
+
+    def skipped(*patterns):
+        return [
+            note for note in fairmon.audit(list(patterns), groups="race", **COLUMNS).notes if note.startswith("Skipped")
+        ]
+
+    assert ": 'logs/_2024.csv', 'logs/_late', 'logs/c.csv.part'. " in skipped("logs")[0]
+    assert ": 'logs/_2024.csv'. " in skipped("logs/*.csv")[0]
+    assert skipped("logs/*.csv", "logs/_2024.csv") == []
+
+
 @pytest.mark.parametrize("mode", [0o000, 0o444, 0o111])
 def test_a_folder_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch, mode):
     make(tmp_path, "logs/day=1/a.csv", "logs/day=2/a.csv", "logs/_temporary/a.csv")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairmon
-from fairmon.ingest.overlaps import HashedFile, find_overlaps
+from fairmon.ingest.overlaps import HashedFile, find_hidden_overlap, find_overlaps
 from tests.support import assert_same
 
 WRITERS = {
@@ -110,6 +110,54 @@ def test_an_overlap_whose_rows_differ_is_refused_until_it_is_settled(tmp_path, l
     assert_same(audit(tmp_path, parts, overlap="repeats").metrics, expected.metrics)
 
 
+def described(n, seed):
+    """Rows with no id, time or score, of which many are equal."""
+    chance = np.random.default_rng(seed)
+    return simulated(n, seed)[BARE].assign(age=chance.integers(18, 65, n), office=chance.integers(0, 6, n))
+
+
+PEOPLE = described(600, 1)
+COMMON = PEOPLE.assign(age=PEOPLE.age // 3, office=0)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        (PEOPLE[:450], PEOPLE),
+        (PEOPLE[:450], PEOPLE[100:]),
+        (PEOPLE, PEOPLE.query("sex == 'F'")),
+        (COMMON, COMMON.query("sex == 'F'")),
+    ],
+    ids=["cumulative", "rolling", "filtered", "filtered, with no rare row"],
+)
+def test_exports_with_no_id_that_overlap_in_another_order_are_refused(tmp_path, parts):
+    parts = [parts[0], parts[1].sort_values("age")]
+    with pytest.raises(fairmon.InputError, match=r"01\.csv: it seems to share rows with \S+00\.csv"):
+        audit(tmp_path, parts)
+    assert fates(audit(tmp_path, parts, overlap="distinct")) == {"used": sum(map(len, parts))}
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [{}, {"obs": range(600), "age": 0, "office": 0}, {"employee": range(600), **PEOPLE[["sex", "age", "office"]]}],
+)
+def test_files_that_share_only_a_counter_or_their_people_all_count(tmp_path, shared):
+    assert fates(audit(tmp_path, [described(600, seed).assign(**shared) for seed in (2, 3)])) == {"used": 1200}
+
+
+def test_files_too_large_to_compare_on_further_columns_get_a_note(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairmon.ingest.repeats._MOST_ROWS_READ_AGAIN", 1000)
+    notes = audit(tmp_path, [PEOPLE[:450], PEOPLE.sort_values("age")]).notes
+    assert any("count twice" in note for note in notes)
+
+
+@pytest.mark.parametrize(("start", "is_noted"), [(100, True), (250, False)])
+def test_exports_that_overlap_within_one_file_are_noted(tmp_path, start, is_noted):
+    (tmp_path / "a.csv").write_text(ROWS[:250].to_csv(index=False) + ROWS[start:].to_csv(index=False))
+    notes = fairmon.audit(tmp_path, groups="sex", decision="hired").notes
+    assert any("seem to share rows" in note for note in notes) == is_noted
+
+
 def simulated_hashes(chance, keys):
     """Files of unrelated rows that are often equal by chance: few and skewed values, sorted, or under like keys."""
     size, shares = (
@@ -129,7 +177,9 @@ def simulated_hashes(chance, keys):
 def test_chance_gives_neither_proof_nor_doubt(keys):
     chance = np.random.default_rng(0)
     for _ in range(70):
-        assert not find_overlaps([*simulated_hashes(chance, keys)], has_ids=keys == "restarting", may_be_counts=False)
+        files = [*simulated_hashes(chance, keys)]
+        assert not find_overlaps(files, has_ids=keys == "restarting", may_be_counts=False)
+        assert not find_hidden_overlap(files)
 
 
 def test_a_key_with_few_values_does_not_hide_exact_scores(tmp_path):

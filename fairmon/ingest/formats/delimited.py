@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import TextIO
 
 import duckdb
+import numpy as np
 
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest.formats.broken_lines import BROKEN, is_cut_short, mended
 from fairmon.ingest.formats.headers import MAX_LINE_BYTES, TELLING_COLUMNS, Header, find_header, read_head, shape
 from fairmon.ingest.formats.text import as_utf8_file, chunks, has_unpaired_quote, lines, open_text
+from fairmon.ingest.overlaps import HashedFile, find_hidden_overlap
 from fairmon.ingest.source import NUMBER_MARK, Column, Source, Wanted, check_width
+from fairmon.metrics.arrays import as_numpy
 from fairmon.sql import literal, literals, query
 from fairmon.text import plural
 
@@ -27,7 +30,8 @@ _LONGEST_FOOTER, _MOST_COLUMNS_IN_PARALLEL, _LINES_BEYOND_CHANCE = 100, 2000, 4
 # What starts a line that sums up the rows, as in "Sales Total" or "Average score:". Some are names and ratings too.
 _SUMMARY = (
     r"(?i) *((.* )?(sub-?)?total[es]?|sum(me|mary)?|gesamt\w*|totaal|overall|count|average|avg|mean|median|moyenne"
-    r"|mittelwert|durchschnitt|promedio|min(imum)?|max(imum)?|sd|std(ev)?|standard deviation)([ :(.].*)?"
+    r"|mittelwert|durchschnitt|promedio|min(imum)?|max(imum)?|sd|std(ev)?|standard deviation|合計|合计|平均"
+    r"|итого)([ :(.].*)?"
 )
 _SET_ASIDE = {"header": "repeated header", "rule": "ruled line", "comment": "comment", "footer": "closing line"}
 
@@ -52,6 +56,12 @@ def read_text_table(
         _loaded(connection, _Body(name, copy, header, kept), wanted) as (body, table),
     ):
         set_aside = _sort_odd_lines(connection, body, table)
+        # A monitor has ids and times to tell repeats by.
+        if set_aside["header"] and not wanted.lenient and _parts_share_rows(connection, body):
+            notes.append(
+                f"{name}: the parts under its headers seem to share rows, and every copy is counted. If they are "
+                "exports that overlap, save each as a file of its own."
+            )
     if set_aside:
         counts = ", ".join(plural(set_aside[kind], noun) for kind, noun in _SET_ASIDE.items() if set_aside[kind])
         notes.append(f"{name}: ignored {counts}{' (notes or totals below the table)' if set_aside['footer'] else ''}.")
@@ -222,6 +232,18 @@ def _sort_odd_lines(connection: Connection, body: _Body, table: _Lines) -> Count
         for kind in closing:
             change(kind, "footer", f"rowid >= {footer}")
     return Counter({kind: kinds[kind] for kind in _SET_ASIDE if kinds[kind]})
+
+
+def _parts_share_rows(connection: Connection, body: _Body) -> bool:
+    """Whether exports that were joined into one file, each with its header, overlap."""
+    cells, names = body.as_names
+    others = ", ".join(cell for cell in body.telling if cell not in body.kept) or "0"
+    sql = (
+        f"SELECT hash(row({others})), hash(row({', '.join(body.kept)})), ({cells} = {names})::UBIGINT FROM {body.scan}"
+    )
+    keys, used, is_header = (as_numpy(column, np.uint64) for column in connection.sql(sql).to_arrow_table().columns)
+    parts = zip(*(np.split(each, np.flatnonzero(is_header)) for each in (keys, used)), strict=True)
+    return bool(find_hidden_overlap([HashedFile(its_keys, its_cells.copy) for its_keys, its_cells in parts]))
 
 
 def _can_rows_read_like_the_header(connection: Connection, body: _Body, kinds: Counter[str]) -> bool:

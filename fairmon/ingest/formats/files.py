@@ -26,17 +26,26 @@ from fairmon.text import listing
 # What compression and log rotation add to a name, as in app.jsonl.1.gz and app.csv-20240131.
 _ADDED_TO_NAME = re.compile(r"([.-]\d[\d_T-]*)?(\.gz|\.bz2|\.zst)?$")
 _OTHER_FORMATS = {b"ORC": "ORC", b"Obj\x01": "Avro", b"ARROW1": "Arrow IPC", b"SQLite format": "SQLite"}
+_OTHER_FORMATS |= {b"PK\x03\x04": "a zip archive", b"<stata_dta>": "Stata's format", b"$FL2": "SPSS's format"}
+_OTHER_FORMATS |= {b"HEADER RECORD***": "SAS's transport format"}
 
 
-def find_files(patterns: Iterable[str | Path]) -> list[Located]:
-    """Each file that the paths, globs, folders and URLs name, once. They are in order of name, with 9 before 10."""
-    found: dict[Path, Located] = {}
+def find_files(patterns: Iterable[str | Path]) -> tuple[list[Located], list[str]]:
+    """Each file that the paths, globs, folders and URLs name, once, and a note on any that are skipped.
+
+    They are in order of name, with 9 before 10.
+    """
+    found, skipped = dict[Path, Located](), set[str]()
     for pattern in map(str, patterns):
-        if not (matches := locate(pattern)):
+        if not (matches := locate(pattern, on_skip=skipped.add)):
             pipe = " (a pipe cannot be read)" if Path(pattern).is_fifo() else ""
             raise InputError(f"{redact(pattern, pattern)}: there is no such file{pipe}.")
         found |= {Path(file.address).resolve(): file for file in matches}
-    return sorted(found.values(), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.address))
+    files = sorted(found.values(), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.address))
+    places = {place for path in found for place in (path, *path.parents)} if skipped else set()
+    unread = [redact(address, address) for address in sorted(skipped) if Path(address).resolve() not in places]
+    note = f"Skipped, as the name marks it as hidden or unfinished: {listing(unread)}. To read one, name it in full."
+    return files, [note] if unread else []
 
 
 def open_located(
