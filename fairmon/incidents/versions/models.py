@@ -5,7 +5,9 @@ A name says nothing: 2.0.1 may be 2.0 again, faults and all. A version is a new 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -27,6 +29,7 @@ _STAYED = 1 / 3
 _STANDARD_ERRORS = 3.0
 # A model hands over to the largest one when it has less than this share of a window's rows.
 _LEADING_SHARE = 0.25
+_WEEK = timedelta(weeks=1)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ def _models_of_versions(tables: MonitorTables, main: Lane, signal: ShiftSignal) 
             parts_of.setdefault(part.model_version, []).append(part)
     first_rows = {version: list(_holding(FIRST_ROWS, parts)) for version, parts in parts_of.items()}
     rows_before = {version: _rows_before(main, parts[0]) for version, parts in parts_of.items()}
-    samples = _Samples(tables, signal, [*first_rows.values(), *rows_before.values()])
+    wanted = [*first_rows.values(), *rows_before.values()]
+    week_before = dict(zip((start + _WEEK for start in main.starts), main.windows, strict=True))
+    samples = _Samples(tables, signal, wanted, week_before if signal.n_seasons else {})
 
     model_of: dict[str, int] = {}
     first_rows_of_model: list[list[VersionWindow]] = []
@@ -86,11 +91,16 @@ def _models_of_versions(tables: MonitorTables, main: Lane, signal: ShiftSignal) 
             if part.model_version in model_of:
                 latest.setdefault(model_of[part.model_version], []).append(part)
         former = list(reversed(range(len(first_rows_of_model))))[: MODELS_REMEMBERED + 1]
-        comparisons = [
-            *((model, parts, _LIKE_LATEST) for model, parts in latest.items()),
-            *((model, first_rows_of_model[model], _LIKE_FIRST) for model in [*latest, *former]),
-        ]
-        alike = (model for model, parts, likeness in comparisons if samples.are_alike(own, parts, likeness))
+        comparisons = chain(
+            ((model, samples.sum(parts), _LIKE_LATEST) for model, parts in latest.items()),
+            (
+                (model, expected, _LIKE_LATEST)
+                for model, parts in latest.items()
+                for expected in samples.at_that_time_of_week(own, parts, model_of)
+            ),
+            ((model, samples.sum(first_rows_of_model[model]), _LIKE_FIRST) for model in [*latest, *former]),
+        )
+        alike = (model for model, sums, likeness in comparisons if samples.are_alike(own, sums, likeness))
         model = model_of[version] = next(alike, len(first_rows_of_model))
         if model == len(first_rows_of_model):
             first_rows_of_model.append([])
@@ -114,8 +124,15 @@ def _holding(enough: int, parts: Iterable[VersionWindow]) -> Iterator[VersionWin
 class _Samples:
     """The features of everyone and of the largest groups, in chosen windows."""
 
-    def __init__(self, tables: MonitorTables, signal: ShiftSignal, wanted: list[list[VersionWindow]]) -> None:
-        self._signal = signal
+    def __init__(
+        self,
+        tables: MonitorTables,
+        signal: ShiftSignal,
+        wanted: list[list[VersionWindow]],
+        week_before: dict[datetime, list[VersionWindow]],
+    ) -> None:
+        self._signal, self._week_before = signal, week_before
+        wanted = [*wanted, *map(self._a_week_before, wanted)]
         starts = ", ".join(map(literal, sorted({part.window_start for parts in wanted for part in parts})))
         largest = (
             "row_number() OVER (PARTITION BY model_version, window_start "
@@ -130,8 +147,30 @@ class _Samples:
         for k, (version, start) in enumerate(zip(stored.version, stored.period.tolist(), strict=True)):
             self._entries.setdefault((stored.versions[version], start), []).append(k)
 
-    def are_alike(self, new: list[VersionWindow], old: list[VersionWindow], likeness: _Likeness) -> bool:
-        after, before, tolerance = self._sum(new), self._sum(old), self._signal.tolerance
+    def at_that_time_of_week(
+        self, new: list[VersionWindow], latest: list[VersionWindow], model_of: dict[str, int]
+    ) -> Iterator[Floats]:
+        """What the model of `latest` would score in the windows of `new`, since a weekend moves everyone's scores too.
+
+        That is what it scored a week before, either as it was or moved as its scores have moved since.
+        """
+        model = model_of[latest[0].model_version]
+        then, before_then = (
+            self.sum([part for part in self._a_week_before(parts) if model_of.get(part.model_version) == model])
+            for parts in (new, latest)
+        )
+        if then[EVERYONE].any():
+            yield then
+            if before_then[EVERYONE].any():
+                move = partial(self._signal.shares.moved, old=before_then[EVERYONE], new=self.sum(latest)[EVERYONE])
+                yield np.array([move(group) for group in then])
+
+    def _a_week_before(self, parts: list[VersionWindow]) -> list[VersionWindow]:
+        starts = sorted({part.window_start for part in parts})
+        return [part for start in starts for part in self._week_before.get(start, [])]
+
+    def are_alike(self, new: list[VersionWindow], before: Floats, likeness: _Likeness) -> bool:
+        after, tolerance = self.sum(new), self._signal.tolerance
         moved, error = self._signal.shares.largest_move(after, before)
         n_after = RateSums(after).rows
         is_known = (n_after > 0) & (RateSums(before).rows > 0)
@@ -142,7 +181,7 @@ class _Samples:
         has_stayed = is_known & may_be_still & (moved + 2 * error < max(tolerance, small_move))
         return bool(n_after[has_stayed].sum() > likeness.staying * n_after[EVERYONE])
 
-    def _sum(self, parts: list[VersionWindow]) -> Floats:
+    def sum(self, parts: list[VersionWindow]) -> Floats:
         entries = [k for part in parts for k in self._entries.get((part.model_version, part.window_start), [])]
         sums = np.zeros((self._n_groups, self._features.shape[1]))
         np.add.at(sums, self._group[entries], self._features[entries])
