@@ -13,6 +13,7 @@ from fairmon.incidents.accepted_shifts import accepted_shifts, cut_short, lane_d
 from fairmon.incidents.baselines import MissingBaseline
 from fairmon.incidents.checkpoints import Checkpoints
 from fairmon.incidents.drift.absence import Absence
+from fairmon.incidents.drift.block import EVERYONE
 from fairmon.incidents.drift.detector import Detector
 from fairmon.incidents.drift.episode import Watcher
 from fairmon.incidents.drift.shift import ShiftSignal
@@ -173,6 +174,7 @@ class _Detection:
         assert isinstance(detector, ShiftDetector)
         membership = self.population.membership
         is_missing = detector.signal.lacks_baseline(membership.total(detector.running))
+        is_missing[EVERYONE] |= detector.signal.is_in_first_week(detector.running)
         missing = [MissingBaseline(*membership.groups.keys[group]) for group in np.flatnonzero(is_missing)]
         self.store.clear("missing_baselines")
         self.store.write("missing_baselines", missing)

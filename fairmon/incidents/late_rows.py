@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import product
 from statistics import median
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -19,7 +19,9 @@ from fairmon.config.watch import GROUP_VANISHED
 from fairmon.incidents.calendar import window_end
 from fairmon.incidents.incident import Incident
 from fairmon.incidents.versions.lanes import Lane, n_rows
-from fairmon.store.private import Store
+
+if TYPE_CHECKING:
+    from fairmon.store.private import Store
 
 _SETTING = "late rows"
 # Lateness is remembered for this long, and for this many windows.
@@ -53,14 +55,20 @@ class _Seen:
     first_run: datetime
     young: list[_Young] = field(default_factory=list)
     melted: list[_Young] = field(default_factory=list)
-    is_holding: bool = False
+    waiting_checks: list[str] = field(default_factory=list)
 
 
 _SEEN = TypeAdapter(_Seen)
 
 
+def checks_that_wait(store: "Store") -> list[str]:
+    """Those whose newest windows would open, end or change an incident, if they were taken as complete."""
+    saved = store.setting(_SETTING)
+    return _SEEN.validate_json(saved).waiting_checks if saved else []
+
+
 class LateRows:
-    def __init__(self, store: Store, monitor: Monitor, lane: Lane, now: datetime) -> None:
+    def __init__(self, store: "Store", monitor: Monitor, lane: Lane, now: datetime) -> None:
         self._store, self._monitor, self._lane, self._now = store, monitor, lane, now
         saved = store.setting(_SETTING)
         self._seen = _SEEN.validate_json(saved) if saved else _Seen(now)
@@ -68,7 +76,7 @@ class LateRows:
     @property
     def is_holding(self) -> bool:
         """Whether the stored incidents lack something that the totals show."""
-        return self._seen.is_holding
+        return bool(self._seen.waiting_checks)
 
     def settled(
         self, found: list[Incident], stored: Sequence[Incident], found_before: Callable[[datetime], list[Incident]]
@@ -86,8 +94,11 @@ class LateRows:
                 settled += [incident for incident in found_before(doubted) if _watch(incident) == watch]
             else:
                 settled += own
-            seen.young += [self._young(new, doubted) for new in own if new.opened_window >= oldest]
-        seen.is_holding = len(settled) != len(found) or any(incident not in found for incident in settled)
+            # One that is over had whole windows after it. If it melts, that was a repair and no habit.
+            seen.young += [
+                self._young(new, doubted) for new in own if new.opened_window >= oldest and not new.resolved_window
+            ]
+        seen.waiting_checks = sorted({i.check_name for i in (*found, *settled) if i not in found or i not in settled})
         self._store.replace_setting(_SETTING, _SEEN.dump_json(seen).decode())
         return settled
 

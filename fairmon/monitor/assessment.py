@@ -12,7 +12,7 @@ from fairmon.auditing.verdicts.tables import check_columns
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
 from fairmon.incidents.power import Detectable, smallest_detectable
-from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots
+from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.store.tables import MonitorTables
 
@@ -35,7 +35,7 @@ def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
         store.clear(table)
     store.write("recent_verdicts", found.verdicts)
     store.write("detectable_drifts", found.detectable)
-    store.write("blind_spots", [*found.blind_spots, *ended_log(store, monitor)])
+    store.write("blind_spots", [*found.blind_spots, *ended_log(store, monitor), *late_rows(store)])
 
 
 def read_assessment(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessment:

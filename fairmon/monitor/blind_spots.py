@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, Cause
+from fairmon.auditing.verdicts.verdict import INCONCLUSIVE, PASS, Cause
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS, PARITY_CHECKS
 from fairmon.config.watch import LOGS_STOPPED
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
 from fairmon.incidents.feeds import LABELS_MISSED, stored_feeds
 from fairmon.incidents.incident import stored_incidents
+from fairmon.incidents.late_rows import checks_that_wait
 from fairmon.incidents.power import Detectable
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.recent_verdict import RecentVerdict, checks_of
@@ -28,7 +29,7 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "no baseline",
     "awaiting evidence",
 )
-STALE_LABELS, ONE_GROUP, LOG_ENDED = "stale labels", "one group", "log ended"
+STALE_LABELS, ONE_GROUP, LOG_ENDED, LATE_ROWS = "stale labels", "one group", "log ended", "late rows"
 # Without a label_delay, a window's labels may take this long.
 _LONGEST_LABEL_WAIT = timedelta(days=30)
 # The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
@@ -92,6 +93,13 @@ def ended_log(store: "Store", monitor: Monitor) -> list[BlindSpot]:
     return [BlindSpot(LOG_ENDED, list(monitor.tolerances), False, text)]
 
 
+def late_rows(store: "Store") -> list[BlindSpot]:
+    if not (checks := checks_that_wait(store)):
+        return []
+    text = f"The newest windows may still lack rows, so incidents of {', '.join(checks)} do not reflect them yet."
+    return [BlindSpot(LATE_ROWS, checks, False, text)]
+
+
 def _current(verdicts: Sequence[RecentVerdict]) -> list[RecentVerdict]:
     """Those on groups, under the model versions that were last seen. Everyone together shows no unfairness."""
     last_seen: dict[str, datetime] = {}
@@ -110,13 +118,18 @@ def _unjudged_groups(
     too_small = {(found.check_name, found.group) for found in detectable if _misses_a_gross_gap(found)}
     labelled = {v.check_name for v in verdicts if v.n and v.cause != Cause.LABELS_INCOMPLETE}
     unjudged: dict[str, list[RecentVerdict]] = {}
-    seeing = set()
+    judged = []
     for verdict in verdicts:
         is_too_small = (verdict.check_name, verdict.group) in too_small
         if cause := _cause(verdict, is_too_small=is_too_small, has_labels=verdict.check_name in labelled):
             unjudged.setdefault(cause, []).append(verdict)
         else:
-            seeing.add(verdict.check_name)
+            judged.append(verdict)
+    # The best of some tiny groups can pass, which says nothing of the others.
+    is_one_pass = len({v.group for v in judged}) == 1 and all(
+        v.status == PASS and (v.check_name, v.group) in too_small for v in judged
+    )
+    seeing = set() if is_one_pass else set(checks_of(judged))
     for cause, found in unjudged.items():
         checks = checks_of(found)
         if cause == NO_LABELS:
@@ -200,6 +213,6 @@ def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[Re
 def _missing_baselines(tables: MonitorTables) -> Iterator[BlindSpot]:
     if missing := groups_without_baseline(tables):
         names = listing([found.group for found in missing], _MOST_NAMED, str, "; ")
-        who = names if missing[0].attributes else "any group"
-        text = f"prediction_shift has no baseline yet for {who}. A baseline needs {FEWEST_BASELINE_ROWS} rows."
+        who, week = (names, "") if missing[0].attributes else ("any group", " and a week")
+        text = f"prediction_shift has no baseline yet for {who}. A baseline needs {FEWEST_BASELINE_ROWS} rows{week}."
         yield BlindSpot(NO_BASELINE, ["prediction_shift"], False, text)

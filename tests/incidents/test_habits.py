@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from fairmon.incidents.alerts.actions import Action, record
+from fairmon.incidents.baselines import groups_without_baseline
 from fairmon.incidents.update import update_incidents
 from fairmon.metrics.totals import BIN_EDGES
+from fairmon.monitor.blind_spots import late_rows
 from fairmon.store.private import open_store
 from tests.simulation.totals import FIRST_DAY, NOW, Change, Scores, Shape, nights, store_totals, taking_turns, weekends
 
@@ -92,6 +94,28 @@ def test_a_new_model_is_watched_in_its_first_week_unless_the_old_one_had_a_patte
             update(own, SMALL, block.part(0, 28), "old")
             found = update(own, SMALL, block.part(28), "new").current
             assert [(i.group, i.opened_window) for i in found if i.kind == "shift"] == expected
+
+
+@pytest.mark.parametrize(
+    ("who", "onset", "release"),
+    [("everyone", 30, 40), ("everyone", 37, 40), ("race=C", 40, 40)],
+    ids=["an old shift", "a shift of this week", "a shift that comes with it"],
+)
+def test_a_version_that_comes_on_a_saturday_is_no_new_model_for_the_weekends_scores(store, who, onset, release):
+    fault = Change(scores=LOWER, day=onset) if who == "everyone" else Change(who, scores=LOWER, day=onset)
+    block = totals(SMALL, 44, WEEKENDS, fault, replace(fault, scores=LOWEST, at=weekends))
+    store_totals(store, SMALL, block.part(0, release), "2.0")
+    changes = update_incidents(store, SMALL.monitor, NOW, store_totals(store, SMALL, block.part(release), "2.0.1"))
+    shifts = [(i.group, i.onset_window, i.resolution) for i in changes.current if i.kind == "shift"]
+    assert shifts == [(who, day(onset), None)]
+
+
+def test_the_first_week_is_named_as_one_without_a_baseline(store):
+    block = totals(SMALL, 8)
+    update(store, SMALL, block.part(0, 6))
+    assert [missing.group for missing in groups_without_baseline(store)] == ["everyone"]
+    update(store, SMALL, block.part(6))
+    assert groups_without_baseline(store) == []
 
 
 @pytest.mark.parametrize("swing", [taking_turns(0, 1, 2, every=3), taking_turns(0, 0, 4, every=7)], ids=["3", "7"])
@@ -196,7 +220,24 @@ def test_one_late_delivery_makes_nothing_wait_later(store):
     assert [found[-1] for found in opened_by_daily_runs(store, (20, 23, 24, 25), arrived)] == [23, 25]
 
 
+def test_repairs_of_old_windows_make_nothing_wait(store):
+    block, lacking = totals(SMALL, 64, Change("race=B", scores=HIGHER, day=63)), {45: 30, 60: 45}
+
+    def arrived(today):
+        part = block.part(0, today)
+        sums = part.totals.map(np.copy)
+        if outage := lacking.get(today):
+            for name, values in without_late_rows(part, "declines", today).totals.columns.items():
+                sums.columns[name][:, outage] = values[:, outage]
+        return replace(part, totals=sums)
+
+    opened = opened_by_daily_runs(store, (25, 45, 46, 60, 61, 64), arrived)
+    assert [found[-1] for found in opened if found[0] == "prediction_shift"] == [45, 60, 64]
+
+
 def test_a_group_that_is_missing_at_the_first_run_has_vanished_if_its_rows_do_not_come(store):
     update(store, SMALL, without_late_rows(totals(SMALL, 20), "race C", 2), now=day(20.25))
+    assert "group_vanished" in late_rows(store)[0].checks
     waits, found = (update_incidents(store, SMALL.monitor, day(today), None).open for today in (20.5, 22.1))
     assert waits == [] and ("group_vanished", "race=C") in [(i.check_name, i.group) for i in found]
+    assert late_rows(store) == []

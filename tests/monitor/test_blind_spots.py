@@ -49,6 +49,20 @@ def test_a_monitor_that_cannot_see_is_not_ok_anywhere(watched, cause):
         assert cause in health_page(read_health(MonitorTables.published(published, "m"), project)).markdown()
 
 
+def test_a_pass_of_the_largest_of_some_tiny_groups_is_not_ok(watched):
+    watched.project.configure(checks=["four_fifths"])
+    watched.log(
+        10,
+        n=13,
+        edit=lambda rows: rows.assign(
+            race=np.where(rows.index % 13, "A", "B"), score=np.where(rows.index % 65 == 1, 0.1, 0.9)
+        ),
+    )
+    watched.run()
+    (document,) = json.loads(watched.command("status", "--format", "json")[1])
+    assert document["state"] == "blind" and "cannot judge 1 of 2 groups" in document["blind_spots"][0]["text"]
+
+
 def test_a_monitor_that_sees_most_groups_is_ok_and_names_what_it_leaves_out(watched):
     def add_odd_rows(rows):
         rows.loc[:1, "race"], rows.loc[2:400, "race"], rows.loc[500, "score"] = "D", "Declined", 7

@@ -59,6 +59,10 @@ class ShiftSignal(Signal):
     def has_baseline(self, running: Floats) -> Bools:
         return self.baselines(running).rows >= FEWEST_BASELINE_ROWS
 
+    def is_in_first_week(self, running: Floats) -> bool:
+        """Whether the last window was compared with nothing, since it may be part of a weekly pattern."""
+        return bool(running[:, _UNSEEN].any()) and not self.has_seen_a_week(running)
+
     def lacks_baseline(self, running: Floats) -> Bools:
         """Among the groups that have had rows lately."""
         return ~self.has_baseline(running) & (RateSums(running).rows > _RECENT_ROWS)
