@@ -82,8 +82,7 @@ def _open_sources(
         return [open_located(connection, file, wanted) for file in files], 0, notes
     sources = [open_located(connection, file, replace(wanted, also_keeps=tells_rows_apart)) for file in files]
     with reading(f"{len(files)} files"):
-        sources, n_repeats, on_overlaps = without_repeats(connection, files, sources, wanted, spec)
-    return sources, n_repeats, notes + on_overlaps
+        return *without_repeats(connection, files, sources, wanted, spec), notes
 
 
 @contextmanager

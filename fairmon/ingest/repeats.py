@@ -25,7 +25,7 @@ from fairmon.text import plural
 
 # The row numbers that pandas and R write differ from one export to the next.
 _ROW_NUMBERS = re.compile(r"unnamed:\d+|index|(index)?level\d+|rownames")
-_MOST_FURTHER_COLUMNS, _MOST_ROWS_READ_AGAIN = 20, 250_000
+_MOST_FURTHER_COLUMNS = 20
 
 
 def comparable_files(files: Sequence[Located]) -> list[list[int]]:
@@ -38,22 +38,20 @@ def comparable_files(files: Sequence[Located]) -> list[list[int]]:
 
 def without_repeats(
     connection: Connection, files: Sequence[Located], sources: Sequence[Source], wanted: Wanted, spec: ReadSpec
-) -> tuple[list[Source], int, list[str]]:
-    """The sources without the rows that a later one has, how many those are, and notes."""
-    kept, n_repeats, notes = list(sources), 0, list[str]()
+) -> tuple[list[Source], int]:
+    """The sources without the rows that a later one has, and how many those are."""
+    kept, n_repeats = list(sources), 0
     for some in comparable_files(files):
-        found, its_notes = _repeats(connection, [(files[k], sources[k]) for k in some], wanted, spec)
-        notes = notes or its_notes
-        for k, positions in found.items():
+        for k, positions in _repeats(connection, [(files[k], sources[k]) for k in some], wanted, spec).items():
             kept[some[k]] = _without(connection, sources[some[k]], positions)
             n_repeats += len(positions)
-    return kept, n_repeats, notes
+    return kept, n_repeats
 
 
 def _repeats(
     connection: Connection, opened: Sequence[tuple[Located, Source]], wanted: Wanted, spec: ReadSpec
-) -> tuple[dict[int, Ints], list[str]]:
-    """The positions of each file's repeats, and notes. A few columns find them, and all columns must then agree."""
+) -> dict[int, Ints]:
+    """The positions of each file's repeats. A few columns find them, and all columns must then agree."""
     files, sources = zip(*opened, strict=True)
     is_one_form = len({PurePath(file.address).suffix.lower() for file in files}) == 1
     # A later export may have more labels.
@@ -64,7 +62,7 @@ def _repeats(
     cells = [name for name in names if wanted.is_named(name) and name not in keys]
     alike = _stored_alike(sources) if is_one_form else set()
     if _ranges_lie_apart(connection, sources, [name for name in keys if name in alike]):
-        return {}, []
+        return {}
     hashed = {}
     for k, source in enumerate(sources):
         read = partial(_hashes, connection, source, alike)
@@ -93,16 +91,10 @@ def _repeats(
             )
         found[earlier] = np.union1d(found.get(earlier, overlap.in_earlier), overlap.in_earlier)
     if not _are_often_alike(hashed.values()):
-        return found, []
+        return found
     # These few columns leave many rows alike, so only the others can show an overlap in another order.
     further = [name for name in names if name not in keys + cells and _stays_in_each_export(name)]
     further = further[:_MOST_FURTHER_COLUMNS]
-    if sum(len(file.marks) for file in hashed.values()) > _MOST_ROWS_READ_AGAIN:
-        note = (
-            "No id tells the files' rows apart, and they are too many to compare on further columns. Any "
-            "that the files share in another order count twice. If they share none, give --overlap distinct."
-        )
-        return found, [note] if further else []
     rest = []
     for k, file in hashed.items():
         marks = np.zeros_like(file.cells) if file.keys is None else file.keys
@@ -117,7 +109,7 @@ def _repeats(
             f"{other}: it seems to share rows with {one}, and no id tells which. Leave one file out, or export them "
             "with an id. If they are different rows, give --overlap distinct."
         )
-    return found, []
+    return found
 
 
 def _are_often_alike(files: Collection[HashedFile]) -> bool:

@@ -145,12 +145,6 @@ def test_files_that_share_only_a_counter_or_their_people_all_count(tmp_path, sha
     assert fates(audit(tmp_path, [described(600, seed).assign(**shared) for seed in (2, 3)])) == {"used": 1200}
 
 
-def test_files_too_large_to_compare_on_further_columns_get_a_note(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairmon.ingest.repeats._MOST_ROWS_READ_AGAIN", 1000)
-    notes = audit(tmp_path, [PEOPLE[:450], PEOPLE.sort_values("age")]).notes
-    assert any("count twice" in note for note in notes)
-
-
 @pytest.mark.parametrize(("start", "is_noted"), [(100, True), (250, False)])
 def test_exports_that_overlap_within_one_file_are_noted(tmp_path, start, is_noted):
     (tmp_path / "a.csv").write_text(ROWS[:250].to_csv(index=False) + ROWS[start:].to_csv(index=False))
