@@ -23,6 +23,7 @@ from fairmon.interventions.external import (
     stored_categories,
     up_to_best_round,
 )
+from fairmon.interventions.features import with_ascii_categories
 from fairmon.interventions.trees import TreeModel
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -72,6 +73,7 @@ def fit_trees(
     logistic: bool = True,
     start: Floats | None = None,
 ) -> Trees:
+    inputs = with_ascii_categories(inputs)
     plain = inputs.set_axis([f"f{k}" for k in range(inputs.shape[1])], axis=1)
 
     def matrix(rows: Bools, reference: xgb.DMatrix | None = None) -> xgb.DMatrix:
@@ -132,7 +134,7 @@ class Model:
         """The XGBoost trees at the model's core, if it has them and they read these features."""
         core, features = _core(self.classifier), self._prepared(features)
         if isinstance(core, TreeModel) and list(core.features_.categories) == self.features:
-            return Trees(core.booster_, core.features_.encode(features))
+            return Trees(core.booster_, with_ascii_categories(core.features_.encode(features)))
         if (booster := self._booster) is not None and booster.num_features() == len(self.features):
             settings = booster.save_config()
             if ":logistic" in settings and '"gblinear"' not in settings:

@@ -163,7 +163,20 @@ def scores_of(model: Any, X: Any, **arguments: Any) -> Floats:
 def up_to_best_round(booster: xgb.Booster) -> xgb.Booster:
     """The rounds that XGBoost's scikit-learn class predicts with. A linear model has no rounds to drop."""
     best = booster.attr("best_iteration")
-    return booster if best is None or _is_linear(booster) else booster[: int(best) + 1]
+    if best is None or _is_linear(booster):
+        return booster
+    kept = booster[: int(best) + 1]
+    if stored_categories(booster):
+        # A slice forgets the names of the categories, and would read each by its place in the caller's list.
+        whole, part = (json.loads(each.save_raw("json")) for each in (booster, kept))
+        _trees_in(part)["cats"] = _trees_in(whole)["cats"]
+        kept.load_model(bytearray(json.dumps(part), "utf-8"))
+    return kept
+
+
+def _trees_in(document: Any) -> Any:
+    booster = document["learner"]["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]  # DART wraps them
 
 
 def library_of(model: Any) -> str:

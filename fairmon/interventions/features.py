@@ -73,6 +73,15 @@ class Design:
         return np.hstack(parts, dtype=np.float32)
 
 
+def with_ascii_categories(encoded: pd.DataFrame) -> pd.DataFrame:
+    """XGBoost cuts other names short, and then takes one category for another."""
+    encoded = encoded.copy(deep=False)
+    for name, dtype in encoded.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and not "".join(dtype.categories).isascii():
+            encoded[name] = encoded[name].cat.rename_categories(lambda x: x.encode("ascii", "namereplace").decode())
+    return encoded
+
+
 def as_table(X: Any) -> Any:
     """A pandas frame, a two-dimensional array or sparse rows."""
     if hasattr(X, "to_pandas"):

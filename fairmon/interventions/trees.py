@@ -15,7 +15,8 @@ from scipy.special import expit, logit, softmax
 from fairmon.errors import InputError, suggestion
 from fairmon.interventions.base import Intervention, TrainingRows
 from fairmon.interventions.ceilings import NO_LIMIT, share_of_robust_model, tolerance_for
-from fairmon.interventions.features import Features
+from fairmon.interventions.external import up_to_best_round
+from fairmon.interventions.features import Features, with_ascii_categories
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.groups import FEWEST_PEOPLE
 
@@ -51,7 +52,7 @@ class TreeModel(Intervention):
         return np.asarray(self.booster_.inplace_predict(features, predict_type="margin"), np.float64)
 
     def _encoded(self, X: Any) -> pd.DataFrame:
-        return self.features_.encode(X).rename(columns=_for_xgboost)
+        return with_ascii_categories(self.features_.encode(X)).rename(columns=_for_xgboost)
 
     def _params(self, seed: int) -> dict[str, Any]:
         given = {_ALIASES.get(name, name): value for name, value in (self.xgb_params or {}).items()}
@@ -97,17 +98,18 @@ class TreeModel(Intervention):
         training = matrix(~rows.held_out)
         start = {"base_score": float(np.average(rows.labels[~rows.held_out], weights=weights))}
         try:
-            self.booster_ = xgb.train(
+            booster = xgb.train(
                 start | params,
                 training,
                 self.n_estimators,
                 obj=objective if slope else None,
                 evals=[(matrix(rows.held_out, training), "held_out")],
-                callbacks=[xgb.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)],
+                early_stopping_rounds=_PATIENCE,
                 verbose_eval=False,
             )
         except xgb.core.XGBoostError as error:
             raise InputError(f"XGBoost refused the fit: {str(error).splitlines()[0].rpartition(': ')[2]}") from error
+        self.booster_ = up_to_best_round(booster)
         # Left in place, this mark would make XGBoost's own classifier ignore any rounds that follow.
         self.booster_.set_attr(best_iteration=None, best_score=None)
         return features

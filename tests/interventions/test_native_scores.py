@@ -200,6 +200,35 @@ def test_trees_fitted_on_sparse_rows_score_alike_in_plain_xgboost(name, tmp_path
     assert np.ptp(plain.inplace_predict(X)) > 0.2
 
 
+@pytest.mark.parametrize("settings", ["early stopping", "dart"])
+def test_a_model_that_stopped_early_finds_categories_by_name(settings, tmp_path):
+    X = INPUTS["unsorted categories"]
+    native = xgb.XGBClassifier(**XGBOOST[settings], enable_categorical=True, n_jobs=1)
+    native.fit(X, Y, eval_set=[(X, Y[::-1])], verbose=False)
+    save_model(native, tmp_path / "model.json")
+    few = X[X["a count"] != "z"].astype({"a count": str}).astype({"a count": "category"})
+    assert np.array_equal(load_model(tmp_path / "model.json").predict_proba(few)[:, 1], native.predict_proba(few)[:, 1])
+
+
+@pytest.mark.parametrize("name", ["brier_heuristic", "group_robust_xgboost"])
+def test_plain_xgboost_finds_the_categories_of_our_trees_by_name(name, tmp_path):
+    X = INPUTS["unsorted categories"].astype({"a count": str})
+    model = build(name, params={"n_estimators": 5}).fit(X, Y, sensitive_features=GROUPS)
+    save_model(model, tmp_path / "model.json")
+    one = X[X["a count"] == "z"][:1].astype({"a count": "category"})
+    assert xgb.Booster(model_file=tmp_path / "model.json").inplace_predict(one) == model.predict_proba(one)[:, 1]
+
+
+def test_our_trees_learn_the_same_in_any_alphabet():
+    code = np.arange(N) % 5
+    labels = np.random.default_rng(1).random(N) < (code + 0.5) / 5
+    latin, cyrillic = (
+        build("brier_loss", params={"n_estimators": 40, "random_state": 0}).fit(X, labels).predict_proba(X)
+        for X in (pd.DataFrame({"word": np.array(names.split())[code]}) for names in ("a b c d e", "да де ди до ду"))
+    )
+    assert np.array_equal(latin, cyrillic)
+
+
 def test_two_names_that_share_a_manifest_do_not_load_as_one_model(tmp_path):
     first, second = (build("platt", model="scores").fit(COUNTS[:, k] / 2, Y) for k in (0, 1))
     save_model(first, tmp_path / "model.v1")

@@ -8,7 +8,7 @@ import xgboost as xgb
 from scipy.special import expit, logit
 
 from fairmon.ingest.sample import Sample
-from fairmon.interventions.features import Features
+from fairmon.interventions.features import Features, with_ascii_categories
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.registry.retraining.rows import column, residuals, since, window_of_step
 
@@ -53,7 +53,7 @@ def training_weights(rows: Sample, onset: datetime, known: pd.DataFrame) -> Floa
         return weights
     labels, scores = column(rows, "label"), column(rows, "score").clip(1e-6, 1 - 1e-6)
     table = pd.concat([known, rows.logged["score"]], axis=1, ignore_index=True)
-    table = Features.learn(table).encode(table)
+    table = with_ascii_categories(Features.learn(table).encode(table))
     old = _corrected(table, labels, column(rows, "weight"), logit(scores), ~recent)
     new = _corrected(table, labels, column(rows, "weight"), old, recent)
     side = 2 * labels - 1

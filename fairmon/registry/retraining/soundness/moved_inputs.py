@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 
 from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
-from fairmon.interventions.features import Features
+from fairmon.interventions.features import Features, with_ascii_categories
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import FEWEST_PEOPLE
@@ -169,7 +169,7 @@ def scores_of_one_model(rows: Sample, is_own: Bools) -> Floats:
     if is_own.all():
         return scores
     table = pd.concat([rows.features, rows.groups], axis=1, ignore_index=True)
-    table = Features.learn(table).encode(table)
+    table = with_ascii_categories(Features.learn(table).encode(table))
     own = np.flatnonzero(is_own)[:: 1 + is_own.sum() // _MOST_ROWS_TO_IMITATE]
     trees = xgb.train(_TREES, xgb.DMatrix(table.iloc[own], scores[own], enable_categorical=True), _ROUNDS)
     return np.asarray(trees.inplace_predict(table), np.float64)
