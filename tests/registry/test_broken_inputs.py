@@ -195,6 +195,15 @@ def test_outcomes_that_are_harder_to_predict_still_pass_for_a_person_to_promote(
     assert "short of the healthy period, so a person" in project.sql("FROM model_events").text.item()
 
 
+def test_a_model_that_has_learnt_a_misaligned_join_is_rejected(project):
+    project.configure(retrain=CALIBRATOR, checks={"calibration": 0.02})
+    later = simulated_log(8000, day=3, days=3)
+    later["label"] = later.label.to_numpy()[::-1]
+    project.write("a.parquet", pd.concat([simulated_log(3000, days=3), later]))
+    (model,) = run(project).models
+    assert (model["gate"], "joined to their own features and labels" in model["reason"]) == ("failed", True)
+
+
 def test_a_real_drift_is_trained_for_without_the_windows_of_a_past_outage(project):
     project.configure(retrain=FEATURES, checks={"calibration": 0.02})
     drift = simulated_log(16_000, day=4, days=8, shift=1.2)

@@ -87,6 +87,11 @@ class _Gate:
                 f"{self._shortfall} The logged scores of {self.comparison.target_name} moved while its outcomes did "
                 "not, so look for a broken input."
             )
+        elif self.healthy and self.healthy.unranked:
+            faults.append(
+                f"It ranks the outcomes of {_some(self.healthy.unranked)} about as well as chance, and clearly worse "
+                "than the model did before the onset. Check that rows are joined to their own features and labels."
+            )
         return faults
 
     def weigh(self, error_range: ErrorRange, *, improves: bool) -> tuple[str, str]:

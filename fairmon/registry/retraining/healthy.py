@@ -21,6 +21,8 @@ from fairmon.registry.retraining.rows import column, has_label, residuals, windo
 
 # Two periods' people differ a little, and so do their AUCs.
 _LEAST_AUC_LOSS = 0.02
+# A model has stopped ranking when it keeps less than this share of the healthy AUC's lead over chance.
+_LEAST_LEAD = 0.25
 _LEAST_SCORE_MOVE, _FALSE_FINDS = 0.03, 0.01
 
 
@@ -56,6 +58,13 @@ class HealthyPeriod:
         found = [self._auc_shortfalls()]
         found += [self._parity_shortfalls(name) for name in self.comparison.check_names if name in PARITY_CHECKS]
         return pd.concat(found, ignore_index=True)
+
+    @cached_property
+    def unranked(self) -> list[str]:
+        """The groups whose AUC has clearly fallen, to about chance. Any model of the mean is calibrated for those."""
+        old, new = self.aligned(self.audit[1].metrics["auc"].value), self.comparison.after.metrics["auc"].value
+        fallen = self._auc_shortfalls().query("is_clear")["group"]
+        return list(fallen[(new - 0.5 < _LEAST_LEAD * (old - 0.5))[fallen.index]])
 
     @cached_property
     def scores_moved_alone(self) -> bool:
