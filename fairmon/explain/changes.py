@@ -23,6 +23,7 @@ _LEAST_MOVE = 0.03
 _LEAST_DECISION_CHANGE = 0.01
 _LEAST_COVERAGE = 0.5
 _FEATURES_TRIED = 3
+_SCORE_RANGES = 4
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,14 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
     else:
         splits.append(outcomes)
         changes += _share_out_calibration(labelled, labelled_sides, outcomes, scoring, shifted, who)
-        if not outcomes.moved_at_same_score:
-            notes.append("Outcomes at the same score are as before.")
+        uneven = _uneven_change(labelled, labelled_sides, outcomes, who)
+        if uneven is None:
+            notes += [] if outcomes.moved_at_same_score else ["Outcomes at the same score are as before."]
+        elif any(change.kind != "outcomes" and change.calibration > uneven.calibration / 2 for change in changes):
+            # Scores that have gone wrong also change the outcomes at each score.
+            notes.append(uneven.sentence)
+        else:
+            changes = [*(change for change in changes if change.kind != "outcomes"), uneven]
     if case.spec.has_decision and case.has_scores:
         with suppress(Unanswerable):
             splits.append(decisions := _decision_split(case, sides))
@@ -208,6 +215,38 @@ def _outcome_cause(case: Case, sides: Sides, outcomes: _Split, shifted: pd.DataF
                     f"same {row.feature} too, it moved by only {case.units.size(left.value)}."
                 )
     return "outcomes", f"Outcomes changed for {who}: {stated}."
+
+
+def _uneven_change(case: Case, sides: Sides, outcomes: _Split, who: str) -> _Change | None:
+    """A change in outcomes that their mean hides, because it lies in a few scores, or differs in sign between them."""
+    try:
+        matched = Matched.on(case, sides, score_strata(case, sides))
+    except Unanswerable:
+        return None
+    number = matched.stratum * _SCORE_RANGES // (matched.stratum.max() + 1)
+    ranges = [number == k for k in np.unique(number[matched.own > 0])]
+    if not all(case.has_enough(inside & (matched.own > 0), inside & (matched.other > 0)) for inside in ranges):
+        return None
+    gaps = [matched.gap(case.label, inside) for inside in ranges]
+    # A range can hold few events, so its test is stricter than the mean's.
+    clear = [k for k, gap in enumerate(gaps) if gap.stands_out(40 * len(gaps), case.tolerance)]
+    directions = {gaps[k].value > 0 for k in clear}
+    if len(directions) < (2 if outcomes.moved_at_same_score else 1):
+        return None
+    # The largest fall and the largest rise, or two of a kind.
+    ends = sorted({pick(clear, key=lambda k: gaps[k].value) for pick in (min, max)})
+    stated = ", and ".join(
+        f"from {case.units.rate(gaps[k].other)} to {case.units.rate(gaps[k].own)} at scores around "
+        f"{case.mean(case.score, ranges[k] & (matched.own > 0)):.3g}"
+        for k in ends
+    )
+    sentence = f"Outcomes changed for {who} at the same scores: their rate went {stated}."
+    if len(directions) == 2 and abs(gaps[-1].own - gaps[0].own) < abs(gaps[-1].other - gaps[0].other):
+        sentence += (
+            " Scores tell outcomes apart less well. Check that rows are joined to their own features and labels."
+        )
+    shifts = np.cumsum([0, *(gap.value * matched.own[inside].sum() for gap, inside in zip(gaps, ranges, strict=True))])
+    return _Change("outcomes", sentence, calibration=float(np.ptp(shifts) / case.weight[sides.own].sum()))
 
 
 def _scoring_change(case: Case, sides: Sides, shifted: pd.DataFrame, who: str, since: pd.Timestamp) -> _Change | None:

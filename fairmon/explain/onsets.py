@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from fairmon.explain.case import Case
-from fairmon.explain.gaps import Gap, critical
+from fairmon.explain.case import Case, Sides
+from fairmon.explain.gaps import critical, plain_gap
 from fairmon.explain.slices import residual
+from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.steps import sharpest_rise
 
@@ -17,12 +18,11 @@ def later_step(case: Case, focus: GroupKey, onset: pd.Timestamp, sign: int) -> p
     starts, window = np.unique(time[own], return_inverse=True)
     if len(starts) < 2:
         return None
-    first, _ = sharpest_rise(window, sign * (case.label - case.expected)[own], case.weight[own])
+    errors = (sign * (case.label - case.expected), _overconfidence(case, own))
+    first, _ = max((sharpest_rise(window, each[own], case.weight[own]) for each in errors), key=lambda rise: rise[1])
     step = pd.Timestamp(starts[first])
     between, since = own & case.since(onset) & ~case.since(step), own & case.since(step)
-    if not case.has_enough(between, since):
-        return None
-    return step if _has_grown(residual(case, between), residual(case, since), sign, len(starts)) else None
+    return step if case.has_enough(between, since) and _has_grown(case, between, since, sign, len(starts)) else None
 
 
 def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: int) -> str | None:
@@ -38,7 +38,7 @@ def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: i
         return None
     old, new = residual(case, own & ~is_later), residual(case, own & is_later)
     was_there = sign * old.value > max(critical(1) * old.error, case.tolerance / 2)
-    if not was_there or _has_grown(old, new, sign):
+    if not was_there or _has_grown(case, own & ~is_later, own & is_later, sign):
         return None
     return (
         f"The gap is not new: it was {case.units.signed(old.value)} points before {when}, and is "
@@ -46,5 +46,15 @@ def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: i
     )
 
 
-def _has_grown(old: Gap, new: Gap, sign: int, tests: int = 1) -> bool:
-    return bool(sign * (new.value - old.value) > critical(tests) * np.hypot(old.error, new.error))
+def _has_grown(case: Case, earlier: Bools, later: Bools, sign: int, tests: int = 1) -> bool:
+    old, new = residual(case, earlier), residual(case, later)
+    slope = plain_gap(case, Sides(later, earlier, "later rows", "earlier rows"), _overconfidence(case, earlier | later))
+    needed = critical(2 * tests)
+    return (
+        sign * (new.value - old.value) > needed * np.hypot(old.error, new.error) or slope.value > needed * slope.error
+    )
+
+
+def _overconfidence(case: Case, among: Bools) -> Floats:
+    """Positive on average when high scores are too high and low ones too low, which the mean error does not show."""
+    return np.asarray((case.label - case.expected) * (case.mean(case.expected, among) - case.expected))

@@ -224,6 +224,18 @@ def test_a_monitor_of_decisions_alone(project):
     assert "comes mostly from income" in found["qdd"].cause
 
 
+def test_a_misaligned_join_is_told_from_an_older_gap(project):
+    project.configure(checks=["calibration"], groups=["race"])
+    earlier, later = (simulated_log(9000, day=day, days=3, shift=-1) for day in (0, 3))
+    is_c = later.race == "C"
+    later.loc[is_c, "label"] = later.label[is_c].to_numpy()[::-1]
+    project.write("log.parquet", pd.concat([earlier, later]))
+    project.refresh()
+    problems = [found.problems[0] for found in explain.explain_incidents(project.config, only="changes")]
+    when, what = next(problem.causes for problem in problems if "for race=C" in problem.statement)
+    assert when.startswith("The gap grew sharply from 2025-01-09") and "joined to their own" in what
+
+
 @pytest.mark.parametrize(
     ("shifts", "told"),
     [((-0.45, -2), "The gap grew sharply from 2025-01-12"), ((-1, -1), "The gap goes back to this model's earliest")],

@@ -212,6 +212,26 @@ def test_causes_are_ranked_by_what_they_explain():
     assert kinds(rescored) == ["scores"]
 
 
+@pytest.mark.parametrize("columns", [["label"], [*FEATURES, "score"]])
+def test_a_misaligned_join_is_found_though_no_mean_moves(columns):
+    rows, misjoined = ROWS.copy(), LATER & IS_B
+    rows.loc[misjoined, columns] = (
+        rows.loc[misjoined, columns].sample(frac=1, random_state=0).set_axis(rows.index[misjoined])
+    )
+    found = explain.what_changed(rows, **OPTIONS, **PERIODS, **B)
+    assert list(found.figures["kinds"]) == ["outcomes"] and "joined to their own" in found.cause
+    later = rows[misjoined]
+    assert found.figures["explained"]["outcomes"]["calibration"] == pytest.approx(
+        fairmon.metrics.ecce(later.label, later.score), abs=0.02
+    )
+
+
+def test_scores_that_gained_in_power_are_not_put_down_to_a_join():
+    rows = scored(ROWS, missed=LATER * (ROWS.income - 50) / 15)
+    found = explain.what_changed(rows, **OPTIONS, **PERIODS)
+    assert "at scores around" in found.cause and "joined" not in found.cause
+
+
 def test_a_change_in_the_mix_of_groups_is_named():
     rows = ROWS.assign(race=ROWS.race.mask(LATER & (ROWS.index % 2 == 0), "B"))
     assert "race = B went from" in explain.what_changed(rows, **OPTIONS, **PERIODS).cause
