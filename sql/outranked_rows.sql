@@ -11,7 +11,7 @@ compared AS (
         b.file_id AS winner, {same_cells} AS is_same, a.fault IS NULL AND b.fault IS NULL AS is_usable,
         coalesce({is_other_prediction}, false) AS is_other,
         a.file_id = b.file_id AND a.fault IS NULL AND a.score <> b.score AS is_rescored_in_file,
-        a.fault IS NULL AND a.file_id <> b.file_id AND (a.label_time IS NOT DISTINCT FROM b.label_time) AS is_tied
+        a.fault IS NULL AND (a.label_time IS NOT DISTINCT FROM b.label_time) AS is_tied
     FROM filling AS a JOIN ranked AS b ON {same_key} AND b.place = 1
     WHERE a.place > 1
 ),

@@ -130,7 +130,10 @@ class SourceReader:
                 selection = select_rows(connection, source, self.monitor, file.role, file.file_id, keep_outside=True)
                 result.columns, result.notes, result.n_outside = selection.columns, selection.notes, selection.n_outside
                 if file.role in ("labels", "demographics") and not cursor:
-                    result.notes += check_row_order(connection, path, source, wanted, self.monitor, file.role)
+                    is_in_table = bool(file.located and file.located.table)
+                    result.notes += check_row_order(
+                        connection, path, source, wanted, self.monitor, file.role, is_in_table=is_in_table
+                    )
                 if self._may_lack_a_group(file, source):
                     result.fields = [column.name for column in source.columns][:MOST_FIELDS]
                     result.other_fields = list(other_fields(connection, path, source, wanted, self.monitor))

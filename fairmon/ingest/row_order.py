@@ -20,7 +20,14 @@ from fairmon.text import plural
 
 
 def check_row_order(
-    connection: Connection, path: Path, source: Source, wanted: Wanted, monitor: Monitor, role: Role
+    connection: Connection,
+    path: Path,
+    source: Source,
+    wanted: Wanted,
+    monitor: Monitor,
+    role: Role,
+    *,
+    is_in_table: bool,
 ) -> Iterator[str]:
     """For labels and demographics. A few keys in doubt get a note, and more make the file unreadable."""
     columns = {stored: name for stored, name in layout_of(monitor, role).columns.items() if source.has(name)}
@@ -45,6 +52,7 @@ def check_row_order(
         column, counts = source.column(answer, role), {}
         for name, stamp in (stamps or {"": "NULL::TIMESTAMP"}).items():
             parts = {"key": source.column(key, "id").key, "row_number": source.row_number, "rows": source.relation}
+            parts["has_no_order"] = str(is_in_table)
             sql = query(
                 "row_order", answer=f"lower({column.trimmed})", is_blank=is_missing(column), stamp=stamp, **parts
             )
@@ -56,6 +64,8 @@ def check_row_order(
             doubt = (
                 f"the last is not the latest by {name!r}. To use the latest, {advice}. To use the last, drop {name!r}."
             )
+        elif n_undated and role != "labels" and is_in_table:
+            doubt = "a table's rows have no order. Keep one row for each key."
         elif n_undated and role != "labels":
             # Corrections come at the end. One row for each box that was ticked does not.
             doubt = (

@@ -174,6 +174,15 @@ def test_a_row_can_be_corrected_to_be_inside_or_outside_where(project, id_column
         assert project.count() == 100 - n_outside
 
 
+def test_a_file_of_corrections_that_where_leaves_out_is_named(project):
+    rows = simulated_log(100).assign(status="live")
+    project.configure(where="status = 'live'")
+    project.write("a.csv", rows)
+    project.write("fix.csv", rows[:30].assign(status="void"))
+    assert "fix.csv has 30 rows outside `where`" in " ".join(project.refresh().lines)
+    assert project.fates() == {"used": 100, "outside where": 30}
+
+
 def test_another_event_under_a_predictions_id_does_not_displace_it(project):
     rows = simulated_log(100).assign(event="scored")
     project.configure(where="event = 'scored'")

@@ -582,3 +582,64 @@ def test_rows_of_one_file_that_disagree_are_refused_unless_the_last_is_the_lates
         project.write(f"../{name}.csv", history[["id", column, "known_at"]][::-1])
     assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
     assert rows_by_group(project, "race") == ROWS.race.value_counts().to_dict()
+
+
+@pytest.mark.parametrize("folder", ["", "../labels/"])
+def test_corrections_outlast_the_next_version_of_their_file_but_not_its_deletion(project, folder):
+    if folder:
+        project.configure(labels="labels/*")
+        project.write("a.csv", ROWS)
+    project.write(f"{folder}all.csv", ROWS.assign(label=(ROWS.id >= 800).astype(int)))
+    for start in (0, 30):
+        changes = project.write(f"{folder}fixes.csv", ROWS[start : start + 30].assign(label=1))
+        project.refresh()
+    assert positives(project) == 160
+    assert project.fates("labels" if folder else "predictions") == {"used": 900, "superseded": 60}
+    changes.unlink()
+    assert "fixes.csv undid 60 corrections" in " ".join(project.refresh().lines)
+    assert positives(project) == 100
+
+
+@pytest.mark.parametrize("name", ["dt=2025-01-06/part-0-c.csv", "backfill.csv"])
+def test_a_compacted_file_counts_once_beside_its_parts_and_after_them(project, name):
+    project.configure(predictions="logs", id=None)
+    rows = ROWS.assign(ts=pd.date_range("2025-01-06", periods=900, freq="77s"))
+    parts = [project.write(f"dt=2025-01-06/part-{k}-b.csv", rows[k::3]) for k in range(3)]
+    project.write(name, rows)
+    project.refresh()
+    assert (project.count(), project.fates()) == (900, {"used": 900, "repeat": 900})
+    for path in parts:
+        path.unlink()
+    project.refresh()
+    assert (project.count(), project.fates()) == (900, {"used": 900})
+
+
+@pytest.mark.parametrize(("key", "count"), [("export_date", 900), ("site", 1500)])
+def test_partitions_share_rows_only_if_they_are_deliveries(project, key, count):
+    project.configure(predictions="logs", id=None)
+    project.write(f"{key}=1/a.csv", ROWS[:600])
+    project.write(f"{key}=2/a.csv", ROWS)
+    project.refresh()
+    assert project.count() == count
+
+
+def test_a_log_that_is_empty_after_its_rotation_counts_its_rows_once(project):
+    log = project.write("a.jsonl", ROWS[:100])
+    project.refresh()
+    project.write("a.jsonl.1", ROWS[:200])
+    log.write_text("")
+    project.refresh()
+    assert project.fates() == {"used": 200}
+
+
+@pytest.mark.needs(module="deltalake")
+@pytest.mark.parametrize(("role", "column"), [("labels", "label"), ("demographics", "race")])
+def test_the_order_of_rows_in_a_table_picks_no_correction(project, role, column):
+    from deltalake import write_deltalake
+
+    project.configure(**{role: "table"})
+    project.write("a.csv", ROWS)
+    rows = pd.concat([ROWS[:30].assign(label=1 - ROWS.label, race="D"), ROWS], ignore_index=True)
+    write_deltalake(project.folder / "table", rows[["id", column]])
+    (fault,) = project.refresh().faults
+    assert " 30 " in str(fault) and "a table's rows have no order" in str(fault)

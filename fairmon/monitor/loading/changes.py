@@ -31,7 +31,7 @@ class Arrivals:
     files: list[InputFile] = field(default_factory=list)
     previous: dict[InputFile, InputFile] = field(default_factory=dict)  # a new version: the one that its path had
     dropped: set[InputFile] = field(default_factory=set)  # versions that give way whole
-    grown: set[InputFile] = field(default_factory=set)  # those of them that a new file begins with
+    grown: dict[InputFile, InputFile] = field(default_factory=dict)  # a new file: the one of them that it begins with
     deleted_or_restored: list[InputFile] = field(default_factory=list)  # since the last run
 
 

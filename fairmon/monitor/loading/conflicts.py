@@ -1,4 +1,4 @@
-"""Labels and groups on which two files disagree, when nothing shows which file is the later."""
+"""Labels and groups on which two rows disagree, when nothing shows which is the later."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -7,6 +7,7 @@ from fairmon.config import Monitor
 from fairmon.config.sources import Role
 from fairmon.config.spelling import value_key
 from fairmon.engines.stored.base import among
+from fairmon.engines.stored.current import is_filled
 from fairmon.errors import InputError
 from fairmon.monitor.loading.changes import Loaded
 from fairmon.monitor.loading.file_order import is_proved_later
@@ -28,6 +29,7 @@ def count_conflicts(
     meaning = (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
     cells = ", ".join(f"{name}, winning_{name}" for name in columns)
     tied = f"{keys.outranked} WHERE is_tied AND fate = 'superseded' AND {among(file.file_id for file in files)}"
+    tied += " AND file_id <> winner"
     for n_rows, file_id, winner, *texts in keys.rows.tuples(
         f"SELECT count(*), file_id, winner, {cells} FROM {tied} GROUP BY file_id, winner, {cells}"
     ):
@@ -35,14 +37,30 @@ def count_conflicts(
         file, other = by_id[file_id], by_id[winner]
         disagree = any(one != two and None not in (one, two) for one, two in pairs)
         # A file that exists beats one that is gone.
-        if disagree and not file.is_gone and not is_proved_later(*(versions[f.source, f.path] for f in (other, file))):
+        if disagree and file.stands and not is_proved_later(*(versions[f.source, f.path] for f in (other, file))):
             file.conflicts.append({"file_id": winner, "n": n_rows})
+
+
+def unordered_parts(keys: SharedKeys, parts: Collection[InputFile]) -> dict[InputFile, str]:
+    """After `keys.rank`: the parts of a table in which only the order of rows says which label is the correction."""
+    if not (parts and "label" in keys.answers):
+        return {}
+    disagree = f"{is_filled('label')} AND {is_filled('winning_label')} AND label <> winning_label"
+    sql = f"SELECT file_id, count(*) FROM {keys.outranked} WHERE {among(file.file_id for file in parts)}"
+    sql += f" AND file_id = winner AND is_tied AND fate = 'superseded' AND {disagree} GROUP BY file_id"
+    counts = dict(keys.rows.tuples(sql))
+    return {
+        file: f"{file.path}: {plural(counts[file.file_id], 'row')} would give way to another label under the same id, "
+        "but a table's rows have no order, and compaction moves them. Set label_time, or keep one row for each id."
+        for file in parts
+        if counts.get(file.file_id, 0) > max(1, keys.rows.monitor.max_rejected_share * file.n_rows)
+    }
 
 
 def report_conflicts(monitor: Monitor, ledger: Ledger, loaded: Loaded) -> None:
     """Where the file that sorts last was also written last, it counts. Otherwise that is a fault while it lasts."""
     for role in monitor.feeds:
-        files = {file.file_id: file for file in ledger.live(role) if not file.is_gone}
+        files = {file.file_id: file for file in ledger.live(role) if file.stands}
         found = [(f, files[c["file_id"]], c["n"]) for f in files.values() for c in f.conflicts if c["file_id"] in files]
         if against := [(file, winner, n) for file, winner, n in found if winner.written < file.written]:
             loaded.faults.append(InputError(_sentence(role, against, "their names and times give different orders")))

@@ -38,7 +38,7 @@ _YEAR_LAST = re.compile(r"(?<!\d)\d\d?[-_.]\d\d?[-_.](19|20)\d\d(?!\d)|(?<![\d])
 
 def rank(file: InputFile) -> tuple[object, ...]:
     """A key that sorts the file whose rows count last."""
-    return not file.is_gone, _says_correction(file.path), file.dated, path_order(file.path), file.path, file.file_id
+    return file.stands, says_correction(file.path), file.dated, path_order(file.path), file.path, file.file_id
 
 
 def date_files(new: Collection[InputFile], known: Collection[InputFile]) -> None:
@@ -62,7 +62,7 @@ def is_proved_later(later: Sequence[InputFile], earlier: Sequence[InputFile]) ->
     if _series(one.path) == _series(other.path):
         # Numbers may start again, as weeks do, or count nothing.
         return earlier[0].written - one.written < _SLOWEST_COPY
-    if _says_correction(one.path) and not _says_correction(other.path):
+    if says_correction(one.path) and not says_correction(other.path):
         return True
     return later[0].written - other.written > _SAME_BATCH
 
@@ -90,7 +90,7 @@ def _series(path: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _says_correction(path: str) -> bool:
+def says_correction(path: str) -> bool:
     return bool(_CORRECTION.search(path.lower()))
 
 

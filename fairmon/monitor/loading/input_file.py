@@ -39,10 +39,11 @@ class InputFile:
     is_deleted: bool = False
     renamed: str | None = None  # a group that it seems to hold under another name, in words
     may_be_replaced: bool = False  # it is gone, and the data do not show whether newer files took its place
+    has_corrections: bool = False  # it was overwritten, and its rows that stay correct another file's
     # The times of its usable stored rows.
     first_time: datetime | None = None
     last_time: datetime | None = None
-    is_counted: bool = True  # the first release did not count rows that it left out as it read
+    is_counted: bool = True  # otherwise it is read again: its rows or their counts are incomplete
     n_stored: int = 0
     fates: list[dict[str, Any]] = field(default_factory=list)  # of the stored rows that are not used
     conflicts: list[dict[str, int]] = field(default_factory=list)  # rows that lose to a file by its name alone
@@ -51,6 +52,11 @@ class InputFile:
     def is_gone(self) -> bool:
         """Whether the source no longer holds this version."""
         return self.is_deleted or self.status != "current"
+
+    @property
+    def stands(self) -> bool:
+        """Whether its rows beat those of files that are gone."""
+        return not self.is_deleted and (self.status == "current" or self.has_corrections)
 
     @property
     def stored_fates(self) -> Counter[str]:

@@ -11,9 +11,10 @@ from fairmon.ingest.layout import refuse_absent_columns
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.erased import erased_keys, remember_erased
 from fairmon.monitor.loading.changes import Arrivals, Loaded
+from fairmon.monitor.loading.conflicts import unordered_parts
 from fairmon.monitor.loading.encodings import recoded_files
 from fairmon.monitor.loading.file_names import hide_erased_names, mask_names, mask_names_in
-from fairmon.monitor.loading.file_order import date_files
+from fairmon.monitor.loading.file_order import date_files, says_correction
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.joins import respelled_copies
 from fairmon.monitor.loading.ledger import Ledger, measure_files
@@ -81,6 +82,12 @@ class _SourceLoader:
             hide_erased_names(entered, reader.erased)
         never_read = {file.path for file in self.ledger.unreadable[role]} - {*found.paths.values(), *self.known}
         loaded.notes += [note for result in results for note in result.notes]
+        loaded.notes += [
+            f"{file.path} has {plural(n_outside, 'row')} outside `where`, and such a row corrects no other file. To "
+            "withdraw a prediction, rewrite its own file."
+            for file in merge.arrivals.files
+            if (n_outside := self.results[file].n_outside) and says_correction(file.path)
+        ]
         loaded.notes += [f"{path} is gone, and was never read: its rows are missing." for path in sorted(never_read)]
 
     def _entry(self, file: FileToRead, result: ReadResult, run_id: int, now: datetime) -> InputFile:
@@ -129,11 +136,11 @@ class _SourceLoader:
                 arrivals.previous[entry], before.status = before, "rotated"
                 arrivals.dropped |= {before} if is_in_table else set()
             if entry.file_id in found.extends:
-                arrivals.grown.add(found.extends[entry.file_id])
-        arrivals.dropped |= arrivals.grown
+                arrivals.grown[entry] = found.extends[entry.file_id]
+        arrivals.dropped.update(arrivals.grown.values())
         paths = set(found.paths.values())
-        for path, before in self.known.items():
-            if before.status == "current" and before.is_deleted != (path not in paths):
+        for before in self.ledger.live(self.role):
+            if (before.status == "current" or before.has_corrections) and before.is_deleted == (before.path in paths):
                 before.is_deleted = not before.is_deleted
                 arrivals.deleted_or_restored.append(before)
         self.ledger.files += arrivals.files
@@ -145,19 +152,21 @@ class _SourceLoader:
     def _undo(self, arrivals: Arrivals) -> None:
         self.ledger.files = [file for file in self.ledger.files if file not in self.results]
         for file in self.known.values():
-            file.status = "current"
+            file.status, file.has_corrections = "current", False
         for file in arrivals.deleted_or_restored:
             file.is_deleted = not file.is_deleted
 
     def _faults_in(self, merge: Merge) -> dict[InputFile, str]:
         """Those of new files that show only beside the source's other files."""
         arrived = merge.arrivals.files
+        parts = {file.file_id for file in self.found.files if file.located and file.located.table} & merge.contested
         staying = [file for file in self.ledger.live(self.role) if file.status == "current" or file in self.results]
         return (
             respelled_copies(self.rows, [file for file in staying if file not in self.found.left_table], arrived)
             or lost_fields(self.rows, self.ledger, self.role, arrived)
             or recoded_files(self.store, self.rows, self.ledger, self.role, merge.arrivals)
             or self._with_shared_ids(merge)
+            or unordered_parts(merge.keys, [file for file in arrived if file.file_id in parts])
         )
 
     def _with_shared_ids(self, merge: Merge) -> dict[InputFile, str]:
@@ -209,7 +218,7 @@ class _SourceLoader:
             loaded.altered |= drop_repeats(store, self.rows, self.ledger, arrivals.files)
         loaded.notes += [f"{file.path} no longer matches, so its rows were dropped." for file in found.taken_out]
         if not merge.feed.cursor:
-            loaded.notes += _describe_overwrites(merge, found, n_lost)
+            loaded.notes += [*merge.notes, *_describe_overwrites(merge, found, n_lost)]
 
 
 def _describe_overwrites(merge: Merge, found: Survey, lost: dict[InputFile, int]) -> list[str]:

@@ -15,6 +15,7 @@ from fairmon.engines.stored.parts import Part
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import IS_OUTSIDE, content_columns
 from fairmon.monitor.loading.changes import Arrivals, Loaded, Removals
+from fairmon.monitor.loading.corrections import describe_undone, rank_with_corrections
 from fairmon.monitor.loading.input_file import SHARED_ID, InputFile
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.overlapping import mark_copies
@@ -26,7 +27,7 @@ from fairmon.monitor.loading.overwrites import (
     is_in_partition,
 )
 from fairmon.monitor.loading.shared_keys import SharedKeys
-from fairmon.monitor.loading.unstored import Tally, discount_held_again, expire_again, forget_unstored
+from fairmon.monitor.loading.unstored import Tally, discount_held_again, expire_again, forget_unstored, with_repeats
 from fairmon.sql import query
 from fairmon.store.private import Store
 
@@ -41,6 +42,7 @@ class Merge:
         self.removals = Removals(whole=set(arrivals.dropped))
         self.contested: set[int] = set()  # the files that share keys with the arrivals
         self.shared_ids: Counter[tuple[int, int]] = Counter()
+        self.notes: list[str] = []
         self._updated: list[Tally] = []  # a query's rows that give way to later ones, and stay in the account
 
     def plan(self) -> None:
@@ -90,11 +92,17 @@ class Merge:
         gone = [file for file in self.ledger.files if file.source == self.role and file.is_gone]
         gone = [file for file in gone if file not in self.arrivals.files]
         if self.role != "predictions":
-            for new, old in self.arrivals.previous.items():
-                expire_again(self.store, self.rows, old, new, has_grown=old in self.arrivals.grown)
+            for new, old in (self.arrivals.previous | self.arrivals.grown).items():
+                expire_again(self.store, self.rows, old, new, has_grown=new in self.arrivals.grown)
         forget_unstored(self.store, self.arrivals.dropped)
         if self._is_whole_pull:
             forget_unstored(self.store, gone, f"fate IN ('{Fate.REPEAT}', '{Fate.SUPERSEDED}')")
+        if not self.has_keys:
+            # Its repeats do not stay, so they leave the account. They are counted again if the file comes back.
+            deleted = [file for file in self.arrivals.deleted_or_restored if file.is_deleted]
+            for file in with_repeats(self.store, deleted):
+                file.is_counted = False
+            forget_unstored(self.store, deleted, f"fate = '{Fate.REPEAT}'")
         discount_held_again(self.store, self.rows, gone, self.arrivals.files, self.removals)
         self.store.write("unstored_rows", self._updated)
 
@@ -151,6 +159,7 @@ class Merge:
         asking = list(arrivals.files)
         if self.ledger.has_outranked_rows(self.role):
             asking += [*arrivals.deleted_or_restored, *removals.whole, *removals.partly]
+            asking += () if self.feed.cursor else arrivals.previous.values()
         is_everything = set(asking) >= set(self.ledger.live(self.role))
         remaining = f"NOT {among(file.file_id for file in removals.whole)}"
         if asking:
@@ -170,7 +179,8 @@ class Merge:
             if old not in removals.whole:
                 self._settle_absent_rows(old, new, n_reissued[old.file_id])
         if self.contested:
-            keys.rank(self.contested, f"NOT {removals.condition}")
+            rank_with_corrections(keys, self.ledger, arrivals, self.contested, f"NOT {removals.condition}")
+            self.notes = describe_undone(keys, self.ledger, arrivals)
             self.shared_ids = keys.count_shared_ids() if self.role == "predictions" else Counter()
             self._drop_outranked_files()
         for new in (file for file in arrivals.files if self.role == "predictions" and is_in_partition(file)):

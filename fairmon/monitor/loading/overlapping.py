@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from fairmon.engines.stored.base import RowStorage, among, is_listed
 from fairmon.errors import InputError
+from fairmon.ingest.column_names import TIME, word_set, words
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, stored_group
 from fairmon.ingest.locations import partition_values
@@ -21,12 +22,13 @@ from fairmon.monitor.loading.changes import Loaded
 from fairmon.monitor.loading.file_order import rank
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.ledger import Ledger, measure_files
-from fairmon.monitor.loading.unstored import forget_unstored, unstore
+from fairmon.monitor.loading.unstored import forget_unstored, unstore, with_repeats
 from fairmon.sql import query
 from fairmon.store.private import Store
 from fairmon.text import fingerprint, plural
 
 _FILES_AT_ONCE, _ROWS_AT_ONCE = 64, 2_000_000
+_OF_A_DELIVERY = TIME | word_set("ds hour snapshot export extract load batch run")
 
 
 def mark_copies(store: Store, rows: RowStorage, ledger: Ledger, changed: Collection[InputFile], loaded: Loaded) -> None:
@@ -77,10 +79,8 @@ def drop_repeats(store: Store, rows: RowStorage, ledger: Ledger, arrived: Collec
 
 
 def read_again_before(store: Store, ledger: Ledger, withdrawn: Collection[InputFile]) -> None:
-    """Have the next run read the files whose rows may have given way to those of the `withdrawn` ones."""
-    sql = f"SELECT DISTINCT file_id FROM own(unstored_rows) WHERE fate = '{Fate.REPEAT}'"
-    with_repeats = {file_id for (file_id,) in store.tuples(sql)} if withdrawn else set()
-    for file in (file for file in ledger.live("predictions") if file.file_id in with_repeats):
+    """Have the next survey find the files whose rows may have given way to those of the `withdrawn` ones."""
+    for file in with_repeats(store, ledger.live("predictions") if withdrawn else ()):
         file.is_counted &= all(rank(file)[1:] > rank(other)[1:] for other in withdrawn)
 
 
@@ -97,10 +97,10 @@ def find_repeats(rows: RowStorage, present: Sequence[InputFile], arrived: Collec
 
 def _overlapping_files(present: Sequence[InputFile], arrived: Collection[InputFile]) -> Iterator[list[InputFile]]:
     """In batches, of which some one has both of any two files that share a time."""
-    # Of files that begin alike, the longest holds the others. A table's parts have no first row, and are all real.
-    longest = {file.first_row: file for file in sorted(present, key=lambda file: file.n_stored) if file.first_row}
+    # A table's parts have no first row, and are all real.
+    originals = (file for file in present if file.first_row and file.first_time and not file.is_repeat)
     batch, reaching = dict[int, InputFile](), list[InputFile]()
-    for file in sorted((file for file in longest.values() if file.first_time), key=lambda file: str(file.first_time)):
+    for file in sorted(originals, key=lambda file: str(file.first_time)):
         n_reaching, reaching = len(reaching), [other for other in reaching if other.overlaps(file)]
         is_full = len(batch) > _FILES_AT_ONCE or sum(other.n_stored for other in batch.values()) > _ROWS_AT_ONCE
         if is_full and len(reaching) < n_reaching:
@@ -111,6 +111,11 @@ def _overlapping_files(present: Sequence[InputFile], arrived: Collection[InputFi
         reaching.append(file)
     if batch:
         yield list(batch.values())
+
+
+def _population(file: InputFile) -> dict[str, str | None]:
+    """Under site=a/ and site=b/, equal rows are other rows. Under two dates or batches, they may have come twice."""
+    return {name: value for name, value in partition_values(file.path).items() if not words(name) & _OF_A_DELIVERY}
 
 
 def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Ints]]:
@@ -128,8 +133,7 @@ def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[Inp
     edges = [0, *(np.flatnonzero(np.diff(file_id)) + 1), len(file_id)]
     stretches = {int(file_id[start]): slice(start, end) for start, end in pairwise(edges)}
     own = [stretches[file.file_id] for file in files]
-    # In another partition, equal rows are other rows.
-    partitions = [np.uint64(int(fingerprint(partition_values(file.path)), 16)) for file in files]
+    partitions = [np.uint64(int(fingerprint(_population(file)), 16)) for file in files]
     hashed = [HashedFile(stamp[k] + partition, content[k].copy) for k, partition in zip(own, partitions, strict=True)]
     for overlap in find_overlaps(hashed, has_ids=False, may_be_counts=bool(monitor.weight)):
         earlier, later, n_rows = files[overlap.earlier], files[overlap.later], len(overlap.in_earlier)

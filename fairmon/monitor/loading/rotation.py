@@ -20,6 +20,7 @@ _CHUNK = 1 << 20
 
 @dataclass(frozen=True)
 class Rotation:
+    holder: str | None  # the address of the file that begins with the version that was read
     longer: Located | None  # the version that was read, with the rows that were written to it since
     unseen: list[Located]  # versions that came and went between two runs, oldest first
 
@@ -29,11 +30,12 @@ def follow_rotation(log: Path, known: InputFile, matched: Collection[str]) -> Ro
     copies = _rotated_copies(log)
     if not known.size:
         later = [copy for copy in copies if copy.stat().st_mtime >= (known.modified or 0)]
-        return Rotation(None, [_located(copy) for copy in later if str(copy) not in matched])
+        return Rotation(None, None, [_located(copy) for copy in later if str(copy) not in matched])
     for position, copy in reversed(list(enumerate(copies))):
         if (rest := bytes_after(copy, known)) is not None:
             longer = _located(copy) if rest and str(copy) not in matched else None
-            return Rotation(longer, [_located(later) for later in copies[position + 1 :] if str(later) not in matched])
+            unseen = [_located(later) for later in copies[position + 1 :] if str(later) not in matched]
+            return Rotation(str(copy), longer, unseen)
     return None
 
 

@@ -20,6 +20,7 @@ from fairmon.ingest.reading import FileToRead
 from fairmon.monitor.loading.file_names import stored_paths
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.ledger import Ledger
+from fairmon.monitor.loading.overlapping import read_again_before
 from fairmon.monitor.loading.rotation import bytes_after, follow_rotation
 from fairmon.monitor.settings import changed_keys
 from fairmon.store.private import Store
@@ -62,6 +63,9 @@ def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Pat
         _survey_query(found, monitor, role, ledger)
     else:
         found.paths = stored_paths(located, [*ledger.files, *ledger.unreadable[role]], erased)
+        if role == "predictions" and not monitor.id:
+            there = set(found.paths.values())
+            read_again_before(store, ledger, [f for f in known.values() if not (f.is_deleted or f.path in there)])
         _survey_files(found, monitor, role, ledger, located, base)
     if role == "predictions" and _needs_outside_keys(monitor, found, ledger):
         found.files = [replace(file, keeps_outside=True) for file in found.files]
@@ -106,16 +110,16 @@ def _survey_files(
     known, follows = ledger.current(role), monitor.feeds[role].overwrite != "replaces"
     latest = {file.path: file for file in sorted(ledger.live(role), key=lambda file: (file.size > 0, file.file_id))}
     addresses = {file.address for file in located.values()}
+    moved: dict[str | None, InputFile] = {}  # by the address that rotation gave it
 
     def follow(name: str, log: Path, last: InputFile) -> None:
         if not follows or not (rotation := follow_rotation(log, last, addresses)):
             return
         found.followed.add(last)
+        moved[rotation.holder] = last
         for copy in filter(None, [rotation.longer, *rotation.unseen]):
             found.files.append(FileToRead(file_id := ledger.new_id(), role, name, copy))
             found.rotated.add(file_id)
-            if copy is rotation.longer:
-                found.extends[file_id] = last
 
     for name, file in located.items():
         current, last = known.get(found.paths[name]), latest.get(found.paths[name])
@@ -140,6 +144,9 @@ def _survey_files(
         is_fixed = not re.search(r"\d{4}", path.rpartition("/")[2])
         if path not in matched and not version.is_deleted and is_fixed and not is_url(path):
             follow(path, Path(os.path.normpath(base / os.path.expandvars(path))), version)
+    found.extends |= {
+        f.file_id: moved[f.located.address] for f in found.files if f.located and f.located.address in moved
+    }
 
 
 def _is_as_first_released(known: InputFile, file: Located) -> bool:

@@ -72,6 +72,13 @@ def forget_unstored(store: Store, files: Collection[InputFile], condition: str =
         store.clear("unstored_rows", f"{among(file.file_id for file in files)} AND {condition}")
 
 
+def with_repeats(store: Store, files: Collection[InputFile]) -> list[InputFile]:
+    """Those of the files that gave up rows as repeats."""
+    sql = f"SELECT DISTINCT file_id FROM own(unstored_rows) WHERE fate = '{Fate.REPEAT}'"
+    file_ids = {file_id for (file_id,) in store.tuples(sql)} if files else set()
+    return [file for file in files if file.file_id in file_ids]
+
+
 def discount_held_again(
     store: Store, rows: RowStorage, gone: Collection[InputFile], arrived: Collection[InputFile], removals: Removals
 ) -> None:
