@@ -66,8 +66,8 @@ def holds_dates(connection: Connection, source: Source, column: Column) -> bool:
 
 def time(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
     if column.is_time and ("ZONE" in column.type or "TZ" in column.type):
-        # A cast would follow the connection's zone, which `where` sets.
-        return Time(f"make_timestamp(epoch_us({column.sql}))", "true")
+        # A cast to TIMESTAMP would follow the connection's zone, which `where` sets.
+        return Time(f"make_timestamp(epoch_us({column.sql}::TIMESTAMPTZ))", "true")
     if column.is_time:
         return Time(f"{column.sql}::TIMESTAMP", "false")
     as_number = f"TRY_CAST(replace({column.text}, ',', '.') AS DOUBLE)"

@@ -1,6 +1,7 @@
 """What values mean, and what became of each row, in audits and monitors alike."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -324,6 +325,20 @@ def test_a_monitor_cuts_where_at_its_own_midnight(project):
     project.refresh()
     assert project.fates() == {"used": len(LOG) - 90, "outside where": 90}
     assert project.sql("SELECT n_rows FROM windows ORDER BY window_start").n_rows[0] == 144
+
+
+def test_times_of_every_unit_and_zone_land_in_their_windows(project):
+    instants = pd.date_range("2025-01-01", periods=48, freq="h", tz="Asia/Tokyo")
+    kinds = list(product(["s", "ms", "us", "ns"], [None, "UTC", "America/New_York"]))
+    for k, (unit, zone) in enumerate(kinds):
+        ts = (instants.tz_convert(zone) if zone else instants.tz_localize(None)).as_unit(unit)
+        rows = simulated_log(48, day=k).assign(ts=ts)
+        project.write(f"{k}.parquet", rows)
+        options = {"where": "ts >= '2025-01-02'", "timezone": "Asia/Tokyo"}
+        assert sum(sizes(rows, groups="race", score="score", **options).values()) == 24
+    project.configure(timezone="Asia/Tokyo")
+    project.refresh()
+    assert list(project.sql("SELECT n_rows FROM windows").n_rows) == [24 * len(kinds)] * 2
 
 
 @pytest.mark.parametrize("times", [[45664.9, 45665.0], ["1736294399", "1736294400"], [20250107, 20250108]])
