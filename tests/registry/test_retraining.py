@@ -200,7 +200,7 @@ def test_auto_leaves_a_default_that_falls_short_and_never_sees_the_judged_rows(p
     # No smooth curve of three parameters follows these steps.
     chance = np.select([rows.score < 0.3, rows.score < 0.75], [0.05, 0.65], 0.7)
     project.configure(retrain={"group_data": "none"}, checks={"calibration": 0.02})
-    project.write("a.parquet", rows.assign(label=1 * (np.random.default_rng(0).random(len(rows)) < chance)))
+    project.write("a.parquet", rows.assign(label=1 * (np.random.default_rng(1).random(len(rows)) < chance)))
     seen, pick = [], candidates.Fitter.pick
     monkeypatch.setattr(candidates.Fitter, "pick", lambda self, rows: seen.append(rows) or pick(self, rows))
     (model,) = run(project).models
