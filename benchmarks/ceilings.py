@@ -1,10 +1,10 @@
 """How often help for the worst group takes another past the tolerance, against a simulated truth.
 
-Run: python -m benchmarks.ceilings [METHOD...]
+Run: python -m benchmarks.ceilings [METHOD...] [--seeds N...]
 """
 
+import argparse
 import math
-import sys
 from itertools import product
 
 import numpy as np
@@ -26,21 +26,30 @@ METHODS = {
 }
 
 
-def errors(method, model, **params):
+def errors(method, model, seeds, **params):
     """Shape x population, with the minority last."""
     return np.array(
-        [shape.true_errors(method, n, 2000 + 2 * k, model, **params) for k, (n, shape) in enumerate(SHAPES)]
+        [
+            shape.true_errors(method, n, seed + 2 * k, model, **params)
+            for seed in seeds
+            for k, (n, shape) in enumerate(SHAPES)
+        ]
     )
 
 
 if __name__ == "__main__":
-    for method in sys.argv[1:] or METHODS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[2000], help="the first seed of each set of shapes")
+    arguments = parser.parse_args()
+    for method in arguments.methods:
         model, plain_method, settings = METHODS[method]
-        before, after = errors(plain_method, model, **settings), errors(method, model)
+        before = errors(plain_method, model, arguments.seeds, **settings)
+        after = errors(method, model, arguments.seeds)
         crossed = (before < 1) & (after > 1)
         print(
             f"{method}: {crossed.sum()} of {(before < 1).sum()} populations cross, in {crossed.any(axis=1).sum()} of "
-            f"{len(SHAPES)} shapes. The minority's error falls by {1 - after[:, -1].sum() / before[:, -1].sum():.1%}.",
+            f"{len(before)} shapes. The minority's error falls by {1 - after[:, -1].sum() / before[:, -1].sum():.1%}.",
             *(
                 f"  from {old:.2f} to {new:.2f} times the tolerance"
                 for old, new in zip(before[crossed], after[crossed], strict=True)

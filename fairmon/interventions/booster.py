@@ -21,8 +21,8 @@ class GroupRobustXGBClassifier(TreeModel):
 
     `robust_rounds` is the number of correcting trees. `strength` weighs the groups' errors against log loss, and is
     lowered as far as needed to lose at most `max_accuracy_loss` of expected accuracy. To help the worst groups, the
-    correction may move everyone or a calibrated group, but not past `tolerance`. That is by default the tolerance of
-    fairmon's calibration check, and `math.inf` lifts it.
+    correction may raise the estimated error of everyone or a calibrated group, but not past `tolerance`. That is by
+    default the tolerance of fairmon's calibration check, and `math.inf` lifts it.
     """
 
     intervention = "group_robust_xgboost"
