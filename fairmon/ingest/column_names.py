@@ -13,6 +13,7 @@ ID = word_set("id uuid guid key ref reference number no nr num identifier")
 TIME = word_set("ts time timestamp datetime date dt at on epoch period year quarter month week day when")
 AGE = word_set("age agep")
 _OF_THE_EXPORT = word_set("export exported extract extracted load loaded download downloaded updated modified")
+DELIVERY = TIME | _OF_THE_EXPORT | word_set("ds hour snapshot batch run")
 
 
 def words(text: object) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """Find the files that paths, globs, folders and fsspec URLs name. In a lakehouse table, only its live parts count."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from fairmon.config.secrets import redact
 from fairmon.errors import OperationalError
+from fairmon.ingest.column_names import DELIVERY, words
 from fairmon.ingest.filesystems import Folders, LocalFolders, RemoteFolders, filesystem, is_http, is_url
 from fairmon.ingest.lakehouse.parts import EmptyPart, TablePart
 from fairmon.ingest.lakehouse.tables import enclosing_table, read_snapshot, table_format
@@ -61,10 +62,22 @@ def locate(
             raise OperationalError(redact(error if "://" in str(error) else f"{pattern}: {error}", pattern)) from None
 
 
+def unread(skipped: Collection[str], files: Iterable[Located]) -> list[str]:
+    """What one pattern skipped, another may have named in full."""
+    paths = [Path(file.address).resolve() for file in files] if skipped else []
+    places = {place for path in paths for place in (path, *path.parents)}
+    return [address for address in sorted(skipped) if Path(address).resolve() not in places]
+
+
 def partition_values(address: str) -> dict[str, str | None]:
     """The columns that folders such as day=2024-01-31/ give to a file."""
     pairs = _PARTITION.findall(address.partition("?")[0] if is_http(address) else address)
     return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
+
+
+def population_of(address: str) -> dict[str, str | None]:
+    """Under site=a/ and site=b/, equal rows are other rows. Under two dates or batches, they may have come twice."""
+    return {name: value for name, value in partition_values(address).items() if not words(name) & DELIVERY}
 
 
 class _FileSearch:

@@ -16,7 +16,7 @@ from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError
 from fairmon.ingest import column_names
 from fairmon.ingest.formats.files import open_located
-from fairmon.ingest.locations import Located, partition_values
+from fairmon.ingest.locations import Located, partition_values, population_of
 from fairmon.ingest.numbers import is_missing
 from fairmon.ingest.overlaps import HashedFile, Hashes, Overlap, find_hidden_overlap, find_overlaps
 from fairmon.ingest.source import Column, Source, Wanted, common_names
@@ -29,10 +29,10 @@ _MOST_FURTHER_COLUMNS = 20
 
 
 def comparable_files(files: Sequence[Located]) -> list[list[int]]:
-    """The positions of files that may share rows. Partitions do not, nor do the parts of a Delta or Iceberg table."""
+    """The positions of files that may share rows. The parts of a Delta or Iceberg table do not."""
     partitions = defaultdict(list)
     for k, file in enumerate(files):
-        partitions[str(partition_values(file.address))].append(k)
+        partitions[str(population_of(file.address))].append(k)
     return [some for some in partitions.values() if len({files[k].table or files[k].address for k in some}) > 1]
 
 
@@ -54,8 +54,9 @@ def _repeats(
     """The positions of each file's repeats. A few columns find them, and all columns must then agree."""
     files, sources = zip(*opened, strict=True)
     is_one_form = len({PurePath(file.address).suffix.lower() for file in files}) == 1
-    # A later export may have more labels.
-    names = [name for name in common_names(sources) if loose(name) != loose(spec.label or "")]
+    # A later export may have more labels, and a folder of its own.
+    folders = {name for file in files for name in partition_values(file.address) if _has_no_role(name, spec)}
+    names = [name for name in common_names(sources) if loose(name) != loose(spec.label or "") and name not in folders]
     keys = [name for name in names if column_names.tells_rows_apart(name) and _has_no_role(name, spec)]
     # Each format writes times in its own way.
     keys = [name for name in keys if is_one_form or not column_names.words(name) & column_names.TIME]

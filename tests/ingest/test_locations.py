@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import fairmon
+from fairmon.cli.main import dispatch
 from fairmon.config.secrets import redact
 from fairmon.ingest.fetching import fetched
 from fairmon.ingest.locations import locate
@@ -64,6 +65,14 @@ def test_an_audit_names_what_it_skips_unless_that_is_a_marker(tmp_path, monkeypa
     assert ": 'logs/_2024.csv', 'logs/_late', 'logs/c.csv.part'. " in skipped("logs")[0]
     assert ": 'logs/_2024.csv'. " in skipped("logs/*.csv")[0]
     assert skipped("logs/*.csv", "logs/_2024.csv") == []
+
+
+def test_a_run_counts_what_it_skips_and_check_names_it(project, capsys):
+    project.write("a.csv", ROWS[:100])
+    project.write("_2024.csv", ROWS[100:])
+    assert "unfinished: 1 path that" in " ".join(project.refresh().lines)
+    dispatch(["check", "-c", str(project.config)])
+    assert "_2024.csv" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("mode", [0o000, 0o444, 0o111])

@@ -84,6 +84,16 @@ def test_rows_that_are_equal_by_chance_all_count(tmp_path, layout, hired):
     assert fates(result) == {"used": sum(map(len, parts))}
 
 
+@pytest.mark.parametrize("columns", [ROWS.columns, SCORED])
+def test_snapshots_under_two_dates_are_compared(tmp_path, columns):
+    for day, n_rows in ((1, 250), (2, 400)):
+        (folder := tmp_path / f"export_date=2025-02-0{day}").mkdir()
+        ROWS[columns][:n_rows].to_csv(folder / "part.csv", index=False)
+    with pytest.raises(fairmon.InputError, match="250 rows may also be in"):
+        audit(tmp_path, [], score="score")
+    assert fates(audit(tmp_path, [], score="score", overlap="repeats")) == {"used": 400, "repeat": 250}
+
+
 def test_the_same_people_on_another_day_or_in_another_partition_are_other_rows(tmp_path):
     assert fates(audit(tmp_path, [ROWS, ROWS.assign(day=ROWS.day + pd.Timedelta(days=30))])) == {"used": 800}
     for site in "ab":

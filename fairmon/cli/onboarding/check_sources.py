@@ -18,6 +18,7 @@ from fairmon.engines.stored.base import among
 from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.errors import InputError
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
+from fairmon.ingest.formats.files import skipped_note
 from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
 from fairmon.ingest.reading import FileToRead, ReadResult, SourceReader
 from fairmon.monitor.loading.encodings import encodings_of
@@ -75,7 +76,9 @@ class _DryRun:
         feed = self.monitor.feeds[role]
         if feed.query:
             return [FileToRead(0, role, query_name(role), None)], 1
-        located = locate_all(feed, self.project.folder, self.project.store)
+        located, skipped = locate_all(feed, self.project.folder, self.project.store)
+        if skipped:
+            self.found.note(f"{role}: {skipped_note(listing(skipped))}")
         if not located:
             lack = f"no file matches {redact(listing(feed.path), *feed.path)}"
             if role == "predictions":

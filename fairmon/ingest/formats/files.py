@@ -17,7 +17,7 @@ from fairmon.ingest.formats.json_lines import read_json_lines
 from fairmon.ingest.formats.parquet import read_parquet
 from fairmon.ingest.formats.text import open_text, watch_stray_bytes
 from fairmon.ingest.formats.workbooks import read_workbook
-from fairmon.ingest.locations import Located, locate, partition_values
+from fairmon.ingest.locations import Located, locate, partition_values, unread
 from fairmon.ingest.source import Column, EmptyFileError, Source, Wanted
 from fairmon.ingest.timeouts import DEFAULT_TIMEOUT
 from fairmon.sql import literal
@@ -42,10 +42,12 @@ def find_files(patterns: Iterable[str | Path]) -> tuple[list[Located], list[str]
             raise InputError(f"{redact(pattern, pattern)}: there is no such file{pipe}.")
         found |= {Path(file.address).resolve(): file for file in matches}
     files = sorted(found.values(), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.address))
-    places = {place for path in found for place in (path, *path.parents)} if skipped else set()
-    unread = [redact(address, address) for address in sorted(skipped) if Path(address).resolve() not in places]
-    note = f"Skipped, as the name marks it as hidden or unfinished: {listing(unread)}. To read one, name it in full."
-    return files, [note] if unread else []
+    names = [redact(address, address) for address in unread(skipped, files)]
+    return files, [skipped_note(listing(names))] if names else []
+
+
+def skipped_note(what: str) -> str:
+    return f"Skipped, as the name marks it as hidden or unfinished: {what}. To read one, name it in full."
 
 
 def open_located(

@@ -12,10 +12,9 @@ import pyarrow as pa
 
 from fairmon.engines.stored.base import RowStorage, among, is_listed
 from fairmon.errors import InputError
-from fairmon.ingest.column_names import TIME, word_set, words
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.layout import HOUR_MARK, stored_group
-from fairmon.ingest.locations import partition_values
+from fairmon.ingest.locations import population_of
 from fairmon.ingest.overlaps import HashedFile, find_overlaps
 from fairmon.metrics.arrays import Ints
 from fairmon.monitor.loading.changes import Loaded
@@ -28,7 +27,6 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint, plural
 
 _FILES_AT_ONCE, _ROWS_AT_ONCE = 64, 2_000_000
-_OF_A_DELIVERY = TIME | word_set("ds hour snapshot export extract load batch run")
 
 
 def mark_copies(store: Store, rows: RowStorage, ledger: Ledger, changed: Collection[InputFile], loaded: Loaded) -> None:
@@ -113,11 +111,6 @@ def _overlapping_files(present: Sequence[InputFile], arrived: Collection[InputFi
         yield list(batch.values())
 
 
-def _population(file: InputFile) -> dict[str, str | None]:
-    """Under site=a/ and site=b/, equal rows are other rows. Under two dates or batches, they may have come twice."""
-    return {name: value for name, value in partition_values(file.path).items() if not words(name) & _OF_A_DELIVERY}
-
-
 def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, Ints]]:
     monitor = rows.monitor
     # A later export may have more labels, or single precision.
@@ -133,7 +126,7 @@ def _repeats(rows: RowStorage, files: Sequence[InputFile]) -> Iterator[tuple[Inp
     edges = [0, *(np.flatnonzero(np.diff(file_id)) + 1), len(file_id)]
     stretches = {int(file_id[start]): slice(start, end) for start, end in pairwise(edges)}
     own = [stretches[file.file_id] for file in files]
-    partitions = [np.uint64(int(fingerprint(_population(file)), 16)) for file in files]
+    partitions = [np.uint64(int(fingerprint(population_of(file.path)), 16)) for file in files]
     hashed = [HashedFile(stamp[k] + partition, content[k].copy) for k, partition in zip(own, partitions, strict=True)]
     for overlap in find_overlaps(hashed, has_ids=False, may_be_counts=bool(monitor.weight)):
         earlier, later, n_rows = files[overlap.earlier], files[overlap.later], len(overlap.in_earlier)

@@ -14,8 +14,9 @@ from fairmon.errors import InputError
 from fairmon.ingest.erased import ErasedKeys
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.filesystems import is_url
+from fairmon.ingest.formats.files import skipped_note
 from fairmon.ingest.layout import layout_of
-from fairmon.ingest.locations import Located, locate
+from fairmon.ingest.locations import Located, locate, unread
 from fairmon.ingest.reading import FileToRead
 from fairmon.monitor.loading.file_names import stored_paths
 from fairmon.monitor.loading.input_file import InputFile
@@ -53,12 +54,15 @@ def query_name(role: Role) -> str:
 
 def survey(store: Store, monitor: Monitor, role: Role, ledger: Ledger, base: Path, erased: ErasedKeys) -> Survey:
     feed, known, settings = monitor.feeds[role], ledger.current(role), _reading_settings(monitor, role)
-    located = locate_all(feed, base, store.folder)
+    located, skipped = locate_all(feed, base, store.folder)
     before = store.setting(f"{role} reading")
     if (changed := changed_keys(before, settings)) or before is None:
         store.replace_setting(f"{role} reading", json.dumps(settings, sort_keys=True))
     found = Survey(fingerprint(str(store.setting(f"{role} reading")), length=16))
     found.settings_changed = bool(changed)
+    if skipped:
+        # Their names may hold ids.
+        found.notes.append(f"{role}: " + skipped_note(f"{plural(len(skipped), 'path')} that `fairmon check` lists"))
     if feed.query:
         _survey_query(found, monitor, role, ledger)
     else:
@@ -162,13 +166,14 @@ def _needs_outside_keys(monitor: Monitor, found: Survey, ledger: Ledger) -> bool
     return bool(monitor.where and monitor.id and (may_be_removed or found.has_rewrites or has_some))
 
 
-def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
-    """A source's files, by their names in messages."""
+def locate_all(feed: Feed, base: Path, store: Path) -> tuple[dict[str, Located], list[str]]:
+    """A source's files, by their names in messages, and what may hold rows but is skipped."""
     found: dict[str, tuple[str, Located]] = {}
+    skipped: set[str] = set()
     for template in feed.path:
         pattern = expand(template)
         try:
-            files = locate(pattern, base, feed.options, feed.timeout_seconds)
+            files = locate(pattern, base, feed.options, feed.timeout_seconds, skipped.add)
         except Exception as error:
             error.args = (redact(error, *feed.templates),)
             raise
@@ -183,7 +188,8 @@ def locate_all(feed: Feed, base: Path, store: Path) -> dict[str, Located]:
                     )
                     name = redact(written, template)
                 found[os.path.realpath(file.address)] = name, file
-    return dict(sorted(found.values(), key=lambda named: named[0]))
+    located = dict(sorted(found.values(), key=lambda named: named[0]))
+    return located, [redact(address, *feed.templates) for address in unread(skipped, located.values())]
 
 
 def _table_name(name: str, part: Located) -> str:
