@@ -113,7 +113,7 @@ def play_exports(project, seed, layout, keys, n_runs=4):
     }
     project.configure(where="NOT is_outside::BOOLEAN", retention="2d", **keys, **feeds)
 
-    ends = [0, *(np.arange(1, n_runs + 1) * 900 // n_runs - random.integers(0, 40, n_runs))]
+    ends = [0, *(np.arange(1, n_runs + 1) * 225 - random.integers(0, 40, n_runs))]
     for k, end in enumerate(ends[1:]):
         for name, rows in sources.items():
             rows = rows.assign(seq=range(len(rows)))[rows.index < end]

@@ -12,6 +12,7 @@ from fairmon.config.retrain import Retrain
 from fairmon.ingest.sample import Sample
 from fairmon.registry.retraining import history
 from fairmon.registry.retraining.rows import StoredHistory
+from fairmon.registry.retraining.soundness.labels import find_broken_labels
 from fairmon.registry.retraining.soundness.moved_inputs import find_moved_inputs
 from fairmon.registry.retraining.soundness.screening import InputsBroken, screen
 from tests.retraining_support import FEATURES, events, fairmon, run, statuses
@@ -107,6 +108,12 @@ def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
 )
 def test_honest_drift_keeps_every_row(change):
     assert len(screened(**change).rows) == N
+
+
+def test_the_order_of_rows_within_a_day_is_no_stretch_of_time():
+    rows = screened().rows
+    logged = rows.logged.sort_values(["time", "label"], ignore_index=True)
+    assert find_broken_labels(Sample(logged, rows.groups, rows.features), MONITOR) == []
 
 
 @pytest.mark.parametrize(("move", "is_held"), [(SLOWLY, False), (LATER, True)])

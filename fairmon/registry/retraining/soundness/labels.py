@@ -8,7 +8,7 @@ from scipy.special import betainc, ndtr
 
 from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
-from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.arrays import Bools, Floats, Ints, is_first
 from fairmon.metrics.delong import auc_with_influence
 from fairmon.metrics.input_faults import FaultKind
 from fairmon.metrics.people import number_people
@@ -59,13 +59,13 @@ class _LabelHistory:
         # Ranks within a window, since scores and outcomes can drift apart over time and still agree on every day.
         by_window = rows.logged.groupby(["window_start", "model_version"])["score"]
         self.ranks = np.asarray((by_window.rank() - 0.5) / by_window.transform("size"))
-        self.window = np.asarray(by_window.ngroup())
+        self.window, self.time = np.asarray(by_window.ngroup()), rows.logged["time"].to_numpy()
 
     def swapped(self, members: Ints) -> _FaultyRows | None:
         """A model that has decayed ranks outcomes no better than chance. Ranking them worse takes a fault."""
         table = pd.DataFrame({"rank": self.ranks[members], "label": self.labels[members]})
         discord = -(table - table.groupby(self.window[members]).transform("mean")).prod(axis=1)
-        _, inside, later = _around_largest_sum(members, discord.to_numpy())
+        _, inside, later = self._around_largest_sum(members, discord.to_numpy())
         auc, z = self._auc(inside)
         if auc >= _HIGHEST_AUC:
             return None
@@ -76,7 +76,7 @@ class _LabelHistory:
         has_it, expected = self.labels == value, self.scores if value else 1 - self.scores
         # The log-likelihood ratio of a Poisson count.
         ratio = has_it[members].mean() * (1 - _TYPICALLY_LEFT) + has_it[members] * np.log(_TYPICALLY_LEFT)
-        usual, inside, later = _around_largest_sum(members, ratio + 1e-12)
+        usual, inside, later = self._around_largest_sum(members, ratio + 1e-12)
         if not has_it[usual].any() and not has_it[inside].any():
             usual = np.setdiff1d(np.arange(len(has_it)), inside, assume_unique=True)
         if not len(inside) or not has_it[usual].any():
@@ -87,6 +87,16 @@ class _LabelHistory:
             return None
         pvalue = self._chance_of_so_few(has_it, inside, usual, expected_left)
         return _faulty(pvalue, FaultKind.ONE_SIDED, inside, later, self._chance_of_so_few(has_it, inside, later))
+
+    def _around_largest_sum(self, rows: Ints, values: Floats) -> list[Ints]:
+        """The rows before, within and after the run whose `values` have the largest sum.
+
+        Rows of one time stay together, since their order may be that of their labels or scores.
+        """
+        edges = np.append(np.flatnonzero(is_first(self.time[rows])), len(rows))
+        path = np.append(0, values.cumsum())[edges]
+        stop = int((path - np.minimum.accumulate(path)).argmax())
+        return np.split(rows, edges[[path[: stop + 1].argmin(), stop]])
 
     def _auc(self, rows: Ints) -> tuple[float, float]:
         """With its distance from chance as a z. A few people of one label prove little, whatever they show."""
@@ -111,13 +121,6 @@ class _LabelHistory:
 
     def _mean(self, values: Floats | Bools, rows: Ints) -> float:
         return float(np.average(values[rows], weights=self.weights[rows]))
-
-
-def _around_largest_sum(rows: Ints, values: Floats) -> list[Ints]:
-    """The rows before, within and after the run whose `values` have the largest sum."""
-    path = np.append(0, values.cumsum())
-    stop = int((path - np.minimum.accumulate(path)).argmax())
-    return np.split(rows, [int(path[: stop + 1].argmin()), stop])
 
 
 def _faulty(pvalue: float, kind: FaultKind, inside: Ints, later: Ints, pvalue_of_repair: float) -> _FaultyRows:
