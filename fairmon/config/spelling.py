@@ -7,6 +7,7 @@ from unicodedata import normalize
 from fairmon.config.list_values import list_items
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b"))
+_BOOLEANS = {"true": "1", "false": "0"}
 
 
 def fold(text: object) -> str:
@@ -31,4 +32,4 @@ def _key_of(text: str) -> str:
         keys = sorted(set(map(value_key, items)))
         return f"[{', '.join(keys)}]" if len(keys) > 1 else "".join(keys)
     without_full_stop = re.sub(r"(?<=\w)\.$", "", key)
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", without_full_stop)
+    return _BOOLEANS.get(without_full_stop) or re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", without_full_stop)

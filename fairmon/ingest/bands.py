@@ -43,7 +43,9 @@ def banded(
     if may_have_codes:
         is_code = _is_code(connection, source, column, value, edges, spec)
         cases.append(f"WHEN {is_code} THEN printf({literal(CODE_NAME)}, {value})")
-    cases += [f"WHEN {value} < {float(edge)!r} THEN {literal(name)}" for edge, name in zip(edges, names, strict=False)]
+    # In single precision, 0.7 is a little under the double 0.7.
+    limits = (f"'{float(edge)!r}'::{'FLOAT' if column.type == 'FLOAT' else 'DOUBLE'}" for edge in edges)
+    cases += [f"WHEN {value} < {limit} THEN {literal(name)}" for limit, name in zip(limits, names, strict=False)]
     cases.append(f"WHEN {value} NOT NULL THEN {literal(names[-1])}")
     ranges, rules = _place_ranges(connection, source, column, value, edges) if is_worded else ({}, [])
     cases += [f"WHEN {column.text} = {literal(text)} THEN {literal(names[band])}" for text, band in ranges.items()]

@@ -10,7 +10,7 @@ import duckdb
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.numbers import is_unread, natural
+from fairmon.ingest.numbers import is_unread, natural, number
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import any_date, holds_dates
 from fairmon.sql import identifier, literal
@@ -60,7 +60,7 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         elif column.type == "VARCHAR" and wanted.is_compared_with_version(column.name):
             value = column.trimmed
         else:
-            value = _as_compared(connection, source, column, spec)
+            value = _as_compared(connection, source, column, wanted, spec)
         selected.append(f"{value} AS {identifier(column.name)}")
     selected += [f"CASE {' '.join(bad_dates)} END AS _bad_date"] if bad_dates else []
     # A line that cannot be read may be one that matches.
@@ -86,13 +86,18 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
     return Narrowed(inside, outside, n_kept, n_rows - n_kept)
 
 
-def _as_compared(connection: Connection, source: Source, column: Column, spec: ReadSpec) -> str:
+def _as_compared(connection: Connection, source: Source, column: Column, wanted: Wanted, spec: ReadSpec) -> str:
     if column.type != "VARCHAR":
         return column.sql
     if source.has_row(connection, f"regexp_full_match({column.text}, '-?[1-9]\\d{{15,}}')"):
         whole = f"if(regexp_full_match({column.key}, '-?\\d+'), TRY_CAST({column.key} AS HUGEINT), NULL)"
         if not source.has_row(connection, is_unread(column, whole)):
             return whole
+    if wanted.is_compared_in_size(column.name, r"-?\d"):
+        # Here 07 is no code.
+        value = number(connection, source, column, spec.decimal)
+        if not source.has_row(connection, is_unread(column, value)):
+            return value
     return natural(connection, source, column, spec.decimal)
 
 

@@ -21,7 +21,7 @@ def is_unread(column: Column, value: str) -> str:
 
 def plain_number(column: Column) -> str:
     """What `number` gives when every cell is a plain number, or is missing."""
-    return _without_nan(f"{column.sql}::DOUBLE" if column.is_numeric else f"TRY_CAST({column.text} AS DOUBLE)")
+    return f"{column.sql}::DOUBLE" if column.is_numeric else _without_nan(f"TRY_CAST({column.text} AS DOUBLE)")
 
 
 def probability(column: Column) -> str:

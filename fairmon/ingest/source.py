@@ -66,7 +66,11 @@ class Wanted:
         return self._is_followed(name, r"(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*'\d+\.\d*[1-9]0*'")
 
     def is_compared_with_date(self, name: str) -> bool:
-        return self._is_followed(name, r"([<>]=?|(not\s+)?between)\s*(date|timestamp\w*)?\s*'\d{4}-\d\d-\d\d[T ']")
+        return self.is_compared_in_size(name, r"(date|timestamp\w*)?\s*'\d{4}-\d\d-\d\d[T ']")
+
+    def is_compared_in_size(self, name: str, limit: str = "") -> bool:
+        """`limit` is a pattern for what it is compared with."""
+        return self._is_followed(name, rf"((<(?!>)|>)=?|(not\s+)?between\b)\s*{limit}")
 
     def _is_followed(self, name: str, pattern: str) -> bool:
         return bool(self.where and re.search(rf'(?<!\w){re.escape(name)}"?\s*{pattern}', self.where, re.IGNORECASE))
@@ -111,14 +115,18 @@ class Column:
         return bool(_NUMERIC.fullmatch(self.type))
 
     @property
+    def has_decimals(self) -> bool:
+        return self.is_numeric and self.type.startswith(("FLOAT", "DOUBLE", "DECIMAL"))
+
+    @property
     def is_time(self) -> bool:
         return self.type.startswith(("TIMESTAMP", "DATE")) and not self.type.endswith("]")
 
     @property
     def text(self) -> str:
         """The value as text. A whole number reads the same whether it was stored as 7 or 7.0."""
-        if self.type in _FIRST_INEXACT:
-            return f"CASE WHEN NOT isnan({self.sql}) THEN regexp_replace({self.sql}::VARCHAR, '\\.0$', '') END"
+        if self.has_decimals:
+            return f"regexp_replace({self.sql}::VARCHAR, '\\.0+$', '')"
         return f"{self.sql}::VARCHAR"
 
     @property
@@ -141,7 +149,7 @@ class Column:
     @property
     def key(self) -> str:
         """An id. A column with gaps is often saved with 7.0 for 7, and R writes 1e+05, but 007 is another id."""
-        if self.is_numeric and not self.type.startswith("DECIMAL"):
+        if self.is_numeric:
             return self.text
         in_full = f"replace({self.text}, ',', '.')::DOUBLE::BIGINT::VARCHAR"
         return (
@@ -158,7 +166,7 @@ class Column:
     def inexact_key(self) -> str:
         """SQL for an id that has lost digits as a floating-point number, so that it may be another's too."""
         if self.type in _FIRST_INEXACT:
-            return f"coalesce(abs({self.sql}) >= {_FIRST_INEXACT[self.type]} AND NOT isnan({self.sql}), false)"
+            return f"coalesce(abs({self.sql}) >= {_FIRST_INEXACT[self.type]}, false)"
         if self.type != "VARCHAR":
             return "false"
         is_long = f"regexp_full_match({self.trimmed}, '-?\\d{{16,}}\\.0')"
@@ -170,9 +178,7 @@ class Column:
     @property
     def version(self) -> str:
         """A model version as it was written: 2.0 is not 2, and 1.10 is not 1.1."""
-        if self.type in _FIRST_INEXACT:
-            return f"CASE WHEN NOT isnan({self.sql}) THEN {self.sql}::VARCHAR END"
-        return self.trimmed
+        return f"{self.sql}::VARCHAR" if self.has_decimals else self.trimmed
 
 
 @dataclass(frozen=True)

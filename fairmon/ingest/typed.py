@@ -77,7 +77,10 @@ def read_values(
 
     `groups` has each attribute's key in `found`.
     """
-    values = {role: found[role].sql for role in ("label", "decision") if role in found}
+    outcomes = {role: found[role] for role in ("label", "decision") if role in found}
+    values = {
+        role: column.text if column.type.startswith("DECIMAL") else column.sql for role, column in outcomes.items()
+    }
     rules = []
     for role in ("id", "person"):
         if column := found.get(role):

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import fairmon
@@ -120,3 +121,11 @@ def test_each_part_is_measured_once_whole(on_spark):
 def test_bad_input_gets_the_usual_message(on_spark, options, message):
     with pytest.raises(fairmon.InputError, match=message):
         fairmon.audit(on_spark(simulated_log(100)), groups="sex", **COLUMNS | options)
+
+
+def test_the_times_that_spark_writes_are_instants(on_spark, tmp_path):
+    hours = pd.date_range("2025-01-01", periods=24, freq="h", tz="UTC", unit="us")
+    on_spark(pd.DataFrame({"ts": hours, "g": "A", "d": 1})).write.parquet(str(tmp_path / "a"))
+    assert pq.ParquetFile(next(tmp_path.glob("a/*.parquet"))).schema[0].physical_type == "INT96"
+    result = fairmon.audit(tmp_path, groups="g", decision="d", where="ts >= '2025-01-02'", timezone="Asia/Tokyo")
+    assert {count.fate: count.n for count in result.rows} == {"used": 9, "outside where": 15}

@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -325,6 +327,36 @@ def test_a_monitor_cuts_where_at_its_own_midnight(project):
     project.refresh()
     assert project.fates() == {"used": len(LOG) - 90, "outside where": 90}
     assert project.sql("SELECT n_rows FROM windows ORDER BY window_start").n_rows[0] == 144
+
+
+@pytest.mark.parametrize("kind", [pa.float32(), pa.float64()])
+@pytest.mark.parametrize("is_file", [True, False])
+def test_nan_is_an_empty_cell(tmp_path, kind, is_file):
+    rows = pa.table({"x": pa.array([0.1, 0.7, 0.9, np.nan] * 10, kind), "g": ["A"] * 40, "d": [1, 0, 0, 1] * 10})
+    if is_file:
+        pq.write_table(rows, rows := tmp_path / "a.parquet")
+    assert sizes(rows, groups="x", decision="d", bands={"x": [0.7]}) == {"under 0.7": 10, "0.7 or more": 20, None: 10}
+    assert sizes(rows, groups="g", decision="d", where="x > 0.5") == {"A": 20}
+    for options in ({"score": "x"}, {"score": "x", "raw_score": True, "threshold": 0.5}):
+        assert value(rows, "selection_rate", groups="g", **options) == pytest.approx(2 / 3)
+    assert value(rows, "selection_rate", groups="g", decision="d", weight="x") == pytest.approx(1 / 17)
+
+
+def test_whole_decimals_and_booleans_are_the_numbers_that_they_stand_for(tmp_path):
+    for name, kind in {"a": pa.decimal128(38, 10), "b": pa.bool_(), "c": pa.int8()}.items():
+        flags = pa.array(np.random.default_rng(ord(name)).permutation(np.arange(40) % 2)).cast(kind)
+        pq.write_table(pa.table({"g": flags, "d": flags}), tmp_path / f"{name}.parquet")
+    assert list(sizes(tmp_path, groups="g", decision="d").values()) == [60, 60]
+    assert value(tmp_path / "a.parquet", "selection_rate", "1", groups="g", decision="d") == 1
+
+
+def test_where_compares_padded_numbers_as_numbers_and_refuses_ordered_words():
+    rows = pd.DataFrame({"month": [f"{k:02}" for k in range(1, 13)], "g": "A", "d": 1})
+    assert sizes(rows, groups="g", decision="d", where="month >= 9") == {"A": 4}
+    rows["risk"] = pd.Categorical(["low", "medium", "high"] * 4, ["low", "medium", "high"], ordered=True)
+    assert sizes(rows, groups="g", decision="d", where="risk <> 'low'") == {"A": 8}
+    with pytest.raises(InputError, match="not in the order of its categories"):
+        sizes(rows, groups="g", decision="d", where="risk >= 'medium'")
 
 
 def test_times_of_every_unit_and_zone_land_in_their_windows(project):

@@ -46,6 +46,13 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
             ) from None
     if len(lengths := {len(array) for array in arrays.values()}) > 1:
         raise InputError(f"{_NAME}: its columns have different lengths, from {min(lengths):,} to {max(lengths):,}.")
+    for column in columns:
+        is_ordered = column.sql in arrays and getattr(arrays[column.sql].type, "ordered", False)
+        if is_ordered and wanted.is_compared_in_size(column.name):
+            raise InputError(
+                f"{_NAME}: where would compare {column.name!r} as text, and not in the order of its categories. "
+                "List the values that you want, with IN."
+            )
     relation = temporary_name()
     connection.register(relation, pa.table(arrays or {"nothing": pa.nulls(0)}))
     # Bytes are decoded here, so that each column's SQL is a plain name.
@@ -115,7 +122,8 @@ def _from_pandas(series: Any) -> tuple[Any, Any]:
     if series.dtype == "category":
         texts, was_number = _as_text(list(series.cat.categories))
         codes = pa.array(series.cat.codes, mask=series.isna().to_numpy())
-        return pa.DictionaryArray.from_arrays(codes, texts), was_number.take(codes) if was_number.true_count else None
+        array = pa.DictionaryArray.from_arrays(codes, texts, ordered=series.cat.ordered and not was_number.true_count)
+        return array, was_number.take(codes) if was_number.true_count else None
     if series.dtype.name.startswith("Sparse"):
         return _from_pandas(series.sparse.to_dense())
     # Periods would be numbers.
