@@ -2,12 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-# These start Spark, servers, a browser or many processes, or go through a whole retraining.
-SLOW_TESTS := tests/engines tests/flows tests/docs/test_guides.py tests/docs/test_examples.py \
-	tests/cli/test_real_data.py tests/ingest/test_limits.py tests/ingest/test_sources.py \
-	tests/registry/test_mlflow_copy.py tests/registry/test_registry.py tests/registry/test_retraining.py \
-	tests/report/test_report_browser.py tests/store/test_crashes.py
-
 .PHONY: demo test test-slow check clean
 
 demo: $(VENV)/installed
@@ -15,10 +9,10 @@ demo: $(VENV)/installed
 	$(BIN)/fairmon demo build/demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n 2 $(addprefix --ignore=,$(SLOW_TESTS))
+	$(BIN)/python -m pytest -n 2 -m 'not slow'
 
 test-slow: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n 2 $(SLOW_TESTS)
+	$(BIN)/python -m pytest -n 2 -m slow
 
 # flows/, checks/ and sql/ only sit inside fairmon once installed, so import-linter and mypy read an installed copy.
 check: $(VENV)/installed-dev

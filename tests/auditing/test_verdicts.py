@@ -24,6 +24,7 @@ def statuses(result, check):
     return {"/".join(map(str, row.group_values)): row.status for row in checks.itertuples()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampling", get_args(simulation.Sampling))
 @pytest.mark.parametrize(
     ("size", "n_groups", "rate", "shape"),
@@ -56,6 +57,7 @@ def test_ratio_limits_are_where_the_difference_limits_reach_zero(a, b):
         assert difference_limits(a, of_a, ratio * b, scaled)[side] == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, 10), st.sampled_from([10, 20, 40, 400])), min_size=2, max_size=9))
 def test_skipping_dominated_peers_changes_nothing(groups):
     counts = {f"g{k}": (tenths * size // 10, size) for k, (tenths, size) in enumerate(groups)}

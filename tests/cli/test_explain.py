@@ -154,6 +154,7 @@ def test_an_incident_is_traced_to_the_segment_that_drifted(project, run):
     assert f"Did you mean '{incident.incident_id}'" in run(incident.incident_id[:-1] + "z", "-c", project.config)[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "words"), [(float("nan"), "has gone missing"), (-1.0, "is stuck at one value")])
 def test_a_broken_input_leads_where_outcomes_are_flat(project, run, fault, words):
     project.configure(keep=["x", "segment"], checks=["calibration"], where="id > 9", unknown=["B"])
@@ -199,6 +200,7 @@ def test_a_files_unused_rows_and_unknown_values_are_shown_in_every_format(tmp_pa
     assert counts == {"used": 493, "rejected": 7, "outside where": 100}
 
 
+@pytest.mark.slow
 def test_parity_shift_and_silence_incidents_each_get_their_own_answer(project):
     project.configure(keep=FEATURES, checks=["four_fifths"], id="person", watch={"logs_stopped": "3d"})
     rows = applicants(40_000)
@@ -261,6 +263,7 @@ def test_a_gap_that_was_there_before_the_onset_is_not_new():
     assert told(0, -1) is told(-0.5, -2) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "is_its_own"), [("1", True), ("v1", True), ("1", False), ("other", True)])
 def test_the_promoted_model_explains_the_rows_that_it_scored(project, version, is_its_own):
     rows = retraining.drifted(project, retraining.FEATURES, model_version="version")

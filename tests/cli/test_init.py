@@ -69,6 +69,7 @@ def test_a_plain_log_runs_unedited_and_the_guesses_are_said(capsys):
     assert "never overwrites" in capsys.readouterr().err and snapshot(Path()) == before
 
 
+@pytest.mark.slow
 def test_a_lender_with_daily_files_selective_labels_and_demographics():
     log = LOG.assign(customer_id=np.arange(2400) % 800, loan_id="L" + LOG.id.astype(str), model_version="v3")
     log["decided_at"] = log.ts.dt.strftime("%d/%m/%Y %H:%M")
@@ -164,6 +165,7 @@ def test_points_need_a_threshold_only_when_nothing_else_can_be_checked(capsys):
     init(save("log.csv", rows), raw_score=True, threshold=None, favorable=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "event", "expected"),
     [
@@ -357,6 +359,7 @@ def test_the_questions_on_a_terminal():
     assert written().items() >= (PLAIN | answers).items()
 
 
+@pytest.mark.slow
 def test_public_datasets(shared, capsys):
     compas, hmda = shared / "data/compas.parquet", shared / "data/hmda_2017.parquet"
     assert "--score decile_score or --score v_decile_score" in refused(capsys, compas)

@@ -10,6 +10,8 @@ from fairmon.metrics import ecce
 from tests.simulation.bank import write_project
 from tests.support import OPTIONS, command, pick
 
+pytestmark = pytest.mark.slow
+
 
 def audit(shared, name, *options):
     done = command("audit", shared / "data" / f"{name}.parquet", *options, "--format", "json")

@@ -85,6 +85,7 @@ def test_python_and_toml_refuse_a_value_past_its_limit_alike(tmp_path, options):
     assert str(in_toml.value).endswith(str(in_python.value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "extra"), [("engine = 'spark'", "spark"), ("retrain = {features = ['x'], model = 'mlp'}", "torch")]
 )
@@ -95,6 +96,7 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, capsys, monkeypatch
     assert f"pip install '.[{extra}]'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_mistake_in_one_monitor_does_not_stop_the_others(project, prefect, capsys, monkeypatch):
     project.write("a.csv", simulated_log(100))
     project.config.write_text(

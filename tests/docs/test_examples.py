@@ -13,6 +13,8 @@ from fairmon.registry import load_promoted
 from tests.docs.manual import PAGES, ROOT
 from tests.support import assert_same, refresh
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 
 

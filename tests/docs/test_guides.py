@@ -24,7 +24,7 @@ from tests.docs.manual import DOCS, ROOT, blocks, examples
 from tests.support import refresh, simulated_log
 
 # The tutorial is followed once, so one process takes all of these.
-pytestmark = pytest.mark.xdist_group("guides")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guides")]
 
 
 class Reader:

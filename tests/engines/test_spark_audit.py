@@ -16,7 +16,7 @@ from fairmon.engines.spark import measure_frame, session
 from tests.docs.manual import blocks
 from tests.support import COLUMNS, assert_same, simulated_log
 
-pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
+pytestmark = [pytest.mark.slow, pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from fairmon.store.private import open_store
 from tests.monitor.test_account import play_arrivals, play_exports
 from tests.support import Project, assert_same, simulated_log
 
-pytestmark = [pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
+pytestmark = [pytest.mark.slow, pytest.mark.needs(program="java", module="pyspark"), pytest.mark.xdist_group("spark")]
 SPARK = {"engine": "spark", "master": "local[2]"}
 ROWS = simulated_log(9000, days=4, shift=1.5).rename(columns={"sex": "s.`ex"})
 ROWS = ROWS.assign(w=np.exp(ROWS.x / 3), person=ROWS.id // 2, ts=ROWS.ts.dt.tz_localize("UTC"))

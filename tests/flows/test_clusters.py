@@ -15,6 +15,8 @@ from tests.flows.test_flow import deploy_example, eventually
 from tests.receivers import recent_log
 from tests.support import command
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def service(arguments, **options):

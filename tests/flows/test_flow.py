@@ -22,6 +22,8 @@ from tests.monitor.test_status import ROOT
 from tests.receivers import recent_log
 from tests.support import command, simulated_log
 
+pytestmark = pytest.mark.slow
+
 
 def eventually(condition, seconds=300):
     deadline = time.monotonic() + seconds

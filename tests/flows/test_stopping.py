@@ -20,6 +20,8 @@ from tests.flows.test_flow import eventually, search
 from tests.receivers import recent_log, webhook
 from tests.support import command
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000000)"
 
 

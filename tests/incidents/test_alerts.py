@@ -24,6 +24,7 @@ def alert_id(message):
     return re.search(r"Alert id: (\w+)$", message["message"])[1]
 
 
+@pytest.mark.slow
 def test_an_incident_alerts_once_when_it_opens_and_once_when_it_resolves(watched, hook):
     watched.log(3)
     assert watched.run().faults == [] and hook.take() == []
@@ -101,6 +102,7 @@ def test_a_backfill_sends_one_summary_that_names_each_open_incident(watched, hoo
     assert "opened and resolved in the history" in summary["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("notes_ids", [True, False], ids=["now", "the first release"])
 def test_a_new_url_gets_one_summary_of_several_incidents(watched, hook, notes_ids):
     def forget_ids(run):
@@ -183,6 +185,7 @@ def test_a_fault_alerts_once_without_values_from_rows_and_then_clears(watched, h
     assert hook.titles() == ["fairmon m: run works again"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["whole", "damaged", "gone"])
 def test_a_failed_run_alerts_once_whatever_is_left_of_the_store(watched, hook, tmp_path, store):
     watched.log()

@@ -70,6 +70,7 @@ def test_a_redirect_is_not_delivery(hook, status):
         send_unrecorded(Receiver(1, f"{hook.url}?redirect=yes"), alert("a", "opened"), "")
 
 
+@pytest.mark.slow
 @pytest.mark.needs(module="aiosmtpd")
 def test_a_dead_address_neither_repeats_nor_holds_up_the_others_mail(store):
     with mail_server() as (url, inbox):

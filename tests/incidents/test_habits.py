@@ -194,6 +194,7 @@ def opened_by_daily_runs(store, days, arrived):
     return opened
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("what", "lateness"), [("declines", 1), ("declines", 2), ("race C", 2)])
 def test_rows_that_are_always_late_open_nothing_and_a_shift_is_found_once_they_are_in(store, what, lateness):
     block = totals(SMALL, 30, Change("race=B", scores=HIGHER, day=22))

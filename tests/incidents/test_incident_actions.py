@@ -14,6 +14,7 @@ def states(told):
     return [(standing.state, standing.is_alarming) for standing in told.standings]
 
 
+@pytest.mark.slow
 def test_the_ledger_keeps_who_and_why_and_only_mute_and_accept_silence(watched, hook):
     key = watched.open_incident()
     hook.take()
@@ -35,6 +36,7 @@ def test_the_ledger_keeps_who_and_why_and_only_mute_and_accept_silence(watched, 
     assert hook.take() == []
 
 
+@pytest.mark.slow
 def test_a_mute_that_ends_alerts_once(watched, hook):
     key = watched.open_incident()
     hook.take()
@@ -47,6 +49,7 @@ def test_a_mute_that_ends_alerts_once(watched, hook):
     assert hook.titles() == ["fairmon m: incident still open: calibration for race=C"]
 
 
+@pytest.mark.slow
 def test_an_accepted_gap_is_quiet_until_it_clearly_worsens(watched, hook):
     watched.log(4, shift=0.5)
     key = watched.open_incident(shift=0.5)
@@ -111,6 +114,7 @@ def test_bad_answers_are_refused_and_leave_no_record(watched):
     assert watched.project.sql("FROM incident_actions").empty
 
 
+@pytest.mark.slow
 def test_an_acceptance_lapses_when_a_group_within_it_worsens_and_holds_once_that_is_accepted(watched, hook):
     def serve(days, women, men):
         def with_gaps(rows):

@@ -79,6 +79,7 @@ def test_a_window_of_rejected_rows_takes_nothing_from_its_neighbours(project):
     assert incident.n_people == ((rows.race == "C") & (rows.ts.dt.normalize() != day(1))).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [None, "ts_day"])
 def test_people_who_return_every_day_are_not_fresh_evidence(project, version):
     project.configure(model_version=version)
@@ -405,6 +406,7 @@ def test_a_new_small_group_is_listed_until_it_has_a_baseline_and_is_watched_from
     assert [group for group, _ in shifts(project)] == ["race=D"] and without_baseline(project) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capacity", [0.01, 0.99])
 @pytest.mark.parametrize("purpose", ["assistive", "punitive", "hiring"])
 def test_each_purpose_opens_an_incident_for_a_group_that_never_gets_the_good_decision(project, purpose, capacity):

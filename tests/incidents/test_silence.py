@@ -23,6 +23,7 @@ def silences(project, now):
     return [(i.check_name, i.group, i.onset_window, i.resolution) for i in found if i.kind == "silence"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", ["day", "hour"])
 def test_probes_neither_keep_a_log_alive_nor_resume_it(project, window):
     project.configure(window=window, label=None, checks=["independence"], watch={"prediction_shift": False})

@@ -63,6 +63,7 @@ def log(tmp_path, request):
 every_kind = pytest.mark.parametrize("log", FAULTS, indirect=True)
 
 
+@pytest.mark.slow
 @every_kind
 def test_a_gap_that_outlasts_a_rename_is_one_incident_until_a_version_shows_that_it_is_gone(log):
     fault = replace(FAULTS[log.check], day=30)
@@ -98,6 +99,7 @@ def test_versions_that_overlap_on_the_day_of_a_rename_open_nothing_more(log):
     assert (incident.incident_id, incident.resolution, incident.model_versions) == (first.incident_id, None, ["a", "b"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", ["calibration", "independence"], indirect=True)
 @pytest.mark.parametrize("then", ["rollback", "rollout"])
 def test_a_broken_canary_is_found_undiluted_and_followed_when_it_ends(log, then):

@@ -14,6 +14,8 @@ import pytest
 import fairmon
 from tests.support import COLUMNS
 
+pytestmark = pytest.mark.slow
+
 CAPPED_AUDITS = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2500 << 20,) * 2)

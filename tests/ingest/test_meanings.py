@@ -73,6 +73,7 @@ def test_every_output_says_which_rows_were_not_used_and_which_groups_are_unknown
     assert [said.count(text) for text in ("50 outside", "30 rejected", "'Declined' in race")] == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("word", "blank", "missing"), [("Yes", None, 0), ("No", " ", 1), (1, "NA", 0), ("X", "", 0)])
 def test_a_decision_of_one_value_and_blanks_needs_to_be_told_what_blank_means(project, word, blank, missing):
     rows = LOG.assign(d=[word, blank, blank, blank] * 100)

@@ -19,6 +19,8 @@ from fairmon.ingest.locations import locate
 from tests.ingest.reading import read
 from tests.support import COLUMNS, Project, assert_same, command, pick, simulated_log, snapshot
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "hunter2-Zq9Xw"
 ROWS = simulated_log(900, days=3).assign(product="loan")
 

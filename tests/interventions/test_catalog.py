@@ -60,6 +60,7 @@ def on_scores(name, rows=LOG, groups="race", **settings):
     return model.fit(rows.score, rows.label, sensitive_features=rows[groups])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "base"), CASES)
 def test_every_method_keeps_its_declaration_on_messy_rows_and_through_saving(method, base, tmp_path):
     X, y = ROWS[["score"]] if base == "scores" else MESSY, ROWS.label.map({0: "bad", 1: "good"})
@@ -298,6 +299,7 @@ def with_groups_supplied(model):
     return globals()[name](**model.get_params(deep=False))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     ("name", "base"),

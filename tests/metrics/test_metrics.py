@@ -38,6 +38,7 @@ def test_a_case_worked_by_hand():
     assert fairmon.metrics.kce(y, s) == pytest.approx(np.sqrt(0.04 + 0.01 - 0.04 * np.exp(-0.7)) / 4)
 
 
+@pytest.mark.slow
 @given(st.lists(rows, min_size=1, max_size=12).filter(lambda found: any(row[2] for row in found)))
 def test_functions_and_audits_follow_the_definitions(found):
     frame = pd.DataFrame(found, columns=["label", "score", "w", "race"])
@@ -55,6 +56,7 @@ def test_functions_and_audits_follow_the_definitions(found):
             assert getattr(fairmon.metrics, name)(y, s, w) ** 2 == pytest.approx(expected**2, abs=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize(("n", "digits"), [(40, 1), (3000, 17), (150_000, 3), (150_000, 0), (150_000, 17)])
 def test_calibration_metrics_equal_the_reference(shared, n, digits, weight):
@@ -226,6 +228,7 @@ def test_order_of_sorts_keys_that_differ_only_in_their_last_bits(spread):
     assert (keys[order] == np.sort(keys)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("digits", [17, 7])
 def test_a_group_too_large_to_keep_its_whole_path_is_still_exact(weight, digits):

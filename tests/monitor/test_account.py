@@ -90,6 +90,7 @@ def play_arrivals(project, seed, id_column, run_every=2):
     assert project.fates() == expected(datetime(2025, 1, 9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "id_column"), [(0, "id"), (1, "id"), (2, None)])
 def test_the_fates_are_those_of_the_rows_in_the_source(project, seed, id_column):
     play_arrivals(project, seed, id_column)
@@ -148,6 +149,7 @@ def play_exports(project, seed, layout, keys, n_runs=4):
                 assert found.get("expired", 0) == (is_expired & ~is_erased).sum(), k
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "keys"),
     [
@@ -163,6 +165,7 @@ def test_every_row_that_was_delivered_stays_in_the_account_once(project, layout,
     play_exports(project, 0, layout, keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id_column", ["id", None])
 def test_a_row_can_be_corrected_to_be_inside_or_outside_where(project, id_column):
     rows = simulated_log(100).assign(product="loan")
@@ -219,6 +222,7 @@ def test_a_bad_label_rejects_its_prediction_too(project):
     assert project.fates() == project.fates("labels") == {"used": project.count(), "rejected": 1}
 
 
+@pytest.mark.slow
 def test_an_erased_person_is_in_no_monitor_source_or_file_name(project):
     def rows_of(day):
         rows = simulated_log(50, day=day)

@@ -51,6 +51,7 @@ def clean(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_and_batching_of_arrivals_gives_the_tables_of_one_run(clean, tmp_path_factory, seed):
     project, random = Project(tmp_path_factory.mktemp("any"), **JOINED), np.random.default_rng(seed)
@@ -137,6 +138,7 @@ STORIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id_column", ["id", None])
 @pytest.mark.parametrize("story", STORIES)
 def test_no_row_is_lost_or_doubled(project, story, id_column):
@@ -204,6 +206,7 @@ def test_compaction_of_rows_that_nothing_tells_apart_does_not_double_them(projec
         assert project.count() == 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "name", "overwrite", "count"),
     [
@@ -230,6 +233,7 @@ def test_an_overwrite_that_nothing_proves_stops_the_run_until_its_meaning_is_sta
     assert project.count() == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id_column", ["id", None])
 def test_a_log_is_followed_to_the_names_that_rotation_gives_it(project, id_column):
     project.configure(predictions="logs/*.csv", id=id_column)
@@ -281,6 +285,7 @@ def test_a_file_with_one_ancient_row_costs_an_hourly_monitor_that_row(project):
     assert project.fates() == {"used": 100, "rejected": 1} and len(project.sql("FROM windows")) < 24
 
 
+@pytest.mark.slow
 @pytest.mark.needs(module="deltalake")
 @pytest.mark.parametrize("id_column", ["id", None])
 def test_a_tables_snapshot_says_which_rows_there_are(project, id_column):
@@ -310,6 +315,7 @@ def test_another_database_is_read_from_its_start(project):
     assert project.fates() == {"used": (ROWS.race != "C").sum(), "outside where": (ROWS.race == "C").sum()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.csv.gz"])
 def test_a_line_that_is_still_being_written_is_never_averaged_in(project, name):
     rows = ROWS[["id", "ts", "race", "score", "label", "segment"]].assign(race='A, "B"')
@@ -364,6 +370,7 @@ DECIDED = ROWS.assign(decision=(ROWS.score > 0.5).astype(int))
 NO_SCORE = {"score": None, "decision": "decision"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "rows"), [({}, ROWS), (NO_SCORE, DECIDED), (NO_SCORE, DECIDED.assign(ts=ROWS.ts.dt.date))]
 )
@@ -494,6 +501,7 @@ def test_each_group_may_have_a_file_of_its_own_and_outlives_it(project):
     assert all(rows_by_group(project, name) == ROWS[name].value_counts().to_dict() for name in ("race", "sex"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("other_field", "n_rejected"), [("ethnicity", 300), ("spouse_race", 0)])
 def test_earlier_files_that_have_a_group_under_another_name_are_rejected(project, other_field, n_rejected):
     rows = ROWS.assign(spouse_race=ROWS.race.to_numpy()[::-1], ethnicity=ROWS.race)
@@ -535,6 +543,7 @@ def test_a_correction_wins_whatever_its_name_if_anything_shows_that_it_is_later(
     assert (project.refresh().faults, positives(project)) == ([], ROWS.label.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "seconds_later", "is_fault"),
     [("march", "april", 5, True), ("week52", "week01", 86400, True), ("labels_a", "labels_b", 5, False)],
@@ -584,6 +593,7 @@ def test_rows_of_one_file_that_disagree_are_refused_unless_the_last_is_the_lates
     assert rows_by_group(project, "race") == ROWS.race.value_counts().to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["", "../labels/"])
 def test_corrections_outlast_the_next_version_of_their_file_but_not_its_deletion(project, folder):
     if folder:

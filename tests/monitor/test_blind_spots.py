@@ -33,6 +33,7 @@ BLIND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", BLIND)
 def test_a_monitor_that_cannot_see_is_not_ok_anywhere(watched, cause):
     keys, log = BLIND[cause]
@@ -101,6 +102,7 @@ GOES_BLIND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", GOES_BLIND)
 def test_a_monitor_that_goes_blind_alerts_once_and_again_when_it_sees(watched, hook, words):
     checks, days, edit = GOES_BLIND[words]

@@ -19,6 +19,7 @@ def sample(project, **options):
         return sample_rows(store, load_project(project.config).monitor("m"), "", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

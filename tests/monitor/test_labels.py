@@ -181,6 +181,7 @@ def test_labels_that_are_always_partial_mature_and_the_share_can_be_stated(proje
         assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == [k < n_mature for k in range(12)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "delay"), [(30_000, "1d"), (3000, "1d"), (1500, None)])
 def test_a_small_group_that_loses_half_its_positive_labels_waits_for_them(project, n_rows, delay):
     rows = simulated_log(n_rows, days=150 if delay is None else 60)

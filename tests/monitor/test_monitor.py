@@ -78,6 +78,7 @@ def test_a_rare_positive_label_need_not_appear_on_the_first_day(project):
     assert rates.value.tolist() == [0, 0.01]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -134,6 +135,7 @@ def test_versions_that_serve_at_once_share_ids_and_labels_and_are_audited_apart(
     assert found.value.tolist() == pytest.approx([fairmon.metrics.ecce(rows.label, r.score) for r in (rows, shadow)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "keys", "message"),
     [

@@ -22,6 +22,7 @@ BAD_LINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BAD_LINES)
 def test_bad_rows_are_listed_and_counted_and_never_averaged_in(project, tmp_path, name):
     keys = {"weight": "w", "where": "product = 'loan'"}
@@ -72,6 +73,7 @@ def test_a_corrected_row_takes_the_place_of_a_bad_one(project):
     assert (project.count(), project.count("n_rejected")) == (1000, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [

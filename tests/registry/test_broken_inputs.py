@@ -44,6 +44,7 @@ def broken(values, onset=ONSET, person=None):
     return find_broken_inputs(rows, ["it"], spec_from(score="score", groups=["race", "sex"]), onset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whom", WHOM)
 @pytest.mark.parametrize(
     ("values", "fault", "kind"),
@@ -127,6 +128,7 @@ def notes(project):
         return retraining_notes(MonitorTables.published(connection, "m"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("retrain", "keep"), [(FEATURES, None), (CALIBRATOR, ["x"])])
 def test_an_outage_holds_retraining_and_is_told_once(project, capsys, retrain, keep):
     project.configure(retrain=retrain | {"promote": "auto"}, keep=keep, checks={"calibration": 0.02})

@@ -2,7 +2,7 @@ import pytest
 
 from tests.retraining_support import CALIBRATOR, drifted, fairmon, run
 
-pytestmark = pytest.mark.needs(module="mlflow")
+pytestmark = [pytest.mark.slow, pytest.mark.needs(module="mlflow")]
 
 
 def test_a_copy_takes_nothing_from_the_working_folder_and_outlives_deletions(project, monkeypatch, tmp_path):

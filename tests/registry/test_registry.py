@@ -12,6 +12,8 @@ from fairmon.registry import load_promoted, promoted_version
 from tests.receivers import webhook
 from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, events, fairmon, is_due, run, statuses
 
+pytestmark = pytest.mark.slow
+
 RAW = CALIBRATOR | {"model": "scores", "features": ["score"]}
 
 

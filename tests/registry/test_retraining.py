@@ -20,6 +20,8 @@ from tests.simulation.bank import write_project
 from tests.simulation.candidates import sample_of
 from tests.support import refresh, simulated_log
 
+pytestmark = pytest.mark.slow
+
 LIGHTGBM = """
 import lightgbm
 

@@ -47,6 +47,7 @@ def screened(x=X, job=JOB, *, truth=None, swapped=False, lost=False, new_version
     return screen(StoredHistory(rows, rows[DAY < 0]), MONITOR, "2", WINDOW.iloc[-N // 4], accepted, 500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "named"),
     [

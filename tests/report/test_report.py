@@ -72,6 +72,7 @@ def test_users_text_stays_text_in_a_notebook_and_in_markdown():
     assert not any(word in rendered for word in ("@team", "#12", "www.", "://", ":smile"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "options", "says"),
     [

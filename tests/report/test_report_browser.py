@@ -12,7 +12,7 @@ from fairmon.report.page import Axis, Chart, Marker, Page, Section, Series, Span
 from tests.pages import MARKUP
 from tests.support import Project, simulated_log
 
-pytestmark = pytest.mark.needs(program="chromium", module="playwright")
+pytestmark = [pytest.mark.slow, pytest.mark.needs(program="chromium", module="playwright")]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 

@@ -173,6 +173,7 @@ def test_a_retrained_model_is_shown_before_and_after_without_its_path(project, c
     assert all("Retrained model 1" in text for text in (report.text, printed, saved))
 
 
+@pytest.mark.slow
 def test_a_year_of_70_groups_stays_under_5_mb(project):
     project.configure(id=None, groups=["race", "sex", "age"], window="week")
     project.write("year.parquet", simulated_year(500_000).to_pandas())

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import Project, simulated_log
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("trouble", "n_files", "statuses"), [("kill", 40, {"-9", "0"}), ("disk", 10, {"0", "3"}), ("race", 3, {"0"})]

@@ -62,6 +62,7 @@ def test_it_can_be_read_before_any_run_and_is_left_as_it_was(released, capsys):
     assert before == {path: path.read_bytes() for path in before}
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_rows_of_deleted_logs_the_answers_the_erasure_and_the_model(released, prefect, capsys):
     before, answered, n_rows = kept_tables(), states(capsys), WEEKS * WEEKLY_ROWS - 1
     assert dispatch(["run"]) == 1

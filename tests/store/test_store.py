@@ -157,6 +157,7 @@ def test_retention_removes_rows_and_keeps_their_results(project):
         project.refresh(now)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "n_left"), [(["Zq9XwLoanId"], 499), (["--person", "Zq9XwPerson"], 490)])
 def test_erased_rows_leave_no_byte_behind_and_never_return(project, capsys, options, n_left):
     rows = simulated_log(500).assign(person=["Zq9XwPerson"] * 10 + [f"p{k}" for k in range(490)])

@@ -111,6 +111,7 @@ def test_several_files_are_sampled_as_one_and_spellings_merge(tmp_path):
     assert "random 3,000 of 4,000" in table.notes[-1] and "1,000 rows with no usable 'outcome'" in " ".join(table.notes)
 
 
+@pytest.mark.slow
 def test_it_reads_rows_as_an_audit_does_and_says_what_became_of_them(study):
     rows = loans(3000).assign(
         day=(pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(3000) % 12, unit="D")).strftime("%d/%m/%Y"),
