@@ -1,16 +1,24 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import datetime
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 from filelock import FileLock
 
+from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.registry import load_promoted, promoted_version
+from fairmon.registry.records import stored_models
+from fairmon.registry.retraining.incumbent import promoted_but_not_compared
+from fairmon.store.private import open_store
 from tests.receivers import webhook
 from tests.retraining_support import CALIBRATOR, FEATURES, add_days, drifted, events, fairmon, is_due, run, statuses
+from tests.support import simulated_log
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +77,36 @@ def test_automatic_promotion_judges_the_next_model_on_later_rows_and_stops_after
     add_days(project, 3000, day=7)
     assert [(model["status"], model["gate"]) for model in run(project).models] == [("candidate", "passed")]
     assert "rolled back, so a person must decide" in project.sql("FROM model_events").text.iloc[-1]
+
+
+def test_only_a_model_that_was_compared_with_the_promoted_one_replaces_it(project, capsys):
+    rows = drifted(project, RAW | {"promote": "auto", "cooldown": "1d"}, model_version="model")
+    project.write("a.parquet", rows.assign(model="1.0"))
+    run(project)
+    project.write("b.parquet", simulated_log(6000, day=6, days=2, shift=1.2).assign(model="1.0"))
+    project.write("c.parquet", simulated_log(2000, day=7).assign(model="v1"))
+    (new,) = run(project).models
+    assert (new["gate"], promoted_version(project.config), fairmon(project, "models")) == ("passed", 1, 0)
+    warning = "version 1.0 only, which the log does not show to be the promoted one, retrained model 1."
+    assert warning in new["reason"] and warning in " ".join(capsys.readouterr().out.split())
+
+    monitor = load_project(project.config).monitor("m")
+    with open_store(project.store, "m") as store:
+        candidate = stored_models(store)[2]
+        # Each version of the log with its first day, and the one that is retrained model 1, promoted on the 11th.
+        for first_days, promoted in (
+            ({"1.0": 6}, None),
+            ({"1.0": 6, "blue": 12}, "blue"),
+            ({"1.0": 6, "v1": 12, "2.0": 13}, "v1"),
+            ({"1.0": 6, "v1": 6, "blue": 11}, "blue"),
+            ({"1.0": 6, "blue": 12, "green": 12}, None),
+        ):
+            store.clear("window_totals", "true")
+            windows = [datetime(2025, 1, day) for day in first_days.values()]
+            store.append("window_totals", pa.table({"model_version": list(first_days), "window_start": windows}))
+            for name in first_days:
+                found = promoted_but_not_compared(store, monitor, replace(candidate, model_version=name))
+                assert found == (None if name == promoted else 1)
 
 
 @pytest.mark.parametrize("keys", [{"labels_for_decision": 1}, {"label_delay": "1d"}])

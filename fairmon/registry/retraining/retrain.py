@@ -43,6 +43,7 @@ from fairmon.registry.records import (
 )
 from fairmon.registry.retraining.candidates import JudgedModel, TooFewRows, judge_again, make_candidate
 from fairmon.registry.retraining.history import read_history
+from fairmon.registry.retraining.incumbent import promoted_but_not_compared
 from fairmon.registry.retraining.schedule import (
     TrainingRequest,
     candidates_to_rejudge,
@@ -57,7 +58,7 @@ from fairmon.registry.retraining.schedule import (
     settings_of,
 )
 from fairmon.registry.retraining.soundness.screening import InputsBroken
-from fairmon.report.retraining_notes import how_to_promote
+from fairmon.report.retraining_notes import how_to_promote, not_compared
 from fairmon.store.locks import LockHeldError, holding_lock
 from fairmon.store.model_rows import ModelRow
 from fairmon.store.private import Store, open_store
@@ -225,6 +226,10 @@ class _Retraining:
 
     def _record(self, store: Store, judged: JudgedModel, *, is_news: bool) -> None:
         model, number = judged.model, judged.model.version
+        if model.gate == PASSED and (promoted := promoted_but_not_compared(store, self.monitor, model)):
+            card = json.loads(model.card) | {"not_compared_with": promoted}
+            reason = f"{model.reason} {not_compared(model.model_version, promoted)}"
+            model = replace(model, card=json.dumps(card), reason=reason)
         put_model(store, model)
         put_checks(store, number, judged.checks)
         self.changed.add(number)
@@ -266,6 +271,8 @@ class _Retraining:
             return "The last model was rolled back, so a person must decide. "
         if last and last.newest_window and model.trial.first_window <= last.newest_window:
             return "It was judged on rows from before the last promotion, so a person must decide. "
+        if "not_compared_with" in card:
+            return "It may be worse than the promoted model, so a person must decide. "
         return None
 
     def _retire(self, store: Store, number: int, why: str) -> bool:
