@@ -128,6 +128,11 @@ class Retrain:
         return f"{name!r} does not work with {base}. These do: {listing(self.methods, most=len(METHODS))}."
 
 
+def is_name_of(model_version: str, number: int) -> bool:
+    """Whether a log's model version gives a retrained model's number."""
+    return model_version.lower() in (f"{number}", f"v{number}")
+
+
 def retrained_model(number: int) -> str:
     """What a model of the registry is called. A "model version" is always a value of the log's own column."""
     return f"retrained model {number}"

@@ -11,6 +11,7 @@ import pandas as pd
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.clock import show_window
 from fairmon.config.python_values import as_names
+from fairmon.config.retrain import is_name_of
 from fairmon.errors import InputError
 from fairmon.explain.case import Case, GroupPair, fewest_people
 from fairmon.explain.causes import CAUSES, analyses_named, kind_of
@@ -151,7 +152,7 @@ def _promoted(project: Project, name: str, incident: Incident) -> "Model | None"
     if not pointer_file(project.store, name).is_file():
         return None
     number = promoted_version(project.store, name)
-    if incident.model_versions[-1].lower() not in (f"{number}", f"v{number}"):
+    if not (number and is_name_of(incident.model_versions[-1], number)):
         return None
     from fairmon.explain.models import Model
 

@@ -1,6 +1,7 @@
 """Whether the scores that a candidate had to beat are the promoted model's."""
 
 from fairmon.config import Monitor
+from fairmon.config.retrain import is_name_of
 from fairmon.registry.records import PROMOTED, StoredModel, stored_models, switches
 from fairmon.store.private import Store
 
@@ -24,5 +25,5 @@ def _logged_names(store: Store, model: StoredModel) -> list[str]:
         start=model.trial.first_window,
     )
     promotion = next(event.newest_window for event in switches(store) if event.version == model.version)
-    numbered = [name for name, _ in first_windows if name.lower() in (f"{model.version}", f"v{model.version}")]
+    numbered = [name for name, _ in first_windows if is_name_of(name, model.version)]
     return numbered or [name for name, first in first_windows if promotion is None or first >= promotion]
