@@ -46,8 +46,9 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         columns.append(renamed)
         if column.name in wanted:
             selected += carried
-    bad_dates = []
-    for column in _named_in(spec.where, source, wanted):
+    bad_dates, where = [], spec.where
+    for column in _named_in(where, source, wanted):
+        where = _with_quotes(where, column.name) if "." in column.name else where
         if column.is_time:
             needs_reading = has_clock and column.type != "DATE"
         else:
@@ -64,13 +65,13 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
         selected.append(f"{value} AS {identifier(column.name)}")
     selected += [f"CASE {' '.join(bad_dates)} END AS _bad_date"] if bad_dates else []
     # A line that cannot be read may be one that matches.
-    rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({spec.where}\n)"
+    rows, matches = f"(SELECT {', '.join(selected)} FROM {source.relation})", f"_fault NOT NULL OR ({where}\n)"
     if bad_dates:
-        fault = f"coalesce(_fault, if(({spec.where}\n) IS NULL, _bad_date, NULL))"
+        fault = f"coalesce(_fault, if(({where}\n) IS NULL, _bad_date, NULL))"
         rows = f"(SELECT * REPLACE ({fault} AS _fault) FROM {rows})"
     relation = f"(FROM {rows} WHERE {matches})"
     try:
-        duckdb.SQLExpression(f"({spec.where}\n)")
+        duckdb.SQLExpression(f"({where}\n)")
         n_kept, n_faults = first_row(connection, f"SELECT count(*), count(_fault) FROM {relation}")
     except duckdb.Error as error:
         hint = ""
@@ -84,6 +85,12 @@ def narrowed(connection: Connection, source: Source, wanted: Wanted, spec: ReadS
     inside = replace(source, relation=relation, columns=columns, row_number="_row_number", fault="_fault")
     outside = replace(inside, relation=f"(FROM {rows} WHERE ({matches}) IS NOT TRUE)")
     return Narrowed(inside, outside, n_kept, n_rows - n_kept)
+
+
+def _with_quotes(where: str, name: str) -> str:
+    """SQL would take the first part of a nested field's name for a table."""
+    pattern = rf"""('[^']*'|"[^"]*")|(?<![\w.]){re.escape(name)}(?![\w.])"""
+    return re.sub(pattern, lambda found: found[1] or identifier(name), where, flags=re.IGNORECASE)
 
 
 def _as_compared(connection: Connection, source: Source, column: Column, wanted: Wanted, spec: ReadSpec) -> str:

@@ -113,7 +113,7 @@ def describe_labels(spec: ReadSpec) -> list[str]:
 
 
 def outcome_key(text: object) -> str:
-    key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", value_key(text))
+    key = re.sub(r"^(-?\d+)[.,]0+$|^(0)e-\d+$", r"\1\2", value_key(text))  # a Decimal writes 0E-10
     return _TRUTH.get(key, key)
 
 

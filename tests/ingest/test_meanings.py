@@ -348,16 +348,34 @@ def test_whole_decimals_and_booleans_are_the_numbers_that_they_stand_for(tmp_pat
         flags = pa.array(np.random.default_rng(ord(name)).permutation(np.arange(40) % 2)).cast(kind)
         pq.write_table(pa.table({"g": flags, "d": flags}), tmp_path / f"{name}.parquet")
     assert list(sizes(tmp_path, groups="g", decision="d").values()) == [60, 60]
-    assert value(tmp_path / "a.parquet", "selection_rate", "1", groups="g", decision="d") == 1
+    for data in (tmp_path / "a.parquet", pd.read_parquet(tmp_path / "a.parquet")):
+        assert value(data, "selection_rate", groups="g", decision="d") == 0.5
 
 
-def test_where_compares_padded_numbers_as_numbers_and_refuses_ordered_words():
+def test_where_compares_padded_numbers_as_numbers_and_refuses_ordered_words(tmp_path):
     rows = pd.DataFrame({"month": [f"{k:02}" for k in range(1, 13)], "g": "A", "d": 1})
     assert sizes(rows, groups="g", decision="d", where="month >= 9") == {"A": 4}
     rows["risk"] = pd.Categorical(["low", "medium", "high"] * 4, ["low", "medium", "high"], ordered=True)
     assert sizes(rows, groups="g", decision="d", where="risk <> 'low'") == {"A": 8}
-    with pytest.raises(InputError, match="not in the order of its categories"):
-        sizes(rows, groups="g", decision="d", where="risk >= 'medium'")
+    rows.to_parquet(tmp_path / "a.parquet")
+    for data in (rows, tmp_path):
+        with pytest.raises(InputError, match="not in the order of its categories"):
+            sizes(data, groups="g", decision="d", where="risk >= 'medium'")
+
+
+def test_where_takes_a_nested_field_without_quotes():
+    rows = pd.DataFrame({"user": [{"state": state} for state in ("CA", "user.state", "NY")], "g": "A", "d": 1})
+    for where in ("user.state IN ('CA', 'user.state')", """"user.state" <> 'NY'"""):
+        assert sizes(rows, groups="g", decision="d", where=where) == {"A": 2}
+
+
+def test_int96_times_keep_the_zone_that_arrow_noted(tmp_path):
+    hours = pd.date_range("2025-01-01", periods=24, freq="h", tz="UTC")
+    rows = pd.DataFrame({"zoned": hours, "local": hours.tz_localize(None), "g": "A", "d": 1})
+    rows.to_parquet(tmp_path / "a.parquet", flavor="spark")
+    for name, n_rows in (("zoned", 15), ("local", 24)):
+        where = f""""{name}" < '2025-01-02'"""
+        assert sizes(tmp_path, groups="g", decision="d", where=where, timezone="Asia/Tokyo") == {"A": n_rows}
 
 
 def test_times_of_every_unit_and_zone_land_in_their_windows(project):

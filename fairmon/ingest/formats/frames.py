@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairmon.database import Connection, headline, temporary_name
 from fairmon.errors import InputError
-from fairmon.ingest.formats.parquet import typed_column
+from fairmon.ingest.formats.parquet import refuse_ordered_words, typed_column
 from fairmon.ingest.source import Column, Source, Wanted, check_width
 from fairmon.metrics.inputs import check_aligned
 
@@ -46,13 +46,8 @@ def open_frame(connection: Connection, data: Any, wanted: Wanted) -> Source:
             ) from None
     if len(lengths := {len(array) for array in arrays.values()}) > 1:
         raise InputError(f"{_NAME}: its columns have different lengths, from {min(lengths):,} to {max(lengths):,}.")
-    for column in columns:
-        is_ordered = column.sql in arrays and getattr(arrays[column.sql].type, "ordered", False)
-        if is_ordered and wanted.is_compared_in_size(column.name):
-            raise InputError(
-                f"{_NAME}: where would compare {column.name!r} as text, and not in the order of its categories. "
-                "List the values that you want, with IN."
-            )
+    for column in (column for column in columns if column.sql in arrays):
+        refuse_ordered_words(_NAME, column.name, arrays[column.sql].type, wanted)
     relation = temporary_name()
     connection.register(relation, pa.table(arrays or {"nothing": pa.nulls(0)}))
     # Bytes are decoded here, so that each column's SQL is a plain name.
