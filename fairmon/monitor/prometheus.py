@@ -1,11 +1,13 @@
 """Health as Prometheus gauges, under the privacy rule."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -45,6 +47,8 @@ GAUGES = {
     "check_tolerance": ("The check's tolerance", ("check",)),
 }
 _MOST_GROUP_SERIES = 1000
+# A file's first line. The path starts at the file's folder, so that it holds in a copy of the project.
+_OWNER = "# From the store "
 
 
 class Reading(NamedTuple):
@@ -80,7 +84,7 @@ def write_metrics(project: Project, name: str) -> None:
     if path := Contact.of(project, name).prometheus_file:
         with open_published(project.store) as connection:
             published = MonitorTables.published(connection, name)
-            _write(path, name, readings_of(published, read_health(published, project)))
+            _write(path, project.store, name, readings_of(published, read_health(published, project)))
 
 
 def write_failure(contact: Contact) -> None:
@@ -89,7 +93,7 @@ def write_failure(contact: Contact) -> None:
         return
     ended_at = _seconds(now_in(contact.timezone), contact.timezone)
     failure = [Reading("last_run_success", 0), Reading("last_run_timestamp_seconds", ended_at)]
-    _write(contact.prometheus_file, contact.name, [*_read(contact.prometheus_file), *failure])
+    _write(contact.prometheus_file, contact.store, contact.name, [*_read(contact.prometheus_file), *failure])
 
 
 def remove_stale_files(store: MonitorTables, project: Project) -> list[str]:
@@ -107,6 +111,8 @@ def remove_stale_files(store: MonitorTables, project: Project) -> list[str]:
         # The first release noted neither.
         written = [folder / prometheus_name(name) for folder in folders] if config is None else []
         for path in {*written, *([Path(file)] if file else [])} - set(files.values()):
+            if _other_owner(path, project.store):
+                continue
             # A copy of a project has the original's paths on record.
             if path.parent in folders or path.is_relative_to(project.folder) or name not in files:
                 try:
@@ -129,9 +135,25 @@ def _read(path: Path) -> list[Reading]:
     ]
 
 
-def _write(path: Path, name: str, readings: list[Reading]) -> None:
+def _other_owner(path: Path, store: Path) -> Path | None:
+    """The store that wrote the file, if that is another and is still there."""
+    with suppress(OSError, ValueError), path.open(encoding="utf-8") as file:
+        if (line := file.readline().rstrip("\n")).startswith(_OWNER):
+            owner = (path.parent.resolve() / unquote(line.removeprefix(_OWNER))).resolve()
+            if owner != store.resolve() and owner.exists():
+                return owner
+    return None
+
+
+def _write(path: Path, store: Path, name: str, readings: list[Reading]) -> None:
+    if owner := _other_owner(path, store):
+        raise OperationalError(
+            f"alerts.prometheus_dir: {path} belongs to a monitor of the same name, whose store is {owner}. "
+            "Give one of them another name or folder, or remove the file if that monitor no longer runs."
+        )
+    own = quote(os.path.relpath(store.resolve(), path.parent.resolve()))
     try:
-        write_whole(path, exposition({name: readings}), mode=0o644)
+        write_whole(path, f"{_OWNER}{own}\n{exposition({name: readings})}", mode=0o644)
     except OSError as error:
         raise OperationalError(f"alerts.prometheus_dir: {path} cannot be written. {error.strerror}.") from error
 

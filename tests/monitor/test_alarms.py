@@ -10,7 +10,7 @@ from fairmon.errors import InputError, OperationalError
 from fairmon.monitor.alarms import raise_alarm, raise_alarm_for_killed_run
 from fairmon.monitor.contacts import Contact, remember_contacts
 from fairmon.monitor.last_run import run_in_progress
-from fairmon.monitor.prometheus import write_metrics
+from fairmon.monitor.prometheus import write_failure, write_metrics
 from fairmon.monitor.spare import spare_folder
 from fairmon.store.private import open_store
 from tests.receivers import recent_log
@@ -128,3 +128,22 @@ def test_the_alarm_for_an_unreadable_file_leaves_out_the_person_in_its_name(watc
     (alarm,) = hook.take()
     (cause,) = watched.project.sql("FROM last_runs").cause
     assert "logs/<id>.csv" in cause and "CUST" not in cause + alarm["message"]
+
+
+def test_a_prometheus_file_of_another_project_is_neither_replaced_nor_removed(watched, tmp_path):
+    watched.project.configure(alerts={"prometheus_dir": "prom"})
+    watched.log(n=200)
+    watched.run()
+    file, elsewhere = watched.project.folder / "prom" / "fairmon_m.prom", tmp_path / "another store"
+    elsewhere.mkdir()
+    write_failure(Contact("m", elsewhere, prometheus_file=file))
+    theirs, project = file.read_text(), load_project(watched.project.config)
+    with pytest.raises(OperationalError, match="another store"):
+        write_metrics(project, "m")
+    raise_alarm(project, "m", OSError("The disk is full."))
+    rewrite(watched, "monitors.m", "monitors.new")
+    watched.run(name="new")
+    assert file.read_text() == theirs
+    elsewhere.rmdir()
+    write_metrics(project, "m")
+    assert file.read_text() != theirs

@@ -95,7 +95,7 @@ def test_prometheus_follows_answers_and_hides_a_small_group_and_its_cover(watche
     (standing,) = watched.run().standings
     watched.command("incidents", "ack", standing.incident.incident_id)
     text = (watched.project.folder / "prom" / "fairmon_m.prom").read_text()
-    assert text == watched.command("status", "--format", "prometheus")[1]
+    assert text.partition("\n")[2] == watched.command("status", "--format", "prometheus")[1]
     counts = {s.labels["state"]: s.value for s in gauges(text) if s.name == "fairmon_incidents"}
     assert counts == {"open": 0, "acknowledged": 1, "muted": 0, "accepted": 0}
     observed = {s.labels["group"]: s.value for s in gauges(text) if s.name == "fairmon_check_observed"}
