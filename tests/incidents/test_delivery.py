@@ -77,10 +77,17 @@ def test_a_dead_address_neither_repeats_nor_holds_up_the_others_mail(store):
         urls = [f"{url},dead@example.com&cc=boss@example.com,dead2@example.com"]
         deliver(store, urls, *(alert(subject, "opened") for subject in "abcd"))
         (fault,) = deliver(store, urls, alert("a", "resolved")).faults
-    assert "5 alerts did not get" in str(fault) and "one of its addresses" in str(fault)
+    assert "5 alerts did not get" in str(fault) and "one of its addresses failed: dead" in str(fault)
     for address in ("oncall@example.com", "boss@example.com"):
         subjects = [mail["Subject"].removeprefix("fairmon m: ") for to, mail in inbox if to == [address]]
         assert subjects == ["opened a", "opened b", "opened c", "opened d", "resolved a"]
+
+
+def test_a_dead_address_from_a_variable_is_not_named(store, monkeypatch):
+    monkeypatch.setenv("OTHER", "dead@example.com")
+    with mail_server() as (url, _):
+        (fault,) = deliver(store, [url + ",${OTHER}"], alert("a", "opened")).faults
+    assert "one of its addresses failed." in str(fault) and "dead" not in str(fault)
 
 
 def test_messages_that_are_always_refused_do_not_starve_new_ones(store, hook):

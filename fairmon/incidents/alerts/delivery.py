@@ -29,6 +29,7 @@ class _Recipient:
     requests: list[tuple[Alert, Callable[[], None]]]
     address: str = ""
     n_addresses: int = 1
+    mail_address: str | None = None
     pages: PageLedger | None = None
 
 
@@ -87,6 +88,7 @@ class Delivery:
                 [(alert, partial(notify, service, alert)) for alert in self.outbox.waiting(receiver, address)],
                 address,
                 len(addresses),
+                receiver.mail_address(service),
             )
             for address, service in addresses.items()
         ]
@@ -119,7 +121,9 @@ class Delivery:
     def _record(self, recipient: _Recipient, alert: Alert, error: NotDelivered | None) -> str | None:
         outbox, receiver = self.outbox, recipient.receiver
         if error:
-            reason = str(error) if recipient.n_addresses == 1 else f"At least one of its addresses failed. {error}"
+            which = f": {recipient.mail_address}" if recipient.mail_address else ""
+            failed = f"At least one of its addresses failed{which}. " if recipient.n_addresses > 1 else ""
+            reason = f"{failed}{error}"
             outbox.note_failure(alert, receiver, reason)
             return reason
         with outbox.store.transaction():

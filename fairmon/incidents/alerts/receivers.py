@@ -106,6 +106,13 @@ class Receiver:
             alone[key].targets = [target]
         return alone
 
+    def mail_address(self, service: Service) -> str | None:
+        """That of one of `addresses`, if the URL spells it out. Variables and other targets may be secret."""
+        from apprise.plugins.email import NotifyEmail
+
+        address = service.targets[0][1] if isinstance(service, NotifyEmail) and service.targets else None
+        return address if address and address in self.template else None
+
 
 def url_key(template: str) -> str:
     return fingerprint(template.strip(), length=16)
