@@ -22,7 +22,7 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint
 
 # Raise this whenever the detectors would compute or keep anything differently.
-_FORMAT = 8
+_FORMAT = 9
 # The last two multiples of each of these are kept, so late data replays a few times its own lateness at most.
 _SPACINGS = (1, 8, 64, 512, 4096)
 _TABLE = "detector_states"
@@ -56,7 +56,8 @@ class Checkpoints:
     def __init__(self, store: Store, monitor: Monitor, changed_from: datetime | None) -> None:
         """Drops those that changed totals or settings have made untrue."""
         self._store, self._monitor = store, monitor
-        self._settings = digest([_FORMAT, monitor.tolerances, settings_behind(Invalidates.DETECTORS, monitor)])
+        limits = [monitor.tolerances, monitor.max_rejected_share]
+        self._settings = digest([_FORMAT, limits, settings_behind(Invalidates.DETECTORS, monitor)])
         self._by_lane: dict[str, list[Checkpoint]] = {}
         self._kept: list[Checkpoint] = []
         saved = store.read(Checkpoint, _TABLE, "ORDER BY position")

@@ -111,6 +111,8 @@ def _missing_data(episode: Episode, last_usable: int, signal: Signal, history: H
     first, last = history.lane.position(starts[-1] - pause), len(starts) - 1
     if not all(history.rows_by_window(group, first, last, mature=False) for group in episode.needs_rows_of):
         return "no rows"
+    if history.has_lost_rows(episode.needs_rows_of, first, last):
+        return "lost rows"
     is_overdue = starts[-1] - starts[last_usable] > (monitor.delay or _SLOWEST_LABELS) + max(_RECENT, pause)
     return "no labels" if signal.needs_labels and is_overdue else None
 

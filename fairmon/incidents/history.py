@@ -9,9 +9,10 @@ import numpy as np
 
 from fairmon.auditing.pooling.reading import Cell, ReturningPeople, read_totals
 from fairmon.config import Monitor
-from fairmon.incidents.drift.block import Membership, WindowBlock
+from fairmon.incidents.drift.block import EVERYONE, Membership, WindowBlock
+from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.versions.lanes import Lane
-from fairmon.metrics.arrays import Floats
+from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
 from fairmon.sql import literal, literals
 from fairmon.store.tables import MonitorTables
@@ -63,9 +64,8 @@ class History:
 
     def _block(self, first: int, stop: int, lists: Iterable[str]) -> WindowBlock:
         starts = np.array(self.starts[first:stop], "datetime64[us]")
-        stored = read_totals(
-            self.tables, f"{self.lane.where(first, stop - 1)} AND list_sum(state_rows) > 0", lists=lists
-        )
+        where = self.lane.where(first, stop - 1)
+        stored = read_totals(self.tables, f"{where} AND list_sum(state_rows) > 0", lists=lists)
         group, window = stored.group_in(self.groups), np.searchsorted(starts, stored.period)
         mature = np.zeros((len(self.groups), len(starts)), bool)
         mature[group, window] = True
@@ -76,15 +76,40 @@ class History:
         is_cell = cell_of[group] >= 0
         slot = (cell_of[group] * len(starts) + window)[is_cell]
         totals = stored.totals.map(lambda values: values[is_cell]).summed(slot, len(self.cells) * len(starts))
+        totals = totals.map(lambda values: values.reshape(len(self.cells), len(starts), *values.shape[1:]))
         return WindowBlock(
             first=first,
             days=self.days(first, stop),
             tolerance=np.array([self.lane.tolerance(position) for position in range(first, stop)]),
             mature=mature,
-            totals=totals.map(lambda values: values.reshape(len(self.cells), len(starts), *values.shape[1:])),
+            totals=totals,
             inflation=self.returning_people.inflation,
             budget_share=self.lane.budget_share,
+            lost_rows=self._are_too_many(self._rejected(first, stop - 1), self.membership.total(totals.n_rows)),
         )
+
+    def has_lost_rows(self, groups: list[int], first: int, last: int) -> bool:
+        """Whether any of these groups has, over some windows together."""
+        if not (rejected := self._rejected(first, last).sum(axis=1)).any():
+            return False
+        kept = self.pooled(range(len(self.groups)), first, last, [], mature=False).totals.n_rows[:, 0]
+        return bool(self._are_too_many(rejected, kept)[groups].any())
+
+    def _rejected(self, first: int, last: int) -> Floats:
+        """Group x window. Cells do not add up to it, since a cell or a version may have no other rows."""
+        starts = np.array(self.starts[first : last + 1], "datetime64[us]")
+        stored = read_totals(self.tables, f"{self.lane.where(first, last)} AND n_rejected > 0", lists=[])
+        rejected = np.zeros((len(self.groups), len(starts)))
+        if len(stored):
+            group, window = stored.group_in(self.groups), np.searchsorted(starts, stored.period)
+            is_seen = (group >= 0) & (starts[window] == stored.period)
+            np.add.at(rejected, (group[is_seen], window[is_seen]), stored.totals.n_rejected[is_seen])
+        return rejected
+
+    def _are_too_many(self, rejected: Floats, kept: Floats) -> Bools:
+        """The verdicts' rule for lost rows: the group's own share counts, and so does everyone's."""
+        share = ratio(rejected, rejected + kept)
+        return np.asarray(np.maximum(share, share[EVERYONE]) > self.monitor.max_rejected_share)
 
     def rows_by_window(self, group: int, first: int, last: int, *, mature: bool) -> dict[datetime, int]:
         """The windows in which a group has rows, or has labelled rows and is mature."""

@@ -11,7 +11,7 @@ from fairmon.store.tables import NO_VERSION, MonitorTables
 
 Kind = Literal["scores", "parity", "silence", "shift"]
 # Why an open incident has no current evidence either way.
-Awaited = Literal["new version", "no rows", "no labels"]
+Awaited = Literal["new version", "no rows", "lost rows", "no labels"]
 
 # The resolutions that rest on evidence that the problem has gone.
 RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"

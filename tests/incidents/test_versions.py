@@ -81,6 +81,26 @@ def test_a_gap_that_outlasts_a_rename_is_one_incident_until_a_version_shows_that
 
 
 @every_kind
+def test_windows_that_have_lost_rows_are_no_evidence_of_recovery(log):
+    log.serve("", 0, 35, replace(FAULTS[log.check], day=30)).serve("", 35, 55)
+    # Too few to matter among everyone's.
+    log.store.update("group_totals", "n_rejected = 15", f"window_start >= '{day(35)}' AND group_values IN (['C'], [])")
+    (waiting,) = log.update()
+    assert (waiting.resolution, waiting.awaiting_evidence) == (None, "lost rows")
+    assert log.serve("", 55, 56, volume=0.004).update()[0].resolution is None
+    assert log.serve("", 56, 70).update()[0].is_all_clear
+
+
+@pytest.mark.parametrize("log", ["calibration"], indirect=True)
+def test_a_group_has_not_returned_while_its_rows_are_rejected(log):
+    whole, log.check = log.shape, "group_vanished"
+    log.serve("", 0, 20).shape = replace(whole, rows_per_day=whole.rows_per_day | {"C": 0})
+    log.serve("", 20, 25).shape = whole
+    log.serve("", 25, 30).store.update("group_totals", "n_rejected = 500", f"window_start = '{day(25)}'")
+    assert [incident.resolved_window for incident in log.update()] == [day(26)]
+
+
+@every_kind
 def test_evidence_adds_up_over_a_version_a_day(log):
     fault = replace(FAULTS[log.check], day=32)
     log.serve("first", 0, 30, volume=0.15)
@@ -161,6 +181,14 @@ def test_a_version_that_corrects_a_failing_groups_scores_is_no_shift(log, overla
     log.serve("old", 0, 40 + overlap, Change("race=C", -0.15, day=30)).update()
     assert log.serve("retrained", 40, 70, SHIFT_OF_C).update() == []
     assert [incident.resolution for incident in stored_incidents(log.store)] == ["recovered"]
+
+
+@pytest.mark.parametrize(("others", "overlap"), [(USUAL, 0), (USUAL, 1), (NEW_MODEL, 0)])
+def test_a_version_that_gives_a_group_one_score_is_neither_a_remedy_nor_a_new_model(log, others, overlap):
+    log.serve("old", 0, 40 + overlap, Change("race=C", -0.15, day=30))
+    log.serve("flat", 40, 50, Change(scores=others), Change("race=C", scores=Scores.of(np.full(9, 0.44))))
+    found = {incident.group for incident in log.update() if not incident.resolution}
+    assert found == ({"race=C"} if others is USUAL else {"race=C", "everyone"})
 
 
 def test_a_remedy_is_no_shift_where_its_first_window_resolves_the_incident(log):

@@ -79,17 +79,18 @@ class Absence:
         people = self.membership.total(block.totals.n_people).T
         traffic = block.totals.n_rows.sum(axis=0)
         for k in np.flatnonzero(traffic).tolist():
-            self._step(block.first + k, block.days[k], people[k], traffic[k])
+            self._step(block, k, people[k], traffic[k])
 
-    def _step(self, position: int, day: float, people: Floats, rows: float) -> None:
-        past = self._presence
+    def _step(self, block: WindowBlock, window: int, people: Floats, rows: float) -> None:
+        past, position, day = self._presence, block.first + window, block.days[window]
         usual_number = self._window_days * ratio(past.steady_people, past.days)
         usual = np.minimum(rows * ratio(past.people, past.traffic), usual_number)
         rows_per_day = ratio(past.traffic, past.days)[EVERYONE]
         present = (people > 0) & (people + 1 >= TRICKLE * usual)
         for episode in still_open(self.episodes):
             gone = np.array([episode.group, *episode.explains])
-            if people[episode.group] > _BACK * rows * past.people[episode.group] / past.traffic[episode.group]:
+            is_back = people[episode.group] > _BACK * rows * past.people[episode.group] / past.traffic[episode.group]
+            if is_back and not block.has_lost_rows([episode.group])[window]:
                 episode.resolve(position, RETURNED)
                 # One outage is no habit, but a second as long is.
                 back = gone[present[gone]]

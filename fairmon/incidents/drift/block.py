@@ -25,6 +25,7 @@ class WindowBlock:
     inflation: Mapping[str, Floats]  # for some metrics: how much returning people multiply each cell's variance
     budget_share: float = 1.0  # of the false alarms that the monitor allows
     turns: Turns | None = None  # for the checks that compare groups
+    lost_rows: Bools | None = None  # group x window: more were rejected than max_rejected_share allows
 
     @classmethod
     def of_one_window(
@@ -45,9 +46,14 @@ class WindowBlock:
             days=self.days[windows],
             tolerance=self.tolerance[windows],
             mature=self.mature[:, windows],
+            lost_rows=None if self.lost_rows is None else self.lost_rows[:, windows],
             turns=self.turns and self.turns[windows],
             totals=self.totals.map(lambda values: values[:, windows]),
         )
+
+    def has_lost_rows(self, groups: list[int]) -> Bools:
+        """For each window: whether any of these groups has. The rows that it lost may be the harmed ones."""
+        return np.zeros(len(self), bool) if self.lost_rows is None else np.asarray(self.lost_rows[groups].any(axis=0))
 
     def inflated(self, weight: Floats, *metrics: str) -> Floats:
         """Cell x window weights, each times the cell's largest inflation of these metrics."""

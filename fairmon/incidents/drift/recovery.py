@@ -69,12 +69,13 @@ class Recovery:
         groups, each = [episode.group for episode in episodes], np.arange(len(episodes))
         own, streams = seen.statistics.take(groups), [episode.stream for episode in episodes]
 
-        recovery = self._recovery_cusum(episodes, own)
+        has_lost_rows = np.column_stack([seen.block.has_lost_rows(episode.needs_rows_of) for episode in episodes])
+        recovery = self._recovery_cusum(episodes, own, has_lost_rows)
         is_gone = np.asarray((recovery > self._thresholds).any(axis=1))
         # Every stream must show it, or a drift that changed its shape would count as gone.
         is_undefined = (own.usual_variance == 0).transpose(1, 2, 0)
         has_rows = np.column_stack([is_present[:, episode.needs_rows_of].all(axis=1) for episode in episodes])
-        has_rows &= (own.exposure > 0).any(axis=2).T
+        has_rows &= (own.exposure > 0).any(axis=2).T & ~has_lost_rows
         is_within = (is_gone | is_undefined).all(axis=1) & is_gone[:, streams, each] & has_rows & ~lasts_in_parts
 
         reversal = self._reversal_cusum(episodes, own, is_going=recovery[:, :, streams, each].max(axis=1) > 0)
@@ -95,12 +96,13 @@ class Recovery:
             last_evidence_day=last_evidence_day,
         )
 
-    def _recovery_cusum(self, episodes: list[Episode], own: WindowStatistics) -> CusumLevels:
-        """The CUSUM of drift, turned round."""
+    def _recovery_cusum(self, episodes: list[Episode], own: WindowStatistics, has_lost_rows: Bools) -> CusumLevels:
+        """The CUSUM of drift, turned round. A window that has lost rows can lower it, but never raise it."""
         visible = self._visible * ratio(own.variance, np.sqrt(own.usual_variance)) - own.allowance
         halved = np.array([episode.gap_at_opening / 2 for episode in episodes])[:, None, None] * own.exposure
         slack = np.maximum(np.minimum(visible, halved), 0)
         path = evidence(replace(own, excess=slack - own.excess, skew=-own.skew), self._sizes)
+        np.minimum(path, 0, out=path, where=has_lost_rows[:, None, None])
         level, most = _stacked([episode.recovery_cusum for episode in episodes], path), self._thresholds + _RESERVE
         for step in path:
             step[:] = level = np.clip(level + step, 0, most)

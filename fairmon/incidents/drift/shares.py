@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from fairmon.config import Monitor
 from fairmon.incidents.drift import rates
-from fairmon.incidents.drift.block import WindowBlock
+from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.rates import RateSums, rate_features
 from fairmon.incidents.drift.signal import equal_cuts, ratio, sums_up_to
 from fairmon.metrics.arrays import Bools, Floats, Ints
@@ -18,6 +18,8 @@ STANDARD_ERRORS = 3.0
 # Features are a rate's, then the scores'.
 _RATE, _SCORES = slice(rates.N_FEATURES), slice(rates.N_FEATURES, None)
 _SEGMENTS = 6
+# Scores have gone flat when this many rows keep under this share of their spread, beside what everyone's keep.
+_FEWEST_FLAT_ROWS, _FLAT = 30, 0.1
 
 
 class Shares:
@@ -79,6 +81,25 @@ class Shares:
     def agree(self, features: Floats, baseline: Floats) -> Bools:
         moved, error = self.largest_move(features, baseline)
         return moved <= STANDARD_ERRORS * error
+
+    def flattens_a_group(self, features: Floats, baseline: Floats) -> bool:
+        """Whether some group's scores have lost nearly all their spread. The first axis runs over groups.
+
+        One score for a whole group can be calibrated, and yet exclude all of it.
+        """
+        if not (self._has_bins or self._has_mean):
+            return False
+        after, before = self._spread(features), self._spread(baseline)
+        is_flat = after * before[EVERYONE] < _FLAT * before * after[EVERYONE]
+        return bool(np.any(is_flat & (RateSums(features).effective_rows >= _FEWEST_FLAT_ROWS)))
+
+    def _spread(self, features: Floats) -> Floats:
+        """The standard deviation of raw scores, or else of their bins' numbers. Rounding error is no spread."""
+        if self._has_mean:
+            mean, deviation = _mean_and_deviation(features)
+            return np.where(deviation > 1e-5 * np.abs(mean) + 1e-100, deviation, 0)
+        share, number = ratio(features[..., _SCORES], RateSums(features).weight[..., None]), np.arange(BINS)
+        return np.asarray(np.sqrt((share * (number - (share @ number)[..., None]) ** 2).sum(axis=-1)).round(3))
 
     def moved(self, own: Floats, old: Floats, new: Floats) -> Floats:
         """One set of rows under the change of scores that keeps their order and takes `old` to `new`."""

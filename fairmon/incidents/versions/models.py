@@ -171,6 +171,9 @@ class _Samples:
 
     def are_alike(self, new: list[VersionWindow], before: Floats, likeness: _Likeness) -> bool:
         after, tolerance = self.sum(new), self._signal.tolerance
+        # That is a fault in one group, which new baselines would hide.
+        if likeness is _LIKE_LATEST and self._signal.shares.flattens_a_group(after, before):
+            return True
         moved, error = self._signal.shares.largest_move(after, before)
         n_after = RateSums(after).rows
         is_known = (n_after > 0) & (RateSums(before).rows > 0)
