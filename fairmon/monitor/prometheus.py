@@ -111,7 +111,7 @@ def remove_stale_files(store: MonitorTables, project: Project) -> list[str]:
         # The first release noted neither.
         written = [folder / prometheus_name(name) for folder in folders] if config is None else []
         for path in {*written, *([Path(file)] if file else [])} - set(files.values()):
-            if _other_owner(path, project.store):
+            if other_owner(path, project.store):
                 continue
             # A copy of a project has the original's paths on record.
             if path.parent in folders or path.is_relative_to(project.folder) or name not in files:
@@ -135,7 +135,7 @@ def _read(path: Path) -> list[Reading]:
     ]
 
 
-def _other_owner(path: Path, store: Path) -> Path | None:
+def other_owner(path: Path, store: Path) -> Path | None:
     """The store that wrote the file, if that is another and is still there."""
     with suppress(OSError, ValueError), path.open(encoding="utf-8") as file:
         if (line := file.readline().rstrip("\n")).startswith(_OWNER):
@@ -146,7 +146,7 @@ def _other_owner(path: Path, store: Path) -> Path | None:
 
 
 def _write(path: Path, store: Path, name: str, readings: list[Reading]) -> None:
-    if owner := _other_owner(path, store):
+    if owner := other_owner(path, store):
         raise OperationalError(
             f"alerts.prometheus_dir: {path} belongs to a monitor of the same name, whose store is {owner}. "
             "Give one of them another name or folder, or remove the file if that monitor no longer runs."

@@ -7,6 +7,7 @@ from fairmon.incidents.alerts.delivery import deliver
 from fairmon.incidents.alerts.message import OPENS_PAGE, compose
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.monitor.contacts import Contact, prometheus_name
+from fairmon.monitor.prometheus import other_owner
 from fairmon.store.private import Store
 from fairmon.store.renaming import rename_monitor, stored_monitors
 
@@ -21,8 +22,9 @@ def take_over_history(store: Store, project: Project) -> list[str]:
         _refuse_to_lose_decisions(store, old)
         _close_alarms(Outbox(store, monitor.alerts.urls, local_now(monitor)), old)
     rename_monitor(store, old)
-    if file := Contact.of(project, name).prometheus_file:
-        file.with_name(prometheus_name(old)).unlink(missing_ok=True)
+    file = Contact.of(project, name).prometheus_file
+    if file and not other_owner(old_file := file.with_name(prometheus_name(old)), project.store):
+        old_file.unlink(missing_ok=True)
     return [f"It has taken over the history of {old}."]
 
 
