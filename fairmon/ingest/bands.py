@@ -7,7 +7,7 @@ from fairmon.config.options import ReadSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection, first_row
 from fairmon.ingest.column_names import AGE, words
-from fairmon.ingest.numbers import is_unread, number, plain_number, refuse_unclear_point
+from fairmon.ingest.numbers import is_unread, number, plain_number, refuse_limits_in_percent, refuse_unclear_point
 from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, literals
@@ -37,6 +37,7 @@ def banded(
     )
     if is_worded or spec.decimal == ",":
         value = number(connection, source, column, spec.decimal)
+        refuse_limits_in_percent(connection, source, column, value, edges)
         extremes = [*first_row(connection, f"SELECT min({value}), max({value}) FROM {source.relation}")]
     names, cases = band_names(edges), []
     may_have_codes = spec.band_codes or any(end in _HIGH_CODES or end < 0 for end in extremes if end is not None)

@@ -10,7 +10,7 @@ import duckdb
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.numbers import is_unread, natural, number
+from fairmon.ingest.numbers import is_unread, natural, number, refuse_limits_in_percent
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import any_date, holds_dates
 from fairmon.sql import identifier, literal
@@ -18,6 +18,7 @@ from fairmon.text import listing, plural
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
+_ENDS_IN_YEAR = r"'((?!\d{4})[^']*[-/. ](19|20)\d\d|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*[- ]\d\d)'"
 _LIMIT_WITH_ZONE = re.compile(r"\d:\d\d(\.\d+)? ?[-+A-Za-z][^']*'")
 
 
@@ -100,12 +101,20 @@ def _as_compared(connection: Connection, source: Source, column: Column, wanted:
         whole = f"if(regexp_full_match({column.key}, '-?\\d+'), TRY_CAST({column.key} AS HUGEINT), NULL)"
         if not source.has_row(connection, is_unread(column, whole)):
             return whole
-    if wanted.is_compared_in_size(column.name, r"-?\d"):
+    if limits := wanted.numeric_limits(column.name):
         # Here 07 is no code.
         value = number(connection, source, column, spec.decimal)
         if not source.has_row(connection, is_unread(column, value)):
+            refuse_limits_in_percent(connection, source, column, value, limits)
             return value
-    return natural(connection, source, column, spec.decimal)
+    if wanted.is_compared_in_size(column.name, _ENDS_IN_YEAR):
+        raise InputError(
+            f"{source.name}: where would compare {column.name!r} as text, which is not the order of time. Write its "
+            "limits as in '2025-01-31', or list the values that you want, with IN."
+        )
+    value = natural(connection, source, column, spec.decimal)
+    # As in a group, letter case makes no other value.
+    return f"({value}) COLLATE NOCASE" if value == column.trimmed else value
 
 
 def _named_in(where: str, source: Source, wanted: Wanted) -> list[Column]:

@@ -1,5 +1,7 @@
 """Numbers as people write them: decimal commas, thousands marks, percentages."""
 
+from collections.abc import Iterable
+
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError
 from fairmon.ingest.source import Column, Source
@@ -71,6 +73,21 @@ def refuse_unclear_point(connection: Connection, source: Source, column: Column,
         connection, query("unclear_point", digits=_digits(Column(column.name, text)), relation=source.relation)
     ):
         raise _unclear_mark(source, column, "point", example[0])
+
+
+def refuse_limits_in_percent(
+    connection: Connection, source: Source, column: Column, value: str, limits: Iterable[float]
+) -> None:
+    """13.5% is read as 0.135, so a limit of 12 would put every row on one side. `value` is from `number`."""
+    limit = min((limit for limit in map(abs, limits) if limit >= 2), default=None)
+    if limit is None or value == plain_number(column):
+        return
+    sql = f"SELECT bool_or(contains({column.text}, '%')) AND max(abs({value})) < {limit} FROM {source.relation}"
+    if first_row(connection, sql)[0]:
+        raise InputError(
+            f"{source.name}: {column.name!r} holds percentages, and 100% is read as 1. So write the limit {limit:g} "
+            f"as {limit / 100:g}."
+        )
 
 
 def _unclear_mark(source: Source, column: Column, mark: str, example: str) -> InputError:

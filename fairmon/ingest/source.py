@@ -17,6 +17,7 @@ MAX_COLUMNS_READ = 5_000
 NUMBER_MARK = "\ufdd0"
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+_IN_SIZE, _NUMBER = r"((<(?!>)|>)=?|(not\s+)?between\b)\s*", r"-?\d+(\.\d+)?"
 # From these on, one float stands for several whole numbers.
 _FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 # A bare exponent, as in 12e45, may be hexadecimal.
@@ -63,17 +64,22 @@ class Wanted:
         return bool(self.version and loose(name) == loose(self.version)) or self.is_compared_with_version(name)
 
     def is_compared_with_version(self, name: str) -> bool:
-        return self._is_followed(name, r"(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*'\d+\.\d*[1-9]0*'")
+        return bool(self._after(name, r"(==?|<>|!=|(not\s+)?in\s*\()(\s*'[^']*'\s*,)*\s*'\d+\.\d*[1-9]0*'"))
 
     def is_compared_with_date(self, name: str) -> bool:
         return self.is_compared_in_size(name, r"(date|timestamp\w*)?\s*'\d{4}-\d\d-\d\d[T ']")
 
     def is_compared_in_size(self, name: str, limit: str = "") -> bool:
         """`limit` is a pattern for what it is compared with."""
-        return self._is_followed(name, rf"((<(?!>)|>)=?|(not\s+)?between\b)\s*{limit}")
+        return bool(self._after(name, _IN_SIZE + limit))
 
-    def _is_followed(self, name: str, pattern: str) -> bool:
-        return bool(self.where and re.search(rf'(?<!\w){re.escape(name)}"?\s*{pattern}', self.where, re.IGNORECASE))
+    def numeric_limits(self, name: str) -> list[float]:
+        found = self._after(name, rf"{_IN_SIZE}(?P<low>{_NUMBER})(\s+and\s+(?P<high>{_NUMBER}))?")
+        return [float(limit) for match in found for limit in match.group("low", "high") if limit]
+
+    def _after(self, name: str, pattern: str) -> list[re.Match[str]]:
+        """The places in `where` at which a column's name is followed by this."""
+        return list(re.finditer(rf'(?<!\w){re.escape(name)}"?\s*{pattern}', self.where or "", re.IGNORECASE))
 
     def is_used(self, name: str) -> bool:
         return self.all_others or self.is_named(name) or self.in_where(name)

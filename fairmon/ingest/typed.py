@@ -9,7 +9,7 @@ from fairmon.errors import InputError
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded, score_code_rules
 from fairmon.ingest.confidence import positive_probability
-from fairmon.ingest.numbers import is_unread, natural, number, plain_number, probability
+from fairmon.ingest.numbers import is_unread, natural, number, plain_number, probability, refuse_limits_in_percent
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.ingest.vocabulary import check_group_count, refuse_many_strays
@@ -95,6 +95,8 @@ def read_values(
             is_probability = role == "score" and not spec.raw_score
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             rules += _number_rules(role, column, values[role], is_probability)
+            if role == "score" and spec.raw_score:
+                refuse_limits_in_percent(connection, source, column, values[role], [spec.threshold or 0])
     for attribute, key in groups.items():
         if key in found and attribute in spec.bands:
             values[key], its_rules = banded(connection, source, found[key], spec.bands[attribute], spec)

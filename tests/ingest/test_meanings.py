@@ -363,6 +363,36 @@ def test_where_compares_padded_numbers_as_numbers_and_refuses_ordered_words(tmp_
             sizes(data, groups="g", decision="d", where="risk >= 'medium'")
 
 
+@pytest.mark.parametrize(
+    ("as_written", "as_read"),
+    [
+        ({"where": "rate < 12"}, {"where": "rate < 0.12"}),
+        ({"where": "rate BETWEEN 0 AND 12"}, {"where": "rate BETWEEN 0 AND 0.12"}),
+        (
+            {"score": "rate", "raw_score": True, "threshold": 12},
+            {"score": "rate", "raw_score": True, "threshold": 0.12},
+        ),
+        ({"groups": "rate", "bands": {"rate": [12]}}, {"groups": "rate", "bands": {"rate": [0.12]}}),
+    ],
+)
+def test_a_limit_in_percent_is_refused_beside_percentages(as_written, as_read):
+    rows = pd.DataFrame({"rate": ["9.50%", "13.50%"] * 5, "g": "A", "d": [0, 1] * 5})
+    usual = {"groups": "g"} | ({} if "score" in as_read else {"decision": "d"})
+    with pytest.raises(InputError, match=r"write the limit 12 as 0\.12"):
+        fairmon.audit(rows, **usual | as_written)
+    assert value(rows, "selection_rate", **usual | as_read) == (0 if "where" in as_read else 0.5)
+
+
+def test_where_ignores_letter_case_and_orders_no_month_by_the_alphabet():
+    rows = pd.DataFrame(
+        {"home": ["Own", "own ", "Rent"], "month": ["Jan-2018", "Feb-2018", "Mar-2018"], "g": "A", "d": 1}
+    )
+    for where in ("home = 'OWN'", "home IN ('own')", "home NOT LIKE 'R%'", "month >= '2018-02-01'"):
+        assert sizes(rows, groups="g", decision="d", where=where) == {"A": 2}
+    with pytest.raises(InputError, match="not the order of time"):
+        sizes(rows, groups="g", decision="d", where="month >= 'Feb-2018'")
+
+
 def test_where_takes_a_nested_field_without_quotes():
     rows = pd.DataFrame({"user": [{"state": state} for state in ("CA", "user.state", "NY")], "g": "A", "d": 1})
     for where in ("user.state IN ('CA', 'user.state')", """"user.state" <> 'NY'"""):
