@@ -117,6 +117,14 @@ def test_the_order_of_rows_within_a_day_is_no_stretch_of_time():
     assert find_broken_labels(Sample(logged, rows.groups, rows.features), MONITOR) == []
 
 
+def test_an_outcome_rate_that_halves_has_lost_no_label():
+    rows = screened().rows
+    for seed in range(1, 11):
+        has_event = np.random.default_rng(seed).random(N) < np.where(LATER & WOMEN, 0.15, 0.36)
+        logged = rows.logged.assign(score=0.36, label=1.0 * has_event, time=WINDOW + pd.to_timedelta(range(N), "s"))
+        assert find_broken_labels(Sample(logged, rows.groups, rows.features), MONITOR) == []
+
+
 @pytest.mark.parametrize(("move", "is_held"), [(SLOWLY, False), (LATER, True)])
 def test_many_inputs_that_move_together_are_a_population_unless_they_jump(move, is_held):
     inputs = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 5))).add_prefix("x")

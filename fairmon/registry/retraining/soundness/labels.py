@@ -18,6 +18,8 @@ from fairmon.registry.retraining.rows import calibration_tolerance, column, effe
 _HIGHEST_AUC = 0.45
 # A value is lost when its share falls to an eighth. The search looks for a fall to a twentieth.
 _MOST_LEFT, _TYPICALLY_LEFT = 1 / 8, 1 / 20
+# A real drift has stretches that are as empty by chance, so the share must also be clearly under this.
+_LEFT_BY_A_DRIFT = 1 / 3
 # The first is for any group. It is small because the stretch is the worst of many.
 _FALSE_FAULT, _FALSE_REPAIR = 1e-5, 1e-3
 
@@ -85,7 +87,7 @@ class _LabelHistory:
         share, due = self._mean(has_it, inside), expected_left * self._mean(has_it, usual)
         if share >= _MOST_LEFT * due or due - share <= self.tolerance:
             return None
-        pvalue = self._chance_of_so_few(has_it, inside, usual, expected_left)
+        pvalue = self._chance_of_so_few(has_it, inside, usual, _LEFT_BY_A_DRIFT * expected_left)
         return _faulty(pvalue, FaultKind.ONE_SIDED, inside, later, self._chance_of_so_few(has_it, inside, later))
 
     def _around_largest_sum(self, rows: Ints, values: Floats) -> list[Ints]:
