@@ -10,7 +10,7 @@ import duckdb
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
-from fairmon.ingest.numbers import is_unread, natural, number, refuse_limits_in_percent
+from fairmon.ingest.numbers import is_missing, is_unread, natural, number, refuse_limits_in_percent
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import any_date, holds_dates
 from fairmon.sql import identifier, literal
@@ -18,7 +18,7 @@ from fairmon.text import listing, plural
 
 # The fault of a row that does not match, when such rows are kept.
 OUTSIDE = "outside where"
-_ENDS_IN_YEAR = r"'((?!\d{4})[^']*[-/. ](19|20)\d\d|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*[- ]\d\d)'"
+_ENDS_IN_YEAR = re.compile(r"(?!\d{4}).*[-/. ](19|20)\d\d")
 _LIMIT_WITH_ZONE = re.compile(r"\d:\d\d(\.\d+)? ?[-+A-Za-z][^']*'")
 
 
@@ -107,14 +107,27 @@ def _as_compared(connection: Connection, source: Source, column: Column, wanted:
         if not source.has_row(connection, is_unread(column, value)):
             refuse_limits_in_percent(connection, source, column, value, limits)
             return value
-    if wanted.is_compared_in_size(column.name, _ENDS_IN_YEAR):
-        raise InputError(
-            f"{source.name}: where would compare {column.name!r} as text, which is not the order of time. Write its "
-            "limits as in '2025-01-31', or list the values that you want, with IN."
-        )
     value = natural(connection, source, column, spec.decimal)
+    if value != column.trimmed:
+        return value
+    for limit in wanted.text_limits(column.name):
+        is_other = (
+            f"NOT {is_missing(column)} AND NOT regexp_full_match({column.trimmed}, {literal(_shape(limit))}, 'i')"
+        )
+        if _ENDS_IN_YEAR.fullmatch(limit) or source.has_row(connection, is_other):
+            raise InputError(
+                f"{source.name}: where would compare {column.name!r} with {limit!r} by the alphabet, which may not be "
+                "their order. List the values that you want with IN, or write a date as in '2025-01-31'."
+            )
     # As in a group, letter case makes no other value.
-    return f"({value}) COLLATE NOCASE" if value == column.trimmed else value
+    return f"({value}) COLLATE NOCASE"
+
+
+def _shape(limit: str) -> str:
+    """A pattern for the texts that the alphabet puts in order with it, such as 09:30:15 with 17:00, or C2 with B."""
+    pattern = re.sub(r"\d", r"\\d", re.sub(r"([^\w\s])", r"\\\1", limit))
+    pattern = re.sub(r"^[A-Za-z](?![A-Za-z])", r"\\pL", pattern)
+    return pattern + (r"([^\d\pL]\PL*)?" if limit[-1:].isdigit() else r"\PL*")
 
 
 def _named_in(where: str, source: Source, wanted: Wanted) -> list[Column]:

@@ -17,7 +17,7 @@ MAX_COLUMNS_READ = 5_000
 NUMBER_MARK = "\ufdd0"
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
-_IN_SIZE, _NUMBER = r"((<(?!>)|>)=?|(not\s+)?between\b)\s*", r"-?\d+(\.\d+)?"
+_IN_SIZE = r"((<(?!>)|>)=?|(not\s+)?between\b)\s*"
 # From these on, one float stands for several whole numbers.
 _FIRST_INEXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 # A bare exponent, as in 12e45, may be hexadecimal.
@@ -74,8 +74,14 @@ class Wanted:
         return bool(self._after(name, _IN_SIZE + limit))
 
     def numeric_limits(self, name: str) -> list[float]:
-        found = self._after(name, rf"{_IN_SIZE}(?P<low>{_NUMBER})(\s+and\s+(?P<high>{_NUMBER}))?")
-        return [float(limit) for match in found for limit in match.group("low", "high") if limit]
+        return list(map(float, self._limits(name, r"-?\d+(\.\d+)?")))
+
+    def text_limits(self, name: str) -> list[str]:
+        return [limit[1:-1] for limit in self._limits(name, "'[^']*'")]
+
+    def _limits(self, name: str, pattern: str) -> list[str]:
+        found = self._after(name, rf"{_IN_SIZE}(?P<low>{pattern})(\s+and\s+(?P<high>{pattern}))?")
+        return [limit for match in found for limit in match.group("low", "high") if limit]
 
     def _after(self, name: str, pattern: str) -> list[re.Match[str]]:
         """The places in `where` at which a column's name is followed by this."""

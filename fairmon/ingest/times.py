@@ -85,6 +85,9 @@ def time(connection: Connection, source: Source, column: Column, date_order: str
 def any_date(connection: Connection, source: Source, column: Column, date_order: str | None) -> Time:
     """A column of dates that, unlike a log's times, may be long ago, as births are."""
     moment = time(connection, source, column, date_order)
+    if not column.is_time and source.has_row(connection, is_ancient := f"year({moment.value}) < 100"):
+        # Oct-25 would be in the year 25.
+        moment = Time(f"if({is_ancient}, NULL, {moment.value})", moment.is_utc)
     value, is_short = moment.value, f"NOT regexp_matches({column.trimmed}, '^[^:]*\\d{{4}}')"
     if column.is_time or not source.has_row(
         connection, f"{is_short} AND year({value}) > year(current_date) + {YEARS_AHEAD}"

@@ -383,14 +383,38 @@ def test_a_limit_in_percent_is_refused_beside_percentages(as_written, as_read):
     assert value(rows, "selection_rate", **usual | as_read) == (0 if "where" in as_read else 0.5)
 
 
-def test_where_ignores_letter_case_and_orders_no_month_by_the_alphabet():
+def test_where_ignores_letter_case_and_reads_months_as_dates():
     rows = pd.DataFrame(
         {"home": ["Own", "own ", "Rent"], "month": ["Jan-2018", "Feb-2018", "Mar-2018"], "g": "A", "d": 1}
     )
     for where in ("home = 'OWN'", "home IN ('own')", "home NOT LIKE 'R%'", "month >= '2018-02-01'"):
         assert sizes(rows, groups="g", decision="d", where=where) == {"A": 2}
-    with pytest.raises(InputError, match="not the order of time"):
-        sizes(rows, groups="g", decision="d", where="month >= 'Feb-2018'")
+
+
+@pytest.mark.parametrize(
+    ("values", "limit", "n_rows"),
+    [
+        (["08:59:59", "09:00:00", "17:30:00"], "09:00", 2),
+        (["2025-09", "2025-10", "2026-01"], "2025-10", 2),
+        (["A1", "b2", "C5"], "B", 2),
+        (["9", "10", "11"], "10", 2),
+        (["Jan-2018", "Feb-2018"], "Feb-2018", None),
+        (["Sep-2025", "Oct-2025"], "2025-10", None),
+        (["Sep-25", "Oct-25"], "2025-10-01", None),
+        (["12/2025", "02/2026"], "02/2026", None),
+        (["8:05", "10:30"], "09:00", None),
+        (["08:05 AM", "01:30 PM"], "09:00", None),
+        (["v10", "v11"], "v9", None),
+        (["1.9.0", "1.10.0"], "1.9.0", None),
+    ],
+)
+def test_where_orders_text_only_where_the_alphabet_is_right(values, limit, n_rows):
+    rows, options = pd.DataFrame({"x": values, "g": "A", "d": 1}), {"groups": "g", "decision": "d"}
+    if n_rows:
+        assert sizes(rows, where=f"x >= '{limit}'", **options) == {"A": n_rows}
+    else:
+        with pytest.raises(InputError, match=r"by the alphabet|not a time that can be read"):
+            sizes(rows, where=f"x >= '{limit}'", **options)
 
 
 def test_where_takes_a_nested_field_without_quotes():
