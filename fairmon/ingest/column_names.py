@@ -11,6 +11,7 @@ def word_set(text: str) -> frozenset[str]:
 
 ID = word_set("id uuid guid key ref reference number no nr num identifier")
 TIME = word_set("ts time timestamp datetime date dt at on epoch period year quarter month week day when")
+VERSION = word_set("version ver release")
 AGE = word_set("age agep")
 _OF_THE_EXPORT = word_set("export exported extract extracted load loaded download downloaded updated modified")
 DELIVERY = TIME | _OF_THE_EXPORT | word_set("ds hour snapshot batch run")

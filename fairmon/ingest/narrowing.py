@@ -10,6 +10,7 @@ import duckdb
 from fairmon.config.options import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
+from fairmon.ingest.column_names import VERSION, words
 from fairmon.ingest.numbers import is_missing, is_unread, natural, number, refuse_limits_in_percent
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.times import any_date, holds_dates
@@ -107,10 +108,12 @@ def _as_compared(connection: Connection, source: Source, column: Column, wanted:
         if not source.has_row(connection, is_unread(column, value)):
             refuse_limits_in_percent(connection, source, column, value, limits)
             return value
-    value = natural(connection, source, column, spec.decimal)
-    if value != column.trimmed:
+    text_limits = wanted.text_limits(column.name)
+    # As a number, the version 2.10 would come before 2.9.
+    is_version = text_limits and words(column.name) & VERSION
+    if not is_version and (value := natural(connection, source, column, spec.decimal)) != column.trimmed:
         return value
-    for limit in wanted.text_limits(column.name):
+    for limit in text_limits:
         is_other = (
             f"NOT {is_missing(column)} AND NOT regexp_full_match({column.trimmed}, {literal(_shape(limit))}, 'i')"
         )
@@ -120,7 +123,7 @@ def _as_compared(connection: Connection, source: Source, column: Column, wanted:
                 "their order. List the values that you want with IN, or write a date as in '2025-01-31'."
             )
     # As in a group, letter case makes no other value.
-    return f"({value}) COLLATE NOCASE"
+    return f"({column.trimmed}) COLLATE NOCASE"
 
 
 def _shape(limit: str) -> str:

@@ -417,6 +417,13 @@ def test_where_orders_text_only_where_the_alphabet_is_right(values, limit, n_row
             sizes(rows, where=f"x >= '{limit}'", **options)
 
 
+def test_where_orders_no_version_as_a_number():
+    rows = pd.DataFrame({"model_version": ["2.9", "2.10"], "x": ["2.9", "2.10"], "g": "A", "d": 1})
+    assert sizes(rows, groups="g", decision="d", where="x >= '2.5'") == {"A": 1}
+    with pytest.raises(InputError, match="by the alphabet"):
+        sizes(rows, groups="g", decision="d", where="model_version >= '2.10'")
+
+
 def test_where_takes_a_nested_field_without_quotes():
     rows = pd.DataFrame({"user": [{"state": state} for state in ("CA", "user.state", "NY")], "g": "A", "d": 1})
     for where in ("user.state IN ('CA', 'user.state')", """"user.state" <> 'NY'"""):
