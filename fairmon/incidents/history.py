@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmon.auditing.pooling.reading import Cell, ReturningPeople, read_totals
+from fairmon.auditing.verdicts.judge import are_too_many_lost
 from fairmon.config import Monitor
 from fairmon.incidents.drift.block import EVERYONE, Membership, WindowBlock
 from fairmon.incidents.drift.signal import ratio
@@ -107,9 +108,8 @@ class History:
         return rejected
 
     def _are_too_many(self, rejected: Floats, kept: Floats) -> Bools:
-        """The verdicts' rule for lost rows: the group's own share counts, and so does everyone's."""
         share = ratio(rejected, rejected + kept)
-        return np.asarray(np.maximum(share, share[EVERYONE]) > self.monitor.max_rejected_share)
+        return are_too_many_lost(share, share[EVERYONE], self.monitor)
 
     def rows_by_window(self, group: int, first: int, last: int, *, mature: bool) -> dict[datetime, int]:
         """The windows in which a group has rows, or has labelled rows and is mature."""

@@ -114,16 +114,18 @@ def _as_compared(connection: Connection, source: Source, column: Column, wanted:
     if not is_version and (value := natural(connection, source, column, spec.decimal)) != column.trimmed:
         return value
     for limit in text_limits:
-        is_other = (
-            f"NOT {is_missing(column)} AND NOT regexp_full_match({column.trimmed}, {literal(_shape(limit))}, 'i')"
-        )
-        if _ENDS_IN_YEAR.fullmatch(limit) or source.has_row(connection, is_other):
-            raise InputError(
-                f"{source.name}: where would compare {column.name!r} with {limit!r} by the alphabet, which may not be "
-                "their order. List the values that you want with IN, or write a date as in '2025-01-31'."
-            )
+        _refuse_order_of_alphabet(connection, source, column, limit)
     # As in a group, letter case makes no other value.
     return f"({column.trimmed}) COLLATE NOCASE"
+
+
+def _refuse_order_of_alphabet(connection: Connection, source: Source, column: Column, limit: str) -> None:
+    is_other = f"NOT {is_missing(column)} AND NOT regexp_full_match({column.trimmed}, {literal(_shape(limit))}, 'i')"
+    if _ENDS_IN_YEAR.fullmatch(limit) or source.has_row(connection, is_other):
+        raise InputError(
+            f"{source.name}: where would compare {column.name!r} with {limit!r} by the alphabet, which may not be "
+            "their order. List the values that you want with IN, or write a date as in '2025-01-31'."
+        )
 
 
 def _shape(limit: str) -> str:

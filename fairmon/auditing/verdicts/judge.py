@@ -73,7 +73,7 @@ def judge(
     decisions = Decisions(measured, peers_of(groups, spec), spec.favorable_decision, immature)
 
     rejected = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
-    has_lost_rows = np.maximum(rejected, rejected[groups.everyone]) > spec.max_rejected_share
+    has_lost_rows = are_too_many_lost(rejected, rejected[groups.everyone], spec)
 
     def verdicts_of(name: str, limit: float | None) -> Verdicts:
         check, alpha = CHECKS[name], ALPHA / len(spec.tolerances)
@@ -157,6 +157,11 @@ def labelled_decision(counts: Ints) -> int | None:
     count = counts.sum(axis=0).reshape(-1, 2)
     coverage = divide(count[:UNLABELLED].sum(axis=0), count.sum(axis=0))
     return next((d for d in (0, 1) if count[:, 1 - d].sum() >= 30 and coverage[1 - d] < coverage[d] / 10), None)
+
+
+def are_too_many_lost(own_share: Floats, everyones_share: Floats, spec: AuditSpec) -> Bools:
+    """Of rejected rows, a group's own share counts, and so does everyone's."""
+    return np.asarray(np.maximum(own_share, everyones_share) > spec.max_rejected_share)
 
 
 def peers_of(groups: Groups, spec: AuditSpec) -> Peers:
