@@ -16,7 +16,7 @@ import pandas as pd
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
 from xgboost import XGBClassifier
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.interventions import PlainXGBClassifier
 from fairmon.interventions.features import Features
 from fairmon.registry.alternatives.impact import threshold_for

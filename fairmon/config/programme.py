@@ -8,7 +8,7 @@ from fairmon.config.terms import percent
 from fairmon.errors import InputError
 
 if TYPE_CHECKING:
-    from fairmon.config.options import ReadSpec
+    from fairmon.config.read_spec import ReadSpec
 
 TREATMENT_OPTIONS = ("treated", "treated_value", "random_holdout")
 

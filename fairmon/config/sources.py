@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fairmon.config.declaration import option
 from fairmon.config.durations import DURATION, duration
-from fairmon.config.options import check_encoding
+from fairmon.config.read_spec import check_encoding
 from fairmon.errors import InputError
 
 Role = Literal["predictions", "labels", "demographics", "features"]

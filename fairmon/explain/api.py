@@ -13,9 +13,10 @@ from fairmon.auditing.verdicts.reasons import reason_for
 from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP
 from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS
 from fairmon.config.dates import parse_time
-from fairmon.config.options import Value, spec_from
+from fairmon.config.options import spec_from
 from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.python_values import as_names
+from fairmon.config.read_spec import Value
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import UNLOGGED, Case, GroupPair, Unanswerable

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairmon.config.bands import CODE_NAME, band_names, band_of_range, range_starts
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import Connection, first_row
 from fairmon.ingest.column_names import AGE, words
 from fairmon.ingest.numbers import is_unread, number, plain_number, refuse_limits_in_percent, refuse_unclear_point

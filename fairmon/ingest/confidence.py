@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest.source import Column, Source

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import Connection
 from fairmon.ingest.numbers import is_missing, is_unread, number
 from fairmon.ingest.source import Column, Source

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import Connection
 from fairmon.metrics.arrays import as_numpy
 from fairmon.metrics.decisions import highest_tie, lowest_selected, room_for

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import connect
 from fairmon.ingest.decisions import with_top_decisions
 from fairmon.ingest.formats.delimited import plain_rows

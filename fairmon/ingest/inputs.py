@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, connect, quick_session, reading
 from fairmon.errors import InputError

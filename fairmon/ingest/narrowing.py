@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import Connection, first_row, headline
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.column_names import VERSION, words

@@ -10,7 +10,7 @@ from pathlib import PurePath
 import numpy as np
 import pyarrow as pa
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, temporary_name
 from fairmon.errors import InputError

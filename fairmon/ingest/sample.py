@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.errors import InputError
 from fairmon.ingest.confidence import refuse_confidence
 from fairmon.ingest.decisions import above

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from math import sqrt
 
 from fairmon.config.list_values import tidy_list
-from fairmon.config.options import AuditSpec, ReadSpec, Value
+from fairmon.config.options import AuditSpec
+from fairmon.config.read_spec import ReadSpec, Value
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, nearest, suggestion
 from fairmon.ingest.numbers import MISSING_WORDS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.config.spelling import loose
 from fairmon.errors import InputError
 from fairmon.ingest.fates import RowCount

@@ -10,9 +10,9 @@ from typing import Any
 
 from fairmon.config.extras import require
 from fairmon.config.methods import MODELS, NOT_FOR_STUDIES, allowed, method_named
-from fairmon.config.options import READ_OPTIONS, ReadSpec
 from fairmon.config.programme import refuse_programme
 from fairmon.config.python_values import as_declared, as_names
+from fairmon.config.read_spec import READ_OPTIONS, ReadSpec
 from fairmon.errors import InputError
 from fairmon.registry.alternatives.sizes import rows_of_a_large_group
 from fairmon.study.journal import Journal

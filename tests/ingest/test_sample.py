@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import fairmon
-from fairmon.config.options import ReadSpec, spec_from
+from fairmon.config.options import spec_from
+from fairmon.config.read_spec import ReadSpec
 from fairmon.ingest.sample import read_rows
 from tests.support import pick, simulated_log
 

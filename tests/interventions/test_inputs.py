@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fairmon
 from fairmon import InputError
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.ingest.sample import read_rows
 from fairmon.interventions import (
     MulticalibratedClassifier,

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.database import connect
 from fairmon.ingest.decisions import lowest_selected_by_part
 from fairmon.metrics.decisions import lowest_selected

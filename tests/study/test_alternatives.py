@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import fairmon
 from fairmon.cli.main import dispatch
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.errors import InputError
 from fairmon.interventions import load_model
 from fairmon.study import run_study

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import fairmon
 from fairmon.cli.main import dispatch
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.metrics import ecce, kce, msce
 from fairmon.study import StudyResult, run_study
 from fairmon.study.measure import Evaluation, FitFigures, measured_groups

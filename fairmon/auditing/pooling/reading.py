@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairmon.auditing.pooling.totals import LIST_LENGTHS, TREATED_LENGTHS, GroupTotals
-from fairmon.config.options import ReadSpec
+from fairmon.config.read_spec import ReadSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.means import DEFINITIONS

@@ -11,8 +11,9 @@ import fairmon
 from fairmon.cli.formats import format_flag, print_as, say_aside
 from fairmon.cli.grammar import OneOf, command, files_argument, flags_for, given, listed, report_flag
 from fairmon.config.methods import NOT_FOR_STUDIES, PARITY_STUDY_OPTIONS
-from fairmon.config.options import AUDIT_OPTIONS, READ_OPTIONS
+from fairmon.config.options import AUDIT_OPTIONS
 from fairmon.config.programme import refuse_programme
+from fairmon.config.read_spec import READ_OPTIONS
 from fairmon.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}

@@ -13,7 +13,7 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import Interview
 from fairmon.cli.onboarding.layouts import propose_layouts
 from fairmon.cli.onboarding.patterns import some_of
-from fairmon.config.options import ReadSpec, check_encoding
+from fairmon.config.read_spec import ReadSpec, check_encoding
 from fairmon.config.sources import LogLayout
 from fairmon.config.spelling import loose
 from fairmon.database import Connection, first_row, reading, temporary_name

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from fairmon.config import Monitor
-from fairmon.config.options import Value
+from fairmon.config.read_spec import Value
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import OutcomeEncoding

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fairmon.config.methods import PARITY_STUDY_OPTIONS
-from fairmon.config.options import AUDIT_OPTIONS, READ_OPTIONS, AuditSpec, ReadSpec
+from fairmon.config.options import AUDIT_OPTIONS, AuditSpec
 from fairmon.config.programme import refuse_programme
 from fairmon.config.python_values import as_declared, as_names
+from fairmon.config.read_spec import READ_OPTIONS, ReadSpec
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.sample import Sample
