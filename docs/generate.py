@@ -11,6 +11,7 @@ import click
 from fairmon.cli.main import COMMANDS, load_command
 from fairmon.config.alerts import Alerts
 from fairmon.config.checks import (
+    AMOUNT_CHECKS,
     CHECKS,
     DEFAULT_CHECKS,
     PARITY_CHECKS,
@@ -171,6 +172,8 @@ def checks_page() -> Iterator[str]:
 
 
 def default_limit(check: Check, favorable: int = 1) -> str:
+    if check.name in AMOUNT_CHECKS:
+        return f"above {AMOUNT_CHECKS[check.name].default_tolerance:g}"
     if check.name not in PARITY_CHECKS:
         return "above a [tolerance that follows the data](../methods/verdicts.md#the-calibration-tolerance)"
     side = "under" if check.fails_under(favorable) else "above"

@@ -111,6 +111,31 @@ class ConditionalCheck(ParityCheck):
     """The same among people who are alike in their controls: the peer's rate is taken with the group's mix of them."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class AmountCheck(Check):
+    """For regression: compares a mean of each group with its best peer's, and fails above the tolerance."""
+
+    metric: str
+    default_tolerance: float
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (self.metric,)
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.metric != "mean_score"
+
+    @property
+    def needs_favorable(self) -> bool:
+        return self.metric == "mean_score"
+
+    def tolerance(self, stated: float | None, favorable: int) -> float:
+        """A ratio of 0.8 means 1.25."""
+        value = self.default_tolerance if stated is None else stated
+        return 1 / value if self.is_ratio and value < 1 else value
+
+
 def _check_of_rate(name: str, scale: str) -> ParityCheck:
     rate = RATES[name]
     return ParityCheck(
@@ -198,11 +223,31 @@ _ALL = (
         is_ratio=True,
         default_tolerance=5,
     ),
+    AmountCheck(
+        name="mean_gap",
+        title="Mean gap",
+        heading="mean",
+        meaning="groups should get about the same amounts",
+        figure="Gap in mean amounts, in standard deviations",
+        metric="mean_score",
+        default_tolerance=0.3,
+    ),
+    AmountCheck(
+        name="error_ratio",
+        title="Error ratio",
+        heading="error",
+        meaning="predictions should be about as accurate for every group",
+        figure="Ratio of mean absolute errors",
+        metric="mae",
+        is_ratio=True,
+        default_tolerance=1.25,
+    ),
     *(_check_of_rate(name, scale) for name in RATES for scale in ("gap", "ratio")),
 )
 CHECKS = {check.name: check for check in _ALL}
 PARITY_CHECKS = {check.name: check for check in _ALL if isinstance(check, ParityCheck)}
-SCORE_CHECKS = {check.name: check for check in _ALL if not isinstance(check, ParityCheck)}
+SCORE_CHECKS = {check.name: check for check in _ALL if type(check) is Check}
+AMOUNT_CHECKS = {check.name: check for check in _ALL if isinstance(check, AmountCheck)}
 CONDITIONAL_CHECKS = {check.name: check for check in _ALL if isinstance(check, ConditionalCheck)}
 DEFAULT_CHECKS = ("calibration", "independence", "separation", "four_fifths")
 # The default checks pass 8% refused against 0.4%. This one joins them in an audit where it sees what they miss.

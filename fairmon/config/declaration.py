@@ -86,6 +86,7 @@ def options_of(table: Any) -> dict[str, Option]:
             limits={name: declared.metadata[name] for name in _LIMITS if name in declared.metadata},
         )
         for declared in fields(table)
+        if declared.metadata
     }
 
 

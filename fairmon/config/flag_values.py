@@ -31,6 +31,19 @@ def column_values(given: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def class_columns(given: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for text in words(given):
+        # A label such as <=50K holds an equals sign more often than a column's name does.
+        label, equals, column = text.rpartition("=")
+        if not equals:
+            raise InputError(f"{text}: write the class too, as LABEL=COL, such as urgent=p_urgent.")
+        if label.strip() in found:
+            raise InputError(f"names the class {label!r} twice.")
+        found[label.strip()] = column.strip()
+    return found
+
+
 def tolerances(given: Sequence[str]) -> dict[str, float | Literal["auto"]]:
     found: dict[str, float | Literal["auto"]] = {}
     for text in words(given):

@@ -17,6 +17,7 @@ NOT_FOR_STUDIES = (
     *("score", "raw_score", "threshold", "decision", "selected", "missing_decision", "labels_for_decision"),
     *("segments", "group_probabilities", "place", "fair_sample"),
     *("top", *TREATMENT_OPTIONS),
+    *("task", "class_scores", "classes"),
 )
 # The audit options that a search for alternatives adds. It may compare its models with logged scores.
 PARITY_STUDY_OPTIONS = ("favorable", "reference", "score", "raw_score", "threshold", "decision_names", "min_cell")

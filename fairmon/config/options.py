@@ -1,10 +1,13 @@
 """What to audit: the options that `fairmon audit`, `fairmon.audit()` and monitors share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Literal
 
 from fairmon.config import flag_values
 from fairmon.config.checks import (
+    AMOUNT_CHECKS,
     CHECKS,
     CONDITIONAL_CHECKS,
     DEFAULT_CHECKS,
@@ -13,6 +16,7 @@ from fairmon.config.checks import (
     SCORE_CHECKS,
     TREATMENT_CHECK,
 )
+from fairmon.config.classes import check_classes
 from fairmon.config.controls import checked_controls
 from fairmon.config.declaration import Invalidates, check_limits, option, options_of
 from fairmon.config.probabilities import (
@@ -46,9 +50,32 @@ class AuditSpec(ReadSpec):
 
     favorable: Literal[0, 1] | None = option(
         None,
-        "The decision that people want: 0 for a risk flag. An audit assumes 1, and a monitor with parity checks must "
-        "say.",
+        "The decision that people want: 0 for a risk flag. For regression, 1 means that more is better. An audit "
+        "assumes 1, and a monitor with parity checks must say.",
         invalidates=_JUDGEMENTS,
+    )
+    favorable_classes: tuple[str, ...] = option(
+        (),
+        "The classes that people want. A class with no direction is checked for calibration and accuracy only.",
+        flag="--favorable-class",
+        metavar="LABEL...",
+        parse=flag_values.words,
+        invalidates=_JUDGEMENTS,
+    )
+    unfavorable_classes: tuple[str, ...] = option(
+        (),
+        "The classes that harm people.",
+        flag="--unfavorable-class",
+        metavar="LABEL...",
+        parse=flag_values.words,
+        invalidates=_JUDGEMENTS,
+    )
+    class_order: tuple[str, ...] = option(
+        (),
+        "All classes, from the one that people want least to the one that they want most.",
+        metavar="LABEL...",
+        parse=flag_values.words,
+        invalidates=_GROUPING,
     )
     reference: dict[str, Value] = option(
         {},
@@ -122,10 +149,12 @@ class AuditSpec(ReadSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.score or self.decision):
+        if not (self.score or self.class_scores or self.decision):
             raise InputError("Name a score column, a decision column, or both.")
         check_limits(self, AUDIT_OPTIONS)
         self._check_controls()
+        if self.is_multiclass:
+            check_classes(self)
         if self.purpose is not None:
             self._adopt_purpose(self.purpose)
         self._check_are_groups("reference", self.reference)
@@ -147,7 +176,7 @@ class AuditSpec(ReadSpec):
         object.__setattr__(self, "controls", checked_controls(self.controls, barred))
         if self.controls:
             refuse_probabilities(self.group_probabilities, "controls")
-        if self.controls and not self.has_decision:
+        if self.controls and not (self.has_decision or self.is_regression):
             raise InputError("controls need a threshold or a decision column.")
 
     def _check_names(self) -> None:
@@ -179,8 +208,9 @@ class AuditSpec(ReadSpec):
         if name not in CHECKS:
             raise InputError(f"checks: there is no check {name!r}. {suggestion(name, CHECKS)}")
         parity = PARITY_CHECKS.get(name)
-        upper_ratio = parity is not None and parity.is_ratio and parity.high_is_harm(self.favorable_decision)
-        least, most = (1 / _LARGEST_RATIO, _LARGEST_RATIO) if upper_ratio else (0, 1)
+        upper_ratio = CHECKS[name].is_ratio and not CHECKS[name].fails_under(self.favorable_decision)
+        is_unbounded = self.is_regression and not parity
+        least, most = (1 / _LARGEST_RATIO, _LARGEST_RATIO) if upper_ratio else (0, inf if is_unbounded else 1)
         if tolerance != "auto" and not (isinstance(tolerance, int | float) and least <= tolerance <= most):
             why = ""
             if parity and parity.is_ratio and not upper_ratio:
@@ -195,7 +225,9 @@ class AuditSpec(ReadSpec):
         return "predictive_parity" if self.raw_score and check == "calibration" else check
 
     def _lacking(self, check: str) -> str | None:
-        if check in SCORE_CHECKS and self.score is None:
+        if check in AMOUNT_CHECKS and not self.is_regression:
+            return "a regression model: --task regression"
+        if check in SCORE_CHECKS and not (self.score or self.class_scores):
             return "a score column"
         if CHECKS[check].needs_labels and self.label is None:
             return "a label column"
@@ -227,19 +259,33 @@ class AuditSpec(ReadSpec):
         preset = (*purpose.checks, *purpose.optional) if purpose else () if self.checks else DEFAULT_CHECKS
         if preset and (self.favorable is not None or PARITY_CHECKS.keys() & preset):
             preset = (*preset, TREATMENT_CHECK)
-        preset = (*preset, *CONDITIONAL_CHECKS) if preset else ()
+        if preset:
+            preset = (*preset, *(() if purpose else AMOUNT_CHECKS), *CONDITIONAL_CHECKS)
+        return self._tolerances_of({**dict.fromkeys(preset, "auto"), **(self.checks or {})})
+
+    def _tolerances_of(self, asked: Mapping[str, float | str]) -> dict[str, float | None]:
         found: dict[str, float | None] = {}
-        for listed, value in {**dict.fromkeys(preset, "auto"), **(self.checks or {})}.items():
+        for listed, value in asked.items():
             name, stated = self._effective_name(listed), None if value == "auto" else float(value)
             if not self._lacking(name):
-                parity = PARITY_CHECKS.get(name)
-                found[name] = parity.tolerance(stated, self.favorable_decision) if parity else stated
+                check = PARITY_CHECKS.get(name) or AMOUNT_CHECKS.get(name)
+                found[name] = check.tolerance(stated, self.favorable_decision) if check else stated
         return found
 
     @property
     def needs_favorable(self) -> bool:
         """Whether a check's verdict depends on which decision people want."""
-        return any(PARITY_CHECKS[name].needs_favorable for name in self.tolerances if name in PARITY_CHECKS)
+        return not self.is_multiclass and any(CHECKS[name].needs_favorable for name in self.tolerances)
+
+    @property
+    def class_name(self) -> str | None:
+        """See class_specs.py."""
+        return None
+
+    @property
+    def budget_share(self) -> float:
+        """Its share of the chance of a false failure. The classes of one model divide that among them."""
+        return 1.0
 
     @property
     def terms(self) -> Terms:

@@ -17,6 +17,7 @@ from fairmon.config.probabilities import (
 )
 from fairmon.config.programme import check_programme, top_share
 from fairmon.config.spelling import fold, loose
+from fairmon.config.tasks import check_task
 from fairmon.config.unknown import UnknownValues
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.segments import SEGMENT_MARK, as_segment, is_segment
@@ -86,8 +87,32 @@ class ReadSpec:
         "The rows with a recorded group are a fair sample. Their correction then decides verdicts, even where the "
         "group probabilities alone disagree.",
     )
+    task: Task = option(
+        "binary",
+        "What the model predicts: yes or no, an amount such as a price, or one of several classes.",
+        invalidates=_GROUPING | Invalidates.ROWS,
+    )
     score: str | None = option(
-        None, "The predicted probability of the positive label.", metavar="COL", invalidates=_RESULTS
+        None,
+        "The predicted probability of the positive label. For regression it is the predicted amount, and for a "
+        "multiclass model a list with each class's probability.",
+        metavar="COL",
+        invalidates=_RESULTS,
+    )
+    class_scores: dict[str, str] = option(
+        {},
+        "For a multiclass model, the column of each class's probability. Each class is audited against the rest.",
+        flag="--class-score",
+        metavar="LABEL=COL...",
+        parse=flag_values.class_columns,
+        invalidates=_GROUPING | Invalidates.PREDICTION_ROWS,
+    )
+    classes: tuple[str, ...] = option(
+        (),
+        "The classes of a multiclass model, in the order of its list of scores, if it has one.",
+        metavar="LABEL...",
+        parse=flag_values.words,
+        invalidates=_GROUPING | Invalidates.PREDICTION_ROWS,
     )
     score_of: Literal["positive", "predicted"] | None = option(
         None,
@@ -120,6 +145,11 @@ class ReadSpec:
         "The positive label, unless labels are 0/1, true/false or yes/no.",
         metavar="VALUE",
         invalidates=_RESULTS | Invalidates.LABEL_ROWS,
+    )
+    against_rest: bool = option(
+        False,
+        "Labels and decisions have more than two values, and all but the positive one count as 0.",
+        invalidates=_RESULTS,
     )
     selected: Value | None = option(
         None,
@@ -238,6 +268,7 @@ class ReadSpec:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", tuple(dict.fromkeys(self.groups)))
+        self._adopt_task()
         check_probabilities(self.group_probabilities, self.place)
         check_fair_sample(self.estimated, is_fair=self.fair_sample)
         if not self.compared or not all(map(fold, self.groups)):
@@ -262,6 +293,17 @@ class ReadSpec:
         for role in ("decision", "label"):
             if getattr(self, f"missing_{role}") is not None and not getattr(self, role):
                 raise InputError(f"missing_{role} needs {role}, the name of the {role} column.")
+
+    def _adopt_task(self) -> None:
+        check_limits(self, ["task"])
+        if self.class_scores and self.task != "regression":
+            if self.score or self.classes not in ((), tuple(self.class_scores)):
+                raise InputError("Give class_scores, or a list of scores as score with classes, not both.")
+            object.__setattr__(self, "task", "multiclass")
+            object.__setattr__(self, "classes", tuple(self.class_scores))
+        check_task(self)
+        if self.against_rest and self.positive is None:
+            raise InputError("against_rest needs positive, the class to audit against the rest.")
 
     def _check_segments(self) -> None:
         object.__setattr__(self, "segments", tuple(dict.fromkeys(self.segments)))
@@ -291,11 +333,31 @@ class ReadSpec:
     def _check_threshold(self, threshold: float) -> None:
         if self.decision is not None:
             raise InputError("Give a threshold or a decision column, not both.")
-        if not isfinite(threshold) or not (self.raw_score or 0 <= threshold <= 1):
+        if not isfinite(threshold) or (self.has_probabilities and not 0 <= threshold <= 1):
             raise InputError(
                 f"threshold: {threshold:g} is not a probability. "
                 "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
             )
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
+    @property
+    def is_multiclass(self) -> bool:
+        return self.task == "multiclass"
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether scores, if there are any, lie from 0 to 1."""
+        return not (self.raw_score or self.is_regression)
+
+    @property
+    def score_columns(self) -> tuple[str, ...]:
+        """For a multiclass model that has scores, one for each of `classes`."""
+        if self.is_multiclass and self.score:
+            return tuple(f"{self.score}[{k}]" for k in range(len(self.classes)))
+        return tuple(self.class_scores.values())
 
     @property
     def estimated(self) -> EstimatedAttribute | None:
@@ -329,20 +391,23 @@ class ReadSpec:
 
     @property
     def cutoff(self) -> float | None:
-        """The decision is 1 above this score. Raw scores have no natural default."""
-        if self.score and self.decision is None and self.threshold is None and not (self.raw_score or self.top):
+        """The decision is 1 above this score. Raw scores and amounts have no natural default."""
+        has_default = self.score and self.has_probabilities and not self.is_multiclass
+        if has_default and self.decision is None and self.threshold is None and not self.top:
             return 0.5
         return self.threshold
 
     @property
     def has_decision(self) -> bool:
-        return self.decision is not None or self.cutoff is not None or self.top is not None
+        return self.is_multiclass or self.decision is not None or self.cutoff is not None or self.top is not None
 
     @property
     def decision_source(self) -> str:
         """In words that follow "the decision is"."""
         if self.top is not None:
             return f"1 for {top_share(self.top)} of the rows by {self.score}"
+        if self.is_multiclass:
+            return f"read from {self.decision!r}" if self.decision else "the likeliest class"
         if not self.decision:
             return f"1 when {self.score} > {self.cutoff:.10g}"
         if self.selected is not None:

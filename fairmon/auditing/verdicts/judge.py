@@ -107,7 +107,7 @@ def judge(
     )
     claims = [each.claim for each in comparisons] + [scores.claim for name in limits if name in SCORE_CHECKS]
     conditional_claim = rivals.claim(asked.keys() & CONDITIONAL_CHECKS) if rivals else np.zeros(len(groups))
-    budget = FailureBudget.shared(groups.part, risk, [*claims, conditional_claim])
+    budget = FailureBudget.shared(groups.part, risk * spec.budget_share, [*claims, conditional_claim])
     conditional = ConditionalJudge(rivals, budget, conditional_claim) if rivals else None
     rivalries = {each.benefit: each.rivalry(budget) for each in comparisons}
 
