@@ -41,7 +41,7 @@ def positive_probability(connection: Connection, source: Source, score: str, dec
 
 def refuse_confidence(spec: ReadSpec, totals: Totals) -> None:
     """Refuse a score that is never under 0.5, and that the labels follow as they would a confidence."""
-    if not spec.score or spec.raw_score or spec.score_of or totals.histogram[:, BIN_EDGES < 0.5].any():
+    if not spec.score or not spec.has_probabilities or spec.score_of or totals.histogram[:, BIN_EDGES < 0.5].any():
         return
     everyone = _Fit.of(totals, states=[0, 1, 2, 3])
     # Where the decision is 1, the two readings agree.

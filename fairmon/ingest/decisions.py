@@ -9,9 +9,9 @@ from fairmon.metrics.decisions import highest_tie, lowest_selected, room_for
 from fairmon.sql import query
 
 
-def above(cutoff: float) -> str:
-    """As `metrics.decisions.is_above`, of the column `score`."""
-    return f"(score > '{highest_tie(cutoff)!r}'::DOUBLE)::TINYINT"
+def above(cutoff: float, value: str = "score") -> str:
+    """As `metrics.decisions.is_above`."""
+    return f"({value} > '{highest_tie(cutoff)!r}'::DOUBLE)::TINYINT"
 
 
 def lowest_selected_by_part(rows: str, spec: ReadSpec) -> str:

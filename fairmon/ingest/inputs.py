@@ -24,7 +24,14 @@ from fairmon.ingest.nested.kserve import bundled
 from fairmon.ingest.nested.sagemaker import open_together
 from fairmon.ingest.repeats import comparable_files, without_repeats
 from fairmon.ingest.source import Source, Wanted, common_names
-from fairmon.ingest.typed import TWO_VALUED, audit_roles, group_column, refuse_unbounded, typed_rows, wanted_columns
+from fairmon.ingest.typed import (
+    audit_roles,
+    group_column,
+    refuse_unbounded,
+    two_valued_roles,
+    typed_rows,
+    wanted_columns,
+)
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.text import listing
 
@@ -121,7 +128,7 @@ def typed_union(
     """
     selects, rules, n_rows = [], list[tuple[Source, ValueRule]](), 0
     bounded = {group_column(attribute): attribute for attribute in spec.attributes}
-    bounded |= {role: column for role, column in audit_roles(spec).items() if role in TWO_VALUED}
+    bounded |= {role: column for role, column in audit_roles(spec).items() if role in two_valued_roles(spec)}
     with reading(name):
         for k, source in enumerate(sources):
             split = narrowed(connection, source, wanted, spec)

@@ -40,6 +40,11 @@ def audit_roles(spec: ReadSpec) -> dict[str, str]:
     return {role: name for role, name in roles.items() if name}
 
 
+def two_valued_roles(spec: ReadSpec) -> tuple[str, ...]:
+    """For regression, the label is an amount."""
+    return tuple(role for role in TWO_VALUED if role != "label" or not spec.is_regression)
+
+
 def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
     recorded = (name for name in spec.attributes if name not in spec.unrecorded)
     names = list(dict.fromkeys([*audit_roles(spec).values(), *recorded, *spec.covariates, *further]))
@@ -79,8 +84,10 @@ def typed_rows(
         if broken := " OR ".join(f"({rule.broken})" for rule in rules if rule.column == found[name]):
             # Under a name of its own, a number is parsed once.
             computed.append(f"{value} AS _value_{k}")
-            broken = broken.replace(value, f"_value_{k}") if name in _NUMBERS else broken
+            broken = broken.replace(value, f"_value_{k}") if name in (*_NUMBERS, "label") else broken
             selected[name] = f"if({broken}, error('a bad value'), _value_{k})"
+    if spec.is_regression and spec.missing_label is not None:
+        selected["label"] = f"coalesce({selected['label']}, 0)"
     selected |= {group_column(name): "NULL::VARCHAR" for name in spec.unrecorded}
     if source.is_unread:
         _reject_faulty_rows(connection, source, spec, selected)
@@ -111,7 +118,7 @@ def read_values(
 
     `groups` has each attribute's key in `found`.
     """
-    outcomes = {role: found[role] for role in TWO_VALUED if role in found}
+    outcomes = {role: found[role] for role in two_valued_roles(spec) if role in found}
     values = {
         role: column.text if column.type.startswith("DECIMAL") else column.sql for role, column in outcomes.items()
     }
@@ -120,9 +127,9 @@ def read_values(
         if column := found.get(role):
             values[role] = column.key
             rules += _rounded_rules(column, "ids")
-    for role in _NUMBERS:
+    for role in (*_NUMBERS, "label") if spec.is_regression else _NUMBERS:
         if column := found.get(role):
-            is_probability = role == "score" and not spec.raw_score
+            is_probability = role == "score" and spec.has_probabilities
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             rules += _number_rules(role, column, values[role], is_probability)
             if role == "score" and spec.raw_score:
