@@ -35,10 +35,11 @@ _TIERS = {
     "by_decision": ("ppv", "npv"),
 }
 _TIER_OF = {
-    **dict.fromkeys(("selection_rate", "impact_ratio", "mean_score"), "rows"),
+    **dict.fromkeys(("selection_rate", "impact_ratio", "mean_score", "smd"), "rows"),
     **dict.fromkeys(("adjusted", "unmatched"), "rows"),
     "treatment_rate": "treated",
     **dict.fromkeys(("base_rate", "brier", "log_loss", "ece", "ecce", "msce", "kce"), "labelled"),
+    **dict.fromkeys(("mean_label", "bias", "mae", "rmse"), "labelled"),
     **dict.fromkeys(("tpr", "fpr", "fnr", "accuracy", "auc"), "by_label"),
 }
 # When something must be hidden to cover a small group, everyone's figure yields to any group with this share of the
