@@ -1,6 +1,7 @@
 """Decisions and outcomes in the user's own words, or else in plain ones. Every sentence is built of these."""
 
 from dataclasses import dataclass
+from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
 # For each rate: the outcome and the decision of those whom it is taken over, and the 1 or 0 that it counts.
@@ -19,6 +20,16 @@ def percent(rate: float) -> str:
     """Never rounded to none or all."""
     nearest_end = min(rate, 1 - rate)
     return f"{rate:.{1 if nearest_end < 1e-12 or nearest_end >= 0.01 else 2 if nearest_end >= 0.001 else 3}%}"
+
+
+def amount(value: float, difference: float = 0) -> str:
+    """With three digits, or whole, and with enough to show two digits of its `difference` from another."""
+    if not isfinite(value) or not value:
+        return f"{abs(value):g}"
+    decimals = 2 - floor(log10(abs(value)))
+    if difference > 1e-12 * abs(value):
+        decimals = max(decimals, min(1 - floor(log10(difference)), 2 + max(decimals, 0)))
+    return f"{value:,.{max(decimals, 0)}f}" if 1e-6 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def is_one_way(ecce: Any, outcome_rate: Any, expected_rate: Any) -> Any:

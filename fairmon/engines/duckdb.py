@@ -16,10 +16,12 @@ from fairmon.database import Connection
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import covariate_columns, group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
+from fairmon.metrics.amounts.measurement import measure_amounts
+from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Bools, Ints, as_numpy, distinct_rows, sum_by
 from fairmon.metrics.decisions import usable_labels
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.kernel import Measurement, measure
+from fairmon.metrics.kernel import InMemory, Measurement, measure
 from fairmon.metrics.rows import NOBODY, UNLABELLED, Rows
 from fairmon.metrics.treatment import treated_sums, with_treated
 from fairmon.sql import query
@@ -57,16 +59,25 @@ class Strata:
     def vocabulary(self, name: str = "the data") -> Vocabulary:
         groups = [self._counts(f"g{k}") for k in range(len(self.spec.attributes))]
         treated = self._counts("treated") if self.spec.treated else None
-        return Vocabulary.of_input(name, self.spec, self._counts("label"), self._counts("decision"), [*groups], treated)
+        labels = {} if self.spec.is_regression else self._counts("label")
+        return Vocabulary.of_input(name, self.spec, labels, self._counts("decision"), [*groups], treated)
 
-    def measure(self, vocabulary: Vocabulary, *, rescale_weights: bool = False) -> Measurement:
-        """Rescaled weights cannot overflow, but their totals do not add up with another measurement's."""
+    def measure(
+        self, vocabulary: Vocabulary, *, rescale_weights: bool = False, scale: AmountScale | None = None
+    ) -> Measurement:
+        """Rescaled weights cannot overflow, but their totals do not add up with another measurement's.
+
+        Nor do sums of amounts, unless they are given one `scale`.
+        """
         cells, cell = distinct_rows(self.cell_keys(vocabulary))
         groups = groups_of(self.spec, vocabulary, cells)
         rows = self.rows(vocabulary, cell)
         rows = rows.rescaled() if rescale_weights else rows
         rejected = sum_by(cell, self.length, len(cells)) - sum_by(rows.cell, rows.length, len(cells))
-        measured = measure(rows, groups, rejected, probabilities=not self.spec.raw_score)
+        if self.spec.is_regression:
+            measured = measure_amounts(InMemory(rows, groups), groups, rejected, scale or AmountScale.of(rows.score))
+        else:
+            measured = measure(rows, groups, rejected, probabilities=not self.spec.raw_score)
         if self.spec.treated:
             measured = with_treated(measured, groups.total(treated_sums(rows, len(cells))))
         if self.spec.controls:
@@ -112,7 +123,8 @@ class Strata:
 
     def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
         """The rows that are not rejected, given each stratum's cell."""
-        label = self._coded("label", lambda text: vocabulary.labels.get(text or "", UNLABELLED))
+        labels = {"0": 0, "1": 1} if self.spec.is_regression else vocabulary.labels
+        label = self._coded("label", lambda text: labels.get(text or "", UNLABELLED))
         decision, usable = self._decisions(vocabulary)
         label = usable_labels(label, decision, self.spec.labels_for_decision, UNLABELLED)
         treated = None
@@ -131,7 +143,8 @@ class Strata:
             per_row("person", np.uint64),
         )
         assert score is not None
-        return Rows(cell[usable], label[usable], decision[usable], self.length[usable], score, weight, person, treated)
+        strata = cell[usable], label[usable], decision[usable], self.length[usable]
+        return Rows(*strata, score, weight, person, treated, per_row("amount", np.float64))
 
 
 def groups_of(spec: AuditSpec, vocabulary: Vocabulary, cells: Ints) -> Groups:
@@ -155,8 +168,13 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         "usable": f"({score} IS NOT NULL AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT",
         **{f"g{k}": group_column(name) for k, name in enumerate(spec.attributes)},
     }
+    if spec.is_regression:
+        # Without a threshold, no amount is above it.
+        cutoff = np.inf if spec.cutoff is None else spec.cutoff
+        keys |= {"decision": above(cutoff), "label": above(cutoff, "label::DOUBLE") if spec.label else "NULL"}
     per_row = {
         "score": score,
+        "amount": spec.is_regression and spec.label and "coalesce(label::DOUBLE, score)",
         "weight": spec.weight and "weight",
         "person": spec.person and f"if(person IS NULL, {NOBODY}::UBIGINT, hash(person))",
         # Seven digits are plenty for a probability, and take half the memory.

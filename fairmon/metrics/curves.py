@@ -51,7 +51,7 @@ class Curves:
 
 def group_curves(rows: Rows, groups: Groups) -> Curves:
     """Curves of every group's labelled rows, whose scores lie from 0 to 1."""
-    members = _Members(SortedCells.of(rows), groups)
+    members = Members(SortedCells.of(rows), groups)
 
     def measure(batch: slice) -> tuple[Ints, Curves]:
         member, size = batch.start, int(members.sizes[batch.start])
@@ -71,12 +71,12 @@ def group_curves(rows: Rows, groups: Groups) -> Curves:
 
 def group_stretches(rows: Rows, groups: Groups, before: Floats, total: Floats) -> Iterator[tuple[int, Stretches]]:
     """Each group's stretch in one score range, given its labelled weight below that range and in all."""
-    members = _Members(SortedCells.of(rows), groups)
+    members = Members(SortedCells.of(rows), groups)
     for k, group in enumerate(members.present.tolist()):
         yield group, walk_blocks(members.blocks(k), before[group], total[group])
 
 
-class _Members:
+class Members:
     """The sorted cells of each group that has labelled weight."""
 
     def __init__(self, cells: SortedCells, groups: Groups) -> None:
@@ -87,17 +87,22 @@ class _Members:
         self.weights = np.add.reduceat(cells.total_weight[self.cells], self.cell_offsets[:-1])
         self.sizes = np.add.reduceat(np.diff(cells.offsets)[self.cells], self.cell_offsets[:-1])
 
-    def walk_together(self, batch: slice) -> Stretches:
+    def together(self, batch: slice) -> tuple[Keys, Floats | None, Ints]:
+        """Some groups' rows, each group's in score order, and where each group starts."""
         cells = self.cells[self.cell_offsets[batch.start] : self.cell_offsets[batch.stop]]
         keys, weights = self.sorted.collect(self.sorted.offsets[cells], self.sorted.offsets[cells + 1])
         sizes = self.sizes[batch]
         offsets = offsets_of(sizes)
         if len(cells) > len(sizes):
             put_in_order(keys, weights, offsets.tolist())
+        return keys, weights, offsets[:-1]
+
+    def walk_together(self, batch: slice) -> Stretches:
+        (keys, weights, starts), sizes = self.together(batch), self.sizes[batch]
         if weights is not None:
             # Running sums span the groups, so each group's weights are brought to one scale.
             weights /= np.repeat(self.weights[batch] / sizes, sizes)
-        return walk(keys, weights, offsets[:-1])
+        return walk(keys, weights, starts)
 
     def blocks(self, member: int) -> Iterator[tuple[Keys, Floats | None]]:
         """One group's rows in score order. No tie spans two blocks."""

@@ -6,6 +6,10 @@ from typing import Protocol, Self, TypeVar, cast
 
 import numpy as np
 
+from fairmon.metrics.amounts.curves import residual_walks, weighted_residuals
+from fairmon.metrics.amounts.scale import AmountScale
+from fairmon.metrics.amounts.summary import Amounts
+from fairmon.metrics.amounts.totals import AmountTotals, amount_totals
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.controls.sums import Adjusted
 from fairmon.metrics.curves import Curves, group_curves
@@ -54,6 +58,7 @@ class Measurement:
     totals: Totals  # for each cell
     adjusted: Adjusted | None = None  # if there are controls
     treated: Treated | None = None  # see treatment.py
+    amounts: Amounts | None = None  # for regression
 
     @property
     def n_rows(self) -> Ints:
@@ -94,6 +99,11 @@ class Passes(Protocol):
     def at_pooled_rates(self, family: int) -> "Passes":
         """With each score replaced by the outcome rate at that score in the row's group of this family."""
 
+    def amount_totals(self, scale: AmountScale) -> AmountTotals: ...
+
+    def residual_walks(self) -> Floats:
+        """See amounts/curves.py."""
+
 
 @dataclass(frozen=True)
 class InMemory:
@@ -112,6 +122,14 @@ class InMemory:
     def at_pooled_rates(self, family: int) -> Self:
         (of_cell,) = self.groups.of_cell[self.groups.family[self.groups.of_cell[:, 0]] == family]
         return replace(self, rows=pooled_outcome_rates(self.rows, of_cell))
+
+    def amount_totals(self, scale: AmountScale) -> AmountTotals:
+        return amount_totals(self.rows, self.groups.of_cell.shape[1], scale)
+
+    def residual_walks(self) -> Floats:
+        if self.rows.amount is None:
+            return np.zeros((3, len(self.groups)))
+        return residual_walks(self.rows, weighted_residuals(self.rows), self.groups)
 
 
 def _against_pooled_rates(passes: Passes, groups: Groups, rejected_per_cell: Ints) -> Calibration:

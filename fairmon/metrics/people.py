@@ -1,5 +1,6 @@
 """How much less a mean is worth when people have several rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, reduce
 from operator import add
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from fairmon.metrics.arrays import Bools, Floats, Ints, Keys, blocks_of_sorted, divide, in_parallel, is_first, order_of
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.means import DEFINITIONS, RATES, Mean
+from fairmon.metrics.means import DEFINITIONS, LABELLED, RATES, Mean
 from fairmon.metrics.rows import NOBODY, STATES, Rows
 from fairmon.metrics.totals import QUANTITIES, quantities
 
@@ -18,7 +19,9 @@ from fairmon.metrics.totals import QUANTITIES, quantities
 _PRIOR_EVENTS = 2.0
 # Multiplying by an odd number merges no two keys, and spreads small ones over the leading bits.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-_COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in DEFINITIONS.values()}
+_WITH_AMOUNTS = DEFINITIONS | {"mean_label": ("amount", LABELLED, LABELLED), "mae": ("error", LABELLED, LABELLED)}
+_COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in _WITH_AMOUNTS.values()}
+_Definitions = Mapping[str, tuple[str, list[int], list[int]]]
 
 # By state for weights, and by name for the other quantities.
 _Sums = dict[int | str, NDArray[Any]]
@@ -26,9 +29,10 @@ _Sums = dict[int | str, NDArray[Any]]
 
 def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilities: bool) -> Floats:
     """Mean x (squared weight, squared deviation, count) x group, over people. Separate people's sums add up."""
-    sums = np.zeros((len(groups), len(DEFINITIONS), 3))
+    definitions = _definitions(means)
+    sums = np.zeros((len(groups), len(definitions), 3))
     if len(rows.score):
-        values = np.nan_to_num([means[name].value for name in DEFINITIONS])
+        values = np.nan_to_num([means[name].value for name in definitions])
         stratum = np.repeat(np.arange(len(rows.length), dtype=np.int32), rows.length)
 
         keys = _person_keys(rows, groups)
@@ -44,13 +48,18 @@ def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilitie
             found = []
             for group_of_cell in groups.of_cell:
                 group, _, member = _pairs(group_of_cell.take(cell), person)
-                found.append(_squares(group, {key: np.bincount(member, x) for key, x in by_unit.items()}, values))
+                by_member = {key: np.bincount(member, x) for key, x in by_unit.items()}
+                found.append(_squares(group, by_member, values, definitions))
             return found
 
         for found in in_parallel(block_sums, _blocks_of_whole_people(keys), len(keys)):
             for group, squares in found:
                 sums[group] += squares
     return np.moveaxis(sums, 0, 2)
+
+
+def _definitions(means: dict[str, Mean]) -> _Definitions:
+    return {name: definition for name, definition in _WITH_AMOUNTS.items() if name in means}
 
 
 def _person_keys(rows: Rows, groups: Groups) -> Keys:
@@ -102,14 +111,18 @@ def _sums_by(unit: Ints, rows: Rows, index: Ints, state: Ints, probabilities: bo
     """Each unit's weight in each state, and its weighted sum of each quantity over the states where that counts."""
     size, weights = int(unit.max()) + 1, None if rows.weight is None else rows.weight.take(index)
     sums: _Sums = dict(enumerate(np.bincount(state * size + unit, weights, STATES * size).reshape(STATES, size) * 1.0))
-    per_row = quantities(rows.score.take(index), (state // 2 == 1) * 1.0, probabilities)
-    for quantity, values in zip(QUANTITIES[1:], per_row, strict=False):
+    found = quantities(rows.score.take(index), (state // 2 == 1) * 1.0, probabilities)
+    per_row = dict(zip(QUANTITIES[1:], found, strict=False))
+    if rows.amount is not None:
+        residual = (amount := rows.amount.take(index)) - per_row["score"]
+        per_row |= {"amount": amount, "residual": residual, "error": np.abs(residual)}
+    for quantity, values in per_row.items():
         counted = _COUNTED[quantity].take(state)
         sums[quantity] = np.bincount(unit, values * (counted if weights is None else counted * weights))
     return sums
 
 
-def _squares(group: Ints, sums: _Sums, values: Floats) -> tuple[Ints, Floats]:
+def _squares(group: Ints, sums: _Sums, values: Floats, definitions: _Definitions) -> tuple[Ints, Floats]:
     """From each person's sums within a group, in order of group."""
     starts = np.flatnonzero(is_first(group))
     present, sizes = group[starts], np.diff(starts, append=len(group))
@@ -123,8 +136,8 @@ def _squares(group: Ints, sums: _Sums, values: Floats) -> tuple[Ints, Floats]:
         weight = weight_in(*states)
         return np.add.reduceat(weight * weight, starts), np.add.reduceat((weight > 0) * 1.0, starts)
 
-    found = np.zeros((len(present), len(DEFINITIONS), 3))
-    for k, (quantity, counted, over) in enumerate(DEFINITIONS.values()):
+    found = np.zeros((len(present), len(definitions), 3))
+    for k, (quantity, counted, over) in enumerate(definitions.values()):
         if quantity == "one" or quantity in sums:
             deviation = np.repeat(values[k, present], sizes)
             deviation *= weight_in(*over)
@@ -134,17 +147,19 @@ def _squares(group: Ints, sums: _Sums, values: Floats) -> tuple[Ints, Floats]:
     return present, found
 
 
-def allowing_for_people(means: dict[str, Mean], sums: Floats) -> dict[str, Mean]:
-    """Deviations are summed by person before they are squared."""
+def allowing_for_people(
+    means: dict[str, Mean], sums: Floats, events_per_person: Mapping[str, Floats] | None = None
+) -> dict[str, Mean]:
+    """Deviations are summed by person before they are squared. Means of amounts say what `events_per_person` they have."""
     adjusted = {}
-    for name, (squares, spread, n_people) in zip(DEFINITIONS, sums, strict=True):
+    for name, (squares, spread, n_people) in zip(_definitions(means), sums, strict=True):
         mean = means[name]
         person_squares = divide(squares, mean.weight**2)
         if_identical = person_squares / mean.share_squares
         observed = np.nan_to_num(divide(divide(spread, mean.weight**2), mean.row_variance))
         # With few people or few events the observed inflation says little, so it leans to the worst case.
         rate = mean.value if name in RATES else np.nan_to_num(means["base_rate"].value, nan=0.5)
-        events = divide(rate * (1 - rate), person_squares)
+        events = divide((events_per_person or {}).get(name, rate * (1 - rate)), person_squares)
         inflation = (events * observed + _PRIOR_EVENTS * if_identical) / (events + _PRIOR_EVENTS)
         adjusted[name] = replace(mean, inflation=np.fmax(inflation, 1), people=n_people.round().astype(np.int64))
     return adjusted

@@ -32,17 +32,24 @@ class Rows:
     weight: Floats | None = None
     person: NDArray[np.uint64] | None = None  # or NOBODY
     treated: Bools | None = None  # for each stratum. A treated one is unlabelled.
+    amount: Floats | None = None  # for regression, the true one. An unlabelled row has any finite number.
 
     @classmethod
     def in_strata(
-        cls, slot: Ints, score: Floats, weight: Floats | None = None, person: NDArray[np.uint64] | None = None
+        cls,
+        slot: Ints,
+        score: Floats,
+        weight: Floats | None = None,
+        person: NDArray[np.uint64] | None = None,
+        amount: Floats | None = None,
     ) -> "Rows":
         """From rows in any order, each with its `slot`."""
         order = np.argsort(slot, kind="stable")
         slots, length = np.unique(slot, return_counts=True)
         cell, state = np.divmod(slots, STATES)
         weight, person = (None if weight is None else weight[order]), (None if person is None else person[order])
-        return cls(cell, state // 2, state % 2, length, score[order], weight, person)
+        amount = None if amount is None else amount[order]
+        return cls(cell, state // 2, state % 2, length, score[order], weight, person, amount=amount)
 
     @cached_property
     def offsets(self) -> Ints:

@@ -24,19 +24,21 @@ class SortedCells:
     weight: Floats | None
 
     @classmethod
-    def of(cls, rows: Rows) -> "SortedCells":
+    def of(cls, rows: Rows, carried: Floats | None = None) -> "SortedCells":
+        """Any `carried` values, which may be negative, go with the rows in place of their weights."""
+        carried = rows.weight if carried is None else carried
         stratum_weight = rows.length * 1.0 if rows.weight is None else np.add.reduceat(rows.weight, rows.offsets[:-1])
         strata = np.flatnonzero((rows.label != UNLABELLED) & (stratum_weight > 0))
         strata = strata[rows.cell[strata].argsort(kind="stable")]
         firsts = np.flatnonzero(is_first(rows.cell[strata]))
         stratum_offsets = np.append(firsts, len(strata))
         offsets = offsets_of(rows.length[strata])[stratum_offsets]
-        keys, weight = np.empty(offsets[-1], np.uint64), None if rows.weight is None else np.empty(offsets[-1])
+        keys, weight = np.empty(offsets[-1], np.uint64), None if carried is None else np.empty(offsets[-1])
 
         def fill(batch: slice) -> None:
             some = strata[stratum_offsets[batch.start] : stratum_offsets[batch.stop]]
             own = slice(offsets[batch.start], offsets[batch.stop])
-            scores, weights = _pieces(rows.score, rows.weight, rows.offsets[some], rows.offsets[some + 1])
+            scores, weights = _pieces(rows.score, carried, rows.offsets[some], rows.offsets[some + 1])
             keys[own] = pack(scores, np.repeat(rows.label[some] == 1, rows.length[some]))
             put_in_order(keys[own], weights, (offsets[batch.start : batch.stop + 1] - own.start).tolist())
             if weight is not None:

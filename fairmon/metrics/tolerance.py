@@ -5,6 +5,8 @@ import numpy as np
 from fairmon.metrics.arrays import Floats
 
 LARGEST_DEFAULT_TOLERANCE = 0.02
+# For amounts, it is this share of the outcome's standard deviation.
+DEFAULT_SHARE_OF_DEVIATION = 0.05
 
 
 def default_tolerance(outcome_rate: Floats, mean_score: Floats) -> Floats:

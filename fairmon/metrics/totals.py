@@ -79,15 +79,20 @@ def quantities(scores: Floats, labels: Floats, probabilities: bool) -> list[Floa
     return [scores, residual, residual * residual, -np.log(likelihood)]
 
 
+def strata_in_block(rows: Rows, block: slice) -> tuple[slice, Ints, Ints]:
+    """The strata that have rows in the block, with their starts and lengths in it."""
+    strata = slice(np.searchsorted(rows.offsets, block.start, "right") - 1, np.searchsorted(rows.offsets, block.stop))
+    starts = np.maximum(rows.offsets[strata] - block.start, 0)
+    return strata, starts, np.diff(starts, append=block.stop - block.start)
+
+
 def cell_totals(rows: Rows, n_cells: int, probabilities: bool) -> Totals:
     outcome = (rows.label == 1).astype(np.float64)
     first_bin = (rows.cell * _LABELS + rows.label) * BINS
 
     def block_sums(begin: int) -> tuple[slice, Floats, tuple[Ints, Floats, Floats] | None]:
         end = min(begin + BLOCK, len(rows.score))
-        strata = slice(np.searchsorted(rows.offsets, begin, "right") - 1, np.searchsorted(rows.offsets, end))
-        starts = np.maximum(rows.offsets[strata] - begin, 0)
-        lengths = np.diff(starts, append=end - begin)
+        strata, starts, lengths = strata_in_block(rows, slice(begin, end))
         scores = rows.score[begin:end]
         weights = None if rows.weight is None else rows.weight[begin:end]
         moments = np.zeros((len(QUANTITIES), 3, len(starts)))

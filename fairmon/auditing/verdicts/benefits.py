@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmon.auditing.verdicts.error_rates import PASS_Z, FailureBudget, claim_of_one
 from fairmon.auditing.verdicts.peers import COMPLEMENT_RATIO, GAP, RATIO, Peers, Rivalry, Scale
-from fairmon.config.checks import ParityCheck
+from fairmon.config.checks import Check, ParityCheck
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.distributions import ndtri
 from fairmon.metrics.groups import Groups
@@ -25,7 +25,7 @@ _LEAST_FAILING_Z = 2
 class Rule:
     """A check with its tolerance. Harm is larger when it is worse, so a ratio that fails under it is negated."""
 
-    check: ParityCheck
+    check: Check
     tolerance: float
     fails_under: bool
 
@@ -108,6 +108,7 @@ class OpenComparisons:
     def of(cls, decisions: Decisions, rules: Iterable[Rule]) -> list["OpenComparisons"]:
         rules_of: dict[Benefit, list[Rule]] = {}
         for rule in rules:
+            assert isinstance(rule.check, ParityCheck)
             for benefit in decisions.benefits(rule.check):
                 rules_of.setdefault(benefit, []).append(rule)
         return [cls(benefit, decisions.peers, its_rules) for benefit, its_rules in rules_of.items()]
@@ -124,7 +125,7 @@ class OpenComparisons:
 
     @cached_property
     def _claim_of_one(self) -> Floats:
-        return claim_of_one(self.benefit.groups) / min(len(rule.check.rates) for rule in self.rules)
+        return claim_of_one(self.benefit.groups) / min(len(rule.check.metrics) for rule in self.rules)
 
     @cached_property
     def _can_fail(self) -> Bools:
@@ -138,14 +139,13 @@ class OpenComparisons:
     def _is_open(self) -> Bools:
         """It would not pass against the highest rate and upper limit among all its peers, however small, and itself."""
         value, limits = self.benefit.rate.value, self.benefit.pass_limits
-        best, highest = (self.peers.most_in_set(np.where(self._is_peer, x, 0)) for x in (value, limits[1]))
+        best, highest = (self.peers.most_in_set(np.where(self._is_peer, x, -np.inf)) for x in (value, limits[1]))
         shared = self.benefit.rate.shared
         correlation = 0.0 if shared is None else shared.correlation.min(axis=1).clip(max=0)
+        with np.errstate(invalid="ignore"):  # a set may have no peer
+            highs = [rule.scale.limits(value, limits, best, (best, highest), correlation)[1] for rule in self.rules]
         is_within = np.logical_and.reduce(
-            [
-                rule.scale.limits(value, limits, best, (best, highest), correlation)[1] <= rule.most_harm
-                for rule in self.rules
-            ]
+            [high <= rule.most_harm for high, rule in zip(highs, self.rules, strict=True)]
         )
         return np.asarray(self._can_fail & ~is_within & (self.peers.per_set(self._is_peer) > self._is_peer))
 

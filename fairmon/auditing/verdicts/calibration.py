@@ -1,6 +1,6 @@
 """The checks on scores: calibration, and predictive parity for raw scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fairmon.auditing.verdicts.error_rates import PASS_Z, FailureBudget, claim_of_one
 from fairmon.auditing.verdicts.verdict import NO_GROUP, PASS, Cause, Verdicts, interval_causes, status_of
 from fairmon.config.checks import Check
+from fairmon.metrics.amounts.estimates import ecce_margin
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.intervals import range_quantiles
 from fairmon.metrics.kernel import Measurement
@@ -37,30 +38,45 @@ class Scores:
         """Raw scores are compared with everyone's outcomes, which everyone matches by construction."""
         return ~(self.measured.groups.is_whole & self.raw)
 
-    @cached_property
-    def _sigma(self) -> Floats:
-        return self.measured.calibration.sigma(self.tolerance)
+    def _margin(self, z: Floats | float) -> Floats:
+        return z * self.measured.calibration.sigma(self.tolerance)
+
+    @property
+    def _outcomes(self) -> Floats:
+        return self.measured.means["base_rate"].value
+
+    @property
+    def _variance_at_tolerance(self) -> Floats:
+        calibration = self.measured.calibration
+        residual = calibration.residual
+        return (calibration.forecast_variance + self.tolerance * residual.share_squares) * residual.inflation
+
+    def _within_reach(self, verdicts: Verdicts) -> Verdicts:
+        largest_possible = np.maximum(verdicts.peer_rate, 1 - verdicts.peer_rate)
+        verdicts = replace(verdicts, low=verdicts.low.clip(max=1), high=verdicts.high.clip(max=1))
+        return verdicts.undecided(
+            (verdicts.status == PASS) & (largest_possible <= verdicts.tolerance), Cause.OUT_OF_REACH
+        )
 
     @cached_property
     def _high(self) -> Floats:
-        return self.measured.calibration.curves.ecce + self.hidden_ecce + PASS_Z * self._sigma
+        return self.measured.calibration.curves.ecce + self.hidden_ecce + self._margin(PASS_Z)
 
     def judge(self, check: Check, budget: FailureBudget) -> Verdicts:
         groups, calibration = self.measured.groups, self.measured.calibration
         group, residual = np.flatnonzero(self._is_judged), calibration.residual
         ecce, high, tolerance = calibration.curves.ecce[group], self._high[group], self.tolerance[group]
-        low = ecce - (range_quantiles(budget.share(self.claim, claim_of_one(groups))) * self._sigma)[group]
-        outcome_rate = self.measured.means["base_rate"].value[group]
+        low = ecce - self._margin(range_quantiles(budget.share(self.claim, claim_of_one(groups))))[group]
+        outcome_rate = self._outcomes[group]
         expected_rate = outcome_rate - residual.value[group]
-        variance = (calibration.forecast_variance + self.tolerance * residual.share_squares) * residual.inflation
         status, nobody = status_of(low, high, tolerance), np.full(len(group), NO_GROUP)
         verdicts = Verdicts(
             check=check,
             fails_under=False,
             group=group,
             observed=ecce,
-            low=low.clip(0, 1),
-            high=high.clip(0, 1),
+            low=low.clip(0),
+            high=high.clip(0),
             margin=np.where(ecce > tolerance, ecce - low, high - ecce),
             tolerance=tolerance,
             status=status,
@@ -72,11 +88,31 @@ class Scores:
             own_rate=outcome_rate,
             peer_rate=expected_rate,
             prover=nobody,
-            precision=np.nan_to_num(divide(tolerance, np.sqrt(variance[group]))),
+            precision=np.nan_to_num(divide(tolerance, np.sqrt(self._variance_at_tolerance[group]))),
         )
-        largest_possible = np.maximum(expected_rate, 1 - expected_rate)
-        verdicts = verdicts.undecided((verdicts.status == PASS) & (largest_possible <= tolerance), Cause.OUT_OF_REACH)
+        verdicts = self._within_reach(verdicts)
         if self.raw:
             labelled_peers = np.bincount(groups.peer_set, residual.count > 0)[groups.peer_set[group]]
             verdicts = verdicts.undecided(labelled_peers < 2, Cause.NO_PEER)
         return verdicts.undecided(np.isnan(ecce), Cause.NO_ROWS)
+
+
+class AmountScores(Scores):
+    """Calibration of amounts. No formula gives their variance, so it comes from the rows of the group and its peers."""
+
+    def _margin(self, z: Floats | float) -> Floats:
+        return ecce_margin(self.measured, z)
+
+    @property
+    def _outcomes(self) -> Floats:
+        return self.measured.means["mean_label"].value
+
+    @property
+    def _variance_at_tolerance(self) -> Floats:
+        return (self._margin(PASS_Z) / PASS_Z) ** 2
+
+    def _within_reach(self, verdicts: Verdicts) -> Verdicts:
+        """Outcomes that are all alike say nothing of how far they can stray."""
+        assert self.measured.amounts is not None
+        is_flat = self.measured.amounts.labels.deviation[self.measured.groups.everyone[verdicts.group]] == 0
+        return verdicts.undecided(is_flat, Cause.ONE_DECISION)

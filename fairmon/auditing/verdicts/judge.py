@@ -6,17 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from fairmon.auditing.verdicts.amounts import amount_comparisons, judge_amounts, smd
 from fairmon.auditing.verdicts.benefits import Decisions, OpenComparisons
-from fairmon.auditing.verdicts.calibration import Scores
+from fairmon.auditing.verdicts.calibration import AmountScores, Scores
 from fairmon.auditing.verdicts.conditional import ConditionalJudge, Rivals
 from fairmon.auditing.verdicts.error_rates import ALPHA, FailureBudget
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.parity import impact_ratio, judge_decisions
 from fairmon.auditing.verdicts.peers import Peers
 from fairmon.auditing.verdicts.verdict import FAIL, PASS, Cause, Verdicts
-from fairmon.config.checks import CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS, RESERVE_CHECK, SCORE_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS, RESERVE_CHECK, SCORE_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
+from fairmon.metrics.amounts.estimates import amount_estimates
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates, rate_estimate
 from fairmon.metrics.groups import ANY, Groups
@@ -24,7 +26,7 @@ from fairmon.metrics.intervals import MEAN_RANGE
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.means import unknowable_rates
 from fairmon.metrics.rows import UNLABELLED
-from fairmon.metrics.tolerance import default_tolerance
+from fairmon.metrics.tolerance import DEFAULT_SHARE_OF_DEVIATION, default_tolerance
 from fairmon.metrics.treatment import ERROR_RATES, TREATMENT_RATE, allowing_for_treatment
 
 _RESERVE_LIMIT = PARITY_CHECKS[RESERVE_CHECK].tolerance(None, 1)
@@ -41,6 +43,8 @@ def score_tolerance(spec: AuditSpec, outcome_rate: Floats, mean_score: Floats) -
 
 def default_tolerances(measured: Measurement, spec: AuditSpec) -> Floats:
     """The same for each part, from its own rows."""
+    if measured.amounts and spec.tolerances.get("calibration") is None:
+        return DEFAULT_SHARE_OF_DEVIATION * measured.amounts.labels.deviation[measured.groups.is_everyone]
     everyone = (measured.means[name].value[measured.groups.is_everyone] for name in ("base_rate", "mean_score"))
     return score_tolerance(spec, *everyone)
 
@@ -74,12 +78,16 @@ def judge(
         tolerance = default_tolerances(measured, spec)
     tolerance = tolerance[groups.part]
     unlabelled = measured.unlabelled_share(spec.labels_for_decision)
+    # Labels of amounts are taken to be missing at most a standard deviation from their scores.
+    as_share = divide(tolerance, measured.amounts.labels.deviation[groups.everyone]) if measured.amounts else tolerance
     immature = labels_incomplete(
-        unlabelled, tolerance, None if labels_complete is None else labels_complete[groups.part]
+        unlabelled,
+        np.nan_to_num(as_share) if measured.amounts else tolerance,
+        None if labels_complete is None else labels_complete[groups.part],
     )
     if short_of_labels is not None:
         immature = immature | short_of_labels
-    is_unexplained = spec.labels_for_decision is None and not spec.treated
+    is_unexplained = spec.labels_for_decision is None and not spec.treated and not spec.is_regression
     if is_unexplained and (decision := labelled_decision(measured.totals.count)) is not None:
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
     measured, lacks_holdout = allowing_for_treatment(measured, random_holdout=spec.random_holdout)
@@ -102,9 +110,15 @@ def judge(
         if name in PARITY_CHECKS and name not in CONDITIONAL_CHECKS and limit is not None
     }
     scores, comparisons = (
-        Scores(measured, tolerance, immature, spec.raw_score, hidden_ecce),
+        (AmountScores if measured.amounts else Scores)(measured, tolerance, immature, spec.raw_score, hidden_ecce),
         OpenComparisons.of(decisions, rules.values()),
     )
+    of_amounts = {
+        name: amount_comparisons(name, limit, decisions)
+        for name, limit in limits.items()
+        if name in AMOUNT_CHECKS and limit is not None
+    }
+    comparisons += of_amounts.values()
     claims = [each.claim for each in comparisons] + [scores.claim for name in limits if name in SCORE_CHECKS]
     conditional_claim = rivals.claim(asked.keys() & CONDITIONAL_CHECKS) if rivals else np.zeros(len(groups))
     budget = FailureBudget.shared(groups.part, risk * spec.budget_share, [*claims, conditional_claim])
@@ -112,6 +126,8 @@ def judge(
     rivalries = {each.benefit: each.rivalry(budget) for each in comparisons}
 
     def against(name: str, peers: Peers) -> Verdicts:
+        if compared := of_amounts.get(name):
+            return judge_amounts(compared, replace(rivalries[compared.benefit], peers=peers), measured)
         if name in rules:
             return judge_decisions(
                 rules[name], decisions, {b: replace(each, peers=peers) for b, each in rivalries.items()}
@@ -122,6 +138,8 @@ def judge(
         check = CHECKS[name]
         if name in SCORE_CHECKS:
             verdicts = scores.judge(check, budget)
+        elif name in of_amounts:
+            verdicts = _under_both_readings(against(name, decisions.peers), partial(against, name), groups, spec)
         else:
             verdicts = (
                 conditional.verdicts(name)
@@ -174,12 +192,16 @@ def _metrics(
     found = estimates(
         measured,
         tolerance,
-        scores=spec.score is not None,
+        scores=spec.score is not None and not measured.amounts,
         probabilities=not spec.raw_score,
         decisions=spec.has_decision,
     )
+    if measured.amounts:
+        found |= amount_estimates(measured) | {"smd": smd(decisions)}
+        if not spec.has_decision:
+            found["base_rate"] = Estimate.bare(np.full(len(measured.groups), np.nan), found["base_rate"].n)
     if ecce := found.get("ecce"):
-        found["ecce"] = replace(ecce, high=np.minimum(ecce.high + hidden_ecce, 1))
+        found["ecce"] = replace(ecce, high=np.minimum(ecce.high + hidden_ecce, np.inf if measured.amounts else 1))
     if spec.has_decision:
         found["impact_ratio"] = impact_ratio(decisions)
     undefined = Estimate.bare(np.full(len(measured.groups), np.nan), measured.n_rows)

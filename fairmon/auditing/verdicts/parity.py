@@ -33,6 +33,7 @@ def impact_ratio(decisions: Decisions) -> Estimate:
 
 def judge_decisions(rule: Rule, decisions: Decisions, rivalries: Mapping[Benefit, Rivalry]) -> Verdicts:
     check, fails_under, scale, most_harm = rule.check, rule.fails_under, rule.scale, rule.most_harm
+    assert isinstance(check, ParityCheck)
     compared = decisions.benefits(check)
     rates = [benefit.rate for benefit in compared]
     comparisons = [rivalries[benefit].compare(scale, most_harm) for benefit in compared]

@@ -183,6 +183,6 @@ def _leaders(value: Floats, limit: Floats, peers: Peers, among: Bools) -> Bools:
     for _ in range(2):
         rest = np.flatnonzero(among & ~leaders)
         rest = rest[np.lexsort((-limit[rest], -value[rest], peers.set_of[rest]))]
-        height = limit[rest] + 2 * peers.set_of[rest]
+        height = np.unique(limit[rest], return_inverse=True)[1] + len(rest) * peers.set_of[rest]
         leaders[rest[height > np.maximum.accumulate(np.concatenate([[-1], height]))[:-1]]] = True
     return leaders

@@ -8,8 +8,8 @@ import numpy as np
 from fairmon.auditing.group_words import people, reference_words
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import BY_INTERVAL, ENOUGH_PRECISION, FAIL, INCONCLUSIVE, PASS, Cause, Verdicts
-from fairmon.config.checks import ConditionalCheck, ParityCheck
-from fairmon.config.terms import is_one_way
+from fairmon.config.checks import AmountCheck, ConditionalCheck, ParityCheck
+from fairmon.config.terms import amount, is_one_way
 from fairmon.metrics.arrays import Bools, Floats, Ints, distinct_rows
 from fairmon.metrics.controls.sums import MOST_UNMATCHED
 from fairmon.metrics.groups import ANY, Groups, group_name
@@ -55,7 +55,8 @@ def reasons_in_parts(judgement: Judgement, verdicts: Verdicts) -> Reasons:
                 remarks[chosen & (judgement.rejected_share[verdicts.group] == 1)] = "All of its rows were rejected."
             continue
         is_parity = isinstance(check, ParityCheck)
-        figures[chosen] = _on_rates(judgement, some) if is_parity else _on_scores(judgement, some)
+        of_others = _on_amounts if spec.is_regression else _on_scores
+        figures[chosen] = _on_rates(judgement, some) if is_parity else of_others(judgement, some)
         if INCONCLUSIVE in some.status:
             is_retired = np.isin(judgement.groups.part[some.group], list(judgement.retired_parts))
             advice = first_of((is_retired, "This model gets no more rows."), otherwise=_what_would_settle(some))
@@ -174,6 +175,48 @@ def _on_scores(judgement: Judgement, verdicts: Verdicts) -> Texts:
     return sentences
 
 
+def _on_amounts(judgement: Judgement, verdicts: Verdicts) -> Texts:
+    check, groups, sides = verdicts.check, judgement.groups, _sides(verdicts)
+    who = _for_groups(lambda *key: people(*key) if key[0] else "everyone", groups, verdicts.group)
+    gaps = np.abs(verdicts.own_rate - verdicts.peer_rate)
+    own, theirs = (np.array(list(map(amount, x, gaps)), object) for x in (verdicts.own_rate, verdicts.peer_rate))
+    if not isinstance(check, AmountCheck):
+        one_way = fill(
+            "Among {who}, the mean outcome is {own}, against {theirs} predicted. ", who=who, own=own, theirs=theirs
+        )
+        both_ways = "Outcomes are higher than predicted at some scores, and lower at others. "
+        where = is_one_way(verdicts.observed, verdicts.own_rate, verdicts.peer_rate)
+        return first_of((verdicts.status == FAIL, first_of((where, one_way), otherwise=both_ways))) + fill(
+            "ECCE is {ecce} (noise level {noise}), {side} {tolerance}.",
+            ecce=for_distinct(amount, verdicts.observed),
+            noise=for_distinct(amount, judgement.noise[verdicts.group]),
+            side=sides,
+            tolerance=for_distinct(amount, verdicts.tolerance),
+        )
+    tolerance = float(verdicts.tolerance[0])
+    if check.is_ratio:
+        ratios = fill("a ratio of {ratio:.3f}", ratio=_clear_of(verdicts.observed, tolerance))
+        size = first_of((np.isinf(verdicts.observed), "an unbounded ratio"), otherwise=ratios)
+    else:
+        size = fill("a gap of {gap:.3f} standard deviations", gap=verdicts.observed)
+    start = fill(
+        "Among {who}, the mean {what} is {own}", who=who, own=own, what="absolute error" if check.is_ratio else "score"
+    )
+    comparisons = fill(
+        ", against {theirs} for {peer}{alike}: {size}, {side} {limit:.4g}.",
+        theirs=theirs,
+        peer=_for_groups(reference_words, groups, verdicts.peer),
+        alike=" with the same mix of controls" if judgement.spec.controls and not check.is_ratio else "",
+        size=size,
+        side=sides,
+        limit=tolerance,
+    )
+    doubt = first_of((verdicts.status != PASS, " A peer could still prove far better off."))
+    return start + first_of(
+        (verdicts.peer == verdicts.group, ". They are the reference." + doubt), otherwise=comparisons
+    )
+
+
 def _sides(verdicts: Verdicts) -> Texts:
     """Where a figure lies, in words that go before its tolerance."""
     beyond = "under" if verdicts.fails_under else "above"
@@ -267,6 +310,23 @@ def _obstacle(judgement: Judgement, verdicts: Verdicts, cause: Cause) -> Texts |
                 share=np.nan_to_num(judgement.unlabelled_share[group]),
                 advice=judgement.immature_advice,
             )
+        case Cause.FEW_COMPARABLE:
+            assert judgement.controls is not None
+            return fill(
+                "Too few are comparable: {share} of the group have nobody like them in some peer group, and a pass "
+                "allows {most:.0%}.",
+                share=for_distinct(
+                    lambda share: "too many" if np.isnan(share) else f"{share:.0%}",
+                    judgement.controls.most_unmatched[verdicts.group],
+                ),
+                most=MOST_UNMATCHED,
+            )
+        case Cause.DOUBTFUL_CODE:
+            return fill(
+                "It passes only if {peer} is no real group. If it is one, say so with --known (known = [...]), and otherwise "
+                "with --unknown (unknown = [...]).",
+                peer=_for_groups(group_name, judgement.groups, verdicts.peer),
+            )
         case Cause.LOST_ROWS:
             groups = judgement.groups
             own, around, overall = judgement.rejected_share[[group, groups.whole[group], groups.everyone[group]]]
@@ -280,6 +340,14 @@ def _obstacle(judgement: Judgement, verdicts: Verdicts, cause: Cause) -> Texts |
             )
     if isinstance(check, ParityCheck):
         return _obstacle_to_parity(judgement, verdicts, check, cause)
+    if cause is Cause.ONE_DECISION and check.needs_labels:
+        return "Every outcome is the same amount, which shows nothing about how far outcomes can stray."
+    if cause is Cause.ONE_DECISION:
+        return "Everyone gets the same amount, which shows nothing about parity."
+    if cause is Cause.ZERO_REFERENCE:
+        return "The reference group's predictions have no error, so the ratio is undefined."
+    if cause is Cause.NO_ROWS and not check.needs_labels:
+        return "The group has no scores, so its mean is undefined."
     if cause is Cause.OUT_OF_REACH:
         return for_distinct("No outcomes could fail these scores at a tolerance of {:.3g}.".format, verdicts.tolerance)
     return "The group has no labelled rows." if cause is Cause.NO_ROWS else "There is no other group to compare with."
@@ -294,17 +362,6 @@ def _obstacle_to_parity(judgement: Judgement, verdicts: Verdicts, check: ParityC
             return "There is no reference group to compare with, or the controls have no values yet."
         case Cause.NO_PEER:
             return fill("There is no reference group to compare with{among}.", among=among)
-        case Cause.FEW_COMPARABLE:
-            assert judgement.controls is not None
-            return fill(
-                "Too few are comparable: {share} of the group have nobody like them in some peer group, and a pass "
-                "allows {most:.0%}.",
-                share=for_distinct(
-                    lambda share: "too many" if np.isnan(share) else f"{share:.0%}",
-                    judgement.controls.most_unmatched[verdicts.group],
-                ),
-                most=MOST_UNMATCHED,
-            )
         case Cause.ONE_DECISION:
             return fill(
                 "{who} gets {decision}, which shows nothing about parity.",
@@ -314,18 +371,12 @@ def _obstacle_to_parity(judgement: Judgement, verdicts: Verdicts, check: ParityC
         case Cause.ZERO_REFERENCE:
             nothing = f"gets no {check.decision} decisions" if check.decision else f"has a {check.rates[0].words} of 0"
             return f"The reference group {nothing}, so the ratio is undefined."
-        case Cause.OUT_OF_REACH:
-            return fill(
-                "With the reference at {theirs:.1%}, no group could fail at a tolerance of {tolerance:.4g}, so this "
-                "check shows nothing here. A ratio of the rarer decision would.",
-                theirs=verdicts.peer_rate,
-                tolerance=verdicts.tolerance[0],
-            )
-    assert cause is Cause.DOUBTFUL_CODE
+    assert cause is Cause.OUT_OF_REACH
     return fill(
-        "It passes only if {peer} is no real group. If it is one, say so with --known (known = [...]), and otherwise "
-        "with --unknown (unknown = [...]).",
-        peer=_for_groups(group_name, judgement.groups, verdicts.peer),
+        "With the reference at {theirs:.1%}, no group could fail at a tolerance of {tolerance:.4g}, so this "
+        "check shows nothing here. A ratio of the rarer decision would.",
+        theirs=verdicts.peer_rate,
+        tolerance=verdicts.tolerance[0],
     )
 
 

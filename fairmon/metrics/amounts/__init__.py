@@ -1,0 +1,1 @@
+"""Regression: scores and labels that are amounts."""
