@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairmon.auditing.pooling.totals import LIST_LENGTHS, TREATED_LENGTHS, GroupTotals
+from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS, LIST_LENGTHS, TREATED_LENGTHS, GroupTotals
 from fairmon.config.read_spec import ReadSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
 from fairmon.metrics.groups import Groups
@@ -20,7 +20,7 @@ from fairmon.store.tables import MonitorTables
 
 Cell = tuple[str | None, ...]
 Times = NDArray[np.datetime64]
-_LENGTHS = LIST_LENGTHS | TREATED_LENGTHS
+_LENGTHS = LIST_LENGTHS | TREATED_LENGTHS | AMOUNT_LIST_LENGTHS
 _NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in _LENGTHS]
 
 
@@ -60,6 +60,11 @@ def between(start: datetime | None, end: datetime | None) -> str:
 
 def with_treated_list(spec: ReadSpec, lists: Iterable[str] = LIST_LENGTHS) -> tuple[str, ...]:
     return (*lists, *(TREATED_LENGTHS if spec.treated else ()))
+
+
+def all_lists(spec: ReadSpec) -> tuple[str, ...]:
+    """The list columns that this monitor has."""
+    return (*with_treated_list(spec), *(AMOUNT_LIST_LENGTHS if spec.is_regression else ()))
 
 
 def read_totals(

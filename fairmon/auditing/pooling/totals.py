@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from fairmon.metrics.amounts.totals import AMOUNT_LENGTHS, AmountTotals
 from fairmon.metrics.arrays import Floats, Ints, divide, sum_by
 from fairmon.metrics.curves import Curves
 from fairmon.metrics.groups import Groups
@@ -22,6 +23,12 @@ LIST_LENGTHS = {
 }
 # Only a monitor that names `treated` has this list.
 TREATED_LENGTHS = {"treated_sums": 6}
+# The column that holds each field of `AmountTotals`. Only a regression monitor has those that LIST_LENGTHS lacks.
+_AMOUNT_COLUMNS = {name: name if name.startswith("bin_") else f"amount_{name}" for name in AMOUNT_LENGTHS}
+_AMOUNT_COLUMNS["bin_label"] = "bin_positive"
+AMOUNT_LIST_LENGTHS = {
+    column: AMOUNT_LENGTHS[name] for name, column in _AMOUNT_COLUMNS.items() if column not in LIST_LENGTHS
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +53,13 @@ class GroupTotals:
     bin_score: Floats
     bin_all_weight: Floats
     treated_sums: Floats | None = None  # `Treated.sums`, in one list
+    # For regression, see `AmountTotals`. Amounts count from the scale's origin, in these and in the bins.
+    amount_scores: Floats | None = None
+    amount_labels: Floats | None = None
+    amount_residuals: Floats | None = None
+    amount_errors: Floats | None = None
+    bin_residual_squares: Floats | None = None
+    bin_residual_cubes: Floats | None = None
 
     @classmethod
     def of(cls, measured: Measurement) -> "GroupTotals":
@@ -69,7 +83,16 @@ class GroupTotals:
             bin_score=bin_score,
             bin_all_weight=groups.total(totals.histogram),
             treated_sums=None if measured.treated is None else measured.treated.sums.reshape(len(groups), -1),
-        )
+        ).with_amounts(measured.amounts.totals if measured.amounts else None)
+
+    def with_amounts(self, amounts: AmountTotals | None) -> "GroupTotals":
+        if amounts is None:
+            return self
+        return replace(self, **{_AMOUNT_COLUMNS[name]: values for name, values in amounts.columns.items()})
+
+    @property
+    def amounts(self) -> AmountTotals:
+        return AmountTotals(**{name: getattr(self, column) for name, column in _AMOUNT_COLUMNS.items()})
 
     @property
     def columns(self) -> dict[str, Floats]:

@@ -31,12 +31,12 @@ _NARROW_WITHIN = 2.0  # standard errors
 # The stream of outcomes above the scores, over all of them.
 ALL_SCORES = 0
 # From sums up to each cut, to sums over each range.
-_TO_RANGES = (np.eye(STRIPS + 1)[RANGES[:, 1]] - np.eye(STRIPS + 1)[RANGES[:, 0]]).T
+TO_RANGES = (np.eye(STRIPS + 1)[RANGES[:, 1]] - np.eye(STRIPS + 1)[RANGES[:, 0]]).T
 
 
 class CalibrationSignal(Signal):
     kind = "scores"
-    lists = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
+    lists: tuple[str, ...] = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
     tiers = STREAM_TIERS
     directions = np.repeat([1, -1], len(RANGES))
     n_running = _BIN_SCORE.stop
@@ -75,7 +75,7 @@ class CalibrationSignal(Signal):
         cuts = equal_cuts(mass, STRIPS)
 
         def in_ranges(per_bin: Floats) -> Floats:
-            return np.asarray(sums_up_to(cuts, per_bin) @ _TO_RANGES)
+            return np.asarray(sums_up_to(cuts, per_bin) @ TO_RANGES)
 
         residual = in_ranges(self._residuals(now))
         skew = ratio(in_ranges(mass * (1 - 2 * recent_score)), in_ranges(mass)).clip(-1, 1)
@@ -107,19 +107,24 @@ class CalibrationSignal(Signal):
         return np.asarray(shared + TIER_HANDICAP[:, None] + factor[:, :, None])
 
     def _narrowness(self, recent: Floats, block: WindowBlock) -> Floats:
-        """From 0 to 1: how like the recent residuals are to one half of the scores at the tolerance, and one at 0."""
         weight, variance = recent[..., _WEIGHT], _variance(recent)
         cuts = equal_cuts(variance + block.tolerance[:, None] * recent[..., _BIN_WEIGHT], 2)
-        halves = np.abs(np.diff(sums_up_to(cuts, self._residuals(recent))))
-        distance = np.hypot(np.maximum(block.tolerance * weight - halves.max(axis=2), 0), halves.min(axis=2))
-        # A half has half of the variance, and fading weights halve that again.
-        noise = variance.sum(axis=2) / 4 * ratio(recent[..., _SQUARES] * recent[..., _INFLATED], weight**2)
-        return np.exp(-ratio(distance**2, 2 * _NARROW_WITHIN**2 * noise))
+        halves = np.diff(sums_up_to(cuts, self._residuals(recent)))
+        per_weight = ratio(recent[..., _SQUARES] * recent[..., _INFLATED], weight**2)
+        return narrowness(halves, block.tolerance * weight, variance.sum(axis=2) * per_weight)
 
     def _residuals(self, sums: Floats) -> Floats:
         """In each bin. With raw scores they are relative to everyone's, which leaves out an incident's rows too."""
         residuals, weight = sums[..., _BIN_POSITIVE] - sums[..., _BIN_SCORE], sums[..., _BIN_WEIGHT]
         return residuals - weight * ratio(residuals[EVERYONE], weight[EVERYONE]) if self.is_relative else residuals
+
+
+def narrowness(halves: Floats, allowed: Floats, variance: Floats) -> Floats:
+    """From 0 to 1: how like the recent residuals are to one half of the scores at the tolerance, and one at 0."""
+    sizes = np.abs(halves)
+    distance = np.hypot(np.maximum(allowed - sizes.max(axis=2), 0), sizes.min(axis=2))
+    # A half has half of the variance, and fading weights halve that again.
+    return np.exp(-ratio(distance**2, 2 * _NARROW_WITHIN**2 * (variance / 4)))
 
 
 def _variance(sums: Floats) -> Floats:

@@ -48,7 +48,8 @@ def _usual_weight_per_row(recent: Floats, lightest: Floats) -> Floats:
 def _reweighted(totals: GroupTotals, factor: Floats) -> GroupTotals:
     powers: dict[str, int | list[int]] = {
         **dict.fromkeys(("state_weight", "bin_weight", "bin_positive", "bin_score", "bin_all_weight"), 1),
-        **dict.fromkeys(("state_squares", "residual_squares", "forecast_variance"), 2),
+        **dict.fromkeys(("state_squares", "residual_squares", "forecast_variance", "bin_residual_squares"), 2),
+        **{f"amount_{name}": [1, 1, 1, 1, 1, 2, 2, 2] for name in ("scores", "errors")},
         "score_sums": [1, 2, 2],
         "treated_sums": [0, 0, 1, 1, 2, 2],
     }

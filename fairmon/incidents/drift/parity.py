@@ -64,23 +64,29 @@ class ParitySignal(Signal):
     """Within the tolerance means `slope * upper - lower <= gap`. The group's rate is the upper one if high is harm."""
 
     kind = "parity"
+    sums_of: type[RateSums] = RateSums
 
     def __init__(self, check: str, monitor: Monitor, groups: Groups) -> None:
         super().__init__(check, monitor, monitor.false_alarms_per_year)
-        parity, tolerance = PARITY_CHECKS[check], monitor.tolerances[check]
+        tolerance = monitor.tolerances[check]
         assert tolerance is not None
-        self.lists, self._monitor = with_treated_list(monitor, rates.LISTS), monitor
-        self.metrics, self.needs_labels, self.is_ratio = parity.metrics, parity.needs_labels, parity.is_ratio
-        self._rates, self.n_running = range(len(self.metrics)), rates.N_FEATURES * len(self.metrics)
+        self._set_rule(monitor, groups)
+        self._rates = range(len(self.metrics))
         self.tiers = np.zeros(_STREAMS_PER_RATE * len(self.metrics), np.int64)
         self.directions = np.ones_like(self.tiers)
-        self.complemented = parity.complemented(monitor.favorable_decision)
-        self.high_is_harm = parity.high_is_harm(monitor.favorable_decision)
         self.slope, self.gap = (1.0, tolerance)
-        if parity.is_ratio:
+        if self.is_ratio:
             self.slope, self.gap = (1 / tolerance if self.high_is_harm else tolerance), 0.0
         self.peers = peers_of(groups, monitor)
         self.peer_sets = [slice(*ends) for ends in pairwise(offsets_of(np.bincount(groups.peer_set)))]
+
+    def _set_rule(self, monitor: Monitor, groups: Groups) -> None:
+        parity = PARITY_CHECKS[self.check]
+        self.lists, self._monitor = with_treated_list(monitor, rates.LISTS), monitor
+        self.metrics, self.needs_labels, self.is_ratio = parity.metrics, parity.needs_labels, parity.is_ratio
+        self.n_running = rates.N_FEATURES * len(self.metrics)
+        self.complemented = parity.complemented(monitor.favorable_decision)
+        self.high_is_harm = parity.high_is_harm(monitor.favorable_decision)
 
     def features(self, block: WindowBlock) -> Floats:
         return np.concatenate([self.rate_features(block, metric) for metric in self.metrics], axis=2)
@@ -101,7 +107,7 @@ class ParitySignal(Signal):
 
     def reference(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> int | None:
         rate = stream // _STREAMS_PER_RATE
-        peer = int(self._best_peer(self._split(now)[rate], self._split(running)[rate], block)[group, -1])
+        peer = int(self._best_peer(*self._of_rate(rate, now, running), block)[group, -1])
         return None if peer == NO_GROUP else peer
 
     def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> bool:
@@ -121,6 +127,9 @@ class ParitySignal(Signal):
     def _split(self, features: Floats) -> list[Floats]:
         return np.split(features, len(self.metrics), axis=-1)
 
+    def _of_rate(self, rate: int, now: Floats, running: Floats) -> tuple[Floats, Floats]:
+        return self._split(now)[rate], self._split(running)[rate]
+
     def _compare(self, own: Side, peer: Side) -> WindowStatistics:
         upper, lower = (own, peer) if self.high_is_harm else (peer, own)
         window = self._at_tolerance(upper.rows, upper.smoothed_rate, lower.rows, lower.smoothed_rate)
@@ -136,16 +145,16 @@ class ParitySignal(Signal):
 
     def _sides(self, rate: int, now: Floats, running: Floats, block: WindowBlock) -> tuple[Side, Side]:
         """Each group itself, and what it is compared with: its best peer, and its peers pooled."""
-        now, running = self._split(now)[rate], self._split(running)[rate]
-        own = self._side(now, running[:, 1:], block)
-        pooled = self._side(self._other_peers(now), self._other_peers(running[:, 1:]), block)
+        now, running = self._of_rate(rate, now, running)
+        own = self._side(now, running, block)
+        pooled = self._side(self._other_peers(now), self._other_peers(running), block)
         best, windows = self._best_peer(now, running, block), np.arange(len(block))
 
         def of_peers(name: str) -> Floats:
             streams = [getattr(own, name)[best, windows], getattr(pooled, name)]
             return np.asarray(np.concatenate(streams, axis=2) * (best != NO_GROUP)[..., None])
 
-        peers = Side(*(of_peers(field.name) for field in fields(Side)))
+        peers = type(own)(*(of_peers(field.name) for field in fields(own)))
         return own, self._with_waiting_peers(own, peers, best, rate, block.turns) if block.turns else peers
 
     def _with_waiting_peers(self, own: Side, peers: Side, best: Ints, rate: int, turns: Turns) -> Side:
@@ -154,8 +163,9 @@ class ParitySignal(Signal):
         That turn lies between two of the group's own. If those differ, everyone's rate may have changed since.
         """
         windows = np.arange(best.shape[1])
-        latest, previous = (RateSums(self._split(sums)[rate][:, :, None]) for sums in (turns.latest, turns.previous))
-        spread = np.maximum(own.smoothed_rate * (1 - own.smoothed_rate), previous.rate * (1 - previous.rate))
+        both = (self._split(sums)[rate][:, :, None] for sums in (turns.latest, turns.previous))
+        latest, previous = map(self.sums_of, both)
+        spread = self._row_variance(own, previous)
         surprise = (own.rate - previous.rate) ** 2 * ratio(
             own.rows * previous.effective_rows, own.rows + previous.effective_rows
         )
@@ -165,11 +175,19 @@ class ParitySignal(Signal):
         is_away = turns.is_waiting[best, windows][..., None] & (peers.rows < STRAYS * matching_rows)
         stands_in = is_away & is_unchanged & (own.rows > _MISSED_ROWS)
         rows, peer_rate = np.minimum(matching_rows, latest.effective_rows[best, windows]), latest.rate[best, windows]
-        stand_in = {"rows": rows, "rate": peer_rate, "smoothed_rate": smoothed(rows, peer_rate, peers.usual_rate)}
+        of_best = self.sums_of(latest.sums[best, windows])
+        stand_in = {"rows": rows, "rate": peer_rate, **self._standing_in(of_best, rows, peers)}
         return replace(peers, **{name: np.where(stands_in, new, vars(peers)[name]) for name, new in stand_in.items()})
 
+    def _row_variance(self, side: Side, previous: RateSums) -> Floats:
+        return np.maximum(side.smoothed_rate * (1 - side.smoothed_rate), previous.rate * (1 - previous.rate))
+
+    def _standing_in(self, latest: RateSums, rows: Floats, peers: Side) -> dict[str, Floats]:
+        """The fields of a `Side` that give the noise of a turn which stands in."""
+        return {"smoothed_rate": smoothed(rows, latest.rate, peers.usual_rate)}
+
     def _side(self, now: Floats, running: Floats, block: WindowBlock) -> Side:
-        window, recent = RateSums(now[:, :, None]), RateSums(running[:, :, None])
+        window, recent = RateSums(now[:, :, None]), RateSums(running[:, 1:, None])
         rows = window.weight * recent.rows_per_weight
         return Side(
             rows=rows,
@@ -200,13 +218,13 @@ class ParitySignal(Signal):
 
     def _other_peers(self, sums: Floats) -> Floats:
         """The same without the group itself. Everyone has no peers, and stays as it is for `RateSums`."""
-        others = np.maximum(self._all_peers(sums) - sums * self.peers.eligible[:, None, None], 0)
+        others = self._all_peers(sums) - sums * self.peers.eligible[:, None, None]
         others[EVERYONE] = sums[EVERYONE]
         return others
 
     def _best_peer(self, sums: Floats, running: Floats, block: WindowBlock) -> Ints:
         """Group x window: the peer that was surely the best before, or one that this window shows to be better."""
-        now, before, size = RateSums(sums), RateSums(running[:, :-1]), RateSums(running[:, 1:]).rows
+        now, before, size = self.sums_of(sums), self.sums_of(running[:, :-1]), RateSums(running[:, 1:]).rows
         # With no past, the largest peer stands in.
         merit = np.where(before.rows > 0, self._lower_limit(before, _DOUBT), -1e3 + np.log1p(size))
         # A peer that is absent by chance keeps its place, or a worse one would stand in and hide the gap.
@@ -217,7 +235,7 @@ class ParitySignal(Signal):
 
         n_peers = np.maximum(self._all_peers((size > 0).astype(np.float64)), 1)
         surely_now = self._lower_limit(now, np.sqrt(2 * (_LEAP_SURPRISE + np.log(n_peers))))
-        leaps = surely_now > self._lower_limit(RateSums(self._all_peers(sums)), 0.0)
+        leaps = surely_now > self._lower_limit(self.sums_of(self._all_peers(sums)), 0.0)
         return self._best_other(np.where(usable, np.where(leaps, np.maximum(merit, surely_now), merit), -np.inf))
 
     def _lower_limit(self, sums: RateSums, standard_errors: Floats | float) -> Floats:

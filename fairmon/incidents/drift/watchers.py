@@ -1,7 +1,9 @@
 """What a monitor watches."""
 
 from fairmon.config import Monitor
-from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS
+from fairmon.incidents.drift.amount_calibration import AmountCalibrationSignal
+from fairmon.incidents.drift.amount_parity import AmountParitySignal
 from fairmon.incidents.drift.block import Membership
 from fairmon.incidents.drift.calibration import CalibrationSignal
 from fairmon.incidents.drift.conditional import ConditionalSignal
@@ -18,8 +20,10 @@ from fairmon.metrics.means import unknowable_rates
 def signals_of(monitor: Monitor, groups: Groups) -> list[Signal]:
     signals: list[Signal] = []
     for check in monitor.tolerances:
-        if check not in PARITY_CHECKS:
-            signals.append(CalibrationSignal(check, monitor))
+        if check in AMOUNT_CHECKS:
+            signals.append(AmountParitySignal(check, monitor, groups))
+        elif check not in PARITY_CHECKS:
+            signals.append((AmountCalibrationSignal if monitor.is_regression else CalibrationSignal)(check, monitor))
         elif check in CONDITIONAL_CHECKS:
             signals.append(ConditionalSignal(check, monitor, groups))
         elif set(PARITY_CHECKS[check].metrics).isdisjoint(unknowable_rates(monitor.labels_for_decision)):
