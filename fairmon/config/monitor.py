@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from fairmon.config.alerts import Alerts
+from fairmon.config.class_specs import class_specs
 from fairmon.config.declaration import Invalidates, option
 from fairmon.config.durations import DURATION, duration
 from fairmon.config.options import AuditSpec
@@ -12,6 +13,7 @@ from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, LogLayout, Role, Source, as_feed
+from fairmon.config.tasks import refuse_task
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError
 
@@ -116,6 +118,7 @@ class Monitor(AuditSpec):
                 "segments cannot go with the check predictive_parity in a monitor. List the other checks under "
                 "`checks`, or give each segment a monitor of its own with `where`."
             )
+        self._check_classes()
         self._check_sources()
         self._check_labels()
         if self.schedule is not None:
@@ -129,6 +132,19 @@ class Monitor(AuditSpec):
             )
         if self.retrain:
             self.retrain.check_against(self)
+
+    def _check_classes(self) -> None:
+        if not self.is_multiclass:
+            return
+        if not self.classes:
+            raise InputError(
+                'classes is needed, as in classes = ["low", "medium", "high"]. A monitor cannot take them from its '
+                "rows, since a rare class may first appear later."
+            )
+        if not any(spec.tolerances for spec in class_specs(self)):
+            raise InputError("nothing can be checked. Add a label, favorable_classes or unfavorable_classes.")
+        if self.retrain:
+            refuse_task(self, "retrain")
 
     def _check_sources(self) -> None:
         for role, feed in self.feeds.items():

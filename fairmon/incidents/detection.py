@@ -49,7 +49,7 @@ def detect(
     checkpoints, main = Checkpoints(store, monitor, changed_from), main_lane(store)
     late_rows, accepted = LateRows(store, monitor, main, now), accepted_shifts(store, stored)
     ids = " ".join(shift.incident_id for shift in accepted)
-    is_newly_accepted = ids and store.replace_setting("accepted shifts", ids) != ids
+    is_newly_accepted = ids and store.replace_setting(store.of_class("accepted shifts"), ids) != ids
     if checkpoints.are_current and not late_rows.is_holding and not is_newly_accepted:
         return [incident for incident in stored if incident.resolution != MERGED]
     store.clear("missing_baselines")
@@ -151,6 +151,7 @@ class _Detection:
             model_versions=list(dict.fromkeys(version for found in versions.values() for version in found)),
             kind=signal.kind if signal else "silence",
             check_name=check,
+            class_name=self.monitor.class_name if signal else None,
             attributes=attributes,
             group_values=values,
             onset_window=min(sighting.onset for sighting in problem.sightings),

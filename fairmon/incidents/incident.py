@@ -57,6 +57,8 @@ class Incident:
     tolerance: float | None = None
     n_people: int = 0  # behind the figures; with a reference, the smaller side
     explains: list[str] = field(default_factory=list)
+    class_name: str | None = None  # None too for what does not depend on the class, such as a log that has stopped
+    part_of: str | None = None  # see same_fault.py
 
     def __post_init__(self) -> None:
         # The first release's published file has no such column.
@@ -93,8 +95,19 @@ class Incident:
             return False
         return self.observed >= self.tolerance if self.smaller_is_worse else self.observed <= self.tolerance
 
+    @property
+    def severity(self) -> float:
+        """How many times its tolerance the gap is. Silence comes first, since it hides everything else."""
+        if self.observed is None or self.tolerance is None:
+            return float("inf")
+        no_gap = float(self.is_ratio)
+        return abs(self.observed - no_gap) / max(abs(self.tolerance - no_gap), 1e-9)
+
     def overlaps(self, other: "Incident") -> bool:
-        """Whether both could be about the same rows."""
+        return self.class_name == other.class_name and self.is_on_same_rows(other)
+
+    def is_on_same_rows(self, other: "Incident") -> bool:
+        """Whether both are of one check, and could be about the same rows."""
         values = dict(zip(self.attributes, self.group_values, strict=True))
         return (
             self.check_name == other.check_name

@@ -63,14 +63,14 @@ _SEEN = TypeAdapter(_Seen)
 
 def checks_that_wait(store: "Store") -> list[str]:
     """Those whose newest windows would open, end or change an incident, if they were taken as complete."""
-    saved = store.setting(_SETTING)
-    return _SEEN.validate_json(saved).waiting_checks if saved else []
+    of_each_class = store.tuples(f"SELECT value FROM own(settings) WHERE starts_with(purpose, '{_SETTING}')")
+    return sorted({check for (saved,) in of_each_class for check in _SEEN.validate_json(saved).waiting_checks})
 
 
 class LateRows:
     def __init__(self, store: "Store", monitor: Monitor, lane: Lane, now: datetime) -> None:
         self._store, self._monitor, self._lane, self._now = store, monitor, lane, now
-        saved = store.setting(_SETTING)
+        saved = store.setting(store.of_class(_SETTING))
         self._seen = _SEEN.validate_json(saved) if saved else _Seen(now)
 
     @property
@@ -99,7 +99,7 @@ class LateRows:
                 self._young(new, doubted) for new in own if new.opened_window >= oldest and not new.resolved_window
             ]
         seen.waiting_checks = sorted({i.check_name for i in (*found, *settled) if i not in found or i not in settled})
-        self._store.replace_setting(_SETTING, _SEEN.dump_json(seen).decode())
+        self._store.replace_setting(self._store.of_class(_SETTING), _SEEN.dump_json(seen).decode())
         return settled
 
     def _young(self, incident: Incident, doubted: datetime) -> _Young:

@@ -42,6 +42,7 @@ class Detectable:
     smallest: float | None
     is_ratio: bool
     tolerance: float
+    class_name: str | None = None
 
     @property
     def group(self) -> str:
@@ -54,7 +55,7 @@ def smallest_detectable(tables: MonitorTables, monitor: Monitor) -> list[Detecta
     Volumes are those of the last four weeks with rows, or with labels for the checks that need them. With windows
     longer than a month, one window stands for the month.
     """
-    lane = main_lane(tables, "windows")
+    lane = main_lane(tables, "window_totals" if monitor.class_name else "windows")
     found: dict[str, list[Detectable]] = {}
     for needs_labels in (True, False):
         if recent := _UsualWindow.read(tables, monitor, lane, needs_labels):
@@ -126,6 +127,7 @@ class _UsualWindow:
                 smallest=float(smallest[g]) if np.isfinite(smallest[g]) else None,
                 is_ratio=CHECKS[signal.check].is_ratio,
                 tolerance=tolerance,
+                class_name=self.monitor.class_name,
             )
             for g, (attributes, values) in enumerate(self.membership.groups.keys)
             if not (skips_everyone and self.membership.groups.is_whole[g])

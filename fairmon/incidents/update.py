@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 
 from fairmon.config import Monitor
+from fairmon.config.class_monitors import ClassMonitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.alerts.actions import hand_on_answers
 from fairmon.incidents.detection import detect
 from fairmon.incidents.identity import with_ids
 from fairmon.incidents.incident import MERGED, Incident, stored_incidents
+from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.incidents.silence import silences
+from fairmon.store.classes import for_each_class
 from fairmon.store.private import Store
 
 
 @dataclass(frozen=True)
 class IncidentChanges:
+    """A fault that shows in several classes is one incident here."""
+
     current: list[Incident]
     opened: list[Incident]
     resolved: list[Incident]
@@ -35,12 +41,14 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     stored = stored_incidents(store)
     stopped = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
     detected = [incident for incident in stored if incident not in stopped]
-    found = [*detect(store, monitor, detected, changed_from, now), *silences(store, monitor, stopped, now)]
+    by_class = for_each_class(store, monitor, lambda one: detect(store, one, _its(detected, one), changed_from, now))
+    found = [*chain(*by_class), *silences(store, monitor, stopped, now)]
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
+    current = linked(current, stored)
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
-    before, kept = {incident.incident_id: incident for incident in stored}, {i.incident_id for i in current}
+    kept = {incident.incident_id for incident in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]
     if current != stored:
         store.clear("incidents")
@@ -49,10 +57,17 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     merged = {incident.incident_id for incident in current if incident.resolution == MERGED}
     just_merged = [incident for incident in stored if incident.incident_id in merged and incident.resolution != MERGED]
     hand_on_answers(store, just_merged, [incident for incident in current if not incident.resolved_window], now)
+    before, faults = ({key: as_one(parts) for key, parts in by_fault(rows).items()} for rows in (stored, current))
     was_over = {key for key, incident in before.items() if incident.resolved_window}
     return IncidentChanges(
-        current=current,
-        opened=[incident for incident in current if incident.incident_id not in before],
-        resolved=[i for i in current if i.resolved_window and i.incident_id not in was_over],
-        withdrawn=withdrawn,
+        current=list(faults.values()),
+        opened=[incident for key, incident in faults.items() if key not in before],
+        resolved=[incident for key, incident in faults.items() if incident.resolved_window and key not in was_over],
+        withdrawn=[incident for incident in withdrawn if not incident.part_of],
     )
+
+
+def _its(stored: list[Incident], monitor: Monitor) -> list[Incident]:
+    """Those that one class's detectors found. Only the first class looks for groups that vanish."""
+    watches_groups = not isinstance(monitor, ClassMonitor) or monitor.is_first
+    return [i for i in stored if (watches_groups if i.kind == "silence" else i.class_name == monitor.class_name)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from fairmon.auditing.group_words import peers, people
 from fairmon.config import Monitor
 from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
+from fairmon.config.class_monitors import monitor_of_class
 from fairmon.config.clock import show_window
 from fairmon.config.terms import RateWords, is_one_way, percent
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
@@ -62,12 +63,24 @@ _ENDINGS = {
 def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
     about = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
-    return f"{about}. {finding(incident, monitor, figures=figures)}"
+    return f"{about}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
+
+
+def of_class(incident: Incident) -> str:
+    return f" of class {incident.class_name}" if incident.class_name else ""
+
+
+def in_other_classes(incident: Incident, others: Sequence[Incident]) -> list[str]:
+    """The sentence on the other parts of its fault, if it has any. It has no figure."""
+    names = [f"{i.class_name}{'' if i.group == incident.group else f' ({i.group})'}" for i in others]
+    return [f"The same fault shows in class{'es' if len(names) > 1 else ''} {joined(names, 5)}."] if names else []
 
 
 def for_whom(incident: Incident) -> str:
     """Such as " for race=C", to follow the check's name. It is empty where the log or its labels have stopped."""
-    return "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
+    if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED):
+        return ""
+    return f"{of_class(incident)} for {incident.group}"
 
 
 def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
@@ -173,6 +186,11 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
         return (
             f"Look for a change around {onset} in how selected people are reached or enrolled, or in how "
             f"{monitor.treated!r} is recorded. If the gap is known and justified, accept the incident with the reason."
+        )
+    if incident.class_name:
+        return (
+            f"Look for a change in the model, or in the group's inputs or labels, around {onset}. The confusion table "
+            "of `fairmon report` shows where its rows go. If the gap is known and justified, accept the incident."
         )
     if incident.kind == "parity":
         return (

@@ -17,7 +17,7 @@ from fairmon.store.run_notes import add_noted_failures
 from fairmon.store.tables import Reshaped
 
 # These are brought up to date window by window. Writing them afresh would make each run as slow as its history is long.
-LARGE_TABLES = ("group_metrics", "check_results", "group_totals", "pair_totals")
+LARGE_TABLES = ("group_metrics", "check_results", "group_totals", "pair_totals", "confusion_totals")
 _EVERY_WINDOW_IS_STALE = (
     "CREATE OR REPLACE TEMP TABLE stale_windows AS SELECT monitor, model_version, window_start FROM window_totals"
 )

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,20 +13,21 @@ import pyarrow as pa
 
 from fairmon.database import Connection, connect, headline, small_cache
 from fairmon.errors import InputError, OperationalError
-from fairmon.sql import literal, migrations
+from fairmon.sql import literal, literals, migrations
 from fairmon.store.idle_runs import add_idle_runs, forget_idle_runs, idle_runs
 from fairmon.store.layout import AUDIT_FILE, BACKUPS, LINGERING, LOCK_FILE, STORE_FILE, has_store, monitor_folder
 from fairmon.store.locks import LockHeldError, holding_lock, private_files
 from fairmon.store.published import has_published_runs
 from fairmon.store.schema import schema_version, upgrade_schema
 from fairmon.store.splitting import split_shared_store
-from fairmon.store.tables import MonitorTables
+from fairmon.store.tables import CLASS_RESULTS, CLASS_TABLES, MonitorTables
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 LOCK_WAIT_SECONDS = 3600
 _MANY_ROWS = 100_000
+_OF_CLASS = " of class "
 logger = logging.getLogger("fairmon")
 
 
@@ -78,19 +79,35 @@ class Store(MonitorTables):
         self.unregister("_new_rows")
 
     def append_query(self, table: str, sql: str, **values: Any) -> None:
-        self.execute(
-            f"INSERT INTO {table} BY NAME SELECT {literal(self.monitor)} AS monitor, * FROM ({sql}\n)", **values
-        )
+        keys = ", ".join(f"{literal(value)} AS {column}" for column, value in self._keys(table).items())
+        self.execute(f"INSERT INTO {table} BY NAME SELECT {keys}, * FROM ({sql}\n)", **values)
 
     def update(self, table: str, assignments: str, where: str = "true", **values: Any) -> int:
         """The result is how many rows matched."""
-        return int(self.value(f"UPDATE {table} SET {assignments} WHERE {self._own(where)}", **values))
+        return int(self.value(f"UPDATE {table} SET {assignments} WHERE {self._own(table, where)}", **values))
 
     def clear(self, table: str, where: str = "true", **values: Any) -> None:
-        self.execute(f"DELETE FROM {table} WHERE {self._own(where)}", **values)
+        self.execute(f"DELETE FROM {table} WHERE {self._own(table, where)}", **values)
 
-    def _own(self, where: str) -> str:
-        return f"monitor = {literal(self.monitor)} AND ({where})"
+    def _own(self, table: str, where: str) -> str:
+        return " AND ".join([*(f"{key} = {literal(value)}" for key, value in self._keys(table).items()), f"({where})"])
+
+    def _keys(self, table: str) -> dict[str, str]:
+        if self.class_name is None or table not in CLASS_TABLES:
+            return {"monitor": self.monitor}
+        return {"monitor": self.monitor, "class_name": self.class_name}
+
+    def of_class(self, purpose: str) -> str:
+        """The purpose of a setting that each class has apart. All others are the whole monitor's."""
+        return purpose if self.class_name is None else f"{purpose}{_OF_CLASS}{self.class_name}"
+
+    def forget_other_classes(self, kept: Sequence[str | None]) -> None:
+        """Their incidents are left to be withdrawn."""
+        names = literals(name or "" for name in kept)
+        for table in CLASS_RESULTS:
+            self.clear(table, f"NOT list_contains({names}, coalesce(class_name, ''))")
+        its_class = f"regexp_extract(purpose, '{_OF_CLASS}(.*)', 1)"
+        self.clear("settings", f"contains(purpose, '{_OF_CLASS}') AND NOT list_contains({names}, {its_class})")
 
     def setting(self, purpose: str) -> str | None:
         found: str | None = self.value(f"SELECT value FROM own(settings) WHERE purpose = {literal(purpose)}")

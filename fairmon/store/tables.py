@@ -1,9 +1,12 @@
 """One monitor's rows of each table, in the store or in the published file."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import duckdb
 
 from fairmon.database import Connection, cursor_on, records
 from fairmon.metrics.segments import SEGMENT_MARK
@@ -17,6 +20,12 @@ Row = TypeVar("Row", bound="DataclassInstance")
 NO_VERSION = ""
 # By query and monitor.
 _Fetched = defaultdict[str, defaultdict[str, list[list[Any]]]]
+# What a multiclass monitor has for each class, and works out again when its classes change.
+CLASS_RESULTS = (
+    *("window_totals", "group_totals", "pair_totals", "group_estimates", "check_results", "returning_people"),
+    *("label_shortages", "detector_states", "missing_baselines", "recent_verdicts", "detectable_drifts"),
+)
+CLASS_TABLES = (*CLASS_RESULTS, "group_metrics", "suite_results", "incidents", "withdrawn_incidents")
 _SEGMENT_IN_KEY = (
     "SELECT * EXCLUDE (segment, segment_columns, segment_values) REPLACE ("
     f"if(segment IS NULL, attributes, attributes || [{literal(SEGMENT_MARK)} || c FOR c IN segment_columns]) "
@@ -47,15 +56,41 @@ _AS_STORED = Reshaped()
 class MonitorTables:
     """In the SQL given to it, `own(incidents)` is this monitor's rows of that table, without the column `monitor`.
 
+    While they are `showing` a class, it has only that class's rows of the `CLASS_TABLES`. Otherwise it has all classes'
+    rows, except that `window_totals` has each window once, since its rows and labels are the same for every class.
+
     Binding values makes DuckDB import pandas, so commands that must start quickly write theirs with `literal`.
     """
 
     def __init__(self, connection: Connection, monitor: str, reshaped: Reshaped = _AS_STORED) -> None:
-        self.connection, self.monitor = connection, monitor
-        lists = {name: literals(tables) for name, tables in reshaped._asdict().items()}
-        connection.execute(
-            query("own_rows", monitor=literal(monitor), segment_in_key=literal(_SEGMENT_IN_KEY), **lists)
-        )
+        self.connection, self.monitor, self._reshaped = connection, monitor, reshaped
+        self._show(None)
+
+    def _show(self, class_name: str | None) -> None:
+        self.class_name, monitor = class_name, literal(self.monitor)
+        narrowed: Sequence[str] = ["window_totals"]
+        chosen = f"(SELECT min(class_name) FROM window_totals WHERE monitor = {monitor})"
+        if class_name is not None:
+            narrowed, chosen = CLASS_TABLES, literal(class_name)
+        lists = {name: literals(tables) for name, tables in (self._reshaped._asdict() | {"narrowed": narrowed}).items()}
+        texts = {"segment_in_key": _SEGMENT_IN_KEY, "of_class": f"class_name IS NOT DISTINCT FROM {chosen}"}
+        self.connection.execute(query("own_rows", monitor=monitor, **lists, **{k: literal(v) for k, v in texts.items()}))
+
+    @contextmanager
+    def showing(self, class_name: str | None) -> Iterator[None]:
+        """Meanwhile the tables read, and are written, as those of a binary monitor for this class."""
+        if (before := self.class_name) == class_name:
+            yield
+            return
+        self._show(class_name)
+        try:
+            yield
+        except BaseException:
+            # A transaction that has failed runs nothing more, and its rollback restores the macro.
+            with suppress(duckdb.Error):
+                self._show(before)
+            raise
+        self._show(before)
 
     @staticmethod
     def published(connection: Connection, monitor: str) -> "MonitorTables":
@@ -84,10 +119,10 @@ class _OneOfMany(MonitorTables):
 
     def __init__(self, connection: Connection, monitor: str, reshaped: Reshaped, fetched: _Fetched) -> None:
         super().__init__(cursor_on(connection), monitor, reshaped)
-        self._reshaped, self._fetched = reshaped, fetched
+        self._fetched = fetched
 
     def read(self, row_type: type[Row], table: str, clauses: str = "", **values: Any) -> list[Row]:
-        if values or "LIMIT" in clauses:
+        if values or "LIMIT" in clauses or self.class_name is not None:
             return super().read(row_type, table, clauses, **values)
         filled = " REPLACE (coalesce(model_version, '') AS model_version)" if table in self._reshaped.versioned else ""
         rows = f"({_SEGMENT_IN_KEY} FROM {table})" if table in self._reshaped.keyed else table

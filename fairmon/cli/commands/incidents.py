@@ -20,6 +20,7 @@ from fairmon.config.durations import duration
 from fairmon.errors import FairmonError, InputError
 from fairmon.incidents.alerts.actions import Action, Standing, Verb, accepted_level, record, stored_standings
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
+from fairmon.incidents.wording import of_class
 from fairmon.report.incident_list import incident_document, incident_item
 from fairmon.report.page import Items, Page
 from fairmon.store.exports import update_copies
@@ -160,6 +161,7 @@ def _act(
     with open_store(project.store, name) as store:
         # A run may have ended while this waited for the store.
         now = local_now(monitor)
+        key = next((i.part_of for i in stored_incidents(store) if i.incident_id == key and i.part_of), key)
         found = {s.incident.incident_id: s for s in stored_standings(store, now)}.get(key)
         if found is None or found.state == "resolved":
             raise InputError(f"Incident {key} has {'resolved' if found else 'been withdrawn'}, and needs no answer.")
@@ -169,7 +171,8 @@ def _act(
         record(store, action)
         publish(store.connection, store.folder)
     write_metrics(project, name)
-    say(f"Incident {key}, {found.incident.check_name} for {found.incident.group}. {action.describe()}")
+    about = f"{found.incident.check_name}{of_class(found.incident)} for {found.incident.group}"
+    say(f"Incident {key}, {about}. {action.describe()}")
     if action.level is not None:
         size, side = found.incident.observed, "below" if found.incident.smaller_is_worse else "above"
         print(f"It stands at {size:.3g}, and alerts again once it is clearly {side} {action.level:.3g}.")

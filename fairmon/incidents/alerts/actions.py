@@ -7,6 +7,7 @@ from math import isfinite
 from typing import TYPE_CHECKING, Literal
 
 from fairmon.incidents.incident import Incident, stored_incidents
+from fairmon.incidents.same_fault import as_one, by_fault
 from fairmon.store.tables import MonitorTables
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ class Standing:
     incident: Incident
     action: Action | None = None
     expired: Action | None = None
+    parts: Sequence[Incident] = ()  # if it stands for several classes, each one's own
+
+    @property
+    def other_parts(self) -> list[Incident]:
+        return [part for part in self.parts if part.class_name != self.incident.class_name]
 
     @property
     def state(self) -> str:
@@ -61,6 +67,8 @@ class Standing:
     def has_outgrown_acceptance(self) -> bool:
         if self.state != "accepted" or not self.action or self.action.level is None:
             return False
+        if self.parts and self.parts[0].class_name != self.incident.class_name:
+            return False  # The level is that of another class. See subgroups.py for this one's.
         # A calibration gap that changes sign is not the one that was justified.
         has_turned = self.incident.kind == "scores" and self.incident.direction != self.action.direction
         limit = self.incident.tolerance if has_turned else None
@@ -68,11 +76,20 @@ class Standing:
 
 
 def stored_standings(tables: MonitorTables, now: datetime) -> list[Standing]:
-    """Every incident of a monitor, from the store or the published file."""
+    """Every incident of a monitor, from the store or the published file. A fault of several classes has one.
+
+    While `tables` show one class, each of its incidents stands as the fault does that it is part of.
+    """
     history: dict[str, list[Action]] = {}
     for action in tables.read(Action, "incident_actions", "ORDER BY number"):
         history.setdefault(action.incident_id, []).append(action)
-    return [_standing(found, history.get(found.incident_id, []), now) for found in stored_incidents(tables)]
+    incidents = stored_incidents(tables)
+    if tables.class_name is not None:
+        return [_standing(found, history.get(found.part_of or found.incident_id, []), now) for found in incidents]
+    return [
+        replace(_standing(as_one(parts), history.get(key, []), now), parts=parts if len(parts) > 1 else ())
+        for key, parts in by_fault(incidents).items()
+    ]
 
 
 def _standing(incident: Incident, history: list[Action], now: datetime) -> Standing:

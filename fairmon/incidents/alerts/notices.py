@@ -7,10 +7,10 @@ from fairmon.config.clock import show_window
 from fairmon.incidents.alerts.actions import Action, Standing, record, stored_standings
 from fairmon.incidents.alerts.message import ALARMS, Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.subgroups import worsened_subgroup
+from fairmon.incidents.alerts.subgroups import worsened_class, worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
-from fairmon.incidents.wording import caveats, describe, next_step
+from fairmon.incidents.wording import caveats, describe, in_other_classes, next_step, of_class
 from fairmon.text import listing, plural
 
 _MOST_SEPARATE_ALERTS = 3
@@ -53,7 +53,7 @@ class Notices:
             for key, incident in withdrawn.items()
             if key not in current and key in standing_alarms
         ]
-        alarming = [standing.incident for standing in standings if standing.is_alarming]
+        alarming = [standing for standing in standings if standing.is_alarming]
         alerts = [alert for alert, _ in news]
         if len(alerts) > (1 if is_backfill else _MOST_SEPARATE_ALERTS) or any(a.kind == "past" for a in alerts):
             summary = self._summary(alarming, news)
@@ -66,10 +66,10 @@ class Notices:
     def catch_up(self) -> None:
         """Tell each URL what it has missed, but for silenced incidents, and a failed run, which this run may mend."""
         standings = stored_standings(self.store, self.now)
-        alarming = {s.incident.incident_id: s.incident for s in standings if s.is_alarming}
+        alarming = {s.incident.incident_id: s for s in standings if s.is_alarming}
         silenced = {s.incident.incident_id for s in standings if s.state in ("muted", "accepted")}
         self.outbox.shared.stop_telling(silenced)
-        for subject in (key for key, incident in alarming.items() if incident.kind == "silence"):
+        for subject in (key for key, standing in alarming.items() if standing.incident.kind == "silence"):
             self.outbox.repeat_if_untold(subject)
         far_behind = []
         for receiver, untold in self.outbox.untold().items():
@@ -86,7 +86,8 @@ class Notices:
         # On record, so that a gap which hovers at the accepted level alerts once.
         for standing in stored_standings(self.store, self.now):
             key, group = standing.incident.incident_id, standing.incident.group
-            if worse := group if standing.has_outgrown_acceptance else worsened_subgroup(self.store, standing):
+            worse = group if standing.has_outgrown_acceptance else worsened_subgroup(self.store, standing)
+            if worse := worse or worsened_class(self.store, standing):
                 reason = f"The gap for {worse} is clearly worse than what was accepted."
                 record(
                     self.store,
@@ -100,7 +101,7 @@ class Notices:
         elif incident.resolved_window:
             lines = [describe_end(incident, self.monitor)]
         else:
-            lines = [self._description(incident)]
+            lines = [self._description(standing)]
             if kind == "worsened" and standing.action:
                 lines.append(f"{standing.action.reason} So the acceptance has lapsed.")
             if kind == "unmuted" and standing.expired:
@@ -110,12 +111,12 @@ class Notices:
             lines += [f"Next: {next_step(incident, self.monitor)}", f"To take it on: fairmon incidents ack {key}"]
         return compose(self.name, key, kind, f"{_HEADLINES[kind]}: {about(incident)}", lines, self.now)
 
-    def _summary(self, alarming: list[Incident], news: list[IncidentAlert]) -> Alert:
+    def _summary(self, alarming: list[Standing], news: list[IncidentAlert]) -> Alert:
         lines = []
-        for incident in sorted(alarming, key=_severity, reverse=True):
-            lines.append(self._description(incident))
+        for standing in sorted(alarming, key=lambda each: each.incident.severity, reverse=True):
+            lines.append(self._description(standing))
             if len(alarming) <= _MOST_WITH_ADVICE:
-                lines.append(f"Next: {next_step(incident, self.monitor)}")
+                lines.append(f"Next: {next_step(standing.incident, self.monitor)}")
         for kind, label in {"resolved": "Resolved", "closed": "Closed, no all-clear", "withdrawn": "Withdrawn"}.items():
             if ended := [f"{i.incident_id} ({about(i)})" for alert, i in news if alert.kind == kind]:
                 lines.append(f"{label}: {_some(ended)}.")
@@ -126,16 +127,18 @@ class Notices:
         # It is an alarm only for what it is the first to tell.
         is_news = not news or any(alert.kind in ALARMS for alert, _ in news)
         kind = "summary" if is_news else "quiet summary"
-        named = [incident.incident_id for incident in alarming]
+        named = [standing.incident.incident_id for standing in alarming]
         return compose(self.name, f"summary {self.now:%Y-%m-%d %H:%M:%S}", kind, headline, lines, self.now, named)
 
-    def _description(self, incident: Incident) -> str:
+    def _description(self, standing: Standing) -> str:
+        incident = standing.incident
         figures = may_show_figures(incident, self.store, self.monitor)
-        return f"Incident {incident.incident_id}: {describe(incident, self.monitor, figures=figures)}"
+        text = f"Incident {incident.incident_id}: {describe(incident, self.monitor, figures=figures)}"
+        return " ".join([text, *in_other_classes(incident, standing.other_parts)])
 
 
 def about(incident: Incident) -> str:
-    return f"{incident.check_name} for {incident.group}"
+    return f"{incident.check_name}{of_class(incident)} for {incident.group}"
 
 
 def describe_end(incident: Incident, monitor: Monitor) -> str:
@@ -175,11 +178,3 @@ def _what_is_new(standing: Standing, last: Alert | None) -> str | None:
 def _some(names: list[str]) -> str:
     # Group names hold commas.
     return listing(names, _MOST_NAMED, str, "; ")
-
-
-def _severity(incident: Incident) -> float:
-    """How many times its tolerance a gap is. Silence comes first, since it hides everything else."""
-    if incident.observed is None or incident.tolerance is None:
-        return float("inf")
-    no_gap = float(incident.is_ratio)
-    return abs(incident.observed - no_gap) / max(abs(incident.tolerance - no_gap), 1e-9)

@@ -1,11 +1,16 @@
-"""An acceptance covers the groups within an incident's as they stood then. One of them can worsen while it does not."""
+"""An acceptance covers the groups within an incident's as they stood then. One of them can worsen while it does not.
+
+So can the gap in another class that is part of the same fault.
+"""
 
 import json
 from datetime import datetime
 
-from fairmon.incidents.alerts.actions import Standing, stored_standings
+from fairmon.incidents.alerts.actions import Standing, accepted_level, stored_standings
 from fairmon.metrics.groups import group_name
 from fairmon.store.private import Store
+
+_PARTS = ", by part"
 
 
 def note_accepted_subgroups(store: Store, now: datetime) -> None:
@@ -13,6 +18,23 @@ def note_accepted_subgroups(store: Store, now: datetime) -> None:
     for standing in stored_standings(store, now):
         if (key := _setting(standing)) and not store.setting(key) and (harms := _harms(store, standing)):
             store.replace_setting(key, json.dumps({group: most for group, (_, most) in harms.items()}))
+        if key and standing.parts:
+            levels = {part.incident_id: accepted_level(part) for part in standing.parts[1:]}
+            store.replace_setting(f"{key}{_PARTS}", json.dumps(levels | _levels_of_parts(store, key)))
+
+
+def _levels_of_parts(store: Store, key: str) -> dict[str, float | None]:
+    return dict(json.loads(store.setting(f"{key}{_PARTS}") or "{}"))
+
+
+def worsened_class(store: Store, standing: Standing) -> str | None:
+    """The group and class of a part that is clearly worse than when it was first seen under the acceptance."""
+    levels = _levels_of_parts(store, key) if standing.parts and (key := _setting(standing)) else {}
+    for part in standing.parts:
+        level = levels.get(part.incident_id)
+        if level is not None and not part.resolved_window and part.clearly_worse_than(level):
+            return f"{part.group} in class {part.class_name}"
+    return None
 
 
 def worsened_subgroup(store: Store, standing: Standing) -> str | None:
@@ -20,7 +42,8 @@ def worsened_subgroup(store: Store, standing: Standing) -> str | None:
     if not (key := _setting(standing)) or not (noted := store.setting(key)):
         return None
     assert standing.action and standing.action.level is not None
-    level, accepted = standing.action.level * (-1 if standing.incident.smaller_is_worse else 1), json.loads(noted)
+    incident = standing.parts[0] if standing.parts else standing.incident
+    level, accepted = standing.action.level * (-1 if incident.smaller_is_worse else 1), json.loads(noted)
     harms = _harms(store, standing).items()
     return next((group for group, (least, _) in harms if least > max(level, accepted.get(group, level))), None)
 
@@ -34,11 +57,13 @@ def _setting(standing: Standing) -> str | None:
 
 def _harms(store: Store, standing: Standing) -> dict[str, tuple[float, float]]:
     """Each subgroup's interval, turned so that larger is worse. One that reaches back before the onset is diluted."""
-    incident = standing.incident
+    incident = standing.parts[0] if standing.parts else standing.incident
     own = set(zip(incident.attributes, incident.group_values, strict=True))
     verdicts = store.tuples(
         "SELECT attributes, group_values, ci_low, ci_high FROM own(recent_verdicts) WHERE check_name = $check "
-        "AND first_window >= $onset AND ci_low NOT NULL AND ci_high NOT NULL ORDER BY last_window, n",
+        "AND first_window >= $onset AND ci_low NOT NULL AND ci_high NOT NULL "
+        "AND class_name IS NOT DISTINCT FROM $class_name ORDER BY last_window, n",
+        class_name=incident.class_name,
         check=incident.check_name,
         onset=incident.onset_window,
     )
