@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection
+from fairmon.ingest.class_scores import has_all_scores, likeliest_class
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import covariate_columns, group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Bools, Ints, as_numpy, distinct_rows, sum_by
+from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, distinct_rows, sum_by
 from fairmon.metrics.decisions import usable_labels
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
@@ -90,7 +91,7 @@ class Strata:
 
     def _decisions(self, vocabulary: Vocabulary) -> tuple[Ints, Bools]:
         """Each stratum's decision, and whether its rows are used."""
-        if self.spec.decision:
+        if self.spec.decision or self.spec.is_multiclass:
             decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
         else:
             decision = self._coded("decision", lambda text: text == "1")
@@ -99,6 +100,10 @@ class Strata:
     def _per_row(self, column: str, usable: Bools) -> pa.ChunkedArray:
         lists = self.table[column] if usable.all() else self.table[column].filter(usable)
         return pa.chunked_array([chunk.values for chunk in lists.chunks], lists.type.value_type)
+
+    def weights(self, usable: Bools) -> Floats | None:
+        """Of the rows in these strata."""
+        return as_numpy(self._per_row("weight", usable), np.float64, copy=False) if self.spec.weight else None
 
     def rejected(self, vocabulary: Vocabulary) -> "Strata":
         """The strata that `rows` leaves out."""
@@ -165,6 +170,10 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
             for name, alias in covariate_columns(spec).items()
         },
     }
+    if roles := spec.class_score_roles:
+        keys["decision"] = "decision" if spec.decision else likeliest_class(spec)
+        keys["usable"] = f"({has_all_scores(spec)} AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT"
+        per_row |= {"score": None, **{role: role for role in roles}}
     sql = query(
         "strata",
         keys=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),

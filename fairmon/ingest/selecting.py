@@ -81,7 +81,7 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     counts = _count_broken(connection, source, rules)
     bounded = (*map(stored_group, monitor.attributes), "model_version", *TWO_VALUED)
     names = {key: found[key].name for key in bounded if key in found}
-    refuse_unbounded(connection, source.relation, values, names, source.name)
+    refuse_unbounded(connection, source.relation, values, names, source.name, monitor)
 
     faults = [(rule.broken, f"{rule.column.name} is {rule.fault}") for rule in rules if counts[rule]]
     needed = monitor.required_roles if role == "predictions" else ["id", "person"]
