@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from fairmon.config.spelling import value_key
+from fairmon.config.spelling import class_key
 from fairmon.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -25,11 +25,11 @@ class AuditedClass:
 
 
 def audited_classes(spec: "AuditSpec") -> tuple[AuditedClass, ...]:
-    place = {value_key(name): k for k, name in enumerate(spec.classes)}
-    order = [place[value_key(name)] for name in spec.class_order]
+    place = {class_key(name): k for k, name in enumerate(spec.classes)}
+    order = [place[class_key(name)] for name in spec.class_order]
     directions: dict[int, Literal[0, 1]] = {order[0]: 0, order[-1]: 1} if order else {}
-    directions |= {place[value_key(name)]: 1 for name in spec.favorable_classes}
-    directions |= {place[value_key(name)]: 0 for name in spec.unfavorable_classes}
+    directions |= {place[class_key(name)]: 1 for name in spec.favorable_classes}
+    directions |= {place[class_key(name)]: 0 for name in spec.unfavorable_classes}
     alone = (AuditedClass(name, (k,), directions.get(k)) for k, name in enumerate(spec.classes))
     # The worst class and the best stand for the lowest cut and the highest.
     cuts = (AuditedClass(f"{spec.classes[order[k]]} or better", tuple(order[k:]), 1) for k in range(2, len(order) - 1))
@@ -49,17 +49,17 @@ def check_classes(spec: "AuditSpec") -> None:
         return
     if not 2 <= len(spec.classes) <= MOST_CLASSES:
         raise InputError(f"A multiclass model has from 2 to {MOST_CLASSES} classes, not {len(spec.classes):,}.")
-    known = set(map(value_key, spec.classes))
+    known = set(map(class_key, spec.classes))
     for key in ("class_order", "favorable_classes", "unfavorable_classes"):
         for name in getattr(spec, key):
-            if value_key(name) not in known:
+            if class_key(name) not in known:
                 raise InputError(f"{key}: there is no class {name!r}. {suggestion(name, spec.classes)}")
     if spec.class_order and len(spec.class_order) < len(known):
         raise InputError(f"class_order must list all {len(known)} classes, from the least wanted to the most.")
 
 
 def _refuse_repeats(key: str, names: Sequence[str]) -> None:
-    keys = list(map(value_key, names))
+    keys = list(map(class_key, names))
     for k, name in enumerate(names):
         if not keys[k] or keys[k] in keys[:k]:
             raise InputError(f"{key}: the class {name!r} is {'named twice' if keys[k] else 'empty'}.")

@@ -360,6 +360,11 @@ class ReadSpec:
         return tuple(self.class_scores.values())
 
     @property
+    def class_score_roles(self) -> dict[str, str]:
+        """Each of `score_columns`, by its name among typed and stored rows."""
+        return {f"score_{k}": name for k, name in enumerate(self.score_columns)} if self.is_multiclass else {}
+
+    @property
     def estimated(self) -> EstimatedAttribute | None:
         return EstimatedAttribute.of(self.group_probabilities, self.groups)
 
@@ -407,7 +412,9 @@ class ReadSpec:
         if self.top is not None:
             return f"1 for {top_share(self.top)} of the rows by {self.score}"
         if self.is_multiclass:
-            return f"read from {self.decision!r}" if self.decision else "the likeliest class"
+            return (
+                f"read from {self.decision!r}" if self.decision else "the likeliest class, or in a tie the first listed"
+            )
         if not self.decision:
             return f"1 when {self.score} > {self.cutoff:.10g}"
         if self.selected is not None:
@@ -420,13 +427,14 @@ class ReadSpec:
 
     @property
     def required_columns(self) -> list[str]:
-        return [getattr(self, role) for role in self.required_roles]
+        return [self.class_score_roles.get(role) or getattr(self, role) for role in self.required_roles]
 
     @property
     def required_roles(self) -> list[str]:
         """A row with no value in one of these is rejected."""
         roles = ("score", "decision", "weight") if self.missing_decision is None else ("score", "weight")
-        return [role for role in roles if getattr(self, role)]
+        named = [role for role in roles if getattr(self, role) and not (role == "score" and self.is_multiclass)]
+        return [*self.class_score_roles, *named]
 
     @property
     def band_codes(self) -> tuple[float, ...]:

@@ -25,6 +25,11 @@ def value_key(text: object) -> str:
     return "" if text is None else _key_of(str(text))
 
 
+def class_key(text: object) -> str:
+    """As `value_key`, with whole numbers in any notation. NumPy writes 1.000e+00, and a Decimal 0E-10."""
+    return re.sub(r"^(-?\d+)(?:[.,]0+)?(?:e[+-]?0+)?$|^(0)e-\d+$", r"\1\2", value_key(text))
+
+
 @lru_cache(1 << 15)
 def _key_of(text: str) -> str:
     key = fold(text)

@@ -130,7 +130,7 @@ def typed_union(
             rules += [(split.inside, rule) for rule in its_rules]
             n_rows += split.n_inside + split.n_outside
         relation = f"({' UNION ALL '.join(selects)})"
-        preview = partial(refuse_unbounded, connection, relation, {key: key for key in bounded}, bounded, name)
+        preview = partial(refuse_unbounded, connection, relation, {key: key for key in bounded}, bounded, name, spec)
         try:
             if not is_small:
                 preview()

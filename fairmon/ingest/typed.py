@@ -9,6 +9,8 @@ from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded, score_code_rules
+from fairmon.ingest.class_scores import read_class_scores
+from fairmon.ingest.class_words import refuse_many_classes
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.controls import control_value
 from fairmon.ingest.numbers import is_unread, natural, number, plain_number, probability, refuse_limits_in_percent
@@ -35,9 +37,9 @@ def covariate_columns(spec: ReadSpec) -> dict[str, str]:
 
 
 def audit_roles(spec: ReadSpec) -> dict[str, str]:
-    """For each role that is in use, its column's name."""
+    """For each role that is in use, its column's name. A list of scores is only checked: its entries are read."""
     roles = {role: getattr(spec, role) for role in ("score", *TWO_VALUED, "weight", "person")}
-    return {role: name for role, name in roles.items() if name}
+    return {role: name for role, name in roles.items() if name} | spec.class_score_roles
 
 
 def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
@@ -74,12 +76,17 @@ def typed_rows(
         else:
             values[alias] = control_value(connection, source, column, spec)
     computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
+    # Under a name of its own, a number is parsed once.
+    numbers = {values[name]: k for k, name in enumerate(values) if name in (*_NUMBERS, *spec.class_score_roles)}
+    # The rules on all of a row's class scores together go with the first.
+    joint = [rule for rule in rules if rule.column not in map(found.get, values)]
     for k, (name, value) in enumerate(values.items()):
         selected[name] = value
-        if broken := " OR ".join(f"({rule.broken})" for rule in rules if rule.column == found[name]):
-            # Under a name of its own, a number is parsed once.
+        own = [rule for rule in rules if rule.column == found[name] or (name == "score_0" and rule in joint)]
+        if broken := " OR ".join(f"({rule.broken})" for rule in own):
             computed.append(f"{value} AS _value_{k}")
-            broken = broken.replace(value, f"_value_{k}") if name in _NUMBERS else broken
+            for number_sql in sorted(numbers, key=len, reverse=True) if value in numbers else ():
+                broken = broken.replace(number_sql, f"_value_{numbers[number_sql]}")
             selected[name] = f"if({broken}, error('a bad value'), _value_{k})"
     selected |= {group_column(name): "NULL::VARCHAR" for name in spec.unrecorded}
     if source.is_unread:
@@ -120,8 +127,11 @@ def read_values(
         if column := found.get(role):
             values[role] = column.key
             rules += _rounded_rules(column, "ids")
+    if "score_0" in found:
+        scores, its_rules = read_class_scores(found, spec)
+        values, rules = values | scores, rules + its_rules
     for role in _NUMBERS:
-        if column := found.get(role):
+        if (column := found.get(role)) and not (role == "score" and spec.is_multiclass):
             is_probability = role == "score" and not spec.raw_score
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             rules += _number_rules(role, column, values[role], is_probability)
@@ -166,7 +176,12 @@ def _unread_rules(column: Column, value: str) -> list[ValueRule]:
 
 
 def refuse_unbounded(
-    connection: Connection, relation: str, values: Mapping[str, str], found: Mapping[str, str], name: str
+    connection: Connection,
+    relation: str,
+    values: Mapping[str, str],
+    found: Mapping[str, str],
+    name: str,
+    spec: ReadSpec,
 ) -> None:
     """Look at the first rows, so that an id given as a group or a score given as the label fails quickly.
 
@@ -179,7 +194,9 @@ def refuse_unbounded(
         counts = Counter[str | None]()
         for row in combinations:
             counts[row[k]] += row[-1]
-        if key in TWO_VALUED:
+        if key in ("label", "decision") and (spec.is_multiclass or spec.against_rest):
+            refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
+        elif key in TWO_VALUED:
             refuse_many_strays(f"{name}: the {key} column {column!r}", counts)
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))

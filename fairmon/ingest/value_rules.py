@@ -15,6 +15,7 @@ class ValueRule:
     broken: str
     fault: str
     advice: str = ""
+    wants_list: bool = False
 
     def refusal(self, connection: Connection, source: Source) -> InputError:
         count, row, example = first_row(
@@ -24,7 +25,7 @@ class ValueRule:
             f"FROM {source.relation}) WHERE _broken",
         )
         values = "1 value" if count == 1 else f"{count:,} values"
-        is_list = (example or "").startswith("[")
+        is_list = (example or "").startswith("[") and not self.wants_list
         advice = f"Name one entry, as in {self.column.name}[1], or explode a batch." if is_list else self.advice
         return InputError(
             f"{source.name}: {values} in column {self.column.name!r} ({(example or '')[:60]!r} in row {row:,}"

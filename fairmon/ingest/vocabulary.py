@@ -1,16 +1,17 @@
 """What the words in label, decision and group columns mean."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import sqrt
 
+from fairmon.config.classes import AuditedClass
 from fairmon.config.list_values import tidy_list
 from fairmon.config.options import AuditSpec
 from fairmon.config.read_spec import ReadSpec, Value
-from fairmon.config.spelling import value_key
+from fairmon.config.spelling import class_key, value_key
 from fairmon.errors import InputError, nearest, suggestion
+from fairmon.ingest.class_words import Counts as Counts
+from fairmon.ingest.class_words import class_places, classes_in, refuse_strays
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.metrics.arrays import Ints
 from fairmon.text import listing, plural
@@ -18,19 +19,20 @@ from fairmon.text import listing, plural
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
 _CLEAR_Z = 4
-# For each column as written: how many rows hold each text.
-Counts = Mapping[str | None, int]
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """For a multiclass model, labels and decisions are places among `classes`, and `of_class` makes them 0 or 1."""
+
     labels: dict[str, int]  # text as written, with "" for an empty cell: 0 or 1. Text that means neither is left out.
     decisions: dict[str, int]
     spellings: list[dict[str, str]]  # for each attribute, value_key: the commonest spelling
     selected: Value | None = None  # the decision that counts as 1, whether it was named or follows from `positive`
     treated: dict[str, int] = field(default_factory=dict)  # text that is left out, such as a blank, means untreated
+    classes: tuple[str, ...] = ()
 
     @classmethod
     def learn(
@@ -42,6 +44,9 @@ class Vocabulary:
         blank_label: int | None = None,
         treated: Counts | None = None,
     ) -> "Vocabulary":
+        spellings = [_spellings(name, counts) for name, counts in zip(spec.attributes, groups, strict=True)]
+        if spec.is_multiclass:
+            return cls._of_classes(spec, labels, decisions, spellings)
         selected = spec.selected
         if selected is None and spec.positive is not None and _is_coded_alike(spec.positive, labels, decisions):
             selected = spec.positive
@@ -52,12 +57,31 @@ class Vocabulary:
             decisions=_two_valued(
                 f"decision column {spec.decision!r}", decisions, selected, "selected", spec.missing_decision
             ),
-            spellings=[_spellings(name, counts) for name, counts in zip(spec.attributes, groups, strict=True)],
+            spellings=spellings,
             selected=selected,
             treated=_two_valued(f"treated column {spec.treated!r}", treated, spec.treated_value, "treated_value", None)
             if treated
             else {},
         )
+
+    @classmethod
+    def _of_classes(
+        cls, spec: ReadSpec, labels: Counts, decisions: Counts, spellings: list[dict[str, str]]
+    ) -> "Vocabulary":
+        """With no decision column, a row's decision is written as the place of its likeliest class."""
+        if not spec.classes:
+            spec = replace(spec, classes=classes_in(spec, labels, decisions))
+        refuse_strays("label", spec, labels)
+        refuse_strays("decision", spec, decisions)
+        decided = class_places(spec, decisions) if spec.decision else {str(k): k for k in range(len(spec.classes))}
+        return cls(class_places(spec, labels), decided, spellings, classes=spec.classes)
+
+    def of_class(self, audited: AuditedClass) -> "Vocabulary":
+        labels, decisions = (
+            {text: int(place in audited.members) for text, place in places.items()}
+            for places in (self.labels, self.decisions)
+        )
+        return Vocabulary(labels, decisions, self.spellings)
 
     @classmethod
     def of_input(
@@ -71,7 +95,8 @@ class Vocabulary:
     ) -> "Vocabulary":
         """For an input that is read once. Unlike a monitor's, it is whole: no label or group value is yet to come."""
         # Labels that are all 0 so far are those of a rare event. Any other lone value lists the events alone.
-        if spec.label and spec.missing_label is None and set(two_valued_keys(labels).values()) != {"0"}:
+        is_rare_event = set(two_valued_keys(labels).values()) == {"0"}
+        if spec.label and spec.missing_label is None and not (is_rare_event or spec.is_multiclass):
             _refuse_value_or_blank("label", spec.label, labels)
         if treated and spec.treated_value is not None:
             _refuse_another_mark(spec, treated)
@@ -134,8 +159,7 @@ def describe_labels(spec: ReadSpec) -> list[str]:
 
 
 def outcome_key(text: object) -> str:
-    # NumPy writes 1.000e+00, and a Decimal 0E-10.
-    key = re.sub(r"^(-?\d+)(?:[.,]0+)?(?:e[+-]?0+)?$|^(0)e-\d+$", r"\1\2", value_key(text))
+    key = class_key(text)
     return _TRUTH.get(key, key)
 
 

@@ -1,0 +1,107 @@
+"""Which class each word in a label or decision column stands for, and which words are no class at all."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from fairmon.config.classes import MOST_CLASSES
+from fairmon.config.read_spec import ReadSpec
+from fairmon.config.spelling import class_key
+from fairmon.errors import InputError, nearest
+from fairmon.ingest.numbers import MISSING_WORDS
+from fairmon.text import listing, plural
+
+# For each column as written: how many rows hold each text.
+Counts = Mapping[str | None, int]
+
+# A value with fewer rows than these, and a smaller share, has not shown that it is a class.
+_FEWEST_ROWS, _LEAST_SHARE = 30, 0.01
+# A word is a slip for a similar one that is this many times as common.
+_TIMES_AS_COMMON = 20
+_LEAVE_OUT = "Correct them, or leave them out with --where (where = ...)."
+
+
+class Words:
+    """A column's values, whatever their spelling, commonest first. Words for no value are left out, unless `kept`."""
+
+    def __init__(self, counts: Counts, kept: Collection[str] = ("none",)) -> None:
+        self.rows, self.shown = Counter[str](), dict[str, str]()
+        for text in sorted(filter(None, counts), key=lambda text: (-counts[text], text)):
+            if (key := class_key(text)) in kept or key not in MISSING_WORDS:
+                self.rows[key] += counts[text]
+                self.shown.setdefault(key, text.strip())
+        self.rows = Counter(dict(self.rows.most_common()))
+
+    def is_slip(self, key: str, spec: ReadSpec) -> bool:
+        """Whether it says that the value is unknown, or is a mistyped form of another. Codes such as A12 are not."""
+        if key in map(class_key, spec.known):
+            return False
+        common = [other for other, n in self.rows.items() if n >= _TIMES_AS_COMMON * self.rows[key]]
+        is_typo = not re.search(r"\d", key) and (nearest(key, common) or sorted(key) in map(sorted, common))
+        return bool(is_typo) or self.shown[key] in spec.unknown_values
+
+    def is_class(self, key: str, spec: ReadSpec) -> bool:
+        """Whether the rows alone show that it is one."""
+        enough = min(_FEWEST_ROWS, _LEAST_SHARE * self.rows.total())
+        return self.rows[key] > enough and not self.is_slip(key, spec)
+
+    def counted(self, keys: Collection[str]) -> str:
+        return listing((f"{self.shown[key]!r} ({plural(self.rows[key], 'row')})" for key in keys), 6, str)
+
+
+def class_places(spec: ReadSpec, counts: Counts) -> dict[str, int]:
+    """For each text that names a class, that class's place in `spec.classes`."""
+    place = {class_key(name): k for k, name in enumerate(spec.classes)}
+    return {text: place[key] for text in counts if text and (key := class_key(text)) in place}
+
+
+def class_strays(spec: ReadSpec, counts: Counts) -> frozenset[str]:
+    """The texts that are no class, nor a word for none."""
+    known = {*map(class_key, spec.classes), *MISSING_WORDS}
+    return frozenset(text for text in counts if text and class_key(text) not in known)
+
+
+def refuse_strays(role: str, spec: ReadSpec, counts: Counts) -> None:
+    """`role` is label or decision."""
+    if not (strays := Words({text: counts[text] for text in class_strays(spec, counts)})).rows:
+        return
+    found = f"The {role} column {getattr(spec, role)!r} holds {strays.counted(strays.rows)}"
+    classes = f"the classes are {listing(spec.classes)}"
+    if all(key.isdecimal() for key in strays.rows) and not class_places(spec, counts):
+        example = "--class-score 0=COL 1=COL ..." if spec.class_scores else "--classes 0 1 ..."
+        raise InputError(f"{found}, but {classes}. Name each class by its code, as in {example}")
+    near = nearest(next(iter(strays.shown.values())), spec.classes)
+    advice = f"Is {near!r} meant?" if near else "If that is a class, name it too."
+    raise InputError(f"{found}, but {classes}. {advice} Otherwise {_LEAVE_OUT[0].lower()}{_LEAVE_OUT[1:]}")
+
+
+def refuse_many_classes(column: str, counts: Counts) -> None:
+    if len(counts) > MOST_CLASSES and len(Words(counts).rows) > MOST_CLASSES:
+        raise InputError(f"{column} has over {MOST_CLASSES} classes, which is the limit. Is it an id, or an amount?")
+
+
+def classes_in(spec: ReadSpec, labels: Counts, decisions: Counts) -> tuple[str, ...]:
+    """For a model whose classes were not named: those in the rows, sorted. Any other value is refused."""
+    columns = {"decision": Words(decisions), "label": Words(labels)}
+    predicted, true = columns.values()
+    for role, counts in (("decision", decisions), ("label", labels)):
+        refuse_many_classes(f"The {role} column {getattr(spec, role)!r}", counts)
+    if true.rows and predicted.rows and not true.rows.keys() & predicted.rows:
+        raise InputError(
+            f"The label column {spec.label!r} holds {listing(true.shown.values())}, but the decision column "
+            f"{spec.decision!r} holds {listing(predicted.shown.values())}. Write the classes alike in both."
+        )
+    for role, words in columns.items():
+        alone = [key for key in words.rows if key not in true.rows or key not in predicted.rows]
+        # A model predicts only classes, however seldom, but people mistype labels.
+        strays = [k for k in alone if words.is_slip(k, spec) or (role == "label" and not words.is_class(k, spec))]
+        if strays:
+            raise InputError(
+                f"The {role} column {getattr(spec, role)!r} holds {words.counted(strays)}, which may be no class. "
+                f"{_LEAVE_OUT} If they are real, name all classes with --classes (classes = [...])."
+            )
+    shown = true.shown | predicted.shown
+    if len(shown) < 2:
+        found = f"only {listing(shown.values())}" if shown else "none"
+        raise InputError(f"A multiclass model has at least two classes, but {spec.decision!r} holds {found}.")
+    return tuple(shown[key] for key in sorted(shown, key=lambda key: key.zfill(20) if key.isdecimal() else key))
