@@ -64,11 +64,11 @@ def compute_windows(run: MonitorRun) -> None:
 
 @_stage
 def run_suite(run: MonitorRun) -> None:
-    verdicts = run.new_verdicts()
-    if len(verdicts):
+    for monitor, verdicts in run.new_verdicts():
         from fairmon.checks.suites import check_stored_verdicts
 
-        run.save_suite_results(check_stored_verdicts(run.store.monitor, run.monitor, verdicts.to_pandas()))
+        results = check_stored_verdicts(run.store.monitor, monitor, verdicts.to_pandas())
+        run.save_suite_results(monitor.class_name, results)
 
 
 @_stage

@@ -7,7 +7,7 @@ CREATE MACRO group_name(attributes, group_values) AS coalesce(nullif(array_to_st
 CREATE VIEW worst_groups AS
 SELECT
     monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
-    observed, ci_low, ci_high, tolerance, status, n, attributes, group_values, segment
+    observed, ci_low, ci_high, tolerance, status, n, attributes, group_values, segment, class_name
 FROM (
     SELECT
         *,
@@ -19,7 +19,7 @@ FROM (
 )
 WHERE figure IS NOT NULL
 QUALIFY row_number() OVER (
-    PARTITION BY monitor, model_version, window_start, check_name, segment
+    PARTITION BY monitor, model_version, window_start, check_name, segment, class_name
     ORDER BY
         CASE WHEN status = 'fail' THEN 0 WHEN status = 'inconclusive' AND excess > 0 THEN 1 ELSE 2 END,
         CASE len(attributes) WHEN 1 THEN 0 WHEN 0 THEN 1 ELSE len(attributes) END,
@@ -36,21 +36,21 @@ WITH judged AS (
         AND results.model_version IS NOT DISTINCT FROM windows.model_version
     WHERE mature OR list_contains({checks_without_labels}, check_name) OR status = 'fail'
     QUALIFY results.window_start >= coalesce(
-        max(results.window_start) FILTER (WHERE NOT provisional) OVER (PARTITION BY results.monitor, check_name),
+        max(results.window_start) FILTER (WHERE NOT provisional) OVER (PARTITION BY results.monitor, check_name, class_name),
         results.window_start
     )
 )
 SELECT
     monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
-    observed, ci_low, ci_high, tolerance, n, reason, attributes, group_values, segment
+    observed, ci_low, ci_high, tolerance, n, reason, attributes, group_values, segment, class_name
 FROM judged WHERE status = 'fail';
 
 CREATE MACRO group_history(of_monitor, of_group, of_segment := NULL) AS TABLE
-SELECT model_version, window_start, metric, value, ci_low, ci_high, n
+SELECT model_version, window_start, metric, value, ci_low, ci_high, n, class_name
 FROM group_metrics
 WHERE monitor = of_monitor AND lower(segment) IS NOT DISTINCT FROM lower(of_segment)
     AND list_sort(string_split(lower(group_name(attributes, group_values)), ', ')) = list_sort(string_split(lower(of_group), ', '))
-ORDER BY metric, window_start, model_version;
+ORDER BY class_name, metric, window_start, model_version;
 
 -- The steps of roll_up are macros of their own, since DuckDB 1.4 cannot read a WITH clause in a macro that 2.0 wrote.
 -- Label metrics use only the windows in which a group's labels are complete: those where m is 1.
@@ -59,20 +59,22 @@ SELECT *, CASE WHEN mature THEN 1 ELSE 0 END AS m FROM group_totals
 WHERE monitor = of_monitor AND CAST(window_start AS DATE) BETWEEN CAST(first_day AS DATE) AND CAST(last_day AS DATE);
 
 CREATE MACRO residual_spans(of_monitor, first_day, last_day) AS TABLE
-SELECT model_version, segment, attributes, group_values, greatest(max(path), 0) - least(min(path), 0) AS span
+SELECT model_version, segment, attributes, group_values, greatest(max(path), 0) - least(min(path), 0) AS span, class_name
 FROM (
     SELECT
-        model_version, segment, attributes, group_values,
-        sum(sum(m * (positive - score))) OVER (PARTITION BY model_version, segment, attributes, group_values ORDER BY bin) AS path
+        model_version, segment, class_name, attributes, group_values,
+        sum(sum(m * (positive - score))) OVER (
+            PARTITION BY model_version, segment, class_name, attributes, group_values ORDER BY bin
+        ) AS path
     FROM (
         SELECT
-            model_version, segment, attributes, group_values, m,
+            model_version, segment, class_name, attributes, group_values, m,
             unnest(bin_positive) AS positive, unnest(bin_score) AS score, unnest(range(len(bin_score))) AS bin
         FROM totals_between(of_monitor, first_day, last_day)
     )
-    GROUP BY model_version, segment, attributes, group_values, bin
+    GROUP BY model_version, segment, class_name, attributes, group_values, bin
 )
-GROUP BY model_version, segment, attributes, group_values;
+GROUP BY model_version, segment, class_name, attributes, group_values;
 
 CREATE MACRO summed_totals(of_monitor, first_day, last_day) AS TABLE
 SELECT
@@ -85,9 +87,9 @@ SELECT
     sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp, tn + fp + fn + tp AS labelled,
     sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
     sqrt(8 / pi() * sum(m * forecast_variance)) AS noise,
-    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated
+    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated, class_name
 FROM totals_between(of_monitor, first_day, last_day)
-GROUP BY model_version, segment, attributes, group_values;
+GROUP BY model_version, segment, class_name, attributes, group_values;
 
 -- What no window could define, such as error rates under selective labels, stays undefined. So do error rates
 -- over treated rows, which plain sums would bias.
@@ -101,7 +103,7 @@ SELECT
         ) THEN top / nullif(bottom, 0)
     END AS value,
     CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
-    attributes, group_values, segment
+    attributes, group_values, segment, class_name
 FROM (
     SELECT
         sums.*,
@@ -117,9 +119,10 @@ FROM (
     FROM summed_totals(of_monitor, first_day, last_day) AS sums
     JOIN residual_spans(of_monitor, first_day, last_day) AS spans
         ON sums.model_version IS NOT DISTINCT FROM spans.model_version AND sums.segment IS NOT DISTINCT FROM spans.segment
+        AND sums.class_name IS NOT DISTINCT FROM spans.class_name
         AND sums.attributes = spans.attributes AND sums.group_values IS NOT DISTINCT FROM spans.group_values
 )
-ORDER BY model_version, segment NULLS FIRST, len(attributes), attributes, group_values, metric;
+ORDER BY model_version, class_name, segment NULLS FIRST, len(attributes), attributes, group_values, metric;
 
 CREATE MACRO compare_versions(of_monitor, before, after, first_day := '1970-01-01', last_day := '2200-01-01') AS TABLE
 SELECT
@@ -129,8 +132,8 @@ SELECT
     value_after - value_before AS change,
     max(n_rows) FILTER (WHERE model_version = before) AS n_before,
     max(n_rows) FILTER (WHERE model_version = after) AS n_after,
-    attributes, group_values, segment
+    attributes, group_values, segment, class_name
 FROM roll_up(of_monitor, first_day, last_day)
 WHERE model_version IN (before, after)
-GROUP BY group_name, metric, attributes, group_values, segment
-ORDER BY segment NULLS FIRST, len(attributes), attributes, group_values, metric;
+GROUP BY group_name, metric, attributes, group_values, segment, class_name
+ORDER BY class_name, segment NULLS FIRST, len(attributes), attributes, group_values, metric;

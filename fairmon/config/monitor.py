@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Literal
 
 from fairmon.config.alerts import Alerts
-from fairmon.config.class_specs import class_specs
 from fairmon.config.declaration import Invalidates, option
 from fairmon.config.durations import DURATION, duration
 from fairmon.config.options import AuditSpec
@@ -141,7 +140,9 @@ class Monitor(AuditSpec):
                 'classes is needed, as in classes = ["low", "medium", "high"]. A monitor cannot take them from its '
                 "rows, since a rare class may first appear later."
             )
-        if not any(spec.tolerances for spec in class_specs(self)):
+        from fairmon.config.class_monitors import class_monitors  # which builds on this class
+
+        if not any(each.tolerances for each in class_monitors(self)):
             raise InputError("nothing can be checked. Add a label, favorable_classes or unfavorable_classes.")
         if self.retrain:
             refuse_task(self, "retrain")

@@ -1,8 +1,9 @@
 """The columns in which rows are kept, and what each source contributes to them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import sqrt
 
 import pyarrow as pa
 
@@ -65,7 +66,16 @@ def row_schema(monitor: Monitor) -> pa.Schema:
     further = [*map(stored_group, monitor.attributes), *map(stored_feature, monitor.feature_names)]
     if monitor.treated:
         further.append("treated")
-    return pa.schema(_COMMON | dict.fromkeys(further, pa.string()))
+    scores = dict.fromkeys(monitor.class_score_roles, pa.float64())
+    return pa.schema(_COMMON | dict.fromkeys(further, pa.string()) | scores)
+
+
+def signature_of_scores(scores: Sequence[str]) -> str:
+    """SQL for a multiclass row's `score`: one number that tells its probabilities from another row's.
+
+    Loading compares it to recognise repeats and corrections. No figure is computed from it.
+    """
+    return " + ".join(f"{sqrt((k + 1) / len(scores))}::DOUBLE * ({score})" for k, score in enumerate(scores))
 
 
 def content_columns(monitor: Monitor) -> list[str]:

@@ -9,7 +9,7 @@ from fairmon.config.sources import Role
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, nearest
 from fairmon.ingest.controls import control_value
-from fairmon.ingest.layout import SQL_TYPES, layout_of, row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import SQL_TYPES, layout_of, row_schema, signature_of_scores, stored_feature, stored_group
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
@@ -90,7 +90,8 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     values["fault"] = f"CASE WHEN {source.fault} NOT NULL THEN {source.fault}{cases} END"
     values["is_broken"] = f"{source.fault} NOT NULL"
     if role == "predictions":
-        empty = (f"({found[name].sql}) IS NULL" for name in ("time", "score", "decision") if name in found)
+        telling = ("time", "score", "decision", *monitor.class_score_roles)
+        empty = (f"({found[name].sql}) IS NULL" for name in telling if name in found)
         values["is_broken"] += f" OR ({' AND '.join(empty)})"
     if any(counts[rule] for rule in rules if rule.column is found.get("id")):
         # A rounded id may be another row's.
@@ -128,6 +129,8 @@ def _read_values(
     """SQL for each stored column that the file has, and the rules for their values. The rule for `time` comes first."""
     groups = {name: stored_group(name) for name in monitor.attributes}
     values, rules = read_values(connection, source, found, groups, monitor)
+    if scores := [values[role] for role in monitor.class_score_roles if role in values]:
+        values["score"] = signature_of_scores(scores)
     if "model_version" in found:
         values["model_version"] = found["model_version"].version
     for name in monitor.feature_names:

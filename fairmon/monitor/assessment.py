@@ -14,8 +14,10 @@ from fairmon.config import Monitor
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable, smallest_detectable
 from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows
+from fairmon.monitor.class_blind_spots import together
 from fairmon.monitor.programme import programme_blind_spots
 from fairmon.monitor.recent_verdict import RecentVerdict
+from fairmon.store.classes import for_each_class
 from fairmon.store.tables import MonitorTables
 
 if TYPE_CHECKING:
@@ -30,7 +32,12 @@ class Assessment:
 
 
 def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
-    found = _assess(store, monitor, now)
+    of_each = for_each_class(store, monitor, lambda one: (one, _assess(store, one, now)))
+    found = Assessment(
+        [verdict for _, each in of_each for verdict in each.verdicts],
+        [drift for _, each in of_each for drift in each.detectable],
+        together({one.class_name: each.blind_spots for one, each in of_each if one.tolerances}),
+    )
     for table in ("recent_verdicts", "detectable_drifts", "blind_spots"):
         store.clear(table)
     store.write("recent_verdicts", found.verdicts)
@@ -41,7 +48,7 @@ def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
 
 def read_assessment(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessment:
     """The stored one. A monitor that last ran under the first release has none, and is assessed now."""
-    if not (verdicts := tables.read(RecentVerdict, "recent_verdicts")):
+    if not (verdicts := tables.read(RecentVerdict, "recent_verdicts")) and not monitor.is_multiclass:
         return _assess(tables, monitor, now)
     return Assessment(verdicts, tables.read(Detectable, "detectable_drifts"), tables.read(BlindSpot, "blind_spots"))
 
@@ -80,6 +87,7 @@ def _as_rows(of_check: list[Headline]) -> list[RecentVerdict]:
         for values in zip(*columns.values(), strict=True):
             row: dict[str, Any] = {name: None if v != v else v for name, v in zip(columns, values, strict=True)}
             group = row.pop("group")
+            row["class_name"] = judgement.spec.class_name
             row["attributes"], row["group_values"] = groups.keys[group]
             found[group] = RecentVerdict(**pooled.periods[groups.part[group]]._asdict(), **row, group_rank=next(ranks))
     return [found[group] for group in sorted(found)]

@@ -63,6 +63,7 @@ class BlindSpot:
     checks: list[str]
     is_blinding: bool  # the monitor as a whole cannot be called ok
     text: str
+    class_name: str | None = None  # if it is that of one class alone
 
 
 def find_blind_spots(

@@ -66,7 +66,7 @@ def _reach_of_feed(rows: RowStorage, ledger: Ledger, now: datetime) -> datetime:
 def refuse_feed_of_one_class(store: Store, rows: RowStorage, encodings: ValueEncodings) -> None:
     """Such a feed lists events only, and auditing just its rows would find a wildly wrong model."""
     monitor, classes = rows.monitor, set(encodings.labels.values.values())
-    if "labels" not in monitor.feeds or monitor.missing_label is not None or len(classes) != 1:
+    if "labels" not in monitor.feeds or monitor.missing_label is not None or len(classes) != 1 or monitor.is_multiclass:
         return
     # Until the delay has passed, one class may simply be the one that arrives first.
     sql = "FROM own(window_totals) WHERE coalesce(labels_complete, true)"
@@ -85,7 +85,7 @@ def describe_labels(store: Store, monitor: Monitor) -> list[str]:
     if not monitor.label:
         return []
     lines, advice = [], "" if monitor.label_delay else " If some never get one, set label_delay."
-    if monitor.labels_for_decision is None and monitor.has_decision and not monitor.treated:
+    if monitor.labels_for_decision is None and monitor.has_decision and not (monitor.treated or monitor.is_multiclass):
         states = store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
         if (only := labelled_decision(np.array([row[0] for row in states]))) is not None:
             advice = ""

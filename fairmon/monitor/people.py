@@ -61,7 +61,7 @@ def update_returning_people(
     """After a run has computed or removed these windows. `select` gives SQL for the rows that count in some."""
     if not stored.rows.monitor.person:
         store.clear("returning_people")
-        store.clear("settings", f"purpose = '{_KEPT}'")
+        store.clear("settings", f"starts_with(purpose, '{_KEPT}')")
     if not (stored.rows.monitor.person and computed):
         return
     versions = {part.model_version for part in computed}
@@ -79,13 +79,13 @@ def update_returning_people(
 
     settled = _settled(windows)
     key = fingerprint(*(window.part for window in settled), length=32)
-    kept_key, kept = json.loads(store.setting(_KEPT) or '["", []]')
+    kept_key, kept = json.loads(store.setting(store.of_class(_KEPT)) or '["", []]')
     if kept_key == key and {*computed, *removed}.isdisjoint(window.part for window in settled):
         earlier = {(version, tuple(cell)): _Spread(most, np.array(sums)) for version, cell, most, sums in kept}
     else:
         earlier = spreads(settled)
         kept = [[*whose, spread.most_rows, spread.sums.tolist()] for whose, spread in earlier.items()]
-        store.replace_setting(_KEPT, json.dumps([key, kept]))
+        store.replace_setting(store.of_class(_KEPT), json.dumps([key, kept]))
     _save(store, earlier, spreads(windows[len(settled) :]), versions)
 
 
@@ -134,7 +134,7 @@ def _save(store: Store, earlier: _Spreads, later: _Spreads, versions: Collection
 
 def _spreads(stored: StoredRows, current: str, version: str) -> _Spreads:
     """`version` is SQL for the model version within which a person's rows are taken together."""
-    monitor, vocabulary = stored.rows.monitor, stored.encodings.vocabulary
+    monitor, vocabulary = stored.monitor, stored.encodings.vocabulary
     cell = [f"g{k}" for k in range(len(monitor.attributes))]
     sql = query(
         "person_spread",

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CollectorRegistry, Gauge, Metric, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.pooling.periods import pool_windows
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.config import Project
+from fairmon.config import Monitor, Project
 from fairmon.config.clock import now_in
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import STATES
@@ -26,7 +26,9 @@ from fairmon.metrics.groups import group_name
 from fairmon.monitor.contacts import Contact, prometheus_name
 from fairmon.monitor.health import Health, read_health
 from fairmon.monitor.last_run import COMPLETED
+from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.sql import literal
+from fairmon.store.classes import for_each_class
 from fairmon.store.layout import STORE_FILE, monitor_folder, monitors_with, write_whole
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
@@ -49,6 +51,7 @@ GAUGES = {
     "check_observed": ("The figure in the last window that has ended", ("check", "group", "model_version")),
     "check_tolerance": ("The check's tolerance", ("check",)),
 }
+_CLASS = "class"
 _MOST_GROUP_SERIES = 1000
 _WRITTEN = "prometheus.json"
 # A file's first line. The path starts at the file's folder, so that it holds in a copy of the project.
@@ -59,19 +62,31 @@ class Reading(NamedTuple):
     gauge: str
     value: float
     labels: Sequence[str] = ()
+    class_name: str | None = None
+
+
+class _Gauges(CollectorRegistry):
+    """Every gauge can have the label `class`. A series that is of no class is written without it."""
+
+    def collect(self) -> Iterator[Metric]:
+        for family in super().collect():
+            for sample in family.samples:
+                if not sample.labels[_CLASS]:
+                    del sample.labels[_CLASS]
+            yield family
 
 
 def exposition(readings: dict[str, Iterable[Reading]]) -> str:
     """Each monitor's readings, in Prometheus's text format."""
-    registry = CollectorRegistry()
+    registry = _Gauges()
     gauges = {
-        name: Gauge(f"fairmon_{name}", f"{meaning}.", ["monitor", *labels], registry=registry)
+        name: Gauge(f"fairmon_{name}", f"{meaning}.", ["monitor", *labels, _CLASS], registry=registry)
         for name, (meaning, labels) in GAUGES.items()
     }
     for monitor, its_readings in readings.items():
-        for gauge, value, labels in its_readings:
+        for gauge, value, labels, class_name in its_readings:
             # Alertmanager puts labels into chat messages as they are.
-            gauges[gauge].labels(monitor, *map(inert, labels)).set(value)
+            gauges[gauge].labels(monitor, *map(inert, [*labels, class_name or ""])).set(value)
     return generate_latest(registry).decode()
 
 
@@ -79,7 +94,8 @@ def readings_of(published: MonitorTables, health: Health) -> list[Reading]:
     readings = list(_state(health))
     # The groups in the configuration may no longer be those of the tables.
     with suppress(InputError):
-        readings += _figures(published, health)
+        for figures in for_each_class(published, health.monitor, lambda one: list(_figures(published, one))):
+            readings += figures
     return readings
 
 
@@ -143,7 +159,7 @@ def _read(path: Path) -> list[Reading]:
     except (OSError, ValueError):
         return []
     return [
-        Reading(gauge, sample.value, [sample.labels[label] for label in GAUGES[gauge][1]])
+        Reading(gauge, sample.value, [sample.labels[label] for label in GAUGES[gauge][1]], sample.labels.get(_CLASS))
         for family in families
         if (gauge := family.name.removeprefix("fairmon_")) in GAUGES
         for sample in family.samples
@@ -178,7 +194,7 @@ def _seconds(time: datetime, timezone: str) -> float:
 
 
 def _state(health: Health) -> Iterator[Reading]:
-    run, verdicts = health.last_run, health.assessment.verdicts
+    run = health.last_run
     times = {"last_run": run and run.ended_at, "next_run": health.next_run, "newest_window": health.newest_window}
     for name, time in times.items():
         if isinstance(time, datetime):
@@ -189,27 +205,32 @@ def _state(health: Health) -> Iterator[Reading]:
     yield Reading("alerts_waiting", health.n_waiting_alerts)
     yield Reading("blind", "blind" in health.problems)
     for spot in health.blind_spots:
-        yield from (Reading("blind_spot_info", 1, [spot.cause, check]) for check in spot.checks)
+        yield from (Reading("blind_spot_info", 1, [spot.cause, check], spot.class_name) for check in spot.checks)
     for state in STATES:
         yield Reading("incidents", sum(standing.state == state for standing in health.incidents), [state])
     for standing in health.incidents:
         found = standing.incident
         labels = [found.incident_id, found.check_name, found.group, found.model_version, standing.state]
-        yield Reading("incident_info", 1, labels)
+        yield Reading("incident_info", 1, labels, found.class_name)
+    for name in dict.fromkeys(verdict.class_name for verdict in health.assessment.verdicts):
+        verdicts, failing = ([v for v in of if v.class_name == name] for of in (health.assessment.verdicts, health.failing))
+        yield from (reading._replace(class_name=name) for reading in _verdicts(verdicts, failing))
+
+
+def _verdicts(verdicts: Sequence[RecentVerdict], failing: Sequence[RecentVerdict]) -> Iterator[Reading]:
     counts = Counter((verdict.check_name, verdict.status) for verdict in verdicts)
     doubts = Counter((verdict.check_name, verdict.cause) for verdict in verdicts if verdict.status == INCONCLUSIVE)
     yield from (Reading("inconclusive_verdicts", count, labels) for labels, count in doubts.items())
     for check, tolerance in {verdict.check_name: verdict.tolerance for verdict in verdicts}.items():
         yield Reading("check_tolerance", tolerance, [check])
         yield Reading("verdict_windows_max", max(v.n_windows or 0 for v in verdicts if v.check_name == check), [check])
-        yield Reading("failing_verdicts", sum(verdict.check_name == check for verdict in health.failing), [check])
+        yield Reading("failing_verdicts", sum(verdict.check_name == check for verdict in failing), [check])
         for status in (FAIL, INCONCLUSIVE, PASS):
             yield Reading("verdicts", counts[check, status], [check, status])
 
 
-def _figures(published: MonitorTables, health: Health) -> Iterator[Reading]:
+def _figures(published: MonitorTables, monitor: Monitor) -> Iterator[Reading]:
     """From one settled window. Figures over a sliding period would give away the few rows that join it each day."""
-    monitor = health.monitor
     settled = "NOT provisional AND n_rows > 0" + (" AND mature" if monitor.label else "")
     start = published.value(f"SELECT max(window_start) FROM own(windows) WHERE {settled}")
     pooled = start and pool_windows(published, monitor, start=start, end=start + timedelta(seconds=1))
@@ -226,7 +247,7 @@ def _figures(published: MonitorTables, health: Health) -> Iterator[Reading]:
     for check, attributes, values, version, observed in published.tuples(
         "SELECT check_name, attributes, group_values, model_version, observed FROM own(check_results) "
         f"WHERE window_start = {literal(start)} AND observed IS NOT NULL "
-        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {_MOST_GROUP_SERIES}"
+        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {int(_MOST_GROUP_SERIES * monitor.budget_share)}"
     ):
         if (labels := (check, group_name(attributes, values), version)) in allowed:
-            yield Reading("check_observed", round(observed, 4), labels)
+            yield Reading("check_observed", round(observed, 4), labels, monitor.class_name)

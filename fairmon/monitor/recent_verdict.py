@@ -33,6 +33,7 @@ class RecentVerdict:
     cause: str
     reason: str
     group_rank: int  # within its check, from 0 for the worst
+    class_name: str | None = None
 
     @property
     def group(self) -> str:
@@ -43,7 +44,7 @@ class RecentVerdict:
         return len(split_key(self.attributes, self.group_values).own[0]) > 1
 
     def is_about(self, incident: Incident) -> bool:
-        """Whether it pools rows that the incident accounts for."""
+        """Whether it pools rows that the incident accounts for. What one class loses another gains, so any will do."""
         values = dict(zip(incident.attributes, incident.group_values, strict=True))
         shares_rows = all(values.get(k, v) == v for k, v in zip(self.attributes, self.group_values, strict=True))
         return (
@@ -72,7 +73,8 @@ def describe_failing(verdicts: Sequence[RecentVerdict], monitor: Monitor) -> dic
     """A sentence for each check, on its verdicts that fail with no incident. It has no figure, so it may travel."""
     groups: dict[str, dict[str, int]] = {}
     for verdict in sorted(verdicts, key=lambda verdict: (len(verdict.attributes), verdict.group_rank)):
-        groups.setdefault(verdict.check_name, {})[verdict.group] = verdict.n_windows or 0
+        name = f"{verdict.group} in class {verdict.class_name}" if verdict.class_name else verdict.group
+        groups.setdefault(verdict.check_name, {})[name] = verdict.n_windows or 0
     return {
         check: f"{check} fails over {_span(names.values(), monitor)} for {listing(list(names), _MOST_NAMED, str, '; ')}"
         + (

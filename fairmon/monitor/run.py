@@ -16,6 +16,7 @@ from fairmon.engines import spark
 from fairmon.engines.stored.base import among
 from fairmon.engines.stored.opening import follow_engine
 from fairmon.errors import FairmonError, InputError
+from fairmon.monitor.class_windows import ClassWindows
 from fairmon.monitor.erasure import expire, remove_erased
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
@@ -33,7 +34,6 @@ from fairmon.monitor.provenance import next_run_id, record_run, what_changed
 from fairmon.monitor.results import describe_latest_window
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.top import describe_top
-from fairmon.monitor.windows import Windows
 from fairmon.store.exports import update_copies
 from fairmon.store.private import Store, open_store, remove_traces
 from fairmon.store.published import publish
@@ -89,8 +89,9 @@ class MonitorRun:
         report_conflicts(self.monitor, ledger, loaded)
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
-        self.windows = Windows(store, self.stored, self._run_id, labels_until)
-        self.windows.update(loaded.stale_windows, everything=everything)
+        self.windows = ClassWindows(
+            store, self.stored, self._run_id, labels_until, loaded.stale_windows, everything=everything
+        )
         if late := loaded.stale_windows & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
@@ -115,7 +116,7 @@ class MonitorRun:
         return list(broken)
 
     def _check_direction(self) -> None:
-        if self.windows.computed:
+        if self.windows.computed and not self.monitor.is_multiclass:
             states = self.store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
             self.stored.encodings.vocabulary.check_direction(self.monitor, np.sum([row[0] for row in states], axis=0))
 
@@ -145,13 +146,13 @@ class MonitorRun:
         """The earliest window whose totals this run changed or removed."""
         return min((part.window_start for part in self.windows.computed | self.windows.removed), default=None)
 
-    def new_verdicts(self) -> pa.Table:
+    def new_verdicts(self) -> Iterator[tuple[Monitor, pa.Table]]:
         return self.windows.check_results()
 
-    def save_suite_results(self, results: list[dict[str, Any]]) -> None:
+    def save_suite_results(self, class_name: str | None, results: list[dict[str, Any]]) -> None:
         starts = [part.window_start for part in self.windows.computed]
         span = {"run_at": self.now, "first_window": min(starts), "last_window": max(starts)}
-        self.store.write("suite_results", [span | result for result in results])
+        self.store.write("suite_results", [span | result | {"class_name": class_name} for result in results])
 
     def release(self) -> None:
         """Free what deleted rows held, once the transaction has ended."""

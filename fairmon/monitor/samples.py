@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fairmon.auditing.pooling.reading import Cell
 from fairmon.config import Monitor
+from fairmon.config.tasks import refuse_task
 from fairmon.engines.stored.opening import open_rows
 from fairmon.engines.stored.parts import Part, numbered
 from fairmon.ingest.numbers import natural
@@ -54,6 +55,7 @@ def sample_rows(
 
     Beyond about `most` rows, the largest crossings of all attributes are thinned, and small ones stay whole.
     """
+    refuse_task(monitor, "Explaining or retraining from a monitor's rows")
     ledger, rows = Ledger(store), open_rows(store, monitor)
     ledger.register(rows)
     stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))

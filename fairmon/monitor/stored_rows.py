@@ -7,9 +7,11 @@ from math import prod
 import numpy as np
 import pyarrow as pa
 
+from fairmon.config import Monitor
+from fairmon.config.class_monitors import ClassMonitor
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
-from fairmon.engines.stored.current import CurrentRows
+from fairmon.engines.stored.current import CurrentRows, rows_of_class
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.metrics.arrays import Ints, batches
 from fairmon.monitor.loading.encodings import ValueEncodings
@@ -26,8 +28,13 @@ class StoredRows:
     rows: RowStorage
     ledger: Ledger
     encodings: ValueEncodings
+    of_class: Monitor | None = None  # one of `class_monitors`, as whose rows they are selected
     # While `in_batches` is at a batch: where in each source its ids are.
     _searched: dict[Role, str] = field(default_factory=dict)
+
+    @property
+    def monitor(self) -> Monitor:
+        return self.of_class or self.rows.monitor
 
     @property
     def keys(self) -> dict[Role, str]:
@@ -40,7 +47,8 @@ class StoredRows:
         with_rivals = [role for role in self.rows.monitor.feeds if self.ledger.has_outranked_rows(role)]
         words = self.encodings.labels, self.encodings.decisions, self.encodings.treated
         current = CurrentRows(self.rows, self.keys, repeats, rejected, with_rivals, *words)
-        return current.select(parts, self._searched, features=features)
+        sql = current.select(parts, self._searched, features=features)
+        return rows_of_class(sql, self.monitor, features=features) if isinstance(self.monitor, ClassMonitor) else sql
 
     def in_batches(self, parts: Sequence[Part], n_rows: Ints) -> Iterator[Sequence[Part]]:
         """Few enough rows at once for the engine, and few enough cells: many small windows make many results.

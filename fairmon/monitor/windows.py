@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.auditing.verdicts.judge import score_tolerance
+from fairmon.config.class_monitors import ClassMonitor
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
-from fairmon.engines.stored.base import timestamp
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.errors import InputError
 from fairmon.ingest.confidence import refuse_confidence
@@ -21,6 +21,7 @@ from fairmon.ingest.typed import covariate_columns
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.totals import BIN_EDGES, Totals
+from fairmon.monitor.confusion import save_confusion
 from fairmon.monitor.labelled_share import find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
 from fairmon.monitor.loading.stray_times import first_real_window
@@ -38,24 +39,25 @@ _RESULT_TABLES = (
     "pair_totals",
     "group_estimates",
     "check_results",
-    "provenance",
-    "join_coverage",
 )
+# These are the same for all classes. The last class to compute a window leaves them.
+_ORIGIN_TABLES = ("provenance", "join_coverage")
 _FIRST_LABELS = 2000
 _IN_PARTS = f"({PART_COLUMNS}) IN (SELECT {PART_COLUMNS} FROM chosen_parts)"
 
 
 class Windows:
-    """One run's work on a monitor's windows."""
+    """One run's work on the windows of a binary monitor, or of the class that the store is showing."""
 
     def __init__(self, store: Store, stored: StoredRows, run_id: int, labels_until: datetime) -> None:
         self.store, self.stored, self.run_id, self.labels_until = store, stored, run_id, labels_until
-        self.rows, self.monitor = stored.rows, stored.rows.monitor
+        self.rows, self.monitor = stored.rows, stored.monitor
         self.computed: set[Part] = set()
         self.removed: set[Part] = set()
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
         self._has_low_scores = False
+        self._keeps_confusion = isinstance(self.monitor, ClassMonitor) and self.monitor.is_first
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
         """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
@@ -73,10 +75,6 @@ class Windows:
         update_returning_people(
             self.store, self.stored, self.computed, self.removed, lambda parts: self.stored.select(self._choose(parts))
         )
-
-    def fill_gaps(self, now: datetime) -> None:
-        self.store.clear("windows")
-        self.store.append_query("windows", query("fill_windows", step=window_step(self.monitor), now=timestamp(now)))
 
     def check_results(self) -> pa.Table:
         """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
@@ -116,7 +114,8 @@ class Windows:
 
     def _refuse_confidence(self) -> None:
         """By the first labels alone. Where those followed the score, later ones that do not are a drift."""
-        monitor = self.monitor
+        if (monitor := self.monitor).class_name:
+            return
         if self._has_low_scores or self.expired or monitor.raw_score or monitor.score_of or not monitor.score:
             return
         earlier = "sum(n_labelled) OVER (ORDER BY window_start, model_version) - n_labelled"
@@ -131,7 +130,7 @@ class Windows:
         groups = [f"g{k}" for k in range(len(self.monitor.attributes))]
         columns = ", ".join([*roles, *groups, *covariate_columns(self.monitor).values()])
         placed = f"SELECT part, {columns} FROM counted_rows WHERE NOT is_broken"
-        return self.rows.measure(placed, self.stored.encodings.vocabulary)
+        return self.rows.measure(placed, self.monitor, self.stored.encodings.vocabulary)
 
     def _with_other_shortages(self) -> set[Part]:
         """The labels of earlier windows set how many a window needs, so they are known only once it is stored."""
@@ -159,6 +158,10 @@ class Windows:
         self.removed |= (stored := self._stored(_IN_PARTS))
         for table in _RESULT_TABLES if stored else ():
             self.store.clear(table, _IN_PARTS)
+        for table in _ORIGIN_TABLES if stored or self.monitor.class_name else ():
+            self.store.clear(table, _IN_PARTS)
+        if stored and self._keeps_confusion:
+            self.store.clear("confusion_totals", _IN_PARTS)
 
     def _compute(self, parts: Iterable[Part]) -> None:
         if not (wanted := sorted(set(parts) - self.expired)):
@@ -210,6 +213,8 @@ class Windows:
             yield partial(judge_windows, whole, self.monitor, keys, tolerance, self._shortages)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)
+        if self._keeps_confusion:
+            save_confusion(self.store, self.stored)
         self.computed.update(part for part, count in zip(parts, n_placed, strict=True) if count)
 
     def _save(self, judged: JudgedWindows) -> None:

@@ -1,7 +1,8 @@
 """A monitor's health for those who may read audit.duckdb: in plain words, or as a document."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product, zip_longest
 from typing import Any
 
 from fairmon.auditing.pooling.headline import describe_horizon
@@ -44,10 +45,14 @@ def status_section(health: Health, retraining_notes: Sequence[str], *, every_gro
     blocks: list[Block] = [Items([*filter(None, lines), *incidents, *retraining_notes, *caveats(health)])]
     last_seen = {verdict.model_version: verdict.last_window for verdict in assessment.verdicts}
     versions = sorted(last_seen, key=lambda version: (last_seen[version], version), reverse=True)
-    for version in versions:
-        verdicts = [verdict for verdict in assessment.verdicts if verdict.model_version == version]
-        detectable = assessment.detectable if version == versions[0] else []
-        blocks.append(_verdict_table(health, version, verdicts, detectable, every_group))
+    classes, tables = dict.fromkeys(verdict.class_name for verdict in assessment.verdicts), []
+    for version, name in product(versions, classes):
+        verdicts = [v for v in assessment.verdicts if (v.model_version, v.class_name) == (version, name)]
+        detectable = [found for found in assessment.detectable if (version, found.class_name) == (versions[0], name)]
+        tables += [_verdict_table(health, version, verdicts, detectable, every_group)] if verdicts else []
+    for table, following in zip_longest(tables, tables[1:]):
+        is_said_below = len(classes) > 1 and following and following.note == table.note
+        blocks.append(replace(table, note="") if is_said_below else table)
     return Section(f"{health.name}: {health.headline}.", blocks)
 
 
@@ -105,7 +110,8 @@ def _heading(health: Health, version: str, verdicts: list[RecentVerdict]) -> str
     for verdict in verdicts:
         checks.setdefault(show_window(verdict.last_window, health.monitor), {})[verdict.check_name] = None
     spans = [f"{span} ({', '.join(names)})" if len(checks) > 1 else span for span, names in checks.items()]
-    return f"Verdicts{f' on model {version}' if version else ''}, pooled up to {' and '.join(spans)}:"
+    of_class = f" for class {verdicts[0].class_name}" if verdicts[0].class_name else ""
+    return f"Verdicts{of_class}{f' on model {version}' if version else ''}, pooled up to {' and '.join(spans)}:"
 
 
 def status_document(health: Health) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class RowStorage(ABC):
     def fetch(self, sql: str) -> pa.Table: ...
 
     @abstractmethod
-    def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+    def measure(self, rows: str, spec: Monitor, vocabulary: Vocabulary) -> Iterable[Measurement]:
         """`rows` has part, score, label, decision, weight, person, any treated, and g0, g1... Each part stays whole."""
 
     @property

@@ -6,9 +6,11 @@ from datetime import timedelta
 
 import pyarrow as pa
 
+from fairmon.config.class_monitors import ClassMonitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR, Monitor
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
+from fairmon.ingest.class_scores import likeliest_class, score_of_class
 from fairmon.ingest.controls import NOT_ARRIVED
 from fairmon.ingest.decisions import above, can_have_label, lowest_selected_by_part
 from fairmon.ingest.layout import row_schema, stored_feature, stored_group
@@ -24,7 +26,7 @@ _WANTED_TOO = ["local_time", "part", "labels_complete"]
 
 @dataclass(frozen=True)
 class OutcomeEncoding:
-    """What each text in a two-valued column means. A stray is neither outcome, nor a word for none."""
+    """What each text means: 0 or 1, or the place of a class. A stray is no outcome, nor a word for none."""
 
     values: dict[str, int]
     strays: frozenset[str]
@@ -64,7 +66,8 @@ class CurrentRows:
         `searched` may have, for a source, a condition that holds for all its rows which share a key with these.
         The SQL holds until the next call. Groups are g0, g1 and so on, and the columns `<source>_file` say where each
         piece came from. `features` adds f0, f1 and so on, with `id` and `local_time`. A monitor that names
-        `treated` gets that column too, as 0 or 1.
+        `treated` gets that column too, as 0 or 1. A multiclass one gets each class's score, and its labels and
+        decisions are places among its classes: see `rows_of_class`.
         """
         rows, monitor = self.rows, self.rows.monitor
         rows.register("parts", parts)
@@ -100,6 +103,7 @@ class CurrentRows:
             kept[alias] = self._either("features", stored_feature(name))
             if name in monitor.controls and "features" in self.keys:
                 kept[alias] = f"coalesce({kept[alias]}, CASE WHEN features.file_id IS NULL THEN '{NOT_ARRIVED}' END)"
+        kept |= {role: f"predictions.{role}" for role in monitor.class_score_roles}
         passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
         passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
         joins = [self._join(role, searched.get(role, "true")) for role in self.keys]
@@ -126,7 +130,7 @@ class CurrentRows:
             joins=" ".join(joins),
             joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
             kept_columns=", ".join(shown),
-            decision="decision_words.value" if monitor.decision else above(monitor.cutoff or 0),
+            decision=self._decision,
             ranked_decision=decision,
             ranking=ranking,
             treated=f"({treated})",
@@ -134,6 +138,13 @@ class CurrentRows:
             can_have_label=can_have_label(monitor, decision),
             missing_label="CAST(NULL AS INTEGER)" if monitor.missing_label is None else monitor.missing_label,
         )
+
+    @property
+    def _decision(self) -> str:
+        monitor = self.rows.monitor
+        if monitor.decision:
+            return "decision_words.value"
+        return likeliest_class(monitor) if monitor.is_multiclass else above(monitor.cutoff or 0)
 
     def _either(self, role: Role, column: str) -> str:
         if role not in self.keys:
@@ -173,6 +184,16 @@ class CurrentRows:
             first_filled="".join(first.format(name, is_filled(name), key) for name in combined),
             cells=", ".join(f"coalesce(first_{n}, {n}) AS {n}" if n in combined else n for n in names),
         )
+
+
+def rows_of_class(current: str, monitor: ClassMonitor, *, features: bool) -> str:
+    """From `CurrentRows.select`: the same rows as those of a binary model, with `true_class` and `predicted_class`."""
+    model, members = monitor.model, ", ".join(map(str, monitor.audited.members))
+    score = score_of_class(model, monitor.audited) if model.class_score_roles else "CAST(NULL AS DOUBLE)"
+    kept = ["part", "is_broken", "has_bad_label", "weight", "person", *(f"{role}_file" for role in model.feeds)]
+    kept += [*(f"g{k}" for k in range(len(model.attributes))), *covariate_columns(model).values()]
+    kept += ["id", "local_time", *(f"f{k}" for k in range(len(model.feature_names)))] if features else []
+    return query("class_rows", rows=current, kept=", ".join(kept), members=members, score=score)
 
 
 def is_filled(column: str) -> str:

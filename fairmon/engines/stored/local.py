@@ -54,7 +54,8 @@ class DuckDBStorage(RowStorage):
                 declared = (f"{f.name} {SQL_TYPES[f.type]} {_COMPRESSION.get(f.name, '')}" for f in schema)
                 self._connection.execute(f"CREATE TABLE {self.table(role)} ({', '.join(declared)})")
             for name in sorted({*schema.names} - columns) if columns else ():
-                self._connection.execute(f"ALTER TABLE {self.table(role)} ADD COLUMN {name} VARCHAR")
+                kind = SQL_TYPES[schema.field(name).type]
+                self._connection.execute(f"ALTER TABLE {self.table(role)} ADD COLUMN {name} {kind}")
 
     def batch_rows(self, total: int) -> int:
         return _ROWS_TO_MEASURE
@@ -128,11 +129,9 @@ class DuckDBStorage(RowStorage):
                 return True
         return False
 
-    def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+    def measure(self, rows: str, spec: Monitor, vocabulary: Vocabulary) -> Iterable[Measurement]:
         groups = ", ".join(f"g{k} AS {group_column(name)}" for k, name in enumerate(self.monitor.attributes))
-        return [
-            gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", self.monitor, "part").measure(vocabulary)
-        ]
+        return [gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", spec, "part").measure(vocabulary)]
 
     @property
     def local_time(self) -> str:

@@ -112,11 +112,11 @@ class SparkStorage(RowStorage):
         with spark_faults():
             return self._query(sql).toArrow()
 
-    def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+    def measure(self, rows: str, spec: Monitor, vocabulary: Vocabulary) -> Iterable[Measurement]:
         with spark_faults():
             frame = self._query(rows)
             frame = frame.withColumns({name: frame[name].cast("string") for name in ("label", "decision")})
-        return measure_frame(frame, self.monitor, vocabulary)
+        return measure_frame(frame, spec, vocabulary)
 
     @property
     def local_time(self) -> str:

@@ -101,8 +101,9 @@ def _count_source(store: Store, ledger: Ledger, keys: SharedKeys, files: list[In
 
 
 def _register_strays(store: Store, rows: RowStorage) -> None:
+    fault = "is none of the classes" if rows.monitor.is_multiclass else "is neither of its two values"
     strays = [
-        {"kind": kind, "word": word, "reason": f"{getattr(rows.monitor, kind)} is neither of its two values"}
+        {"kind": kind, "word": word, "reason": f"{getattr(rows.monitor, kind)} {fault}"}
         for kind, meanings in outcome_meanings(store).items()
         for word, meaning in meanings.items()
         if meaning is None

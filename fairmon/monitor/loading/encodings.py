@@ -10,6 +10,7 @@ from fairmon.config.read_spec import Value
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import OutcomeEncoding
+from fairmon.ingest.class_words import class_places, class_strays, refuse_strays
 from fairmon.ingest.layout import layout_of, stored_group
 from fairmon.ingest.typed import TWO_VALUED
 from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, ranked_values, stray_words
@@ -86,7 +87,8 @@ def recoded_files(
     """The faults of new files that write labels or decisions in other words than the files before them."""
     monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
     others = [file for file in ledger.live(role) if file not in changing]
-    kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns]
+    # Classes are named in the settings, so no file can change what they mean.
+    kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns and not monitor.is_multiclass]
     for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
         chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
         known = Counter(dict(store.tuples(f"SELECT word, sum(n) FROM own(words) WHERE {chosen} GROUP BY word")))
@@ -160,11 +162,21 @@ def learn_encodings(store: Store, monitor: Monitor, ledger: Ledger) -> ValueEnco
     return encodings
 
 
+def _no_classes(role: str, monitor: Monitor, counts: Counts) -> frozenset[str]:
+    """Their rows are rejected. A column that names no class at all is written in other words, and is refused."""
+    strays = class_strays(monitor, counts)
+    if not class_places(monitor, counts) and sum(counts[word] for word in strays) >= _FEWEST_TO_SETTLE:
+        refuse_strays(role, monitor, counts)
+    return strays
+
+
 def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodings:
     """`counts` has, for each stored column, how many rows hold each text."""
     label, decision, treated = (counts.get(name, {}) if getattr(monitor, name) else {} for name in TWO_VALUED)
     stray_labels = stray_words(label, monitor.positive)
     stray_decisions = stray_words(decision, monitor.selected)
+    if monitor.is_multiclass:
+        stray_labels, stray_decisions = _no_classes("label", monitor, label), _no_classes("decision", monitor, decision)
     stray_treated = stray_words(treated, monitor.treated_value)
     vocabulary = Vocabulary.learn(
         monitor,
@@ -176,6 +188,6 @@ def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodin
     if all(vocabulary.spellings):
         vocabulary.check_reference(monitor)
     labels = OutcomeEncoding(vocabulary.labels, stray_labels)
-    decisions = OutcomeEncoding(vocabulary.decisions, stray_decisions)
+    decisions = OutcomeEncoding(vocabulary.decisions if monitor.decision else {}, stray_decisions)
     treatments = OutcomeEncoding(vocabulary.treated, stray_treated)
     return ValueEncodings(labels, decisions, vocabulary.spellings, vocabulary.selected, treatments)

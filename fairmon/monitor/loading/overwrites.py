@@ -191,7 +191,8 @@ def _is_written_again(old: InputFile, jobs: Sequence[InputFile]) -> bool:
 def _is_exact(by_score: _Pairing, rows: RowStorage) -> bool:
     """A few rows are proof too when all agree in their score and to the second."""
     is_all = by_score.n_paired == by_score.n_earlier
-    return bool(rows.monitor.score and is_all and 2 * by_score.n_to_the_second > by_score.n_paired)
+    has_scores = rows.monitor.score or rows.monitor.class_scores
+    return bool(has_scores and is_all and 2 * by_score.n_to_the_second > by_score.n_paired)
 
 
 def _same(cells: Sequence[str], one: str, other: str) -> str:

@@ -225,6 +225,11 @@ def _explain_change(
         lacking: list[str] = [
             key for key in ("score", "decision", "weight", "treated") if key in new and key not in old
         ]
+        # Stored scores are known by their class's place.
+        if monitor.class_score_roles and before.get("classes") != list(monitor.classes):
+            lacking.append("classes")
+        elif before.get("task", "binary") != monitor.task:
+            lacking.append("task")
         if lacking or (before.get("raw_score") and not monitor.raw_score):
             raise InputError(
                 f"{(lacking or ['raw_score'])[0]} changed, but {plural(len(gone), 'file')} cannot be read again, being "
