@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.alarms import QUIET_DAYS, all_incidents, days_to_find, header, median, rate, show
-from tests.simulation.amounts import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
+from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
 from tests.simulation.totals import ROWS_PER_DAY, taking_turns
 
 SMALL = 0.1  # of the default log's volume
