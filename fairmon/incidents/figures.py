@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairmon.config.checks import PARITY_CHECKS
+from fairmon.incidents.amount_figures import against_peers, residual_margin
 from fairmon.incidents.conditional_figures import among_comparable
+from fairmon.incidents.drift.amount_parity import AmountParitySignal
 from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.calibration import ALL_SCORES, CalibrationSignal
 from fairmon.incidents.drift.conditional import ConditionalSignal
@@ -25,7 +27,6 @@ from fairmon.incidents.incident import Awaited, Incident
 from fairmon.incidents.versions.lanes import Lane
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Limits, clopper_pearson, difference_limits, range_quantile, ratio_limits
-from fairmon.metrics.totals import BIN_EDGES
 
 # The figures are looked at after every window, so their intervals are at 99%.
 _MISS = 0.01
@@ -35,7 +36,6 @@ _RECENT, _LONGEST, _ENOUGH_ROWS = timedelta(days=7), timedelta(days=365), 2000
 _LONGEST_PAUSE, _SLOWEST_LABELS = timedelta(days=3), timedelta(days=90)
 # The narrowest range with this much of the gap is named, unless it holds this much of the rows.
 _MOST_OF_THE_GAP, _MOST_ROWS = 0.9, 0.75
-_EDGES = np.concatenate([[0], BIN_EDGES])
 
 
 def with_figures_at_height(incident: Incident, episode: Episode, signal: Signal, history: History) -> Incident:
@@ -96,9 +96,9 @@ class _Measure:
             if n := len(self.seasons):
                 times_seen = np.bincount(season_of(self.history.days(first, last + 1), n), minlength=n)
                 expected = signal.shares.reweighted(self.seasons, times_seen.astype(np.float64)).sum(axis=0)[None]
-            return _shift(incident, signal, block, baseline, expected)
+            return _shift(incident, signal, block, baseline, expected, self.history.edges)
         assert isinstance(signal, CalibrationSignal)
-        return _scores(incident, signal, block)
+        return _scores(incident, signal, block, self.history)
 
 
 def _version_change(incident: Incident, episode: Episode, lane: Lane) -> int | None:
@@ -148,7 +148,7 @@ def _people(block: WindowBlock, rows: Floats) -> Floats:
     return np.floor(rows * people_per_row + 1e-9)
 
 
-def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock) -> Incident:
+def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock, history: History) -> Incident:
     totals = block.totals.map(np.squeeze)
     weight, path = totals.bin_weight, np.nan_to_num(totals.residual_path)
     rows = ratio(np.cumsum([0, *weight]), weight.sum())
@@ -161,26 +161,32 @@ def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock) -
     if share[low, high] >= _MOST_ROWS or signal.is_relative:
         low, high = np.intp(0), np.intp(len(weight))
 
-    sums = signal.features(block)
-    statistics = signal.statistics(sums, np.tile(sums, (1, 2, 1)), block)
-    inflation = block.inflated(np.ones((1, 1)), "residual").item()
-    expected = ratio(statistics.variance.max(), statistics.exposure[..., ALL_SCORES] ** 2).item()
-    seen = ratio(totals.residual_squares * inflation, weight.sum() ** 2).item()
-    margin = range_quantile(_MISS) * np.sqrt(max(expected, seen))
+    if history.monitor.is_regression:
+        origin, margin, most = history.scale.origin, residual_margin(block, range_quantile(_MISS)), np.inf
+    else:
+        origin, margin, most = 0.0, range_quantile(_MISS) * _noise_of_outcomes(signal, block), 1.0
     return replace(
         incident,
         metric="ecce",
         direction="above" if sign > 0 else "below",
-        score_low=float(_EDGES[low]),
-        score_high=float(_EDGES[high]),
+        score_low=history.edges[low],
+        score_high=history.edges[high],
         observed=float(ecce),
         observed_low=float(max(ecce - margin, 0)),
-        observed_high=float(min(ecce + margin, 1)),
-        group_rate=ratio(totals.bin_positive.sum(), weight.sum()).item(),
-        compared_rate=ratio(totals.bin_score.sum(), weight.sum()).item(),
+        observed_high=float(min(ecce + margin, most)),
+        group_rate=origin + ratio(totals.bin_positive.sum(), weight.sum()).item(),
+        compared_rate=origin + ratio(totals.bin_score.sum(), weight.sum()).item(),
         tolerance=float(block.tolerance[0]),
         n_people=int(_people(block, totals.n_labelled).item()),
     )
+
+
+def _noise_of_outcomes(signal: CalibrationSignal, block: WindowBlock) -> float:
+    sums, totals = signal.features(block), block.totals
+    statistics = signal.statistics(sums, np.tile(sums, (1, 2, 1)), block)
+    expected = ratio(statistics.variance.max(), statistics.exposure[..., ALL_SCORES] ** 2).item()
+    seen = ratio(block.inflated(totals.residual_squares, "residual"), totals.bin_weight.sum() ** 2).item()
+    return float(np.sqrt(max(expected, seen)))
 
 
 def _limits(sums: RateSums, n_peers: int) -> Limits:
@@ -190,6 +196,8 @@ def _limits(sums: RateSums, n_peers: int) -> Limits:
 
 def _parity(incident: Incident, group: int, signal: ParitySignal, history: History, first: int, last: int) -> Incident:
     """Against the peer, and in the rate, that shows the harm most surely."""
+    if isinstance(signal, AmountParitySignal):
+        return against_peers(incident, group, signal, history, (first, last), _MISS)
     groups, check = history.groups, PARITY_CHECKS[signal.check]
     family = np.flatnonzero(signal.peers.eligible & (groups.peer_set == groups.peer_set[group]))
     peers = family[family != group].tolist()
@@ -231,7 +239,7 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     return surest
 
 
-def _shift(incident: Incident, signal: ShiftSignal, block: WindowBlock, baseline: Floats, expected: Floats) -> Incident:
+def _shift(incident: Incident, signal: ShiftSignal, block: WindowBlock, baseline: Floats, expected: Floats, edges: list[float | None]) -> Incident:
     """The share of rows that has moved the most. `expected` is the part of the baseline at the same times of week."""
     now = signal.features(block).squeeze(axis=1)
     share, usual = (values[0] for values in signal.shares.of(now, baseline))
@@ -247,8 +255,8 @@ def _shift(incident: Incident, signal: ShiftSignal, block: WindowBlock, baseline
     )
     margin, unit = -ndtri(_MISS / 2) * np.sqrt(variance), SHARE_PER_DEVIATION if metric == "mean_score" else 1
     if metric == "score_distribution":
-        edge = float(_EDGES[signal.shares.cuts(baseline)[0, k - signal.shares.metrics.index(metric)]])
-        incident = replace(incident, score_low=edge, score_high=1.0)
+        edge = edges[signal.shares.cuts(baseline)[0, k - signal.shares.metrics.index(metric)]]
+        incident = replace(incident, score_low=edge, score_high=edges[-1])
     if metric != "mean_score":
         incident = replace(incident, group_rate=float(share[k]), compared_rate=float(usual[k]))
     return replace(

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairmon.auditing.pooling.amounts import stored_scale
 from fairmon.auditing.pooling.pairs import allowing_for_returns, read_pairs
 from fairmon.auditing.pooling.reading import Cell, ReturningPeople, Times, read_totals
 from fairmon.auditing.verdicts.judge import are_too_many_lost, peers_of
@@ -15,9 +16,11 @@ from fairmon.incidents.drift.block import Membership, WindowBlock
 from fairmon.incidents.drift.conditional import rivals_by_window
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.versions.lanes import Lane
+from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.controls.sums import PairSums
 from fairmon.metrics.groups import Groups
+from fairmon.metrics.totals import BIN_EDGES
 from fairmon.sql import literal, literals
 from fairmon.store.tables import MonitorTables
 
@@ -55,6 +58,18 @@ class History:
             return ReturningPeople({}, np.ones(len(self.cells)))
         only, *others = self.lane.last_positions
         return ReturningPeople.read(self.tables, [(None if others else only, cell) for cell in self.cells])
+
+    @cached_property
+    def scale(self) -> AmountScale:
+        """Of a regression monitor."""
+        scale = stored_scale(self.tables)
+        assert scale is not None
+        return scale
+
+    @cached_property
+    def edges(self) -> list[float | None]:
+        """Of the score bins, from the lowest score to the highest. Amounts have neither."""
+        return [None, *self.scale.edges, None] if self.monitor.is_regression else [0.0, *BIN_EDGES.tolist()]
 
     def days(self, first: int, stop: int) -> Floats:
         """The starts of some windows, in days since a fixed date."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from fairmon.auditing.pooling.reading import read_totals, with_treated_list
+from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
 from fairmon.incidents.drift.block import Membership, WindowBlock
@@ -86,9 +87,8 @@ class _UsualWindow:
         where = f"window_start IN ({', '.join(map(literal, starts))})"
         history = History(tables, monitor, recent, Population.of(stored_cells(tables, monitor, where), monitor))
         cells = history.groups.cells.tolist()
-        pooled = history.pooled(
-            cells, 0, len(recent.starts) - 1, with_treated_list(monitor, _LISTS), mature=False, where=where
-        )
+        lists = (*with_treated_list(monitor, _LISTS), *(AMOUNT_LIST_LENGTHS if monitor.is_regression else ()))
+        pooled = history.pooled(cells, 0, len(recent.starts) - 1, lists, mature=False, where=where)
         n_windows = round((starts[-1] - starts[0]) / monitor.window_length) + 1
         rivals = history.rivals(f"{where} AND {recent.where(0, len(recent.starts) - 1)}")
         block = replace(
@@ -114,7 +114,7 @@ class _UsualWindow:
         else:
             # For a shift in either direction, over all scores.
             smallest = tolerance + gap[:, [ALL_SCORES, ALL_SCORES + len(RANGES)]].max(axis=1)
-            smallest[smallest > 1] = np.nan
+            smallest[(smallest > 1) & (not self.monitor.is_regression)] = np.nan
         rows = self.membership.total(block.totals.n_rows).ravel() * per_month
         skips_everyone = signal.kind == "parity" or signal.is_relative
         return [

@@ -8,8 +8,10 @@ from fairmon.config import Monitor
 from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
 from fairmon.config.class_monitors import monitor_of_class
 from fairmon.config.clock import show_window
-from fairmon.config.terms import RateWords, is_one_way, percent
+from fairmon.config.terms import RateWords, amount, is_one_way, percent
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
+from fairmon.incidents import amount_wording
+from fairmon.incidents.amount_wording import is_about_amounts
 from fairmon.incidents.incident import (
     MERGED,
     MODEL_REPLACED,
@@ -91,6 +93,8 @@ def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> st
     what = harm(incident, monitor, figures=figures)
     if not figures:
         what += ", beyond the tolerance"
+    elif incident.kind == "scores" and monitor.is_regression:
+        what += amount_wording.score_range(incident)
     elif incident.kind == "scores" and not monitor.raw_score and (incident.score_low, incident.score_high) != (0, 1):
         what += f", mostly at scores from {incident.score_low:g} to {incident.score_high:g}"
     sentences = [f"{period(incident, monitor)}, {what}."]
@@ -116,6 +120,9 @@ def harm(incident: Incident, monitor: Monitor, *, figures: bool = True, past: bo
         return incident.check_name.replace("_", " ") + for_whom(incident)
     if incident.kind != "shift" and not figures:
         return harm_of_check(incident.check_name, who, monitor, past=past)
+    if is_about_amounts(incident.check_name, monitor):
+        than = _reference(incident, monitor, people)
+        return amount_wording.harm(incident.check_name, who, monitor, incident.direction, than, past=past)
     if incident.kind == "scores":
         return terms.score_harm(who, incident.direction, past=past)
     if incident.kind == "shift" and not (figures and incident.metric == "selection_rate"):
@@ -131,6 +138,8 @@ def harm(incident: Incident, monitor: Monitor, *, figures: bool = True, past: bo
 
 def harm_of_check(name: str, who: str, monitor: Monitor, *, past: bool = False) -> str:
     """What any failure of this check means. It tells nothing that was measured."""
+    if is_about_amounts(name, monitor):
+        return amount_wording.harm(name, who, monitor, None, "others", past=past)
     if (check := PARITY_CHECKS.get(name)) is None:
         return monitor.terms.score_harm(who, None, past=past)
     if len(check.metrics) > 1:
@@ -149,7 +158,11 @@ def _alike(check: str, monitor: Monitor) -> str:
 
 def size(incident: Incident, monitor: Monitor, *, interval: bool = True) -> str:
     """How large the gap is. Without `interval`, the two rates stand alone, where there are any."""
-    rates, measure = _rates(incident, monitor), _measure(incident, interval=interval)
+    if is_about_amounts(incident.check_name, monitor):
+        rates = amount_wording.means(incident, _reference(incident, monitor, peers))
+        measure = amount_wording.measure(incident, interval=interval)
+    else:
+        rates, measure = _rates(incident, monitor), _measure(incident, interval=interval)
     figures = f"the {measure}" if not rates else f"{rates}. The {measure}" if interval else rates
     if incident.resolved_window:
         return f"On average, until it began to fade, {figures}."
@@ -186,6 +199,11 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
         return (
             f"Look for a change around {onset} in how selected people are reached or enrolled, or in how "
             f"{monitor.treated!r} is recorded. If the gap is known and justified, accept the incident with the reason."
+        )
+    if monitor.is_regression:
+        return (
+            f"Look for a change in the model, or in the group's inputs or true amounts, around {onset}. "
+            "`fairmon report` shows the group over time. If the gap is known and justified, accept the incident."
         )
     if incident.class_name:
         return (
@@ -228,7 +246,8 @@ def _rates(incident: Incident, monitor: Monitor) -> str:
         said = f"{percent(own)} {terms.had(1)}, against {percent(theirs)} {terms.expected}"
         return said if is_one_way(incident.observed, own, theirs) else ""
     if incident.metric == "score_distribution":
-        return f"{percent(own)} scored above {incident.score_low:g}, against {percent(theirs)} before"
+        edge = amount(incident.score_low or 0) if monitor.is_regression else f"{incident.score_low or 0:g}"
+        return f"{percent(own)} scored above {edge}, against {percent(theirs)} before"
     rate, is_turned = _rate(incident, monitor)
     own, theirs = (1 - own, 1 - theirs) if is_turned else (own, theirs)
     clause = (rate.in_the_past if incident.resolved_window else rate).clause(

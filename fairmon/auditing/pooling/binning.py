@@ -21,6 +21,10 @@ _ROUNDING = 1e-11
 def hidden_ecce(totals: GroupTotals, inflation: Floats, *, probabilities: bool = True) -> Floats:
     """For each group, the most by which the exact ECCE of its rows exceeds `totals.binned_ecce`."""
     weight = totals.bin_weight.sum(axis=1)
+    if totals.bin_residual_squares is not None:
+        # Amounts give no sign of a bend, so for them only chance is allowed for.
+        variance = divide(totals.bin_residual_squares * inflation[:, None], weight[:, None] ** 2)
+        return _beyond_the_edges(totals, variance, np.zeros(variance.shape))
     share, positive, score = (
         np.nan_to_num(divide(sums, weight[:, None]))
         for sums in (totals.bin_weight, totals.bin_positive, totals.bin_score)
@@ -35,15 +39,18 @@ def hidden_ecce(totals: GroupTotals, inflation: Floats, *, probabilities: bool =
     brier_gap = divide(totals.brier_sums[:, 0], weight) - binned_brier if probabilities else np.nan
     spread = _variance_inside_bins(totals, share, mean_score)
     bend = share * np.nan_to_num(_BEND * divide(-(brier_gap + spread) / 2, np.sqrt(spread)))[:, None]
+    has_one_score_a_bin = np.abs(brier_gap) <= _ROUNDING * binned_brier
+    return np.where(has_one_score_a_bin, 0, _beyond_the_edges(totals, variance, bend))
 
+
+def _beyond_the_edges(totals: GroupTotals, variance: Floats, bend: Floats) -> Floats:
     path = totals.residual_path
     middle, half_rise = (path[:, 1:] + path[:, :-1]) / 2, np.diff(path) / 2
     noise = np.sqrt(-np.log(_MISS) / 2 * variance.clip(0))
     # Residuals that rise with the score bend the sum downwards.
     highest = (middle + np.hypot(half_rise, noise + (-bend).clip(0))).max(axis=1)
     lowest = (middle - np.hypot(half_rise, noise + bend.clip(0))).min(axis=1)
-    has_one_score_a_bin = np.abs(brier_gap) <= _ROUNDING * binned_brier
-    return np.where(has_one_score_a_bin, 0, np.nan_to_num(highest - lowest - totals.binned_ecce).clip(0))
+    return np.asarray(np.nan_to_num(highest - lowest - totals.binned_ecce).clip(0))
 
 
 def _variance_inside_bins(totals: GroupTotals, share: Floats, mean_score: Floats) -> Floats:

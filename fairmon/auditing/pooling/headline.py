@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairmon.auditing.pooling.periods import Pooled, Summed
-from fairmon.auditing.pooling.reading import StoredTotals, between, read_totals, with_treated_list
+from fairmon.auditing.pooling.reading import StoredTotals, all_lists, between, read_totals
 from fairmon.auditing.verdicts.error_rates import ALPHA
-from fairmon.auditing.verdicts.judge import are_too_many_lost, default_tolerances
+from fairmon.auditing.verdicts.judge import are_too_many_lost
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import BY_INTERVAL, ENOUGH_PRECISION, FAIL, PASS, Cause, Verdicts
 from fairmon.config.checks import CHECKS, PARITY_CHECKS, RESERVE_CHECK
@@ -75,7 +75,7 @@ def headlines(
         for last, checks in checks_up_to.items()
     }
     cuts = sorted({cut for last in starts for cut in (*starts[last], last + timedelta(seconds=1))})
-    stored = read_totals(tables, between(cuts[0], cuts[-1]), by=cuts, lists=with_treated_list(monitor))
+    stored = read_totals(tables, between(cuts[0], cuts[-1]), by=cuts, lists=all_lists(monitor))
     found: list[Headline] = []
     for last, checks in checks_up_to.items():
         so_far = stored.only(stored.last_window <= np.datetime64(last))
@@ -133,7 +133,7 @@ def _spans(
     sizes = [len(each.stored) for each in sums]
     distinct = {size: each for size, each in zip(sizes, sums, strict=True) if size != sizes[_MONTH]}
     risk = ALPHA * len(checks) / len(monitor.tolerances)
-    tolerance = default_tolerances(sums[_MONTH].measured, monitor)
+    tolerance = sums[_MONTH].tolerances
     pooled = {size: each.judged(tolerance, checks, risk * _SHARE_OF_OTHER_SPAN) for size, each in distinct.items()}
     pooled[sizes[_MONTH]] = sums[_MONTH].judged(tolerance, checks, risk * (1 - _SHARE_OF_OTHER_SPAN * len(distinct)))
     return [pooled[size] for size in sizes]

@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairmon.auditing.pooling.amounts import stored_scale, stored_tolerances
 from fairmon.auditing.pooling.binning import hidden_ecce
 from fairmon.auditing.pooling.pairs import over_all_windows, pairs_of_periods
-from fairmon.auditing.pooling.reading import ReturningPeople, StoredTotals, between, read_totals, with_treated_list
+from fairmon.auditing.pooling.reading import ReturningPeople, StoredTotals, all_lists, between, read_totals
 from fairmon.auditing.pooling.totals import GroupTotals, measurement_from
 from fairmon.auditing.verdicts.error_rates import ALPHA
-from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.judge import default_tolerances, judge
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.monitor import Monitor, Window
 from fairmon.errors import InputError
+from fairmon.metrics.amounts.measurement import from_amount_sums
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.controls.sums import Adjusted
 from fairmon.metrics.groups import Groups
@@ -61,7 +63,7 @@ def pool_windows(
 
     Each model version is a period of its own, and with `by`, so is each week, month and so on.
     """
-    stored = read_totals(tables, between(start, end), by=by, lists=with_treated_list(monitor))
+    stored = read_totals(tables, between(start, end), by=by, lists=all_lists(monitor))
     return Summed.of(tables, monitor, stored).judged() if len(stored) else None
 
 
@@ -112,12 +114,23 @@ class Summed:
         everything = self._mature if self.stored.mature.all() else self.stored.totals.summed(self.group, len(groups))
         cell_rows = everything.n_rows[groups.cells]
         people = np.maximum(returning.fewest_people(groups, cell_rows), everything.n_people).astype(np.int64)
-        inflation, probabilities = returning.inflation_of(groups, cell_rows), not self.monitor.raw_score
+        inflation, probabilities = returning.inflation_of(groups, cell_rows), self.monitor.has_probabilities
         measured = measurement_from(groups, everything, self._mature, inflation, people, probabilities=probabilities)
+        if self.monitor.is_regression and (scale := stored_scale(self.tables)):
+            sums = everything.amounts.with_labels_of(self._mature.amounts)
+            parts = groups, measured.means, measured.totals, measured.rejected
+            measured = from_amount_sums(*parts, sums, scale, inflation)
         if not self.monitor.controls:
             return measured
         pairs = pairs_of_periods(self.tables, len(self.monitor.controls), groups, self.periods)
         return replace(measured, adjusted=Adjusted(over_all_windows(pairs, measured.means["selection_rate"])))
+
+    @cached_property
+    def tolerances(self) -> Floats:
+        """Of calibration, for each period."""
+        if self.monitor.is_regression and self.monitor.tolerances.get("calibration") is None:
+            return stored_tolerances(self.tables, (period.last_window for period in self.periods))
+        return default_tolerances(self.measured, self.monitor)
 
     def judged(
         self, tolerance: Floats | None = None, only: Collection[str] | None = None, risk: float = ALPHA
@@ -130,7 +143,7 @@ class Summed:
         judgement = judge(
             measured,
             self.monitor,
-            tolerance,
+            self.tolerances if tolerance is None else tolerance,
             labels_complete=np.bincount(self.groups.part[self.group], self.stored.mature, len(self.versions)) > 0,
             immature_advice="No window in this period has all its labels yet.",
             only=only,

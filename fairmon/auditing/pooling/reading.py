@@ -14,7 +14,7 @@ from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS, LIST_LENGTHS, T
 from fairmon.config.read_spec import ReadSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.means import DEFINITIONS
+from fairmon.metrics.people import WITH_AMOUNTS
 from fairmon.sql import literal
 from fairmon.store.tables import MonitorTables
 
@@ -144,7 +144,7 @@ class ReturningPeople:
     @classmethod
     def read(cls, tables: MonitorTables, cells: Sequence[tuple[str | None, Cell]]) -> "ReturningPeople":
         """Each cell comes with its model version, or with None for all versions together."""
-        inflation, most_rows = {metric: np.ones(len(cells)) for metric in DEFINITIONS}, np.ones(len(cells))
+        inflation, most_rows = {metric: np.ones(len(cells)) for metric in WITH_AMOUNTS}, np.ones(len(cells))
         places: dict[tuple[str | None, Cell], list[int]] = {}
         for k, versioned_cell in enumerate(cells):
             places.setdefault(versioned_cell, []).append(k)

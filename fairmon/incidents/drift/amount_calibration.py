@@ -26,7 +26,7 @@ _ROWS_SHARE = 0.3
 class AmountCalibrationSignal(CalibrationSignal):
     lists = (
         *("bin_weight", "bin_positive", "bin_score", "bin_residual_squares"),
-        *("amount_errors", "state_rows", "state_squares"),
+        *("amount_errors", "amount_residuals", "state_rows", "state_squares"),
     )
     n_running = 2 * _BIN_SQUARES.stop + 2
 

@@ -65,12 +65,12 @@ class AmountParitySignal(ParitySignal):
     def _set_rule(self, monitor: Monitor, groups: Groups) -> None:
         check, self._whole = AMOUNT_CHECKS[self.check], groups.whole
         self.metrics, self.needs_labels, self.is_ratio = check.metrics, check.needs_labels, check.is_ratio
-        self._list = "amount_errors" if check.needs_labels else "amount_scores"
-        self.lists, self.n_running = ("state_rows", self._list), 2 * _N_SUMS + 2
+        self.column = "amount_errors" if check.needs_labels else "amount_scores"
+        self.lists, self.n_running = ("state_rows", self.column), 2 * _N_SUMS + 2
         self.high_is_harm = check.is_ratio or not monitor.favorable_decision
 
     def features(self, block: WindowBlock) -> Floats:
-        powers = getattr(block.totals, self._list)
+        powers = getattr(block.totals, self.column)
         weight, total, second, squares, cross, weighted_second = (powers[..., k] for k in (0, 1, 2, 5, 6, 7))
         rows = block.totals.state_rows[..., LABELLED if self.needs_labels else ALL].sum(axis=2)
         size = [weight, total]
