@@ -87,7 +87,9 @@ SELECT
     sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp, tn + fp + fn + tp AS labelled,
     sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
     sqrt(8 / pi() * sum(m * forecast_variance)) AS noise,
-    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated, class_name
+    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated,
+    sum(m * amount_labels[2]) AS labels, sum(m * amount_residuals[2]) AS residuals,
+    sum(m * amount_errors[2]) AS errors, sum(m * amount_errors[3]) AS squared_errors, class_name
 FROM totals_between(of_monitor, first_day, last_day)
 GROUP BY model_version, segment, class_name, attributes, group_values;
 
@@ -109,19 +111,24 @@ FROM (
         sums.*,
         unnest([
             'selection_rate', 'mean_score', 'base_rate', 'tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'npv',
-            'accuracy', 'brier', 'log_loss', 'binned_ecce', 'ecce_noise'
+            'accuracy', 'brier', 'log_loss', 'binned_ecce', 'ecce_noise', 'mean_label', 'bias', 'mae', 'rmse'
         ]) AS metric,
-        unnest([ones, scores, tp + fn, tp, fp, fn, tp, fp, tn, tp + tn, brier, log_loss, span, noise]) AS top,
+        unnest([
+            ones, scores, tp + fn, tp, fp, fn, tp, fp, tn, tp + tn, brier, log_loss, span, noise,
+            labels + labelled * origin, -residuals, errors, sqrt(squared_errors * labelled)
+        ]) AS top,
         unnest([
             ones + zeros, ones + zeros, labelled, tp + fn, fp + tn, tp + fn, tp + fp, tp + fp, tn + fn,
-            labelled, labelled, labelled, labelled, labelled
+            labelled, labelled, labelled, labelled, labelled, labelled, labelled, labelled, labelled
         ]) AS bottom
     FROM summed_totals(of_monitor, first_day, last_day) AS sums
     JOIN residual_spans(of_monitor, first_day, last_day) AS spans
         ON sums.model_version IS NOT DISTINCT FROM spans.model_version AND sums.segment IS NOT DISTINCT FROM spans.segment
         AND sums.class_name IS NOT DISTINCT FROM spans.class_name
         AND sums.attributes = spans.attributes AND sums.group_values IS NOT DISTINCT FROM spans.group_values
+    LEFT JOIN amount_scales ON amount_scales.monitor = of_monitor
 )
+WHERE metric NOT IN ('mean_label', 'bias', 'mae', 'rmse') OR labels IS NOT NULL
 ORDER BY model_version, class_name, segment NULLS FIRST, len(attributes), attributes, group_values, metric;
 
 CREATE MACRO compare_versions(of_monitor, before, after, first_day := '1970-01-01', last_day := '2200-01-01') AS TABLE

@@ -1,9 +1,10 @@
 -- From the wanted predictions: those that count, joined, with labels and decisions as 0 or 1.
+-- A regression model's label is an amount.
 -- A rejected row has no score and no decision. A treated row has no label.
 WITH joined AS (SELECT {joined_columns} FROM ({winners}) AS predictions {joins}),
 decoded AS (
     SELECT
-        joined.*, label_words.value AS label_value, {decision} AS decision_value, {treated} AS is_treated,
+        joined.*, {label} AS label_value, {decision} AS decision_value, {treated} AS is_treated,
         coalesce(own_fault, label_fault) IS NULL AND NOT coalesce(label_words.is_stray, false)
             AND {decision} IS NOT NULL AND {treated} IS NOT NULL AS is_usable
     FROM joined

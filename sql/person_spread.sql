@@ -2,8 +2,7 @@
 -- give its squared deviations by person and by row.
 WITH stated AS (
     SELECT
-        {version} AS model_version, {cell}, person, score, label - {expected} AS residual, {weight} AS w,
-        2 * coalesce(label, 2) + decision AS state
+        {version} AS model_version, {cell}, person, {quantities}, {weight} AS w
     FROM ({rows}) AS counted JOIN parts USING (part)
     WHERE decision IS NOT NULL AND person IS NOT NULL
 ),

@@ -3,7 +3,7 @@
 WITH counted AS (
     SELECT
         attributes, group_values, window_start, sum({labelled} + {unlabelled})::DOUBLE AS n_rows,
-        sum({labelled})::DOUBLE AS n_labels, least(min(due.tolerance), {harmless}::DOUBLE) AS tolerance
+        sum({labelled})::DOUBLE AS n_labels, least({tolerance}, {harmless}::DOUBLE) AS tolerance
     FROM own(group_totals)
     JOIN (FROM own(window_totals) WHERE n_labelled > 0 AND labels_complete IS NOT false) AS due
         USING (model_version, window_start)

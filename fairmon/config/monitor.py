@@ -118,6 +118,7 @@ class Monitor(AuditSpec):
                 "`checks`, or give each segment a monitor of its own with `where`."
             )
         self._check_classes()
+        self._check_amounts()
         self._check_sources()
         self._check_labels()
         if self.schedule is not None:
@@ -144,6 +145,17 @@ class Monitor(AuditSpec):
 
         if not any(each.tolerances for each in class_monitors(self)):
             raise InputError("nothing can be checked. Add a label, favorable_classes or unfavorable_classes.")
+        if self.retrain:
+            refuse_task(self, "retrain")
+
+    def _check_amounts(self) -> None:
+        if not self.is_regression:
+            return
+        if self.controls and "mean_gap" in self.tolerances:
+            raise InputError(
+                "controls cannot go with the check mean_gap in a monitor. List the other checks under `checks`, name "
+                "the controls as segments, or compare like with like in `fairmon audit`."
+            )
         if self.retrain:
             refuse_task(self, "retrain")
 

@@ -13,6 +13,7 @@ from fairmon.config.checks import CONDITIONAL_CHECKS
 from fairmon.config.clock import show_window
 from fairmon.config.python_values import as_names
 from fairmon.config.retrain import is_name_of
+from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError
 from fairmon.explain.case import Case, GroupPair, fewest_people
 from fairmon.explain.causes import CAUSES, analyses_named, kind_of
@@ -56,6 +57,7 @@ def explain_incidents(
     explanations = []
     for name, incident in list(_chosen(project, monitor, as_names(ids))):
         settings = project.monitor(name)
+        refuse_task(settings, "explain")
         subject = f"incident {incident.incident_id}"
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)

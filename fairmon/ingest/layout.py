@@ -62,7 +62,7 @@ def stored_feature(feature: str) -> str:
 
 
 def row_schema(monitor: Monitor) -> pa.Schema:
-    """Labels, decisions and group values are kept as they were written."""
+    """Labels, decisions and group values are kept as they were written, and a true amount as its shortest digits."""
     further = [*map(stored_group, monitor.attributes), *map(stored_feature, monitor.feature_names)]
     if monitor.treated:
         further.append("treated")
@@ -105,7 +105,7 @@ def layout_of(monitor: Monitor, role: Role) -> SourceColumns:
     elif role == "labels":
         wanted |= outcome
         # A feed of events may be a bare list of ids.
-        optional = [] if monitor.missing_label is None else ["label"]
+        optional = [] if monitor.missing_label is None or monitor.is_regression else ["label"]
     elif role == "demographics":
         wanted |= {"person": None if feed.id else feed.person or monitor.person, **groups}
         wanted |= {"id": None} if feed.person else {}

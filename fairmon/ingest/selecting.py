@@ -15,7 +15,7 @@ from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
 from fairmon.ingest.times import YEARS_AHEAD, on_clock, time
-from fairmon.ingest.typed import TWO_VALUED, read_values, refuse_unbounded
+from fairmon.ingest.typed import read_values, refuse_unbounded, two_valued_roles
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, query
 from fairmon.text import listing
@@ -79,7 +79,7 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     found, notes = _find_columns(source, monitor, role)
     values, rules = _read_values(connection, source, monitor, role, found)
     counts = _count_broken(connection, source, rules)
-    bounded = (*map(stored_group, monitor.attributes), "model_version", *TWO_VALUED)
+    bounded = (*map(stored_group, monitor.attributes), "model_version", *two_valued_roles(monitor))
     names = {key: found[key].name for key in bounded if key in found}
     refuse_unbounded(connection, source.relation, values, names, source.name, monitor)
 

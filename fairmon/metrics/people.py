@@ -19,8 +19,8 @@ from fairmon.metrics.totals import QUANTITIES, quantities
 _PRIOR_EVENTS = 2.0
 # Multiplying by an odd number merges no two keys, and spreads small ones over the leading bits.
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-_WITH_AMOUNTS = DEFINITIONS | {"mean_label": ("amount", LABELLED, LABELLED), "mae": ("error", LABELLED, LABELLED)}
-_COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in _WITH_AMOUNTS.values()}
+WITH_AMOUNTS = DEFINITIONS | {"mean_label": ("amount", LABELLED, LABELLED), "mae": ("error", LABELLED, LABELLED)}
+_COUNTED = {quantity: np.isin(range(STATES), counted) * 1.0 for quantity, counted, _ in WITH_AMOUNTS.values()}
 _Definitions = Mapping[str, tuple[str, list[int], list[int]]]
 
 # By state for weights, and by name for the other quantities.
@@ -59,7 +59,7 @@ def person_sums(rows: Rows, groups: Groups, means: dict[str, Mean], probabilitie
 
 
 def _definitions(means: dict[str, Mean]) -> _Definitions:
-    return {name: definition for name, definition in _WITH_AMOUNTS.items() if name in means}
+    return {name: definition for name, definition in WITH_AMOUNTS.items() if name in means}
 
 
 def _person_keys(rows: Rows, groups: Groups) -> Keys:

@@ -13,6 +13,7 @@ from fairmon.auditing.verdicts.verdict import Verdicts
 from fairmon.config import Monitor
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable, smallest_detectable
+from fairmon.monitor.amount_scale import outgrown_scale
 from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows
 from fairmon.monitor.class_blind_spots import together
 from fairmon.monitor.programme import programme_blind_spots
@@ -43,6 +44,7 @@ def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
     store.write("recent_verdicts", found.verdicts)
     store.write("detectable_drifts", found.detectable)
     spots = [*programme_blind_spots(store, monitor), *found.blind_spots, *ended_log(store, monitor), *late_rows(store)]
+    spots += outgrown_scale(store, monitor)
     store.write("blind_spots", sorted(spots, key=lambda spot: not spot.is_blinding))
 
 

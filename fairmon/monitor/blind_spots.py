@@ -10,6 +10,7 @@ from fairmon.auditing.verdicts.verdict import BY_INTERVAL, INCONCLUSIVE, PASS, C
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS, PARITY_CHECKS, TREATMENT_CHECK
 from fairmon.config.watch import LOGS_STOPPED
+from fairmon.incidents.amount_wording import is_about_amounts
 from fairmon.incidents.baselines import FEWEST_BASELINE_ROWS, groups_without_baseline
 from fairmon.incidents.feeds import LABELS_MISSED, stored_feeds
 from fairmon.incidents.incident import stored_incidents
@@ -39,6 +40,8 @@ _LONGEST_LABEL_WAIT = timedelta(days=30)
 _MOST_PASSED_OVER, _MOST_OF_A_GROUP_PASSED_OVER = 0.05, 0.5
 # A group is too small for a check if a month of its rows would miss a gap this far beyond the tolerance.
 _GROSS_EXCESS = 0.1
+# For amounts that is, at the default tolerances, about a quarter of a standard deviation, or of the errors.
+_GROSS_IN_TOLERANCES = {"calibration": 5.0, "mean_gap": 1.0, "error_ratio": 0.25}
 _MOST_NAMED = 5
 _WHY: dict[str, str] = {
     TOO_FEW_ROWS: "there are too few rows to reveal even a large gap within a month",
@@ -125,7 +128,7 @@ def _unjudged_groups(
     detectable: Sequence[Detectable],
     now: datetime,
 ) -> Iterator[BlindSpot]:
-    too_small = {(found.check_name, found.group) for found in detectable if _misses_a_gross_gap(found)}
+    too_small = {(found.check_name, found.group) for found in detectable if _misses_a_gross_gap(found, monitor)}
     labelled = {v.check_name for v in verdicts if v.n and v.cause != Cause.LABELS_INCOMPLETE}
     unjudged: dict[str, list[RecentVerdict]] = {}
     judged = []
@@ -154,7 +157,10 @@ def _unjudged_groups(
             is_blinding = monitor.tolerances.keys() <= {*checks, TREATMENT_CHECK} and seeing <= {TREATMENT_CHECK}
         else:
             is_blinding = cause in (Cause.DOUBTFUL_CODE, Cause.LOST_ROWS)
-        text = f"{_who_cannot_judge_whom(found, verdicts)}: {_WHY.get(cause, cause)}."
+        why = _WHY.get(cause, cause)
+        if cause == Cause.ONE_DECISION and any(is_about_amounts(check, monitor) for check in checks):
+            why = "everyone has the same amount"
+        text = f"{_who_cannot_judge_whom(found, verdicts)}: {why}."
         if cause == Cause.TREATED and is_blinding:
             text += " To watch who is selected, add the check four_fifths, or unfavorable_ratio if selection harms."
         yield BlindSpot(cause, checks, is_blinding or not seeing, text)
@@ -183,8 +189,11 @@ def _cause(verdict: RecentVerdict, *, is_too_small: bool, has_labels: bool) -> s
     return verdict.cause
 
 
-def _misses_a_gross_gap(found: Detectable) -> bool:
-    return found.smallest is None or abs(found.smallest - found.tolerance) > _GROSS_EXCESS * max(found.tolerance, 1)
+def _misses_a_gross_gap(found: Detectable, monitor: Monitor) -> bool:
+    gross = _GROSS_EXCESS * max(found.tolerance, 1)
+    if is_about_amounts(found.check_name, monitor):
+        gross = _GROSS_IN_TOLERANCES[found.check_name] * found.tolerance
+    return found.smallest is None or abs(found.smallest - found.tolerance) > gross
 
 
 def _labels_are_due(tables: MonitorTables, monitor: Monitor, now: datetime) -> bool:

@@ -98,7 +98,9 @@ def _short_groups(store: Store, monitor: Monitor, n_remembered: int, short_windo
     decisions = (0, 1) if monitor.labels_for_decision is None else (monitor.labels_for_decision,)
     labelled, unlabelled = (" + ".join(f"state_rows[{k + d}]" for k in ks for d in decisions) for ks in ((1, 3), (5,)))
     unlabelled += f" - {treated_rows(monitor)}"
-    sql = query("unlabelled_by_group", labelled=labelled, unlabelled=unlabelled, harmless=_HARMLESS_LOSS)
+    # The tolerance for amounts is no share of rows.
+    tolerated = "NULL" if monitor.is_regression else "min(due.tolerance)"
+    sql = query("unlabelled_by_group", labelled=labelled, unlabelled=unlabelled, harmless=_HARMLESS_LOSS, tolerance=tolerated)
     table = store.connection.sql(sql).to_arrow_table()
     keys = table["group_key"].combine_chunks().dictionary_encode()
     names, group = keys.dictionary.to_pylist(), keys.indices.to_numpy()

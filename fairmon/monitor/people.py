@@ -14,9 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.auditing.pooling.reading import Cell
+from fairmon.config import Monitor
 from fairmon.engines.stored.parts import PART_COLUMNS, Part
+from fairmon.ingest.decisions import above
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.means import DEFINITIONS
+from fairmon.metrics.people import WITH_AMOUNTS
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import literals, query
 from fairmon.store.private import Store
@@ -26,9 +29,10 @@ _MEMORY = timedelta(days=366)
 _FEWEST_ROWS_TO_KEEP, _KEPT = 500_000, "people of earlier months"
 # The mean that each stands for: a rate varies as its complement does.
 _MEASURED_AS = {"fnr": "tpr", "fdr": "ppv", "brier": "residual", "log_loss": "residual"}
-_MEASURED = [name for name in DEFINITIONS if name not in _MEASURED_AS]
 # Coarse steps keep the figures still from run to run, so that the detectors can go on from where they were.
 _STEPS_PER_DOUBLING = 4
+# An amount counts up to this many times the range of the scores, or one freak would hide that people return.
+_REACH = 3
 
 
 class _Window(NamedTuple):
@@ -43,10 +47,10 @@ class _Spread:
     """Of one cell's rows in some windows."""
 
     most_rows: int  # of one person
-    sums: Floats  # a row for each of `_MEASURED`, as sql/person_spread.sql gives them
+    sums: Floats  # a row for each of `_measured`, as sql/person_spread.sql gives them
 
 
-_NO_ROWS = _Spread(0, np.zeros((len(_MEASURED), 8)))
+_NO_ROWS = _Spread(0, np.zeros((1, 8)))
 # By model version, or None for all versions together, and by cell.
 _Spreads = dict[tuple[str | None, Cell], _Spread]
 
@@ -86,7 +90,11 @@ def update_returning_people(
         earlier = spreads(settled)
         kept = [[*whose, spread.most_rows, spread.sums.tolist()] for whose, spread in earlier.items()]
         store.replace_setting(store.of_class(_KEPT), json.dumps([key, kept]))
-    _save(store, earlier, spreads(windows[len(settled) :]), versions)
+    _save(store, earlier, spreads(windows[len(settled) :]), versions, _measured(stored.monitor))
+
+
+def _measured(monitor: Monitor) -> list[str]:
+    return [name for name in (WITH_AMOUNTS if monitor.is_regression else DEFINITIONS) if name not in _MEASURED_AS]
 
 
 def _remembered(store: Store, versions: Collection[str]) -> list[_Window]:
@@ -110,14 +118,14 @@ def _month_of(moment: datetime) -> datetime:
     return datetime(moment.year, moment.month, 1)
 
 
-def _save(store: Store, earlier: _Spreads, later: _Spreads, versions: Collection[str]) -> None:
+def _save(store: Store, earlier: _Spreads, later: _Spreads, versions: Collection[str], names: list[str]) -> None:
     """The figures of other model versions than `versions` stay."""
     own, overall = [], []
     for version, cell in earlier | later:
         first, second = (spreads.get((version, cell), _NO_ROWS) for spreads in (earlier, later))
-        measured = dict(zip(_MEASURED, _inflation(first.sums, second.sums).tolist(), strict=True))
+        measured = dict(zip(names, _inflation(*np.broadcast_arrays(first.sums, second.sums)).tolist(), strict=True))
         most_rows = first.most_rows + second.most_rows
-        for name in DEFINITIONS:
+        for name in [*names, *_MEASURED_AS]:
             inflation = measured[_MEASURED_AS.get(name, name)]
             if version is None:
                 overall.append({"cell": list(cell), "name": name, "widening": inflation, "most": most_rows})
@@ -136,19 +144,20 @@ def _spreads(stored: StoredRows, current: str, version: str) -> _Spreads:
     """`version` is SQL for the model version within which a person's rows are taken together."""
     monitor, vocabulary = stored.monitor, stored.encodings.vocabulary
     cell = [f"g{k}" for k in range(len(monitor.attributes))]
+    names = _measured(monitor)
     sql = query(
         "person_spread",
         rows=current,
         version=version,
         cell=", ".join(cell),
         weight="weight" if monitor.weight else "CAST(1 AS DOUBLE)",
-        expected="0" if monitor.raw_score else "score",
-        values=", ".join(_per_row(name) for name in _MEASURED),
-        by_person=", ".join(f"sum(a_{m}) AS a_{m}, sum(b_{m}) AS b_{m}, {_products(m)}" for m in _MEASURED),
+        quantities=_quantities(stored),
+        values=", ".join(_per_row(name) for name in names),
+        by_person=", ".join(f"sum(a_{m}) AS a_{m}, sum(b_{m}) AS b_{m}, {_products(m)}" for m in names),
         by_cell=", ".join(
             f"sum(a_{m}), sum(b_{m}), sum(a_{m} * a_{m}), sum(a_{m} * b_{m}), sum(b_{m} * b_{m}), "
             f"sum(aa_{m}), sum(ab_{m}), sum(bb_{m})"
-            for m in _MEASURED
+            for m in names
         ),
     )
     spreads: _Spreads = {}
@@ -159,10 +168,24 @@ def _spreads(stored: StoredRows, current: str, version: str) -> _Spreads:
     return spreads
 
 
+def _quantities(stored: StoredRows) -> str:
+    """SQL for each row's state, and for the quantities whose means are taken."""
+    monitor, scale = stored.monitor, stored.rows.amount_scale
+    if scale is None:
+        residual = "label" if monitor.raw_score else "label - score"
+        return f"score, {residual} AS residual, 2 * coalesce(label, 2) + decision AS state"
+    reach = _REACH * (scale.edges[-1] - scale.edges[0] or abs(scale.edges[0]) or 1.0)
+    origin = f"'{scale.origin!r}'::DOUBLE"
+    amounts = {"score": f"score - {origin}", "amount": f"label - {origin}", "residual": "label - score"}
+    amounts["error"] = "abs(label - score)"
+    limited = (f"least(greatest({sql}, '{-reach!r}'::DOUBLE), '{reach!r}'::DOUBLE) AS {n}" for n, sql in amounts.items())
+    return f"{', '.join(limited)}, 2 * coalesce({above(monitor.cutoff or 0, 'label')}, 2) + decision AS state"
+
+
 def _per_row(name: str) -> str:
     """A row's part in a mean's numerator, a, and in its denominator, b."""
-    quantity, counted, over = DEFINITIONS[name]
-    value = {"one": "1", "score": "coalesce(score, 0)", "residual": "coalesce(residual, 0)"}[quantity]
+    quantity, counted, over = WITH_AMOUNTS[name]
+    value = "1" if quantity == "one" else f"coalesce({quantity}, 0)"
     a, b = (f"CASE WHEN state IN ({', '.join(map(str, states))}) THEN w" for states in (counted, over))
     return f"{a} * {value} ELSE 0 END AS a_{name}, {b} ELSE 0 END AS b_{name}"
 

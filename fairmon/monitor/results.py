@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairmon.auditing.pooling.totals import GroupTotals
-from fairmon.auditing.verdicts.judge import judge, labels_incomplete
+from fairmon.auditing.verdicts.judge import as_share, judge, labels_incomplete
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_columns
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
@@ -29,7 +29,7 @@ from fairmon.monitor.labelled_share import Shortage, are_short
 from fairmon.store.private import Store
 
 _NEED_NO_LABELS = (
-    *("selection_rate", "impact_ratio", "mean_score", "treatment_rate"),
+    *("selection_rate", "impact_ratio", "mean_score", "smd", "treatment_rate"),
     *("adjusted_gap", "adjusted_ratio", "unmatched_share"),
 )
 _TEXT_LIST = pa.list_(pa.string())
@@ -57,7 +57,7 @@ def judge_windows(
     )
     # A loss that is too slight to show in one window leaves it mature, so that its labels have not stopped.
     unlabelled = judgement.unlabelled_share[everyone]
-    mature = ~labels_incomplete(unlabelled, tolerance[part], None if complete is None else complete[part])
+    mature = ~labels_incomplete(unlabelled, as_share(measured, tolerance[groups.part])[everyone], None if complete is None else complete[part])
     if monitor.missing_label is not None:
         judgement = _without_figures_on_labels(judgement)
     totals = {"group": np.arange(len(groups)), "mature": ~judgement.immature, **GroupTotals.of(measured).columns}
@@ -151,6 +151,10 @@ def window_totals(measured: Measurement, monitor: Monitor, keys: pa.Table) -> pa
         "positive_weight": total(labels.weight, labels.value),
         "score_sum": total(scores.weight, scores.value),
     }
+    if measured.amounts:
+        columns["label_mean"] = measured.means["mean_label"].value[everyone]
+        columns["label_deviation"] = measured.amounts.labels.deviation[everyone]
+        columns["score_deviation"] = measured.amounts.scores.deviation[everyone]
     if measured.treated is not None:
         columns["n_treated"] = measured.treated.rows.sum(axis=1)[everyone]
     if (labels_complete := _labels_complete(monitor, keys)) is not None:

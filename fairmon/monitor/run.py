@@ -16,6 +16,7 @@ from fairmon.engines import spark
 from fairmon.engines.stored.base import among
 from fairmon.engines.stored.opening import follow_engine
 from fairmon.errors import FairmonError, InputError
+from fairmon.monitor.amount_scale import follow_scores
 from fairmon.monitor.class_windows import ClassWindows
 from fairmon.monitor.erasure import expire, remove_erased
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
@@ -81,6 +82,9 @@ class MonitorRun:
         if changed := ["fairmon's version"] if loaded.is_upgrade else changed:
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
         everything = find_stray_times(store, rows, loaded.stale_windows, afresh=bool(changed)) or bool(changed)
+        if follow_scores(store, rows, ledger, has_news=bool(loaded.altered), afresh=everything) and not everything:
+            self._notes.append("Every window is computed again, because the latest scores have left the score bins.")
+            everything = True
         recounted = {file.file_id for file in ledger.files} if everything else loaded.altered | loaded.sharing_keys
         count_fates(store, rows, ledger, recounted, may_share_keys=loaded.sharing_keys)
         join_logs(store, rows, ledger, loaded, loaded.additions)
@@ -116,7 +120,7 @@ class MonitorRun:
         return list(broken)
 
     def _check_direction(self) -> None:
-        if self.windows.computed and not self.monitor.is_multiclass:
+        if self.windows.computed and self.monitor.task == "binary":
             states = self.store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
             self.stored.encodings.vocabulary.check_direction(self.monitor, np.sum([row[0] for row in states], axis=0))
 

@@ -21,6 +21,7 @@ from fairmon.ingest.typed import covariate_columns
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.totals import BIN_EDGES, Totals
+from fairmon.monitor.amount_tolerance import amount_tolerances
 from fairmon.monitor.confusion import save_confusion
 from fairmon.monitor.labelled_share import find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
@@ -114,7 +115,7 @@ class Windows:
 
     def _refuse_confidence(self) -> None:
         """By the first labels alone. Where those followed the score, later ones that do not are a drift."""
-        if (monitor := self.monitor).class_name:
+        if (monitor := self.monitor).task != "binary" or monitor.class_name:
             return
         if self._has_low_scores or self.expired or monitor.raw_score or monitor.score_of or not monitor.score:
             return
@@ -143,6 +144,8 @@ class Windows:
 
     def _tolerances(self) -> dict[Part, tuple[float, float]]:
         """For each stored window: the tolerance that its history gives, and the one that it was judged by."""
+        if self.monitor.is_regression:
+            return amount_tolerances(self.store, self.monitor)
         history = self.store.tuples(query("outcome_history"))
         current = score_tolerance(self.monitor, *(np.array([row[k] for row in history], float) for k in (2, 3)))
         return {Part(row[1], row[0]): (now, row[4]) for row, now in zip(history, current.tolist(), strict=True)}

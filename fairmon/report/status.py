@@ -9,6 +9,7 @@ from fairmon.auditing.pooling.headline import describe_horizon
 from fairmon.auditing.verdicts.verdict import FAIL, Cause
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
+from fairmon.config.terms import amount
 from fairmon.incidents.power import Detectable
 from fairmon.ingest.fates import describe_fates
 from fairmon.metrics.segments import with_segment_apart
@@ -67,11 +68,17 @@ def _verdict_table(
     ranked = sorted(by_group, key=lambda group: min((v.status != FAIL, v.group_rank) for v in by_group[group].values()))
     shown = set(ranked if every_group else ranked[:_MOST_GROUPS])
 
+    def in_units(check: str) -> bool:
+        return health.monitor.is_regression and check == "calibration"
+
+    def figure(check: str, value: float | None, otherwise: str) -> str:
+        return otherwise if value is None else amount(value) if in_units(check) else f"{value:.3f}"
+
     def cell(group: str, check: str) -> str:
         if (verdict := by_group[group].get(check)) is None:
             return ""
-        text = f"{_DOUBTS.get(verdict.cause, MARKS[verdict.status].text):4} {_figure(verdict.observed, '-'):>5}"
-        return f"{text} [{_figure(smallest[group, check], 'none')}]" if (group, check) in smallest else text
+        text = f"{_DOUBTS.get(verdict.cause, MARKS[verdict.status].text):4} {figure(check, verdict.observed, '-'):>5}"
+        return f"{text} [{figure(check, smallest[group, check], 'none')}]" if (group, check) in smallest else text
 
     rows: list[list[str | int]] = [
         [
@@ -83,7 +90,8 @@ def _verdict_table(
         for group, found in by_group.items()
         if group in shown
     ]
-    rows.append(["(tolerance)", "", "", *(f"{'':5}{tolerance:.3g}" for tolerance in tolerances.values())])
+    limits = (amount(limit) if in_units(check) else f"{limit:.3g}" for check, limit in tolerances.items())
+    rows.append(["(tolerance)", "", "", *(f"{'':5}{limit}" for limit in limits)])
     notes = ["few: too few people to tell. near: close to the limit. ?: inconclusive for another cause."]
     notes.append(describe_horizon(health.monitor))
     if smallest:
@@ -99,10 +107,6 @@ def _n_windows(verdicts: Iterable[RecentVerdict]) -> str:
     """One count, or that of each check in turn."""
     counts = [str(verdict.n_windows or "-") for verdict in verdicts]
     return "/".join(counts if len(set(counts)) > 1 else counts[:1])
-
-
-def _figure(value: float | None, otherwise: str) -> str:
-    return otherwise if value is None else f"{value:.3f}"
 
 
 def _heading(health: Health, version: str, verdicts: list[RecentVerdict]) -> str:

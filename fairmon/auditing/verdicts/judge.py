@@ -49,6 +49,13 @@ def default_tolerances(measured: Measurement, spec: AuditSpec) -> Floats:
     return score_tolerance(spec, *everyone)
 
 
+def as_share(measured: Measurement, tolerance: Floats) -> Floats:
+    """Of rows, for each group. Missing amounts are taken to lie at most a standard deviation from their scores."""
+    if measured.amounts is None:
+        return tolerance
+    return np.nan_to_num(divide(tolerance, measured.amounts.labels.deviation[measured.groups.everyone]))
+
+
 def labels_incomplete(unlabelled_share: Floats, tolerance: Floats | float, complete: Bools | None) -> Bools:
     """Unless a delay says whether labels are `complete`, they are when too few are missing to matter."""
     if complete is not None:
@@ -78,12 +85,8 @@ def judge(
         tolerance = default_tolerances(measured, spec)
     tolerance = tolerance[groups.part]
     unlabelled = measured.unlabelled_share(spec.labels_for_decision)
-    # Labels of amounts are taken to be missing at most a standard deviation from their scores.
-    as_share = divide(tolerance, measured.amounts.labels.deviation[groups.everyone]) if measured.amounts else tolerance
     immature = labels_incomplete(
-        unlabelled,
-        np.nan_to_num(as_share) if measured.amounts else tolerance,
-        None if labels_complete is None else labels_complete[groups.part],
+        unlabelled, as_share(measured, tolerance), None if labels_complete is None else labels_complete[groups.part]
     )
     if short_of_labels is not None:
         immature = immature | short_of_labels

@@ -16,6 +16,7 @@ from fairmon.ingest.file_reads import FileToRead, ReadResult
 from fairmon.ingest.layout import IS_OUTSIDE
 from fairmon.ingest.reading import SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.kernel import Measurement
 
 _SHORTEST_RANGE = 16
@@ -29,6 +30,7 @@ class RowStorage(ABC):
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
+        self.amount_scale: AmountScale | None = None  # for regression: what `measure` takes its sums against
 
     @abstractmethod
     def batch_rows(self, total: int) -> int:

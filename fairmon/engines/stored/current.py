@@ -130,6 +130,7 @@ class CurrentRows:
             joins=" ".join(joins),
             joined_columns=", ".join(f"{sql} AS {name}" for name, sql in (kept | passing).items()),
             kept_columns=", ".join(shown),
+            label="CAST(joined.label AS DOUBLE)" if monitor.is_regression else "label_words.value",
             decision=self._decision,
             ranked_decision=decision,
             ranking=ranking,

@@ -131,7 +131,8 @@ class DuckDBStorage(RowStorage):
 
     def measure(self, rows: str, spec: Monitor, vocabulary: Vocabulary) -> Iterable[Measurement]:
         groups = ", ".join(f"g{k} AS {group_column(name)}" for k, name in enumerate(self.monitor.attributes))
-        return [gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", spec, "part").measure(vocabulary)]
+        strata = gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", spec, "part")
+        return [strata.measure(vocabulary, scale=self.amount_scale)]
 
     @property
     def local_time(self) -> str:

@@ -1,7 +1,8 @@
 """Labels and groups on which two rows disagree, when nothing shows which is the later."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
@@ -26,7 +27,9 @@ def count_conflicts(
     by_id, versions = {file.file_id: file for file in ledger.live(keys.role)}, defaultdict(list)
     for file in ledger.files:
         versions[file.source, file.path].append(file)
-    meaning = (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
+    meaning: Callable[[Any], object] = (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
+    if keys.role != "demographics" and keys.rows.monitor.is_regression:
+        meaning = _amount
     cells = ", ".join(f"{name}, winning_{name}" for name in columns)
     tied = f"{keys.outranked} WHERE is_tied AND fate = 'superseded' AND {among(file.file_id for file in files)}"
     tied += " AND file_id <> winner"
@@ -39,6 +42,11 @@ def count_conflicts(
         # A file that exists beats one that is gone.
         if disagree and file.stands and not is_proved_later(*(versions[f.source, f.path] for f in (other, file))):
             file.conflicts.append({"file_id": winner, "n": n_rows})
+
+
+def _amount(text: str | None) -> str | None:
+    """To the digits that single precision keeps."""
+    return text and f"{float(text) + 0.0:.6g}"
 
 
 def unordered_parts(keys: SharedKeys, parts: Collection[InputFile]) -> dict[InputFile, str]:

@@ -12,7 +12,7 @@ from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import OutcomeEncoding
 from fairmon.ingest.class_words import class_places, class_strays, refuse_strays
 from fairmon.ingest.layout import layout_of, stored_group
-from fairmon.ingest.typed import TWO_VALUED
+from fairmon.ingest.typed import TWO_VALUED, two_valued_roles
 from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, ranked_values, stray_words
 from fairmon.monitor.loading.changes import Arrivals
 from fairmon.monitor.loading.file_order import rank
@@ -71,7 +71,7 @@ def count_words(store: Store, rows: RowStorage, ledger: Ledger, file_ids: Collec
         tallies += [
             f"SELECT file_id, '{name}' AS stored, {name} AS word, count(*) AS n FROM {rows.table(role)} "
             f"WHERE {among(files)} AND {name} IS NOT NULL GROUP BY file_id, {name}"
-            for name in (*TWO_VALUED, *map(stored_group, monitor.attributes))
+            for name in (*two_valued_roles(monitor), *map(stored_group, monitor.attributes))
             if files and name in columns
         ]
     if tallies:
@@ -88,7 +88,7 @@ def recoded_files(
     monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
     others = [file for file in ledger.live(role) if file not in changing]
     # Classes are named in the settings, so no file can change what they mean.
-    kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns and not monitor.is_multiclass]
+    kinds = [kind for kind in two_valued_roles(monitor) if kind in layout_of(monitor, role).columns and not monitor.is_multiclass]
     for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
         chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
         known = Counter(dict(store.tuples(f"SELECT word, sum(n) FROM own(words) WHERE {chosen} GROUP BY word")))

@@ -129,7 +129,7 @@ class SharedKeys:
     def _same_cells(self) -> str:
         scores = ("score", *self.rows.monitor.class_score_roles)
         cells = (name for name in content_columns(self.rows.monitor) if name not in scores)
-        same_score = f"coalesce(abs(a.score - b.score) <= {_SAME_SCORE}, coalesce(a.score, b.score) IS NULL)"
+        same_score = f"coalesce(abs(a.score - b.score) <= {_rounding(self.rows.monitor)}, coalesce(a.score, b.score) IS NULL)"
         return " AND ".join([same_score, *(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in cells)])
 
     @property
@@ -151,6 +151,11 @@ def count_outranked(rows: RowStorage, role: Role, key: str, paths: Mapping[int, 
     return Counter(dict(rows.tuples(f"SELECT fate, count(*) FROM {keys.outranked} GROUP BY fate")))
 
 
+def _rounding(monitor: Monitor) -> str:
+    """SQL for the most by which the same score may differ between the rows a and b."""
+    return f"{_SAME_SCORE} * abs(a.score)" if monitor.is_regression else str(_SAME_SCORE)
+
+
 def shared_ids_error(monitor: Monitor, n_rows: int, paths: Collection[str]) -> InputError:
     return InputError(
         f"{listing(sorted(paths), most=3, show=str)}: {plural(n_rows, 'row')} would be lost, because another "
@@ -163,7 +168,7 @@ def shared_ids_error(monitor: Monitor, n_rows: int, paths: Collection[str]) -> I
 def _is_other_prediction(monitor: Monitor) -> str:
     """SQL for whether row `a` is no version of row `b`: they differ in two of when, what and who."""
     when = "a.time <> b.time AND a.time_is_utc = b.time_is_utc"
-    what = f"abs(a.score - b.score) > {_SAME_SCORE} OR lower(a.decision) <> lower(b.decision)"
+    what = f"abs(a.score - b.score) > {_rounding(monitor)} OR lower(a.decision) <> lower(b.decision)"
     about = ["person", *map(stored_group, monitor.attributes)]
     who = " OR ".join(f"lower(trim(a.{name})) <> lower(trim(b.{name}))" for name in about)
     n_differences = " + ".join(f"CASE WHEN {differs} THEN 1 ELSE 0 END" for differs in (when, what, who))
