@@ -5,15 +5,12 @@ from datetime import timedelta
 import numpy as np
 
 from fairmon.auditing.pooling.amounts import stored_scale
-from fairmon.config import Monitor
 from fairmon.engines.stored.base import RowStorage, timestamp
 from fairmon.metrics.amounts.scale import LEVELS, AmountScale
 from fairmon.metrics.arrays import Floats, as_numpy
-from fairmon.monitor.blind_spots import BlindSpot
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.store.private import Store
 
-OUTGROWN = "scores out of range"
 _SAMPLE, _LATEST, _RECENT = 20_000, 500, timedelta(days=100)
 # Scores have left the bins when this many of a model version's latest have this share in one. A bin is made for 5%.
 _FEWEST, _CROWDED = 100, 0.25
@@ -42,16 +39,6 @@ def follow_scores(store: Store, rows: RowStorage, ledger: Ledger, *, has_news: b
     store.write("amount_scales", [{"origin": scale.origin, "edges": list(scale.edges), "is_outgrown": is_outgrown}])
     rows.amount_scale = stored_scale(store)
     return stored is not None and stored != rows.amount_scale
-
-
-def outgrown_scale(store: Store, monitor: Monitor) -> list[BlindSpot]:
-    if not (monitor.is_regression and store.value("SELECT is_outgrown FROM own(amount_scales)")):
-        return []
-    text = (
-        "The latest scores have left the range of the score bins, so a wrong slope or a further shift would not show. "
-        "Retention has removed the rows that new bins would need. Go on under a new monitor name."
-    )
-    return [BlindSpot(OUTGROWN, [*filter(None, [monitor.score_check]), "prediction_shift"], True, text)]
 
 
 def _first_scale(rows: RowStorage) -> AmountScale:

@@ -13,8 +13,7 @@ from fairmon.auditing.verdicts.verdict import Verdicts
 from fairmon.config import Monitor
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable, smallest_detectable
-from fairmon.monitor.amount_scale import outgrown_scale
-from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows
+from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows, outgrown_scale
 from fairmon.monitor.class_blind_spots import together
 from fairmon.monitor.programme import programme_blind_spots
 from fairmon.monitor.recent_verdict import RecentVerdict

@@ -34,6 +34,7 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "awaiting evidence",
 )
 STALE_LABELS, ONE_GROUP, LOG_ENDED, LATE_ROWS = "stale labels", "one group", "log ended", "late rows"
+OUTGROWN = "scores out of range"
 # Without a label_delay, a window's labels may take this long.
 _LONGEST_LABEL_WAIT = timedelta(days=30)
 # The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
@@ -107,6 +108,16 @@ def late_rows(store: "Store") -> list[BlindSpot]:
         return []
     text = f"The newest windows may still lack rows, so incidents of {', '.join(checks)} do not reflect them yet."
     return [BlindSpot(LATE_ROWS, checks, False, text)]
+
+
+def outgrown_scale(store: "Store", monitor: Monitor) -> list[BlindSpot]:
+    if not (monitor.is_regression and store.value("SELECT is_outgrown FROM own(amount_scales)")):
+        return []
+    text = (
+        "The latest scores have left the range of the score bins, so a wrong slope or a further shift would not show. "
+        "Retention has removed the rows that new bins would need. Go on under a new monitor name."
+    )
+    return [BlindSpot(OUTGROWN, [*filter(None, [monitor.score_check]), "prediction_shift"], True, text)]
 
 
 def _current(verdicts: Sequence[RecentVerdict]) -> list[RecentVerdict]:
