@@ -1,7 +1,7 @@
 -- From a log's sample and its labels: one row for each of the sample's, with its label if it has one.
 CREATE TEMP TABLE {table} AS
 WITH logged AS (
-    SELECT {key} AS k, {time}::TIMESTAMP AS t, {score}::DOUBLE AS score, {decision}::VARCHAR AS decision FROM {sample}
+    SELECT {key} AS k, {time}::TIMESTAMP AS t, {score} AS score, {decision}::VARCHAR AS decision FROM {sample}
 ),
 known AS (
     SELECT k, max(label) AS label, min(label_time) AS label_time

@@ -7,11 +7,14 @@ from zoneinfo import ZoneInfo
 
 from fairmon.cli.onboarding.diagnostics import Diagnostics
 from fairmon.config import Monitor, Project
+from fairmon.config.class_specs import class_specs
+from fairmon.config.classes import audited_classes
 from fairmon.config.schedule import next_run
 from fairmon.config.secrets import expand
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.receivers import receivers_at
 from fairmon.monitor.run import check_installed
+from fairmon.text import listing
 
 
 def check_project(project: Project) -> Diagnostics:
@@ -26,9 +29,10 @@ def check_project(project: Project) -> Diagnostics:
 
 def check_settings(monitor: Monitor, folder: Path) -> Diagnostics:
     found = Diagnostics()
+    specs = class_specs(monitor) if monitor.classes else [monitor]
+    checks = dict.fromkeys(name for spec in specs for name in spec.tolerances)
     rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
-    rule += f" People want decision {monitor.favorable}." if monitor.needs_favorable else ""
-    found.ok(f"checks: {', '.join(monitor.tolerances)}, for each {monitor.window}.{rule}")
+    found.ok(f"checks: {', '.join(checks)}, for each {monitor.window}.{rule}{_wishes(monitor)}")
     if monitor.schedule is not None:
         due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
         found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
@@ -53,6 +57,21 @@ def check_settings(monitor: Monitor, folder: Path) -> Diagnostics:
             if file.endswith(".py") and not (folder / file).is_file():
                 raise InputError(f"there is no file {file} in {folder}.")
     return found
+
+
+def _wishes(monitor: Monitor) -> str:
+    """What the configuration says that people want, so that a wrong direction is noticed."""
+    if not monitor.is_multiclass:
+        wanted = ("lower amounts", "higher amounts") if monitor.is_regression else ("decision 0", "decision 1")
+        return f" People want {wanted[monitor.favorable_decision]}." if monitor.needs_favorable else ""
+    sentences = {
+        1: " People want {}.",
+        0: " People are harmed by {}.",
+        None: " Only calibration and accuracy are checked for {}, with no direction stated.",
+    }
+    classes = audited_classes(monitor) if monitor.classes else ()
+    named = {key: [each.name for each in classes if each.favorable == key] for key in sentences}
+    return "".join(sentences[key].format(listing(names)) for key, names in named.items() if names)
 
 
 def _check_writable(folder: Path) -> None:

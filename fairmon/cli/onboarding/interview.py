@@ -92,11 +92,18 @@ class Interview:
             self.settings[key] = Setting(answer, why)
         return answer
 
+    def choose_bit(self, question: Question) -> None:
+        if (answer := self.choose(question)) is not None:
+            self.settings[question.key] = Setting(int(answer), self.settings[question.key].why)
+
+    def ask(self, text: str, default: str | None, parse: Callable[[str], Any]) -> Any:
+        return _ask(text, [], default, parse)
+
     def enter(self, key: str, text: str, default: str, parse: Callable[[str], Any], why: str = "") -> None:
         """A value that is typed. An empty default leaves the key out."""
         if key in self.given:
             return
-        value = _ask(text, [], default or NONE, parse) if self.is_terminal else parse(default or NONE)
+        value = self.ask(text, default or NONE, parse) if self.is_terminal else parse(default or NONE)
         if value is not None:
             self.settings[key] = Setting(value, "" if self.is_terminal else why)
 

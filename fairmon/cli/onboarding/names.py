@@ -42,6 +42,17 @@ BAD_OUTCOME |= word_set(
 )
 NEGATIONS = word_set("no not non never")
 
+TRUE = LABEL - {"class"} | word_set("actuals ground realized realised")
+CLASS = word_set("class classes label labels category categories level tier")
+ESTIMATED = word_set("estimate estimated est forecast forecasted expected fitted predict quoted recommended suggested")
+# Beside a predicted amount, these mark its interval or its error.
+BOUND = word_set("lower upper lo hi min max std stderr sd se variance error residual latency")
+MORE_IS_BETTER = word_set("limit wage wages salary pay income earnings bonus discount payout raise refund benefit")
+LESS_IS_BETTER = word_set("price premium fee fare apr interest rent deposit bail fine penalty wait waiting")
+AMOUNT = MORE_IS_BETTER | LESS_IS_BETTER | word_set("amount value cost costs charges spend revenue sales ltv loss")
+AMOUNT |= word_set("usd eur gbp dollars days hours minutes duration stay los eta claims visits")
+RACES = word_set("white black hispanic asian api aian")
+
 # Each kind of protected attribute, in the order in which they are proposed.
 ATTRIBUTES = {
     "race": word_set("race racial rac1p"),
@@ -66,6 +77,12 @@ def is_of_a_person(name: str) -> bool:
     """`client_id` is, and `client_request_id` is not."""
     is_named = bool(words(name) & PERSON) or loose(name).removesuffix("id") in PERSON
     return is_named and "request" not in words(name.rpartition(".")[2])
+
+
+def more_is_welcome(name: str) -> bool | None:
+    """Whether people want more of an amount, if its name tells."""
+    more, less = bool(words(name) & MORE_IS_BETTER), bool(words(name) & LESS_IS_BETTER)
+    return None if more == less else more
 
 
 def welcome(text: object) -> bool | None:

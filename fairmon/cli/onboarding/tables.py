@@ -13,6 +13,7 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import Interview
 from fairmon.cli.onboarding.layouts import propose_layouts
 from fairmon.cli.onboarding.patterns import some_of
+from fairmon.config.classes import MOST_CLASSES
 from fairmon.config.read_spec import ReadSpec, check_encoding
 from fairmon.config.sources import LogLayout
 from fairmon.config.spelling import loose
@@ -77,6 +78,19 @@ class SampledColumn:
     def counts(self) -> Counter[str | None]:
         """The commonest values in the sample."""
         return self.table.counts(self.column, self.table.sample)
+
+    @cached_property
+    def all_counts(self) -> Counter[str | None]:
+        """The same over all rows, since a sample may miss a rare outcome. It has room for every class."""
+        return self.table.counts(self.column, self.table.whole, 2 * MOST_CLASSES)
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        """The mean and standard deviation of its numbers."""
+        assert self.numbers
+        finite = f"FILTER (abs({self.numbers.sql}) < 1e100)"
+        mean, spread = self.table.ask(f"avg({self.numbers.sql}) {finite}, stddev_pop({self.numbers.sql}) {finite}")
+        return mean or 0.0, spread or 0.0
 
     @cached_property
     def n_present(self) -> int:
@@ -146,9 +160,9 @@ class SampledTable:
     def ask(self, selected: str) -> tuple[Any, ...]:
         return first_row(self.connection, f"SELECT {selected} FROM {self.sample.relation}")
 
-    def counts(self, column: Column, rows: Source) -> Counter[str | None]:
+    def counts(self, column: Column, rows: Source, most: int = MOST_VALUES) -> Counter[str | None]:
         tally = f"SELECT {column.sql}, count(*) AS n FROM {rows.relation} GROUP BY ALL"
-        sql = f"SELECT {column.text}, n FROM ({tally}) ORDER BY n DESC, 1 LIMIT {MOST_VALUES}"
+        sql = f"SELECT {column.text}, n FROM ({tally}) ORDER BY n DESC, 1 LIMIT {most}"
         return Counter(dict(self.connection.execute(sql).fetchall()))
 
 

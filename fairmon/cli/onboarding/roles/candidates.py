@@ -46,6 +46,16 @@ def scores(fields: Sequence[SampledColumn]) -> Ranks:
     return [[f for f in named if is_probability(f)], [f for f in named if not is_probability(f)]]
 
 
+def measures(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
+    """Numbers that are no code, id, time or attribute."""
+    found = (field for field in fields if _is_measure(field) and not (is_key(field) or attribute_kind(field)))
+    return [field for field in found if not field.holds_times]
+
+
+def named_amounts(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
+    return [field for field in measures(fields) if field.words & names.AMOUNT]
+
+
 def unnamed_probabilities(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
     return [field for field in fields if _is_measure(field) and is_probability(field)]
 
@@ -110,9 +120,14 @@ def labels(fields: Sequence[SampledColumn]) -> Ranks:
     return [
         [f for f in fields if f.words & names.LABEL - {"class"} and f.outcomes],
         [f for f in fields if (f.words & outcome or f.words == {"class"} or _holds(f, outcome)) and f.outcomes],
-        # A young log has no outcomes yet.
-        [f for f in fields if f.words & (names.LABEL | outcome) and not f.n_present],
+        empty_labels(fields),
     ]
+
+
+def empty_labels(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
+    """A young log has no outcomes yet."""
+    named = names.LABEL | names.GOOD_OUTCOME | names.BAD_OUTCOME
+    return [f for f in fields if f.words & named and not f.words & names.PREDICTED and not f.n_present]
 
 
 def many_valued(fields: Sequence[SampledColumn]) -> list[SampledColumn]:

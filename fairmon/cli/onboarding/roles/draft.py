@@ -21,6 +21,7 @@ class Roles:
     log: SampledTable
     time: SampledColumn | None = None
     score: SampledColumn | None = None
+    class_scores: tuple[SampledColumn, ...] = ()
     decision: SampledColumn | None = None
     label: SampledColumn | None = None
     label_time: SampledColumn | None = None

@@ -56,7 +56,9 @@ def _identifies_rows(draft: Draft, field: SampledColumn, version: SampledColumn 
     key, roles = field.column.sql, draft.roles
     both = f"{key}, {version.column.sql}" if version else key
     groups = filter(None, map(draft.log.field, draft.interview["groups"] or ()))
-    content = [each.column.sql for each in (roles.time, roles.score, roles.decision, *groups) if each]
+    content = [
+        each.column.sql for each in (roles.time, roles.score, *roles.class_scores, roles.decision, *groups) if each
+    ]
     if roles.time is None:
         content.append(draft.log.whole.row_number)
     # Every row of some of the ids, so that repeats show.

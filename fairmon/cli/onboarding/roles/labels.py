@@ -6,14 +6,14 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import NONE
 from fairmon.cli.onboarding.joins import link, possible_keys
 from fairmon.cli.onboarding.roles import candidates
-from fairmon.cli.onboarding.roles.candidates import best
+from fairmon.cli.onboarding.roles.candidates import Ranks, best
 from fairmon.cli.onboarding.roles.draft import Draft
-from fairmon.cli.onboarding.tables import SampledTable
+from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.ingest import column_names
 
 
 def settle_label(draft: Draft) -> None:
-    interview, roles, tables = draft.interview, draft.roles, [*draft.sides, draft.log]
+    interview, tables = draft.interview, [*draft.sides, draft.log]
     fields, joined = draft.free(*tables), draft.free(*draft.sides)
     # A log may have an empty column for the label that another file brings.
     ranks = [*candidates.labels(joined), *candidates.labels(draft.free(draft.log))]
@@ -29,14 +29,21 @@ def settle_label(draft: Draft) -> None:
             del interview.settings["label"]
             return
         interview.guess("label", _event_name(events[0]) or "event", "a name for the event: its file lists only ids")
-        table = events[0]
+        _settle_source(draft, events[0])
     else:
         others = [] if best(ranks) else candidates.two_valued(fields)
-        text = "Which column holds the true outcome?"
-        roles.label = draft.choose("label", text, ranks, others=others, tables=tables)
-        if roles.label is None:
-            return
-        table = roles.label.table
+        settle_label_column(draft, "Which column holds the true outcome?", ranks, others)
+
+
+def settle_label_column(draft: Draft, text: str, ranks: Ranks, others: list[SampledColumn], why: str = "") -> None:
+    draft.roles.label = draft.choose("label", text, ranks, others=others, tables=[*draft.sides, draft.log], why=why)
+    if draft.roles.label:
+        _settle_source(draft, draft.roles.label.table)
+
+
+def _settle_source(draft: Draft, table: SampledTable) -> None:
+    """How the table of the labels matches the log, and when each label came."""
+    interview, roles = draft.interview, draft.roles
     if table is not draft.log:
         roles.labels = link(interview, "labels", table, draft.log)
     if roles.time:

@@ -1,59 +1,36 @@
-"""What labels and decisions mean, which decision people want, and how the labels arrive."""
+"""What two-valued labels and decisions mean, which decision people want, and how the labels arrive."""
 
 from dataclasses import replace
-from math import ceil, isnan, sqrt
-from typing import Any
 
 import numpy as np
 
 from fairmon.auditing.verdicts.judge import labelled_decision
 from fairmon.cli.onboarding import names
-from fairmon.cli.onboarding.interview import Interview, Question, Setting
+from fairmon.cli.onboarding.interview import Interview, Question
 from fairmon.cli.onboarding.roles.draft import Roles
+from fairmon.cli.onboarding.roles.labelled import LabelledSample, is_in
 from fairmon.cli.onboarding.tables import SampledColumn, two_values
-from fairmon.config.durations import duration
 from fairmon.config.programme import top_share
-from fairmon.database import first_row, temporary_name
 from fairmon.ingest.vocabulary import outcome_key, two_valued_keys
-from fairmon.sql import literals, query
 
 _CLEAR_Z = 4
-_COMPLETE = 0.995
-_USUAL_DELAY_DAYS = 30
 
 
 class Outcomes:
-    """The log's sample with its labels, as the columns `t`, `score`, `decision`, `label` and `label_time`."""
+    """For a binary model."""
 
     def __init__(self, interview: Interview, roles: Roles) -> None:
-        self._interview, self._roles, self._rows = interview, roles, temporary_name()
-        log, link, order = roles.log, roles.labels, interview["date_order"]
-        label = roles.label.column.text if roles.label else "'1'" if link else "NULL"
-        labels = link.own.table.whole if link else log.sample
-        sql = query(
-            "sample_with_labels",
-            table=self._rows,
-            sample=log.sample.relation,
-            key=link.logged.column.key if link else labels.row_number,
-            time=roles.time.time(order) if roles.time else "NULL",
-            score=roles.score.numbers.sql if roles.score and roles.score.numbers else "NULL",
-            decision=roles.decision.column.text if roles.decision else "NULL",
-            labels=labels.relation,
-            labels_key=link.own.column.key if link else labels.row_number,
-            label=label,
-            label_time=roles.label_time.time(order) if roles.label_time else "NULL",
-        )
-        log.connection.execute(sql)
-        # Counted over all rows, since a sample may miss a rare outcome.
-        counts = roles.label.table.counts(roles.label.column, roles.label.table.whole) if roles.label else None
+        self._interview, self._roles, self._rows = interview, roles, LabelledSample(interview, roles)
+        link = roles.labels
+        counts = roles.label.all_counts if roles.label else None
         self._label_keys = {"1": "1"} if counts is None else two_valued_keys(counts)
         self._label_values = two_values(counts) if counts else {"1": "1"} if link else {}
 
     def settle(self) -> None:
         self._settle_confidence()
         interview, roles = self._interview, self._roles
-        is_labelled = _is_in("label", list(self._label_keys))
-        is_events = len(self._label_values) == 1 and self._ask(f"bool_or(NOT {is_labelled})")[0]
+        is_labelled = is_in("label", list(self._label_keys))
+        is_events = len(self._label_values) == 1 and self._rows.ask(f"bool_or(NOT {is_labelled})")[0]
         if "missing_label" in interview.given:
             _choose_bit(interview, "missing_label", "", 0, "", is_optional=True)
         is_positive = self._settle_events(is_labelled) if is_events else self._settle_positive()
@@ -62,17 +39,21 @@ class Outcomes:
         if self._label_values and not is_events:
             is_labelled = self._settle_selective(decided, is_labelled)
         if self._label_values and roles.time:
-            self._settle_delay(is_labelled, is_needed=bool(is_events or interview["missing_label"] is not None))
+            self._rows.settle_delay(is_labelled, is_needed=bool(is_events or interview["missing_label"] is not None))
 
     def _settle_confidence(self) -> None:
         """A confidence in the predicted class goes with a different label under each decision."""
         interview, decision = self._interview, self._roles.decision
-        if decision is None or len(decision.outcomes) != 2 or not self._ask("min(score) >= 0.5 AND max(score) <= 1")[0]:
+        if (
+            decision is None
+            or len(decision.outcomes) != 2
+            or not self._rows.ask("min(score) >= 0.5 AND max(score) <= 1")[0]
+        ):
             return
         keys, label = two_valued_keys(decision.counts), next(iter(self._label_values), None)
         is_label = f"if(label NOT NULL, {_holds('label', self._label_keys, label)}, NULL)"
         first, second = (
-            self._z(f"if({_holds('decision', keys, key)}, {is_label}, NULL)", "score") for key in decision.outcomes
+            self._rows.z(f"if({_holds('decision', keys, key)}, {is_label}, NULL)", "score") for key in decision.outcomes
         )
         if first * second < 0 and abs(first - second) >= _CLEAR_Z:
             interview.guess("score_of", "predicted", "it is the confidence in whichever class was predicted")
@@ -84,7 +65,7 @@ class Outcomes:
         if interview["score_of"] == "predicted":
             # It then says nothing of which label or decision is 1.
             self._roles = replace(self._roles, score=None)
-            self._roles.log.connection.execute(f"UPDATE {self._rows} SET score = NULL")
+            self._rows.forget_scores()
 
     def _settle_events(self, is_event: str) -> str | None:
         interview, ((key, spelled),) = self._interview, self._label_values.items()
@@ -202,53 +183,23 @@ class Outcomes:
             return is_labelled
         # In the kernel's order of states: label 0, label 1 and no label, each by decision.
         cells = [f"{is_labelled} AND", "false AND", f"NOT {is_labelled} AND"]
-        counts = self._ask(", ".join(f"count(*) FILTER ({c} ({decided}) = {d})" for c in cells for d in (False, True)))
+        counts = self._rows.ask(
+            ", ".join(f"count(*) FILTER ({c} ({decided}) = {d})" for c in cells for d in (False, True))
+        )
         if (only := labelled_decision(np.array([counts]))) is not None:
             self._interview.guess("labels_for_decision", only, f"only rows with decision {only} have labels")
         only = self._interview["labels_for_decision"]
         return is_labelled if only is None else f"if(({decided}) = {bool(only)}, {is_labelled}, NULL)"
 
-    def _settle_delay(self, is_labelled: str, *, is_needed: bool) -> None:
-        oldest = f"t <= (SELECT quantile_disc(t, 0.1) FROM {self._rows})"
-        share, seconds = self._ask(
-            f"avg(({is_labelled})::INTEGER) FILTER ({oldest}), quantile_disc(epoch(label_time) - epoch(t), 0.99)"
-        )
-        # Where every label comes in the end, a window shows by itself when it is complete.
-        if not is_needed and (share is None or share >= _COMPLETE):
-            return
-        if seconds is not None and seconds > 0:
-            days, why = max(ceil(seconds / 86400), 1), "GUESS: 99% of the labels so far came within this time"
-        else:
-            lack = "an event" if is_needed else f"a label ({1 - share:.0%} of the oldest rows have none)"
-            days, why = _USUAL_DELAY_DAYS, f"GUESS: how long to wait for {lack}"
-
-        def checked(answer: str) -> str:
-            duration(answer, "label_delay")
-            return answer
-
-        text = "How long can a label take to arrive, as in 36h, 30d or 8w?"
-        self._interview.enter("label_delay", text, f"{days}d", checked, why)
-
     def _leaning(self, condition: str, evidence: str) -> int:
         """1 if `evidence` is clearly higher in the rows that meet the condition, -1 if clearly lower, else 0."""
-        z = self._z(condition, evidence)
+        z = self._rows.z(condition, evidence)
         return int(np.sign(z)) if abs(z) >= _CLEAR_Z else 0
-
-    def _z(self, condition: str, evidence: str) -> float:
-        r, n = self._ask(f"corr(({condition})::INTEGER, {evidence}), regr_count(({condition})::INTEGER, {evidence})")
-        return 0.0 if r is None or isnan(r) else float(r * sqrt(n))
-
-    def _ask(self, selected: str) -> tuple[Any, ...]:
-        return first_row(self._roles.log.connection, f"SELECT {selected} FROM {self._rows}")
-
-
-def _is_in(column: str, texts: list[str]) -> str:
-    return f"coalesce(list_contains({literals(texts)}::VARCHAR[], {column}), false)"
 
 
 def _holds(column: str, keys: dict[str, str], key: str | None) -> str:
     """SQL for whether a cell is some spelling of one value."""
-    return _is_in(column, [text for text in keys if keys[text] == key])
+    return is_in(column, [text for text in keys if keys[text] == key])
 
 
 def _clue(column: str | None, one: object) -> tuple[bool, str] | None:
@@ -261,6 +212,4 @@ def _clue(column: str | None, one: object) -> tuple[bool, str] | None:
 
 
 def _choose_bit(interview: Interview, key: str, text: str, guess: int, why: str, *, is_optional: bool = False) -> None:
-    question = Question(key, text, [str(guess)], allowed=["0", "1"], is_optional=is_optional, why=why)
-    if (answer := interview.choose(question)) is not None:
-        interview.settings[key] = Setting(int(answer), interview.settings[key].why)
+    interview.choose_bit(Question(key, text, [str(guess)], allowed=["0", "1"], is_optional=is_optional, why=why))

@@ -8,6 +8,7 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import NONE, Question
 from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.candidates import best
+from fairmon.cli.onboarding.roles.class_columns import predicted_classes
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.errors import InputError
@@ -20,7 +21,9 @@ def find_log(tables: list[SampledTable], given: dict[str, Any]) -> SampledTable:
         probabilities, points = candidates.scores(table.fields)
         decisions = best(candidates.decisions(table.fields)) or candidates.binary_scores(table.fields)
         signs = (probabilities, decisions or points, best(candidates.times(table.fields)), decisions)
-        return (*named, *map(bool, signs), bool(candidates.unnamed_probabilities(table.fields)))
+        estimates = [field for field in candidates.measures(table.fields) if field.words & names.ESTIMATED]
+        weaker = (candidates.unnamed_probabilities(table.fields), estimates or best(predicted_classes(table.fields)))
+        return (*named, *map(bool, (*signs, *weaker)))
 
     merits = {table: merit(table) if len(tables) > 1 else () for table in tables if table.n_rows}
     if not merits:
@@ -49,12 +52,16 @@ def settle_predictions(draft: Draft) -> None:
     if not (roles.score or roles.decision):
         raise _nothing_to_audit(draft.log)
     if roles.score and (numbers := roles.score.numbers):
-        if numbers.is_ambiguous:
-            text = f"In {roles.score.name!r}, which mark is the decimal one?"
-            draft.log.decimal = interview.choose(Question("decimal", text, [".", ","]))
-            del roles.score.numbers
+        settle_decimal(draft)
         if not candidates.is_probability(roles.score):
             interview.guess("raw_score", True, f"scores from {numbers.low:g} to {numbers.high:g} are not probabilities")
+
+
+def settle_decimal(draft: Draft) -> None:
+    if (score := draft.roles.score) and score.numbers and score.numbers.is_ambiguous:
+        text = f"In {score.name!r}, which mark is the decimal one?"
+        draft.log.decimal = draft.interview.choose(Question("decimal", text, [".", ","]))
+        del score.numbers
 
 
 def _are_two_classes(fields: list[SampledColumn]) -> bool:
@@ -115,7 +122,10 @@ def settle_threshold(draft: Draft) -> None:
 
 def too_many_values(field: SampledColumn) -> str:
     values = listing(text for text in field.counts if text is not None)
-    return f"{field.name!r} holds {values}, and a decision or label has two values. To use it, keep two with --where."
+    return (
+        f"{field.name!r} holds {values}, and a decision or label has two values. To use it, keep two with --where, or "
+        "treat each as a class with --task multiclass."
+    )
 
 
 def _nothing_to_audit(log: SampledTable) -> InputError:
@@ -123,6 +133,8 @@ def _nothing_to_audit(log: SampledTable) -> InputError:
         return InputError(f"{log.name}: there is no score. {too_many_values(nearly[0])}")
     label = next(iter(best(candidates.labels(log.fields))), None)
     advice = f", as in --decision {shlex.quote(label.name)} if that is what was decided" if label else ""
+    if amounts := candidates.named_amounts(log.fields):
+        advice += f". For a predicted amount, give it as in --task regression --score {shlex.quote(amounts[0].name)}"
     once = (
         "" if best(candidates.times(log.fields)) else " With no time column, it suits `fairmon audit`, not a monitor."
     )
