@@ -12,10 +12,10 @@ from fairmon.report.sections.estimated_groups import estimated_section, with_not
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import made_by, method, settings, utc_now
 from fairmon.report.sections.quality import completeness, left_out
-from fairmon.report.sections.scores import scores_section
+from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.verdicts import rates_section, rates_table, scoreboard, verdict_table, verdicts_section
 from fairmon.report.sections.view import View
-from fairmon.report.sections.words import title
+from fairmon.report.sections.words import figures_name, title
 
 _TITLE = "Fairness audit"
 # A comment on GitHub holds 65,536 characters.
@@ -32,7 +32,7 @@ def audit_page(view: View, counts: SelectionCounts | None, notes: Sequence[str])
         estimated_section(view.judgement, view.shown),
         verdicts_section(view),
         rates_section(view),
-        scores_section(view),
+        *chart_sections(view),
         *([compliance_section(view, counts)] if counts else []),
         Section("Data quality", quality),
         Section("Method", [method(view)]),
@@ -53,7 +53,7 @@ def brief_page(view: View, *, every_verdict: bool) -> Page:
     blocks = [*screen.findings(), *screen.open_questions(), *control_blocks(view.judgement, view.listed(0)[0])]
     blocks += [*scoreboard(view), *folded]
     notes = [*programme_notes(view.spec, view.judgement), *left_out(view)]
-    blocks += [Details("Rates, by group", [rates_table(view, 0)]), Items(notes), _rules(view)]
+    blocks += [Details(f"{figures_name(view.spec)}, by group", [rates_table(view, 0)]), Items(notes), _rules(view)]
     sections = [Section("", blocks), estimated_section(view.judgement, view.shown)]
     return Page(
         _TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge

@@ -21,11 +21,12 @@ from fairmon.report.programme import programme_notes
 from fairmon.report.sections import words
 from fairmon.report.sections.controls import control_blocks
 from fairmon.report.sections.estimated_groups import estimated_tables, estimation_notes, with_notice
-from fairmon.text import joined, plural
+from fairmon.text import capitalized, joined, plural
 
 _MOST_IN_FULL = 5
 _MOST_TABLE_ROWS = 100
 _FigureColumn = tuple[Floats | Ints, Callable[[float], str]]  # each group's figure, and how to write one
+_AMOUNTS = {"predicted": "mean_score", "true": "mean_label", "MAE": "mae", "ECCE": "ecce", "noise": "ecce_noise"}
 MARKS = {PASS: Badge("pass", "ok"), FAIL: Badge("fail", "FAIL"), INCONCLUSIVE: Badge("inconclusive", "?")}
 
 
@@ -50,7 +51,7 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
     if failed:
         lead = f"FAILED: {', '.join(failed)}."
     elif not statuses:
-        lead = "NOTHING CHECKED: give a label, a threshold or a decision column."
+        lead = f"NOTHING CHECKED: give {words.WHAT_TO_GIVE}"
     elif INCONCLUSIVE in statuses:
         lead = "FAILED under strict: some checks are inconclusive." if spec.strict else "NOTHING FAILED."
     else:
@@ -119,6 +120,8 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
         notes.append(f"*: under {ratio_limit:g}")
     if "treated" in columns:
         notes.append("treated: of those with decision 1")
+    if "predicted" in columns:
+        notes.append("predicted, true: mean amounts   MAE: mean absolute error" if "true" in columns else "predicted: the mean")
     if "noise" in columns:
         notes.append("noise: the ECCE that perfect scores would show")
     header = ["group", *columns, *(verdicts.check.heading for verdicts in judgement.checks.values())]
@@ -143,6 +146,9 @@ def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -
         "ECCE": (value["ecce"], "{:.4f}".format),
         "noise": (value["ecce_noise"], "{:.4f}".format),
     }
+    if spec.is_regression:
+        amounts = {heading: (value[name], words.amounts_like(value[name])) for heading, name in _AMOUNTS.items()}
+        columns = {"rows": columns["rows"]} | amounts | columns | amounts
     for verdicts in judgement.checks.values():
         if (metric := verdicts.check.metrics[0]) in ("ppv", "fdr", "npv", "accuracy"):
             columns[metric if metric == "accuracy" else metric.upper()] = (value[metric], "{:.2%}".format)
@@ -150,6 +156,9 @@ def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -
 
 
 def decision_rule(spec: AuditSpec) -> str:
+    if spec.is_regression:
+        rule = f"{capitalized(words.wanted_amounts(spec))} are taken as favourable."
+        return f"{rule} The decision is {spec.decision_source}." if spec.has_decision else rule
     if not spec.has_decision:
         return "There is no threshold, so decisions were not checked."
     return f"The decision is {spec.decision_source}. Decision {spec.favorable_decision} is taken as favourable."
@@ -160,12 +169,12 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]
     if spec.segments:
         rules.append(f"Groups are compared over all rows, and again within each {joined(spec.segments)}.")
     if spec.weight:
-        rules.append(f"Rates are weighted by {spec.weight!r}, and counts are of rows.")
+        rules.append(f"{words.figures_name(spec)} are weighted by {spec.weight!r}, and counts are of rows.")
     rules += control_rules(judgement)
     if spec.purpose:
         rules.append(f"The checks are those for the purpose {spec.purpose}.")
     if judgement.checks:
-        limits = ", ".join(f"{name} {v.tolerance[0]:.3g}" for name, v in judgement.checks.items())
+        limits = ", ".join(f"{name} {words.plain_limit(v.tolerance[0])}" for name, v in judgement.checks.items())
         rules.append(
             f"Tolerances: {limits}. The chance of any false failure is at most 5%, and so is that of each false pass."
         )

@@ -6,13 +6,14 @@ from collections.abc import Collection
 import numpy as np
 
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate as Figures
 from fairmon.metrics.segments import in_segment
+from fairmon.report.findings.amounts import GroupAmounts, amount_format, amounts_of, subject
 from fairmon.report.findings.controls import AdjustedRates
 from fairmon.report.findings.problems import BOTH_WAYS
-from fairmon.report.findings.rates import GroupRates, count_of
+from fairmon.report.findings.rates import GroupFigures, GroupRates, count_of
 from fairmon.report.findings.wording import Finding
 from fairmon.report.page import Comparison, Estimate, Marker
 from fairmon.report.sections.words import row_name
@@ -33,10 +34,10 @@ def finding_chart(finding: Finding, scope: str) -> Comparison:
         group = int(np.argmax((groups.whole == group) & ~groups.is_whole))
     if isinstance(harm.rates, AdjustedRates):
         rows, note = _bars(judgement, judgement.metrics["adjusted_gap"], [group, harm.reference], failing)
-        title = f"The shortfall in favourable decisions among comparable people, {_by(judgement, group)}{scope}"
+        title = f"The shortfall in favourable decisions among comparable people, {by_attributes(judgement, group)}{scope}"
         return Comparison(title, rows, "Shortfall", ".1%", [Marker("", x=0.0)], note)
     if harm.rates:
-        return rate_chart(harm.rates, [group, harm.reference], failing, scope)
+        return figure_chart(harm.rates, [group, harm.reference], failing, scope)
     return _score_chart(judgement, harm.failure.check, group, failing, scope, one_way=harm.failure.harm != BOTH_WAYS)
 
 
@@ -44,44 +45,57 @@ def overview_chart(judgement: Judgement, part: int, scope: str) -> Comparison | 
     """Where nothing stands out: the first attribute's groups."""
     groups, check = judgement.groups, judgement.spec.score_check
     group = int(np.argmax((groups.part == part) & (groups.n_attributes == 1)))
+    if judgement.spec.is_regression:
+        return figure_chart(amounts_of(judgement, AMOUNT_CHECKS["mean_gap"]), [group], (), scope)
     if judgement.spec.has_decision:
-        return rate_chart(GroupRates.of(judgement, PARITY_CHECKS["independence"], 0), [group], (), scope)
+        return figure_chart(GroupRates.of(judgement, PARITY_CHECKS["independence"], 0), [group], (), scope)
     return _score_chart(judgement, check, group, (), scope, one_way=True) if check else None
 
 
-def rate_chart(rates: GroupRates, kept: list[int], failing: Collection[int], scope: str) -> Comparison:
+def figure_chart(rates: GroupFigures, kept: list[int], failing: Collection[int], scope: str) -> Comparison:
     """The peers of the first group in `kept`. Those in `kept` are drawn however many there are."""
     rows, note = _bars(rates.judgement, rates.found, kept, failing)
-    title = capitalized(rates.words.clause("the share who"))
-    return Comparison(f"{title}, {_by(rates.judgement, kept[0])}{scope}", rows, "Share", note=note)
+    title = f"{capitalized(rates.heading)}, {by_attributes(rates.judgement, kept[0])}{scope}"
+    if isinstance(rates, GroupAmounts):
+        return Comparison(title, rows, "Average", amount_format(row.value for row in rows), note=note)
+    return Comparison(title, rows, "Share", note=note)
 
 
 def _score_chart(
     judgement: Judgement, check: str, group: int, failing: Collection[int], scope: str, *, one_way: bool
 ) -> Comparison:
-    verdicts, terms, outcomes = judgement.checks[check], judgement.spec.terms, judgement.metrics["base_rate"]
+    verdicts, spec = judgement.checks[check], judgement.spec
+    outcomes = judgement.metrics["mean_label" if spec.is_regression else "base_rate"]
 
     def spread(values: Floats) -> Floats:
         by_group = np.full(len(judgement.groups), np.nan)
         by_group[verdicts.group] = values
         return by_group
 
+    by = by_attributes(judgement, group) + scope
     if not one_way:
         found = Figures(spread(verdicts.observed), spread(verdicts.low), spread(verdicts.high), outcomes.n)
         rows, note = _bars(judgement, found, [group], failing)
         limit = Marker("Limit", x=float(spread(verdicts.tolerance)[group]))
         note = note.replace(" (a 95% interval)", "")
-        return Comparison(
-            f"How far scores are off, {_by(judgement, group)}{scope}", rows, "Error", ".1%", [limit], note
-        )
+        title = f"How far {'predictions' if spec.is_regression else 'scores'} are off, {by}"
+        return Comparison(title, rows, "Error", _format(judgement, rows), [limit], note)
+    if spec.is_regression:
+        rows, note = _bars(judgement, judgement.metrics["bias"], [group], failing)
+        title = f"How far the predicted {subject(spec)} lies above or below the true one on average, {by}"
+        return Comparison(title, rows, "Difference", f"+{_format(judgement, rows)}", [Marker("", x=0.0)], note)
     expected = spread(verdicts.peer_rate)
     found = Figures(outcomes.value - expected, outcomes.low - expected, outcomes.high - expected, outcomes.n)
     rows, note = _bars(judgement, found, [group], failing)
-    title = f"The share who {terms.had(1)}, above or below what their scores predict, {_by(judgement, group)}{scope}"
+    title = f"The share who {spec.terms.had(1)}, above or below what their scores predict, {by}"
     return Comparison(title, rows, "Difference", "+.1%", [Marker("", x=0.0)], note)
 
 
-def _by(judgement: Judgement, group: int) -> str:
+def _format(judgement: Judgement, rows: list[Estimate]) -> str:
+    return amount_format(row.value for row in rows) if judgement.spec.is_regression else ".1%"
+
+
+def by_attributes(judgement: Judgement, group: int) -> str:
     return in_segment(f"by {joined(judgement.groups.own_key(group)[0])}", *judgement.groups.keys[group])
 
 

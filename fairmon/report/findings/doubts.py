@@ -9,7 +9,7 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.ranking import specificity, worst_doubt, worst_first
 from fairmon.auditing.verdicts.reasons import both_readings, reasons_in_parts, rows_to_settle, waits_for_peer
 from fairmon.auditing.verdicts.verdict import BY_INTERVAL, FAIL, INCONCLUSIVE, Cause, Verdicts
-from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.checks import SCORE_CHECKS
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.segments import column_of
@@ -102,7 +102,7 @@ def _suspect(judgement: Judgement, among: Bools) -> list[str]:
     for verdicts in judgement.checks.values():
         is_telling = (among & (groups.n_attributes == 1))[verdicts.group] & (verdicts.n >= FEWEST_PEOPLE)
         chosen = verdicts.is_suspect & is_telling & np.isin(verdicts.cause, np.array(BY_INTERVAL, object))
-        if verdicts.check.name not in PARITY_CHECKS:
+        if verdicts.check.name in SCORE_CHECKS:
             chosen &= verdicts.excess > judgement.noise[verdicts.group]
         ranked = worst_first(groups, verdicts, chosen)[:_MOST_TRIED].tolist()
         candidates += [(verdicts, k) for k in ranked if not _rests_on_minor_peer(_harm(judgement, verdicts, k))][:1]

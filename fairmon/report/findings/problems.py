@@ -8,7 +8,7 @@ import numpy as np
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.ranking import specificity, worst_first
 from fairmon.auditing.verdicts.verdict import FAIL, Verdicts
-from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
+from fairmon.config.checks import CONDITIONAL_CHECKS, DEFAULT_GAP, PARITY_CHECKS, SCORE_CHECKS
 from fairmon.config.terms import is_one_way
 from fairmon.metrics.arrays import Bools, divide
 
@@ -21,10 +21,10 @@ class Failure(NamedTuple):
     check: str
     k: int  # its place among the check's verdicts
     group: int
-    harm: str  # a rate, or where outcomes lie against scores: "above", "below" or BOTH_WAYS
+    harm: str  # a metric, or where outcomes lie against scores: "above", "below" or BOTH_WAYS
 
     def is_like(self, other: "Failure") -> bool:
-        return self.harm == other.harm or (self.check == other.check and self.check in PARITY_CHECKS)
+        return self.harm == other.harm or (self.check == other.check and self.check not in SCORE_CHECKS)
 
     def is_opposite(self, other: "Failure") -> bool:
         return {self.harm, other.harm} == {"above", "below"}
@@ -89,7 +89,7 @@ def failures_at(verdicts: Verdicts, positions: list[int]) -> list[Failure]:
     check = verdicts.check
     if check.name in CONDITIONAL_CHECKS:
         harms = np.full(len(verdicts.group), "adjusted_gap")
-    elif check.name in PARITY_CHECKS:
+    elif check.name not in SCORE_CHECKS:
         harms = np.array(list(map(harm_of_rate, check.metrics)))[verdicts.rate]
     else:
         direction = np.where(verdicts.own_rate > verdicts.peer_rate, "above", "below")
@@ -138,7 +138,7 @@ def _holds(judgement: Judgement, problem: Problem, failure: Failure) -> bool:
 def _is_explained(judgement: Judgement, failure: Failure, problem: Problem) -> bool:
     """Whether a group's scores are off only where it shares people with the problem's groups."""
     groups = judgement.groups
-    if failure.check in PARITY_CHECKS or groups.is_everyone[problem.group]:
+    if failure.check not in SCORE_CHECKS or groups.is_everyone[problem.group]:
         return False
     named = [f.group for f in (*problem.own, *problem.folded) if groups.family[f.group] == groups.family[problem.group]]
     inside = np.isin(groups.of_cell[groups.family[problem.group]], named)
@@ -166,6 +166,11 @@ def _is_off_in(judgement: Judgement, failure: Failure, cells: Bools) -> bool:
 
 def rows_touched(judgement: Judgement, failure: Failure) -> float:
     verdicts, k = judgement.checks[failure.check], failure.k
+    if failure.check not in PARITY_CHECKS and judgement.spec.is_regression:
+        # Amounts touch no share of the people, so a figure at its tolerance counts as a gap in rates at its own.
+        none = int(verdicts.check.is_ratio)
+        times = divide(verdicts.observed - none, verdicts.tolerance - none)[k]
+        return float(np.fmin(times * DEFAULT_GAP, 1) * verdicts.n[k])
     if failure.check not in PARITY_CHECKS:
         return float(verdicts.observed[k] * verdicts.n[k])
     n_rows = judgement.metrics[failure.harm].n[failure.group]

@@ -1,6 +1,8 @@
 """One rate of every group, turned the way that reads best, and the sentences that compare two groups on it."""
 
 import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,46 +43,29 @@ def touched(spec: AuditSpec, share: float, n_rows: float, whose: str, which: str
 
 
 @dataclass(frozen=True)
-class GroupRates:
+class GroupFigures(ABC):
+    """A figure on which groups are compared with their peers."""
+
     judgement: Judgement
-    words: RateWords
     found: Estimate
     high_is_harm: bool
 
-    @classmethod
-    def of(cls, judgement: Judgement, check: ParityCheck, index: int) -> Self:
-        """The check's rate at `index`."""
-        spec, metric = judgement.spec, check.metrics[index]
-        complemented, found = check.complemented(spec.favorable_decision), judgement.metrics[metric]
-        words, is_turned = spec.terms.plainest_rate(metric, complemented=complemented)
-        if complemented != is_turned:
-            found = Estimate(1 - found.value, 1 - found.high, 1 - found.low, found.n)
-        return cls(judgement, words, found, check.high_is_harm(spec.favorable_decision) != is_turned)
+    @property
+    @abstractmethod
+    def heading(self) -> str:
+        """What a chart of it shows."""
 
+    @abstractmethod
     def harm(self, group: int, peer: int | None, *, past: bool = False) -> str:
-        """As in "Women are approved less often than men". It holds no figure."""
-        keys, more = self.judgement.groups.keys, "more" if self.high_is_harm else "less"
-        than = "others" if peer is None else people(*self.judgement.groups.own_key(peer))
-        return f"{capitalized(self._said(past).clause(people(*keys[group])))} {more} often than {than}"
+        """A title, with no figure."""
 
+    @abstractmethod
     def size(self, group: int, reference: int, *, past: bool = False, again: bool = False) -> str:
-        """As in "Women are approved 41.0% of the time, against 65.0% for men." `again` follows a sentence on them."""
-        keys, value = self.judgement.groups.keys, self.found.value
-        start = capitalized(self._said(past).clause("they" if again else people(*keys[group])))
-        against = f"{percent(value[reference])} for {reference_words(*keys[reference])}"
-        if (largest := self.largest_beside(group, reference)) is not None:
-            which = "largest" if self.found.n[largest] >= self.found.n[group] else "next largest"
-            against += f" and {percent(value[largest])} for {reference_words(*keys[largest])}"
-            against += "" if again else f", the {which} group"
-        return f"{start} {percent(value[group])} of the time, against {against}."
+        """The two groups' figures. `again` follows a sentence on the same group."""
 
+    @abstractmethod
     def reach(self, group: int, peer: int, *, past: bool = False) -> str:
-        """How many people the gap touches."""
-        spec, value, n_rows = self.judgement.spec, self.found.value, self.found.n[group]
-        gap, other = value[group] - value[peer], reference_words(*self.judgement.groups.keys[peer])
-        among, count = touched(spec, gap, n_rows, "the group's", self.words.among.removeprefix("those"))
-        more = "more" if gap > 0 else "fewer"
-        return f"{among}, about {count} {more} {self._said(past).event} than at the rate for {other}."
+        """What the gap comes to for the group's people."""
 
     def clearest_peer(self, group: int, reference: int) -> int:
         """The largest group in place of a small or residual reference, if it too is clearly better off."""
@@ -101,6 +86,56 @@ class GroupRates:
         is_residual = any(_RESIDUAL.search(fold(value or "")) for value in groups.own_key(reference)[1])
         is_minor = n_rows[largest] >= (1 if is_residual else _TIMES_LARGER) * n_rows[reference]
         return largest if rivals[largest] and largest != reference and is_minor else None
+
+    def _against(self, group: int, reference: int, show: Callable[[int], str], *, again: bool) -> str:
+        """The reference's figure, and that of a larger peer where it would mislead on its own."""
+        keys = self.judgement.groups.keys
+        against = f"{show(reference)} for {reference_words(*keys[reference])}"
+        if (largest := self.largest_beside(group, reference)) is not None:
+            which = "largest" if self.found.n[largest] >= self.found.n[group] else "next largest"
+            against += f" and {show(largest)} for {reference_words(*keys[largest])}"
+            against += "" if again else f", the {which} group"
+        return against
+
+
+@dataclass(frozen=True)
+class GroupRates(GroupFigures):
+    words: RateWords
+
+    @classmethod
+    def of(cls, judgement: Judgement, check: ParityCheck, index: int) -> Self:
+        """The check's rate at `index`."""
+        spec, metric = judgement.spec, check.metrics[index]
+        complemented, found = check.complemented(spec.favorable_decision), judgement.metrics[metric]
+        words, is_turned = spec.terms.plainest_rate(metric, complemented=complemented)
+        if complemented != is_turned:
+            found = Estimate(1 - found.value, 1 - found.high, 1 - found.low, found.n)
+        return cls(judgement, found, check.high_is_harm(spec.favorable_decision) != is_turned, words)
+
+    @property
+    def heading(self) -> str:
+        return self.words.clause("the share who")
+
+    def harm(self, group: int, peer: int | None, *, past: bool = False) -> str:
+        """As in "Women are approved less often than men". It holds no figure."""
+        keys, more = self.judgement.groups.keys, "more" if self.high_is_harm else "less"
+        than = "others" if peer is None else people(*self.judgement.groups.own_key(peer))
+        return f"{capitalized(self._said(past).clause(people(*keys[group])))} {more} often than {than}"
+
+    def size(self, group: int, reference: int, *, past: bool = False, again: bool = False) -> str:
+        """As in "Women are approved 41.0% of the time, against 65.0% for men"."""
+        keys, value = self.judgement.groups.keys, self.found.value
+        start = capitalized(self._said(past).clause("they" if again else people(*keys[group])))
+        against = self._against(group, reference, lambda peer: percent(value[peer]), again=again)
+        return f"{start} {percent(value[group])} of the time, against {against}."
+
+    def reach(self, group: int, peer: int, *, past: bool = False) -> str:
+        """How many people the gap touches."""
+        spec, value, n_rows = self.judgement.spec, self.found.value, self.found.n[group]
+        gap, other = value[group] - value[peer], reference_words(*self.judgement.groups.keys[peer])
+        among, count = touched(spec, gap, n_rows, "the group's", self.words.among.removeprefix("those"))
+        more = "more" if gap > 0 else "fewer"
+        return f"{among}, about {count} {more} {self._said(past).event} than at the rate for {other}."
 
     def _said(self, past: bool) -> RateWords:
         return self.words.in_the_past if past else self.words

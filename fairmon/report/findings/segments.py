@@ -5,7 +5,7 @@ import numpy as np
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
-from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.checks import SCORE_CHECKS
 from fairmon.report.findings.problems import Failure, failures_at
 from fairmon.text import joined
 
@@ -29,7 +29,7 @@ def describe_segments(judgement: Judgement, failure: Failure, *, past: bool = Fa
             clauses.append(f"{verb} in {joined(names, _MOST_NAMED)}")
     if not clauses:
         return ""
-    is_mix = failure.check in PARITY_CHECKS and set(verdicts.status[order]) == {PASS}
+    is_mix = failure.check not in SCORE_CHECKS and set(verdicts.status[order]) == {PASS}
     is_mix &= not judgement.failing[verdicts.group[order]].any()
     cause = " So part or all of the gap comes from which segments the groups are in." if is_mix else ""
     return f"Within segments, the same check {'; it '.join(clauses)}.{cause}"

@@ -8,11 +8,12 @@ from fairmon.auditing.group_words import people
 from fairmon.auditing.verdicts.judge import peers_of, score_tolerance
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL
-from fairmon.config.checks import DEFAULT_GAP, DEFAULT_RATIO, PARITY_CHECKS, TREATMENT_CHECK
+from fairmon.config.checks import AMOUNT_CHECKS, DEFAULT_GAP, DEFAULT_RATIO, PARITY_CHECKS, TREATMENT_CHECK
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import FEWEST_PEOPLE
+from fairmon.report.findings.amounts import amounts_of
 from fairmon.report.findings.problems import harm_of_rate
-from fairmon.report.findings.rates import GroupRates
+from fairmon.report.findings.rates import GroupFigures, GroupRates
 from fairmon.text import capitalized, plural
 
 # The rates that are looked at: a check that has them, and their place in it.
@@ -22,7 +23,7 @@ _TIMES_TOLERANCE = 1.5
 
 
 class UncheckedGap(NamedTuple):
-    rates: GroupRates
+    rates: GroupFigures
     group: int
     peer: int
 
@@ -45,9 +46,24 @@ def unchecked_gaps(judgement: Judgement, part: int = 0) -> list[UncheckedGap]:
         for peers in np.unique(groups.peer_set[usable]).tolist():
             if peers not in found and (gap := _largest(rates, metric, usable & (groups.peer_set == peers))):
                 found[peers] = gap
+    if judgement.spec.is_regression and "mean_gap" not in judgement.checks:
+        found = _gaps_in_amounts(judgement, single) | found
     # One gap in many segments is told once.
     first = {groups.own_names[gap.group]: gap for _, gap in sorted(found.items(), reverse=True)}
     return [gap for gap in found.values() if first[groups.own_names[gap.group]] is gap]
+
+
+def _gaps_in_amounts(judgement: Judgement, single: Bools) -> dict[int, UncheckedGap]:
+    """By peer set."""
+    check, groups, found = AMOUNT_CHECKS["mean_gap"], judgement.groups, {}
+    means, smd = amounts_of(judgement, check), judgement.metrics["smd"]
+    is_large = single & (smd.low > check.default_tolerance) & (smd.n >= FEWEST_PEOPLE)
+    for peers in np.unique(groups.peer_set[is_large]).tolist():
+        is_peer = groups.peer_set == peers
+        # The reference is at no distance from itself, unless it is withheld.
+        for reference in np.flatnonzero(is_peer & (smd.low == 0) & (smd.high == 0))[:1].tolist():
+            found[peers] = UncheckedGap(means, int(np.argmax(np.where(is_peer & is_large, smd.value * smd.n, -1))), reference)
+    return found
 
 
 def _largest(rates: GroupRates, metric: str, among: Bools) -> UncheckedGap | None:
@@ -80,7 +96,7 @@ def _largest(rates: GroupRates, metric: str, among: Bools) -> UncheckedGap | Non
 def _unchecked_scores(judgement: Judgement, part: int = 0) -> int | None:
     """Where scores are not checked, the whole group whose scores are most clearly far off."""
     groups, metrics = judgement.groups, judgement.metrics
-    if judgement.spec.score_check:
+    if judgement.spec.score_check or judgement.spec.is_regression:
         return None
     limit = score_tolerance(judgement.spec, *(metrics[m].value[groups.everyone] for m in ("base_rate", "mean_score")))
     chosen = (groups.part == part) & (groups.n_attributes == 1) & ~judgement.immature

@@ -9,11 +9,12 @@ from fairmon.auditing.group_words import peers, people
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.reasons import both_readings, withheld
 from fairmon.auditing.verdicts.verdict import Cause
-from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS
 from fairmon.config.terms import percent
+from fairmon.report.findings.amounts import amounts_of, miscalibration_reach, miscalibration_size, miscalibration_title
 from fairmon.report.findings.controls import AdjustedRates, advice_with_controls
 from fairmon.report.findings.problems import BOTH_WAYS, Failure, Problem, rows_touched, unknown_groups
-from fairmon.report.findings.rates import GroupRates, touched
+from fairmon.report.findings.rates import GroupFigures, GroupRates, touched
 from fairmon.report.findings.segments import describe_segments
 from fairmon.text import capitalized, joined, plural
 
@@ -23,6 +24,11 @@ _TIMES_WORSE = 1.5
 _ADVICE_ON_DECISIONS = "Find out whether a legitimate factor explains the gap, with `fairmon explain`."
 _ADVICE_ON_ESTIMATES = "Check the assumptions behind the estimate, and then look for the cause."
 _ADVICE_ON_SCORES = "Check the inputs and labels with `fairmon explain`. If they are right, recalibrate or retrain."
+_ADVICE_ON_AMOUNTS = {
+    "mean_score": "Find out whether a legitimate factor explains the gap, by naming it as a control.",
+    "mae": "Errors tend to grow with amounts. If that is not the cause, look for inputs that are poorer for the group.",
+    "ecce": "Check the inputs and the true amounts. If they are right, recalibrate or retrain.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,10 @@ class Harm:
     past: bool = False
 
     @cached_property
-    def rates(self) -> GroupRates | None:
+    def rates(self) -> GroupFigures | None:
         """None for a check of scores."""
+        if self.failure.check in AMOUNT_CHECKS:
+            return amounts_of(self.judgement, AMOUNT_CHECKS[self.failure.check])
         check, verdicts = PARITY_CHECKS.get(self.failure.check), self.judgement.checks[self.failure.check]
         kind = AdjustedRates if self.failure.check in CONDITIONAL_CHECKS else GroupRates
         return kind.of(self.judgement, check, verdicts.rate[self.failure.k]) if check else None
@@ -60,6 +68,8 @@ class Harm:
             return self.rates.harm(group, peer, past=self.past)
         direction = None if self.is_withheld or harm == BOTH_WAYS else harm
         who = people(*self.judgement.groups.keys[group])
+        if self.judgement.spec.is_regression:
+            return miscalibration_title(self.judgement.spec, who, direction, past=self.past)
         return capitalized(self.judgement.spec.terms.score_harm(who, direction, past=self.past))
 
     def size(self, *, again: bool = False) -> str:
@@ -71,6 +81,8 @@ class Harm:
         if self.rates:
             return self.rates.size(group, self.reference, past=self.past, again=again)
         among = "Overall" if judgement.groups.is_everyone[group] else f"Among {people(*judgement.groups.keys[group])}"
+        if judgement.spec.is_regression:
+            return miscalibration_size(judgement, self.failure, among)
         if harm == BOTH_WAYS:
             return f"{among}, more {terms.had(1)} than expected at some scores, and fewer at others."
         own, expected = percent(verdicts.own_rate[k]), percent(verdicts.peer_rate[k])
@@ -97,6 +109,8 @@ class Harm:
         if self.rates:
             return self.rates.reach(group, self.rates.clearest_peer(group, self.reference), past=self.past)
         whose = "all" if self.judgement.groups.is_everyone[group] else "the group's"
+        if spec.is_regression:
+            return miscalibration_reach(self.judgement, self.failure, whose)
         gap = verdicts.observed[k] if harm == BOTH_WAYS else verdicts.own_rate[k] - verdicts.peer_rate[k]
         among, count = touched(spec, gap, verdicts.n[k], whose, " with a known outcome")
         if harm == BOTH_WAYS:
@@ -140,6 +154,9 @@ class Finding:
         if self.judgement.estimation and self.judgement.estimation.is_estimated[self.problem.group]:
             disputes = (both_readings(self.judgement, own.check)[own.group] for own in self.problem.own)
             return f"What to do: {next(filter(None, disputes), _ADVICE_ON_ESTIMATES)}"
+        if self.judgement.spec.is_regression:
+            otherwise = _ADVICE_ON_AMOUNTS["mean_score" if self.harms[0].rates else "ecce"]
+            return f"What to do: {_ADVICE_ON_AMOUNTS.get(self.harms[0].failure.harm, otherwise)}"
         return f"What to do: {_ADVICE_ON_DECISIONS if self.harms[0].rates else _ADVICE_ON_SCORES}"
 
     @property

@@ -26,7 +26,7 @@ from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import method
-from fairmon.report.sections.scores import scores_section
+from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
@@ -125,7 +125,7 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
         Section(CONTROLS_TITLE, control_blocks(view.judgement, view.listed(view.detailed[0])[0])),
         verdicts_section(view),
         rates_section(view),
-        scores_section(view, [group for group in leading if group is not None]),
+        *chart_sections(view, [group for group in leading if group is not None]),
         models.section(),
         compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0])),
         quality_section(reported, over_time.volume()),

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairmon.auditing.verdicts.verdict import PASS
-from fairmon.report.findings.charts import finding_chart, overview_chart, rate_chart
+from fairmon.report.findings.charts import finding_chart, overview_chart, figure_chart
 from fairmon.report.findings.doubts import doubt_lines
 from fairmon.report.findings.unchecked import left_out, unchecked_gaps, unchecked_lines
 from fairmon.report.findings.wording import Finding
 from fairmon.report.page import Badge, Block, Callout, Comparison, Details, Items
 from fairmon.report.sections.view import View
+from fairmon.report.sections.words import WHAT_TO_GIVE
 from fairmon.text import capitalized, plural
 
 PROBLEM = Badge("fail", "Problem")
@@ -63,7 +64,7 @@ class FirstScreen:
         charts: list[Comparison] = []
         if not self._charted:
             chart = (
-                rate_chart(gaps[0].rates, [gaps[0].group, gaps[0].peer], (), scope)
+                figure_chart(gaps[0].rates, [gaps[0].group, gaps[0].peer], (), scope)
                 if gaps
                 else overview_chart(view.judgement, part, scope)
             )
@@ -105,7 +106,7 @@ def drawable(chart: Comparison | None) -> list[Comparison]:
 def _without_findings(view: View) -> tuple[Badge, str]:
     statuses = {status for part in view.serving for status in view.statuses(part)}
     if not statuses:
-        return Badge("inconclusive", "Nothing was checked."), "Give a label, a threshold or a decision column."
+        return Badge("inconclusive", "Nothing was checked."), f"Give {WHAT_TO_GIVE}"
     if statuses == {PASS}:
         return Badge("pass", "Every check passes."), "Every group is clearly within the limits."
     if view.spec.strict:

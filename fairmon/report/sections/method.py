@@ -7,8 +7,17 @@ from fairmon.config.options import AuditSpec
 from fairmon.report.findings.controls import control_rules
 from fairmon.report.page import Items
 from fairmon.report.programme import programme_notes
+from fairmon.report.sections import words
 from fairmon.report.sections.view import View
 from fairmon.text import joined
+
+
+_OF_AMOUNTS = {
+    "calibration": "The calibration error and its tolerance are in the amount's own units.",
+    "mean_gap": "The mean gap is how much worse a group's average prediction is than its reference's, in standard "
+    "deviations of the predictions of all the groups that are compared.",
+    "error_ratio": "The error ratio is a group's mean absolute error over its reference's.",
+}
 
 
 def method(view: View, *more: str) -> Items:
@@ -25,6 +34,8 @@ def method(view: View, *more: str) -> Items:
             "and takes that total's range, per row. Perfect scores show some error by chance alone: the noise level. "
             "They stay inside a chart's noise band 95 times in 100. Charts draw the total at the edges of score bins."
         )
+    if spec.is_regression:
+        items += [text for check, text in _OF_AMOUNTS.items() if check in checks]
     if set(checks) - {spec.score_check}:
         items.append(
             "A group is compared with peers that have the same attributes. Unless one is named, the reference is the "
@@ -35,7 +46,7 @@ def method(view: View, *more: str) -> Items:
         items.append(segment_rule(spec))
     items += control_rules(view.unredacted)
     if spec.weight:
-        items.append("Rates use sampling weights, and intervals allow for them. Counts are of rows.")
+        items.append(f"{words.figures_name(spec)} use sampling weights, and intervals allow for them. Counts are of rows.")
     if spec.person:
         items.append("One person can have many rows, and intervals allow for that.")
     privacy = (
@@ -55,11 +66,13 @@ def segment_rule(spec: AuditSpec) -> str:
 
 def settings(spec: AuditSpec) -> dict[str, str]:
     """Only names of columns and plain values: never a source's address, which may hold a password."""
+    kind = "a predicted amount" if spec.is_regression else "not a probability" if spec.raw_score else "a probability"
     facts = {
-        "Score": spec.score and f"{spec.score} ({'not a' if spec.raw_score else 'a'} probability)",
+        "Score": spec.score and f"{spec.score} ({kind})",
         "Label": spec.label and spec.label + ("" if spec.positive is None else f" (positive: {spec.positive})"),
         "Decision": spec.decision_source if spec.has_decision else None,
         "Favourable decision": str(spec.favorable_decision) if spec.has_decision else None,
+        "Favourable": words.wanted_amounts(spec) if spec.is_regression else None,
         "Labels exist for": None if spec.labels_for_decision is None else f"decision {spec.labels_for_decision} only",
         "Treated": spec.treated and spec.treated + (" (with a random holdout)" if spec.random_holdout else ""),
         "Groups": ", ".join(spec.groups),

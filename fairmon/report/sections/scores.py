@@ -43,17 +43,41 @@ class _Histogram(NamedTuple):
     weight: Floats
 
 
+@dataclass(frozen=True)
+class GroupMenu:
+    """The groups that get charts of their own."""
+
+    view: View
+    charted: list[int]
+    n_groups: int
+    n_printed: int
+
+    @classmethod
+    def of(cls, view: View, leading: Sequence[int]) -> "GroupMenu":
+        groups, failing = view.groups, [g for g in view.by_concern if _fails_on_scores(view, g)]
+        order = [g for g in dict.fromkeys([*leading, *failing, *view.by_concern]) if groups.part[g] in view.detailed]
+        # Signed weights make no distribution to draw.
+        order = [group for group in order if not view.measured.is_estimated[group]]
+        names = set(view.charted(groups.names[group] for group in (*leading, *failing)))
+        charted = [group for group in order if groups.names[group] in names][:MOST_CHARTED]
+        return cls(view, charted, len(order), min(max(len({*leading, *failing}), 1), _MOST_PRINTED))
+
+    def blocks(self, options: Sequence[tuple[str, Sequence[Block]]]) -> list[Block]:
+        if not options:
+            return ["No group has enough people for a chart of its scores."]
+        note = f"Neighbouring score bins are joined until each holds at least {self.view.spec.min_cell} people."
+        if len(options) < self.n_groups:
+            note += words.menu_note(len(options), self.n_groups)
+        return [note, Choice("Group", options, self.n_printed)]
+
+
 def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
     """`leading` groups come first in the menu."""
     spec, measured, groups = view.spec, view.measured, view.groups
     if spec.score is None or (spec.raw_score and spec.label is None):
         return Section("Scores", [])
-    failing = [g for g in view.by_concern if _fails_on_scores(view, g)]
-    order = [g for g in dict.fromkeys([*leading, *failing, *view.by_concern]) if groups.part[g] in view.detailed]
-    # Signed weights make no distribution to draw.
-    order = [group for group in order if not measured.is_estimated[group]]
-    names = set(view.charted(groups.names[group] for group in (*leading, *failing)))
-    charted = [group for group in order if groups.names[group] in names][:MOST_CHARTED]
+    menu = GroupMenu.of(view, leading)
+    charted = menu.charted
     wanted = list(dict.fromkeys([*groups.whole[charted].tolist(), *charted]))
     totals = GroupTotals.of(measured)
     labelled = shown_bins(measured, view.unredacted, "base_rate", view.shown, totals.bin_weight, wanted)
@@ -80,13 +104,7 @@ def scores_section(view: View, leading: Sequence[int] = ()) -> Section:
             blocks.append(_distribution(view, shapes, x))
         if blocks:
             options.append((view.name(group), blocks))
-    if not options:
-        return Section("Scores", ["No group has enough people for a chart of its scores."])
-    note = f"Neighbouring score bins are joined until each holds at least {spec.min_cell} people."
-    if len(options) < len(order):
-        note += words.menu_note(len(options), len(order))
-    printed = min(max(len({*leading, *failing}), 1), _MOST_PRINTED)
-    return Section("Scores", [note, Choice("Group", options, printed)])
+    return Section("Scores", menu.blocks(options))
 
 
 def _fails_on_scores(view: View, group: int) -> bool:

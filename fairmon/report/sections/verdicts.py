@@ -4,7 +4,7 @@ import numpy as np
 
 from fairmon.auditing.verdicts.reasons import reasons_in_parts, show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Cause
-from fairmon.config.checks import CHECKS, PARITY_CHECKS
+from fairmon.config.checks import CHECKS, PARITY_CHECKS, SCORE_CHECKS
 from fairmon.metrics.estimates import Estimate
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Label, Section, Table
 from fairmon.report.sections import words
@@ -23,6 +23,17 @@ _HEADINGS = {
     "accuracy": "Accuracy",
     "auc": "AUC",
 }
+_AMOUNT_HEADINGS = {
+    "mean_score": "Mean prediction",
+    "mean_label": "Mean true amount",
+    "bias": "Bias",
+    "mae": "Mean absolute error",
+    "rmse": "RMSE",
+}
+_AMOUNTS_NOTE = (
+    " Bias is the prediction less the true amount, on average. RMSE, the root mean squared error, gives large errors "
+    "more weight."
+)
 _ONLY_IF_CHECKED = ("treatment_rate", "ppv", "fdr", "npv")
 _LACK_OF_ROWS = (Cause.TOO_FEW, Cause.NO_ROWS)
 _HIDDEN = "\N{DAGGER}"
@@ -72,7 +83,7 @@ def verdict_table(view: View, check: str, part: int) -> Table:
     scale = (1.2 * figures.min(), 1.2 * figures.max() or 1)
     remarks = reasons_in_parts(view.judgement, verdicts).remarks
     noise = view.judgement.metrics["ecce_noise"].value
-    beside = "Reference" if check in PARITY_CHECKS else "Noise level" if check == "calibration" else None
+    beside = "Reference" if check not in SCORE_CHECKS else "Noise level" if check == "calibration" else None
 
     def row(group: int) -> list[Cell]:
         k = position[group]
@@ -128,7 +139,7 @@ def _rows_counted(view: View, check: str) -> str:
 
 def rates_section(view: View) -> Section:
     options = [(words.version_name(view.versions[part]), [rates_table(view, part)]) for part in view.detailed]
-    return Section("Rates", [Choice("Model", options)] if len(options) > 1 else options[0][1])
+    return Section(words.figures_name(view.spec), [Choice("Model", options)] if len(options) > 1 else options[0][1])
 
 
 def rates_table(view: View, part: int) -> Table:
@@ -140,6 +151,9 @@ def rates_table(view: View, part: int) -> Table:
     headings = {"selection_rate": favourable, "impact_ratio": "Impact ratio"} | {
         name: heading for name, heading in _HEADINGS.items() if name in checked or name not in _ONLY_IF_CHECKED
     }
+    amounts = _AMOUNT_HEADINGS if spec.is_regression else {}
+    headings = amounts | headings | amounts
+    shows = {name: words.amounts_like(view.judgement.metrics[name].value[listed]) for name in amounts}
     names = [name for name in headings if not np.isnan(view.unredacted.metrics[name].value[listed]).all()]
     # Each pooled row takes the place of its first member.
     pools = {members[0]: k for k, members in enumerate(view.pooled.members) if groups.part[members[0]] == part}
@@ -156,7 +170,7 @@ def rates_table(view: View, part: int) -> Table:
             detail = "reference" if low == high else f"{low:.3f} to {high:.3f}"
             return Figure(mark + show_ratio(value, ratio_limit), detail)
         plain = "{:.3f}" if name == "auc" else "{:,.2f}" if name == "mean_score" and spec.raw_score else None
-        show = plain.format if plain else words.percent
+        show = shows.get(name) or (plain.format if plain else words.percent)
         # A crossing's intervals would triple the table.
         has_interval = not np.isnan(low) and (found is view.pooled.metrics[name] or groups.n_attributes[at] < 2)
         return Figure(show(value), f"{show(low).rstrip('%')} to {show(high).rstrip('%')}" if has_interval else "")
@@ -179,6 +193,8 @@ def rates_table(view: View, part: int) -> Table:
         note += f" {_HIDDEN} could reveal fewer than {spec.min_cell} people, itself or by subtraction."
     if low_ratios := int((view.judgement.metrics["impact_ratio"].value[listed] < ratio_limit).sum()):
         note += f" {words.LOW} marks a ratio under {ratio_limit:g} ({plural(low_ratios, 'group')})."
+    if "bias" in names:
+        note += _AMOUNTS_NOTE
     if "base_rate" in names:
         note += f" The outcome rate is the share who {spec.terms.had(1)}."
     empty = f"No group has the {spec.min_cell} people that a figure needs."

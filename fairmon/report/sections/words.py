@@ -1,6 +1,7 @@
 """Checks, figures and lists as a report writes them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import groupby
 from math import isfinite, isnan
 
@@ -9,14 +10,16 @@ import numpy as np
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config import terms
-from fairmon.config.checks import CHECKS, DEFAULT_RATIO, PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, CHECKS, DEFAULT_RATIO, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
-from fairmon.metrics.arrays import Ints
+from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.segments import in_segment
 from fairmon.report.page import Badge, Cell
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
+_FINEST_SHARE = 1e-5
+WHAT_TO_GIVE = "a label, a threshold or a decision column. If the score is a predicted amount, add --task regression."
 BADGES = {FAIL: Badge("fail", "Fail"), INCONCLUSIVE: Badge("inconclusive", "Inconclusive"), PASS: Badge("pass", "Pass")}
 
 
@@ -34,11 +37,29 @@ def figure(check: str, value: float, tolerance: float, *, unit: bool = True) -> 
         return DASH if isnan(value) else "\N{INFINITY}"
     if is_gap(check):
         return f"{100 * value:z.1f}{' points' if unit else ''}".replace("-", "\N{MINUS SIGN}")
-    return show_ratio(value, tolerance) if CHECKS[check].is_ratio else f"{value:.{4 if tolerance > 0.001 else 6}f}"
+    if CHECKS[check].is_ratio:
+        return show_ratio(value, tolerance)
+    if check in AMOUNT_CHECKS:
+        return f"{value:z.3f}".replace("-", "\N{MINUS SIGN}")
+    # Only amounts have such tolerances.
+    if tolerance > 1 or 0 < tolerance < _FINEST_SHARE:
+        return terms.amount(value)
+    return f"{value:.{4 if tolerance > 0.001 else 6}f}"
 
 
 def limit(check: str, tolerance: float) -> str:
-    return f"{100 * tolerance:.3g} points" if is_gap(check) else f"{tolerance:.3g}"
+    return f"{100 * tolerance:.3g} points" if is_gap(check) else plain_limit(tolerance)
+
+
+def plain_limit(tolerance: float) -> str:
+    """As an option takes it, but for separators of thousands."""
+    return terms.amount(tolerance) if "e" in (text := f"{tolerance:.3g}") else DASH if isnan(tolerance) else text
+
+
+def amounts_like(values: Floats) -> Callable[[float], str]:
+    """How to write each of a column of amounts, with the digits that tell them apart."""
+    finite = values[np.isfinite(values)]
+    return partial(terms.amount, difference=float(np.ptp(finite)) if len(finite) else 0)
 
 
 def bound(verdicts: Verdicts) -> str:
@@ -51,6 +72,14 @@ def rule(verdicts: Verdicts, tolerance: float) -> str:
 
 def percent(rate: float | None) -> str:
     return DASH if rate is None or isnan(rate) else terms.percent(rate)
+
+
+def figures_name(spec: AuditSpec) -> str:
+    return "Amounts" if spec.is_regression else "Rates"
+
+
+def wanted_amounts(spec: AuditSpec) -> str:
+    return "higher amounts" if spec.favorable_decision else "lower amounts"
 
 
 def status_counts(statuses: Sequence[str]) -> str:
