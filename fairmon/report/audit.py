@@ -6,13 +6,13 @@ from dataclasses import replace
 from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.report.page import Block, Details, Facts, Items, Page, Section
 from fairmon.report.programme import programme_notes
+from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
 from fairmon.report.sections.estimated_groups import estimated_section, with_notice
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import made_by, method, settings, utc_now
 from fairmon.report.sections.quality import completeness, left_out
-from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.verdicts import rates_section, rates_table, scoreboard, verdict_table, verdicts_section
 from fairmon.report.sections.view import View
 from fairmon.report.sections.words import figures_name, title

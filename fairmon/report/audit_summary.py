@@ -121,7 +121,9 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     if "treated" in columns:
         notes.append("treated: of those with decision 1")
     if "predicted" in columns:
-        notes.append("predicted, true: mean amounts   MAE: mean absolute error" if "true" in columns else "predicted: the mean")
+        notes.append(
+            "predicted, true: mean amounts   MAE: mean absolute error" if "true" in columns else "predicted: the mean"
+        )
     if "noise" in columns:
         notes.append("noise: the ECCE that perfect scores would show")
     header = ["group", *columns, *(verdicts.check.heading for verdicts in judgement.checks.values())]

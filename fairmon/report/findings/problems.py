@@ -73,7 +73,13 @@ def problems_in(judgement: Judgement) -> list[Problem]:
         if failure.group not in by_group:
             problems.append(by_group.setdefault(failure.group, Problem(failure.group)))
         by_group[failure.group].own.append(failure)
-    return sorted(problems, key=lambda problem: (rank[problem.group], -rows_touched(judgement, problem.own[0])))
+
+    def place(problem: Problem) -> tuple[float, bool, float]:
+        # Larger errors often just go with larger amounts, so they do not lead.
+        is_of_errors = all(failure.harm == "mae" for failure in problem.own)
+        return rank[problem.group], is_of_errors, -rows_touched(judgement, problem.own[0])
+
+    return sorted(problems, key=place)
 
 
 def unknown_groups(judgement: Judgement) -> Bools:

@@ -126,9 +126,9 @@ class Finding:
 
     @cached_property
     def harms(self) -> list[Harm]:
-        """Those with figures come first."""
+        """Those with figures come first, and of those a gap in amounts."""
         harms = (Harm(self.judgement, failure, self.past) for failure in self.problem.harms)
-        return sorted(harms, key=lambda harm: harm.is_withheld)
+        return sorted(harms, key=lambda harm: (harm.is_withheld, harm.failure.harm != "mean_score"))
 
     @property
     def title(self) -> str:

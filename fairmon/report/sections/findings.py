@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairmon.auditing.verdicts.verdict import PASS
-from fairmon.report.findings.charts import finding_chart, overview_chart, figure_chart
+from fairmon.report.findings.charts import figure_chart, finding_chart, overview_chart
 from fairmon.report.findings.doubts import doubt_lines
 from fairmon.report.findings.unchecked import left_out, unchecked_gaps, unchecked_lines
 from fairmon.report.findings.wording import Finding
