@@ -11,6 +11,7 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
+from fairmon.report.findings.amounts import amounts_like
 from fairmon.report.findings.controls import control_rules
 from fairmon.report.findings.doubts import doubt_lines
 from fairmon.report.findings.problems import problems_in
@@ -149,7 +150,7 @@ def _figure_columns(spec: AuditSpec, judgement: Judgement, ratio_limit: float) -
         "noise": (value["ecce_noise"], "{:.4f}".format),
     }
     if spec.is_regression:
-        amounts = {heading: (value[name], words.amounts_like(value[name])) for heading, name in _AMOUNTS.items()}
+        amounts = {heading: (value[name], amounts_like(value[name])) for heading, name in _AMOUNTS.items()}
         columns = {"rows": columns["rows"]} | amounts | columns | amounts
     for verdicts in judgement.checks.values():
         if (metric := verdicts.check.metrics[0]) in ("ppv", "fdr", "npv", "accuracy"):

@@ -1,7 +1,7 @@
 """What the words in a column's name or values suggest."""
 
 from fairmon.config.spelling import loose
-from fairmon.ingest.column_names import AGE, ID, TIME, word_set, words
+from fairmon.ingest.column_names import AGE, ID, LESS_IS_BETTER, MORE_IS_BETTER, TIME, word_set, words
 
 PERSON = word_set(
     "person customer cust user applicant patient member client employee candidate borrower student account subject "
@@ -47,10 +47,6 @@ CLASS = word_set("class classes label labels category categories level tier")
 ESTIMATED = word_set("estimate estimated est forecast forecasted expected fitted predict quoted recommended suggested")
 # Beside a predicted amount, these mark its interval or its error.
 BOUND = word_set("lower upper lo hi min max std stderr sd se variance error residual latency")
-MORE_IS_BETTER = word_set("limit wage wages salary pay income earnings bonus discount payout raise refund benefit")
-LESS_IS_BETTER = word_set("price premium fee fare apr interest rent deposit bail fine penalty wait waiting")
-AMOUNT = MORE_IS_BETTER | LESS_IS_BETTER | word_set("amount value cost costs charges spend revenue sales ltv loss")
-AMOUNT |= word_set("usd eur gbp dollars days hours minutes duration stay los eta claims visits")
 RACES = word_set("white black hispanic asian api aian")
 
 # Each kind of protected attribute, in the order in which they are proposed.

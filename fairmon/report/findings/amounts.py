@@ -1,8 +1,9 @@
 """What a regression model does to a group, in the amount's own units."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite
 from typing import Self
 
@@ -11,7 +12,7 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.checks import AmountCheck
 from fairmon.config.options import AuditSpec
 from fairmon.config.terms import amount
-from fairmon.ingest.column_names import word_set
+from fairmon.ingest.column_names import AMOUNT, word_set, words
 from fairmon.report.findings.problems import BOTH_WAYS, Failure
 from fairmon.report.findings.rates import GroupFigures, count_of
 from fairmon.text import capitalized
@@ -19,26 +20,28 @@ from fairmon.text import capitalized
 # These say whose amount a column holds, and not what it is an amount of.
 _ROLE_WORDS = word_set(
     "pred preds predict predicted prediction predictions estimate estimated est forecast expected fitted quoted "
-    "model score scores output outputs y hat yhat label labels target actual true truth ground observed value"
+    "model score scores output outputs y hat yhat label labels target actual true truth ground observed"
+    " xgb xgboost lgbm gbm glm rf v"
 )
 _MOST_WORDS = 3
 
 
 def subject(spec: AuditSpec) -> str:
     """What is predicted: "credit limit" for the column `predicted_credit_limit`, or else "amount"."""
+    # A word that both columns have names the amount too. Any other may name the model.
+    known = AMOUNT | (words(spec.score) & words(spec.label or ""))
     for column in filter(None, (spec.score, spec.label)):
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.rpartition(".")[2])
         found = [word for word in re.findall(r"[^\W\d_]+", spaced.lower()) if word not in _ROLE_WORDS]
-        if len(found) <= _MOST_WORDS and len(name := " ".join(found)) > 2:
-            return name
+        if len(found) <= _MOST_WORDS and known.intersection(found):
+            return " ".join(found)
     return "amount"
 
 
-def amount_format(values: Iterable[float]) -> str:
-    """For Python's format(): decimals that suit the largest of these, and that tell them apart."""
+def amounts_like(values: Collection[float]) -> Callable[[float], str]:
+    """How to write each of these amounts, with the digits that tell them apart."""
     finite = list(filter(isfinite, values)) or [0.0]
-    text = amount(max(map(abs, finite)), max(finite) - min(finite))
-    return ".3g" if "e" in text else f"z,.{len(text.partition('.')[2])}f"
+    return partial(amount, difference=max(finite) - min(finite))
 
 
 def _both(first: float, second: float) -> tuple[str, str]:

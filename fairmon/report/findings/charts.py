@@ -1,7 +1,7 @@
 """Groups side by side, on the figure that a finding is about."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate as Figures
 from fairmon.metrics.segments import in_segment
-from fairmon.report.findings.amounts import GroupAmounts, amount_format, amounts_of, subject
+from fairmon.report.findings.amounts import GroupAmounts, amounts_like, amounts_of, subject
 from fairmon.report.findings.controls import AdjustedRates
 from fairmon.report.findings.problems import BOTH_WAYS
 from fairmon.report.findings.rates import GroupFigures, GroupRates, count_of
@@ -59,7 +59,7 @@ def figure_chart(rates: GroupFigures, kept: list[int], failing: Collection[int],
     rows, note = _bars(rates.judgement, rates.found, kept, failing)
     title = f"{capitalized(rates.heading)}, {by_attributes(rates.judgement, kept[0])}{scope}"
     if isinstance(rates, GroupAmounts):
-        return Comparison(title, rows, "Average", amount_format(row.value for row in rows), note=note)
+        return Comparison(title, rows, "Average", _format(rates.judgement, rows), note=note)
     return Comparison(title, rows, "Share", note=note)
 
 
@@ -85,7 +85,7 @@ def _score_chart(
     if spec.is_regression:
         rows, note = _bars(judgement, judgement.metrics["bias"], [group], failing)
         title = f"How far the predicted {subject(spec)} lies above or below the true one on average, {by}"
-        return Comparison(title, rows, "Difference", f"+{_format(judgement, rows)}", [Marker("", x=0.0)], note)
+        return Comparison(title, rows, "Difference", _format(judgement, rows), [Marker("", x=0.0)], note)
     expected = spread(verdicts.peer_rate)
     found = Figures(outcomes.value - expected, outcomes.low - expected, outcomes.high - expected, outcomes.n)
     rows, note = _bars(judgement, found, [group], failing)
@@ -93,8 +93,8 @@ def _score_chart(
     return Comparison(title, rows, "Difference", "+.1%", [Marker("", x=0.0)], note)
 
 
-def _format(judgement: Judgement, rows: list[Estimate]) -> str:
-    return amount_format(row.value for row in rows) if judgement.spec.is_regression else ".1%"
+def _format(judgement: Judgement, rows: list[Estimate]) -> str | Callable[[float], str]:
+    return amounts_like([row.value for row in rows]) if judgement.spec.is_regression else ".1%"
 
 
 def by_attributes(judgement: Judgement, group: int) -> str:

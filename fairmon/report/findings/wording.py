@@ -194,7 +194,7 @@ class Finding:
         said: dict[Failure, str] = {}
         family = [harm for harm in alike if groups.family[harm.failure.group] == groups.family[self.problem.group]]
         widest = max(family if lead.is_withheld else [lead, *family], key=lambda harm: harm.n_touched, default=lead)
-        if widest is not lead:
+        if widest is not lead and lead.failure.harm != "mae":
             said[widest.failure] = f"{widest.size()} {widest.reach}"
         verdicts = judgement.checks[lead.failure.check]
         worst = max(alike, key=lambda harm: verdicts.proven_excess[harm.failure.k], default=lead)

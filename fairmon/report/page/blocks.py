@@ -1,6 +1,6 @@
 """What a document is made of. All text is shown as text, whatever the format."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import isfinite, nan
@@ -172,7 +172,7 @@ class Comparison:
     title: str
     rows: Sequence[Estimate | str]
     figure: str = "Rate"  # what the values are
-    format: str = ".1%"  # as for Python's format()
+    format: str | Callable[[float], str] = ".1%"  # as for Python's format(), or a function in its place
     rules: Sequence[Marker] = ()  # each at an x
     note: str = ""
     subject: str = "Group"  # what the names are
@@ -195,7 +195,9 @@ class Comparison:
         return start, end if end > start else start + room
 
     def show(self, value: float) -> str:
-        return format(value, self.format) if value == value else "-"
+        if value != value:
+            return "-"
+        return format(value, self.format) if isinstance(self.format, str) else self.format(value)
 
     def cell(self, row: Estimate) -> Figure:
         interval = f"{self.show(row.low)} to {self.show(row.high)}" if row.has_interval else ""

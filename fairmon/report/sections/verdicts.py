@@ -6,6 +6,7 @@ from fairmon.auditing.verdicts.reasons import reasons_in_parts, show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, NO_GROUP, PASS, Cause
 from fairmon.config.checks import CHECKS, PARITY_CHECKS, SCORE_CHECKS
 from fairmon.metrics.estimates import Estimate
+from fairmon.report.findings.amounts import amounts_like
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Label, Section, Table
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_VERSIONS, View
@@ -62,7 +63,7 @@ def scoreboard(view: View) -> list[Table]:
     for check, verdicts in view.judgement.checks.items():
         counts = [view.count(status, check) for status in (FAIL, INCONCLUSIVE, PASS)]
         ends = dict.fromkeys(words.limit(check, end) for end in (verdicts.tolerance.min(), verdicts.tolerance.max()))
-        name = Label(words.title(check), f"{capitalized(verdicts.check.meaning)}.")
+        name = Label(words.title(check), f"{words.meaning(view.spec, check)}.")
         bound = Figure(f"{words.bound(verdicts)} {' to '.join(ends)}")
         rows.append([name, words.BADGES[verdicts.overall_status], *counts, bound])
     return [Table(["Check", "Verdict", "Fail", "Inconclusive", "Pass", "Tolerance"], rows)] if rows else []
@@ -104,7 +105,7 @@ def verdict_table(view: View, check: str, part: int) -> Table:
     rows = words.under_headings(groups, listed, row)
     width = len(header) if any(cells[-1] for cells in rows if len(cells) > 1) else len(header) - 1
     note = " ".join([f"{left_out}{capitalized(view.rule(check, tolerance))}.", *without_rows])
-    title = f"{capitalized(verdicts.check.meaning)}: {words.status_counts(statuses)}"
+    title = f"{words.meaning(view.spec, check)}: {words.status_counts(statuses)}"
     return Table(header[:width], [cells[:width] for cells in rows], title, note, empty=note)
 
 
@@ -153,7 +154,7 @@ def rates_table(view: View, part: int) -> Table:
     }
     amounts = _AMOUNT_HEADINGS if spec.is_regression else {}
     headings = amounts | headings | amounts
-    shows = {name: words.amounts_like(view.judgement.metrics[name].value[listed]) for name in amounts}
+    shows = {name: amounts_like(view.judgement.metrics[name].value[listed]) for name in amounts}
     names = [name for name in headings if not np.isnan(view.unredacted.metrics[name].value[listed]).all()]
     # Each pooled row takes the place of its first member.
     pools = {members[0]: k for k, members in enumerate(view.pooled.members) if groups.part[members[0]] == part}

@@ -16,6 +16,7 @@ from fairmon.metrics.arrays import Floats, Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.segments import in_segment
 from fairmon.report.page import Badge, Cell
+from fairmon.text import capitalized
 
 DASH, LOW, WITHHELD = "\N{EN DASH}", "\N{BLACK DOWN-POINTING TRIANGLE}", "withheld"
 _FINEST_SHARE = 1e-5
@@ -56,10 +57,9 @@ def plain_limit(tolerance: float) -> str:
     return terms.amount(tolerance) if "e" in (text := f"{tolerance:.3g}") else DASH if isnan(tolerance) else text
 
 
-def amounts_like(values: Floats) -> Callable[[float], str]:
-    """How to write each of a column of amounts, with the digits that tell them apart."""
-    finite = values[np.isfinite(values)]
-    return partial(terms.amount, difference=float(np.ptp(finite)) if len(finite) else 0)
+def meaning(spec: AuditSpec, check: str) -> str:
+    is_of_amounts = spec.is_regression and check == "calibration"
+    return capitalized("predictions should match the true amounts on average" if is_of_amounts else CHECKS[check].meaning)
 
 
 def bound(verdicts: Verdicts) -> str:

@@ -53,7 +53,7 @@ def measures(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
 
 
 def named_amounts(fields: Sequence[SampledColumn]) -> list[SampledColumn]:
-    return [field for field in measures(fields) if field.words & names.AMOUNT]
+    return [field for field in measures(fields) if field.words & column_names.AMOUNT]
 
 
 def unnamed_probabilities(fields: Sequence[SampledColumn]) -> list[SampledColumn]:

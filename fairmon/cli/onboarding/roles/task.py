@@ -18,6 +18,7 @@ from fairmon.cli.onboarding.roles.classes import DIRECTIONS
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn
 from fairmon.errors import InputError
+from fairmon.ingest.column_names import AMOUNT
 
 _TASKS = ("binary", "regression", "multiclass")
 _OF_CLASSES = {"class_scores", "classes", *DIRECTIONS}
@@ -109,7 +110,7 @@ class _Signs:
         predicted = next(filter(holds_classes, named), None)
         if predicted is None or (self.scores == [predicted] and "score" in self.given):
             return None
-        if predicted.numbers and (predicted.words & names.AMOUNT or "threshold" in self.given):
+        if predicted.numbers and (predicted.words & AMOUNT or "threshold" in self.given):
             return None
         known = list(classes_in(predicted))
         labels = self._named("label", best(true_classes(self.everywhere, known, self.draft.log)))
@@ -157,7 +158,7 @@ class _Signs:
     def _of_lone_amount(self, score: SampledColumn) -> _Reading | None:
         """With no true amount, only the name tells points of risk from a price."""
         is_points = score.words & names.SCORE - names.PREDICTED - {"output", "outputs"}
-        is_amount = score.words & names.AMOUNT and not is_points
+        is_amount = score.words & AMOUNT and not is_points
         has_outcome = self.yes_or_no_labels or self.yes_or_no_decisions or candidates.binary_scores(self.logged)
         if has_outcome or is_points or "threshold" in self.given:
             may_be = is_amount or not (has_outcome or "threshold" in self.given)

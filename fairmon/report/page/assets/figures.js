@@ -85,14 +85,23 @@ function shortened(name, room) {
   return `${letters.slice(0, room / 2).join("")}\u2069\u2069…\u2068${letters.slice(1 - room / 2).join("")}`;
 }
 
+// Round values along a log axis, as many as fit. Plotly's own overlap once they are written in full.
+function logTicks(values, most) {
+  const [low, high] = [Math.min(...values), Math.max(...values)], first = Math.floor(Math.log10(low));
+  const powers = Array.from({ length: Math.ceil(Math.log10(high)) - first + 1 }, (_, k) => 10 ** (first + k));
+  const choices = [[1, 2, 5], [1, 3], [1]].map((steps) => powers.flatMap((power) => steps.map((step) => step * power)));
+  return choices.find((ticks) => ticks.filter((tick) => tick >= low && tick <= high).length <= most) ?? choices[2];
+}
+
 function axis(spec, values, width) {
   const type = isCategory(values) ? "category" : values.some(isTime) ? "date" : spec.log ? "log" : "linear";
   const found = {
     type, title: { text: text(spec.title), standoff: 8 }, tickformat: spec.format.replace(/\.\d%/, ".2~%"), automargin: true,
-    gridcolor: GRID, zerolinecolor: "#b9c1ce", rangemode: spec.zero ? "tozero" : "normal", ticklabelstandoff: 4, nticks: 7,
+    gridcolor: GRID, zerolinecolor: "#b9c1ce", rangemode: spec.zero ? "tozero" : "normal", ticklabelstandoff: 4, nticks: spec.format.endsWith("r") ? Math.min(Math.floor(width / 70), 7) : 7,
     range: spec.range && type === "log" ? spec.range.map(Math.log10) : spec.range ?? undefined,
   };
   if (type === "date") Object.assign(found, { nticks: Math.floor(width / 90), showgrid: false, ticks: "outside", tickcolor: GRID });
+  if (type === "log" && spec.format.endsWith("r")) found.tickvals = logTicks(values.filter((value) => value > 0), Math.min(width / 80, 7));
   if (type !== "category") return found;
   const names = [...new Set(values)], room = Math.floor(width / 16);
   return { ...found, showgrid: false, tickvals: names.map(text), ticktext: names.map((name) => text(shortened(String(name), room))) };
