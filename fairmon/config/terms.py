@@ -26,6 +26,10 @@ def amount(value: float, difference: float = 0) -> str:
     """With three digits, or whole, and with enough to show two digits of its `difference` from another."""
     if not isfinite(value) or not value:
         return f"{abs(value):g}"
+    for name, unit in (("billion", 1e9), ("million", 1e6)):
+        # A small difference needs the digits that these would drop.
+        if max(unit, 1e7) <= abs(value) < 1e15 and not 0 < difference < 1e-3 * abs(value):
+            return f"{amount(value / unit, difference / unit)} {name}"
     decimals = 2 - floor(log10(abs(value)))
     if difference > 1e-12 * abs(value):
         decimals = max(decimals, min(1 - floor(log10(difference)), 2 + max(decimals, 0)))
