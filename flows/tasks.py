@@ -7,7 +7,6 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from fairmon.api import AuditResult, audit
-from fairmon.auditing.verdicts.tables import check_columns
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.errors import FairmonError
 from fairmon.flows.redaction import redacted_errors
@@ -28,8 +27,12 @@ def audit_task(data: Any, *, gate: bool = True, artifact_key: str = "fairmon-aud
     """`fairmon.audit(data, **options)`, with its verdicts as an artifact. As a `gate`, it fails when the audit does."""
     with redacted_errors(options):
         result = audit(data, **options)
-    columns, names = check_columns(result.judgement), result.judgement.groups.names
-    verdicts = list(zip(columns["check_name"], (names[g] for g in columns["group"]), columns["status"], strict=True))
+    verdicts = [
+        (f"{check} (class {each.spec.class_name})" if each.spec.class_name else check, each.groups.names[group], status)
+        for each in result.judgements
+        for check, found in each.checks.items()
+        for group, status in zip(found.group, found.status, strict=True)
+    ]
     create_markdown_artifact(Page.of(verdict_counts(verdicts)).markdown(), key=artifact_key)
     if gate and result.failed:
         failed = ", ".join(dict.fromkeys(check for check, _, status in verdicts if status == FAIL))

@@ -17,7 +17,7 @@ from fairmon.ingest.class_scores import has_all_scores, likeliest_class
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import covariate_columns, group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
-from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, distinct_rows, sum_by
+from fairmon.metrics.arrays import Bools, Ints, as_numpy, distinct_rows, sum_by
 from fairmon.metrics.decisions import usable_labels
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement, measure
@@ -51,7 +51,7 @@ class Strata:
             counts[text] += int(count)
         return counts
 
-    def _coded(self, column: str, code: Callable[[str | None], int]) -> Ints:
+    def coded(self, column: str, code: Callable[[str | None], int]) -> Ints:
         texts, index = self._texts(column)
         return np.fromiter(map(code, texts), np.int64, len(texts))[index]
 
@@ -81,54 +81,50 @@ class Strata:
         keys = [as_numpy(self.table["part"], np.int64)]
         for k, spellings in enumerate(vocabulary.spellings):
             code = {key: index for index, key in enumerate([*sorted(spellings), ""])}
-            keys.append(self._coded(f"g{k}", lambda text, code=code: code[value_key(text)]))  # type: ignore[misc]
+            keys.append(self.coded(f"g{k}", lambda text, code=code: code[value_key(text)]))  # type: ignore[misc]
         return np.stack(keys, axis=1)
 
     def lack_only_a_decision(self, vocabulary: Vocabulary) -> Bools:
-        is_blank = self._coded("decision", lambda text: (text or "") not in vocabulary.decisions)
+        is_blank = self.coded("decision", lambda text: (text or "") not in vocabulary.decisions)
         lacking: Bools = (is_blank == 1) & (as_numpy(self.table["usable"], np.int8) == 1)
         return lacking
 
-    def _decisions(self, vocabulary: Vocabulary) -> tuple[Ints, Bools]:
+    def decisions(self, vocabulary: Vocabulary) -> tuple[Ints, Bools]:
         """Each stratum's decision, and whether its rows are used."""
         if self.spec.decision or self.spec.is_multiclass:
-            decision = self._coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
+            decision = self.coded("decision", lambda text: vocabulary.decisions.get(text or "", -1))
         else:
-            decision = self._coded("decision", lambda text: text == "1")
+            decision = self.coded("decision", lambda text: text == "1")
         return decision, (as_numpy(self.table["usable"], np.int8) == 1) & (decision >= 0)
 
-    def _per_row(self, column: str, usable: Bools) -> pa.ChunkedArray:
+    def per_row(self, column: str, usable: Bools) -> pa.ChunkedArray:
         lists = self.table[column] if usable.all() else self.table[column].filter(usable)
         return pa.chunked_array([chunk.values for chunk in lists.chunks], lists.type.value_type)
 
-    def weights(self, usable: Bools) -> Floats | None:
-        """Of the rows in these strata."""
-        return as_numpy(self._per_row("weight", usable), np.float64, copy=False) if self.spec.weight else None
-
     def rejected(self, vocabulary: Vocabulary) -> "Strata":
         """The strata that `rows` leaves out."""
-        _, usable = self._decisions(vocabulary)
+        _, usable = self.decisions(vocabulary)
         return Strata(self.spec, self.table.slice(0, 0) if usable.all() else self.table.filter(~usable))
 
     def covariates(self, vocabulary: Vocabulary) -> dict[str, pa.ChunkedArray]:
         """Each covariate's values, in the order of `rows`."""
-        _, usable = self._decisions(vocabulary)
-        return {name: self._per_row(alias, usable) for name, alias in covariate_columns(self.spec).items()}
+        _, usable = self.decisions(vocabulary)
+        return {name: self.per_row(alias, usable) for name, alias in covariate_columns(self.spec).items()}
 
     def rows(self, vocabulary: Vocabulary, cell: Ints) -> Rows:
         """The rows that are not rejected, given each stratum's cell."""
-        label = self._coded("label", lambda text: vocabulary.labels.get(text or "", UNLABELLED))
-        decision, usable = self._decisions(vocabulary)
+        label = self.coded("label", lambda text: vocabulary.labels.get(text or "", UNLABELLED))
+        decision, usable = self.decisions(vocabulary)
         label = usable_labels(label, decision, self.spec.labels_for_decision, UNLABELLED)
         treated = None
         if self.spec.treated:
-            is_treated = self._coded("treated", lambda text: vocabulary.treated.get(text or "", 0)) == 1
+            is_treated = self.coded("treated", lambda text: vocabulary.treated.get(text or "", 0)) == 1
             label, treated = np.where(is_treated, UNLABELLED, label), is_treated[usable]
 
         def per_row(column: str, dtype: type[np.generic]) -> NDArray[Any] | None:
             if column not in self.table.column_names:
                 return None
-            return as_numpy(self._per_row(column, usable), dtype, copy=False)
+            return as_numpy(self.per_row(column, usable), dtype, copy=False)
 
         score, weight, person = (
             per_row("score", np.float64),

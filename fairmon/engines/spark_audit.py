@@ -1,6 +1,8 @@
 """Read a user's Spark DataFrame on the executors, each partition as if it were a file of its own."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
@@ -36,6 +38,16 @@ _ROLE_TYPES = {"score": "double", "weight": "double", **dict.fromkeys((*TWO_VALU
 
 def measure_untyped(frame: DataFrame, spec: AuditSpec) -> tuple[Measurement, Vocabulary, dict[Fate, int]]:
     """Also how many rows were left out, by their fate."""
+    with typed_frame(frame, spec) as (rows, vocabulary, left_out):
+        (measured,) = (
+            [measure_probabilities(rows, spec, vocabulary)] if spec.estimated else measure_frame(rows, spec, vocabulary)
+        )
+    return measured, vocabulary, left_out
+
+
+@contextmanager
+def typed_frame(frame: DataFrame, spec: AuditSpec) -> Iterator[tuple[DataFrame, Vocabulary, dict[Fate, int]]]:
+    """The rows as `measure_frame` takes them. The executors hold them until the block ends."""
     if not hasattr(frame, "mapInArrow") or frame.isStreaming:
         raise InputError("Expected a Spark DataFrame that is not a stream. Audit a stream in foreachBatch.")
     with spark_faults(), kept(_typed(frame, spec)) as typed:
@@ -52,10 +64,7 @@ def measure_untyped(frame: DataFrame, spec: AuditSpec) -> tuple[Measurement, Voc
             found = rows.sparkSession.sql(lowest_selected_by_part("{rows}", spec), rows=rows).collect()
             is_selected = rows.score >= (found[0].lowest_selected if found else float("inf"))
             rows = rows.withColumn("decision", is_selected.cast("int"))
-        (measured,) = (
-            [measure_probabilities(rows, spec, vocabulary)] if spec.estimated else measure_frame(rows, spec, vocabulary)
-        )
-    return measured, vocabulary, {Fate(fate): n for fate, _, n in reports}
+        yield rows, vocabulary, {Fate(fate): n for fate, _, n in reports}
 
 
 def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
@@ -63,6 +72,9 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
     names, wanted, limit = frame.columns, wanted_columns(spec), rows_per_task(frame)
     sent = [str(k) for k, name in enumerate(names) if wanted.within(name)]
     types = {role: kind for role, kind in _ROLE_TYPES.items() if getattr(spec, role)}
+    if spec.class_score_roles:
+        types.pop("score", None)
+        types |= dict.fromkeys(spec.class_score_roles, "double")
     selected = [f"{role}::{kind} AS {role}" for role, kind in types.items()]
     selected += [f"{group_column(name)}::string AS g{k}" for k, name in enumerate(spec.attributes)]
     types |= dict.fromkeys(group_columns(spec), "string")

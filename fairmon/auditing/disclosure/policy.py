@@ -145,7 +145,7 @@ def disclose(
     """
     tiers, shown = {}, np.ones(len(measured.groups), bool) if among is None else among
     for tier, means in _TIERS.items():
-        wanted = _most_wanted(judgement, [tier]) if first is None else first
+        wanted = most_wanted(judgement, [tier]) if first is None else first
         for mean in filter(measured.means.__contains__, means):
             shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=wanted)
         tiers[tier] = shown
@@ -167,9 +167,9 @@ def shown_groups(
     if at_risk.any():
         guard, members = (
             DifferencingGuard(people[cells], np.arange(len(cells)), people[cells], min_cell),
-            _members(groups),
+            cells_of_each(groups),
         )
-        for group in _in_order(groups, people, at_risk, shown if first is None else first):
+        for group in in_order_of_release(groups, people, at_risk, shown if first is None else first):
             shown[group] = guard.try_release(members[group])
     return shown
 
@@ -190,9 +190,10 @@ def disclose_over_time(
     finest, min_cell = layers[-1].measured, shown.min_cell
     homes = [_homes(finest.groups, layer) for layer in layers]
     members = [
-        _members(finest.groups, home, len(layer.measured.groups)) for home, layer in zip(homes, layers, strict=True)
+        cells_of_each(finest.groups, home, len(layer.measured.groups))
+        for home, layer in zip(homes, layers, strict=True)
     ]
-    first, pieces = [_most_wanted(layer.judgement) for layer in layers], finest.groups.cells
+    first, pieces = [most_wanted(layer.judgement) for layer in layers], finest.groups.cells
     depths = [_depth(layer.measured.groups).tolist() for layer in layers]
     allowed = [np.ones(len(layer.measured.groups), bool) for layer in layers] if among is None else list(among)
 
@@ -212,7 +213,7 @@ def disclose_over_time(
             period=finest.groups.part[pieces],
         )
         whole, *shorter = (
-            [(k, group) for group in _in_order(layer.measured.groups, people[k], allowed[k], first[k])]
+            [(k, group) for group in in_order_of_release(layer.measured.groups, people[k], allowed[k], first[k])]
             for k, layer in enumerate(layers)
         )
         safe = all(guard.try_release(members[0][group]) for _, group in whole)
@@ -247,13 +248,13 @@ def shown_bins(
     per_weight = divide(over.people, over.count * over.share_squares * over.weight)
     people = np.nan_to_num(bin_weight * per_weight[:, None] + 1e-9) * (bin_weight > 0)
     guard = DifferencingGuard(people[cells].ravel(), np.repeat(cells, n_bins), over.people, shown.min_cell)
-    members = _members(groups)
+    members = cells_of_each(groups)
 
     def try_release(group: int, start: int, stop: int) -> bool:
         return guard.try_release(cell * n_bins + k for cell in members[group] for k in range(start, stop))
 
     in_use = released & np.isin(groups.part, groups.part[wanted])
-    order = _in_order(groups, over.people, in_use, _most_wanted(judgement))
+    order = in_order_of_release(groups, over.people, in_use, most_wanted(judgement))
     if not all(try_release(group, 0, n_bins) for group in order):
         return {}
     starts: dict[int, list[int]] = {}
@@ -291,7 +292,7 @@ def _is_small(people: Ints, min_cell: int) -> Bools:
     return (people > 0) & (people < min_cell)
 
 
-def _members(groups: Groups, home: Ints | None = None, n_homes: int = 0) -> list[list[int]]:
+def cells_of_each(groups: Groups, home: Ints | None = None, n_homes: int = 0) -> list[list[int]]:
     """The cells of each group or, given each group's `home`, of each home."""
     members: list[list[int]] = [[] for _ in range(n_homes or len(groups))]
     for family in (groups.of_cell if home is None else home[groups.of_cell]).tolist():
@@ -305,7 +306,7 @@ def _depth(groups: Groups) -> Ints:
     return np.asarray(np.maximum(groups.depth, 1))
 
 
-def _in_order(groups: Groups, people: Ints, chosen: Bools, first: Bools) -> list[int]:
+def in_order_of_release(groups: Groups, people: Ints, chosen: Bools, first: Bools) -> list[int]:
     worth_of_everyone = np.minimum(_EVERYONE_YIELDS_TO_SHARE * people, _EVERYONE_YIELDS_TO_PEOPLE)
     worth = np.where(groups.is_everyone, worth_of_everyone, people) * np.where(first, _WORTH_OF_WANTED, 1)
     order = np.lexsort((-worth, _depth(groups)))
@@ -316,7 +317,7 @@ def _is_reference(ratio: Estimate) -> Bools:
     return np.asarray((ratio.low == 1) & (ratio.high == 1))
 
 
-def _most_wanted(judgement: Judgement, tiers: Collection[str] = _TIERS) -> Bools:
+def most_wanted(judgement: Judgement, tiers: Collection[str] = _TIERS) -> Bools:
     wanted = _is_reference(judgement.metrics["impact_ratio"]) | judgement.failing
     for name, verdicts in judgement.checks.items():
         if _tier(name) in tiers:

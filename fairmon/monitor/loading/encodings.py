@@ -12,7 +12,7 @@ from fairmon.engines.stored.base import RowStorage, among
 from fairmon.engines.stored.current import OutcomeEncoding
 from fairmon.ingest.layout import layout_of, stored_group
 from fairmon.ingest.typed import TWO_VALUED
-from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, ranked_values, stray_words
+from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, outcome_strays, ranked_values, stray_words
 from fairmon.monitor.loading.changes import Arrivals
 from fairmon.monitor.loading.file_order import rank
 from fairmon.monitor.loading.input_file import InputFile
@@ -87,6 +87,8 @@ def recoded_files(
     monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
     others = [file for file in ledger.live(role) if file not in changing]
     kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns]
+    # Among many classes, a new word is one more of the rest.
+    kinds = [kind for kind in kinds if kind == "treated" or not monitor.against_rest]
     for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
         chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
         known = Counter(dict(store.tuples(f"SELECT word, sum(n) FROM own(words) WHERE {chosen} GROUP BY word")))
@@ -163,8 +165,8 @@ def learn_encodings(store: Store, monitor: Monitor, ledger: Ledger) -> ValueEnco
 def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodings:
     """`counts` has, for each stored column, how many rows hold each text."""
     label, decision, treated = (counts.get(name, {}) if getattr(monitor, name) else {} for name in TWO_VALUED)
-    stray_labels = stray_words(label, monitor.positive)
-    stray_decisions = stray_words(decision, monitor.selected)
+    stray_labels = outcome_strays(monitor, label, monitor.positive)
+    stray_decisions = outcome_strays(monitor, decision, monitor.selected)
     stray_treated = stray_words(treated, monitor.treated_value)
     vocabulary = Vocabulary.learn(
         monitor,

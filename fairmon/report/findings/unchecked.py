@@ -1,5 +1,6 @@
 """Large gaps that none of the chosen checks would show."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +28,16 @@ class UncheckedGap(NamedTuple):
     peer: int
 
 
-def unchecked_gaps(judgement: Judgement, part: int = 0) -> list[UncheckedGap]:
+def unchecked_gaps(
+    judgement: Judgement, part: int = 0, looked_at: Sequence[tuple[str, int]] = _RATES
+) -> list[UncheckedGap]:
     """For each attribute, the gap in decisions that touches most people, or else one in errors.
 
     A gap is large if even the nearest ends of the two 95% intervals would fail a default tolerance.
     """
     groups, found = judgement.groups, dict[int, UncheckedGap]()
     single = (groups.part == part) & (groups.n_attributes == 1)
-    for name, index in _RATES if judgement.spec.has_decision else ():
+    for name, index in looked_at if judgement.spec.has_decision else ():
         check = PARITY_CHECKS[name]
         if check.metrics[index] not in judgement.metrics:
             continue
