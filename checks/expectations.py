@@ -12,6 +12,7 @@ from great_expectations.expectations.metrics.table_metric_provider import TableM
 from fairmon.auditing.api import run_audit
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
 from fairmon.config.checks import CHECKS, RATES
+from fairmon.config.class_specs import checks_in_use
 from fairmon.config.options import AUDIT_OPTIONS, spec_from
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
@@ -102,13 +103,14 @@ class FairnessExpectation(_WithAuditOptions):
         options["raw_score"] = self.raw_score or self.check == "predictive_parity"
         if self.raw_score and self.check == "calibration":
             raise InputError("Raw scores cannot be calibrated. Use ExpectPredictiveParity.")
-        checks = {**dict.fromkeys(spec_from(**options).tolerances, "auto"), self.check: self.tolerance}
+        checks = {**dict.fromkeys(checks_in_use(spec_from(**options)), "auto"), self.check: self.tolerance}
         return run_audit(rows, spec_from(checks=checks, **options)).checks
 
 
 def _group_of(verdict: Any) -> str:
     name, segment = group_name(verdict.attributes, verdict.group_values), getattr(verdict, "segment", None)
-    return f"{name} in {segment}" if isinstance(segment, str) else name
+    name, of_class = f"{name} in {segment}" if isinstance(segment, str) else name, getattr(verdict, "class_name", None)
+    return f"{name}, class {of_class}" if isinstance(of_class, str) else name
 
 
 class ExpectGroupCalibration(FairnessExpectation):

@@ -1,6 +1,6 @@
 """What an audit found, as data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain
@@ -30,23 +30,28 @@ class Audit:
     measured: Measurement
     strata: Strata | None = None  # the rows, unless Spark holds them
 
+    @property
+    def judgements(self) -> list[Judgement]:
+        """A multiclass model has one for each class. All have the same groups."""
+        return [self.judgement]
+
     @cached_property
     def metrics(self) -> "pd.DataFrame":
-        return self._frame(metric_columns(self.judgement))
+        return self._frame(self._table(metric_columns))
 
     @cached_property
     def checks(self) -> "pd.DataFrame":
-        return self._frame(check_columns(self.judgement))
+        return self._frame(self._table(check_columns))
 
     @cached_property
     def controls(self) -> "pd.DataFrame":
         """Each control's part in each group's raw gap, and how well it reveals the group."""
-        return self._frame(control_columns(self.judgement))
+        return self._frame(self._table(control_columns))
 
     @property
     def failed(self) -> bool:
         """A check failed or, under `strict`, did not pass."""
-        statuses = chain.from_iterable(verdicts.status for verdicts in self.judgement.checks.values())
+        statuses = chain.from_iterable(verdicts.status for each in self.judgements for verdicts in each.checks.values())
         return run_fails(statuses, strict=self.spec.strict)
 
     @property
@@ -58,11 +63,21 @@ class Audit:
 
         Where a known sample tested the probabilities of estimated groups, `known_sample` has those tests.
         """
-        tables = {"metrics": metric_columns(self.judgement), "checks": check_columns(self.judgement)}
-        tables |= {"controls": control_columns(self.judgement)} if self.spec.controls else {}
-        found = {name: self._rows(columns) for name, columns in tables.items()} | {"rows": list(map(asdict, self.rows))}
+        tables = {"metrics": metric_columns, "checks": check_columns}
+        tables |= {"controls": control_columns} if self.spec.controls else {}
+        found = {name: self._records(self._table(make)) for name, make in tables.items()}
+        found["rows"] = list(map(asdict, self.rows))
         tests = known_sample_tests(self.judgement)
         return found | ({"known_sample": [test._asdict() for test in tests]} if tests else {})
+
+    def _columns(self, make: Callable[[Judgement], Columns], judgement: Judgement) -> Columns:
+        return make(judgement)
+
+    def _table(self, make: Callable[[Judgement], Columns]) -> Columns:
+        parts = [self._columns(make, each) for each in self.judgements]
+        names = np.array([each.spec.class_name for each in self.judgements], object)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return self._with_group_keys(columns) | {"class_name": names.repeat([len(part["group"]) for part in parts])}
 
     def _with_group_keys(self, columns: Columns) -> Columns:
         """The rows of one group share its lists."""
@@ -78,14 +93,13 @@ class Audit:
             expanded["estimated"] = estimation.is_estimated[columns["group"]]
         return expanded | {"segment": np.array(groups.segment_names, object)[columns["group"]]}
 
-    def _rows(self, columns: Columns) -> list[dict[str, Any]]:
-        expanded = self._with_group_keys(columns)
+    def _records(self, table: Columns) -> list[dict[str, Any]]:
         return [
-            {name: None if value != value else value for name, value in zip(expanded, row, strict=True)}
-            for row in zip(*(values.tolist() for values in expanded.values()), strict=True)
+            {name: None if value != value else value for name, value in zip(table, row, strict=True)}
+            for row in zip(*(values.tolist() for values in table.values()), strict=True)
         ]
 
-    def _frame(self, columns: Columns) -> "pd.DataFrame":
+    def _frame(self, table: Columns) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self._with_group_keys(columns))
+        return pd.DataFrame(table)

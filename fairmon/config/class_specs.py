@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairmon.config.checks import CHECKS
-from fairmon.config.classes import UNDIRECTED_CHECKS, AuditedClass, audited_classes
+from fairmon.config.classes import UNDIRECTED_CHECKS, AuditedClass, audited_classes, has_directions
 from fairmon.config.declaration import options_of
 from fairmon.config.options import AuditSpec
 
@@ -20,19 +20,52 @@ class ClassSpec(AuditSpec):
         """The model's options have been checked."""
 
     @property
-    def class_name(self) -> str:
+    def class_name(self) -> str | None:
         return self.audited.name
 
     @property
     def budget_share(self) -> float:
-        return 1 / len(audited_classes(self.model))
+        """It is divided among the classes that have a check, and the accuracy over all classes if that has one."""
+        has_checks = bool(undirected_checks(self.model))
+        n_classes = sum(has_checks or each.favorable is not None for each in audited_classes(self.model))
+        return 1 / max(n_classes + bool(overall_checks(self.model)), 1)
 
     @property
     def tolerances(self) -> dict[str, float | None]:
-        if self.audited.favorable is not None:
-            return super().tolerances
-        listed = self.checks or dict.fromkeys(UNDIRECTED_CHECKS, "auto")
-        return self._tolerances_of({name: value for name, value in listed.items() if not CHECKS[name].needs_favorable})
+        return undirected_checks(self.model) if self.audited.favorable is None else super().tolerances
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverallSpec(ClassSpec):
+    """Whether the predicted class is the true one.
+
+    Errors that are spread over ten classes move each one's accuracy against the rest by only a fifth as much.
+    """
+
+    @property
+    def class_name(self) -> None:
+        return None
+
+    @property
+    def tolerances(self) -> dict[str, float | None]:
+        return overall_checks(self.model)
+
+
+def undirected_checks(model: AuditSpec) -> dict[str, float | None]:
+    """Those of a class with no direction, and their tolerances."""
+    listed = model.checks or dict.fromkeys(UNDIRECTED_CHECKS, "auto")
+    return model._tolerances_of({name: value for name, value in listed.items() if not CHECKS[name].needs_favorable})
+
+
+def overall_checks(model: AuditSpec) -> dict[str, float | None]:
+    return {name: limit for name, limit in undirected_checks(model).items() if CHECKS[name].metrics == ("accuracy",)}
+
+
+def checks_in_use(spec: AuditSpec) -> list[str]:
+    """The checks that run, for a multiclass model in any of its classes."""
+    if not spec.is_multiclass:
+        return list(spec.tolerances)
+    return list(dict.fromkeys([*(spec.tolerances if has_directions(spec) else ()), *undirected_checks(spec)]))
 
 
 def class_options(model: AuditSpec, audited: AuditedClass) -> dict[str, Any]:
@@ -49,3 +82,8 @@ def class_options(model: AuditSpec, audited: AuditedClass) -> dict[str, Any]:
 
 def class_specs(model: AuditSpec) -> list[ClassSpec]:
     return [ClassSpec(**class_options(model, audited)) for audited in audited_classes(model)]
+
+
+def overall_spec(model: AuditSpec) -> OverallSpec:
+    options = class_options(model, AuditedClass("any class", (), None))
+    return OverallSpec(**options | {"score": None, "controls": (), "decision_names": ()})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from fairmon.config.checks import CHECKS
 from fairmon.config.spelling import class_key
 from fairmon.errors import InputError, suggestion
 
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
 MOST_CLASSES = 100
 # All that is checked of a class that people neither want nor avoid.
 UNDIRECTED_CHECKS = ("calibration", "accuracy_gap")
+HOW_TO_DIRECT = (
+    "Say which classes people want with --favorable-class or --unfavorable-class, or give their order with "
+    "--class-order (favorable_classes, unfavorable_classes or class_order)."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,10 @@ def audited_classes(spec: "AuditSpec") -> tuple[AuditedClass, ...]:
     return (*alone, *cuts)
 
 
+def has_directions(spec: "AuditSpec") -> bool:
+    return bool(spec.class_order or spec.favorable_classes or spec.unfavorable_classes)
+
+
 def check_classes(spec: "AuditSpec") -> None:
     """With only predicted classes, `classes` may stay empty until the rows have been read."""
     if spec.class_order and (spec.favorable_classes or spec.unfavorable_classes):
@@ -43,6 +52,9 @@ def check_classes(spec: "AuditSpec") -> None:
     _refuse_repeats("classes", spec.classes)
     _refuse_repeats("class_order", spec.class_order)
     _refuse_repeats("favorable_classes and unfavorable_classes", (*spec.favorable_classes, *spec.unfavorable_classes))
+    for name in () if has_directions(spec) else spec.checks or ():
+        if name in CHECKS and CHECKS[name].needs_favorable:
+            raise InputError(f"checks: {name} needs a class with a direction, and none has one. {HOW_TO_DIRECT}")
     if not spec.classes:
         if spec.score:
             raise InputError("classes: name the class of each entry in the list of scores, in the list's order.")

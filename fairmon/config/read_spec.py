@@ -304,6 +304,11 @@ class ReadSpec:
         check_task(self)
         if self.against_rest and self.positive is None:
             raise InputError("against_rest needs positive, the class to audit against the rest.")
+        if self.against_rest and self.score_of == "predicted":
+            raise InputError(
+                "against_rest cannot go with score_of = predicted, since the confidence in another class does not give "
+                "the positive one's probability."
+            )
 
     def _check_segments(self) -> None:
         object.__setattr__(self, "segments", tuple(dict.fromkeys(self.segments)))

@@ -25,7 +25,7 @@ _REFUSED = {
         "raw_score": "its scores are amounts already",
         "decision": "its decisions come from a threshold on the amount",
     },
-    "multiclass": _BINARY_ONLY
+    "multiclass": {key: why for key, why in _BINARY_ONLY.items() if key != "score_of"}
     | {
         "raw_score": "its scores must be probabilities",
         "threshold": "its decision is the likeliest class, or the decision column",
@@ -46,6 +46,11 @@ def check_task(spec: "ReadSpec") -> None:
         if not why:
             raise InputError(f"{key} is for a multiclass model: see --task multiclass and --class-score.")
         raise InputError(f"{key} cannot go with {_MODELS[spec.task]}, since {why}.")
+    if spec.is_multiclass and spec.score_of == "predicted":
+        raise InputError(
+            "score_of = predicted cannot go with a multiclass model, since one confidence does not give each class's "
+            "probability. Leave the score out, or give them all."
+        )
     if spec.is_regression and not spec.score:
         raise InputError("A regression model needs a score column: the predicted amount.")
     if spec.is_regression and spec.missing_label == 1:

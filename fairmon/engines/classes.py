@@ -9,13 +9,13 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from fairmon.config.class_specs import ClassSpec
+from fairmon.config.class_specs import ClassSpec, OverallSpec
 from fairmon.engines.duckdb import Strata, groups_of
+from fairmon.ingest.class_order import ScoresByLabel
 from fairmon.ingest.vocabulary import Vocabulary
-from fairmon.metrics.arrays import distinct_rows
-from fairmon.metrics.confusion import NO_LABEL, Confusion
+from fairmon.metrics.arrays import Floats, Ints, as_numpy, distinct_rows, offsets_of, sum_by
+from fairmon.metrics.confusion import NO_LABEL, Confusion, as_two_classes
 from fairmon.metrics.kernel import Measurement
 
 
@@ -23,16 +23,13 @@ def strata_of_class(strata: Strata, spec: ClassSpec) -> Strata:
     """They go with `vocabulary.of_class(spec.audited)`. A single class's scores are not copied."""
     if not (roles := list(spec.model.class_score_roles)):
         return Strata(spec, strata.table)
-    scores, *others = (strata.table[roles[k]] for k in spec.audited.members)
-    if others:
-        scores = pa.chunked_array(map(_added, scores.chunks, *(each.chunks for each in others)), scores.type)
+    chosen = [roles[k] for k in spec.audited.members]
+    scores = strata.table[chosen[0]]
+    if len(chosen) > 1:
+        # As `ingest.class_scores.score_of_class`.
+        with np.errstate(all="ignore"):
+            scores = _in_lists(strata, np.minimum(reduce(np.add, (_per_row(strata, role) for role in chosen)), 1))
     return Strata(spec, strata.table.drop_columns(roles).append_column("score", scores))
-
-
-def _added(*lists: pa.Array) -> pa.Array:
-    """As `ingest.class_scores.score_of_class`."""
-    total = pc.min_element_wise(reduce(pc.add, (each.values for each in lists)), 1.0)
-    return type(lists[0]).from_arrays(lists[0].offsets, total, lists[0].type)
 
 
 def measure_class(
@@ -42,13 +39,60 @@ def measure_class(
     return strata_of_class(strata, spec).measure(vocabulary.of_class(spec.audited), rescale_weights=rescale_weights)
 
 
+def measure_overall(
+    strata: Strata, vocabulary: Vocabulary, spec: OverallSpec, *, rescale_weights: bool = False
+) -> Measurement:
+    """Its accuracy is the share of rows whose predicted class is the true one. Its other rates mean nothing."""
+    label, decision = as_two_classes(_labels(strata, vocabulary), strata.decisions(vocabulary)[0])
+    columns = {name: strata.table[name] for name in strata.table.column_names if not name.startswith("score")}
+    columns |= {"label": _as_arrow(label, pa.int64()), "decision": _as_arrow(decision, pa.int64())}
+    columns["score"] = _in_lists(strata, np.zeros(strata.length.sum()))
+    return Strata(spec, pa.table(columns)).measure(vocabulary.of_codes(), rescale_weights=rescale_weights)
+
+
 def confusion_of(strata: Strata, vocabulary: Vocabulary) -> Confusion:
     """For the groups of `measure_class`."""
     cells, cell = distinct_rows(strata.cell_keys(vocabulary))
-    decision, usable = strata._decisions(vocabulary)
-    label = strata._coded("label", lambda text: vocabulary.labels.get(text or "", NO_LABEL))[usable]
-    n = strata.length[usable]
-    weights = strata.weights(usable)
-    weight = n * 1.0 if weights is None or not len(n) else np.add.reduceat(weights, np.cumsum(n) - n)
+    label, (decision, usable) = _labels(strata, vocabulary), strata.decisions(vocabulary)
+    weight = _sums(strata, "weight") if strata.spec.weight else strata.length * 1.0
     groups = groups_of(strata.spec, vocabulary, cells)
-    return Confusion.of_cells(groups, cell[usable], label, decision[usable], n, weight)
+    return Confusion.of_cells(
+        groups, *(each[usable] for each in (cell, label, decision, strata.length)), weight[usable]
+    )
+
+
+def scores_by_label(strata: Strata, vocabulary: Vocabulary) -> ScoresByLabel:
+    label, roles = _labels(strata, vocabulary), strata.spec.class_score_roles
+    used = strata.decisions(vocabulary)[1] & (label != NO_LABEL)
+    sums = (np.column_stack([_sums(strata, role, squared=squared) for role in roles]) for squared in (False, True))
+    total, squares = (sum_by(label[used], each[used], len(roles)) for each in sums)
+    return ScoresByLabel(sum_by(label[used], strata.length[used], len(roles)), total, squares)
+
+
+def _labels(strata: Strata, vocabulary: Vocabulary) -> Ints:
+    return strata.coded("label", lambda text: vocabulary.labels.get(text or "", NO_LABEL))
+
+
+def _sums(strata: Strata, column: str, *, squared: bool = False) -> Floats:
+    """For each stratum. Spark hands over the sums in place of the rows."""
+    if (name := f"{column}_{'squares' if squared else 'sum'}") in strata.table.column_names:
+        return as_numpy(strata.table[name], np.float64)
+    values = _per_row(strata, column)
+    with np.errstate(all="ignore"):
+        return np.add.reduceat(values * values if squared else values, offsets_of(strata.length)[:-1])
+
+
+def _per_row(strata: Strata, column: str) -> Floats:
+    """With anything in place of a blank, whose stratum is not usable."""
+    return as_numpy(strata.per_row(column, np.ones(len(strata.length), bool)), np.float64, copy=False)
+
+
+def _in_lists(strata: Strata, per_row: Floats) -> pa.Array:
+    return pa.LargeListArray.from_arrays(
+        _as_arrow(offsets_of(strata.length), pa.int64()), _as_arrow(per_row, pa.float64())
+    )
+
+
+def _as_arrow(values: Floats | Ints, kind: pa.DataType) -> pa.Array:
+    """Arrow's own conversion imports pandas."""
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from fairmon.config.classes import MOST_CLASSES
 from fairmon.config.read_spec import ReadSpec
 from fairmon.config.spelling import class_key
+from fairmon.config.unknown import UnknownValues
 from fairmon.errors import InputError, nearest
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.text import listing, plural
@@ -18,32 +19,37 @@ Counts = Mapping[str | None, int]
 _FEWEST_ROWS, _LEAST_SHARE = 30, 0.01
 # A word is a slip for a similar one that is this many times as common.
 _TIMES_AS_COMMON = 20
-_LEAVE_OUT = "Correct them, or leave them out with --where (where = ...)."
+LEAVE_OUT = "Correct them, or leave them out with --where (where = ...)."
 
 
 class Words:
-    """A column's values, whatever their spelling, commonest first. Words for no value are left out, unless `kept`."""
+    """A column's values, whatever their spelling, commonest first. Those in `known` are real, however they read."""
 
-    def __init__(self, counts: Counts, kept: Collection[str] = ("none",)) -> None:
-        self.rows, self.shown = Counter[str](), dict[str, str]()
-        for text in sorted(filter(None, counts), key=lambda text: (-counts[text], text)):
-            if (key := class_key(text)) in kept or key not in MISSING_WORDS:
+    def __init__(self, counts: Counts, known: Collection[str] = ()) -> None:
+        self.rows, self.shown, self._known = Counter[str](), dict[str, str](), set(map(class_key, known))
+        keys = {text: class_key(text) for text in counts if text}
+        # Beside words such as spam, "none" is a class. Beside codes it is Python's word for a blank.
+        has_words = any(key not in MISSING_WORDS and not key.isdecimal() for key in keys.values())
+        for text in sorted(keys, key=lambda text: (-counts[text], text)):
+            if (key := keys[text]) not in MISSING_WORDS or (key == "none" and has_words):
                 self.rows[key] += counts[text]
                 self.shown.setdefault(key, text.strip())
         self.rows = Counter(dict(self.rows.most_common()))
 
-    def is_slip(self, key: str, spec: ReadSpec) -> bool:
+    def is_slip(self, key: str) -> bool:
         """Whether it says that the value is unknown, or is a mistyped form of another. Codes such as A12 are not."""
-        if key in map(class_key, spec.known):
+        if key in self._known:
             return False
         common = [other for other, n in self.rows.items() if n >= _TIMES_AS_COMMON * self.rows[key]]
-        is_typo = not re.search(r"\d", key) and (nearest(key, common) or sorted(key) in map(sorted, common))
-        return bool(is_typo) or self.shown[key] in spec.unknown_values
+        # "Very high" and "inactive" are no slips for "high" and "active".
+        alike = [other for other in common if abs(len(other) - len(key)) <= 1]
+        is_typo = not re.search(r"\d", key) and (nearest(key, alike) or sorted(key) in map(sorted, alike))
+        return bool(is_typo) or self.shown[key] in UnknownValues()
 
-    def is_class(self, key: str, spec: ReadSpec) -> bool:
+    def is_class(self, key: str) -> bool:
         """Whether the rows alone show that it is one."""
         enough = min(_FEWEST_ROWS, _LEAST_SHARE * self.rows.total())
-        return self.rows[key] > enough and not self.is_slip(key, spec)
+        return self.rows[key] > enough and not self.is_slip(key)
 
     def counted(self, keys: Collection[str]) -> str:
         return listing((f"{self.shown[key]!r} ({plural(self.rows[key], 'row')})" for key in keys), 6, str)
@@ -72,7 +78,30 @@ def refuse_strays(role: str, spec: ReadSpec, counts: Counts) -> None:
         raise InputError(f"{found}, but {classes}. Name each class by its code, as in {example}")
     near = nearest(next(iter(strays.shown.values())), spec.classes)
     advice = f"Is {near!r} meant?" if near else "If that is a class, name it too."
-    raise InputError(f"{found}, but {classes}. {advice} Otherwise {_LEAVE_OUT[0].lower()}{_LEAVE_OUT[1:]}")
+    raise InputError(f"{found}, but {classes}. {advice} Otherwise leave those rows out with --where (where = ...).")
+
+
+def slips_among(counts: Counts, known: Collection[str]) -> frozenset[str]:
+    """The texts that count as no class when one class is audited against the rest."""
+    words = Words(counts, known)
+    slips = set(filter(words.is_slip, words.rows))
+    return frozenset(text for text in counts if text and class_key(text) in slips)
+
+
+def offer_classes(counts: Counts, further: Collection[str], positive: object) -> str:
+    """The advice for a column whose `further` texts, beyond two values, hold a real class. Otherwise it is empty."""
+    words = Words(counts)
+    if len(words.rows) > MOST_CLASSES or not any(words.is_class(class_key(text)) for text in further):
+        return ""
+    one = (
+        "one class against the rest with --positive CLASS"
+        if positive is None
+        else f"{positive!r} against the rest with"
+    )
+    return (
+        f"If these are classes, audit {one} --against-rest (against_rest = true), or audit every class with "
+        '--class-score or --task multiclass (task = "multiclass").'
+    )
 
 
 def refuse_many_classes(column: str, counts: Counts) -> None:
@@ -82,7 +111,7 @@ def refuse_many_classes(column: str, counts: Counts) -> None:
 
 def classes_in(spec: ReadSpec, labels: Counts, decisions: Counts) -> tuple[str, ...]:
     """For a model whose classes were not named: those in the rows, sorted. Any other value is refused."""
-    columns = {"decision": Words(decisions), "label": Words(labels)}
+    columns = {"decision": Words(decisions, spec.known), "label": Words(labels, spec.known)}
     predicted, true = columns.values()
     for role, counts in (("decision", decisions), ("label", labels)):
         refuse_many_classes(f"The {role} column {getattr(spec, role)!r}", counts)
@@ -93,12 +122,14 @@ def classes_in(spec: ReadSpec, labels: Counts, decisions: Counts) -> tuple[str, 
         )
     for role, words in columns.items():
         alone = [key for key in words.rows if key not in true.rows or key not in predicted.rows]
-        # A model predicts only classes, however seldom, but people mistype labels.
-        strays = [k for k in alone if words.is_slip(k, spec) or (role == "label" and not words.is_class(k, spec))]
+        # A model predicts only classes, however seldom. A label may be mistyped, or be "None" for a blank.
+        strays = [key for key in alone if words.is_slip(key)]
+        if role == "label":
+            strays = [key for key in alone if not words.is_class(key) or key == "none"]
         if strays:
             raise InputError(
                 f"The {role} column {getattr(spec, role)!r} holds {words.counted(strays)}, which may be no class. "
-                f"{_LEAVE_OUT} If they are real, name all classes with --classes (classes = [...])."
+                f"{LEAVE_OUT} If they are real, name all classes with --classes (classes = [...])."
             )
     shown = true.shown | predicted.shown
     if len(shown) < 2:

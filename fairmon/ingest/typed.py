@@ -197,7 +197,8 @@ def refuse_unbounded(
         if key in ("label", "decision") and (spec.is_multiclass or spec.against_rest):
             refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
         elif key in TWO_VALUED:
-            refuse_many_strays(f"{name}: the {key} column {column!r}", counts)
+            what = f"{name}: the {key} column {column!r}"
+            refuse_many_strays(what, counts, one=spec.positive, may_be_classes=key != "treated")
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))
         elif len(counts) > MAX_VERSIONS:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import sqrt
 
 from fairmon.config.classes import AuditedClass
@@ -10,8 +11,17 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.read_spec import ReadSpec, Value
 from fairmon.config.spelling import class_key, value_key
 from fairmon.errors import InputError, nearest, suggestion
+from fairmon.ingest.class_words import (
+    LEAVE_OUT,
+    Words,
+    class_places,
+    classes_in,
+    offer_classes,
+    refuse_many_classes,
+    refuse_strays,
+    slips_among,
+)
 from fairmon.ingest.class_words import Counts as Counts
-from fairmon.ingest.class_words import class_places, classes_in, refuse_strays
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.metrics.arrays import Ints
 from fairmon.text import listing, plural
@@ -52,9 +62,10 @@ class Vocabulary:
             selected = spec.positive
         if spec.decision and spec.missing_decision is None:
             _refuse_value_or_blank("decision", spec.decision, decisions)
+        read = partial(_against_rest, spec) if spec.against_rest else _two_valued
         return cls(
-            labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
-            decisions=_two_valued(
+            labels=read(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
+            decisions=read(
                 f"decision column {spec.decision!r}", decisions, selected, "selected", spec.missing_decision
             ),
             spellings=spellings,
@@ -82,6 +93,10 @@ class Vocabulary:
             for places in (self.labels, self.decisions)
         )
         return Vocabulary(labels, decisions, self.spellings)
+
+    def of_codes(self) -> "Vocabulary":
+        """For labels and decisions that are 0 or 1 already."""
+        return Vocabulary({"0": 0, "1": 1}, {"0": 0, "1": 1}, self.spellings)
 
     @classmethod
     def of_input(
@@ -148,7 +163,9 @@ class Vocabulary:
 def describe_labels(spec: ReadSpec) -> list[str]:
     """How labels were read, where that is not as they are written."""
     sentences = []
-    if spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
+    if spec.label and spec.against_rest:
+        sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}, and 0 for every other class.")
+    elif spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
         of_score = f", and a high {spec.score} is taken to predict that" if spec.score else ""
         sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}{of_score}.")
     if spec.score_of == "predicted":
@@ -196,16 +213,31 @@ def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
     return frozenset(text for text, key in keys.items() if key not in usual)
 
 
-def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_SHARE) -> None:
+def outcome_strays(spec: ReadSpec, counts: Counts, one: Value | None) -> frozenset[str]:
+    """As `stray_words`, for labels or decisions, which under `against_rest` may have many values."""
+    if spec.against_rest:
+        return slips_among(counts, [*spec.known, *map(str, (spec.positive, one))])
+    return stray_words(counts, one)
+
+
+def refuse_many_strays(
+    column: str,
+    counts: Counts,
+    share: float = _MOST_STRAY_SHARE,
+    one: Value | None = None,
+    *,
+    may_be_classes: bool = False,
+) -> None:
     """A few stray values are bad rows. Many mean that the column is not what it was taken for."""
     keys, rows, shown = ranked_values(counts)
     extra = {keys[text] for text in stray_words(counts, None)}
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
+        offer = offer_classes(counts, stray_words(counts, one), one) if may_be_classes else ""
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "
-            "Correct them, or leave them out with --where (where = ...)."
+            f"{offer or LEAVE_OUT}"
         )
 
 
@@ -242,7 +274,7 @@ def _refuse_another_mark(spec: ReadSpec, counts: Counts) -> None:
 
 def _two_valued(column: str, counts: Counts, one: Value | None, option: str, blank: int | None) -> dict[str, int]:
     """Each text as 0 or 1. `one` is the value that `option` names as 1, and `blank` what a blank stands for."""
-    refuse_many_strays(f"The {column}", counts, share=0)
+    refuse_many_strays(f"The {column}", counts, 0, one, may_be_classes=option != "treated_value")
     keys, _, shown = ranked_values(counts)
     ranked = list(shown)
     blanks = {} if blank is None else {text or "": int(blank) for text in ("", *counts) if text not in keys}
@@ -258,6 +290,30 @@ def _two_valued(column: str, counts: Counts, one: Value | None, option: str, bla
     if one_key not in ranked and (len(ranked) == 2 or nearest(one_key, ranked)):
         raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")
     return {text: int(key == one_key) for text, key in keys.items()} | blanks
+
+
+def _against_rest(
+    spec: ReadSpec, column: str, counts: Counts, one: Value | None, option: str, blank: int | None
+) -> dict[str, int]:
+    """As `_two_valued`, where every class but `one` is 0."""
+    refuse_many_classes(f"The {column}", counts)
+    words = Words(counts)
+    if slips := {class_key(text) for text in outcome_strays(spec, counts, one)}:
+        raise InputError(
+            f"The {column} holds {words.counted(sorted(slips))}, which may be no class. {LEAVE_OUT} "
+            "If one is a real class, say so with --known (known = [...])."
+        )
+    if one is None and len(words.rows) > 2:
+        raise InputError(f"The {column} holds {listing(words.shown.values())}. Say which counts as 1 with --{option}.")
+    if one is None:
+        return _two_valued(column, counts, one, option, blank)
+    meanings = {key: int(outcome_key(key) == outcome_key(one)) for key in words.rows}
+    # A model may never predict a rare class. Decisions of 0 and 1 are more likely a flag for it.
+    may_lack = option == "selected" and spec.selected is None and not meanings.keys() <= {"0", "1"}
+    if not any(meanings.values()) and (nearest(str(one), meanings) or (len(meanings) > 1 and not may_lack)):
+        raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), words.shown.values())}")
+    found = {text or "": meanings.get(class_key(text), blank) for text in ("", *counts)}
+    return {text: int(meaning) for text, meaning in found.items() if meaning is not None}
 
 
 def check_group_count(what: str, count: int) -> None:

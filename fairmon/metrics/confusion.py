@@ -40,3 +40,18 @@ class Confusion:
         """Of the weight that the entry's group has with that label."""
         line = self.group * (self.label.max(initial=0) + 2) + self.label + 1
         return divide(self.weight, np.bincount(line, self.weight)[line])
+
+    def matrix(self, group: int, n_classes: int) -> tuple[Ints, Floats]:
+        """One group's rows by label, and its shares by label and decision. Rows with no label come last."""
+        own = slice(*np.searchsorted(self.group, [group, group + 1]))
+        n, weight = np.zeros(n_classes + 1, np.int64), np.zeros((n_classes + 1, n_classes))
+        np.add.at(n, self.label[own], self.n[own])
+        weight[self.label[own], self.decision[own]] = self.weight[own]
+        return n, divide(weight, weight.sum(axis=1, keepdims=True))
+
+
+def as_two_classes(label: Ints, decision: Ints) -> tuple[Ints, Ints]:
+    """Labels and decisions of 0 or 1 that agree just where the classes do. A negative place stays as it is."""
+    label_bit = np.where(label < 0, label, label % 2)
+    decision_bit = np.where(label < 0, decision % 2, (label + (label != decision)) % 2)
+    return label_bit, np.where(decision < 0, decision, decision_bit)

@@ -10,7 +10,7 @@ from fairmon.cli.grammar import audit_flags, command, files_argument, report_fla
 
 _CSV_COLUMNS = (
     *("attributes", "group_values", "metric", "value", "check_name", "observed"),
-    *("ci_low", "ci_high", "n", "tolerance", "status", "reference", "reason", "segment"),
+    *("ci_low", "ci_high", "n", "tolerance", "status", "reference", "reason", "segment", "class_name"),
 )
 
 
