@@ -18,6 +18,7 @@ from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.python_values import as_names
 from fairmon.config.read_spec import Value
 from fairmon.config.spelling import value_key
+from fairmon.config.tasks import refuse_task_in
 from fairmon.errors import InputError, suggestion
 from fairmon.explain.case import UNLOGGED, Case, GroupPair, Unanswerable
 from fairmon.explain.causes import ANALYSES, analyses_named, kind_of
@@ -141,6 +142,7 @@ def _prepare(
     if isinstance(data, Mapping):
         check_aligned({str(name): column for name, column in data.items()})
     moment = None if since is None else pd.Timestamp(parse_time(since, "since"))
+    refuse_task_in(options, "An explanation")
     if options.get("score") is None and (model is not None or options.get("decision") is None):
         options["score"] = UNLOGGED
     spec, named, offered = spec_from(**options), list(as_names(features)), list(as_names(candidates))

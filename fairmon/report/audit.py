@@ -6,18 +6,18 @@ from dataclasses import replace
 from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.report.page import Block, Details, Facts, Items, Page, Section
 from fairmon.report.programme import programme_notes
+from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
 from fairmon.report.sections.estimated_groups import estimated_section, with_notice
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import made_by, method, settings, utc_now
 from fairmon.report.sections.quality import completeness, left_out
-from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.verdicts import rates_section, rates_table, scoreboard, verdict_table, verdicts_section
 from fairmon.report.sections.view import View
 from fairmon.report.sections.words import figures_name, title
 
-_TITLE = "Fairness audit"
+TITLE = "Fairness audit"
 # A comment on GitHub holds 65,536 characters.
 _MOST_IN_BRIEF = 100
 
@@ -39,7 +39,7 @@ def audit_page(view: View, counts: SelectionCounts | None, notes: Sequence[str])
         Section("Provenance", [Facts(settings(view.spec) | made_by(utc_now()))]),
     ]
     return Page(
-        _TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
+        TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
     )
 
 
@@ -56,7 +56,7 @@ def brief_page(view: View, *, every_verdict: bool) -> Page:
     blocks += [Details(f"{figures_name(view.spec)}, by group", [rates_table(view, 0)]), Items(notes), _rules(view)]
     sections = [Section("", blocks), estimated_section(view.judgement, view.shown)]
     return Page(
-        _TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
+        TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
     )
 
 

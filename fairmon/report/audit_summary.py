@@ -1,6 +1,6 @@
 """An audit in plain words: each problem once, then what is uncertain, then every group."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -34,10 +34,10 @@ def summary_page(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]
     """It is exact, and withholds nothing."""
     unchecked = list(unchecked_lines(judgement).values())
     return Page.of(
-        with_notice(f"{_headline(spec, judgement)} {left_out(len(unchecked))}".strip(), spec),
+        with_notice(f"{headline(spec, [judgement])} {left_out(len(unchecked))}".strip(), spec),
         *_findings(judgement),
-        _titled("Large gaps that no chosen check covers:", unchecked),
-        _titled("Inconclusive:", doubt_lines(judgement, judgement)),
+        titled("Large gaps that no chosen check covers:", unchecked),
+        titled("Inconclusive:", doubt_lines(judgement, judgement)),
         _group_table(spec, judgement),
         *control_blocks(judgement),
         *estimated_tables(judgement),
@@ -45,13 +45,15 @@ def summary_page(spec: AuditSpec, judgement: Judgement, footnotes: Sequence[str]
     )
 
 
-def _headline(spec: AuditSpec, judgement: Judgement) -> str:
-    statuses = [status for verdicts in judgement.checks.values() for status in verdicts.status]
-    failed = [name for name, verdicts in judgement.checks.items() if FAIL in verdicts.status]
+def headline(spec: AuditSpec, judgements: Sequence[Judgement], what_to_give: str = words.WHAT_TO_GIVE) -> str:
+    """A multiclass model has several `judgements`, of the same groups."""
+    judgement, checks = judgements[0], [verdicts for each in judgements for verdicts in each.checks.values()]
+    statuses = [status for verdicts in checks for status in verdicts.status]
+    failed = list(dict.fromkeys(verdicts.check.name for verdicts in checks if FAIL in verdicts.status))
     if failed:
         lead = f"FAILED: {', '.join(failed)}."
     elif not statuses:
-        lead = f"NOTHING CHECKED: give {words.WHAT_TO_GIVE}"
+        lead = f"NOTHING CHECKED: give {what_to_give}"
     elif INCONCLUSIVE in statuses:
         lead = "FAILED under strict: some checks are inconclusive." if spec.strict else "NOTHING FAILED."
     else:
@@ -63,17 +65,19 @@ def _headline(spec: AuditSpec, judgement: Judgement) -> str:
 
 def _findings(judgement: Judgement) -> list[Items]:
     findings = [Finding(judgement, problem) for problem in problems_in(judgement)]
-    blocks = [
-        Items([*finding.lines, _failed_checks(finding), finding.advice], f"{number}. {finding.title}.")
-        for number, finding in enumerate(findings[:_MOST_IN_FULL], 1)
-    ]
-    rest = [f"{finding.title}." for finding in findings[_MOST_IN_FULL:]]
+    return numbered_findings([(each.title, [*each.lines, failed_checks(each), each.advice]) for each in findings])
+
+
+def numbered_findings(findings: Sequence[tuple[str, Sequence[str]]]) -> list[Items]:
+    """From each one's title and lines."""
+    blocks = [Items(lines, f"{k}. {title}.") for k, (title, lines) in enumerate(findings[:_MOST_IN_FULL], 1)]
+    rest = [f"{title}." for title, _ in findings[_MOST_IN_FULL:]]
     if len(rest) > _MOST_IN_FULL:
         rest[_MOST_IN_FULL:] = ["The others are marked FAIL in the table."]
-    return [*blocks, _titled("Also found:", rest)]
+    return [*blocks, titled("Also found:", rest)]
 
 
-def _failed_checks(finding: Finding) -> str:
+def failed_checks(finding: Finding) -> str:
     """The figures as `--format json` has them, under the names that the options take."""
     judgement, figures = finding.judgement, []
     for check, k, _, _ in finding.problem.own:
@@ -82,7 +86,7 @@ def _failed_checks(finding: Finding) -> str:
     return f"{judgement.groups.names[finding.problem.group]} fails {', '.join(figures)}."
 
 
-def _titled(title: str, lines: Sequence[str]) -> Items:
+def titled(title: str, lines: Sequence[str]) -> Items:
     return Items(lines, title if lines else "")
 
 
@@ -121,7 +125,9 @@ def _group_table(spec: AuditSpec, judgement: Judgement) -> Table:
     if "treated" in columns:
         notes.append("treated: of those with decision 1")
     if "predicted" in columns:
-        notes.append("predicted, true: mean amounts   MAE: mean absolute error" if "true" in columns else "predicted: the mean")
+        notes.append(
+            "predicted, true: mean amounts   MAE: mean absolute error" if "true" in columns else "predicted: the mean"
+        )
     if "noise" in columns:
         notes.append("noise: the ECCE that perfect scores would show")
     header = ["group", *columns, *(verdicts.check.heading for verdicts in judgement.checks.values())]
@@ -165,7 +171,15 @@ def decision_rule(spec: AuditSpec) -> str:
 
 
 def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]) -> list[str]:
-    rules = [decision_rule(spec), *programme_notes(spec, judgement)]
+    limits = {name: words.plain_limit(verdicts.tolerance[0]) for name, verdicts in judgement.checks.items()}
+    return [decision_rule(spec), *programme_notes(spec, judgement), *rules_of_rows(spec, judgement, rows, limits)]
+
+
+def rules_of_rows(
+    spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount], tolerances: Mapping[str, str]
+) -> list[str]:
+    """How rows were compared and counted, and each check's tolerance."""
+    rules = []
     if spec.segments:
         rules.append(f"Groups are compared over all rows, and again within each {joined(spec.segments)}.")
     if spec.weight:
@@ -173,8 +187,7 @@ def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]
     rules += control_rules(judgement)
     if spec.purpose:
         rules.append(f"The checks are those for the purpose {spec.purpose}.")
-    if judgement.checks:
-        limits = ", ".join(f"{name} {words.plain_limit(v.tolerance[0])}" for name, v in judgement.checks.items())
+    if limits := ", ".join(f"{name} {limit}" for name, limit in tolerances.items()):
         rules.append(
             f"Tolerances: {limits}. The chance of any false failure is at most 5%, and so is that of each false pass."
         )

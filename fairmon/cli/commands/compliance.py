@@ -14,6 +14,7 @@ from fairmon.auditing.compliance.rules import COLUMNS, LOCAL_LAW_144, Compliance
 from fairmon.cli.formats import format_flag, print_as, say_aside
 from fairmon.cli.grammar import OneOf, audit_flags, command, files_argument, flags_for, given, report_flag
 from fairmon.config.programme import TREATMENT_OPTIONS
+from fairmon.config.tasks import refuse_task_in
 from fairmon.errors import InputError
 from fairmon.report.compliance import compliance_page, compliance_summary, is_for_publication
 from fairmon.report.published_summary import flags_to_finish
@@ -98,6 +99,7 @@ def _tables(
     exclude_small: bool,
     **options: Any,
 ) -> Sequence[ComplianceTable]:
+    refuse_task_in(options, "The compliance tables")
     named = [name for name in (sex, race, ethnicity) if name]
     result = audit(files, groups=[*named, *(groups or ())], raw_score=True, **options)
     has_decision, tables = result.spec.has_decision, []

@@ -14,6 +14,7 @@ from fairmon.config.methods import NOT_FOR_STUDIES, PARITY_STUDY_OPTIONS
 from fairmon.config.options import AUDIT_OPTIONS
 from fairmon.config.programme import refuse_programme
 from fairmon.config.read_spec import READ_OPTIONS
+from fairmon.config.tasks import refuse_task_in
 from fairmon.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
@@ -99,10 +100,14 @@ _PARITY_OPTIONS = [
 # These are taken only to be refused with the reason.
 @click.option("--top", hidden=True)
 @click.option("--treated", hidden=True)
+@click.option("--task", hidden=True)
+@click.option("--class-score", "class_scores", metavar="LABEL=COL...", hidden=True)
+@click.option("--classes", metavar="LABEL...", hidden=True)
 @report_flag
 @format_flag("json", "csv")
 def study(files: tuple[str, ...], goal: str, report: Path | None, save: Path | None, form: str, **options: Any) -> int:
     """Compare interventions on a table of features and labels, or search it for a less discriminatory model."""
+    refuse_task_in(options, "A study")
     refuse_programme("A study", options)
     if not (options["label"] and options["groups"]):
         raise InputError("A study needs --label and --group.")

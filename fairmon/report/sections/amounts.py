@@ -67,7 +67,10 @@ class _Charts:
         for group in view.by_concern:
             if groups.n_attributes[group] == 1 and groups.part[group] in view.detailed and size[group]:
                 found.setdefault(int(groups.peer_set[group]), []).append(group)
-        kept = (sorted(peers, key=lambda g: (size[g] < size[peers].max(), not failing[g], -size[g])) for peers in found.values())
+        kept = (
+            sorted(peers, key=lambda g: (size[g] < size[peers].max(), not failing[g], -size[g]))
+            for peers in found.values()
+        )
         return [sorted(peers[:_MOST_LINES]) for peers in kept][:_MOST_ATTRIBUTES]
 
     def _starts(self, mean: str, bin_weight: Floats) -> dict[int, list[int]]:
@@ -85,11 +88,18 @@ class _Charts:
         is_all_labelled = np.array_equal(totals.bin_weight, totals.bin_all_weight)
         starts = self._labelled_starts if is_all_labelled else self._starts("selection_rate", totals.bin_all_weight)
         errors, options = amounts_of(view.judgement, AMOUNT_CHECKS["error_ratio"]), list[tuple[str, Sequence[Block]]]()
-        failing = view.judgement.checks["error_ratio"].group[view.failures("error_ratio")] if "error_ratio" in view.judgement.checks else ()
+        failing = (
+            view.judgement.checks["error_ratio"].group[view.failures("error_ratio")]
+            if "error_ratio" in view.judgement.checks
+            else ()
+        )
         for peers in self._peer_sets:
             under = view.under_model(view.groups.part[peers[0]])
             by = by_attributes(view.judgement, peers[0]) + under
-            blocks = [*self._distribution(peers, starts, by), *drawable(figure_chart(errors, peers[:1], failing, under))]
+            blocks = [
+                *self._distribution(peers, starts, by),
+                *drawable(figure_chart(errors, peers[:1], failing, under)),
+            ]
             if blocks:
                 options.append((by.removeprefix("by "), [Grid(blocks)] if len(blocks) > 1 else blocks))
         if not options:
@@ -145,7 +155,9 @@ class _Charts:
         inflation = self.view.measured.means["residual"].inflation[group]
         error = np.sqrt(np.maximum(inflation * squares / weight**2 - (true - predicted) ** 2 / size, 0)) * scale.unit
         # Each point's errors are taken to be as skewed as the group's.
-        spread = replace(residuals.take(np.full(len(starts), group)), size=size, error=error, deviation=error * size**0.5)
+        spread = replace(
+            residuals.take(np.full(len(starts), group)), size=size, error=error, deviation=error * size**0.5
+        )
         under, over = spread.margins(np.arange(len(starts)), Z95)
         true, predicted = scale.amounts(true), scale.amounts(predicted)
         axis = _AmountAxis.of(predicted)
@@ -156,7 +168,9 @@ class _Charts:
             Series("Perfect calibration", x[[0, -1]], x[[0, -1]], "guide"),
         ]
         note = "Each point is people with similar predictions. Below the diagonal, the predictions are too high."
-        return Chart("True against predicted", series, axis.titled(f"Predicted {what}"), axis.titled(f"True {what}"), note=note)
+        return Chart(
+            "True against predicted", series, axis.titled(f"Predicted {what}"), axis.titled(f"True {what}"), note=note
+        )
 
     def _cumulative(self, group: int) -> Chart:
         """Along shares of rows, since the amounts at the two ends would be single people's."""
@@ -167,7 +181,9 @@ class _Charts:
         axis = replace(_AmountAxis.of(np.append(path, noise)), is_log=False)
         series = [
             Series("True minus predicted", np.append(0, weight.cumsum())[at] / weight.sum(), path / axis.unit),
-            Series("Noise band (95%)", np.array([0.0, 1.0]), kind="band", low=-noise / axis.unit, high=noise / axis.unit),
+            Series(
+                "Noise band (95%)", np.array([0.0, 1.0]), kind="band", low=-noise / axis.unit, high=noise / axis.unit
+            ),
         ]
         note = (
             "A falling stretch means that those predictions are too high, and a rising one too low. "

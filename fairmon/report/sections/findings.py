@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairmon.auditing.verdicts.verdict import PASS
-from fairmon.report.findings.charts import finding_chart, overview_chart, figure_chart
+from fairmon.config.options import AuditSpec
+from fairmon.report.findings.charts import figure_chart, finding_chart, overview_chart
 from fairmon.report.findings.doubts import doubt_lines
 from fairmon.report.findings.unchecked import left_out, unchecked_gaps, unchecked_lines
 from fairmon.report.findings.wording import Finding
@@ -32,15 +33,16 @@ class FirstScreen:
         return cls(view, [callout(view, Finding(view.judgement, problem)) for problem in view.problems])
 
     def headline(self) -> tuple[Badge, str]:
-        view, unchecked = self.view, left_out(len(self._unchecked))
-        if self.callouts:
-            first, *rest = self.callouts
-            n_more = sum(each.badge.tone == "fail" for each in rest)
-            more = f"{plural(n_more, 'more problem')} {'follows' if n_more == 1 else 'follow'}."
-            none = "No other problem is proved." if first.badge.tone == "fail" else "No problem is proved now."
-            return Badge(first.badge.tone, f"{first.title}."), f"{more if n_more else none} {unchecked}".strip()
-        badge, lead = _without_findings(view)
-        return badge, f"{lead} {unchecked}".strip()
+        statuses = {status for part in self.view.serving for status in self.view.statuses(part)}
+        badge, lead = self.of_callouts() if self.callouts else without_findings(self.view.spec, statuses)
+        return badge, f"{lead} {left_out(len(self._unchecked))}".strip()
+
+    def of_callouts(self) -> tuple[Badge, str]:
+        first, *rest = self.callouts
+        n_more = sum(each.badge.tone == "fail" for each in rest)
+        more = f"{plural(n_more, 'more problem')} {'follows' if n_more == 1 else 'follow'}."
+        none = "No other problem is proved." if first.badge.tone == "fail" else "No problem is proved now."
+        return Badge(first.badge.tone, f"{first.title}."), more if n_more else none
 
     def findings(self) -> list[Block]:
         """Only the first chart is open, and it comes early enough to be seen without scrolling."""
@@ -103,13 +105,12 @@ def drawable(chart: Comparison | None) -> list[Comparison]:
     return [chart] if chart and len(chart.rows) > 1 else []
 
 
-def _without_findings(view: View) -> tuple[Badge, str]:
-    statuses = {status for part in view.serving for status in view.statuses(part)}
+def without_findings(spec: AuditSpec, statuses: set[str]) -> tuple[Badge, str]:
     if not statuses:
         return Badge("inconclusive", "Nothing was checked."), f"Give {WHAT_TO_GIVE}"
     if statuses == {PASS}:
         return Badge("pass", "Every check passes."), "Every group is clearly within the limits."
-    if view.spec.strict:
+    if spec.strict:
         return Badge("fail", "Not every check passes."), "Some are still uncertain. Under strict, that is a failure."
     if PASS not in statuses:
         return Badge("inconclusive", "Nothing could be decided."), "That is no evidence of fairness."

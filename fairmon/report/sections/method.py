@@ -11,7 +11,6 @@ from fairmon.report.sections import words
 from fairmon.report.sections.view import View
 from fairmon.text import joined
 
-
 _OF_AMOUNTS = {
     "calibration": "The calibration error and its tolerance are in the amount's own units.",
     "mean_gap": "The mean gap is how much worse a group's average prediction is than its reference's, in standard "
@@ -46,7 +45,9 @@ def method(view: View, *more: str) -> Items:
         items.append(segment_rule(spec))
     items += control_rules(view.unredacted)
     if spec.weight:
-        items.append(f"{words.figures_name(spec)} use sampling weights, and intervals allow for them. Counts are of rows.")
+        items.append(
+            f"{words.figures_name(spec)} use sampling weights, and intervals allow for them. Counts are of rows."
+        )
     if spec.person:
         items.append("One person can have many rows, and intervals allow for that.")
     privacy = (

@@ -12,6 +12,7 @@ from fairmon.config.programme import refuse_programme
 from fairmon.config.python_values import as_declared, as_names
 from fairmon.config.read_spec import READ_OPTIONS, ReadSpec
 from fairmon.config.spelling import value_key
+from fairmon.config.tasks import refuse_task_in
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Ints
@@ -58,6 +59,7 @@ def search_alternatives(
     check_whole(1, max_rows=max_rows)
     check_whole(0, seed=seed, drop_attempts=drop_attempts)
     check_shares(max_accuracy_loss=max_accuracy_loss, max_auc_loss=max_auc_loss)
+    refuse_task_in(auditing, "A study")
     refuse_programme("A study", auditing)
     options = as_declared(AUDITING_OPTIONS, {"label": label, "groups": groups, **auditing})
     reading = ReadSpec(**{key: value for key, value in options.items() if key in READ_OPTIONS})
