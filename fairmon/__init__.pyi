@@ -8,6 +8,7 @@ from . import registry as registry
 from . import report as report
 from . import study as study
 from .api import AuditResult as AuditResult
+from .api import MulticlassResult as MulticlassResult
 from .api import audit as audit
 from .errors import FairmonError as FairmonError
 from .errors import InputError as InputError

@@ -7,9 +7,11 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from fairmon.auditing.api import run_audit
+from fairmon.auditing.classes import MulticlassAudit
 from fairmon.auditing.result import Audit
 from fairmon.config.options import Tolerance, spec_from
 from fairmon.config.probabilities import refuse_probabilities
+from fairmon.config.tasks import refuse_task
 from fairmon.report.audit_summary import stated_rules, summary_page
 from fairmon.report.findings.controls import control_warnings
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from fairmon.auditing.compliance import SelectionCounts
     from fairmon.auditing.compliance.rules import ComplianceTable
     from fairmon.report.compliance import PrintableTable
+    from fairmon.report.multiclass.view import ModelView
     from fairmon.report.page import Page
     from fairmon.report.sections.view import View
 
@@ -87,6 +90,40 @@ class AuditResult(Audit):
         return replace(SelectionCounts.of(self.spec, self.measured, strata=self.strata), rows=self.rows)
 
 
+class MulticlassResult(AuditResult, MulticlassAudit):
+    """`metrics` and `checks` name each row's class in `class_name`, and `confusion` is a DataFrame too."""
+
+    @property
+    def rules(self) -> list[str]:
+        from fairmon.report.multiclass.rules import class_rules
+
+        return class_rules(self)
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        from fairmon.report.multiclass.pages import audit_page
+
+        audit_page(self._model_view).write(path)
+
+    def page(self, form: str = "table") -> "Page":
+        from fairmon.report.multiclass.pages import brief_page, summary_page
+        from fairmon.report.multiclass.view import ModelView
+
+        if form == "table":
+            return summary_page(ModelView.of(self, exact=True), self.rules)
+        return brief_page(self._model_view, every_verdict=form == "html")
+
+    @cached_property
+    def _counts(self) -> "SelectionCounts":
+        refuse_task(self.spec, "The compliance tables")
+        return super()._counts
+
+    @cached_property
+    def _model_view(self) -> "ModelView":
+        from fairmon.report.multiclass.view import ModelView
+
+        return ModelView.of(self, exact=False)
+
+
 def audit(
     data: Any,
     *,
@@ -102,7 +139,7 @@ def audit(
     checks, or maps them to tolerances. The other options are those of `fairmon audit`: see docs/reference/options.md.
     """
     spec = spec_from(groups=groups, score=score, label=label, checks=checks, **options)
-    return AuditResult(**vars(run_audit(data, spec)))
+    return (MulticlassResult if spec.is_multiclass else AuditResult)(**vars(run_audit(data, spec)))
 
 
 def _printable(table: "ComplianceTable") -> "PrintableTable":

@@ -1,6 +1,7 @@
 """What a model predicts: yes or no, an amount, or one of several classes. Each has options that it cannot take."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from fairmon.errors import InputError
 
@@ -59,5 +60,11 @@ def check_task(spec: "ReadSpec") -> None:
 
 def refuse_task(spec: "ReadSpec", what: str) -> None:
     """For a part of fairmon that serves binary models alone."""
-    if spec.task != "binary":
-        raise InputError(f"{what} cannot go with {_MODELS[spec.task]}, since {_NOT_BUILT}.")
+    refuse_task_in(vars(spec), what)
+
+
+def refuse_task_in(options: Mapping[str, Any], what: str) -> None:
+    """The same, before the options have been checked."""
+    task = "multiclass" if options.get("class_scores") else options.get("task")
+    if task in _MODELS:
+        raise InputError(f"{what} cannot go with {_MODELS[task]}, since {_NOT_BUILT}.")

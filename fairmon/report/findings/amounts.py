@@ -68,7 +68,10 @@ class GroupAmounts(GroupFigures):
         return f"{what} {self._figures(group, reference, again=again)}."
 
     def reach(self, group: int, peer: int, *, past: bool = False) -> str:
-        gap, other = self.found.value[group] - self.found.value[peer], reference_words(*self.judgement.groups.keys[peer])
+        gap, other = (
+            self.found.value[group] - self.found.value[peer],
+            reference_words(*self.judgement.groups.keys[peer]),
+        )
         size = f"{amount(abs(gap))} {'more' if gap > 0 else 'less'}"
         whom = count_of(self.judgement.spec, self.found.n[group])
         return f"For the group's {whom}, that {'was' if past else 'is'} on average {size} than for {other}."
@@ -93,7 +96,9 @@ class GroupErrors(GroupAmounts):
     def harm(self, group: int, peer: int | None, *, past: bool = False) -> str:
         groups = self.judgement.groups
         than = "others" if peer is None else people(*groups.own_key(peer))
-        return f"Predictions {'were' if past else 'are'} less accurate for {people(*groups.keys[group])} than for {than}"
+        return (
+            f"Predictions {'were' if past else 'are'} less accurate for {people(*groups.keys[group])} than for {than}"
+        )
 
     def size(self, group: int, reference: int, *, past: bool = False, again: bool = False) -> str:
         what = f"On average, the predicted {subject(self.judgement.spec)} {'was' if past else 'is'} off by"

@@ -34,7 +34,9 @@ def finding_chart(finding: Finding, scope: str) -> Comparison:
         group = int(np.argmax((groups.whole == group) & ~groups.is_whole))
     if isinstance(harm.rates, AdjustedRates):
         rows, note = _bars(judgement, judgement.metrics["adjusted_gap"], [group, harm.reference], failing)
-        title = f"The shortfall in favourable decisions among comparable people, {by_attributes(judgement, group)}{scope}"
+        title = (
+            f"The shortfall in favourable decisions among comparable people, {by_attributes(judgement, group)}{scope}"
+        )
         return Comparison(title, rows, "Shortfall", ".1%", [Marker("", x=0.0)], note)
     if harm.rates:
         return figure_chart(harm.rates, [group, harm.reference], failing, scope)

@@ -65,7 +65,9 @@ def _gaps_in_amounts(judgement: Judgement, single: Bools) -> dict[int, Unchecked
         is_peer = groups.peer_set == peers
         # The reference is at no distance from itself, unless it is withheld.
         for reference in np.flatnonzero(is_peer & (smd.low == 0) & (smd.high == 0))[:1].tolist():
-            found[peers] = UncheckedGap(means, int(np.argmax(np.where(is_peer & is_large, smd.value * smd.n, -1))), reference)
+            found[peers] = UncheckedGap(
+                means, int(np.argmax(np.where(is_peer & is_large, smd.value * smd.n, -1))), reference
+            )
     return found
 
 

@@ -22,11 +22,11 @@ from fairmon.report.monitor.provenance import provenance_section
 from fairmon.report.monitor.quality import quality_section
 from fairmon.report.monitor.story import TONES, WHOLE_PERIOD, Story
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
+from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import method
-from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables

@@ -9,7 +9,7 @@ from fairmon.metrics.intervals import binomial_limits
 from fairmon.report.multiclass.view import ModelView
 from fairmon.report.page import Cell, Figure, Table
 from fairmon.report.sections import words
-from fairmon.text import capitalized, plural
+from fairmon.text import plural
 
 HIDDEN = "\N{DAGGER}"
 # With more classes than this, a table gives each line's commonest errors in place of every column.
@@ -64,9 +64,10 @@ def confusion_table(view: ModelView, listed: list[int], most_lines: int | None =
         errors = np.nan_to_num(n * (1 - np.append(shares.diagonal(), 1)))
         kept = np.sort(lines[np.argsort(-errors[lines], kind="stable")[:most_lines]])
         n_left_out += len(lines) - len(kept)
-        rows += [[capitalized(name) if name == "everyone" else name] for name in [view.groups.names[group]]]
+        heading = view.groups.names[group] if group else "Everyone"
+        rows += [[heading]] if spec.label else []
         for j in kept.tolist():
-            name = classes[j] if j < len(classes) else "(no label)" if spec.label else "(any)"
+            name = classes[j] if j < len(classes) else "(no label)" if spec.label else heading
             if not view.shown_lines[group, j]:
                 rows.append([name, *[Figure(HIDDEN)] * (3 if is_wide else len(classes) + 1)])
             elif is_wide:
@@ -76,10 +77,16 @@ def confusion_table(view: ModelView, listed: list[int], most_lines: int | None =
                 rows.append([name, int(n[j]), Figure(right), commonest])
             else:
                 rows.append([name, int(n[j]), *(Figure(words.percent(share)) for share in shares[j])])
-    note = f"Each line shows how the rows with one true class were classed{', by weight' if spec.weight else ''}."
+    whose = "the rows with one true class" if spec.label else "one group's rows"
+    note = f"Each line shows how {whose} were classed{', by weight' if spec.weight else ''}."
     if any(Figure(HIDDEN) in row for row in rows):
         note += f" {HIDDEN} could reveal fewer than {spec.min_cell} people, itself or by subtraction."
     if n_left_out:
         note += f" Not shown: {plural(n_left_out, 'line')} with fewer errors."
     columns = ["Right", "Otherwise most often"] if is_wide else [f"as {name}" for name in classes]
-    return Table(["True class", "Rows", *columns], rows, note=note, empty="No group has enough people for a table.")
+    return Table(
+        ["True class" if spec.label else "Group", "Rows", *columns],
+        rows,
+        note=note,
+        empty="No group has enough people for a table.",
+    )

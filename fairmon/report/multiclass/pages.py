@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.classes import has_directions
 from fairmon.report.audit import TITLE
@@ -14,7 +16,7 @@ from fairmon.report.multiclass.findings import doubts_in_classes, model_findings
 from fairmon.report.multiclass.rules import direction_rules, settings
 from fairmon.report.multiclass.tables import class_table, group_table
 from fairmon.report.multiclass.view import ClassView, ModelView
-from fairmon.report.page import Badge, Block, Callout, Choice, Details, Facts, Items, Page, Section
+from fairmon.report.page import Badge, Block, Callout, Choice, Details, Facts, Items, Page, Section, Table
 from fairmon.report.sections import quality, words
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
 from fairmon.report.sections.findings import FirstScreen, callout, without_findings
@@ -24,7 +26,6 @@ from fairmon.report.sections.verdicts import rates_table, verdict_table
 from fairmon.report.sections.view import MOST_CHARTED
 from fairmon.text import plural
 
-_ERRORS_TITLE = "Where errors go"
 # Lines of the confusion table in a terminal or a comment, and the classes that get tables and charts of their own.
 _MOST_LINES, _MOST_DETAILED = 30, 12
 _ONE_BUDGET = (
@@ -65,6 +66,7 @@ def audit_page(model: ModelView) -> Page:
     classes = [view for view in detailed if view is not model.overall]
     listed = [group for group in model.by_concern if model.shown_lines[group].any()][:MOST_CHARTED]
     confusion: Options = [(model.groups.names[g], [confusion_table(model, _beside_whole(model, g))]) for g in listed]
+    errors = _menu("Group", confusion) if spec.label else [confusion_table(model, sorted(listed))]
     controls: Options = [
         (view.title, control_blocks(view.judgement, view.listed(0)[0]))
         for view in classes
@@ -81,7 +83,7 @@ def audit_page(model: ModelView) -> Page:
     sections = [
         Section("Classes", [class_table(model, words.BADGES)]),
         Section("Groups", [group_table(model, words.BADGES)]),
-        Section(_ERRORS_TITLE if spec.label else "Predicted classes", _menu("Group", confusion)),
+        Section(_confusion_title(model), errors),
         Section(CONTROLS_TITLE, _menu("Class", controls)),
         Section("Verdicts", [*limited, Choice("Check", verdicts, min(max(n_failing, 1), 3))] if verdicts else []),
         Section("Rates", _menu("Class", [(view.title, [rates_table(view, 0)]) for view in classes])),
@@ -102,7 +104,10 @@ def audit_page(model: ModelView) -> Page:
 def brief_page(model: ModelView, *, every_verdict: bool) -> Page:
     """For a notebook or a comment: the first screen, with tables folded below it."""
     spec = model.audit.spec
-    folded: Options = [("Groups", [group_table(model, words.BADGES)]), (_ERRORS_TITLE, [_brief_confusion(model)])]
+    folded: Options = [
+        ("Groups", [group_table(model, words.BADGES)]),
+        (_confusion_title(model), [replace(_brief_confusion(model), title="")]),
+    ]
     folded += _verdict_tables(model.worst_first[:_MOST_DETAILED]) if every_verdict else []
     privacy = f"No figure that could reveal fewer than {spec.min_cell} people is shown."
     blocks = [
@@ -140,16 +145,23 @@ def _nothing_checked(model: ModelView) -> str:
     return "give a label." if has_directions(model.audit.spec) else "give a label, or a direction for some class."
 
 
-def _brief_confusion(model: ModelView) -> Block:
-    """Everyone, and the groups of most concern."""
-    spec = model.audit.spec
-    most = min(len(spec.classes) + 1, MOST_COLUMNS + 1) if spec.label else 1
-    groups = [group for group in model.by_concern if group and model.shown_lines[group].any()]
-    listed = [0, *groups[: max(_MOST_LINES // (most + 1) - 1, 1)]]
+def _confusion_title(model: ModelView) -> str:
+    return "Where errors go" if model.audit.spec.label else "Predicted classes"
+
+
+def _brief_confusion(model: ModelView) -> Table:
+    """Everyone, the groups that have a finding, and then the largest of each attribute."""
+    spec, groups = model.audit.spec, model.groups
+    most = min(len(spec.classes), MOST_COLUMNS) + 1
+    single = np.flatnonzero(groups.depth == 1)
+    single = single[np.lexsort((-model.overall.judgement.metrics["selection_rate"].n[single], groups.family[single]))]
+    wanted = dict.fromkeys([0, *(each.lead.group for each in model_findings(model)), *single.tolist()])
+    listed = [group for group in wanted if model.shown_lines[group].any()]
+    listed = listed[: max(_MOST_LINES // most, 2) if spec.label else _MOST_LINES]
     table = confusion_table(model, listed, most)
-    n_left = len(groups) + 1 - len(listed)
-    more = f" Not shown: {plural(n_left, 'group')}, which --report and --format json have." if n_left else ""
-    return replace(table, title=_ERRORS_TITLE if spec.label else "Predicted classes", note=table.note + more)
+    n_left = len(groups) - len(listed)
+    more = f" Not shown: {plural(n_left, 'group')}. --format json has them all." if n_left else ""
+    return replace(table, title=_confusion_title(model), note=table.note + more)
 
 
 def _beside_whole(model: ModelView, group: int) -> list[int]:

@@ -6,7 +6,7 @@ from fairmon.config.classes import HOW_TO_DIRECT, audited_classes
 from fairmon.config.options import AuditSpec
 from fairmon.report.audit_summary import rules_of_rows
 from fairmon.report.findings.controls import control_warnings
-from fairmon.report.sections import method
+from fairmon.report.sections import method, words
 from fairmon.text import joined, listing
 
 _MOST_NAMED = 12
@@ -19,7 +19,8 @@ def class_rules(audit: MulticlassAudit) -> list[str]:
         for name, verdicts in judgement.checks.items():
             limits.setdefault(name, []).append(verdicts.tolerance[0])
     spans = {
-        name: " to ".join(dict.fromkeys(f"{end(each):.3g}" for end in (min, max))) for name, each in limits.items()
+        name: " to ".join(dict.fromkeys(words.plain_limit(end(each)) for end in (min, max)))
+        for name, each in limits.items()
     }
     return [
         f"The decision is {spec.decision_source}.",

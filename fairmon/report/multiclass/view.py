@@ -78,9 +78,9 @@ class ModelView:
 
     @cached_property
     def worst_first(self) -> list[ClassView]:
-        """The classes and the accuracy over all of them, by how many verdicts fail and then how many are open."""
+        """The classes and the accuracy over all of them, by how many verdicts fail. Those that pass come last."""
         views = [self.overall, *self.by_class]
-        return sorted(views, key=lambda view: (-view.count(FAIL), not view.count(INCONCLUSIVE)))
+        return sorted(views, key=lambda view: (-view.count(FAIL), view is self.overall, not view.count(INCONCLUSIVE)))
 
     @cached_property
     def statuses(self) -> list[str]:
