@@ -1,16 +1,27 @@
 """What the words in label, decision and group columns mean."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from math import sqrt
 
+from fairmon.config.classes import AuditedClass
 from fairmon.config.list_values import tidy_list
 from fairmon.config.options import AuditSpec
 from fairmon.config.read_spec import ReadSpec, Value
-from fairmon.config.spelling import value_key
+from fairmon.config.spelling import class_key, value_key
 from fairmon.errors import InputError, nearest, suggestion
+from fairmon.ingest.class_words import (
+    LEAVE_OUT,
+    Words,
+    class_places,
+    classes_in,
+    offer_classes,
+    refuse_many_classes,
+    refuse_strays,
+    slips_among,
+)
+from fairmon.ingest.class_words import Counts as Counts
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.metrics.arrays import Ints
 from fairmon.text import listing, plural
@@ -18,19 +29,20 @@ from fairmon.text import listing, plural
 MAX_CELLS = 10_000
 _MOST_STRAY_SHARE = 0.25
 _CLEAR_Z = 4
-# For each column as written: how many rows hold each text.
-Counts = Mapping[str | None, int]
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """For a multiclass model, labels and decisions are places among `classes`, and `of_class` makes them 0 or 1."""
+
     labels: dict[str, int]  # text as written, with "" for an empty cell: 0 or 1. Text that means neither is left out.
     decisions: dict[str, int]
     spellings: list[dict[str, str]]  # for each attribute, value_key: the commonest spelling
     selected: Value | None = None  # the decision that counts as 1, whether it was named or follows from `positive`
     treated: dict[str, int] = field(default_factory=dict)  # text that is left out, such as a blank, means untreated
+    classes: tuple[str, ...] = ()
 
     @classmethod
     def learn(
@@ -42,22 +54,49 @@ class Vocabulary:
         blank_label: int | None = None,
         treated: Counts | None = None,
     ) -> "Vocabulary":
+        spellings = [_spellings(name, counts) for name, counts in zip(spec.attributes, groups, strict=True)]
+        if spec.is_multiclass:
+            return cls._of_classes(spec, labels, decisions, spellings)
         selected = spec.selected
         if selected is None and spec.positive is not None and _is_coded_alike(spec.positive, labels, decisions):
             selected = spec.positive
         if spec.decision and spec.missing_decision is None:
             _refuse_value_or_blank("decision", spec.decision, decisions)
+        read = partial(_against_rest, spec) if spec.against_rest else _two_valued
         return cls(
-            labels=_two_valued(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
-            decisions=_two_valued(
+            labels=read(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
+            decisions=read(
                 f"decision column {spec.decision!r}", decisions, selected, "selected", spec.missing_decision
             ),
-            spellings=[_spellings(name, counts) for name, counts in zip(spec.attributes, groups, strict=True)],
+            spellings=spellings,
             selected=selected,
             treated=_two_valued(f"treated column {spec.treated!r}", treated, spec.treated_value, "treated_value", None)
             if treated
             else {},
         )
+
+    @classmethod
+    def _of_classes(
+        cls, spec: ReadSpec, labels: Counts, decisions: Counts, spellings: list[dict[str, str]]
+    ) -> "Vocabulary":
+        """With no decision column, a row's decision is written as the place of its likeliest class."""
+        if not spec.classes:
+            spec = replace(spec, classes=classes_in(spec, labels, decisions))
+        refuse_strays("label", spec, labels)
+        refuse_strays("decision", spec, decisions)
+        decided = class_places(spec, decisions) if spec.decision else {str(k): k for k in range(len(spec.classes))}
+        return cls(class_places(spec, labels), decided, spellings, classes=spec.classes)
+
+    def of_class(self, audited: AuditedClass) -> "Vocabulary":
+        labels, decisions = (
+            {text: int(place in audited.members) for text, place in places.items()}
+            for places in (self.labels, self.decisions)
+        )
+        return Vocabulary(labels, decisions, self.spellings)
+
+    def of_codes(self) -> "Vocabulary":
+        """For labels and decisions that are 0 or 1 already."""
+        return Vocabulary({"0": 0, "1": 1}, {"0": 0, "1": 1}, self.spellings)
 
     @classmethod
     def of_input(
@@ -71,7 +110,8 @@ class Vocabulary:
     ) -> "Vocabulary":
         """For an input that is read once. Unlike a monitor's, it is whole: no label or group value is yet to come."""
         # Labels that are all 0 so far are those of a rare event. Any other lone value lists the events alone.
-        if spec.label and spec.missing_label is None and set(two_valued_keys(labels).values()) != {"0"}:
+        is_rare_event = set(two_valued_keys(labels).values()) == {"0"}
+        if spec.label and spec.missing_label is None and not (is_rare_event or spec.is_multiclass):
             _refuse_value_or_blank("label", spec.label, labels)
         if treated and spec.treated_value is not None:
             _refuse_another_mark(spec, treated)
@@ -123,7 +163,9 @@ class Vocabulary:
 def describe_labels(spec: ReadSpec) -> list[str]:
     """How labels were read, where that is not as they are written."""
     sentences = []
-    if spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
+    if spec.label and spec.against_rest:
+        sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}, and 0 for every other class.")
+    elif spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
         of_score = f", and a high {spec.score} is taken to predict that" if spec.score else ""
         sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}{of_score}.")
     if spec.score_of == "predicted":
@@ -134,8 +176,7 @@ def describe_labels(spec: ReadSpec) -> list[str]:
 
 
 def outcome_key(text: object) -> str:
-    # NumPy writes 1.000e+00, and a Decimal 0E-10.
-    key = re.sub(r"^(-?\d+)(?:[.,]0+)?(?:e[+-]?0+)?$|^(0)e-\d+$", r"\1\2", value_key(text))
+    key = class_key(text)
     return _TRUTH.get(key, key)
 
 
@@ -172,16 +213,31 @@ def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
     return frozenset(text for text, key in keys.items() if key not in usual)
 
 
-def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_SHARE) -> None:
+def outcome_strays(spec: ReadSpec, counts: Counts, one: Value | None) -> frozenset[str]:
+    """As `stray_words`, for labels or decisions, which under `against_rest` may have many values."""
+    if spec.against_rest:
+        return slips_among(counts, [*spec.known, *map(str, (spec.positive, one))])
+    return stray_words(counts, one)
+
+
+def refuse_many_strays(
+    column: str,
+    counts: Counts,
+    share: float = _MOST_STRAY_SHARE,
+    one: Value | None = None,
+    *,
+    may_be_classes: bool = False,
+) -> None:
     """A few stray values are bad rows. Many mean that the column is not what it was taken for."""
     keys, rows, shown = ranked_values(counts)
     extra = {keys[text] for text in stray_words(counts, None)}
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
+        offer = offer_classes(counts, stray_words(counts, one), one) if may_be_classes else ""
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "
-            "Correct them, or leave them out with --where (where = ...)."
+            f"{offer or LEAVE_OUT}"
         )
 
 
@@ -218,7 +274,7 @@ def _refuse_another_mark(spec: ReadSpec, counts: Counts) -> None:
 
 def _two_valued(column: str, counts: Counts, one: Value | None, option: str, blank: int | None) -> dict[str, int]:
     """Each text as 0 or 1. `one` is the value that `option` names as 1, and `blank` what a blank stands for."""
-    refuse_many_strays(f"The {column}", counts, share=0)
+    refuse_many_strays(f"The {column}", counts, 0, one, may_be_classes=option != "treated_value")
     keys, _, shown = ranked_values(counts)
     ranked = list(shown)
     blanks = {} if blank is None else {text or "": int(blank) for text in ("", *counts) if text not in keys}
@@ -234,6 +290,30 @@ def _two_valued(column: str, counts: Counts, one: Value | None, option: str, bla
     if one_key not in ranked and (len(ranked) == 2 or nearest(one_key, ranked)):
         raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), shown.values())}")
     return {text: int(key == one_key) for text, key in keys.items()} | blanks
+
+
+def _against_rest(
+    spec: ReadSpec, column: str, counts: Counts, one: Value | None, option: str, blank: int | None
+) -> dict[str, int]:
+    """As `_two_valued`, where every class but `one` is 0."""
+    refuse_many_classes(f"The {column}", counts)
+    words = Words(counts)
+    if slips := {class_key(text) for text in outcome_strays(spec, counts, one)}:
+        raise InputError(
+            f"The {column} holds {words.counted(sorted(slips))}, which may be no class. {LEAVE_OUT} "
+            "If one is a real class, say so with --known (known = [...])."
+        )
+    if one is None and len(words.rows) > 2:
+        raise InputError(f"The {column} holds {listing(words.shown.values())}. Say which counts as 1 with --{option}.")
+    if one is None:
+        return _two_valued(column, counts, one, option, blank)
+    meanings = {key: int(outcome_key(key) == outcome_key(one)) for key in words.rows}
+    # A model may never predict a rare class. Decisions of 0 and 1 are more likely a flag for it.
+    may_lack = option == "selected" and spec.selected is None and not meanings.keys() <= {"0", "1"}
+    if not any(meanings.values()) and (nearest(str(one), meanings) or (len(meanings) > 1 and not may_lack)):
+        raise InputError(f"{option}: the {column} has no {one!r}. {suggestion(str(one), words.shown.values())}")
+    found = {text or "": meanings.get(class_key(text), blank) for text in ("", *counts)}
+    return {text: int(meaning) for text, meaning in found.items() if meaning is not None}
 
 
 def check_group_count(what: str, count: int) -> None:

@@ -17,7 +17,7 @@ from fairmon.report.sections.verdicts import rates_section, rates_table, scorebo
 from fairmon.report.sections.view import View
 from fairmon.report.sections.words import figures_name, title
 
-_TITLE = "Fairness audit"
+TITLE = "Fairness audit"
 # A comment on GitHub holds 65,536 characters.
 _MOST_IN_BRIEF = 100
 
@@ -39,7 +39,7 @@ def audit_page(view: View, counts: SelectionCounts | None, notes: Sequence[str])
         Section("Provenance", [Facts(settings(view.spec) | made_by(utc_now()))]),
     ]
     return Page(
-        _TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
+        TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
     )
 
 
@@ -56,7 +56,7 @@ def brief_page(view: View, *, every_verdict: bool) -> Page:
     blocks += [Details(f"{figures_name(view.spec)}, by group", [rates_table(view, 0)]), Items(notes), _rules(view)]
     sections = [Section("", blocks), estimated_section(view.judgement, view.shown)]
     return Page(
-        _TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
+        TITLE, with_notice(lead, view.spec), [section for section in sections if section.blocks], view.scope(), badge
     )
 
 
