@@ -141,6 +141,12 @@ class Table:
         return len(row) == 1 and len(self.header) > 1
 
 
+def span(low: str, high: str) -> str:
+    """As in "1.2 to 1.5 million"."""
+    _, space, unit = high.partition(" ")
+    return f"{low.removesuffix(space + unit)} to {high}"
+
+
 def number_text(value: float | None) -> str:
     """A number in a table, for every format."""
     if value is None or value != value:
@@ -200,7 +206,7 @@ class Comparison:
         return format(value, self.format) if isinstance(self.format, str) else self.format(value)
 
     def cell(self, row: Estimate) -> Figure:
-        interval = f"{self.show(row.low)} to {self.show(row.high)}" if row.has_interval else ""
+        interval = span(self.show(row.low), self.show(row.high)) if row.has_interval else ""
         return Figure(row.text or self.show(row.value), interval, row.tone)
 
     @property

@@ -25,6 +25,7 @@ _MOST_LINES, _MOST_SIDE_BY_SIDE, _MOST_ATTRIBUTES = 6, 3, 20
 _POINTS, _FEWEST_ROWS_A_POINT = 10, 30
 # An axis is logarithmic where amounts reach this many times as far above their median as below it.
 _SKEWED = 6
+_TAIL = 0.03
 _UNITS = {1e12: "trillions", 1e9: "billions", 1e6: "millions"}
 
 
@@ -44,6 +45,16 @@ class _AmountAxis:
     def titled(self, title: str) -> Axis:
         notes = filter(None, [_UNITS.get(self.unit), "log scale" if self.is_log else ""])
         return Axis(f"{title} ({note})" if (note := ", ".join(notes)) else title, ",~r", log=self.is_log)
+
+
+def _without_long_tails(lines: Sequence[Series]) -> tuple[float, float] | None:
+    """The stretch in which the shares rise, if the few people outside it would take up most of the axis."""
+    points = [(np.array(line.x), np.array(line.y)) for line in lines]
+    low, high = (
+        pick(float(np.interp(share, y, x)) for x, y in points) for pick, share in ((min, _TAIL), (max, 1 - _TAIL))
+    )
+    whole = np.ptp(np.concatenate([x for x, _ in points]))
+    return (low - (high - low) / 20, high) if 0 < 2 * (high - low) < whole else None
 
 
 def amount_sections(view: View, leading: Sequence[int] = ()) -> list[Section]:
@@ -88,11 +99,8 @@ class _Charts:
         is_all_labelled = np.array_equal(totals.bin_weight, totals.bin_all_weight)
         starts = self._labelled_starts if is_all_labelled else self._starts("selection_rate", totals.bin_all_weight)
         errors, options = amounts_of(view.judgement, AMOUNT_CHECKS["error_ratio"]), list[tuple[str, Sequence[Block]]]()
-        failing = (
-            view.judgement.checks["error_ratio"].group[view.failures("error_ratio")]
-            if "error_ratio" in view.judgement.checks
-            else ()
-        )
+        verdicts = view.judgement.checks.get("error_ratio")
+        failing = verdicts.group[view.failures("error_ratio")] if verdicts else ()
         for peers in self._peer_sets:
             under = view.under_model(view.groups.part[peers[0]])
             by = by_attributes(view.judgement, peers[0]) + under
@@ -128,6 +136,11 @@ class _Charts:
         n_left = int((view.groups.peer_set == view.groups.peer_set[peers[0]]).sum()) - len(series)
         x, y = axis.titled(f"Predicted {subject(view.spec)}"), Axis("Share at or below", ".0%", range=(0, 1))
         note = f"Not drawn: {plural(n_left, 'more group')}." if n_left else ""
+        if not axis.is_log and (body := _without_long_tails(series)):
+            x, note = (
+                replace(x, range=body),
+                f"{note} The axis stops short of the extremes, which the table has.".strip(),
+            )
         return [Chart(f"The predicted {subject(view.spec)}, {by}", series, x, y, rules, note=note)]
 
     def calibration(self) -> list[Block]:
@@ -191,5 +204,5 @@ class _Charts:
         )
         if self.view.judgement.immature[group]:
             note += " Labels are incomplete, which can bend this line."
-        x = Axis("Share of the group, from the lowest prediction up", ".0%", range=(0, 1))
+        x = Axis("Rows, lowest predictions first", ".0%", range=(0, 1))
         return Chart("Cumulative calibration", series, x, axis.titled("Running total, per row"), note=note)

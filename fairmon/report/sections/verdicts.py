@@ -8,6 +8,7 @@ from fairmon.config.checks import CHECKS, PARITY_CHECKS, SCORE_CHECKS
 from fairmon.metrics.estimates import Estimate
 from fairmon.report.findings.amounts import amounts_like
 from fairmon.report.page import Block, Cell, Choice, Figure, Gauge, Label, Section, Table
+from fairmon.report.page.blocks import span
 from fairmon.report.sections import words
 from fairmon.report.sections.view import MOST_VERSIONS, View
 from fairmon.text import capitalized, joined, plural
@@ -90,7 +91,7 @@ def verdict_table(view: View, check: str, part: int) -> Table:
         k = position[group]
         observed, low, high = (float(values[k]) for values in (verdicts.observed, verdicts.low, verdicts.high))
         badge, reference = words.BADGES[verdicts.status[k]], verdicts.reference[k]
-        bounds = " to ".join(words.figure(check, bound, tolerance, unit=False) for bound in (low, high))
+        bounds = span(*(words.figure(check, bound, tolerance, unit=False) for bound in (low, high)))
         figure = Figure(words.figure(check, observed, tolerance), "" if np.isnan([low, high]).all() else bounds)
         gauge: Cell = Gauge(observed, low, high, tolerance, scale, badge.tone) if np.isfinite(observed) else ""
         cells: list[Cell] = [words.row_name(groups, group), badge, figure, gauge, int(verdicts.n[k])]
@@ -174,7 +175,7 @@ def rates_table(view: View, part: int) -> Table:
         show = shows.get(name) or (plain.format if plain else words.percent)
         # A crossing's intervals would triple the table.
         has_interval = not np.isnan(low) and (found is view.pooled.metrics[name] or groups.n_attributes[at] < 2)
-        return Figure(show(value), f"{show(low).rstrip('%')} to {show(high).rstrip('%')}" if has_interval else "")
+        return Figure(show(value), span(show(low).rstrip("%"), show(high).rstrip("%")) if has_interval else "")
 
     def row(group: int) -> list[Cell]:
         if group in pools:

@@ -1,7 +1,6 @@
 """Checks, figures and lists as a report writes them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import groupby
 from math import isfinite, isnan
 
@@ -12,7 +11,7 @@ from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Verdicts
 from fairmon.config import terms
 from fairmon.config.checks import AMOUNT_CHECKS, CHECKS, DEFAULT_RATIO, PARITY_CHECKS
 from fairmon.config.options import AuditSpec
-from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.arrays import Ints
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.segments import in_segment
 from fairmon.report.page import Badge, Cell
@@ -59,7 +58,9 @@ def plain_limit(tolerance: float) -> str:
 
 def meaning(spec: AuditSpec, check: str) -> str:
     is_of_amounts = spec.is_regression and check == "calibration"
-    return capitalized("predictions should match the true amounts on average" if is_of_amounts else CHECKS[check].meaning)
+    return capitalized(
+        "predictions should match the true amounts on average" if is_of_amounts else CHECKS[check].meaning
+    )
 
 
 def bound(verdicts: Verdicts) -> str:

@@ -11,9 +11,9 @@ from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.candidates import Ranks
 from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.config.classes import MOST_CLASSES
-from fairmon.config.spelling import value_key
+from fairmon.config.spelling import class_key
+from fairmon.ingest.class_words import Words
 from fairmon.ingest.column_names import words
-from fairmon.ingest.vocabulary import ranked_values
 
 # Where the parts of a name meet, as in p_low, probs.low, probLow and p0.
 _JOINT = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d])(?=\d)")
@@ -69,15 +69,23 @@ def _n_shared(parts: list[list[str]]) -> int:
     return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*parts, strict=False))))
 
 
-def class_scores(fields: Sequence[SampledColumn], total: int = 1) -> list[ClassScores]:
-    """Sets of three or more. Probabilities of race, and shares that are a model's inputs, are not among them."""
+def class_scores(fields: Sequence[SampledColumn], joined: Sequence[SampledColumn], total: int = 1) -> list[ClassScores]:
+    """Sets of three or more, but not probabilities of race, or shares that are a model's inputs.
+
+    The values of the `joined` columns, as of the log's, may show that a set's names are classes.
+    """
     bounded = [
         f for f in fields if f.numbers and 0 <= f.numbers.low <= f.numbers.high <= total and not candidates.is_key(f)
     ]
     found = list[ClassScores]()
     for family in _families(fields, bounded):
         is_new = not any(set(family) & set(other.fields) for other in found)
-        if is_new and len(family) > 2 and _is_of_classes(ClassScores(family), fields) and _adds_up(family, total):
+        if (
+            is_new
+            and len(family) > 2
+            and _is_of_classes(ClassScores(family), [*fields, *joined])
+            and _adds_up(family, total)
+        ):
             found.append(ClassScores(family))
     return found
 
@@ -102,11 +110,11 @@ def _is_of_classes(scores: ClassScores, fields: Sequence[SampledColumn]) -> bool
         return False
     if all(field.words & names.SCORE or field.name.isdecimal() for field in scores.fields):
         return True
-    named = [field for field in fields if field.words & (names.PREDICTED | names.TRUE | names.CLASS)]
-    keys = set(map(class_key, own))
-    return any(len(keys & classes_in(field).keys()) > 2 for field in named) or all(
-        field.words & names.CLASS for field in scores.fields
-    )
+    if all(field.words & names.CLASS for field in scores.fields):
+        return True
+    # As in pandas' DataFrame(model.predict_proba(X), columns=model.classes_).
+    keys = set(map(name_key, own))
+    return not scores.is_numbered and any(len(keys & class_values(f).keys()) > 2 for f in fields if not f.numbers)
 
 
 def _adds_up(family: Sequence[SampledColumn], total: int) -> bool:
@@ -114,29 +122,27 @@ def _adds_up(family: Sequence[SampledColumn], total: int) -> bool:
     return bool(family[0].table.ask(f"quantile_disc(abs({added} / {total} - 1), 0.9) < {_ROUNDING}")[0])
 
 
-def class_key(text: str) -> str:
+def name_key(text: str) -> str:
     """`very_high` in a column's name is the class "Very high"."""
-    return re.sub(r"(?<=\w)[\s_.-]+(?=\w)", "", value_key(text))
+    return re.sub(r"(?<=\w)[\s_.-]+(?=\w)", "", class_key(text))
 
 
-def classes_in(field: SampledColumn) -> dict[str, str]:
-    """The spelling of each value by its key, the commonest first. It is empty for a column that holds no classes."""
+def class_values(field: SampledColumn) -> dict[str, str]:
+    """The spelling of each value by its key, commonest first and without slips. A column of measures has none."""
     if field.n_distinct > MOST_CLASSES:
         return {}
-    spellings = [text for text in ranked_values(field.all_counts)[2].values() if text]
-    keys = list(map(value_key, spellings))
-    if any(re.fullmatch(r"-?\d*\.\d+|[\[{].*", key) for key in keys):
+    found = Words(field.all_counts)
+    if any(re.fullmatch(r"-?\d*\.\d+|[\[{].*", key) for key in found.rows):
         return {}
-    return {
-        class_key(text): key if key.isdecimal() and "." in text else text
-        for key, text in zip(keys, spellings, strict=True)
-    }
+    real = (key for key in found.rows if not found.is_slip(key))
+    # Spark writes the class 2 as 2.0.
+    return {name_key(key): key if re.fullmatch(r"-?\d+[.,]0+", found.shown[key]) else found.shown[key] for key in real}
 
 
 def holds_classes(field: SampledColumn) -> bool:
     """Whether it has more than two, apart from a few strays."""
     is_other = candidates.attribute_kind(field) or candidates.is_key(field) or field.holds_times
-    return 2 < field.n_distinct <= MOST_CLASSES and not is_other and not field.outcomes and len(classes_in(field)) > 2
+    return 2 < field.n_distinct <= MOST_CLASSES and not is_other and not field.outcomes and len(class_values(field)) > 2
 
 
 def predicted_classes(fields: Sequence[SampledColumn]) -> Ranks:
@@ -150,8 +156,8 @@ def true_classes(fields: Sequence[SampledColumn], known: Sequence[str], log: Sam
     found = [
         f for f in fields if not f.words & names.PREDICTED and f.n_distinct > 1 and not candidates.attribute_kind(f)
     ]
-    named = [f for f in found if f.words & names.TRUE and not f.holds_times and len(classes_in(f)) > 1]
-    matching = [f for f in found if 2 * len(classes_in(f).keys() & known) > max(len(classes_in(f)), len(known), 2)]
+    named = [f for f in found if f.words & names.TRUE and not f.holds_times and len(class_values(f)) > 1]
+    matching = [f for f in found if 2 * len(class_values(f).keys() & known) > max(len(class_values(f)), len(known), 2)]
     joined = [f for f in found if f.table is not log and not any(candidates.attributes(f.table.fields))]
     return [
         [field for field in named if field in matching],

@@ -11,10 +11,10 @@ from fairmon.cli.onboarding.interview import NONE, Interview, Question, Setting
 from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.class_columns import (
     ClassScores,
-    class_key,
     class_scores,
-    classes_in,
+    class_values,
     holds_classes,
+    name_key,
     predicted_classes,
     true_classes,
 )
@@ -27,8 +27,6 @@ from fairmon.text import listing
 
 DIRECTIONS = ("class_order", "favorable_classes", "unfavorable_classes")
 _CLEAR_Z = 3
-# A rarer value may be mistyped. A run puts its rows in quarantine.
-_FEWEST_ROWS = 5
 
 
 def settle_predictions(draft: Draft) -> None:
@@ -67,7 +65,9 @@ def _chosen_scores(draft: Draft) -> ClassScores | None:
     if name:
         column(f"{name}[1]")
         return ClassScores(tuple(filter(None, (log.field(f"{name}[{k}]") for k in range(len(log.fields))))))
-    found = {each.name: each for each in class_scores(draft.free(log)) if each.has_fixed_order}
+    found = {
+        each.name: each for each in class_scores(draft.free(log), draft.free(*draft.sides)) if each.has_fixed_order
+    }
     if len(found) > 1 and not interview.is_terminal:
         options = (_flags(each, each.own_names) for each in found.values())
         interview.leave_open("Which columns hold the probabilities of the classes?", " or ".join(options))
@@ -85,13 +85,16 @@ def _flags(scores: ClassScores, classes: Sequence[str]) -> str:
 
 def settle_label(draft: Draft) -> None:
     roles, fields = draft.roles, draft.free(*draft.sides, draft.log)
-    known = list(classes_in(roles.decision)) if roles.decision else []
+    known = list(class_values(roles.decision)) if roles.decision else []
     if roles.class_scores and (not known or not ClassScores(roles.class_scores).is_numbered):
-        known = list(map(class_key, _written_names(draft.interview, ClassScores(roles.class_scores))))
+        known = list(map(name_key, _written_names(draft.interview, ClassScores(roles.class_scores))))
     ranks = [*true_classes(fields, known, draft.log), candidates.empty_labels(fields)]
     is_named = all(field.words & names.TRUE for field in candidates.best(ranks))
     why = "" if is_named else "GUESS: it seems to hold the true class"
-    settle_label_column(draft, "Which column holds the true class?", ranks, [], why)
+    others = (
+        [] if candidates.best(ranks) else [f for f in fields if holds_classes(f) and len(class_values(f)) == len(known)]
+    )
+    settle_label_column(draft, "Which column holds the true class?", ranks, others, why)
 
 
 def settle_meaning(draft: Draft) -> None:
@@ -103,14 +106,14 @@ def settle_meaning(draft: Draft) -> None:
 
 
 def _written_names(interview: Interview, scores: ClassScores) -> list[str]:
-    listed = [name for field in scores.name_columns for name in classes_in(field).values()]
+    listed = [name for field in scores.name_columns for name in class_values(field).values()]
     return list(interview.given.get("class_scores") or interview.given.get("classes") or listed or scores.own_names)
 
 
 def _name_classes(interview: Interview, roles: Roles) -> list[str]:
     """With no scores, the classes are the values of the decision and the label."""
     assert roles.decision
-    predicted, true = classes_in(roles.decision), _common_classes(roles.label)
+    predicted, true = class_values(roles.decision), _values(roles.label)
     if true and not predicted.keys() & true.keys():
         raise InputError(
             f"{roles.decision.name!r} holds {listing(predicted.values())}, and {interview['label']!r} holds "
@@ -120,14 +123,8 @@ def _name_classes(interview: Interview, roles: Roles) -> list[str]:
     return list(interview["classes"])
 
 
-def _common_classes(field: SampledColumn | None) -> dict[str, str]:
-    if field is None:
-        return {}
-    rows = dict.fromkeys(found := classes_in(field), 0)
-    for text, n in field.all_counts.items():
-        if text and (key := class_key(text)) in rows:
-            rows[key] += n
-    return {key: name for key, name in found.items() if rows[key] >= _FEWEST_ROWS}
+def _values(field: SampledColumn | None) -> dict[str, str]:
+    return class_values(field) if field else {}
 
 
 def _name_scores(interview: Interview, roles: Roles) -> list[str]:
@@ -135,11 +132,11 @@ def _name_scores(interview: Interview, roles: Roles) -> list[str]:
     scores, why = ClassScores(roles.class_scores), "each class, and the column of its probability"
     classes = _written_names(interview, scores)
     if not interview.given.keys() & {"class_scores", "classes"}:
-        spelled = _common_classes(roles.label) or _common_classes(roles.decision)
-        if not set(list(spelled)[: len(classes)]) <= set(map(class_key, classes)):
+        spelled = _values(roles.label) or _values(roles.decision)
+        if not set(list(spelled)[: len(classes)]) <= set(map(name_key, classes)):
             classes, why = _names_from_rows(interview, roles, spelled)
         else:
-            classes = [spelled.get(class_key(name), name) for name in classes]
+            classes = [spelled.get(name_key(name), name) for name in classes]
             why = "in the order of the list" if scores.list_name else why
     if len(classes) != len(scores.fields):
         raise InputError(f"--classes names {len(classes)} classes, and {scores.name} has {len(scores.fields)}.")
@@ -149,7 +146,7 @@ def _name_scores(interview: Interview, roles: Roles) -> list[str]:
     else:
         interview.settings.pop("classes", None)
         interview.guess("class_scores", {c: f.name for c, f in zip(classes, scores.fields, strict=True)}, why)
-    is_foreign = roles.decision and not classes_in(roles.decision).keys() & set(map(class_key, classes))
+    is_foreign = roles.decision and not class_values(roles.decision).keys() & set(map(name_key, classes))
     if is_foreign and "decision" not in interview.given:
         name = interview.settings.pop("decision").value
         interview.notes.append(f"{name!r} names the classes in another way, so the decision is the likeliest class.")
@@ -166,7 +163,7 @@ def _names_from_rows(interview: Interview, roles: Roles, spelled: dict[str, str]
         if field and classes is None and len(keys) == n_classes:
             z = np.array(
                 [
-                    rows.z_of_each(role, [t for t in field.all_counts if t and class_key(t) == key], n_classes)
+                    rows.z_of_each(role, [t for t in field.all_counts if t and name_key(t) == key], n_classes)
                     for key in keys
                 ]
             )

@@ -9,7 +9,7 @@ from fairmon.cli.onboarding.roles.amounts import has_scale_of, predicted_amounts
 from fairmon.cli.onboarding.roles.candidates import best
 from fairmon.cli.onboarding.roles.class_columns import (
     class_scores,
-    classes_in,
+    class_values,
     holds_classes,
     predicted_classes,
     true_classes,
@@ -91,8 +91,9 @@ class _Signs:
         if "score" in self.given:
             is_list = self.draft.log.field(f"{self.given['score']}[2]")
             return _Reading(("multiclass",), "the score is a list") if is_list else None
-        if not (found := class_scores(self.logged)):
-            if (in_percent := class_scores(self.logged, total=100)) and not self.yes_or_no_labels:
+        joined = self.draft.free(*self.draft.sides)
+        if not (found := class_scores(self.logged, joined)):
+            if (in_percent := class_scores(self.logged, joined, total=100)) and not self.yes_or_no_labels:
                 raise InputError(
                     f"{self.draft.log.name}: {in_percent[0].name} add up to 100. Supply probabilities, write "
                     "percentages with their % sign, or name another score with --score."
@@ -112,16 +113,17 @@ class _Signs:
             return None
         if predicted.numbers and (predicted.words & AMOUNT or "threshold" in self.given):
             return None
-        known = list(classes_in(predicted))
+        known = list(class_values(predicted))
         labels = self._named("label", best(true_classes(self.everywhere, known, self.draft.log)))
-        is_paired = any(len(classes_in(field).keys() & known) > 2 for field in labels if field is not predicted)
+        is_paired = any(len(class_values(field).keys() & known) > 2 for field in labels if field is not predicted)
         scores = [field for field in self.scores if field is not predicted and "confidence" not in field.words]
         if ("score" in self.given and self.scores) or (scores and self.yes_or_no_labels):
             return None
         why, column = f"{predicted.name} holds {len(known)} classes", predicted.name
         if not is_paired and (scores or self.yes_or_no_labels or self.yes_or_no_decisions):
             return None
-        if not predicted.numbers or predicted.words & names.CLASS or "decision" in self.given:
+        has_words = not all(field.numbers for field in (predicted, *labels))
+        if has_words or predicted.words & names.CLASS or "decision" in self.given:
             return _Reading(("multiclass",), why)
         if len(known) > _MOST_NUMBERED_CLASSES:
             return None

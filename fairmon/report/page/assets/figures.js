@@ -97,7 +97,7 @@ function axis(spec, values, width) {
   const type = isCategory(values) ? "category" : values.some(isTime) ? "date" : spec.log ? "log" : "linear";
   const found = {
     type, title: { text: text(spec.title), standoff: 8 }, tickformat: spec.format.replace(/\.\d%/, ".2~%"), automargin: true,
-    gridcolor: GRID, zerolinecolor: "#b9c1ce", rangemode: spec.zero ? "tozero" : "normal", ticklabelstandoff: 4, nticks: spec.format.endsWith("r") ? Math.min(Math.floor(width / 70), 7) : 7,
+    gridcolor: GRID, zerolinecolor: "#b9c1ce", rangemode: spec.zero ? "tozero" : "normal", ticklabelstandoff: 4, nticks: 7,
     range: spec.range && type === "log" ? spec.range.map(Math.log10) : spec.range ?? undefined,
   };
   if (type === "date") Object.assign(found, { nticks: Math.floor(width / 90), showgrid: false, ticks: "outside", tickcolor: GRID });
@@ -109,6 +109,7 @@ function axis(spec, values, width) {
 
 function layout(chart, width, height) {
   const [x, y] = ["x", "y"].map((name) => axis(chart[name], chart.series.flatMap((series) => series[name]), width));
+  if (chart.x.format.endsWith("r")) x.nticks = Math.min(Math.floor(width / 85), 7);
   if (y.type === "category") y.autorange = "reversed";
   const label = (words, more) => ({ text: text(words), showarrow: false, font: { size: 11, color: INK }, ...more });
   const place = (value, scale) => scale.type === "log" ? Math.log10(value) : value;

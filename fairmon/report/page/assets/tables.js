@@ -20,7 +20,8 @@ function sortKey(cell) {
   if (badge) return TONES.findIndex((tone) => badge.classList.contains(tone));
   if (!cell?.classList.contains("n")) return words || null;
   const number = words.replaceAll(",", "").replaceAll("−", "-").replace("∞", "1e999").match(/-?\d*\.?\d+(e[-+]?\d+)?/);
-  return number ? Number(number[0]) : /^(yes|no)$/.test(words) ? words : null;
+  const unit = / billion/.test(words) ? 1e9 : / million/.test(words) ? 1e6 : 1;
+  return number ? unit * Number(number[0]) : /^(yes|no)$/.test(words) ? words : null;
 }
 
 function sorted(rows, column, sign) {
