@@ -81,8 +81,6 @@ def typed_rows(
         else:
             values[alias] = control_value(connection, source, column, spec)
     computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
-    # Under a name of its own, a number is parsed once.
-    numbers = {values[name]: k for k, name in enumerate(values) if name in (*_NUMBERS, "label", *spec.class_score_roles)}
     # The rules on all of a row's class scores together go with the first.
     joint = [rule for rule in rules if rule.column not in map(found.get, values)]
     for k, (name, value) in enumerate(values.items()):
@@ -90,8 +88,10 @@ def typed_rows(
         own = [rule for rule in rules if rule.column == found[name] or (name == "score_0" and rule in joint)]
         if broken := " OR ".join(f"({rule.broken})" for rule in own):
             computed.append(f"{value} AS _value_{k}")
-            for number_sql in sorted(numbers, key=len, reverse=True) if value in numbers else ():
-                broken = broken.replace(number_sql, f"_value_{numbers[number_sql]}")
+            # Under a name of its own, a number is parsed once.
+            broken = broken.replace(value, f"_value_{k}") if name in (*_NUMBERS, "label") else broken
+            for role in spec.class_score_roles if name in spec.class_score_roles else ():
+                broken = broken.replace(values[role], f"_value_{list(values).index(role)}")
             selected[name] = f"if({broken}, error('a bad value'), _value_{k})"
     if spec.is_regression and spec.missing_label is not None:
         selected["label"] = f"coalesce({selected['label']}, 0)"
@@ -204,7 +204,8 @@ def refuse_unbounded(
         if key in ("label", "decision") and (spec.is_multiclass or spec.against_rest):
             refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
         elif key in TWO_VALUED:
-            refuse_many_strays(f"{name}: the {key} column {column!r}", counts)
+            what = f"{name}: the {key} column {column!r}"
+            refuse_many_strays(what, counts, one=spec.positive, may_be_classes=key != "treated")
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))
         elif len(counts) > MAX_VERSIONS:
