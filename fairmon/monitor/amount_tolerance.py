@@ -14,8 +14,8 @@ from fairmon.store.private import Store
 
 # Amounts grow with the years, so only the last quarter counts, or as long as it takes to hold this many rows.
 _SPAN, _ENOUGH_ROWS = np.timedelta64(91, "D"), 5000
-# The most varied windows may hold a freak amount. This share of them count as at most this many times the next.
-_DOUBTED_SHARE, _MOST_VARIED = 0.05, 3.0
+# The most varied windows may hold a freak amount. The first √n of n count as at most this many times the next.
+_MOST_VARIED = 3.0
 # Scores have changed their unit when their size, over this many windows and rows, is this many times another.
 _UNIT_WINDOWS, _UNIT_ROWS, _OTHER_UNIT = 3, 100, 3.0
 # After this many windows, the tolerance is set once a day.
@@ -65,8 +65,8 @@ def _deviation(amounts: _Amounts, scores: _Amounts, starts: np.ndarray, usable: 
     within, middle = amounts.deviation[chosen] ** 2, np.sort(mean)[(len(mean) - 1) // 2]
     squares = within + (mean - middle) ** 2
     varied = np.sort(squares[squares > 0])
-    n_doubted = int(np.ceil(_DOUBTED_SHARE * len(varied)))
-    most = _MOST_VARIED * varied[-1 - n_doubted] if len(varied) > n_doubted else np.inf
+    n_doubted = min(round(len(varied) ** 0.5), len(varied) // 2)
+    most = _MOST_VARIED * varied[-1 - n_doubted] if len(varied) else np.inf
     kept = np.sqrt(np.divide(most, squares, out=np.ones(len(squares)), where=squares > most))
     moved = kept * (mean - middle)
     return float(np.sqrt(weight @ (kept**2 * within + (moved - weight @ moved / weight.sum()) ** 2) / weight.sum()))

@@ -12,6 +12,7 @@ from fairmon.auditing.pooling.periods import pool_windows
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.incidents.wording import describe
+from fairmon.monitor.assessment import store_assessment
 from fairmon.store.private import open_store
 from tests.support import Project, command, pick
 
@@ -166,5 +167,6 @@ def test_bins_that_retention_has_fixed_are_a_blind_spot_once_scores_leave_them(t
     later = amounts_log(3, first=12)
     project.write("b.parquet", later.assign(score=later.score * 100, label=later.label * 100))
     project.refresh(datetime(2025, 1, 21))
-    status = command("run", cwd=tmp_path).stdout + command("status", cwd=tmp_path).stdout
-    assert "left the range of the score bins" in status
+    with open_store(project.store, "m") as store:
+        store_assessment(store, load_project(project.config).monitor("m"), datetime(2025, 1, 21))
+        assert store.value("SELECT is_blinding FROM blind_spots WHERE cause = 'scores out of range'")

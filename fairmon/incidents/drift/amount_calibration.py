@@ -75,6 +75,8 @@ class AmountCalibrationSignal(CalibrationSignal):
         )
         but_largest = squares * (np.arange(BINS) != squares.argmax(axis=2)[..., None])
         seen, broad = (np.tile(in_ranges(each) * to_variance, 2) for each in (squares, but_largest))
+        growth = amount_noise.growth(broad[EVERYONE, :, :1], statistics.variance[EVERYONE, :, :1])
+        broad = np.maximum(broad, np.minimum(seen, growth * statistics.variance))
         return amount_noise.allowing_for_tails(statistics, seen, broad)
 
     def _narrowness(self, recent: Floats, block: WindowBlock) -> Floats:

@@ -23,7 +23,10 @@ _FEWEST_OWN_ROWS = 20
 # The shared memory has a half-life of at least this many rows, since a tail takes that many to show.
 _SHARED_HALF_LIFE = 5000
 # A memory starts again once this many rows running have been this many times smaller, as after a change of unit.
-_FALLEN_ROWS, _FALL = 100, 3.0
+# Both do once everyone's have been as many times larger, in two windows at least.
+_CHANGED_ROWS, _CHANGE = 100, 3.0
+# Everyone's variance in a window is no longer the usual one when it is this many times as large.
+_GROWN = 2.0
 # With only this many rows to go by, a variance counts double.
 _DOUBTFUL_ROWS = 200
 # Counting a third of a window's surplus squares as variance cancels the skew of its sum, to first order.
@@ -37,7 +40,7 @@ Tamed = Callable[[Floats, Floats, Floats], Floats]
 
 
 def as_features(sums: Floats) -> Floats:
-    """In the form of running sums: once for each memory, and then how many rows running each has seen fall."""
+    """In the form of running sums: once for each memory, and then each one's `_changed_rows`."""
     return np.concatenate([sums, sums, np.zeros((*sums.shape[:-1], 2))], axis=-1)
 
 
@@ -60,6 +63,12 @@ def doubt(sums: Floats) -> Floats:
     return 1 + ratio(np.array(_DOUBTFUL_ROWS), sums[..., ROWS])
 
 
+def growth(seen: Floats, usual: Floats) -> Floats:
+    """Of everyone's variance in a window: 1, unless it has clearly grown."""
+    factor = ratio(seen, usual)
+    return np.where(factor > _GROWN, factor, 1)
+
+
 @dataclass(frozen=True)
 class Memory:
     """`scatter` gives the squared deviations and the squared weights behind them, in parts such as score bins."""
@@ -76,10 +85,13 @@ class Memory:
             after = running[window]
             after[:] = running[window - 1]
             of_cells, of_all, new = own(after), shared(after), now * is_shared[:, None]
-            after[:, -2] = _fallen_rows(after[:, -2], now, of_cells)
-            after[:, -1] = _fallen_rows(after[:, -1].max(), new.sum(axis=0), of_all.sum(axis=0))
-            for fallen, memory in ((after[:, -2], of_cells), (after[:, -1], of_all)):
-                memory[fallen >= _FALLEN_ROWS], fallen[fallen >= _FALLEN_ROWS] = 0, 0
+            by_cell = _changed_rows(after[:, -2], now, of_cells)
+            overall = _changed_rows(after[np.abs(after[:, -1]).argmax(), -1], new.sum(axis=0), of_all.sum(axis=0))
+            after[:, -2], after[:, -1] = by_cell, overall
+            if abs(overall) >= _CHANGED_ROWS:
+                after[:] = 0
+            elif (has_fallen := by_cell <= -_CHANGED_ROWS).any():
+                of_cells[has_fallen], after[has_fallen, -2] = 0, 0
             usual = self._add_shared(of_all, new)
             self._add_own(of_cells, now, usual)
         return running.transpose(1, 0, 2)
@@ -112,9 +124,12 @@ class Memory:
         known += now
 
 
-def _fallen_rows(so_far: Floats, now: Floats, known: Floats) -> Floats:
-    has_fallen = _FALL * now[..., SIZE] * known[..., SIZE_WEIGHT] < known[..., SIZE] * now[..., SIZE_WEIGHT]
-    return np.where(now[..., SIZE_WEIGHT] > 0, (so_far + now[..., ROWS]) * has_fallen, so_far)
+def _changed_rows(so_far: Floats, now: Floats, known: Floats) -> Floats:
+    """How many rows running have been far larger than usual or, under 0, far smaller."""
+    size, usual, rows = now[..., SIZE] * known[..., SIZE_WEIGHT], known[..., SIZE] * now[..., SIZE_WEIGHT], now[..., ROWS]
+    larger = (size > _CHANGE * usual) * (np.maximum(so_far, 0) + np.minimum(rows, _CHANGED_ROWS / 2))
+    smaller = (_CHANGE * size < usual) * (np.minimum(so_far, 0) - rows)
+    return np.where(now[..., SIZE_WEIGHT] > 0, larger + smaller, so_far)
 
 
 def _kept_shares(squares: Floats, limit: Floats) -> Floats:

@@ -20,8 +20,6 @@ from fairmon.metrics.means import ALL, LABELLED
 
 # The sums of w x² and of (w x)². The last is the least variance of a row, times the sum of w².
 _SECOND, _WEIGHTED_SECOND, _LEAST, _N_SUMS = range(N_COMMON, N_COMMON + 4)
-# Everyone's variance in a window is no longer the usual one when it is this many times as large.
-_GROWN = 2.0
 
 
 class MeanSums(RateSums):
@@ -92,8 +90,7 @@ class AmountParitySignal(ParitySignal):
         assert isinstance(upper, MeanSide)
         assert isinstance(lower, MeanSide)
         whole, in_window = MeanSums(self._of_peers(running)[:, :, None]), MeanSums(own(now)[self._whole, :, None])
-        growth = ratio(in_window.variance, whole.variance)
-        growth = np.where(growth > _GROWN, growth, 1)
+        growth = amount_noise.growth(in_window.variance, whole.variance)
         # A gap of 1 is a standard deviation, or a doubling of the errors that the tolerance allows.
         one = lower.usual_rate if self.is_ratio else np.sqrt(whole.variance * growth)
         per_unit = ratio(np.array(1.0), np.sqrt(whole.row_variance))
