@@ -75,9 +75,9 @@ class AmountCalibrationSignal(CalibrationSignal):
         )
         but_largest = squares * (np.arange(BINS) != squares.argmax(axis=2)[..., None])
         seen, broad = (np.tile(in_ranges(each) * to_variance, 2) for each in (squares, but_largest))
-        growth = amount_noise.growth(broad[EVERYONE, :, :1], statistics.variance[EVERYONE, :, :1])
-        broad = np.maximum(broad, np.minimum(seen, growth * statistics.variance))
-        return amount_noise.allowing_for_tails(statistics, seen, broad)
+        # No single amount can explain the squares outside the bin that has most.
+        growth = amount_noise.growth(broad[..., :1], statistics.variance[..., :1])
+        return amount_noise.allowing_for_tails(statistics, seen, np.maximum(growth, growth[EVERYONE]))
 
     def _narrowness(self, recent: Floats, block: WindowBlock) -> Floats:
         sums, variances = own(recent), _variances_per_weight(recent)

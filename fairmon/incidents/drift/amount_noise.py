@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.incidents.drift.cusum import WindowStatistics
+from fairmon.incidents.drift.cusum import AmountStatistics, WindowStatistics
 from fairmon.incidents.drift.signal import ratio
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -25,12 +25,10 @@ _SHARED_HALF_LIFE = 5000
 # A memory starts again once this many rows running have been this many times smaller, as after a change of unit.
 # Both do once everyone's have been as many times larger, in two windows at least.
 _CHANGED_ROWS, _CHANGE = 100, 3.0
-# Everyone's variance in a window is no longer the usual one when it is this many times as large.
+# A window's variance is no longer the usual one when it is this many times as large.
 _GROWN = 2.0
 # With only this many rows to go by, a variance counts double.
 _DOUBTFUL_ROWS = 200
-# Counting a third of a window's surplus squares as variance cancels the skew of its sum, to first order.
-_SURPLUS_SHARE = 1 / 3
 _LARGEST = 1e12  # in standard deviations: its square must fit single precision
 
 # From a window's sums and those remembered, both cell x sum. Each of the two results is cell x part.
@@ -64,7 +62,7 @@ def doubt(sums: Floats) -> Floats:
 
 
 def growth(seen: Floats, usual: Floats) -> Floats:
-    """Of everyone's variance in a window: 1, unless it has clearly grown."""
+    """Of a window's variance: 1, unless it has clearly grown."""
     factor = ratio(seen, usual)
     return np.where(factor > _GROWN, factor, 1)
 
@@ -139,22 +137,18 @@ def _kept_shares(squares: Floats, limit: Floats) -> Floats:
     return np.where(squares > 0, ratio(clipped, squares), 1)
 
 
-def allowing_for_tails(statistics: WindowStatistics, seen: Floats, broad: Floats) -> WindowStatistics:
-    """A window with more than the expected variance is weaker evidence, for a gap and for its end alike.
-
-    `seen` is the variance that its own rows show, and `broad` is the part of that which no single amount explains.
-    One amount, however large, is then worth under two standard errors, while several add up.
-    """
+def allowing_for_tails(statistics: WindowStatistics, seen: Floats, grown: Floats) -> AmountStatistics:
+    """`seen` is the variance that a window's own rows show, and `grown` how many times noisier they are in general."""
     expected, is_evidence = statistics.variance, statistics.excess > 0
-    broad = np.maximum(broad, expected)
-    noise = broad + _SURPLUS_SHARE * np.maximum(seen - broad, 0)
-    # To shrink what speaks against a gap would bias the sum of skewed amounts towards one.
+    noise = np.maximum(np.minimum(seen, expected * grown), expected)
+    # The tilts suit the usual noise, so evidence from a noisier window is scaled to that.
     kept = np.where(is_evidence, np.sqrt(ratio(expected, noise)), 1)
-    return WindowStatistics(
-        excess=np.maximum(statistics.excess * kept, -_LARGEST),
-        variance=np.where(is_evidence, expected, np.minimum(noise, _LARGEST**2)),
+    return AmountStatistics(
+        excess=(statistics.excess * kept).clip(-_LARGEST, _LARGEST),
+        variance=np.minimum(noise * kept**2, _LARGEST**2),
         skew=statistics.skew,
         usual_variance=statistics.usual_variance,
         exposure=statistics.exposure * kept,
         allowance=statistics.allowance * kept,
+        surplus=((seen - noise) * kept**2).clip(0, _LARGEST**2),
     )

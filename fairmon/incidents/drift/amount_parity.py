@@ -111,7 +111,7 @@ class AmountParitySignal(ParitySignal):
             allowance=weight * one * (self.gap + 1 / self.slope - 1),
         )
         seen = of_upper * upper.variance_factor + of_lower * lower.variance_factor
-        return amount_noise.allowing_for_tails(statistics, seen, np.minimum(seen, statistics.variance * growth))
+        return amount_noise.allowing_for_tails(statistics, seen, growth)
 
     def is_out_of_reach(self, group: int, stream: int, now: Floats, running: Floats, block: WindowBlock) -> bool:
         return False

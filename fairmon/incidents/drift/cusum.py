@@ -34,12 +34,19 @@ class WindowStatistics:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts], axis=2) for name in vars(parts[0])})
 
     def take(self, index: Any) -> "WindowStatistics":
-        return WindowStatistics(**{name: values[index] for name, values in vars(self).items()})
+        return type(self)(**{name: values[index] for name, values in vars(self).items()})
 
     def replaced_where(self, chosen: Bools, other: "WindowStatistics") -> "WindowStatistics":
         """`chosen` is group x window."""
         mixed = {name: np.where(chosen[..., None], vars(other)[name], values) for name, values in vars(self).items()}
-        return WindowStatistics(**mixed)
+        return type(self)(**mixed)
+
+
+@dataclass(frozen=True)
+class AmountStatistics(WindowStatistics):
+    """One amount can be of any size, so a window's evidence allows for the variance that its largest ones bring."""
+
+    surplus: Floats  # how much more variance the window's own rows show than `variance`
 
 
 def evidence(statistics: WindowStatistics, sizes: Floats) -> CusumLevels:
@@ -53,6 +60,10 @@ def evidence(statistics: WindowStatistics, sizes: Floats) -> CusumLevels:
         for values in (statistics.excess, statistics.variance, statistics.skew, statistics.usual_variance)
     )
     tilt = tilts(sizes.astype(np.float32)[:, None, None], usual)
+    if isinstance(statistics, AmountStatistics):
+        # This cancels the skew to first order, and leaves a single amount worth √3 at most. To shrink what speaks
+        # against a gap too would bias the sum of skewed amounts towards one.
+        excess = excess / np.sqrt(1 + tilt**2 * (_by_window(statistics.surplus) * (excess > 0) / 3))
     # tilt * (excess - variance * tilt / 2 * (1 + skew * tilt / 3 + tilt² / 8)), in place
     ratio: CusumLevels = tilt * (variance / -16)
     for term in (variance * skew / -6, variance / -2, excess):
