@@ -7,9 +7,10 @@ import pandas as pd
 
 from fairmon.cli.main import dispatch
 from tests import retraining_support as retraining
+from tests.report.test_amount_pages import limits
 from tests.support import OPTIONS, Project, simulated_log
 
-KINDS = ("audit", "monitor", "explain", "study", "alternatives", "card", "compliance", "summary")
+KINDS = ("audit", "regression", "monitor", "explain", "study", "alternatives", "card", "compliance", "summary")
 _STATEMENTS = {
     "employer": "Example Stores",
     "tool": "Screener 4",
@@ -43,6 +44,10 @@ def write_pages(folder):
     fairmon("study", log, *columns, *methods, "--cache", folder / "fits", "--report", pages["study"])
     search = ["--goal", "parity", "--feature", "segment", "--max-rows", 6000, "--max-accuracy-loss", 0.1]
     fairmon("study", log, *columns, *search, "--max-auc-loss", 0.1, "--report", pages["alternatives"])
+
+    amounts = ["--task", "regression", "--score", "predicted_limit", "--label", "limit", "--control", "band"]
+    limits().to_parquet(log)
+    fairmon("audit", log, *amounts, "--group", "sex", "--group", "race", "--report", pages["regression"])
 
     races = ["White", "Black", "Hispanic", "Asian", "Pacific Islander", "Native American", "Two or more", "Declined"]
     applicants = simulated_log(3000)

@@ -116,10 +116,6 @@ class GroupErrors(GroupAmounts):
         return f"{what} {own} for the group's {whom} with a known outcome, and {theirs} for {other}."
 
 
-def amounts_of(judgement: Judgement, check: AmountCheck) -> GroupAmounts:
-    return (GroupErrors if check.is_ratio else GroupAmounts).of(judgement, check)
-
-
 def miscalibration_title(spec: AuditSpec, who: str, direction: str | None, *, past: bool = False) -> str:
     """`direction` is "above" where true amounts run above the predicted ones, and None where they run both ways."""
     start, who = f"The predicted {subject(spec)}", "everyone" if who == "people" else who

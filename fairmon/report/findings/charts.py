@@ -10,7 +10,7 @@ from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate as Figures
 from fairmon.metrics.segments import in_segment
-from fairmon.report.findings.amounts import GroupAmounts, amounts_like, amounts_of, subject
+from fairmon.report.findings.amounts import GroupAmounts, amounts_like, subject
 from fairmon.report.findings.controls import AdjustedRates
 from fairmon.report.findings.problems import BOTH_WAYS
 from fairmon.report.findings.rates import GroupFigures, GroupRates, count_of
@@ -48,7 +48,7 @@ def overview_chart(judgement: Judgement, part: int, scope: str) -> Comparison | 
     groups, check = judgement.groups, judgement.spec.score_check
     group = int(np.argmax((groups.part == part) & (groups.n_attributes == 1)))
     if judgement.spec.is_regression:
-        return figure_chart(amounts_of(judgement, AMOUNT_CHECKS["mean_gap"]), [group], (), scope)
+        return figure_chart(GroupAmounts.of(judgement, AMOUNT_CHECKS["mean_gap"]), [group], (), scope)
     if judgement.spec.has_decision:
         return figure_chart(GroupRates.of(judgement, PARITY_CHECKS["independence"], 0), [group], (), scope)
     return _score_chart(judgement, check, group, (), scope, one_way=True) if check else None
@@ -56,7 +56,7 @@ def overview_chart(judgement: Judgement, part: int, scope: str) -> Comparison | 
 
 def figure_chart(rates: GroupFigures, kept: list[int], failing: Collection[int], scope: str) -> Comparison:
     """The peers of the first group in `kept`. Those in `kept` are drawn however many there are."""
-    rows, note = _bars(rates.judgement, rates.found, kept, failing)
+    rows, note = _bars(rates.judgement, rates.charted, kept, failing)
     title = f"{capitalized(rates.heading)}, {by_attributes(rates.judgement, kept[0])}{scope}"
     if isinstance(rates, GroupAmounts):
         return Comparison(title, rows, "Average", _format(rates.judgement, rows), note=note)

@@ -9,10 +9,13 @@ import numpy as np
 from fairmon.auditing.group_words import peers, people
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, PASS
-from fairmon.config.checks import CONDITIONAL_CHECKS
+from fairmon.config.checks import CONDITIONAL_CHECKS, AmountCheck
+from fairmon.config.terms import amount
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.controls.sums import MOST_UNMATCHED
+from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.groups import FEWEST_PEOPLE
+from fairmon.report.findings.amounts import GroupAmounts, GroupErrors, subject
 from fairmon.report.findings.rates import GroupRates, touched
 from fairmon.text import joined
 
@@ -52,11 +55,53 @@ class AdjustedRates(GroupRates):
         return float(np.concatenate(gaps)[0])
 
 
+class AdjustedAmounts(GroupAmounts):
+    """As for rates, the sentences give only the gap."""
+
+    @property
+    def heading(self) -> str:
+        side = "higher" if self.high_is_harm else "lower"
+        return f"how much {side} the predicted {subject(self.judgement.spec)} is than for comparable people"
+
+    @property
+    def charted(self) -> Estimate:
+        gap, deviation = self.judgement.metrics["adjusted_smd"], self.judgement.score_deviation
+        assert deviation is not None
+        return Estimate(gap.value * deviation, gap.low * deviation, gap.high * deviation, gap.n)
+
+    def harm(self, group: int, peer: int | None, *, past: bool = False) -> str:
+        return f"{super().harm(group, peer, past=past)} who are alike in {_controls(self.judgement)}"
+
+    def size(self, group: int, reference: int, *, past: bool = False, again: bool = False) -> str:
+        groups, verdicts = self.judgement.groups, self.judgement.checks["mean_gap"]
+        gap = float((verdicts.own_rate - verdicts.peer_rate)[verdicts.group == group][0])
+        what = f"the predicted {subject(self.judgement.spec)} {'was' if past else 'is'} on average"
+        who = "them" if again else people(*groups.keys[group])
+        return (
+            f"Among people who are alike in {_controls(self.judgement)}, {what} {amount(abs(gap))} "
+            f"{'higher' if gap > 0 else 'lower'} for {who} than for {peers(*groups.own_key(reference))}."
+        )
+
+    def reach(self, group: int, peer: int, *, past: bool = False) -> str:
+        raw = self._figures(group, peer, again=True)
+        return f"With no controls, it {'averaged' if past else 'averages'} {raw}."
+
+    def largest_beside(self, group: int, reference: int) -> int | None:
+        return None
+
+
+def amounts_for(judgement: Judgement, check: AmountCheck) -> GroupAmounts:
+    """The figures that a check's verdicts are about."""
+    kind = GroupErrors if check.is_ratio else AdjustedAmounts if judgement.amount_controls else GroupAmounts
+    return kind.of(judgement, check)
+
+
 def advice_with_controls(judgement: Judgement, group: int, harms: Collection[str]) -> str:
-    """For a problem with rates of selection, or else ""."""
-    checks = (verdicts for name, verdicts in judgement.checks.items() if name in CONDITIONAL_CHECKS)
+    """For a problem with rates of selection or with mean amounts, or else ""."""
+    names = ["mean_gap"] if "mean_score" in harms and judgement.amount_controls else CONDITIONAL_CHECKS
+    checks = (verdicts for name, verdicts in judgement.checks.items() if name in names)
     statuses = {status for verdicts in checks for status in verdicts.status[verdicts.group == group]}
-    if not statuses or not set(harms) <= {"selection_rate", "adjusted_gap"}:
+    if not statuses or not set(harms) <= {"selection_rate", "adjusted_gap", "mean_score"}:
         return ""
     # A finding can list other groups too, whose gaps the controls may treat otherwise.
     name = peers(*judgement.groups.keys[group])
@@ -74,7 +119,7 @@ def advice_with_controls(judgement: Judgement, group: int, harms: Collection[str
 
 def control_rules(judgement: Judgement) -> list[str]:
     """How the controls were read and used."""
-    if (figures := judgement.controls) is None:
+    if (figures := judgement.amount_controls or judgement.controls) is None:
         return []
     kinds = [f" ({kind})" for kind in figures.read_as]
     read = joined(list(map("".join, zip_longest(judgement.spec.controls, kinds, fillvalue=""))), None)
@@ -87,7 +132,7 @@ def control_rules(judgement: Judgement) -> list[str]:
 
 def control_warnings(judgement: Judgement, among: Bools | bool = True) -> list[str]:
     """Crossings repeat what their whole groups say, so they are left to the tables."""
-    if (figures := judgement.controls) is None:
+    if (figures := judgement.amount_controls or judgement.controls) is None:
         return []
     size, keys = judgement.metrics["selection_rate"].n, judgement.groups.keys
     is_telling = (judgement.groups.n_attributes == 1) & (np.minimum(size, size[figures.reference]) >= FEWEST_PEOPLE)
@@ -104,7 +149,7 @@ def control_warnings(judgement: Judgement, among: Bools | bool = True) -> list[s
                 f"Warning: the control {name} is a strong proxy. It tells {peers(*keys[group])} from {other} with an "
                 f"AUC of {auc[group]:.2f}, where 0.5 is chance. Adjusting for it can explain away unfairness."
             )
-    share = judgement.metrics["unmatched_share"].value
+    share = figures.unmatched_share
     if lacking := largest_first(share > MOST_UNMATCHED):
         shares = joined([f"{share[group]:.0%} of {people(*keys[group])}" for group in lacking], _MOST_NAMED)
         lines.append(

@@ -55,6 +55,10 @@ class GroupFigures(ABC):
     def heading(self) -> str:
         """What a chart of it shows."""
 
+    @property
+    def charted(self) -> Estimate:
+        return self.found
+
     @abstractmethod
     def harm(self, group: int, peer: int | None, *, past: bool = False) -> str:
         """A title, with no figure."""

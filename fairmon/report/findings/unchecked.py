@@ -12,7 +12,7 @@ from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.checks import AMOUNT_CHECKS, DEFAULT_GAP, DEFAULT_RATIO, PARITY_CHECKS, TREATMENT_CHECK
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.report.findings.amounts import amounts_of
+from fairmon.report.findings.amounts import GroupAmounts
 from fairmon.report.findings.problems import harm_of_rate
 from fairmon.report.findings.rates import GroupFigures, GroupRates
 from fairmon.text import capitalized, plural
@@ -59,7 +59,7 @@ def unchecked_gaps(
 def _gaps_in_amounts(judgement: Judgement, single: Bools) -> dict[int, UncheckedGap]:
     """By peer set."""
     check, groups, found = AMOUNT_CHECKS["mean_gap"], judgement.groups, {}
-    means, smd = amounts_of(judgement, check), judgement.metrics["smd"]
+    means, smd = GroupAmounts.of(judgement, check), judgement.metrics["smd"]
     is_large = single & (smd.low > check.default_tolerance) & (smd.n >= FEWEST_PEOPLE)
     for peers in np.unique(groups.peer_set[is_large]).tolist():
         is_peer = groups.peer_set == peers

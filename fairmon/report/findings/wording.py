@@ -11,8 +11,8 @@ from fairmon.auditing.verdicts.reasons import both_readings, withheld
 from fairmon.auditing.verdicts.verdict import Cause
 from fairmon.config.checks import AMOUNT_CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS
 from fairmon.config.terms import percent
-from fairmon.report.findings.amounts import amounts_of, miscalibration_reach, miscalibration_size, miscalibration_title
-from fairmon.report.findings.controls import AdjustedRates, advice_with_controls
+from fairmon.report.findings.amounts import miscalibration_reach, miscalibration_size, miscalibration_title
+from fairmon.report.findings.controls import AdjustedRates, advice_with_controls, amounts_for
 from fairmon.report.findings.problems import BOTH_WAYS, Failure, Problem, rows_touched, unknown_groups
 from fairmon.report.findings.rates import GroupFigures, GroupRates, touched
 from fairmon.report.findings.segments import describe_segments
@@ -43,7 +43,7 @@ class Harm:
     def rates(self) -> GroupFigures | None:
         """None for a check of scores."""
         if self.failure.check in AMOUNT_CHECKS:
-            return amounts_of(self.judgement, AMOUNT_CHECKS[self.failure.check])
+            return amounts_for(self.judgement, AMOUNT_CHECKS[self.failure.check])
         check, verdicts = PARITY_CHECKS.get(self.failure.check), self.judgement.checks[self.failure.check]
         kind = AdjustedRates if self.failure.check in CONDITIONAL_CHECKS else GroupRates
         return kind.of(self.judgement, check, verdicts.rate[self.failure.k]) if check else None
@@ -155,6 +155,8 @@ class Finding:
             disputes = (both_readings(self.judgement, own.check)[own.group] for own in self.problem.own)
             return f"What to do: {next(filter(None, disputes), _ADVICE_ON_ESTIMATES)}"
         if self.judgement.spec.is_regression:
+            if self.harms[0].failure.harm == "mean_score" and self.judgement.amount_controls:
+                return f"What to do: {advice_with_controls(self.judgement, self.problem.group, ['mean_score'])}"
             otherwise = _ADVICE_ON_AMOUNTS["mean_score" if self.harms[0].rates else "ecce"]
             return f"What to do: {_ADVICE_ON_AMOUNTS.get(self.harms[0].failure.harm, otherwise)}"
         return f"What to do: {_ADVICE_ON_DECISIONS if self.harms[0].rates else _ADVICE_ON_SCORES}"

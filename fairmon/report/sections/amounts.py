@@ -12,7 +12,7 @@ from fairmon.metrics.amounts.summary import Amounts
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.totals import residual_path
-from fairmon.report.findings.amounts import amounts_of, subject
+from fairmon.report.findings.amounts import GroupErrors, subject
 from fairmon.report.findings.charts import by_attributes, figure_chart
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series
 from fairmon.report.sections import words
@@ -98,7 +98,10 @@ class _Charts:
         view, totals = self.view, self.amounts.totals
         is_all_labelled = np.array_equal(totals.bin_weight, totals.bin_all_weight)
         starts = self._labelled_starts if is_all_labelled else self._starts("selection_rate", totals.bin_all_weight)
-        errors, options = amounts_of(view.judgement, AMOUNT_CHECKS["error_ratio"]), list[tuple[str, Sequence[Block]]]()
+        errors, options = (
+            GroupErrors.of(view.judgement, AMOUNT_CHECKS["error_ratio"]),
+            list[tuple[str, Sequence[Block]]](),
+        )
         verdicts = view.judgement.checks.get("error_ratio")
         failing = verdicts.group[view.failures("error_ratio")] if verdicts else ()
         for peers in self._peer_sets:
