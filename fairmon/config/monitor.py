@@ -12,6 +12,7 @@ from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, LogLayout, Role, Source, as_feed
+from fairmon.config.tasks import refuse_task
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError
 
@@ -116,6 +117,8 @@ class Monitor(AuditSpec):
                 "segments cannot go with the check predictive_parity in a monitor. List the other checks under "
                 "`checks`, or give each segment a monitor of its own with `where`."
             )
+        self._check_classes()
+        self._check_amounts()
         self._check_sources()
         self._check_labels()
         if self.schedule is not None:
@@ -129,6 +132,32 @@ class Monitor(AuditSpec):
             )
         if self.retrain:
             self.retrain.check_against(self)
+
+    def _check_classes(self) -> None:
+        if not self.is_multiclass:
+            return
+        if not self.classes:
+            raise InputError(
+                'classes is needed, as in classes = ["low", "medium", "high"]. A monitor cannot take them from its '
+                "rows, since a rare class may first appear later."
+            )
+        from fairmon.config.class_monitors import class_monitors  # which builds on this class
+
+        if not any(each.tolerances for each in class_monitors(self)):
+            raise InputError("nothing can be checked. Add a label, favorable_classes or unfavorable_classes.")
+        if self.retrain:
+            refuse_task(self, "retrain")
+
+    def _check_amounts(self) -> None:
+        if not self.is_regression:
+            return
+        if self.controls and "mean_gap" in self.tolerances:
+            raise InputError(
+                "controls cannot go with the check mean_gap in a monitor. List the other checks under `checks`, name "
+                "the controls as segments, or compare like with like in `fairmon audit`."
+            )
+        if self.retrain:
+            refuse_task(self, "retrain")
 
     def _check_sources(self) -> None:
         for role, feed in self.feeds.items():

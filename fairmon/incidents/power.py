@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from fairmon.auditing.pooling.reading import read_totals, with_treated_list
+from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
 from fairmon.incidents.drift.block import Membership, WindowBlock
@@ -42,6 +43,7 @@ class Detectable:
     smallest: float | None
     is_ratio: bool
     tolerance: float
+    class_name: str | None = None
 
     @property
     def group(self) -> str:
@@ -54,7 +56,7 @@ def smallest_detectable(tables: MonitorTables, monitor: Monitor) -> list[Detecta
     Volumes are those of the last four weeks with rows, or with labels for the checks that need them. With windows
     longer than a month, one window stands for the month.
     """
-    lane = main_lane(tables, "windows")
+    lane = main_lane(tables, "window_totals" if monitor.class_name else "windows")
     found: dict[str, list[Detectable]] = {}
     for needs_labels in (True, False):
         if recent := _UsualWindow.read(tables, monitor, lane, needs_labels):
@@ -85,9 +87,8 @@ class _UsualWindow:
         where = f"window_start IN ({', '.join(map(literal, starts))})"
         history = History(tables, monitor, recent, Population.of(stored_cells(tables, monitor, where), monitor))
         cells = history.groups.cells.tolist()
-        pooled = history.pooled(
-            cells, 0, len(recent.starts) - 1, with_treated_list(monitor, _LISTS), mature=False, where=where
-        )
+        lists = (*with_treated_list(monitor, _LISTS), *(AMOUNT_LIST_LENGTHS if monitor.is_regression else ()))
+        pooled = history.pooled(cells, 0, len(recent.starts) - 1, lists, mature=False, where=where)
         n_windows = round((starts[-1] - starts[0]) / monitor.window_length) + 1
         rivals = history.rivals(f"{where} AND {recent.where(0, len(recent.starts) - 1)}")
         block = replace(
@@ -113,7 +114,7 @@ class _UsualWindow:
         else:
             # For a shift in either direction, over all scores.
             smallest = tolerance + gap[:, [ALL_SCORES, ALL_SCORES + len(RANGES)]].max(axis=1)
-            smallest[smallest > 1] = np.nan
+            smallest[(smallest > 1) & (not self.monitor.is_regression)] = np.nan
         rows = self.membership.total(block.totals.n_rows).ravel() * per_month
         skips_everyone = signal.kind == "parity" or signal.is_relative
         return [
@@ -126,6 +127,7 @@ class _UsualWindow:
                 smallest=float(smallest[g]) if np.isfinite(smallest[g]) else None,
                 is_ratio=CHECKS[signal.check].is_ratio,
                 tolerance=tolerance,
+                class_name=self.monitor.class_name,
             )
             for g, (attributes, values) in enumerate(self.membership.groups.keys)
             if not (skips_everyone and self.membership.groups.is_whole[g])

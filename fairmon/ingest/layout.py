@@ -1,8 +1,9 @@
 """The columns in which rows are kept, and what each source contributes to them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import sqrt
 
 import pyarrow as pa
 
@@ -61,11 +62,20 @@ def stored_feature(feature: str) -> str:
 
 
 def row_schema(monitor: Monitor) -> pa.Schema:
-    """Labels, decisions and group values are kept as they were written."""
+    """Labels, decisions and group values are kept as they were written, and a true amount as its shortest digits."""
     further = [*map(stored_group, monitor.attributes), *map(stored_feature, monitor.feature_names)]
     if monitor.treated:
         further.append("treated")
-    return pa.schema(_COMMON | dict.fromkeys(further, pa.string()))
+    scores = dict.fromkeys(monitor.class_score_roles, pa.float64())
+    return pa.schema(_COMMON | dict.fromkeys(further, pa.string()) | scores)
+
+
+def signature_of_scores(scores: Sequence[str]) -> str:
+    """SQL for a multiclass row's `score`: one number that tells its probabilities from another row's.
+
+    Loading compares it to recognise repeats and corrections. No figure is computed from it.
+    """
+    return " + ".join(f"{sqrt((k + 1) / len(scores))}::DOUBLE * ({score})" for k, score in enumerate(scores))
 
 
 def content_columns(monitor: Monitor) -> list[str]:
@@ -95,7 +105,7 @@ def layout_of(monitor: Monitor, role: Role) -> SourceColumns:
     elif role == "labels":
         wanted |= outcome
         # A feed of events may be a bare list of ids.
-        optional = [] if monitor.missing_label is None else ["label"]
+        optional = [] if monitor.missing_label is None or monitor.is_regression else ["label"]
     elif role == "demographics":
         wanted |= {"person": None if feed.id else feed.person or monitor.person, **groups}
         wanted |= {"id": None} if feed.person else {}

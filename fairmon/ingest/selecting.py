@@ -9,13 +9,13 @@ from fairmon.config.sources import Role
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, nearest
 from fairmon.ingest.controls import control_value
-from fairmon.ingest.layout import SQL_TYPES, layout_of, row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import SQL_TYPES, layout_of, row_schema, signature_of_scores, stored_feature, stored_group
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
 from fairmon.ingest.times import YEARS_AHEAD, on_clock, time
-from fairmon.ingest.typed import TWO_VALUED, read_values, refuse_unbounded
+from fairmon.ingest.typed import read_values, refuse_unbounded, two_valued_roles
 from fairmon.ingest.value_rules import ValueRule
 from fairmon.sql import literal, query
 from fairmon.text import listing
@@ -79,7 +79,7 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     found, notes = _find_columns(source, monitor, role)
     values, rules = _read_values(connection, source, monitor, role, found)
     counts = _count_broken(connection, source, rules)
-    bounded = (*map(stored_group, monitor.attributes), "model_version", *TWO_VALUED)
+    bounded = (*map(stored_group, monitor.attributes), "model_version", *two_valued_roles(monitor))
     names = {key: found[key].name for key in bounded if key in found}
     refuse_unbounded(connection, source.relation, values, names, source.name, monitor)
 
@@ -90,7 +90,8 @@ def _select(connection: Connection, source: Source, monitor: Monitor, role: Role
     values["fault"] = f"CASE WHEN {source.fault} NOT NULL THEN {source.fault}{cases} END"
     values["is_broken"] = f"{source.fault} NOT NULL"
     if role == "predictions":
-        empty = (f"({found[name].sql}) IS NULL" for name in ("time", "score", "decision") if name in found)
+        telling = ("time", "score", "decision", *monitor.class_score_roles)
+        empty = (f"({found[name].sql}) IS NULL" for name in telling if name in found)
         values["is_broken"] += f" OR ({' AND '.join(empty)})"
     if any(counts[rule] for rule in rules if rule.column is found.get("id")):
         # A rounded id may be another row's.
@@ -128,6 +129,8 @@ def _read_values(
     """SQL for each stored column that the file has, and the rules for their values. The rule for `time` comes first."""
     groups = {name: stored_group(name) for name in monitor.attributes}
     values, rules = read_values(connection, source, found, groups, monitor)
+    if scores := [values[role] for role in monitor.class_score_roles if role in values]:
+        values["score"] = signature_of_scores(scores)
     if "model_version" in found:
         values["model_version"] = found["model_version"].version
     for name in monitor.feature_names:

@@ -1,13 +1,15 @@
 """A monitor's health for those who may read audit.duckdb: in plain words, or as a document."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product, zip_longest
 from typing import Any
 
 from fairmon.auditing.pooling.headline import describe_horizon
 from fairmon.auditing.verdicts.verdict import FAIL, Cause
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
+from fairmon.config.terms import amount
 from fairmon.incidents.power import Detectable
 from fairmon.ingest.fates import describe_fates
 from fairmon.metrics.segments import with_segment_apart
@@ -44,10 +46,14 @@ def status_section(health: Health, retraining_notes: Sequence[str], *, every_gro
     blocks: list[Block] = [Items([*filter(None, lines), *incidents, *retraining_notes, *caveats(health)])]
     last_seen = {verdict.model_version: verdict.last_window for verdict in assessment.verdicts}
     versions = sorted(last_seen, key=lambda version: (last_seen[version], version), reverse=True)
-    for version in versions:
-        verdicts = [verdict for verdict in assessment.verdicts if verdict.model_version == version]
-        detectable = assessment.detectable if version == versions[0] else []
-        blocks.append(_verdict_table(health, version, verdicts, detectable, every_group))
+    classes, tables = dict.fromkeys(verdict.class_name for verdict in assessment.verdicts), []
+    for version, name in product(versions, classes):
+        verdicts = [v for v in assessment.verdicts if (v.model_version, v.class_name) == (version, name)]
+        detectable = [found for found in assessment.detectable if (version, found.class_name) == (versions[0], name)]
+        tables += [_verdict_table(health, version, verdicts, detectable, every_group)] if verdicts else []
+    for table, following in zip_longest(tables, tables[1:]):
+        is_said_below = len(classes) > 1 and following and following.note == table.note
+        blocks.append(replace(table, note="") if is_said_below else table)
     return Section(f"{health.name}: {health.headline}.", blocks)
 
 
@@ -62,11 +68,17 @@ def _verdict_table(
     ranked = sorted(by_group, key=lambda group: min((v.status != FAIL, v.group_rank) for v in by_group[group].values()))
     shown = set(ranked if every_group else ranked[:_MOST_GROUPS])
 
+    def in_units(check: str) -> bool:
+        return health.monitor.is_regression and check == "calibration"
+
+    def figure(check: str, value: float | None, otherwise: str) -> str:
+        return otherwise if value is None else amount(value) if in_units(check) else f"{value:.3f}"
+
     def cell(group: str, check: str) -> str:
         if (verdict := by_group[group].get(check)) is None:
             return ""
-        text = f"{_DOUBTS.get(verdict.cause, MARKS[verdict.status].text):4} {_figure(verdict.observed, '-'):>5}"
-        return f"{text} [{_figure(smallest[group, check], 'none')}]" if (group, check) in smallest else text
+        text = f"{_DOUBTS.get(verdict.cause, MARKS[verdict.status].text):4} {figure(check, verdict.observed, '-'):>5}"
+        return f"{text} [{figure(check, smallest[group, check], 'none')}]" if (group, check) in smallest else text
 
     rows: list[list[str | int]] = [
         [
@@ -78,7 +90,8 @@ def _verdict_table(
         for group, found in by_group.items()
         if group in shown
     ]
-    rows.append(["(tolerance)", "", "", *(f"{'':5}{tolerance:.3g}" for tolerance in tolerances.values())])
+    limits = (amount(limit) if in_units(check) else f"{limit:.3g}" for check, limit in tolerances.items())
+    rows.append(["(tolerance)", "", "", *(f"{'':5}{limit}" for limit in limits)])
     notes = ["few: too few people to tell. near: close to the limit. ?: inconclusive for another cause."]
     notes.append(describe_horizon(health.monitor))
     if smallest:
@@ -96,16 +109,13 @@ def _n_windows(verdicts: Iterable[RecentVerdict]) -> str:
     return "/".join(counts if len(set(counts)) > 1 else counts[:1])
 
 
-def _figure(value: float | None, otherwise: str) -> str:
-    return otherwise if value is None else f"{value:.3f}"
-
-
 def _heading(health: Health, version: str, verdicts: list[RecentVerdict]) -> str:
     checks: dict[str, dict[str, None]] = {}
     for verdict in verdicts:
         checks.setdefault(show_window(verdict.last_window, health.monitor), {})[verdict.check_name] = None
     spans = [f"{span} ({', '.join(names)})" if len(checks) > 1 else span for span, names in checks.items()]
-    return f"Verdicts{f' on model {version}' if version else ''}, pooled up to {' and '.join(spans)}:"
+    of_class = f" for class {verdicts[0].class_name}" if verdicts[0].class_name else ""
+    return f"Verdicts{of_class}{f' on model {version}' if version else ''}, pooled up to {' and '.join(spans)}:"
 
 
 def status_document(health: Health) -> dict[str, Any]:

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairmon.auditing.pooling.totals import LIST_LENGTHS, TREATED_LENGTHS, GroupTotals
+from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS, LIST_LENGTHS, TREATED_LENGTHS, GroupTotals
 from fairmon.config.read_spec import ReadSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.means import DEFINITIONS
+from fairmon.metrics.people import WITH_AMOUNTS
 from fairmon.sql import literal
 from fairmon.store.tables import MonitorTables
 
 Cell = tuple[str | None, ...]
 Times = NDArray[np.datetime64]
-_LENGTHS = LIST_LENGTHS | TREATED_LENGTHS
+_LENGTHS = LIST_LENGTHS | TREATED_LENGTHS | AMOUNT_LIST_LENGTHS
 _NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in _LENGTHS]
 
 
@@ -60,6 +60,11 @@ def between(start: datetime | None, end: datetime | None) -> str:
 
 def with_treated_list(spec: ReadSpec, lists: Iterable[str] = LIST_LENGTHS) -> tuple[str, ...]:
     return (*lists, *(TREATED_LENGTHS if spec.treated else ()))
+
+
+def all_lists(spec: ReadSpec) -> tuple[str, ...]:
+    """The list columns that this monitor has."""
+    return (*with_treated_list(spec), *(AMOUNT_LIST_LENGTHS if spec.is_regression else ()))
 
 
 def read_totals(
@@ -139,7 +144,7 @@ class ReturningPeople:
     @classmethod
     def read(cls, tables: MonitorTables, cells: Sequence[tuple[str | None, Cell]]) -> "ReturningPeople":
         """Each cell comes with its model version, or with None for all versions together."""
-        inflation, most_rows = {metric: np.ones(len(cells)) for metric in DEFINITIONS}, np.ones(len(cells))
+        inflation, most_rows = {metric: np.ones(len(cells)) for metric in WITH_AMOUNTS}, np.ones(len(cells))
         places: dict[tuple[str | None, Cell], list[int]] = {}
         for k, versioned_cell in enumerate(cells):
             places.setdefault(versioned_cell, []).append(k)
