@@ -66,6 +66,7 @@ class Terms:
     label: str
     positive: str | None
     raw_score: bool
+    amount_threshold: float | None = None  # for regression, a label above this counts as 1
 
     def get(self, decision: int) -> str:
         """What people with this decision do or are: "are approved"."""
@@ -85,6 +86,8 @@ class Terms:
         if name := self.outcome_name:
             verb, _, rest = name.partition(" ")
             return name if outcome else f"{verb} not {rest}" if verb in ("were", "are") else f"had not {name}"
+        if self.amount_threshold is not None:
+            return f"had {self.label} {'above' if outcome else 'up to'} {self.amount_threshold:,.10g}"
         if self.positive is None:
             return f"had {self.label}={outcome}"
         return f"had {self.label}{'=' if outcome else ' other than '}{self.positive}"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection
+from fairmon.ingest.amounts import LABEL_KIND
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import covariate_columns, group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
@@ -59,7 +60,7 @@ class Strata:
     def vocabulary(self, name: str = "the data") -> Vocabulary:
         groups = [self._counts(f"g{k}") for k in range(len(self.spec.attributes))]
         treated = self._counts("treated") if self.spec.treated else None
-        labels = {} if self.spec.is_regression else self._counts("label")
+        labels = self._counts("label_kind" if self.spec.is_regression else "label")
         return Vocabulary.of_input(name, self.spec, labels, self._counts("decision"), [*groups], treated)
 
     def measure(
@@ -172,6 +173,7 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         # Without a threshold, no amount is above it.
         cutoff = np.inf if spec.cutoff is None else spec.cutoff
         keys |= {"decision": above(cutoff), "label": above(cutoff, "label::DOUBLE") if spec.label else "NULL"}
+        keys["label_kind"] = LABEL_KIND if spec.label else "NULL"
     per_row = {
         "score": score,
         "amount": spec.is_regression and spec.label and "coalesce(label::DOUBLE, score)",

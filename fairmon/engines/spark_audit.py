@@ -22,6 +22,7 @@ from fairmon.engines.spark_tasks import (
     task_connection,
 )
 from fairmon.errors import InputError
+from fairmon.ingest.amounts import LABEL_KIND
 from fairmon.ingest.decisions import lowest_selected_by_part
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.formats.frames import open_frame
@@ -63,6 +64,8 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
     names, wanted, limit = frame.columns, wanted_columns(spec), rows_per_task(frame)
     sent = [str(k) for k, name in enumerate(names) if wanted.within(name)]
     types = {role: kind for role, kind in _ROLE_TYPES.items() if getattr(spec, role)}
+    if spec.is_regression and spec.label:
+        types["label"] = "double"
     selected = [f"{role}::{kind} AS {role}" for role, kind in types.items()]
     selected += [f"{group_column(name)}::string AS g{k}" for k, name in enumerate(spec.attributes)]
     types |= dict.fromkeys(group_columns(spec), "string")
@@ -103,6 +106,8 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
 
 def _vocabulary(rows: DataFrame, spec: AuditSpec) -> Vocabulary:
     columns = [*(role for role in TWO_VALUED if getattr(spec, role)), *group_columns(spec)]
+    if spec.is_regression and spec.label:
+        rows = rows.withColumn("label", sql.expr(LABEL_KIND).cast("string"))
     words = rows.unpivot([], list(columns), "column", "text").groupBy("column", "text").count()
     counts: dict[str, Counter[str | None]] = {column: Counter() for column in (*TWO_VALUED, *columns)}
     # With any more than this, one column has too many values, and is refused.

@@ -34,6 +34,10 @@ from fairmon.engines.spark_tasks import (
 )
 from fairmon.errors import InputError
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
+from fairmon.metrics.amounts.curves import joined_walks, residual_walks
+from fairmon.metrics.amounts.measurement import measure_amounts
+from fairmon.metrics.amounts.scale import LEVELS, AmountScale
+from fairmon.metrics.amounts.totals import AmountTotals, amount_totals
 from fairmon.metrics.arrays import Floats, Ints, as_numpy, distinct_rows, positions_among, sum_by
 from fairmon.metrics.curves import Curves, group_stretches
 from fairmon.metrics.groups import Groups
@@ -48,7 +52,13 @@ from fairmon.metrics.treatment import with_treated
 from fairmon.text import listing
 
 # Spark has no unsigned numbers, so a person's bits travel as signed ones.
-_TYPES: dict[str, type[np.generic]] = {"slot": np.int64, "score": np.float64, "weight": np.float64, "person": np.int64}
+_TYPES: dict[str, type[np.generic]] = {
+    "slot": np.int64,
+    "score": np.float64,
+    "weight": np.float64,
+    "person": np.int64,
+    "amount": np.float64,
+}
 _MOST_SPELLED_CELLS = 1_000_000
 
 
@@ -64,12 +74,22 @@ def census_of(frame: DataFrame, spec: AuditSpec) -> Strata:
 def coded_types(spec: AuditSpec) -> dict[str, str]:
     """Spark's types of the columns of `batch_of`."""
     columns = {"slot": "long", "score": "double", "weight": spec.weight and "double", "person": spec.person and "long"}
-    columns["treated"] = spec.treated and "boolean"
+    columns |= {
+        "treated": spec.treated and "boolean",
+        "amount": "double" if spec.is_regression and spec.label else None,
+    }
     return {name: kind for name, kind in columns.items() if kind}
 
 
-def measure_split(frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary) -> Measurement:
+def measure_split(
+    frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary, scale: AmountScale | None = None
+) -> Measurement:
     """`frame` holds the typed rows of one part."""
+    if spec.is_regression and spec.controls:
+        raise InputError(
+            "controls: on Spark, a regression model needs all the rows of an audit or a window in one task, and "
+            f"spark.fairmon.rowsPerTask is {rows_per_task(frame):,}. Raise that, or leave the controls out."
+        )
     census = census_of(frame, spec)
     cells, cell = distinct_rows(census.cell_keys(vocabulary))
     groups, limit = groups_of(spec, vocabulary, cells), rows_per_task(frame)
@@ -82,12 +102,21 @@ def measure_split(frame: DataFrame, spec: AuditSpec, vocabulary: Vocabulary) -> 
     coded = frame.mapInArrow(code, ", ".join(f"{name} {kind}" for name, kind in coded_types(spec).items()))
     with ExitStack() as held:
         passes = OnSpark(held.enter_context(kept(coded)), groups, int(census.length.sum()), held)
-        measured = measure_by(passes, groups, np.zeros(len(cells), np.int64), probabilities=not spec.raw_score)
+        none_rejected = np.zeros(len(cells), np.int64)
+        if spec.is_regression:
+            measured = measure_amounts(passes, groups, none_rejected, scale or scale_of(passes.frame))
+        else:
+            measured = measure_by(passes, groups, none_rejected, probabilities=not spec.raw_score)
         if spec.treated:
             measured = with_treated(measured, groups.total(_treated_sums(passes.frame, len(cells))))
     rejected = sum_by(cell, census.length, len(cells)) - measured.totals.count.sum(axis=1)
     measured = replace(measured, rejected=groups.total(rejected))
     return with_tallied_controls(measured, frame, cells, spec, vocabulary) if spec.controls else measured
+
+
+def scale_of(frame: DataFrame) -> AmountScale:
+    quantiles = frame.approxQuantile("score", LEVELS.tolist(), LEVELS[0] / 10)
+    return AmountScale.of_quantiles(np.array(quantiles)) if quantiles else AmountScale.of(np.empty(0))
 
 
 def _treated_sums(frame: DataFrame, n_cells: int) -> Floats:
@@ -105,15 +134,14 @@ def batch_of(rows: Rows) -> pa.RecordBatch:
     # Adding 0 makes -0 the same score as 0.
     columns = {"slot": rows.per_row(rows.slot), "score": rows.score + 0.0, "weight": rows.weight, "person": person}
     treated = None if rows.treated is None else np.repeat(rows.treated, rows.length)
-    return pa.record_batch(
-        {name: values for name, values in (columns | {"treated": treated}).items() if values is not None}
-    )
+    further = {"treated": treated, "amount": rows.amount}
+    return pa.record_batch({name: values for name, values in (columns | further).items() if values is not None})
 
 
 def rows_of(table: pa.Table) -> Rows:
     found = {name: as_numpy(table[name], kind) for name, kind in _TYPES.items() if name in table.column_names}
     person = found["person"].view(np.uint64) if "person" in found else None
-    return Rows.in_strata(found["slot"], found["score"], found.get("weight"), person)
+    return Rows.in_strata(found["slot"], found["score"], found.get("weight"), person, found.get("amount"))
 
 
 def _range_of_score(cuts: list[float], first: int = 0) -> Column:
@@ -129,7 +157,7 @@ def _range_of_score(cuts: list[float], first: int = 0) -> Column:
 class _Ranges:
     """Labelled rows with their ties pooled, so that even one common score fits a task."""
 
-    frame: DataFrame  # slot, score, weight, n_rows and range, with a partition for each range
+    frame: DataFrame  # slot, score, weight, n_rows, any summed residual, and range, with a partition for each range
     n_rows: Ints  # range
     weight: Floats  # range x cell
 
@@ -152,6 +180,28 @@ class OnSpark:
         nothing = cell_totals(Rows.in_strata(np.empty(0, np.int64), np.empty(0)), n_cells, probabilities)
         return reduce(add, results(self.frame.drop("person"), task), nothing)
 
+    def amount_totals(self, scale: AmountScale) -> AmountTotals:
+        n_cells, limit = self.groups.of_cell.shape[1], rows_per_task(self.frame)
+
+        def task(batches: Batches) -> Iterator[AmountTotals]:
+            return (amount_totals(rows_of(table), n_cells, scale) for table in chunks(batches, limit))
+
+        nothing = amount_totals(Rows.in_strata(np.empty(0, np.int64), np.empty(0)), n_cells, scale)
+        return reduce(add, results(self.frame.drop("person"), task), nothing)
+
+    def residual_walks(self) -> Floats:
+        groups = self.groups
+
+        def walk(batches: Batches) -> Iterator[tuple[int, Floats]]:
+            for table in chunks(batches):
+                # In the order that `rows_of` gives them.
+                table = table.sort_by("slot")
+                residuals = as_numpy(table["residual"], np.float64)
+                yield table["range"][0].as_py(), residual_walks(rows_of(table), residuals, groups)
+
+        found = dict(results(self._ranges.frame, walk)) if "amount" in self.frame.columns else {}
+        return joined_walks([np.zeros((3, len(groups))), *(found[index] for index in sorted(found))])
+
     def person_sums(self, means: dict[str, Mean], probabilities: bool) -> Floats | None:
         if "person" not in self.frame.columns:
             return None
@@ -173,7 +223,11 @@ class OnSpark:
     def _ranges(self) -> _Ranges:
         weight = sql.sum("weight") if "weight" in self.frame.columns else sql.count("*").cast("double")
         labelled = self.frame.where(self.frame.slot % STATES < 2 * UNLABELLED)
-        pooled = labelled.groupBy("slot", "score").agg(weight.alias("weight"), sql.count("*").alias("n_rows"))
+        totals = [weight.alias("weight"), sql.count("*").alias("n_rows")]
+        if "amount" in self.frame.columns:
+            each = self.frame.weight if "weight" in self.frame.columns else sql.lit(1.0)
+            totals.append(sql.sum((self.frame.amount - self.frame.score) * each).alias("residual"))
+        pooled = labelled.groupBy("slot", "score").agg(*totals)
         pooled = self.held.enter_context(kept(pooled))
         wanted = -(-pooled.count() // rows_per_task(self.frame)) or 1
         shares = [k / wanted for k in range(1, wanted)]

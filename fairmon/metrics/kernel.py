@@ -99,11 +99,6 @@ class Passes(Protocol):
     def at_pooled_rates(self, family: int) -> "Passes":
         """With each score replaced by the outcome rate at that score in the row's group of this family."""
 
-    def amount_totals(self, scale: AmountScale) -> AmountTotals: ...
-
-    def residual_walks(self) -> Floats:
-        """See amounts/curves.py."""
-
 
 @dataclass(frozen=True)
 class InMemory:

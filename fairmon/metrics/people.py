@@ -150,7 +150,7 @@ def _squares(group: Ints, sums: _Sums, values: Floats, definitions: _Definitions
 def allowing_for_people(
     means: dict[str, Mean], sums: Floats, events_per_person: Mapping[str, Floats] | None = None
 ) -> dict[str, Mean]:
-    """Deviations are summed by person before they are squared. Means of amounts say what `events_per_person` they have."""
+    """Deviations are summed by person before they are squared. For a rate p, `events_per_person` is p (1 - p)."""
     adjusted = {}
     for name, (squares, spread, n_people) in zip(_definitions(means), sums, strict=True):
         mean = means[name]

@@ -16,6 +16,9 @@ from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.intervals import Z95, Limits
 from fairmon.metrics.kernel import Measurement
 
+# As good as no limit, for a group whose labels are still arriving. Limits on a ratio need a finite one.
+_ANY_ERROR = 1e12
+
 
 @dataclass(frozen=True, eq=False)
 class AmountBenefit(Benefit):
@@ -54,7 +57,7 @@ class MeanScore(AmountBenefit):
 
     def _limits(self, z: Floats | float, side: int) -> Limits:
         """A smaller deviation would undo a pass, and a larger one a failure. A pair's two groups share that doubt."""
-        doubt = self.gap * self.spread.take(self.groups.whole).deviation_margins(z)[side] / np.sqrt(2)
+        doubt = self.gap * self.spread.deviation_doubt(self.groups).margins(z)[side] / np.sqrt(2)
         below, above = (np.hypot(margin, doubt) for margin in self.margins(z))
         return self.rate.value - below, self.rate.value + above
 
@@ -64,7 +67,7 @@ class Accuracy(AmountBenefit):
 
     def limits(self, z: Floats | float) -> Limits:
         (below, above), value = self.margins(z), self.rate.value
-        return np.where(self.waits, -np.inf, value - below), np.where(self.waits, 1, np.minimum(value + above, 1))
+        return np.where(self.waits, -_ANY_ERROR, value - below), np.where(self.waits, 1, np.minimum(value + above, 1))
 
 
 def amount_comparisons(name: str, tolerance: float, decisions: Decisions) -> OpenComparisons:
@@ -102,7 +105,7 @@ def smd(decisions: Decisions) -> Estimate:
     value, whole, reference = benefit.rate.value, benefit.groups.whole, decisions.peers.reference(benefit.rate)
     defined = (reference != NO_GROUP) & ~benefit.groups.is_whole & (benefit.spread.deviation[whole] > 0)
     gap, (below, above) = np.where(defined, value[reference] - value, np.nan), benefit.margins(Z95)
-    smaller, larger = benefit.spread.take(whole).deviation_margins(Z95)
+    smaller, larger = benefit.spread.deviation_doubt(benefit.groups).margins(Z95)
     down, up = np.abs(gap) * np.where(gap > 0, [larger, smaller], [smaller, larger])
     is_other = reference != np.arange(len(gap))
     low = gap - is_other * np.sqrt(above**2 + below[reference] ** 2 + down**2)

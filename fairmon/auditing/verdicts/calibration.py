@@ -41,6 +41,9 @@ class Scores:
     def _margin(self, z: Floats | float) -> Floats:
         return z * self.measured.calibration.sigma(self.tolerance)
 
+    def _failing_margin(self, z: Floats) -> Floats:
+        return self._margin(z)
+
     @property
     def _outcomes(self) -> Floats:
         return self.measured.means["base_rate"].value
@@ -66,7 +69,7 @@ class Scores:
         groups, calibration = self.measured.groups, self.measured.calibration
         group, residual = np.flatnonzero(self._is_judged), calibration.residual
         ecce, high, tolerance = calibration.curves.ecce[group], self._high[group], self.tolerance[group]
-        low = ecce - self._margin(range_quantiles(budget.share(self.claim, claim_of_one(groups))))[group]
+        low = ecce - self._failing_margin(range_quantiles(budget.share(self.claim, claim_of_one(groups))))[group]
         outcome_rate = self._outcomes[group]
         expected_rate = outcome_rate - residual.value[group]
         status, nobody = status_of(low, high, tolerance), np.full(len(group), NO_GROUP)
@@ -97,11 +100,22 @@ class Scores:
         return verdicts.undecided(np.isnan(ecce), Cause.NO_ROWS)
 
 
+@dataclass(frozen=True)
 class AmountScores(Scores):
     """Calibration of amounts. No formula gives their variance, so it comes from the rows of the group and its peers."""
 
+    is_stated: (
+        bool  # otherwise the tolerance follows the outcomes' standard deviation, which may be larger than it looks
+    )
+
     def _margin(self, z: Floats | float) -> Floats:
         return ecce_margin(self.measured, z)
+
+    def _failing_margin(self, z: Floats) -> Floats:
+        assert self.measured.amounts is not None
+        groups = self.measured.groups
+        larger = self.measured.amounts.labels.deviation_doubt(groups).take(groups.everyone).margins(PASS_Z)[1]
+        return self._margin(z) if self.is_stated else np.hypot(self._margin(z), self.tolerance * larger)
 
     @property
     def _outcomes(self) -> Floats:

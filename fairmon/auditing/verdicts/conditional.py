@@ -5,6 +5,7 @@ the impact ratio, unless the group is beyond a tolerance only against another pe
 """
 
 from collections.abc import Collection, Mapping
+from typing import Protocol
 
 import numpy as np
 
@@ -15,12 +16,25 @@ from fairmon.auditing.verdicts.peers import Peers
 from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP, PASS, Cause, Verdicts, interval_causes, status_of
 from fairmon.config.checks import CONDITIONAL_CHECKS
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
-from fairmon.metrics.controls.sums import MOST_UNMATCHED
+from fairmon.metrics.controls.sums import MOST_UNMATCHED, Adjusted
 from fairmon.metrics.distributions import ndtri
 from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.intervals import Z95, Limits
+from fairmon.metrics.means import Mean
 
 _NO_PAIR = -1
+
+
+class Paired(Protocol):
+    """What each pair's group gets, and what it would at the peer's rates. Higher is better."""
+
+    @property
+    def own(self) -> Floats: ...
+
+    @property
+    def expected(self) -> Floats: ...
+
+    def limits(self, z: Floats | float, *, is_ratio: bool) -> Limits: ...
 
 
 class Rivals:
@@ -29,17 +43,32 @@ class Rivals:
     def __init__(self, decisions: Decisions, peers: Peers, tolerances: Mapping[str, float | None]) -> None:
         measured, favorable = decisions.measured, decisions.favorable
         assert measured.adjusted is not None
-        self.groups, self.peers, self.favorable = measured.groups, peers, favorable
-        self.read_as = measured.adjusted.read_as
+        raw = decisions.benefits(CONDITIONAL_CHECKS["conditional_four_fifths"])[0].rate
+        self._pair_up(decisions, peers, measured.adjusted, raw)
         self.rules = {
             name: decisions.rule(check, check.tolerance(tolerances.get(name), favorable))
             for name, check in CONDITIONAL_CHECKS.items()
         }
-        self.raw = decisions.benefits(CONDITIONAL_CHECKS["conditional_four_fifths"])[0].rate
-        self.reference = peers.reference(self.raw)
-        qualifies = peers.qualifying(self.raw)[measured.adjusted.pairs.peer]
-        self.pairs = measured.adjusted.pairs.map(lambda values: values[qualifies])
-        self.rates = self.pairs.rates if favorable else self.pairs.rates.complement()
+        self.rates: Paired = self.pairs.rates if favorable else self.pairs.rates.complement()
+
+    def _pair_up(self, decisions: Decisions, peers: Peers, adjusted: Adjusted, raw: Mean) -> None:
+        self.groups, self.peers, self.favorable = decisions.measured.groups, peers, decisions.favorable
+        self.read_as, self.raw, self.reference = adjusted.read_as, raw, peers.reference(raw)
+        qualifies = peers.qualifying(raw)[adjusted.pairs.peer]
+        self.pairs = adjusted.pairs.map(lambda values: values[qualifies])
+
+    @property
+    def has_one_outcome(self) -> Bools:
+        return np.isin(self.raw.value[self.groups.whole], (0, 1))
+
+    @property
+    def worst_outcome(self) -> float:
+        return 0.0
+
+    @property
+    def accounted(self) -> Floats:
+        """As in `PairSums`, but of the peer's lead in what people want."""
+        return self.pairs.accounted * (1 if self.favorable else -1)
 
     def claim(self, names: Collection[str]) -> Floats:
         """The gap and the ratio err together, so they take one share of the chance of error."""
@@ -123,8 +152,9 @@ class ConditionalJudge:
         return ControlFigures(
             reference=reference,
             raw_gap=np.where(reference == NO_GROUP, np.nan, rivals.raw.value[reference] - rivals.raw.value),
-            accounted=self._at(chosen, pairs.accounted / weight * (1 if rivals.favorable else -1)),
+            accounted=self._at(chosen, rivals.accounted / weight),
             proxy_auc=self._at(chosen, pairs.proxy_auc / weight),
+            unmatched_share=self._at(chosen, pairs.unmatched_share, 0),
             most_unmatched=rivals.worst(pairs.unmatched_share),
             is_modelled=self._at(chosen, pairs.modelled_weight) > 0,
             read_as=rivals.read_as,
@@ -140,7 +170,7 @@ class ConditionalJudge:
         harm, low = self._at(chosen, rivals.harm(rule), none), self._at(chosen, self._least_harm[name], none)
         high = np.fmax(rivals.worst(rivals.harm_limits(rule, PASS_Z)[1]), harm)
         own, expected = (self._at(chosen, rate, rivals.raw.value) for rate in (rates.own, rates.expected))
-        has_one_decision = np.isin(rivals.raw.value[rivals.groups.whole], (0, 1))
+        has_one_decision = rivals.has_one_outcome
         low, high = (np.where(has_one_decision | np.isnan(harm), np.nan, limit) for limit in (low, high))
         status, n = status_of(low, high, rule.most_harm), self._n(chosen)
         margin = rule.margin(harm, low, high)
@@ -169,7 +199,10 @@ class ConditionalJudge:
         lacks_peers = rivals.any(rivals.pairs.unmatched_share > MOST_UNMATCHED)
         # Where several causes hold, the last one stands.
         for where, cause in (
-            ((status == PASS) & (rule.scale.harm(0 * own, expected) <= rule.most_harm), Cause.OUT_OF_REACH),
+            (
+                (status == PASS) & (rule.scale.harm(rivals.worst_outcome + 0 * own, expected) <= rule.most_harm),
+                Cause.OUT_OF_REACH,
+            ),
             (np.isnan(harm), Cause.ZERO_REFERENCE),
             (lacks_peers & ((status == PASS) | np.isnan(own)), Cause.FEW_COMPARABLE),
             (peer == NO_GROUP, Cause.NO_PEER),

@@ -9,6 +9,7 @@ import numpy as np
 from fairmon.auditing.verdicts.amounts import amount_comparisons, judge_amounts, smd
 from fairmon.auditing.verdicts.benefits import Decisions, OpenComparisons
 from fairmon.auditing.verdicts.calibration import AmountScores, Scores
+from fairmon.auditing.verdicts.comparable_amounts import AmountRivals, ComparableAmounts
 from fairmon.auditing.verdicts.conditional import ConditionalJudge, Rivals
 from fairmon.auditing.verdicts.error_rates import ALPHA, FailureBudget
 from fairmon.auditing.verdicts.judgement import Judgement
@@ -90,6 +91,8 @@ def judge(
     is_unexplained = spec.labels_for_decision is None and not spec.treated and not spec.is_regression
     if is_unexplained and (decision := labelled_decision(measured.totals.count)) is not None:
         immature_advice = f"If only decision {decision} ever gets a label, set labels_for_decision = {decision}."
+    if spec.is_regression and spec.missing_label is None:
+        immature_advice = f"{immature_advice} If a blank means an amount of 0, set missing_label = 0.".strip()
     measured, lacks_holdout = allowing_for_treatment(measured, random_holdout=spec.random_holdout)
     unknowable = unknowable_rates(spec.labels_for_decision)
     measured = measured.without(unknowable)
@@ -102,6 +105,11 @@ def judge(
     rivals = Rivals(decisions, decisions.peers, spec.tolerances) if measured.adjusted else None
     # Callers that hold rows without their controls, as retraining does, get the other checks.
     asked = {name: limit for name, limit in asked.items() if rivals or name not in CONDITIONAL_CHECKS}
+    is_adjusted = bool(measured.amounts and measured.amounts.adjusted)
+    if spec.controls and not is_adjusted:
+        asked.pop("mean_gap", None)
+    gap = AMOUNT_CHECKS["mean_gap"].tolerance(spec.tolerances.get("mean_gap"), 1)
+    amount_rivals = AmountRivals(decisions, decisions.peers, gap) if is_adjusted else None
     has_reserve = "independence" in asked and not (spec.purpose or spec.checks)
     limits = asked | ({RESERVE_CHECK: _RESERVE_LIMIT} if has_reserve else {})
     rules = {
@@ -109,25 +117,29 @@ def judge(
         for name, limit in limits.items()
         if name in PARITY_CHECKS and name not in CONDITIONAL_CHECKS and limit is not None
     }
-    scores, comparisons = (
-        (AmountScores if measured.amounts else Scores)(measured, tolerance, immature, spec.raw_score, hidden_ecce),
-        OpenComparisons.of(decisions, rules.values()),
-    )
+    of_scores = measured, tolerance, immature, spec.raw_score, hidden_ecce
+    is_stated = spec.tolerances.get("calibration") is not None
+    scores = AmountScores(*of_scores, is_stated) if measured.amounts else Scores(*of_scores)
+    comparisons = OpenComparisons.of(decisions, rules.values())
     of_amounts = {
         name: amount_comparisons(name, limit, decisions)
         for name, limit in limits.items()
-        if name in AMOUNT_CHECKS and limit is not None
+        if name in AMOUNT_CHECKS and limit is not None and not (name == "mean_gap" and is_adjusted)
     }
     comparisons += of_amounts.values()
     claims = [each.claim for each in comparisons] + [scores.claim for name in limits if name in SCORE_CHECKS]
     conditional_claim = rivals.claim(asked.keys() & CONDITIONAL_CHECKS) if rivals else np.zeros(len(groups))
-    budget = FailureBudget.shared(groups.part, risk * spec.budget_share, [*claims, conditional_claim])
+    amount_claim = amount_rivals.claim(asked.keys() & {"mean_gap"}) if amount_rivals else np.zeros(len(groups))
+    budget = FailureBudget.shared(groups.part, risk * spec.budget_share, [*claims, conditional_claim, amount_claim])
     conditional = ConditionalJudge(rivals, budget, conditional_claim) if rivals else None
+    comparable = ComparableAmounts(amount_rivals, budget, amount_claim) if amount_rivals else None
     rivalries = {each.benefit: each.rivalry(budget) for each in comparisons}
 
     def against(name: str, peers: Peers) -> Verdicts:
         if compared := of_amounts.get(name):
             return judge_amounts(compared, replace(rivalries[compared.benefit], peers=peers), measured)
+        if name in AMOUNT_CHECKS:
+            return ComparableAmounts(AmountRivals(decisions, peers, gap), budget, amount_claim).verdicts(name)
         if name in rules:
             return judge_decisions(
                 rules[name], decisions, {b: replace(each, peers=peers) for b, each in rivalries.items()}
@@ -138,7 +150,7 @@ def judge(
         check = CHECKS[name]
         if name in SCORE_CHECKS:
             verdicts = scores.judge(check, budget)
-        elif name in of_amounts:
+        elif name in AMOUNT_CHECKS:
             verdicts = _under_both_readings(against(name, decisions.peers), partial(against, name), groups, spec)
         else:
             verdicts = (
@@ -159,11 +171,17 @@ def judge(
     checks = {name: verdicts_of(name) for name in asked}
     if has_reserve:
         checks |= _reserve(groups, checks["independence"], partial(verdicts_of, RESERVE_CHECK))
+    metrics = _metrics(decisions, spec, tolerance, hidden_ecce)
+    amount_controls = comparable.figures() if comparable else None
+    if comparable and amount_controls:
+        unmatched = Estimate.bare(amount_controls.unmatched_share, measured.n_rows)
+        metrics |= comparable.metrics() | {"unmatched_share": unmatched}
     return Judgement(
         spec=spec,
         groups=groups,
-        metrics=_metrics(decisions, spec, tolerance, hidden_ecce) | (conditional.metrics() if conditional else {}),
+        metrics=metrics | (conditional.metrics() if conditional else {}),
         controls=conditional.figures() if conditional else None,
+        amount_controls=amount_controls,
         checks=checks,
         noise=MEAN_RANGE * measured.calibration.null_sigma,
         rejected_share=rejected,

@@ -22,6 +22,7 @@ class ControlFigures:
     raw_gap: Floats
     accounted: Floats  # group x control: its part in the raw gap
     proxy_auc: Floats  # group x control
+    unmatched_share: Floats
     most_unmatched: Floats  # the share with no comparable person, against the peer for which it is largest
     is_modelled: Bools  # the estimate is the doubly robust one
     read_as: tuple[str, ...]  # for each control
@@ -50,6 +51,7 @@ class Judgement:
     immature: Bools  # its labels may be incomplete
     immature_advice: str  # what the caller's user can do about that
     controls: ControlFigures | None = None
+    amount_controls: ControlFigures | None = None  # behind `adjusted_smd`, with gaps in standard deviations
     retired_parts: frozenset[int] = frozenset()  # their model version gets no more rows
     is_by_window: bool = False  # each part is a monitor's window, which later rows do not join
     estimation: Estimation | None = None  # where some groups are known only as probabilities

@@ -186,13 +186,14 @@ def _on_amounts(judgement: Judgement, verdicts: Verdicts) -> Texts:
         )
         both_ways = "Outcomes are higher than predicted at some scores, and lower at others. "
         where = is_one_way(verdicts.observed, verdicts.own_rate, verdicts.peer_rate)
-        return first_of((verdicts.status == FAIL, first_of((where, one_way), otherwise=both_ways))) + fill(
+        ecce = fill(
             "ECCE is {ecce} (noise level {noise}), {side} {tolerance}.",
             ecce=for_distinct(amount, verdicts.observed),
             noise=for_distinct(amount, judgement.noise[verdicts.group]),
             side=sides,
             tolerance=for_distinct(amount, verdicts.tolerance),
         )
+        return np.asarray(first_of((verdicts.status == FAIL, first_of((where, one_way), otherwise=both_ways))) + ecce)
     tolerance = float(verdicts.tolerance[0])
     if check.is_ratio:
         ratios = fill("a ratio of {ratio:.3f}", ratio=_clear_of(verdicts.observed, tolerance))
@@ -206,15 +207,14 @@ def _on_amounts(judgement: Judgement, verdicts: Verdicts) -> Texts:
         ", against {theirs} for {peer}{alike}: {size}, {side} {limit:.4g}.",
         theirs=theirs,
         peer=_for_groups(reference_words, groups, verdicts.peer),
-        alike=" with the same mix of controls" if judgement.spec.controls and not check.is_ratio else "",
+        alike=" with the same mix of controls" if judgement.amount_controls and not check.is_ratio else "",
         size=size,
         side=sides,
         limit=tolerance,
     )
     doubt = first_of((verdicts.status != PASS, " A peer could still prove far better off."))
-    return start + first_of(
-        (verdicts.peer == verdicts.group, ". They are the reference." + doubt), otherwise=comparisons
-    )
+    is_reference = verdicts.peer == verdicts.group
+    return np.asarray(start + first_of((is_reference, ". They are the reference." + doubt), otherwise=comparisons))
 
 
 def _sides(verdicts: Verdicts) -> Texts:
@@ -311,20 +311,21 @@ def _obstacle(judgement: Judgement, verdicts: Verdicts, cause: Cause) -> Texts |
                 advice=judgement.immature_advice,
             )
         case Cause.FEW_COMPARABLE:
-            assert judgement.controls is not None
+            figures = judgement.amount_controls if isinstance(check, AmountCheck) else judgement.controls
+            assert figures is not None
             return fill(
                 "Too few are comparable: {share} of the group have nobody like them in some peer group, and a pass "
                 "allows {most:.0%}.",
                 share=for_distinct(
                     lambda share: "too many" if np.isnan(share) else f"{share:.0%}",
-                    judgement.controls.most_unmatched[verdicts.group],
+                    figures.most_unmatched[group],
                 ),
                 most=MOST_UNMATCHED,
             )
         case Cause.DOUBTFUL_CODE:
             return fill(
-                "It passes only if {peer} is no real group. If it is one, say so with --known (known = [...]), and otherwise "
-                "with --unknown (unknown = [...]).",
+                "It passes only if {peer} is no real group. If it is one, say so with --known (known = [...]), and "
+                "otherwise with --unknown (unknown = [...]).",
                 peer=_for_groups(group_name, judgement.groups, verdicts.peer),
             )
         case Cause.LOST_ROWS:

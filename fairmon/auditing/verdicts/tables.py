@@ -51,7 +51,7 @@ def check_columns(judgement: Judgement) -> Columns:
 
 def control_columns(judgement: Judgement) -> Columns:
     """One row for each control and each group that is compared with another."""
-    figures, controls = judgement.controls, judgement.spec.controls
+    figures, controls = judgement.controls or judgement.amount_controls, judgement.spec.controls
     if figures is None:
         return {name: np.empty(0, int) for name in ("group", "reference", "control", "accounts_for", "proxy_auc")}
     group = np.flatnonzero(~np.isnan(figures.proxy_auc[:, 0]))

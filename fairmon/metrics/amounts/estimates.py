@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairmon.metrics.amounts.spread import tail_margin
+from fairmon.metrics.amounts.spread import Tail, tail_margin
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.intervals import MEAN_RANGE, Z95, range_quantile
@@ -44,6 +44,7 @@ def _rmse(measured: Measurement) -> Estimate:
     second, fourth = (amounts.totals.errors[:, k] / np.where(residual.weight, residual.weight, np.nan) for k in (2, 4))
     deviation = np.sqrt(np.maximum(fourth - second**2, 0))
     error = deviation / np.sqrt(size)
-    above = tail_margin(error, np.fmax(deviation, deviation[whole]), np.full(len(size), np.inf), size, Z95)
+    tail = Tail(np.fmax(deviation, deviation[whole]), np.full(len(size), np.inf), size)
+    above = tail_margin(error, tail.unseen(Z95), Z95)
     value, low, high = np.sqrt([second, np.maximum(second - Z95 * error, 0), second + above]) * amounts.scale.unit
     return Estimate(value, low, high, residual.count)

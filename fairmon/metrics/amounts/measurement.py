@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -21,7 +22,14 @@ from fairmon.metrics.totals import Totals, residual_path
 AMOUNT_MEANS = {"mean_score": "scores", "mean_label": "labels", "residual": "residuals", "mae": "errors"}
 
 
-def measure_amounts(passes: Passes, groups: Groups, rejected_per_cell: Ints, scale: AmountScale) -> Measurement:
+class AmountPasses(Passes, Protocol):
+    def amount_totals(self, scale: AmountScale) -> AmountTotals: ...
+
+    def residual_walks(self) -> Floats:
+        """See curves.py."""
+
+
+def measure_amounts(passes: AmountPasses, groups: Groups, rejected_per_cell: Ints, scale: AmountScale) -> Measurement:
     totals, by_cell = passes.totals(probabilities=False), passes.amount_totals(scale)
     means, sums = means_of(groups.total(totals.count), groups.total(totals.moments)), by_cell.map(groups.total)
     totals = replace(totals, bins=by_cell.bins, histogram=by_cell.bin_all_weight)
@@ -72,5 +80,5 @@ def from_amount_sums(
         calibration=Calibration(curves, sums.bins, residual, residual.row_variance),
         rejected=rejected,
         totals=totals,
-        amounts=Amounts(scale, sums, **spreads),
+        amounts=Amounts(scale, sums, **spreads, adjusted=None),
     )

@@ -1,16 +1,53 @@
 """The shape of an amount in each group, and limits on its mean that allow for skew and for tails not yet seen."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fairmon.metrics.arrays import Floats, Ints, divide
+from fairmon.metrics.groups import Groups
 from fairmon.metrics.intervals import Limits
 
 # Under this share of the mean square, a variance is rounding error.
 _ROUNDING = 1e-14
 # A group's unseen rows may hold up to this many times the standard deviation that its peers have shown.
 _MOST_UNSEEN = 1.5
+# However heavy a tail looks, the true variance is taken to be at most this many times the seen one,
+_MOST_VARIANCE = 25
+# and however light, rows may have missed three of their number that lie ten standard deviations out.
+_UNSEEN_SQUARES = 3 * 10**2
+
+
+class Tail(NamedTuple):
+    """The rare large values on one side of a mean, as the group or its peers have shown them."""
+
+    deviation: Floats
+    jump: Floats  # their size, in standard deviations
+    size: Floats
+
+    def unseen(self, z: Floats | float) -> Floats:
+        """What they could add to the mean of a group that has shown none. The rarest can carry only so much of it."""
+        return np.asarray(z * self.deviation * np.minimum(z * self.jump / self.size, _MOST_UNSEEN / np.sqrt(self.size)))
+
+
+class DeviationDoubt(NamedTuple):
+    """What says how well a standard deviation is known. Gaps between groups would hide a heavy tail inside them."""
+
+    kurtosis: Floats
+    within: Floats  # the share of the variance that is inside groups
+    kurtosis_within: Floats
+    size: Floats
+
+    def take(self, index: Ints) -> "DeviationDoubt":
+        return DeviationDoubt(*(values[index] for values in self))
+
+    def margins(self, z: Floats | float) -> Limits:
+        """How far the true one may lie below and above the seen one, as shares of it."""
+        least = (1 - z * np.sqrt((self.kurtosis - 1) / self.size)).clip(0)
+        inside = 1 + self.within * (_most_variance(self.kurtosis_within, self.size, z) - 1)
+        most = np.maximum(inside, _most_variance(self.kurtosis, self.size, z)) * (1 + _UNSEEN_SQUARES / self.size)
+        return 1 - np.sqrt(least), np.sqrt(most) - 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +60,7 @@ class Spread:
     kurtosis: Floats
     size: Floats  # the independent, equally weighted rows that it is worth
     error: Floats  # the standard error of the mean
+    weight: Floats
 
     @classmethod
     def of(cls, sums: Floats, unit: float, inflation: Floats | float = 1.0) -> "Spread":
@@ -38,38 +76,42 @@ class Spread:
         skewness = np.nan_to_num(divide(central_third, variance**1.5)).clip(-(kurtosis**0.5), kurtosis**0.5)
         scatter = np.maximum(twice_squared - 2 * mean * twice_weighted + mean**2 * squares, 0) * (variance > 0)
         error = np.sqrt(divide(scatter, weight**2) * inflation)
-        return cls(mean * unit, np.sqrt(variance) * unit, skewness, kurtosis, size, error * unit)
+        return cls(mean * unit, np.sqrt(variance) * unit, skewness, kurtosis, size, error * unit, weight)
 
-    def take(self, index: Ints) -> "Spread":
-        return Spread(**{name: values[index] for name, values in vars(self).items()})
+    def tail(self, whole: Ints, side: int) -> Tail:
+        """Above the mean (1) or below it (-1). `whole` has the group that holds each one's peers."""
+        jump = np.sqrt(self.kurtosis) + side * self.skewness
+        # The peers' rows may lack the largest values too.
+        of_peers = self.deviation * np.sqrt(_most_variance(self.kurtosis, self.size, 1).clip(max=_MOST_UNSEEN**2))
+        return Tail(np.fmax(self.deviation, of_peers[whole]), np.fmax(jump, jump[whole]), self.size)
 
     def margins(self, whole: Ints, z: Floats | float, error: Floats | None = None) -> Limits:
-        """How far the true mean may lie below and above the seen one. `whole` has the group that holds each one's peers.
-
-        A mean is off mostly because rare large values have come too seldom, and then its standard error is too small
-        as well. So each side allows for the variance that the missing values would bring, as Wilson's interval does.
-        """
+        """How far the true mean may lie below and above the seen one."""
         error = self.error if error is None else error
-        deviation = np.fmax(self.deviation, self.deviation[whole])
-        found = []
-        for side in (-1, 1):
-            # The size of the values that make up the variance on this side, in standard deviations.
-            jump = np.sqrt(self.kurtosis) + side * self.skewness
-            jump = np.fmax(jump, jump[whole])
-            found.append(tail_margin(error, deviation, jump, self.size, z))
-        return found[0], found[1]
+        return tail_margin(error, self.tail(whole, -1).unseen(z), z), tail_margin(
+            error, self.tail(whole, 1).unseen(z), z
+        )
 
-    def deviation_margins(self, z: Floats | float) -> Limits:
-        """How far the true standard deviation may lie below and above the seen one, as shares of it."""
-        error = np.sqrt((self.kurtosis - 1) / self.size)
-        above = tail_margin(error, np.sqrt(self.kurtosis), 2 * np.sqrt(self.kurtosis), self.size, z)
-        return 1 - np.sqrt((1 - z * error).clip(0)), np.sqrt(1 + above) - 1
+    def deviation_doubt(self, groups: Groups) -> DeviationDoubt:
+        """For each group, about the standard deviation of all its peers together."""
+        whole, peer_set, weight = groups.whole, groups.peer_set, np.nan_to_num(self.weight)
+        variance = np.nan_to_num(divide(self.deviation, self.deviation[whole])) ** 2
+        share = np.nan_to_num(divide(weight, weight[whole]))
+        within, fourth = (np.bincount(peer_set, share * x)[peer_set] for x in (variance, variance**2 * self.kurtosis))
+        kurtosis = np.fmax(divide(fourth, within**2), 1)
+        return DeviationDoubt(self.kurtosis[whole], within.astype(np.float64), kurtosis, self.size[whole])
 
 
-def tail_margin(error: Floats, deviation: Floats, jump: Floats, size: Floats, z: Floats | float) -> Floats:
-    """The m for which m² = z² (error² + m jump deviation / size).
+def _most_variance(kurtosis: Floats, size: Floats, z: Floats | float) -> Floats:
+    """How many times the seen variance the true one may be. The heavier the seen tail, the more lies beyond it."""
+    error = np.sqrt((kurtosis - 1) / size)
+    return np.asarray(np.fmin(np.maximum(1 - z * error, 1e-3) ** -np.log(kurtosis).clip(1), _MOST_VARIANCE))
 
-    Values so rare that `size` rows would hardly hold one cannot carry much of the mean, which bounds the jump.
+
+def tail_margin(error: Floats, unseen: Floats, z: Floats | float) -> Floats:
+    """The m for which m² = z² error² + m unseen.
+
+    A mean is off mostly because rare large values have come too seldom, and then its standard error is too small as
+    well. So the margin allows for the variance that the missing values would bring, as Wilson's interval does.
     """
-    half = z * deviation * np.minimum(z * jump / size, _MOST_UNSEEN / np.sqrt(size)) / 2
-    return np.asarray(half + np.hypot(half, z * error))
+    return np.asarray(unseen / 2 + np.hypot(unseen / 2, z * error))

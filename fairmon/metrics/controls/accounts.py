@@ -38,7 +38,7 @@ def accounts(peer_set: PeerSet, banded: Sequence[Control]) -> tuple[Floats, Floa
 def _effects(peer_set: PeerSet, banded: Sequence[Control], peer: int) -> Floats:
     """Each level's effect on the peer's rate, by least squares with no products."""
     sample, index = peer_set.sample, peer_set.members[peer]
-    weight, decision = sample.weight[index], sample.decision[index]
+    weight, decision = sample.weight[index], sample.outcome[index]
     weight = weight * (sample.n_rows[index].sum() / weight.sum())
     deviation = weight * (decision - np.average(decision, weights=weight))
     levels = [(control.level[index].astype(np.int64), control.n_levels) for control in banded]

@@ -33,15 +33,20 @@ class NeedsRowsError(Exception):
 
 
 def pair_sums(
-    rows: Rows, groups: Groups, controls: ControlReader, is_peer: Bools, tallies: Tallies | None = None
+    rows: Rows,
+    groups: Groups,
+    controls: ControlReader,
+    is_peer: Bools,
+    tallies: Tallies | None = None,
+    amounts: Floats | None = None,
 ) -> list[PairSums]:
-    """Each group against those of its peer set in `is_peer`.
+    """Each group against those of its peer set in `is_peer`, in its decisions or else in these `amounts`.
 
     A peer set's result rests on its own rows alone, whatever other windows or segments are measured with it.
     """
     found: list[PairSums] = []
     for cells, families in _populations(groups):
-        if (sample := _sample(rows, cells, controls, tallies)) is not None:
+        if (sample := _sample(rows, cells, controls, tallies, amounts)) is not None:
             if (stratum := few_strata(sample)) is None and tallies:
                 raise NeedsRowsError
             found += _compare(sample, stratum, [groups.of_cell[family, cells] for family in families], is_peer)
@@ -59,7 +64,9 @@ def _populations(groups: Groups) -> list[tuple[Ints, list[int]]]:
     return list(found.values())
 
 
-def _sample(rows: Rows, cells: Ints, controls: ControlReader, tallies: Tallies | None) -> Sample | None:
+def _sample(
+    rows: Rows, cells: Ints, controls: ControlReader, tallies: Tallies | None, amounts: Floats | None
+) -> Sample | None:
     strata = np.flatnonzero(np.isin(rows.cell, cells))
     length = rows.length[strata]
     index: Ints | slice = slice(None) if len(strata) == len(rows.cell) else ranges(rows.offsets[strata], length)
@@ -76,14 +83,18 @@ def _sample(rows: Rows, cells: Ints, controls: ControlReader, tallies: Tallies |
     found = list(map(Control.of, controls(index)))
     # With nothing known of anyone, the raw gap would pass for the one among comparable people.
     is_blank = all(control.n_levels == 1 for control in found)
-    return None if is_blank else Sample(cell, decision, found, weight, squares, n_rows, person)
+    return (
+        None
+        if is_blank
+        else Sample(cell, decision if amounts is None else amounts[index], found, weight, squares, n_rows, person)
+    )
 
 
 def _compare(sample: Sample, stratum: Ints | None, families: list[Ints], is_peer: Bools) -> Iterator[PairSums]:
     """`families` have each cell's group."""
     if stratum is None:
         basis, draws = Basis(sample.controls), sample.draws()
-    elif sample.person is None:
+    elif sample.person is None and not sample.has_amounts:
         sample, stratum = sample.collapsed(stratum)
     banded = [control.in_bands() for control in sample.controls]
     for group_of_cell in families:

@@ -26,12 +26,12 @@ class DoublyRobust:
         fitted = [_for_fitting(index, draws) for index in members]
         weights = [_in_rows(sample.weight[index]) for index in fitted]
 
-        def fit(groups: list[int], outcome: Bools) -> Floats:
+        def fit(groups: list[int], outcome: Bools | Floats) -> Floats:
             index, weight = np.concatenate([fitted[g] for g in groups]), np.concatenate([weights[g] for g in groups])
             return cross_fitted(basis, index, outcome, weight, self._fold[index], _FOLDS)
 
         # Fold x model x term. Each group's odds are against the largest group, as if the two were of one size.
-        self._rates = np.stack([fit([peer], sample.decision[fitted[peer]] == 1) for peer in peers.tolist()], axis=1)
+        self._rates = np.stack([fit([peer], sample.outcome[fitted[peer]]) for peer in peers.tolist()], axis=1)
         self._odds = np.zeros((_FOLDS, len(members), len(basis.block)))
         sizes = np.array(list(map(len, members)))
         largest = int(sizes.argmax())
@@ -51,14 +51,15 @@ class DoublyRobust:
             design = self._basis.design(index[chosen])
             margin[:, chosen] = design.predict(self._rates[fold])
             log_odds[:, chosen] = design.predict(self._odds[fold] - self._odds[fold, group])
-        rate, is_matched = expit(margin), -log_odds[self._peers] <= self._most_log_odds[:, None]
+        rate = margin if self._sample.has_amounts else expit(margin)
+        is_matched = -log_odds[self._peers] <= self._most_log_odds[:, None]
         for control, covered in zip(self._sample.controls, self._covered, strict=True):
             if not covered.all():
                 is_matched &= covered[:, control.level[index]]
         if group not in self._peers:
             return Matches(rate, is_matched, None)
         place = self._peers.tolist().index(group)
-        most, residual = self._most_log_odds[place], self._sample.decision[index] - rate[place]
+        most, residual = self._most_log_odds[place], self._sample.outcome[index] - rate[place]
         factor = np.exp(np.minimum(log_odds, most)) * (log_odds <= most)
         return Matches(rate, is_matched, StandIns(factor, residual, residual))
 

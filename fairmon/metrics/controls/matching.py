@@ -85,7 +85,7 @@ def matched_sums(peer_set: PeerSet, estimator: Estimator) -> MatchedSums:
         for index in peer_set.blocks(group):
             entries, found = _Entries(sample, index), estimator.match(group, index)
             matched = found.is_matched.astype(np.float64)
-            parts = np.stack([matched, matched * sample.decision[index], matched * found.rate], axis=1)
+            parts = np.stack([matched, matched * sample.outcome[index], matched * found.rate], axis=1)
             totals[group] += parts @ entries.weight
             by_person = entries.by_person(parts)
             products[group] += by_person @ by_person.swapaxes(1, 2)
@@ -95,7 +95,8 @@ def matched_sums(peer_set: PeerSet, estimator: Estimator) -> MatchedSums:
                 sums = [factor @ entries.weight, factor @ (entries.weight * residual)]
                 sums += [np.square(entries.by_person(x)).sum(axis=1) for x in (factor, factor * held_out)]
                 place = peer_set.peers.tolist().index(group)
-                sums.append(np.square(factor) @ (entries.squares * found.rate[place] * (1 - found.rate[place])))
+                variance = np.mean(held_out**2) if sample.has_amounts else found.rate[place] * (1 - found.rate[place])
+                sums.append(np.square(factor) @ (entries.squares * variance))
                 of_peers[:, :, place] += sums
     weight, correction, squares, seen_squares, foreseen_squares = of_peers
     # The peer's weights are scaled to add up to the group's. Where no peer stands in, nobody is matched.

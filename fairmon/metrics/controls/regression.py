@@ -1,4 +1,4 @@
-"""Logistic regression on curves of the controls and their products, as smooth as the rows call for."""
+"""Logistic or linear regression on curves of the controls and their products, as smooth as the rows call for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -115,16 +115,40 @@ def _terms(control: Control) -> tuple[Floats, Floats]:
 
 
 def cross_fitted(basis: Basis, index: Ints, outcome: NDArray[Any], weight: Floats, fold: Ints, n_folds: int) -> Floats:
-    """Fold x term: coefficients from the rows of the other folds. `weight` counts rows."""
+    """Fold x term: coefficients from the rows of the other folds. `weight` counts rows.
+
+    An outcome in floating point is an amount, and gets a linear model.
+    """
+    if outcome.dtype.kind == "f":
+        return _linear(basis, basis.design(index), outcome, weight, fold, n_folds)
     fit = _Logistic(basis.design(index), outcome.astype(np.float64))
     coefficients, penalty = np.zeros(len(basis.block)), np.where(basis.is_free, _LEAST_PENALTY, _FIRST_PENALTY)
     for _ in range(_TUNING_STEPS):
         coefficients, hessian, _ = fit.step(coefficients, weight, penalty)
-        # Each block's penalty is the one that makes the rows likeliest (empirical Bayes).
-        freedom = np.bincount(basis.block, 1 - penalty * np.diagonal(np.linalg.inv(hessian)))
-        tuned = (freedom + 0.01) / (np.bincount(basis.block, coefficients**2) + 1e-6)
-        penalty = np.where(basis.is_free, penalty, tuned.clip(_LEAST_PENALTY, _MOST_PENALTY)[basis.block])
+        penalty = _tuned(basis, penalty, coefficients, hessian)
     return np.array([fit.settled(coefficients, weight * (fold != k), penalty) for k in range(n_folds)])
+
+
+def _tuned(basis: Basis, penalty: Floats, coefficients: Floats, hessian: Floats) -> Floats:
+    """Each block's penalty is the one that makes the rows likeliest (empirical Bayes)."""
+    freedom = np.bincount(basis.block, 1 - penalty * np.diagonal(np.linalg.inv(hessian)))
+    tuned = (freedom + 0.01) / (np.bincount(basis.block, coefficients**2) + 1e-6)
+    return np.where(basis.is_free, penalty, tuned.clip(_LEAST_PENALTY, _MOST_PENALTY)[basis.block])
+
+
+def _linear(basis: Basis, design: Design, amounts: Floats, weight: Floats, fold: Ints, n_folds: int) -> Floats:
+    centre = np.average(amounts, weights=weight)
+    grams = np.array([design.gram(weight * (fold == k)) for k in range(n_folds)])
+    totals = np.array([design.total(weight * (fold == k) * (amounts - centre)) for k in range(n_folds)])
+    gram, total, squares = grams.sum(axis=0), totals.sum(axis=0), weight @ (amounts - centre) ** 2
+    penalty = np.where(basis.is_free, _LEAST_PENALTY, _FIRST_PENALTY)
+    for _ in range(_TUNING_STEPS if squares else 0):
+        coefficients = np.linalg.solve(hessian := gram + np.diag(penalty), total)
+        noise = np.sqrt(max(squares - coefficients @ total, 1e-6 * squares) / weight.sum())
+        penalty = _tuned(basis, penalty, coefficients / noise, hessian)
+    found = np.array([np.linalg.solve(gram - grams[k] + np.diag(penalty), total - totals[k]) for k in range(n_folds)])
+    found[:, 0] += centre
+    return found
 
 
 def expit(margin: Floats) -> Floats:

@@ -63,7 +63,7 @@ class Sample:
     """An entry is one row, or several that are alike in all but weight."""
 
     cell: Ints  # counted within the population
-    decision: NDArray[np.int8]
+    outcome: NDArray[Any]  # the decision, or in floating point an amount
     controls: Sequence[Control]
     weight: Floats
     squares: Floats  # the sum of its rows' squared weights
@@ -73,10 +73,14 @@ class Sample:
     def __len__(self) -> int:
         return len(self.cell)
 
+    @property
+    def has_amounts(self) -> bool:
+        return self.outcome.dtype.kind == "f"
+
     def take(self, index: Ints) -> "Sample":
         return Sample(
             self.cell.take(index),
-            self.decision.take(index),
+            self.outcome.take(index),
             [control.take(index) for control in self.controls],
             self.weight[index],
             self.squares[index],
@@ -86,7 +90,7 @@ class Sample:
 
     def collapsed(self, stratum: Ints) -> tuple["Sample", Ints]:
         """With one entry for each cell, stratum and decision, and each entry's stratum."""
-        entry, size = renumbered(np.asarray((self.cell * (int(stratum.max()) + 1) + stratum) * 2 + self.decision))
+        entry, size = renumbered(np.asarray((self.cell * (int(stratum.max()) + 1) + stratum) * 2 + self.outcome))
         example = np.empty(size, np.int64)
         example[entry] = np.arange(len(entry))
         weight, squares, n_rows = (
@@ -98,7 +102,13 @@ class Sample:
         """A random-looking number for each row, which its place among the rows cannot change. A person has one."""
         if self.person is not None and not (self.person == NOBODY).any():
             return _mixed(self.person)
-        key = _mixed((2 * self.cell + self.decision).view(np.uint64))
+        if self.has_amounts:
+            # Ranks, since amounts are in the scale's terms, which must not change a figure.
+            key = _mixed(
+                _mixed(self.cell.view(np.uint64)) + np.unique(self.outcome, return_inverse=True)[1].view(np.uint64)
+            )
+        else:
+            key = _mixed((2 * self.cell + self.outcome).view(np.uint64))
         relative_weight = (self.weight / self.weight.max()).astype(np.float32).view(np.uint32)
         named = [] if self.person is None else [self.person]
         for column in (relative_weight, *named, *(control.level for control in self.controls)):

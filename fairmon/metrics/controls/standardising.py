@@ -27,7 +27,7 @@ class Standardisation:
         sample, size = peer_set.sample, int(stratum.max()) + 1
         self._sample, self._stratum, self._peers = sample, stratum, peer_set.peers
         self._weight = peer_set.table(stratum, size, sample.weight)
-        self._selected = peer_set.table(stratum, size, sample.weight * sample.decision)
+        self._selected = peer_set.table(stratum, size, sample.weight * sample.outcome)
         self._rate = np.nan_to_num(divide(self._selected, self._weight))
 
     def match(self, group: int, index: Ints) -> Matches:
@@ -36,7 +36,7 @@ class Standardisation:
         return Matches(self._rate[self._peers][:, stratum], (self._weight[self._peers] > 0)[:, stratum], stand_ins)
 
     def _stand_ins(self, peer: int, index: Ints) -> StandIns:
-        stratum, decision = self._stratum[index], self._sample.decision[index]
+        stratum, decision = self._stratum[index], self._sample.outcome[index]
         weight, selected = self._weight[peer, stratum], self._selected[peer, stratum]
         # A row that is alone in its stratum has no residual. So each is replaced by one at the peer's overall rate.
         own = self._sample.weight[index] / self._sample.n_rows[index]

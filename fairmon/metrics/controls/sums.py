@@ -69,14 +69,20 @@ class PairSums:
         """How many equally weighted people the peer's side is worth."""
         return divide(self.totals[:, WEIGHT] ** 2, self.peer_squares)
 
-    @cached_property
-    def rates(self) -> "PairedRates":
+    @property
+    def moments(self) -> tuple[Floats, Floats, Floats]:
+        """For the group and for the peer: their means, the covariance of those, and the people that they are worth."""
         weight = self.totals[:, WEIGHT]
         rates = divide(self.totals[:, [SELECTED, EXPECTED]], weight[:, None])
         # Each rate's error is its total's, less the rate times that of the weight.
         slopes = np.concatenate([-rates[:, :, None], np.broadcast_to(np.eye(2), (len(rates), 2, 2))], axis=2)
         covariance = divide(slopes @ self.products @ slopes.swapaxes(1, 2), weight[:, None, None] ** 2)
         people = np.stack([divide(weight**2, self.products[:, WEIGHT, WEIGHT]), self.peer_size], axis=1)
+        return rates, covariance, people
+
+    @cached_property
+    def rates(self) -> "PairedRates":
+        rates, covariance, people = self.moments
         # Half a person is taken to have gone the other way, so that a rate of 0 or 1 is not certain.
         rates = rates.round(14).clip(0, 1)
         smoothed = (rates * people + 0.5) / (people + 1)
