@@ -17,6 +17,7 @@ from fairmon.metrics.controls.adjusting import Tallies, pair_sums
 from fairmon.metrics.controls.sums import Adjusted, PairSums
 from fairmon.metrics.groups import FEWEST_PEOPLE, Groups
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.means import Mean
 from fairmon.metrics.rows import Rows
 
 MAX_PEER_SET, MOST_PEERS = 500, 16
@@ -51,17 +52,24 @@ def with_controls(
 
     weight = np.ones(len(rows.score)) if rows.weight is None and is_waiting.any() else rows.weight
     known = rows if weight is None else replace(rows, weight=weight * ~is_waiting)
-    pairs = PairSums.joined(pair_sums(known, groups, read, _serving_as_peers(measured, spec), tallies), len(held))
-    if weight is not None and is_waiting.any():
-        cell, size = rows.per_row(rows.cell), groups.of_cell.shape[1]
-        counts = (weight, (weight > 0) * (tallies.n_rows if tallies else 1.0))
-        pairs = pairs.with_unmatched(*(groups.total(sum_by(cell, each * is_waiting, size)) for each in counts))
-    return replace(measured, adjusted=Adjusted(pairs, readings[max(readings)] if readings else ()))
+
+    def adjusted(mean: str, amounts: Floats | None = None) -> Adjusted:
+        is_peer = _serving_as_peers(groups, measured.means[mean], spec)
+        pairs = PairSums.joined(pair_sums(known, groups, read, is_peer, tallies, amounts), len(held))
+        if weight is not None and is_waiting.any():
+            cell, size = rows.per_row(rows.cell), groups.of_cell.shape[1]
+            counts = (weight, (weight > 0) * (tallies.n_rows if tallies else 1.0))
+            pairs = pairs.with_unmatched(*(groups.total(sum_by(cell, each * is_waiting, size)) for each in counts))
+        return Adjusted(pairs, readings[max(readings)] if readings else ())
+
+    if amounts := measured.amounts:
+        of_scores = adjusted("mean_score", amounts.scale.scaled(rows.score))
+        measured = replace(measured, amounts=replace(amounts, adjusted=of_scores))
+    return replace(measured, adjusted=adjusted("selection_rate")) if spec.has_decision else measured
 
 
-def _serving_as_peers(measured: Measurement, spec: AuditSpec) -> Bools:
+def _serving_as_peers(groups: Groups, rate: Mean, spec: AuditSpec) -> Bools:
     """The largest groups of each peer set, and any other that is likely to be its reference."""
-    groups, rate = measured.groups, measured.means["selection_rate"]
     is_named = np.ones(len(groups), bool)
     for attribute, value in spec.reference.items():
         k = groups.attributes.index(attribute)
@@ -71,7 +79,7 @@ def _serving_as_peers(measured: Measurement, spec: AuditSpec) -> Bools:
         ]
     is_large = is_named & (rate.count >= FEWEST_PEOPLE)
     by_size = _rank(groups, np.where(is_named, -rate.count, 1.0))
-    by_rate = np.minimum(*(_rank(groups, np.where(is_large, sign * rate.value, 2)) for sign in (1, -1)))
+    by_rate = np.minimum(*(_rank(groups, np.where(is_large, sign * rate.value, np.inf)) for sign in (1, -1)))
     return np.asarray((is_named & (by_size < MOST_PEERS)) | (is_large & (by_rate < 2)))
 
 

@@ -24,6 +24,7 @@ from fairmon.engines.spark_tasks import (
 from fairmon.errors import InputError
 from fairmon.ingest.typed import audit_roles, covariate_columns
 from fairmon.ingest.vocabulary import Vocabulary
+from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Ints, batches
 from fairmon.metrics.kernel import Measurement
 
@@ -66,11 +67,14 @@ def cancel_jobs() -> None:
         context.cancelJobsWithTag(_JOB_TAG)
 
 
-def measure_frame(frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary) -> Iterator[Measurement]:
+def measure_frame(
+    frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary, scale: AmountScale | None = None
+) -> Iterator[Measurement]:
     """Measurements that together cover each `part` once, whole, in no set order.
 
     The columns are `part` (from 0), g0 to gk, and those of score, label, decision, treated, weight and person that
     `spec` uses. Under `top` that includes the decision. Labels, decisions and group values are text as written.
+    Sums of amounts add up over parts only if they are given one `scale`.
     """
     from fairmon.engines.spark_split import measure_split
 
@@ -82,13 +86,13 @@ def measure_frame(frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary) -
         )
         part, size = np.array(sorted(rows.groupBy("part").count().collect()), np.int64).reshape(-1, 2).T
         if (fits := size <= limit).any():
-            yield from _measure_whole(rows, part[fits], size[fits], spec, vocabulary)
+            yield from _measure_whole(rows, part[fits], size[fits], spec, vocabulary, scale)
         for number in part[~fits].tolist():
-            yield measure_split(rows.where(rows.part == number), spec, vocabulary)
+            yield measure_split(rows.where(rows.part == number), spec, vocabulary, scale)
 
 
 def _measure_whole(
-    rows: "DataFrame", part: Ints, size: Ints, spec: AuditSpec, vocabulary: Vocabulary
+    rows: "DataFrame", part: Ints, size: Ints, spec: AuditSpec, vocabulary: Vocabulary, scale: AmountScale | None
 ) -> Iterator[Measurement]:
     """Each task measures a run of whole parts."""
     import pyarrow as pa
@@ -101,6 +105,6 @@ def _measure_whole(
     plan = rows.sparkSession.createDataFrame(pa.table({"part": part, "task": task}))
 
     def measure(received: Batches) -> Iterator[Measurement]:
-        return (strata_of(table, spec).measure(vocabulary) for table in chunks(received))
+        return (strata_of(table, spec).measure(vocabulary, scale=scale) for table in chunks(received))
 
     return results(rows.join(broadcast(plan), "part").repartitionById(len(tasks), "task"), measure)
