@@ -296,6 +296,7 @@ class AuditSpec(ReadSpec):
             label=self.label or "label",
             positive=None if self.positive is None else str(self.positive),
             raw_score=self.raw_score,
+            amount_threshold=self.threshold if self.is_regression else None,
         )
 
     @property

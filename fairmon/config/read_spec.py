@@ -336,7 +336,8 @@ class ReadSpec:
         if not isfinite(threshold) or (self.has_probabilities and not 0 <= threshold <= 1):
             raise InputError(
                 f"threshold: {threshold:g} is not a probability. "
-                "If the scores are points or deciles, say so with --raw-score (raw_score = true)."
+                "If the scores are points or deciles, say so with --raw-score (raw_score = true). "
+                'If they are amounts, such as prices, give --task regression (task = "regression").'
             )
 
     @property
@@ -436,7 +437,7 @@ class ReadSpec:
     @property
     def known_numbers(self) -> tuple[float, ...]:
         """The numbers among the `known` values. They are real values or scores, although they look like codes."""
-        return _numbers_among(self.known) if self.bands or self.raw_score else ()
+        return _numbers_among(self.known) if self.bands or not self.has_probabilities else ()
 
     @property
     def unknown_values(self) -> UnknownValues:

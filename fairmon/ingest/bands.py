@@ -78,9 +78,9 @@ def _is_code(
 
 
 def score_code_rules(
-    connection: Connection, source: Source, column: Column, value: str, spec: ReadSpec
+    connection: Connection, source: Source, column: Column, value: str, spec: ReadSpec, role: str
 ) -> list[ValueRule]:
-    """Against a raw score such as 9999 that lies far from the others. Many scales end at 999, so it is no code."""
+    """Against a raw score or an amount such as 9999, far from the others. Many scales end at 999, so it is no code."""
     codes = [code for code in _FAR_CODES if abs(code) > 999 and code not in spec.known_numbers]
     is_code = f"(abs({value}) > 999 AND list_contains({codes}, {value}))"
     if not source.has_row(connection, is_code):
@@ -88,8 +88,8 @@ def score_code_rules(
     source.needs_one_file()
     (largest,) = first_row(connection, f"SELECT max(abs({value})) FROM {source.relation} WHERE NOT {is_code}")
     is_far = f"{is_code} AND abs({value}) > {_TIMES_HIGHER * max(largest or 0, abs(spec.threshold or 0))}"
-    advice = "Leave those rows out with --where (where), or say that it is a real score with --known (known)."
-    return [ValueRule(column, is_far, 'far from the other scores, like a code for "no score"', advice)]
+    advice = f"Leave those rows out with --where (where), or say that it is a real {role} with --known (known)."
+    return [ValueRule(column, is_far, f'far from the other {role}s, like a code for "no {role}"', advice)]
 
 
 def _place_ranges(

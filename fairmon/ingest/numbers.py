@@ -100,7 +100,7 @@ def _unclear_mark(source: Source, column: Column, mark: str, example: str) -> In
 
 
 def _digits(column: Column) -> str:
-    return f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019$€£]', '', 'g')"
+    return f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019\\p{{Sc}}]', '', 'g')"
 
 
 def _as_double(digits: str) -> str:

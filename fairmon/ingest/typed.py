@@ -8,6 +8,7 @@ from fairmon.config.sources import LogLayout
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
+from fairmon.ingest.amounts import USE_REGRESSION, amount_rules
 from fairmon.ingest.bands import banded, score_code_rules
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.controls import control_value
@@ -131,10 +132,13 @@ def read_values(
         if column := found.get(role):
             is_probability = role == "score" and spec.has_probabilities
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
-            rules += _number_rules(role, column, values[role], is_probability)
-            if role == "score" and spec.raw_score:
+            if spec.is_regression and role != "weight":
+                rules += amount_rules(role, column, values[role], _unread_rules(column, values[role]))
+            else:
+                rules += _number_rules(role, column, values[role], is_probability)
+            if role != "weight" and not spec.has_probabilities:
                 refuse_limits_in_percent(connection, source, column, values[role], [spec.threshold or 0])
-                rules += score_code_rules(connection, source, column, values[role], spec)
+                rules += score_code_rules(connection, source, column, values[role], spec, role)
     for attribute, key in groups.items():
         if key in found and attribute in spec.bands:
             values[key], its_rules = banded(connection, source, found[key], spec.bands[attribute], spec)
@@ -157,7 +161,7 @@ def _number_rules(role: str, column: Column, value: str, is_probability: bool) -
     if is_probability:
         advice = (
             "Supply probabilities, write percentages with their % sign, or say that these are neither with "
-            "--raw-score (raw_score = true)."
+            f"--raw-score (raw_score = true). {USE_REGRESSION}"
         )
         rules = [ValueRule(column, f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", advice)]
     elif role == "weight":

@@ -11,6 +11,7 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.read_spec import ReadSpec, Value
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, nearest, suggestion
+from fairmon.ingest.amounts import USE_REGRESSION, look_like_amounts, refuse_flag_as_amount
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.metrics.arrays import Ints
 from fairmon.text import listing, plural
@@ -70,6 +71,9 @@ class Vocabulary:
         treated: Counts | None = None,
     ) -> "Vocabulary":
         """For an input that is read once. Unlike a monitor's, it is whole: no label or group value is yet to come."""
+        if spec.is_regression:
+            refuse_flag_as_amount(spec, labels)
+            labels = {}
         # Labels that are all 0 so far are those of a rare event. Any other lone value lists the events alone.
         if spec.label and spec.missing_label is None and set(two_valued_keys(labels).values()) != {"0"}:
             _refuse_value_or_blank("label", spec.label, labels)
@@ -178,6 +182,11 @@ def refuse_many_strays(column: str, counts: Counts, share: float = _MOST_STRAY_S
     extra = {keys[text] for text in stray_words(counts, None)}
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
+        if look_like_amounts(shown.values()):
+            examples = listing(list(shown.values())[:3])
+            raise InputError(
+                f"{column} must hold two values, but it has many numbers, such as {examples}. {USE_REGRESSION}"
+            )
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "
