@@ -24,7 +24,7 @@ def without_small_matches(
     leaves_few = (figures.unmatched_people > 0) & (figures.unmatched_people < min_cell)
     # Beside the whole group's rate, that of the matched people gives that of the few who are left out.
     least = np.where(figures.is_modelled, _LEAST_TELLING_IN_A_MODEL, _LEAST_TELLING_SHARE)
-    is_telling = leaves_few & (judgement.metrics["unmatched_share"].value >= least)
+    is_telling = leaves_few & (figures.unmatched_share >= least)
     is_small = is_telling | (figures.matched_people < min_cell)
     shown = dict.fromkeys(_PAIRED, may & ~is_small)
     shown["unmatched_share"] = may & ~leaves_few & ~(figures.matched_people < min_cell)
@@ -32,6 +32,7 @@ def without_small_matches(
     counts_few = np.minimum(most, np.where(most < 1, 1 - most, 1)) * judgement.metrics["selection_rate"].n < min_cell
     kept = replace(
         figures,
+        unmatched_share=np.where(shown["unmatched_share"], figures.unmatched_share, np.nan),
         most_unmatched=np.where(may & ~counts_few, most, np.nan),
         raw_gap=np.where(may, figures.raw_gap, np.nan),
         accounted=np.where((may & ~is_small)[:, None], figures.accounted, np.nan),

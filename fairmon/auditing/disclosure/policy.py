@@ -17,6 +17,7 @@ import numpy as np
 
 from fairmon.auditing.disclosure.controls import with_safe_sizes, without_small_matches
 from fairmon.auditing.disclosure.differencing import DifferencingGuard
+from fairmon.auditing.disclosure.dominance import people_behind
 from fairmon.auditing.verdicts.judgement import Dispute, Judgement
 from fairmon.auditing.verdicts.verdict import NO_GROUP, Cause, Verdicts
 from fairmon.config.checks import CHECKS, CONDITIONAL_CHECKS
@@ -75,7 +76,23 @@ class Disclosure:
             for name, dispute in judgement.disputes.items()
         }
         redacted = replace(judgement, metrics=metrics, checks=checks, disputes=disputes)
+        if "smd" in metrics:
+            redacted = self._redact_amounts(judgement, redacted)
         return redacted if judgement.controls is None else self._redact_controls(judgement, redacted)
+
+    def _redact_amounts(self, exact: Judgement, redacted: Judgement) -> Judgement:
+        """Beside a group's own mean, its `smd` gives its reference's."""
+        smd, peer_set, may = exact.metrics["smd"], exact.groups.peer_set, self.metric("smd")
+        lost = np.bincount(peer_set, (smd.low == 0) & (smd.high == 0) & ~may) > 0
+        metrics, checks = redacted.metrics | {"smd": blank(smd, may & ~lost[peer_set])}, dict(redacted.checks)
+        figures = exact.amount_controls
+        if figures is not None:
+            figures, shown = without_small_matches(exact, figures, may, self.min_cell)
+            metrics["adjusted_smd"] = blank(exact.metrics["adjusted_smd"], shown["adjusted_gap"])
+            metrics["unmatched_share"] = blank(exact.metrics["unmatched_share"], shown["unmatched_share"])
+            if "mean_gap" in checks:
+                checks["mean_gap"] = self._redact("mean_gap", exact.checks["mean_gap"], shown["adjusted_gap"])
+        return replace(redacted, metrics=metrics, checks=checks, amount_controls=figures)
 
     def _redact_controls(self, exact: Judgement, redacted: Judgement) -> Judgement:
         assert exact.controls is not None
@@ -92,6 +109,11 @@ class Disclosure:
     def _blurred_tolerance(self, judgement: Judgement, verdicts: Verdicts) -> Floats:
         """The default is a tenth of everyone's outcome rate. Where that is hidden, it must not count single people."""
         everyone, tolerance = judgement.groups.everyone[verdicts.group], verdicts.tolerance
+        if judgement.spec.is_regression:
+            # It follows everyone's standard deviation, of which one digit tells nothing about any one person.
+            rough = np.array([float(f"{each:.0e}") for each in tolerance.tolist()])
+            rough[judgement.metrics["base_rate"].n[everyone] < self.min_cell] = np.nan
+            return np.where(self.metric("base_rate")[everyone], tolerance, rough)
         with np.errstate(divide="ignore", invalid="ignore"):
             safe_digits = np.floor(np.log10(10 * judgement.metrics["base_rate"].n[everyone] / self.min_cell))
             scale = 10 ** np.fmax(safe_digits, -np.floor(np.log10(tolerance)))
@@ -148,7 +170,7 @@ def disclose(
     for tier, means in _TIERS.items():
         wanted = _most_wanted(judgement, [tier]) if first is None else first
         for mean in filter(measured.means.__contains__, means):
-            shown = shown_groups(measured.groups, measured.means[mean].people, min_cell, among=shown, first=wanted)
+            shown = shown_groups(measured.groups, people_behind(measured, mean), min_cell, among=shown, first=wanted)
         tiers[tier] = shown
     return Disclosure(min_cell, tiers)
 
@@ -226,7 +248,7 @@ def disclose_over_time(
     last: list[Bools | Ints] = [np.zeros(0, bool)]
     for tier in list(_TIERS)[: deepest + 1]:
         for mean in filter(finest.means.__contains__, _TIERS[tier]):
-            people = [layer.measured.means[mean].people for layer in layers]
+            people = [people_behind(layer.measured, mean) for layer in layers]
             # When every row has a label, the second tier repeats the first.
             if not all(map(np.array_equal, [shown.tiers[tier], *people], last)):
                 narrow(shown.tiers[tier], people)

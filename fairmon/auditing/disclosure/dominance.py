@@ -1,0 +1,38 @@
+"""However many people a mean of amounts is over, it tells of one of them if that one holds nearly all of the total."""
+
+import numpy as np
+
+from fairmon.metrics.amounts.spread import Spread
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide
+from fairmon.metrics.kernel import Measurement
+
+# One row dominates when the sum of squares is worth fewer rows than this: it holds 95% of that sum,
+_FEWEST_ROWS_IN_SQUARES = 1.1
+# and dominates the plain total too if that is at most this many times its own amount.
+_MOST_TOTAL = 1.25
+
+
+def people_behind(measured: Measurement, mean: str) -> Ints:
+    """For a mean that a tier of disclosure rests on. Where one row dominates, it counts as being about one person."""
+    people, amounts, means = measured.means[mean].people, measured.amounts, measured.means
+    if amounts is None or mean not in ("selection_rate", "base_rate"):
+        return people
+    if mean == "selection_rate":
+        is_dominated = _holds_total(amounts.scores, means["mean_score"].value, means[mean].count)
+    else:
+        # The root of the mean squared error gives the largest error once that holds the squares.
+        is_dominated = _holds_squares(amounts.errors, means["mae"].value, means[mean].count)
+        is_dominated |= _holds_total(amounts.labels, means["mean_label"].value, means[mean].count)
+    return np.where(is_dominated, np.minimum(people, 1), people)
+
+
+def _holds_squares(spread: Spread, mean: Floats, n_rows: Ints) -> Bools:
+    root = np.hypot(mean, spread.deviation)
+    m, d = divide(mean, root), divide(spread.deviation, root)
+    fourth = m**4 + 6 * m**2 * d**2 + 4 * m * d**3 * spread.skewness + d**4 * spread.kurtosis
+    return np.asarray(n_rows / fourth < _FEWEST_ROWS_IN_SQUARES)
+
+
+def _holds_total(spread: Spread, mean: Floats, n_rows: Ints) -> Bools:
+    is_near_total = np.abs(mean) * np.sqrt(n_rows) < _MOST_TOTAL * np.hypot(mean, spread.deviation)
+    return np.asarray(is_near_total & _holds_squares(spread, mean, n_rows))
