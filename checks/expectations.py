@@ -139,6 +139,14 @@ class ExpectConditionalFourFifths(FairnessExpectation):
     """Expect the four-fifths rule to hold among people who are alike in `controls`."""
 
 
+class ExpectMeanGap(FairnessExpectation):
+    """Expect each group's mean amount to trail the reference's by at most so many standard deviations."""
+
+
+class ExpectErrorRatio(FairnessExpectation):
+    """Expect each group's mean absolute error, over the reference's, to be within the tolerance."""
+
+
 class ExpectNamedCheck(FairnessExpectation):
     """Expect no group to fail the check `check_name`, which may be any that an audit knows."""
 
@@ -186,6 +194,8 @@ _CHECK_OF: dict[type[FairnessExpectation], str] = {
     ExpectFourFifths: "four_fifths",
     ExpectConditionalIndependence: "conditional_independence",
     ExpectConditionalFourFifths: "conditional_four_fifths",
+    ExpectMeanGap: "mean_gap",
+    ExpectErrorRatio: "error_ratio",
 }
 
 

@@ -10,6 +10,7 @@ from fairmon.auditing.api import run_audit
 from fairmon.auditing.result import Audit
 from fairmon.config.options import Tolerance, spec_from
 from fairmon.config.probabilities import refuse_probabilities
+from fairmon.config.tasks import refuse_task
 from fairmon.report.audit_summary import stated_rules, summary_page
 from fairmon.report.findings.controls import control_warnings
 
@@ -51,6 +52,7 @@ class AuditResult(Audit):
         """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
         from fairmon.auditing.compliance import adverse_impact
 
+        self._refuse_bare_amounts()
         return _printable(adverse_impact(self._counts))
 
     def local_law_144(
@@ -64,8 +66,13 @@ class AuditResult(Audit):
         """New York City's bias audit tables. Name the groups, unless they are named like sex, race and ethnicity."""
         from fairmon.auditing.compliance import local_law_144
 
+        self._refuse_bare_amounts()
         table = local_law_144(self._counts, sex=sex, race=race, ethnicity=ethnicity, exclude_small=exclude_small)
         return _printable(table)
+
+    def _refuse_bare_amounts(self) -> None:
+        if self.spec.is_regression and not self.spec.has_decision:
+            refuse_task(self.spec, "Without a threshold, the compliance tables")
 
     def __repr__(self) -> str:
         return self.page().text()

@@ -13,6 +13,7 @@ from fairmon.config.methods import MODELS, NOT_FOR_STUDIES, allowed, method_name
 from fairmon.config.programme import refuse_programme
 from fairmon.config.python_values import as_declared, as_names
 from fairmon.config.read_spec import READ_OPTIONS, ReadSpec
+from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError
 from fairmon.registry.alternatives.sizes import rows_of_a_large_group
 from fairmon.study.journal import Journal
@@ -62,6 +63,7 @@ def compare_methods(
     plan, notes = _plan(as_names(models), as_names(methods))
     refuse_programme("A study", reading)
     spec = ReadSpec(**as_declared(READING_OPTIONS, {"label": label, "groups": groups, **reading}))
+    refuse_task(spec, "A study")
     if spec.label is None:
         raise InputError("A study needs a label.")
     rows = read_study_rows(data, spec, as_names(features), as_names(exclude), max_rows, seed)

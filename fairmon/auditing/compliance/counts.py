@@ -65,7 +65,7 @@ class SelectionCounts:
 
     @cached_property
     def scoring(self) -> Scoring | None:
-        if self.strata is None or self.spec.score is None:
+        if self.strata is None or self.spec.score is None or (self.spec.is_regression and self.selected is None):
             return None
         vocabulary = self.strata.vocabulary()
         rows = self.strata.rows(vocabulary, distinct_rows(self.strata.cell_keys(vocabulary))[1])

@@ -12,6 +12,7 @@ from fairmon.config.programme import refuse_programme
 from fairmon.config.python_values import as_declared, as_names
 from fairmon.config.read_spec import READ_OPTIONS, ReadSpec
 from fairmon.config.spelling import value_key
+from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError, suggestion
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Ints
@@ -61,6 +62,7 @@ def search_alternatives(
     refuse_programme("A study", auditing)
     options = as_declared(AUDITING_OPTIONS, {"label": label, "groups": groups, **auditing})
     reading = ReadSpec(**{key: value for key, value in options.items() if key in READ_OPTIONS})
+    refuse_task(reading, "A search for alternatives")
     _check_options(reading, approval_rate)
     # Each model's decisions are audited as a column of their own.
     options |= {"score": None, "raw_score": False, "threshold": None, "decision": "decision"}
