@@ -218,6 +218,13 @@ def _probabilities(bench: Bench) -> Case:
     ]
 
 
+def _regression(bench: Bench, n_rows: int = 10**7) -> Case:
+    limit, spread = "50000 * score / (1 - score)", "exp(hash(id) % 10000 / 5000 - 1.16)"
+    query = f"SELECT race, sex, age, {limit} AS score, {limit} * {spread} AS label FROM log"
+    log = bench.inputs.derived(f"amounts-{n_rows}.parquet", bench.inputs.log(n_rows), query)
+    return f"{n_rows:,} amounts", bench.audits(log, "mcgrad", options=["--task=regression"])
+
+
 def _sql(bench: Bench) -> Case:
     query = "SELECT window_start, max(value) FROM group_metrics WHERE metric = 'ecce' GROUP BY ALL"
     return "the worst ECCE of each day", [fairmon("sql", query, "-c", bench.monitored), _imports("duckdb")]
@@ -262,6 +269,7 @@ CASES: dict[str, Callable[[Bench], Case]] = {
     ),
     "segments": _segments,
     "probabilities": _probabilities,
+    "regression": _regression,
     "ecce-small": partial(_one_array, 10**4),
     "ecce-large": partial(_one_array, 10**7),
     "spark": _spark,

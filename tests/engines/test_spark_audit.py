@@ -67,6 +67,17 @@ def test_controls_equal_one_machine_or_are_refused_by_name(on_spark):
         fairmon.audit(on_spark(rows, 2000), **options, controls="grade", person="person")
 
 
+def test_amounts_equal_one_machine(on_spark):
+    rows = untidy_log()
+    amounts = 1e6 + 1000 * rows.score * np.random.default_rng(0).lognormal(0, 1, len(rows))
+    rows = rows.assign(score=1e6 + 1000 * rows.score, label=amounts.mask(rows.label.isna()), grade=rows.x.round())
+    options = {"task": "regression", "groups": ["race", "s.ex"], "score": "score", "label": "label"}
+    assert_same_audit(on_spark(rows), rows, **options, controls="grade")
+    assert_same_audit(on_spark(rows, 1000), rows, **options, weight="w", person="person", threshold=1_000_400)
+    with pytest.raises(InputError, match="a regression model needs all the rows"):
+        fairmon.audit(on_spark(rows, 1000), **options, controls="grade")
+
+
 def test_segments_equal_one_machine(on_spark):
     rows, options = untidy_log(), {"groups": "race", "segments": "s.ex", "positive": "Default", **COLUMNS}
     assert_same_audit(on_spark(rows, rows_per_task=1000), rows, **options)
