@@ -24,6 +24,7 @@ from fairmon.engines.spark_tasks import (
     task_connection,
 )
 from fairmon.errors import InputError
+from fairmon.ingest.amounts import LABEL_KIND
 from fairmon.ingest.decisions import lowest_selected_by_part
 from fairmon.ingest.fates import Fate
 from fairmon.ingest.formats.frames import open_frame
@@ -75,6 +76,8 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
     if spec.class_score_roles:
         types.pop("score", None)
         types |= dict.fromkeys(spec.class_score_roles, "double")
+    if spec.is_regression and spec.label:
+        types["label"] = "double"
     selected = [f"{role}::{kind} AS {role}" for role, kind in types.items()]
     selected += [f"{group_column(name)}::string AS g{k}" for k, name in enumerate(spec.attributes)]
     types |= dict.fromkeys(group_columns(spec), "string")
@@ -115,6 +118,8 @@ def _typed(frame: DataFrame, spec: AuditSpec) -> DataFrame:
 
 def _vocabulary(rows: DataFrame, spec: AuditSpec) -> Vocabulary:
     columns = [*(role for role in TWO_VALUED if getattr(spec, role)), *group_columns(spec)]
+    if spec.is_regression and spec.label:
+        rows = rows.withColumn("label", sql.expr(LABEL_KIND).cast("string"))
     words = rows.unpivot([], list(columns), "column", "text").groupBy("column", "text").count()
     counts: dict[str, Counter[str | None]] = {column: Counter() for column in (*TWO_VALUED, *columns)}
     # With any more than this, one column has too many values, and is refused.

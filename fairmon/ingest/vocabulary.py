@@ -11,6 +11,7 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.read_spec import ReadSpec, Value
 from fairmon.config.spelling import class_key, value_key
 from fairmon.errors import InputError, nearest, suggestion
+from fairmon.ingest.amounts import USE_REGRESSION, look_like_amounts, refuse_flag_as_amount
 from fairmon.ingest.class_words import (
     LEAVE_OUT,
     Words,
@@ -109,6 +110,9 @@ class Vocabulary:
         treated: Counts | None = None,
     ) -> "Vocabulary":
         """For an input that is read once. Unlike a monitor's, it is whole: no label or group value is yet to come."""
+        if spec.is_regression:
+            refuse_flag_as_amount(spec, labels)
+            labels = {}
         # Labels that are all 0 so far are those of a rare event. Any other lone value lists the events alone.
         is_rare_event = set(two_valued_keys(labels).values()) == {"0"}
         if spec.label and spec.missing_label is None and not (is_rare_event or spec.is_multiclass):
@@ -234,6 +238,11 @@ def refuse_many_strays(
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
         offer = offer_classes(counts, stray_words(counts, one), one) if may_be_classes else ""
+        if look_like_amounts(shown.values()):
+            examples = listing(list(shown.values())[:3])
+            raise InputError(
+                f"{column} must hold two values, but it has many numbers, such as {examples}. {USE_REGRESSION}"
+            )
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "

@@ -8,8 +8,8 @@ from typing import Any
 from fairmon.auditing.pooling.headline import describe_horizon
 from fairmon.auditing.verdicts.verdict import FAIL, Cause
 from fairmon.config.clock import show_window
-from fairmon.errors import InputError
 from fairmon.config.terms import amount
+from fairmon.errors import InputError
 from fairmon.incidents.power import Detectable
 from fairmon.ingest.fates import describe_fates
 from fairmon.metrics.segments import with_segment_apart
