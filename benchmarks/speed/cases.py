@@ -218,6 +218,22 @@ def _probabilities(bench: Bench) -> Case:
     ]
 
 
+def _classes(n_rows: int, bench: Bench) -> Case:
+    """The log's score is split among four classes, and each row's label is drawn from its own probabilities."""
+    scores = {name: f"p_{name}" for name in "abcd"}
+    columns = "score * u AS p_a, score * (1 - u) AS p_b, (1 - score) * u AS p_c, (1 - score) * (1 - u) AS p_d"
+    label = "if(label = 1, if(v < u, 'a', 'b'), if(v < u, 'c', 'd')) AS label"
+    chances = "hash(id, 1) / 2 ^ 64 AS u, hash(id || '') / 2 ^ 64 AS v"
+    query = f"SELECT {', '.join(GROUPS)}, {label}, {columns} FROM (SELECT *, {chances} FROM log)"
+    log = bench.inputs.derived(f"classes-{n_rows}.parquet", bench.inputs.log(n_rows), query)
+    options = [*(f"--group={name}" for name in GROUPS), "--class-score", *map("=".join, scores.items())]
+    source = peers.load(log, ["label", *GROUPS, *scores.values()]) + peers.MCGRAD_IMPORTS
+    return f"{n_rows:,} rows, four classes", [
+        fairmon("audit", log, "--label=label", "--favorable-class=a", *options),
+        *bench.peer("mcgrad", _MCGRAD, source + peers.mcgrad_by_class(GROUPS, scores)),
+    ]
+
+
 def _sql(bench: Bench) -> Case:
     query = "SELECT window_start, max(value) FROM group_metrics WHERE metric = 'ecce' GROUP BY ALL"
     return "the worst ECCE of each day", [fairmon("sql", query, "-c", bench.monitored), _imports("duckdb")]
@@ -262,6 +278,8 @@ CASES: dict[str, Callable[[Bench], Case]] = {
     ),
     "segments": _segments,
     "probabilities": _probabilities,
+    "classes-million": partial(_classes, 10**6),
+    "classes": partial(_classes, 10**7),
     "ecce-small": partial(_one_array, 10**4),
     "ecce-large": partial(_one_array, 10**7),
     "spark": _spark,

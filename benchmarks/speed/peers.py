@@ -1,6 +1,6 @@
 """The peers' programs, as source text for their own interpreters. Each reads only the columns that it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 PEERS = ("mcgrad", "fairlearn", "aequitas", "nannyml")
@@ -34,6 +34,16 @@ def mcgrad(groups: Sequence[str], score: str = "score", weight: str | None = Non
     columns = ["label", score, *([weight] if weight else [])]
     parts = f"chain([rows], (part for family in {_families(groups)} for _, part in rows.groupby(family)[{columns}]))"
     return f"[ecce(*(part[column].to_numpy() for column in {columns})) for part in {parts}]"
+
+
+def mcgrad_by_class(groups: Sequence[str], scores: Mapping[str, str]) -> str:
+    """`scores` has each class's column. Rows are grouped once for all classes, and labels are compared once."""
+    columns = ["label", *scores.values()]
+    parts = f"chain([rows], (part for family in {_families(groups)} for _, part in rows.groupby(family)[{columns}]))"
+    return f"""rows["label"] = pandas.Categorical(rows.label, {list(scores)}).codes
+for part in {parts}:
+    [ecce((part.label.to_numpy() == k) * 1, part[name].to_numpy()) for k, name in enumerate({list(scores.values())})]
+"""
 
 
 MCGRAD_IMPORTS = "from itertools import chain\nfrom mcgrad.metrics import ecce\n"

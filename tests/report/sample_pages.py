@@ -7,9 +7,10 @@ import pandas as pd
 
 from fairmon.cli.main import dispatch
 from tests import retraining_support as retraining
+from tests.simulation.classes import CLASSES, triage
 from tests.support import OPTIONS, Project, simulated_log
 
-KINDS = ("audit", "monitor", "explain", "study", "alternatives", "card", "compliance", "summary")
+KINDS = ("audit", "monitor", "explain", "study", "alternatives", "card", "compliance", "summary", "multiclass")
 _STATEMENTS = {
     "employer": "Example Stores",
     "tool": "Screener 4",
@@ -52,4 +53,8 @@ def write_pages(folder):
     compliance = ["compliance", log, "--score", "score", "--threshold", 0.5, "--sex", "sex", "--race", "race"]
     fairmon(*compliance, "--report", pages["compliance"])
     fairmon(*compliance, *(f"--{key}={text}" for key, text in _STATEMENTS.items()), "--report", pages["summary"])
+
+    triage(shift=2).to_parquet(log)
+    scores = ["--class-score", *(f"{name}=p_{name}" for name in CLASSES), "--class-order", *CLASSES]
+    fairmon("audit", log, "--group", "race", "--label", "y", *scores, "--report", pages["multiclass"])
     return pages

@@ -114,10 +114,14 @@ def left_out(n_gaps: int) -> str:
     return f"The chosen checks leave out {plural(n_gaps, 'large gap')}." if n_gaps else ""
 
 
-def unchecked_lines(judgement: Judgement, part: int = 0, *, past: bool = False) -> dict[str, str]:
+def unchecked_lines(
+    judgement: Judgement, part: int = 0, *, past: bool = False, looked_at: Sequence[tuple[str, int]] = _RATES
+) -> dict[str, str]:
     """By the name of the group that each is about."""
     groups = judgement.groups
-    lines = {groups.names[g]: rates.size(g, peer, past=past) for rates, g, peer in unchecked_gaps(judgement, part)}
+    lines = {
+        groups.names[g]: rates.size(g, peer, past=past) for rates, g, peer in unchecked_gaps(judgement, part, looked_at)
+    }
     if (group := _unchecked_scores(judgement, part)) is not None:
         harm = capitalized(judgement.spec.terms.score_harm(people(*groups.keys[group]), None, past=past))
         lines[groups.names[group]] = f"{lines.get(groups.names[group], '')} {harm}.".strip()

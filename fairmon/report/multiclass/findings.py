@@ -17,8 +17,8 @@ from fairmon.report.multiclass.view import ClassView, ModelView
 from fairmon.text import joined, plural
 
 _MOST_NAMED, _MOST_TOLD, _MOST_GAPS = 3, 2, 5
-# The true positive rate, as a check that has it and its place there.
-_RECALL = (("separation", 0),)
+# The true positive rate and then the selection rate, each as a check that has it and its place there.
+_UNDIRECTED_RATES = (("separation", 0), ("independence", 0))
 
 
 @dataclass(frozen=True)
@@ -100,23 +100,19 @@ def model_findings(model: ModelView) -> list[ModelFinding]:
 
 def unchecked_in_classes(model: ModelView) -> list[str]:
     """Large gaps that no check covers. A rare class that is missed for one group hardly moves any accuracy."""
-    recall, others = list[tuple[float, str]](), list[str]()
+    failing = {model.groups.names[group] for group in np.flatnonzero(model.n_failing)}
+    gaps: list[tuple[float, str]] = []
     for view in model.by_class:
-        if gaps := unchecked_gaps(view.judgement, looked_at=_RECALL) if view.spec.favorable is None else []:
-            recall += [
-                (rates.least_gap(group, peer), f"{view.title}: {rates.size(group, peer)}")
-                for rates, group, peer in gaps
-                if not model.n_failing[group]
-            ]
-        else:
-            failing = {model.groups.names[group] for group in np.flatnonzero(model.n_failing)}
-            lines = unchecked_lines(view.judgement).items()
-            others += [
-                f"{view.title}: {line}"
-                for name, line in lines
-                if view.spec.favorable is not None or name not in failing
-            ]
-    return [*(line for _, line in sorted(recall, reverse=True)), *others]
+        if view.spec.favorable is not None:
+            gaps += [(1, f"{view.title}: {line}") for line in unchecked_lines(view.judgement).values()]
+            continue
+        missed = {
+            model.groups.names[group]: rates.least_gap(group, peer)
+            for rates, group, peer in unchecked_gaps(view.judgement, looked_at=_UNDIRECTED_RATES[:1])
+        }
+        lines = unchecked_lines(view.judgement, looked_at=_UNDIRECTED_RATES)
+        gaps += [(missed.get(name, 0), f"{view.title}: {line}") for name, line in lines.items() if name not in failing]
+    return [line for _, line in sorted(gaps, key=lambda gap: -gap[0])]
 
 
 def shortened(gaps: list[str]) -> list[str]:

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 
 from fairmon.auditing.verdicts.verdict import FAIL
-from fairmon.config.classes import has_directions
 from fairmon.report.audit import TITLE
 from fairmon.report.audit_summary import MARKS, failed_checks, headline, numbered_findings, titled
 from fairmon.report.findings.unchecked import left_out
@@ -28,6 +27,7 @@ from fairmon.text import plural
 
 # Lines of the confusion table in a terminal or a comment, and the classes that get tables and charts of their own.
 _MOST_LINES, _MOST_DETAILED = 30, 12
+_WHAT_TO_GIVE = "a label, or a direction for some class."
 _ONE_BUDGET = (
     "Each class is audited against the rest, and each group's accuracy over all classes is compared too. They all "
     "share the one chance of a false failure."
@@ -46,7 +46,7 @@ def summary_page(model: ModelView, footnotes: Sequence[str]) -> Page:
         )
         for each in model_findings(model)
     ]
-    lead = headline(spec, model.audit.judgements, _nothing_checked(model))
+    lead = headline(spec, model.audit.judgements, _WHAT_TO_GIVE)
     compared = next((view for view in model.worst_first if view.spec.favorable is not None), None)
     return Page.of(
         f"{lead} {left_out(len(unchecked))}".strip(),
@@ -129,7 +129,7 @@ def _with_first_screen(model: ModelView, sections: Sequence[Section]) -> Page:
     ]
     screen = FirstScreen(model.overall, callouts)
     badge, lead = screen.of_callouts() if callouts else without_findings(spec, set(model.statuses))
-    lead = lead if model.statuses else f"To get verdicts, {_nothing_checked(model)}"
+    lead = lead if model.statuses else f"Give {_WHAT_TO_GIVE}"
     blocks = screen.findings()
     if unchecked:
         lines = [*shortened(unchecked), "There may be a good reason. To get a verdict, add a direction or a check."]
@@ -139,10 +139,6 @@ def _with_first_screen(model: ModelView, sections: Sequence[Section]) -> Page:
     everything = [Section("", [*blocks, *direction_rules(spec)]), *(each for each in sections if each.blocks)]
     scope = f"{model.overall.scope()} \N{MIDDLE DOT} {len(spec.classes)} classes"
     return Page(TITLE, f"{lead} {left_out(len(unchecked))}".strip(), everything, scope, badge)
-
-
-def _nothing_checked(model: ModelView) -> str:
-    return "give a label." if has_directions(model.audit.spec) else "give a label, or a direction for some class."
 
 
 def _confusion_title(model: ModelView) -> str:
