@@ -27,6 +27,8 @@ class ValueRule:
         values = "1 value" if count == 1 else f"{count:,} values"
         is_list = (example or "").startswith("[") and not self.wants_list
         advice = f"Name one entry, as in {self.column.name}[1], or explode a batch." if is_list else self.advice
+        if is_list and len(example.replace(",", " ").split()) > 2:
+            advice += " If it has each class's probability, give --task multiclass, and --classes in its order."
         return InputError(
             f"{source.name}: {values} in column {self.column.name!r} ({(example or '')[:60]!r} in row {row:,}"
             f"{') is' if count == 1 else ', and others) are'} {self.fault}. {advice}".rstrip()

@@ -185,6 +185,7 @@ def judge(
         metrics=metrics | (conditional.metrics() if conditional else {}),
         controls=conditional.figures() if conditional else None,
         amount_controls=amount_controls,
+        score_deviation=measured.amounts.scores.deviation[groups.whole] if measured.amounts else None,
         checks=checks,
         noise=MEAN_RANGE * measured.calibration.null_sigma,
         rejected_share=rejected,

@@ -52,6 +52,7 @@ class Judgement:
     immature_advice: str  # what the caller's user can do about that
     controls: ControlFigures | None = None
     amount_controls: ControlFigures | None = None  # behind `adjusted_smd`, with gaps in standard deviations
+    score_deviation: Floats | None = None  # that standard deviation, in the amount's units
     retired_parts: frozenset[int] = frozenset()  # their model version gets no more rows
     is_by_window: bool = False  # each part is a monitor's window, which later rows do not join
     estimation: Estimation | None = None  # where some groups are known only as probabilities
