@@ -12,7 +12,7 @@ from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.checks import AMOUNT_CHECKS, DEFAULT_GAP, DEFAULT_RATIO, PARITY_CHECKS, TREATMENT_CHECK
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.report.findings.amounts import amounts_of
+from fairmon.report.findings.amounts import GroupAmounts
 from fairmon.report.findings.problems import harm_of_rate
 from fairmon.report.findings.rates import GroupFigures, GroupRates
 from fairmon.text import capitalized, plural
@@ -59,7 +59,7 @@ def unchecked_gaps(
 def _gaps_in_amounts(judgement: Judgement, single: Bools) -> dict[int, UncheckedGap]:
     """By peer set."""
     check, groups, found = AMOUNT_CHECKS["mean_gap"], judgement.groups, {}
-    means, smd = amounts_of(judgement, check), judgement.metrics["smd"]
+    means, smd = GroupAmounts.of(judgement, check), judgement.metrics["smd"]
     is_large = single & (smd.low > check.default_tolerance) & (smd.n >= FEWEST_PEOPLE)
     for peers in np.unique(groups.peer_set[is_large]).tolist():
         is_peer = groups.peer_set == peers
@@ -114,10 +114,14 @@ def left_out(n_gaps: int) -> str:
     return f"The chosen checks leave out {plural(n_gaps, 'large gap')}." if n_gaps else ""
 
 
-def unchecked_lines(judgement: Judgement, part: int = 0, *, past: bool = False) -> dict[str, str]:
+def unchecked_lines(
+    judgement: Judgement, part: int = 0, *, past: bool = False, looked_at: Sequence[tuple[str, int]] = _RATES
+) -> dict[str, str]:
     """By the name of the group that each is about."""
     groups = judgement.groups
-    lines = {groups.names[g]: rates.size(g, peer, past=past) for rates, g, peer in unchecked_gaps(judgement, part)}
+    lines = {
+        groups.names[g]: rates.size(g, peer, past=past) for rates, g, peer in unchecked_gaps(judgement, part, looked_at)
+    }
     if (group := _unchecked_scores(judgement, part)) is not None:
         harm = capitalized(judgement.spec.terms.score_harm(people(*groups.keys[group]), None, past=past))
         lines[groups.names[group]] = f"{lines.get(groups.names[group], '')} {harm}.".strip()
