@@ -42,6 +42,11 @@ def audit_roles(spec: ReadSpec) -> dict[str, str]:
     return {role: name for role, name in roles.items() if name} | spec.class_score_roles
 
 
+def two_valued_roles(spec: ReadSpec) -> tuple[str, ...]:
+    """For regression, the label is an amount."""
+    return tuple(role for role in TWO_VALUED if role != "label" or not spec.is_regression)
+
+
 def wanted_columns(spec: ReadSpec, further: Sequence[str] = ()) -> Wanted:
     recorded = (name for name in spec.attributes if name not in spec.unrecorded)
     names = list(dict.fromkeys([*audit_roles(spec).values(), *recorded, *spec.covariates, *further]))
@@ -76,8 +81,6 @@ def typed_rows(
         else:
             values[alias] = control_value(connection, source, column, spec)
     computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
-    # Under a name of its own, a number is parsed once.
-    numbers = {values[name]: k for k, name in enumerate(values) if name in (*_NUMBERS, *spec.class_score_roles)}
     # The rules on all of a row's class scores together go with the first.
     joint = [rule for rule in rules if rule.column not in map(found.get, values)]
     for k, (name, value) in enumerate(values.items()):
@@ -85,9 +88,13 @@ def typed_rows(
         own = [rule for rule in rules if rule.column == found[name] or (name == "score_0" and rule in joint)]
         if broken := " OR ".join(f"({rule.broken})" for rule in own):
             computed.append(f"{value} AS _value_{k}")
-            for number_sql in sorted(numbers, key=len, reverse=True) if value in numbers else ():
-                broken = broken.replace(number_sql, f"_value_{numbers[number_sql]}")
+            # Under a name of its own, a number is parsed once.
+            broken = broken.replace(value, f"_value_{k}") if name in (*_NUMBERS, "label") else broken
+            for role in spec.class_score_roles if name in spec.class_score_roles else ():
+                broken = broken.replace(values[role], f"_value_{list(values).index(role)}")
             selected[name] = f"if({broken}, error('a bad value'), _value_{k})"
+    if spec.is_regression and spec.missing_label is not None:
+        selected["label"] = f"coalesce({selected['label']}, 0)"
     selected |= {group_column(name): "NULL::VARCHAR" for name in spec.unrecorded}
     if source.is_unread:
         _reject_faulty_rows(connection, source, spec, selected)
@@ -118,7 +125,7 @@ def read_values(
 
     `groups` has each attribute's key in `found`.
     """
-    outcomes = {role: found[role] for role in TWO_VALUED if role in found}
+    outcomes = {role: found[role] for role in two_valued_roles(spec) if role in found}
     values = {
         role: column.text if column.type.startswith("DECIMAL") else column.sql for role, column in outcomes.items()
     }
@@ -130,9 +137,9 @@ def read_values(
     if "score_0" in found:
         scores, its_rules = read_class_scores(found, spec)
         values, rules = values | scores, rules + its_rules
-    for role in _NUMBERS:
+    for role in (*_NUMBERS, "label") if spec.is_regression else _NUMBERS:
         if (column := found.get(role)) and not (role == "score" and spec.is_multiclass):
-            is_probability = role == "score" and not spec.raw_score
+            is_probability = role == "score" and spec.has_probabilities
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             rules += _number_rules(role, column, values[role], is_probability)
             if role == "score" and spec.raw_score:
@@ -197,7 +204,8 @@ def refuse_unbounded(
         if key in ("label", "decision") and (spec.is_multiclass or spec.against_rest):
             refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
         elif key in TWO_VALUED:
-            refuse_many_strays(f"{name}: the {key} column {column!r}", counts)
+            what = f"{name}: the {key} column {column!r}"
+            refuse_many_strays(what, counts, one=spec.positive, may_be_classes=key != "treated")
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))
         elif len(counts) > MAX_VERSIONS:

@@ -13,7 +13,7 @@ from fairmon.engines.stored.current import OutcomeEncoding
 from fairmon.ingest.class_words import class_places, class_strays, refuse_strays
 from fairmon.ingest.layout import layout_of, stored_group
 from fairmon.ingest.typed import TWO_VALUED
-from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, ranked_values, stray_words
+from fairmon.ingest.vocabulary import Counts, Vocabulary, check_group_count, outcome_strays, ranked_values, stray_words
 from fairmon.monitor.loading.changes import Arrivals
 from fairmon.monitor.loading.file_order import rank
 from fairmon.monitor.loading.input_file import InputFile
@@ -87,8 +87,9 @@ def recoded_files(
     """The faults of new files that write labels or decisions in other words than the files before them."""
     monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
     others = [file for file in ledger.live(role) if file not in changing]
-    # Classes are named in the settings, so no file can change what they mean.
-    kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns and not monitor.is_multiclass]
+    kinds = [kind for kind in TWO_VALUED if kind in layout_of(monitor, role).columns]
+    # Among many classes, a new word is one more of the rest, or else a stray. It changes what no other word means.
+    kinds = [kind for kind in kinds if kind == "treated" or not (monitor.against_rest or monitor.is_multiclass)]
     for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
         chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
         known = Counter(dict(store.tuples(f"SELECT word, sum(n) FROM own(words) WHERE {chosen} GROUP BY word")))
@@ -173,8 +174,8 @@ def _no_classes(role: str, monitor: Monitor, counts: Counts) -> frozenset[str]:
 def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodings:
     """`counts` has, for each stored column, how many rows hold each text."""
     label, decision, treated = (counts.get(name, {}) if getattr(monitor, name) else {} for name in TWO_VALUED)
-    stray_labels = stray_words(label, monitor.positive)
-    stray_decisions = stray_words(decision, monitor.selected)
+    stray_labels = outcome_strays(monitor, label, monitor.positive)
+    stray_decisions = outcome_strays(monitor, decision, monitor.selected)
     if monitor.is_multiclass:
         stray_labels, stray_decisions = _no_classes("label", monitor, label), _no_classes("decision", monitor, decision)
     stray_treated = stray_words(treated, monitor.treated_value)
