@@ -37,6 +37,7 @@ def emit_events(name: str, news: list[IncidentAlert]) -> None:
                 "monitor": name,
                 "incident_id": incident.incident_id,
                 "check_name": incident.check_name,
+                "class_name": incident.class_name and inert(incident.class_name),
                 "group": inert(incident.group),
                 "text": alert.body,
             },

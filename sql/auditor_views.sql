@@ -99,7 +99,8 @@ SELECT
     CASE
         WHEN treated > 0 AND metric IN ('tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'accuracy') THEN NULL
         WHEN replace(metric, 'binned_', '') IN (
-            SELECT known.metric FROM group_metrics AS known WHERE monitor = of_monitor AND known.value IS NOT NULL
+            SELECT known.metric FROM group_metrics AS known
+            WHERE monitor = of_monitor AND known.value IS NOT NULL AND known.class_name IS NOT DISTINCT FROM pooled.class_name
         ) THEN top / nullif(bottom, 0)
     END AS value,
     CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
@@ -121,7 +122,7 @@ FROM (
         ON sums.model_version IS NOT DISTINCT FROM spans.model_version AND sums.segment IS NOT DISTINCT FROM spans.segment
         AND sums.class_name IS NOT DISTINCT FROM spans.class_name
         AND sums.attributes = spans.attributes AND sums.group_values IS NOT DISTINCT FROM spans.group_values
-)
+) AS pooled
 ORDER BY model_version, class_name, segment NULLS FIRST, len(attributes), attributes, group_values, metric;
 
 CREATE MACRO compare_versions(of_monitor, before, after, first_day := '1970-01-01', last_day := '2200-01-01') AS TABLE

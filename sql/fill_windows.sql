@@ -3,7 +3,7 @@
 WITH totals AS (
     SELECT
         model_version, window_start, min(n_rows) AS n_rows, min(n_labelled) AS n_labelled, min(n_rejected) AS n_rejected,
-        bool_and(mature) AS mature, min(tolerance) FILTER (class_name IS NULL) AS tolerance
+        bool_and(mature) AS mature, if(count(*) = 1, min(tolerance), NULL) AS tolerance
     FROM window_totals WHERE monitor = {monitor} GROUP BY model_version, window_start
 ),
 spans AS (

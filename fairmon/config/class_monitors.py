@@ -1,8 +1,9 @@
 """One class against the rest, as a binary monitor. Windows, verdicts and detectors take these."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
-from fairmon.config.class_specs import ClassSpec, class_options
+from fairmon.config.class_specs import ClassSpec, OverallSpec, class_options
 from fairmon.config.classes import AuditedClass, audited_classes
 from fairmon.config.monitor import Monitor
 
@@ -11,38 +12,35 @@ from fairmon.config.monitor import Monitor
 class ClassMonitor(ClassSpec, Monitor):
     model: Monitor
 
-    @property
-    def is_first(self) -> bool:
-        """The first class also does what is the same for all."""
-        return self.audited.members == (0,)
+
+@dataclass(frozen=True, kw_only=True)
+class OverallMonitor(OverallSpec, ClassMonitor):
+    """It watches the accuracy over all classes, and does what is the same for all, such as looking for groups."""
+
+    model: Monitor
 
 
 def class_monitors(monitor: Monitor) -> list[Monitor]:
-    """One for each class. Any other monitor stands for itself, with the class None."""
+    """One for each class, and then the overall one. Any other monitor stands for itself."""
     if not monitor.is_multiclass:
         return [monitor]
-    return [_class_monitor(monitor, audited) for audited in audited_classes(monitor)]
+    audited, watch = audited_classes(monitor), monitor.watch
+    # The classes share the false alarms that each check, and the watch for shifts, may raise.
+    shifts = watch.shift_false_alarms_per_year / len(audited)
+    of_class = replace(watch, shift_false_alarms_per_year=shifts, group_vanished=False)
+    found: list[Monitor] = [ClassMonitor(**class_options(monitor, each) | {"watch": of_class}) for each in audited]
+    overall = {"score": None, "controls": (), "decision_names": (), "watch": replace(watch, prediction_shift=False)}
+    found.append(OverallMonitor(**class_options(monitor, AuditedClass("any class", (), None)) | overall))
+    n_sharing = max(Counter(check for each in found for check in each.tolerances).values(), default=1)
+    return [replace(each, false_alarms_per_year=monitor.false_alarms_per_year / n_sharing) for each in found]
 
 
 def monitor_of_class(monitor: Monitor, name: str | None) -> Monitor:
     """For the words about a stored result, whose class the settings may no longer have."""
-    if name is None or not monitor.is_multiclass:
-        return monitor
-    known = {audited.name: audited for audited in audited_classes(monitor)}
-    return _class_monitor(monitor, known.get(name) or AuditedClass(name, (), None))
+    found = class_monitors(monitor)
+    return next((each for each in found if each.class_name == name), found[-1])
 
 
 def model_of(monitor: Monitor) -> Monitor:
     """The monitor as it was configured."""
     return monitor.model if isinstance(monitor, ClassMonitor) else monitor
-
-
-def _class_monitor(model: Monitor, audited: AuditedClass) -> ClassMonitor:
-    """The classes share the false alarms that the monitor allows."""
-    whole = ClassMonitor(**class_options(model, audited))
-    watch = replace(
-        model.watch,
-        shift_false_alarms_per_year=model.watch.shift_false_alarms_per_year * whole.budget_share,
-        group_vanished=model.watch.group_vanished and whole.is_first,
-    )
-    return replace(whole, false_alarms_per_year=model.false_alarms_per_year * whole.budget_share, watch=watch)

@@ -60,9 +60,12 @@ def explain_incidents(
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)
             is_about_model = incident.kind != "silence" and kind_of(incident.check_name) != "treatment"
-            rows = _rows(store, settings, incident) if is_about_model else None
+            # Asked for by its id, it is refused. Among all open ones, it must not keep the others from being explained.
+            is_skipped = is_about_model and settings.is_multiclass and not ids
+            rows = _rows(store, settings, incident) if is_about_model and not is_skipped else None
         if rows is None:
-            notes = [next_step(incident, settings), *describe_fates(counts)]
+            skipped = ["It is not explained: fairmon has explanations only for binary models."] if is_skipped else []
+            notes = [*skipped, next_step(incident, settings), *describe_fates(counts)]
             explanations.append(Explanation(subject, [problem], {}, {}, notes, counts))
             continue
         rows, incident, within = _in_own_segment(rows, incident)

@@ -151,7 +151,7 @@ class _Detection:
             model_versions=list(dict.fromkeys(version for found in versions.values() for version in found)),
             kind=signal.kind if signal else "silence",
             check_name=check,
-            class_name=self.monitor.class_name if signal else None,
+            class_name=self.monitor.class_name,
             attributes=attributes,
             group_values=values,
             onset_window=min(sighting.onset for sighting in problem.sightings),

@@ -3,9 +3,10 @@
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.config.checks import CHECKS
-from fairmon.config.class_monitors import class_monitors, monitor_of_class
+from fairmon.config.class_monitors import monitor_of_class
 from fairmon.config.monitor import Monitor
 from fairmon.incidents.incident import Incident
+from fairmon.store.classes import class_shown
 from fairmon.store.tables import MonitorTables
 
 
@@ -13,8 +14,8 @@ def may_show_figures(incident: Incident, tables: MonitorTables, monitor: Monitor
     """For a message about this incident alone, whose figures come from the windows since its onset."""
     if not _needs_totals(incident, monitor.min_cell):
         return _is_about_nobody(incident)
-    with tables.showing(incident.class_name or class_monitors(monitor)[0].class_name):
-        pooled = pool_windows(tables, monitor_of_class(monitor, tables.class_name), start=incident.onset_window)
+    with class_shown(tables, of_class := monitor_of_class(monitor, incident.class_name)):
+        pooled = pool_windows(tables, of_class, start=incident.onset_window)
     if pooled is None:
         return False
     return may_show_beside(incident, pooled, disclose(pooled.measured, pooled.judgement, monitor.min_cell))

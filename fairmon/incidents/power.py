@@ -55,7 +55,7 @@ def smallest_detectable(tables: MonitorTables, monitor: Monitor) -> list[Detecta
     Volumes are those of the last four weeks with rows, or with labels for the checks that need them. With windows
     longer than a month, one window stands for the month.
     """
-    lane = main_lane(tables, "window_totals" if monitor.class_name else "windows")
+    lane = main_lane(tables, "windows" if tables.class_name is None else "window_totals")
     found: dict[str, list[Detectable]] = {}
     for needs_labels in (True, False):
         if recent := _UsualWindow.read(tables, monitor, lane, needs_labels):

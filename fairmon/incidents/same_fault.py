@@ -17,7 +17,7 @@ _LATE_ONSET = timedelta(days=7)
 def linked(current: Sequence[Incident], stored: Sequence[Incident]) -> list[Incident]:
     """`current` with `part_of`, in its order. One that people know as an incident of its own stays so."""
     was_part_of = {incident.incident_id: incident.part_of for incident in stored}
-    of_classes = sorted((i for i in current if i.class_name and i.resolution != MERGED), key=_precedence)
+    of_classes = sorted((i for i in current if i.kind != "silence" and i.resolution != MERGED), key=_precedence)
     faults = {i.incident_id: [i] for i in of_classes if was_part_of.get(i.incident_id, "") is None}
     for incident in (each for each in of_classes if each.incident_id not in faults):
         home = faults.get(was_part_of.get(incident.incident_id) or "")
@@ -33,7 +33,7 @@ def linked(current: Sequence[Incident], stored: Sequence[Incident]) -> list[Inci
 
 
 def _precedence(incident: Incident) -> tuple[object, ...]:
-    return incident.opened_window, len(incident.attributes), -incident.severity, incident.class_name
+    return incident.opened_window, len(incident.attributes), -incident.severity, incident.class_name or ""
 
 
 def _belongs(new: Incident, parts: Sequence[Incident]) -> bool:

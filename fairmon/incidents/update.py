@@ -1,11 +1,10 @@
 """Bring a monitor's incidents up to date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 
 from fairmon.config import Monitor
-from fairmon.config.class_monitors import ClassMonitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.alerts.actions import hand_on_answers
 from fairmon.incidents.detection import detect
@@ -41,12 +40,15 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     stored = stored_incidents(store)
     stopped = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
     detected = [incident for incident in stored if incident not in stopped]
-    by_class = for_each_class(store, monitor, lambda one: detect(store, one, _its(detected, one), changed_from, now))
-    found = [*chain(*by_class), *silences(store, monitor, stopped, now)]
+
+    def detect_class(one: Monitor) -> list[Incident]:
+        return detect(store, one, [i for i in detected if i.class_name == one.class_name], changed_from, now)
+
+    found = [*chain(*for_each_class(store, monitor, detect_class)), *silences(store, monitor, stopped, now)]
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
-    current = linked(current, stored)
+    current = linked(current, stored) if monitor.is_multiclass else [replace(i, part_of=None) for i in current]
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
     kept = {incident.incident_id for incident in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]
@@ -65,9 +67,3 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
         resolved=[incident for key, incident in faults.items() if incident.resolved_window and key not in was_over],
         withdrawn=[incident for incident in withdrawn if not incident.part_of],
     )
-
-
-def _its(stored: list[Incident], monitor: Monitor) -> list[Incident]:
-    """Those that one class's detectors found. Only the first class looks for groups that vanish."""
-    watches_groups = not isinstance(monitor, ClassMonitor) or monitor.is_first
-    return [i for i in stored if (watches_groups if i.kind == "silence" else i.class_name == monitor.class_name)]

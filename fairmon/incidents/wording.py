@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fairmon.auditing.group_words import peers, people
 from fairmon.config import Monitor
 from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
-from fairmon.config.class_monitors import monitor_of_class
+from fairmon.config.class_monitors import model_of, monitor_of_class
 from fairmon.config.clock import show_window
 from fairmon.config.terms import RateWords, is_one_way, percent
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
@@ -72,8 +72,13 @@ def of_class(incident: Incident) -> str:
 
 def in_other_classes(incident: Incident, others: Sequence[Incident]) -> list[str]:
     """The sentence on the other parts of its fault, if it has any. It has no figure."""
-    names = [f"{i.class_name}{'' if i.group == incident.group else f' ({i.group})'}" for i in others]
-    return [f"The same fault shows in class{'es' if len(names) > 1 else ''} {joined(names, 5)}."] if names else []
+    names = [class_words(i.class_name) + ("" if i.group == incident.group else f" ({i.group})") for i in others]
+    return [f"The same fault shows in {joined(names, 5)}."] if names else []
+
+
+def class_words(name: str | None) -> str:
+    """Of a multiclass monitor."""
+    return f"class {name}" if name else "all classes together"
 
 
 def for_whom(incident: Incident) -> str:
@@ -187,7 +192,7 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
             f"Look for a change around {onset} in how selected people are reached or enrolled, or in how "
             f"{monitor.treated!r} is recorded. If the gap is known and justified, accept the incident with the reason."
         )
-    if incident.class_name:
+    if model_of(monitor).is_multiclass:
         return (
             f"Look for a change in the model, or in the group's inputs or labels, around {onset}. The confusion table "
             "of `fairmon report` shows where its rows go. If the gap is known and justified, accept the incident."

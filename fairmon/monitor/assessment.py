@@ -33,17 +33,18 @@ class Assessment:
 
 def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
     of_each = for_each_class(store, monitor, lambda one: (one, _assess(store, one, now)))
+    spots = {one.class_name: each.blind_spots for one, each in of_each if one.tolerances}
     found = Assessment(
         [verdict for _, each in of_each for verdict in each.verdicts],
         [drift for _, each in of_each for drift in each.detectable],
-        together({one.class_name: each.blind_spots for one, each in of_each if one.tolerances}),
+        together(spots) if monitor.is_multiclass else spots[None],
     )
     for table in ("recent_verdicts", "detectable_drifts", "blind_spots"):
         store.clear(table)
     store.write("recent_verdicts", found.verdicts)
     store.write("detectable_drifts", found.detectable)
-    spots = [*programme_blind_spots(store, monitor), *found.blind_spots, *ended_log(store, monitor), *late_rows(store)]
-    store.write("blind_spots", sorted(spots, key=lambda spot: not spot.is_blinding))
+    every = [*programme_blind_spots(store, monitor), *found.blind_spots, *ended_log(store, monitor), *late_rows(store)]
+    store.write("blind_spots", sorted(every, key=lambda spot: not spot.is_blinding))
 
 
 def read_assessment(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessment:

@@ -7,14 +7,14 @@ from datetime import datetime
 import pyarrow as pa
 
 from fairmon.config import Monitor
-from fairmon.config.class_monitors import class_monitors
+from fairmon.config.classes import audited_classes
 from fairmon.config.clock import window_step
 from fairmon.engines.stored.base import timestamp
 from fairmon.engines.stored.parts import Part
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.windows import Windows
 from fairmon.sql import literal, query
-from fairmon.store.classes import for_each_class
+from fairmon.store.classes import class_shown, for_each_class
 from fairmon.store.private import Store
 
 
@@ -22,14 +22,20 @@ class ClassWindows:
     """`computed`, `removed` and `expired` hold the windows of which that is true for any class."""
 
     def __init__(
-        self, store: Store, stored: StoredRows, run_id: int, labels_until: datetime, touched: set[Part], *, everything: bool
+        self,
+        store: Store,
+        stored: StoredRows,
+        run_id: int,
+        labels_until: datetime,
+        touched: set[Part],
+        *,
+        everything: bool,
     ) -> None:
         self._store, self._monitor = store, stored.rows.monitor
         if everything:
-            store.forget_other_classes([each.class_name for each in class_monitors(self._monitor)])
-            kept = "(SELECT window_start FROM own(window_totals) WHERE expired)"
-            for table in ("provenance", "join_coverage", "confusion_totals"):
-                store.clear(table, f"window_start NOT IN {kept}")
+            store.forget_other_classes([each.name for each in audited_classes(self._monitor)])
+        if everything and not self._monitor.is_multiclass:
+            store.clear("confusion_totals")
 
         def update(monitor: Monitor) -> Windows:
             windows = Windows(store, replace(stored, of_class=monitor), run_id, labels_until)
@@ -44,12 +50,14 @@ class ClassWindows:
     def fill_gaps(self, now: datetime) -> None:
         store, step = self._store, window_step(self._monitor)
         store.clear("windows")
-        store.append_query("windows", query("fill_windows", monitor=literal(store.monitor), step=step, now=timestamp(now)))
+        store.append_query(
+            "windows", query("fill_windows", monitor=literal(store.monitor), step=step, now=timestamp(now))
+        )
 
     def check_results(self) -> Iterator[tuple[Monitor, pa.Table]]:
         """For each class that has any, the verdicts that this run computed."""
         for windows in self._each:
-            with self._store.showing(windows.monitor.class_name):
+            with class_shown(self._store, windows.monitor):
                 verdicts = windows.check_results()
             if len(verdicts):
                 yield windows.monitor, verdicts

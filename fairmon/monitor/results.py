@@ -16,6 +16,7 @@ from fairmon.auditing.verdicts.tables import Columns, check_columns, metric_colu
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
+from fairmon.config.class_specs import OverallSpec
 from fairmon.config.clock import show_window
 from fairmon.config.sources import Role
 from fairmon.database import Connection
@@ -60,11 +61,14 @@ def judge_windows(
     mature = ~labels_incomplete(unlabelled, tolerance[part], None if complete is None else complete[part])
     if monitor.missing_label is not None:
         judgement = _without_figures_on_labels(judgement)
+    estimates = judgement
+    if isinstance(monitor, OverallSpec):
+        estimates = replace(judgement, metrics={"accuracy": judgement.metrics["accuracy"]})
     totals = {"group": np.arange(len(groups)), "mature": ~judgement.immature, **GroupTotals.of(measured).columns}
     return JudgedWindows(
         windows=keys.take(part).append_column("tolerance", [tolerance[part]]).append_column("mature", [mature]),
         tables={
-            "group_estimates": _group_estimates(judgement, keys),
+            "group_estimates": _group_estimates(estimates, keys),
             "check_results": _with_keys(check_columns(replace(judgement, is_by_window=True)), groups, keys),
             "group_totals": _with_keys(totals, groups, keys),
             **({"pair_totals": _pair_totals(measured.adjusted.pairs, groups, keys)} if measured.adjusted else {}),

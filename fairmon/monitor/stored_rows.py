@@ -48,7 +48,7 @@ class StoredRows:
         words = self.encodings.labels, self.encodings.decisions, self.encodings.treated
         current = CurrentRows(self.rows, self.keys, repeats, rejected, with_rivals, *words)
         sql = current.select(parts, self._searched, features=features)
-        return rows_of_class(sql, self.monitor, features=features) if isinstance(self.monitor, ClassMonitor) else sql
+        return rows_of_class(sql, self.monitor) if isinstance(self.monitor, ClassMonitor) else sql
 
     def in_batches(self, parts: Sequence[Part], n_rows: Ints) -> Iterator[Sequence[Part]]:
         """Few enough rows at once for the engine, and few enough cells: many small windows make many results.

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.auditing.verdicts.judge import score_tolerance
-from fairmon.config.class_monitors import ClassMonitor
+from fairmon.config.class_monitors import OverallMonitor
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
@@ -57,7 +57,7 @@ class Windows:
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
         self._has_low_scores = False
-        self._keeps_confusion = isinstance(self.monitor, ClassMonitor) and self.monitor.is_first
+        self._keeps_confusion = isinstance(self.monitor, OverallMonitor)
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
         """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
@@ -158,9 +158,9 @@ class Windows:
         self.removed |= (stored := self._stored(_IN_PARTS))
         for table in _RESULT_TABLES if stored else ():
             self.store.clear(table, _IN_PARTS)
-        for table in _ORIGIN_TABLES if stored or self.monitor.class_name else ():
+        for table in _ORIGIN_TABLES if stored or self.store.class_name is not None else ():
             self.store.clear(table, _IN_PARTS)
-        if stored and self._keeps_confusion:
+        if self._keeps_confusion:
             self.store.clear("confusion_totals", _IN_PARTS)
 
     def _compute(self, parts: Iterable[Part]) -> None:

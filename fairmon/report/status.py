@@ -10,6 +10,7 @@ from fairmon.auditing.verdicts.verdict import FAIL, Cause
 from fairmon.config.clock import show_window
 from fairmon.errors import InputError
 from fairmon.incidents.power import Detectable
+from fairmon.incidents.wording import class_words
 from fairmon.ingest.fates import describe_fates
 from fairmon.metrics.segments import with_segment_apart
 from fairmon.monitor.health import Health
@@ -110,7 +111,7 @@ def _heading(health: Health, version: str, verdicts: list[RecentVerdict]) -> str
     for verdict in verdicts:
         checks.setdefault(show_window(verdict.last_window, health.monitor), {})[verdict.check_name] = None
     spans = [f"{span} ({', '.join(names)})" if len(checks) > 1 else span for span, names in checks.items()]
-    of_class = f" for class {verdicts[0].class_name}" if verdicts[0].class_name else ""
+    of_class = f" for {class_words(verdicts[0].class_name)}" if health.monitor.is_multiclass else ""
     return f"Verdicts{of_class}{f' on model {version}' if version else ''}, pooled up to {' and '.join(spans)}:"
 
 

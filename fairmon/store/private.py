@@ -79,7 +79,7 @@ class Store(MonitorTables):
         self.unregister("_new_rows")
 
     def append_query(self, table: str, sql: str, **values: Any) -> None:
-        keys = ", ".join(f"{literal(value)} AS {column}" for column, value in self._keys(table).items())
+        keys = ", ".join(f"{value} AS {column}" for column, value in self._keys(table).items())
         self.execute(f"INSERT INTO {table} BY NAME SELECT {keys}, * FROM ({sql}\n)", **values)
 
     def update(self, table: str, assignments: str, where: str = "true", **values: Any) -> int:
@@ -90,22 +90,24 @@ class Store(MonitorTables):
         self.execute(f"DELETE FROM {table} WHERE {self._own(table, where)}", **values)
 
     def _own(self, table: str, where: str) -> str:
-        return " AND ".join([*(f"{key} = {literal(value)}" for key, value in self._keys(table).items()), f"({where})"])
+        return " AND ".join(
+            [*(f"{key} IS NOT DISTINCT FROM {value}" for key, value in self._keys(table).items()), f"({where})"]
+        )
 
     def _keys(self, table: str) -> dict[str, str]:
         if self.class_name is None or table not in CLASS_TABLES:
-            return {"monitor": self.monitor}
-        return {"monitor": self.monitor, "class_name": self.class_name}
+            return {"monitor": literal(self.monitor)}
+        return {"monitor": literal(self.monitor), "class_name": self._class_value}
 
     def of_class(self, purpose: str) -> str:
         """The purpose of a setting that each class has apart. All others are the whole monitor's."""
-        return purpose if self.class_name is None else f"{purpose}{_OF_CLASS}{self.class_name}"
+        return f"{purpose}{_OF_CLASS}{self.class_name}" if self.class_name else purpose
 
-    def forget_other_classes(self, kept: Sequence[str | None]) -> None:
+    def forget_other_classes(self, kept: Sequence[str]) -> None:
         """Their incidents are left to be withdrawn."""
-        names = literals(name or "" for name in kept)
+        names = literals(kept) + "::VARCHAR[]"
         for table in CLASS_RESULTS:
-            self.clear(table, f"NOT list_contains({names}, coalesce(class_name, ''))")
+            self.clear(table, f"class_name NOT NULL AND NOT list_contains({names}, class_name)")
         its_class = f"regexp_extract(purpose, '{_OF_CLASS}(.*)', 1)"
         self.clear("settings", f"contains(purpose, '{_OF_CLASS}') AND NOT list_contains({names}, {its_class})")
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Row = TypeVar("Row", bound="DataclassInstance")
 # The model version of a log that has none. The published tables alone show it as null.
 NO_VERSION = ""
+# Stands for the rows of a multiclass monitor whose `class_name` is null: those about all classes together.
+NO_CLASS = ""
 # By query and monitor.
 _Fetched = defaultdict[str, defaultdict[str, list[list[Any]]]]
 # What a multiclass monitor has for each class, and works out again when its classes change.
@@ -57,7 +59,7 @@ class MonitorTables:
     """In the SQL given to it, `own(incidents)` is this monitor's rows of that table, without the column `monitor`.
 
     While they are `showing` a class, it has only that class's rows of the `CLASS_TABLES`. Otherwise it has all classes'
-    rows, except that `window_totals` has each window once, since its rows and labels are the same for every class.
+    rows, except that `window_totals` has each window once: its rows and labels are the same for every class.
 
     Binding values makes DuckDB import pandas, so commands that must start quickly write theirs with `literal`.
     """
@@ -68,20 +70,21 @@ class MonitorTables:
 
     def _show(self, class_name: str | None) -> None:
         self.class_name, monitor = class_name, literal(self.monitor)
-        narrowed: Sequence[str] = ["window_totals"]
-        chosen = f"(SELECT min(class_name) FROM window_totals WHERE monitor = {monitor})"
-        if class_name is not None:
-            narrowed, chosen = CLASS_TABLES, literal(class_name)
+        narrowed = ("window_totals",) if class_name is None else CLASS_TABLES
         lists = {name: literals(tables) for name, tables in (self._reshaped._asdict() | {"narrowed": narrowed}).items()}
-        texts = {"segment_in_key": _SEGMENT_IN_KEY, "of_class": f"class_name IS NOT DISTINCT FROM {chosen}"}
-        self.connection.execute(query("own_rows", monitor=monitor, **lists, **{k: literal(v) for k, v in texts.items()}))
+        texts = {"segment_in_key": _SEGMENT_IN_KEY, "of_class": f"class_name IS NOT DISTINCT FROM {self._class_value}"}
+        self.connection.execute(
+            query("own_rows", monitor=monitor, **lists, **{k: literal(v) for k, v in texts.items()})
+        )
+
+    @property
+    def _class_value(self) -> str:
+        return literal(self.class_name) if self.class_name else "NULL"
 
     @contextmanager
-    def showing(self, class_name: str | None) -> Iterator[None]:
+    def showing(self, class_name: str) -> Iterator[None]:
         """Meanwhile the tables read, and are written, as those of a binary monitor for this class."""
-        if (before := self.class_name) == class_name:
-            yield
-            return
+        before = self.class_name
         self._show(class_name)
         try:
             yield

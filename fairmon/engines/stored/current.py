@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pyarrow as pa
 
-from fairmon.config.class_monitors import ClassMonitor
+from fairmon.config.class_monitors import ClassMonitor, OverallMonitor
 from fairmon.config.monitor import WINDOWS_PER_YEAR, Monitor
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
@@ -186,14 +186,17 @@ class CurrentRows:
         )
 
 
-def rows_of_class(current: str, monitor: ClassMonitor, *, features: bool) -> str:
+def rows_of_class(current: str, monitor: ClassMonitor) -> str:
     """From `CurrentRows.select`: the same rows as those of a binary model, with `true_class` and `predicted_class`."""
     model, members = monitor.model, ", ".join(map(str, monitor.audited.members))
-    score = score_of_class(model, monitor.audited) if model.class_score_roles else "CAST(NULL AS DOUBLE)"
+    score = score_of_class(model, monitor.audited) if monitor.score else "CAST(NULL AS DOUBLE)"
+    label, decision = f"label IN ({members})", f"decision IN ({members})"
+    if isinstance(monitor, OverallMonitor):
+        # As `metrics.confusion.as_two_classes`: they agree just where the classes do.
+        label, decision = "label % 2", "coalesce(label + CAST(label <> decision AS INTEGER), decision) % 2"
     kept = ["part", "is_broken", "has_bad_label", "weight", "person", *(f"{role}_file" for role in model.feeds)]
-    kept += [*(f"g{k}" for k in range(len(model.attributes))), *covariate_columns(model).values()]
-    kept += ["id", "local_time", *(f"f{k}" for k in range(len(model.feature_names)))] if features else []
-    return query("class_rows", rows=current, kept=", ".join(kept), members=members, score=score)
+    kept += [*(f"g{k}" for k in range(len(model.attributes))), *covariate_columns(monitor).values()]
+    return query("class_rows", rows=current, kept=", ".join(kept), score=score, label=label, decision=decision)
 
 
 def is_filled(column: str) -> str:

@@ -7,6 +7,7 @@ import json
 from datetime import datetime
 
 from fairmon.incidents.alerts.actions import Standing, accepted_level, stored_standings
+from fairmon.incidents.wording import class_words
 from fairmon.metrics.groups import group_name
 from fairmon.store.private import Store
 
@@ -33,7 +34,7 @@ def worsened_class(store: Store, standing: Standing) -> str | None:
     for part in standing.parts:
         level = levels.get(part.incident_id)
         if level is not None and not part.resolved_window and part.clearly_worse_than(level):
-            return f"{part.group} in class {part.class_name}"
+            return f"{part.group} in {class_words(part.class_name)}"
     return None
 
 

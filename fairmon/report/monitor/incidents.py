@@ -60,12 +60,14 @@ class ReportedIncidents:
         for standing in self.standings[:_MOST_IN_FULL]:
             incident = standing.incident
             more = [f"Incident {incident.incident_id} opened in {reported.window_of(incident.opened_window)}."]
+            if incident.part_of:
+                more[0] += f" It is one fault with incident {incident.part_of}, of another class."
             if incident.explains:
                 more[0] += f" It also explains {joined(incident.explains, 4)}."
             more += [
                 self.describe_action(action, incident)
                 for action in actions
-                if action.incident_id == incident.incident_id
+                if action.incident_id == (incident.part_of or incident.incident_id)
             ]
             (ended if incident.resolved_window else blocks).append(self.callout(standing, *more))
         if ended:

@@ -11,26 +11,26 @@ from fairmon.config import Monitor, Project
 from fairmon.config.dates import in_zone
 from fairmon.config.python_values import as_names
 from fairmon.errors import InputError
+from fairmon.incidents.wording import class_words
 from fairmon.monitor.health import Health, read_health
+from fairmon.report.monitor.classes import ReportedClasses
 from fairmon.report.monitor.health import health_callouts, health_statements
 from fairmon.report.monitor.incidents import ReportedIncidents
-from fairmon.report.monitor.latest import LatestVerdicts
-from fairmon.report.monitor.models import ReportedModels
-from fairmon.report.monitor.over_time import OverTime
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.provenance import provenance_section
 from fairmon.report.monitor.quality import quality_section
-from fairmon.report.monitor.story import TONES, WHOLE_PERIOD, Story
+from fairmon.report.monitor.results import Results
+from fairmon.report.monitor.story import TONES
+from fairmon.report.multiclass.pages import ONE_BUDGET
+from fairmon.report.multiclass.rules import direction_rules
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
-from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.compliance import compliance_section
-from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
-from fairmon.report.sections.findings import FirstScreen
+from fairmon.report.sections.findings import FirstScreen, without_findings
 from fairmon.report.sections.method import method
-from fairmon.report.sections.verdicts import rates_section, verdicts_section
+from fairmon.store.classes import class_shown
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
-from fairmon.text import plural
+from fairmon.text import capitalized, plural
 
 _POOLING = (
     "Verdicts pool all the period's windows, for each model version apart. Labels count only from windows in which "
@@ -80,7 +80,10 @@ def monitors_page(project: Project, names: Sequence[str] | None, start: datetime
             tables = MonitorTables.published(published, name)
             health = read_health(tables, project)
             try:
-                pages[name] = _monitor_page(ReportedPeriod.read(tables, monitor, first, last), health)
+                if monitor.is_multiclass:
+                    pages[name] = _multiclass_page(ReportedClasses.read(tables, monitor, first, last), health)
+                else:
+                    pages[name] = _monitor_page(ReportedPeriod.read(tables, monitor, first, last), health)
             except InputError as cause:
                 causes[name] = cause
                 missing.append(Callout(_NO_DATA, name, [str(cause), *_open_incidents(health)]))
@@ -100,46 +103,74 @@ def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
 
 
 def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
-    if not reported.is_latest:
-        # How the monitor stands now says nothing of a period that is over.
-        health = Health(health.name, health.monitor, health.now)
-    view, incidents, models = reported.view, ReportedIncidents(reported), ReportedModels(reported)
-    over_time = OverTime(reported, incidents.all, models.changes())
-    leading = [reported.find(i.group, i.model_version) for i in incidents.all if i.kind == "scores"]
-    latest = LatestVerdicts(reported, health.assessment.verdicts)
-    story = Story(reported, incidents, over_time, latest)
-    told = [incident.group for incident in incidents.all if not incident.resolved_window]
-    screen = FirstScreen(view, story.callouts(), WHOLE_PERIOD, told)
+    health = _health_in(reported, health)
+    view, results = reported.view, Results(reported, health)
+    screen, models = results.screen, results.models
     first: list[Block] = [
         *health_callouts(health, blinding=True),
         *screen.findings(),
         Items(changes, "What changed") if (changes := models.plain_changes()) else "",
         *screen.open_questions(),
     ]
-    blind_spots = health_callouts(health, blinding=False)
     sections = [
         Section("", first),
-        latest.section(blind_spots),
-        *over_time.sections(),
-        incidents.section(),
-        Section(CONTROLS_TITLE, control_blocks(view.judgement, view.listed(view.detailed[0])[0])),
-        verdicts_section(view),
-        rates_section(view),
-        *chart_sections(view, [group for group in leading if group is not None]),
+        *results.on_checks(health_callouts(health, blinding=False)),
+        *results.on_figures(),
         models.section(),
         compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0])),
-        quality_section(reported, over_time.volume()),
+        quality_section(reported, results.over_time.volume()),
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),
     ]
-    badge, lead = _headline(screen, incidents, health)
+    badge, lead = _headline(*screen.headline(), results.incidents, health)
     subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
     return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
 
 
-def _headline(screen: FirstScreen, incidents: ReportedIncidents, health: Health) -> tuple[Badge, str]:
+def _multiclass_page(classes: ReportedClasses, health: Health) -> Page:
+    """What is wrong in any class, all classes at a glance, and then a part for each of those of most concern."""
+    overall, model = classes.overall, classes.model
+    health, faults = _health_in(overall, health), ReportedIncidents(overall)
+    detailed = classes.of_most_concern(faults.standings)
+    callouts, parts, volume = list[Callout](), list[Section](), list[Block]()
+    for reported in detailed:
+        with class_shown(reported.tables, reported.monitor):
+            results, title = (
+                Results(reported, health, faults.standings),
+                capitalized(class_words(reported.monitor.class_name)),
+            )
+            is_overall = reported is overall
+            callouts += [c if is_overall else replace(c, title=f"{title}: {c.title}") for c in results.screen.callouts]
+            questions = results.screen.open_questions() if reported.monitor.tolerances and not is_overall else []
+            own = [Section("Open questions", [b for b in questions if isinstance(b, Callout)]), *results.on_checks([])]
+            parts += [replace(each, part=title) for each in (own if is_overall else [*own, *results.on_figures()])]
+            volume = results.over_time.volume() if is_overall else volume
+    screen = FirstScreen(overall.view, sorted(callouts, key=lambda callout: _gravity(callout.badge)))
+    statuses = {s for each in classes.periods for part in each.view.serving for s in each.view.statuses(part)}
+    badge, lead = _headline(*(screen.of_callouts() if callouts else without_findings(model, statuses)), faults, health)
+    first = [*health_callouts(health, blinding=True), *screen.findings(), *health_callouts(health, blinding=False)]
+    if n_left := len(classes.periods) - len(detailed):
+        first.append(f"Findings and charts cover the classes of most concern. `fairmon status` has {n_left:,} more.")
+    most_checked = max(classes.periods, key=lambda each: len(each.monitor.tolerances)).view
+    sections = [
+        Section("", [*first, *direction_rules(model)]),
+        *classes.sections(),
+        quality_section(overall, volume),
+        Section("Method", [method(most_checked, f"{ONE_BUDGET} {_POOLING}")]),
+        provenance_section(overall),
+        *parts,
+    ]
+    subtitle = f"{overall.span} \N{MIDDLE DOT} {overall.view.scope()} \N{MIDDLE DOT} {len(model.classes)} classes"
+    return Page(f"Fairness report: {overall.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
+
+
+def _health_in(reported: ReportedPeriod, health: Health) -> Health:
+    """How the monitor stands now says nothing of a period that is over."""
+    return health if reported.is_latest else Health(health.name, health.monitor, health.now)
+
+
+def _headline(found: Badge, lead: str, incidents: ReportedIncidents, health: Health) -> tuple[Badge, str]:
     """The gravest statement leads, and the others follow it."""
-    found, lead = screen.headline()
     counts = [
         f"{plural(n, noun)} {one if n == 1 else several}."
         for states, noun, one, several in _INCIDENT_COUNTS
@@ -163,7 +194,8 @@ def _combined(pages: dict[str, Page], missing: Sequence[Callout]) -> Page:
         titles = [f"{b.title}." for b in first.blocks if isinstance(b, Callout) and b.badge.tone == FAIL]
         badge = Badge(page.badge.tone, _OVERVIEW[page.badge.tone])
         overview.append(Callout(badge, f"{name}: {page.badge.text}", [page.lead, *titles[1:3]]))
-        sections += [Section("Summary", [page.subtitle, *first.blocks], name), *(replace(s, part=name) for s in rest)]
+        sections.append(Section("Summary", [page.subtitle, *first.blocks], name))
+        sections += [replace(each, part=f"{name}: {each.part}" if each.part else name) for each in rest]
     overview += missing
     tones = [callout.badge.tone for callout in overview]
     if n_failing := tones.count("fail"):

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from fairmon.auditing.disclosure.policy import Disclosure
 from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.auditing.pooling.reading import between
 from fairmon.config import Monitor
+from fairmon.config.class_monitors import model_of
 from fairmon.config.clock import show_window, window_step
 from fairmon.config.declaration import Invalidates, settings_behind
 from fairmon.config.secrets import redact
 from fairmon.errors import InputError
 from fairmon.monitor.settings import changed_keys
 from fairmon.report.monitor.stored import with_stored_verdicts
+from fairmon.report.multiclass.view import ClassView
 from fairmon.report.sections.view import View
 from fairmon.store.row_counts import read_row_counts
 from fairmon.store.tables import MonitorTables
@@ -27,6 +30,7 @@ class ReportedPeriod:
     end: datetime  # of the last
     is_latest: bool  # no window comes after
     pooled: Pooled
+    disclosure: Disclosure | None = None  # a class's, which is judged together with the other classes'
 
     @classmethod
     def read(
@@ -55,7 +59,8 @@ class ReportedPeriod:
         pooled, periods = self.as_stored(self.pooled), self.pooled.periods
         by_time = sorted(range(len(periods)), key=lambda k: (periods[k].last_window, periods[k].first_window))
         versions, row_counts = [period.model_version for period in periods], read_row_counts(self.tables)
-        return View(self.monitor, pooled.measured, pooled.judgement, versions, by_time[::-1], row_counts)
+        view = View(self.monitor, pooled.measured, pooled.judgement, versions, by_time[::-1], row_counts)
+        return ClassView(**vars(view), disclosure=self.disclosure) if self.disclosure else view
 
     @property
     def name(self) -> str:
@@ -102,7 +107,7 @@ def _refuse_changed_settings(tables: MonitorTables, monitor: Monitor) -> None:
 def _changed_settings(tables: MonitorTables, monitor: Monitor, behind: Invalidates) -> list[str]:
     recorded = tables.value("SELECT arg_max(configuration, run_id) FROM own(runs)")
     # A run records its settings without their secrets.
-    current = json.loads(redact(json.dumps(settings_behind(behind, monitor))))
+    current = json.loads(redact(json.dumps(settings_behind(behind, model_of(monitor)))))
     return [key for key in changed_keys(recorded, current) if key in current]
 
 

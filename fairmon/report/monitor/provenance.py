@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from fairmon.config.class_monitors import model_of
 from fairmon.config.clock import local_now
 from fairmon.report.monitor.period import ReportedPeriod
+from fairmon.report.multiclass.rules import settings as settings_of_classes
 from fairmon.report.page import Cell, Details, Facts, Section, Table
 from fairmon.report.sections.method import made_by, settings
 from fairmon.text import plural
@@ -28,14 +30,14 @@ class _RecordedFile:
 
 
 def provenance_section(reported: ReportedPeriod) -> Section:
-    monitor, tables = reported.monitor, reported.tables
+    monitor, tables = model_of(reported.monitor), reported.tables
     used = f"FROM own(provenance) WHERE {reported.inside}"
     runs = tables.read(_RecordedRun, "runs", f"WHERE run_id IN (SELECT run_id {used}) ORDER BY run_id DESC")
     files = tables.read(
         _RecordedFile, "input_files", f"WHERE file_id IN (SELECT file_id {used}) ORDER BY read_at DESC, path DESC"
     )
     facts = {"Monitor": reported.name, "Period": f"{reported.span}, in {monitor.window}s ({monitor.timezone})"}
-    facts |= settings(monitor)
+    facts |= settings_of_classes(monitor) if monitor.is_multiclass else settings(monitor)
     if monitor.label_delay:
         facts["Labels are complete after"] = monitor.label_delay
     facts["Last run"] = f"{tables.value('SELECT max(run_at) FROM own(runs)'):%Y-%m-%d %H:%M}"

@@ -1,7 +1,9 @@
 """What a monitor's rows lacked, and what was left out of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from fairmon.config.class_monitors import model_of
 from fairmon.ingest.fates import Fate
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import Block, Cell, Facts, Figure, Items, Section, Table
@@ -13,7 +15,9 @@ from fairmon.text import joined, plural
 
 def quality_section(reported: ReportedPeriod, volume: Sequence[Block]) -> Section:
     tables, min_cell = reported.tables, reported.monitor.min_cell
-    facts = completeness(reported.view, "Without a complete label") | {"Windows": _windows(reported)}
+    facts = completeness(replace(reported.view, spec=model_of(reported.monitor)), "Without a complete label") | {
+        "Windows": _windows(reported)
+    }
     joins = "SELECT source, sum(n_rows), sum(n_matched) FROM own(join_coverage)"
     for source, n_rows, n_matched in tables.tuples(f"{joins} WHERE {reported.inside} GROUP BY 1 ORDER BY 1"):
         facts[f"Matched with {source}"] = _matched(n_matched, n_rows - n_matched, min_cell)

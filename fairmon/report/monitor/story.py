@@ -1,5 +1,6 @@
 """A monitor's findings. Incidents, the period's failures and the latest verdicts about one group are told together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from fairmon.auditing.group_words import peers, people
@@ -75,8 +76,8 @@ class Story:
         self._reported, self._view = reported, reported.view
         self._incidents, self._over_time, self._latest = incidents, over_time, latest
 
-    def callouts(self) -> list[Callout]:
-        """The gravest first."""
+    def callouts(self, faults: Sequence[Standing] = ()) -> list[Callout]:
+        """The gravest first. One of the `faults` that shows in several classes is told under one of them."""
         threads: list[_Thread] = []
         for standing in sorted(self._incidents.standings, key=self._order):
             if home := next((thread for thread in threads if thread.takes(standing)), None):
@@ -89,8 +90,17 @@ class Story:
                 home.problems.append(problem)
             else:
                 alone.append(problem)
-        found = [*map(self._of_thread, threads), *filter(None, map(self._of_problem, alone)), *self._only_lately()]
+        elsewhere = [part for fault in faults for part in fault.other_parts]
+        told = [self._with_other_classes(t, faults) for t in threads if any(i not in elsewhere for i in t.incidents)]
+        found = [*told, *filter(None, map(self._of_problem, alone)), *self._only_lately()]
         return sorted(found, key=lambda each: TONES.index(each.badge.tone))
+
+    def _with_other_classes(self, thread: _Thread, faults: Sequence[Standing]) -> Callout:
+        found, own = self._of_thread(thread), thread.lead.class_name
+        parts = (part for fault in faults if any(i in fault.parts for i in thread.incidents) for part in fault.parts)
+        others = {part.class_name: part for part in parts if part.class_name != own}
+        said = wording.in_other_classes(thread.lead, list(others.values()))
+        return replace(found, lines=[" ".join([found.lines[0], *said]), *found.lines[1:]])
 
     def _order(self, standing: Standing) -> tuple[int, float, int]:
         """The largest of several peers leads."""

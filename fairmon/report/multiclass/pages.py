@@ -28,7 +28,7 @@ from fairmon.text import plural
 
 # Lines of the confusion table in a terminal or a comment, and the classes that get tables and charts of their own.
 _MOST_LINES, _MOST_DETAILED = 30, 12
-_ONE_BUDGET = (
+ONE_BUDGET = (
     "Each class is audited against the rest, and each group's accuracy over all classes is compared too. They all "
     "share the one chance of a false failure."
 )
@@ -64,9 +64,6 @@ def summary_page(model: ModelView, footnotes: Sequence[str]) -> Page:
 def audit_page(model: ModelView) -> Page:
     spec, detailed = model.audit.spec, model.worst_first[:_MOST_DETAILED]
     classes = [view for view in detailed if view is not model.overall]
-    listed = [group for group in model.by_concern if model.shown_lines[group].any()][:MOST_CHARTED]
-    confusion: Options = [(model.groups.names[g], [confusion_table(model, _beside_whole(model, g))]) for g in listed]
-    errors = _menu("Group", confusion) if spec.label else [confusion_table(model, sorted(listed))]
     controls: Options = [
         (view.title, control_blocks(view.judgement, view.listed(0)[0]))
         for view in classes
@@ -83,7 +80,7 @@ def audit_page(model: ModelView) -> Page:
     sections = [
         Section("Classes", [class_table(model, words.BADGES)]),
         Section("Groups", [group_table(model, words.BADGES)]),
-        Section(_confusion_title(model), errors),
+        confusion_section(model),
         Section(CONTROLS_TITLE, _menu("Class", controls)),
         Section("Verdicts", [*limited, Choice("Check", verdicts, min(max(n_failing, 1), 3))] if verdicts else []),
         Section("Rates", _menu("Class", [(view.title, [rates_table(view, 0)]) for view in classes])),
@@ -95,10 +92,17 @@ def audit_page(model: ModelView) -> Page:
                 Items([*quality.left_out(model.overall), *model.audit.notes]),
             ],
         ),
-        Section("Method", [method(most_checked, _ONE_BUDGET)]),
+        Section("Method", [method(most_checked, ONE_BUDGET)]),
         Section("Provenance", [Facts(settings(spec) | made_by(utc_now()))]),
     ]
     return _with_first_screen(model, sections)
+
+
+def confusion_section(model: ModelView) -> Section:
+    listed = [group for group in model.by_concern if model.shown_lines[group].any()][:MOST_CHARTED]
+    confusion: Options = [(model.groups.names[g], [confusion_table(model, _beside_whole(model, g))]) for g in listed]
+    errors = _menu("Group", confusion) if model.audit.spec.label else [confusion_table(model, sorted(listed))]
+    return Section(_confusion_title(model), errors)
 
 
 def brief_page(model: ModelView, *, every_verdict: bool) -> Page:
