@@ -88,7 +88,7 @@ def recoded_files(
     monitor, faults, changing = rows.monitor, {}, {*arrivals.files, *arrivals.previous.values(), *arrivals.dropped}
     others = [file for file in ledger.live(role) if file not in changing]
     kinds = [kind for kind in two_valued_roles(monitor) if kind in layout_of(monitor, role).columns]
-    # Among many classes, a new word is one more of the rest, or the settings say what it means.
+    # Among many classes, a new word is one more of the rest, or else a stray. It changes what no other word means.
     kinds = [kind for kind in kinds if kind == "treated" or not (monitor.against_rest or monitor.is_multiclass)]
     for kind in kinds if arrivals.files and len(others) + len(arrivals.files) > 1 else ():
         chosen = f"stored = '{kind}' AND {among(file.file_id for file in others)}"
