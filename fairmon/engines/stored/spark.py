@@ -116,7 +116,7 @@ class SparkStorage(RowStorage):
         with spark_faults():
             frame = self._query(rows)
             frame = frame.withColumns({name: frame[name].cast("string") for name in ("label", "decision")})
-        return measure_frame(frame, spec, vocabulary)
+        return measure_frame(frame, spec, vocabulary, self.amount_scale)
 
     @property
     def local_time(self) -> str:
