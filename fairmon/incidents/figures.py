@@ -239,7 +239,14 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     return surest
 
 
-def _shift(incident: Incident, signal: ShiftSignal, block: WindowBlock, baseline: Floats, expected: Floats, edges: list[float | None]) -> Incident:
+def _shift(
+    incident: Incident,
+    signal: ShiftSignal,
+    block: WindowBlock,
+    baseline: Floats,
+    expected: Floats,
+    edges: list[float | None],
+) -> Incident:
     """The share of rows that has moved the most. `expected` is the part of the baseline at the same times of week."""
     now = signal.features(block).squeeze(axis=1)
     share, usual = (values[0] for values in signal.shares.of(now, baseline))

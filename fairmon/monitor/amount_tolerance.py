@@ -42,7 +42,11 @@ def amount_tolerances(store: Store, monitor: Monitor) -> dict[Part, tuple[float,
     )
     labels, scores = _Amounts(*sums[:4]), _Amounts(*sums[4:])
     # Until labels are in, those that have come stand in, and until any have, the scores do.
-    choices = [(labels, (labels.weight > 0) & (is_settled == 1)), (labels, labels.weight > 0), (scores, scores.weight > 0)]
+    choices = [
+        (labels, (labels.weight > 0) & (is_settled == 1)),
+        (labels, labels.weight > 0),
+        (scores, scores.weight > 0),
+    ]
     found, tolerance, day, stop = dict[Part, tuple[float, float]](), 0.0, None, 0
     for start, rows in groupby(history, lambda row: row[1]):
         stop += len(of_window := list(rows))

@@ -22,7 +22,14 @@ class ClassWindows:
     """`computed`, `removed` and `expired` hold the windows of which that is true for any class."""
 
     def __init__(
-        self, store: Store, stored: StoredRows, run_id: int, labels_until: datetime, touched: set[Part], *, everything: bool
+        self,
+        store: Store,
+        stored: StoredRows,
+        run_id: int,
+        labels_until: datetime,
+        touched: set[Part],
+        *,
+        everything: bool,
     ) -> None:
         self._store, self._monitor = store, stored.rows.monitor
         if everything:
@@ -44,7 +51,9 @@ class ClassWindows:
     def fill_gaps(self, now: datetime) -> None:
         store, step = self._store, window_step(self._monitor)
         store.clear("windows")
-        store.append_query("windows", query("fill_windows", monitor=literal(store.monitor), step=step, now=timestamp(now)))
+        store.append_query(
+            "windows", query("fill_windows", monitor=literal(store.monitor), step=step, now=timestamp(now))
+        )
 
     def check_results(self) -> Iterator[tuple[Monitor, pa.Table]]:
         """For each class that has any, the verdicts that this run computed."""

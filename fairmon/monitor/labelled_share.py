@@ -100,7 +100,9 @@ def _short_groups(store: Store, monitor: Monitor, n_remembered: int, short_windo
     unlabelled += f" - {treated_rows(monitor)}"
     # The tolerance for amounts is no share of rows.
     tolerated = "NULL" if monitor.is_regression else "min(due.tolerance)"
-    sql = query("unlabelled_by_group", labelled=labelled, unlabelled=unlabelled, harmless=_HARMLESS_LOSS, tolerance=tolerated)
+    sql = query(
+        "unlabelled_by_group", labelled=labelled, unlabelled=unlabelled, harmless=_HARMLESS_LOSS, tolerance=tolerated
+    )
     table = store.connection.sql(sql).to_arrow_table()
     keys = table["group_key"].combine_chunks().dictionary_encode()
     names, group = keys.dictionary.to_pylist(), keys.indices.to_numpy()

@@ -85,7 +85,12 @@ def describe_labels(store: Store, monitor: Monitor) -> list[str]:
     if not monitor.label:
         return []
     lines, advice = [], "" if monitor.label_delay else " If some never get one, set label_delay."
-    if monitor.labels_for_decision is None and monitor.has_decision and not monitor.treated and monitor.task == "binary":
+    if (
+        monitor.labels_for_decision is None
+        and monitor.has_decision
+        and not monitor.treated
+        and monitor.task == "binary"
+    ):
         states = store.tuples("SELECT state_rows FROM own(group_totals) WHERE attributes = []")
         if (only := labelled_decision(np.array([row[0] for row in states]))) is not None:
             advice = ""

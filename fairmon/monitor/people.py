@@ -178,7 +178,9 @@ def _quantities(stored: StoredRows) -> str:
     origin = f"'{scale.origin!r}'::DOUBLE"
     amounts = {"score": f"score - {origin}", "amount": f"label - {origin}", "residual": "label - score"}
     amounts["error"] = "abs(label - score)"
-    limited = (f"least(greatest({sql}, '{-reach!r}'::DOUBLE), '{reach!r}'::DOUBLE) AS {n}" for n, sql in amounts.items())
+    limited = (
+        f"least(greatest({sql}, '{-reach!r}'::DOUBLE), '{reach!r}'::DOUBLE) AS {n}" for n, sql in amounts.items()
+    )
     return f"{', '.join(limited)}, 2 * coalesce({above(monitor.cutoff or 0, 'label')}, 2) + decision AS state"
 
 

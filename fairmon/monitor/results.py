@@ -57,7 +57,9 @@ def judge_windows(
     )
     # A loss that is too slight to show in one window leaves it mature, so that its labels have not stopped.
     unlabelled = judgement.unlabelled_share[everyone]
-    mature = ~labels_incomplete(unlabelled, as_share(measured, tolerance[groups.part])[everyone], None if complete is None else complete[part])
+    mature = ~labels_incomplete(
+        unlabelled, as_share(measured, tolerance[groups.part])[everyone], None if complete is None else complete[part]
+    )
     if monitor.missing_label is not None:
         judgement = _without_figures_on_labels(judgement)
     totals = {"group": np.arange(len(groups)), "mature": ~judgement.immature, **GroupTotals.of(measured).columns}

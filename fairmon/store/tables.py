@@ -74,7 +74,9 @@ class MonitorTables:
             narrowed, chosen = CLASS_TABLES, literal(class_name)
         lists = {name: literals(tables) for name, tables in (self._reshaped._asdict() | {"narrowed": narrowed}).items()}
         texts = {"segment_in_key": _SEGMENT_IN_KEY, "of_class": f"class_name IS NOT DISTINCT FROM {chosen}"}
-        self.connection.execute(query("own_rows", monitor=monitor, **lists, **{k: literal(v) for k, v in texts.items()}))
+        self.connection.execute(
+            query("own_rows", monitor=monitor, **lists, **{k: literal(v) for k, v in texts.items()})
+        )
 
     @contextmanager
     def showing(self, class_name: str | None) -> Iterator[None]:

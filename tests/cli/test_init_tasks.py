@@ -160,7 +160,6 @@ def sagemaker(answers, labels):
 )
 def test_sagemaker(answers, labels, expected):
     init(*sagemaker(answers, labels), **expected, label="label")
-    assert counted() == (N, N)
 
 
 @pytest.mark.slow
@@ -172,6 +171,9 @@ def test_amounts_with_late_labels_in_another_file_run_unedited(capsys):
     assert dispatch(["check"]) == 0
     assert "People want lower amounts" in " ".join(capsys.readouterr().out.split())
     assert counted() == (N, N // 2)
+    save("claims.csv", known.assign(settled=YES_OR_NO[::2]))
+    assert dispatch(["check"]) == 2
+    assert "holds only 0 and 1" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.slow

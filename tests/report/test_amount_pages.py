@@ -75,6 +75,17 @@ def test_charts_are_exact_and_no_point_is_about_few_people(tmp_path, seed, n, mi
 
 
 @pytest.mark.slow
+def test_a_lone_claim_among_zeros_gets_no_step_of_its_own(tmp_path):
+    rows = limits().sort_values("predicted_limit", ignore_index=True).assign(predicted_limit=lambda r: r.index / 100)
+    rows["limit"] = np.where((rows.index > 3000) & (rows.index % 20 == 0) | (rows.index == 1000), 5000.0, 0)
+    report, _ = report_of(tmp_path, rows, label="limit", groups=["sex"])
+    path = report.chart("Calibration", "everyone", "Cumulative calibration")["series"][0]
+    cuts = np.round(np.array(path["x"]) * len(rows)).astype(int)
+    claims = np.diff(np.append(0, (rows.limit > 0).cumsum())[cuts])
+    assert len(claims) > 5 and 1 not in claims
+
+
+@pytest.mark.slow
 def test_a_small_groups_amounts_are_nowhere_on_the_page(tmp_path):
     rows = limits()
     rows.loc[:4, ["race", "predicted_limit", "limit"]] = "Other", 777_777.0, 888_888.0

@@ -13,16 +13,19 @@ from fairmon.cli.onboarding.tables import two_values
 from fairmon.config import Monitor, Project
 from fairmon.config.secrets import redact
 from fairmon.config.sources import Role
+from fairmon.config.terms import amount
 from fairmon.database import Connection, connect, first_row
 from fairmon.engines.stored.base import among
 from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.errors import InputError
+from fairmon.ingest.amounts import LABEL_KIND, refuse_flag_as_amount
 from fairmon.ingest.fates import NO_PREDICTION, Fate, RowCount, describe_fates
 from fairmon.ingest.file_reads import FileToRead, ReadResult
 from fairmon.ingest.formats.files import skipped_note
 from fairmon.ingest.layout import refuse_absent_columns, row_schema, stored_group
 from fairmon.ingest.nested.kserve import bundled_by_hour
 from fairmon.ingest.reading import SourceReader
+from fairmon.ingest.typed import two_valued_roles
 from fairmon.monitor.loading.encodings import encodings_of
 from fairmon.monitor.loading.input_file import InputFile
 from fairmon.monitor.loading.joins import ALMOST_NOTHING, differing_keys
@@ -55,7 +58,7 @@ class _DryRun:
         self.found, self.is_partial = Diagnostics(), False
         self.results: dict[Role, dict[str, ReadResult]] = {}  # of the files that could be read, by name
         self.columns: dict[Role, set[str]] = {}  # of the sources that gave usable rows
-        self.strays: dict[str, frozenset[str]] = {}  # labels and decisions that are neither of their two values
+        self.strays: dict[str, frozenset[str]] = {}  # labels and decisions that are none of their values
 
     def run(self) -> Diagnostics:
         for role in self.monitor.feeds:
@@ -69,6 +72,9 @@ class _DryRun:
                 refuse_absent_columns(self.monitor, self.columns)
             with self.found.trying():
                 self._check_words()
+            if self.monitor.is_regression:
+                with self.found.trying():
+                    self._check_amounts()
         for role in self.results:
             with self.found.trying(f"{role}: "):
                 self._account_for(role)
@@ -156,7 +162,8 @@ class _DryRun:
             rows += f" ANTI JOIN repeats USING (file_id, row_number) WHERE {among(r.file_id for r in originals)}"
         reasons = ["fault"]
         for name, strays in self.strays.items():
-            reason = f"{getattr(self.monitor, name)} is {listing(sorted(strays), most=5)}, neither of its two values"
+            fault = "none of the classes" if self.monitor.is_multiclass else "neither of its two values"
+            reason = f"{getattr(self.monitor, name)} is {listing(sorted(strays), most=5)}, {fault}"
             reasons.append(f"if(list_contains({literals(strays)}::VARCHAR[], {name}), {literal(reason)}, NULL)")
         sql = f"SELECT coalesce({', '.join(reasons)}), count(*) FROM {rows} GROUP BY ALL ORDER BY ALL"
         rejected = Counter(dict(self.connection.execute(sql).fetchall()))
@@ -197,15 +204,30 @@ class _DryRun:
             self.found.note(f"{role}: {text} `fairmon check --all` tries every row.")
         else:
             raise InputError(f"{text} Check that both sides hold the same ids.")
-        may_list_events = role == "labels" and self.monitor.missing_label is None and of_log < 1
+        is_binary_label = role == "labels" and self.monitor.task == "binary"
+        may_list_events = is_binary_label and self.monitor.missing_label is None and of_log < 1
         if may_list_events and len(two_values(self._counts("label"))) == 1:
             self.found.note(
                 "labels: all are of one class. If the feed lists events only, set missing_label and label_delay."
             )
 
+    def _check_amounts(self) -> None:
+        """A label that is a flag, or is in other units than the score, would make every check of errors fail."""
+        monitor, log = self.monitor, self.rows.table("predictions")
+        (predicted,) = first_row(self.connection, f"SELECT avg(score) FROM {log} WHERE fault IS NULL")
+        text = f"amounts: {monitor.score} averages {amount(predicted)}"
+        for role in (role for role, columns in self.columns.items() if "label" in columns):
+            rows = f"FROM {self.rows.table(role)} WHERE fault IS NULL AND label NOT NULL"
+            kinds = self.connection.execute(f"SELECT ({LABEL_KIND})::VARCHAR, count(*) {rows} GROUP BY ALL").fetchall()
+            refuse_flag_as_amount(monitor, dict(kinds))
+            if kinds:
+                true = first_row(self.connection, f"SELECT avg(label::DOUBLE) {rows}")[0]
+                text += f", and {monitor.label} {amount(true)}"
+        self.found.ok(f"{text}, in the rows that were read.")
+
     def _check_words(self) -> None:
         monitor = self.monitor
-        columns = ("label", "decision", "treated", *map(stored_group, monitor.attributes))
+        columns = (*two_valued_roles(monitor), *map(stored_group, monitor.attributes))
         encodings = encodings_of(monitor, {name: self._counts(name) for name in columns})
         self.strays = {"label": encodings.labels.strays, "decision": encodings.decisions.strays}
         sizes = {name: len(values) for name, values in zip(monitor.attributes, encodings.spellings, strict=True)}

@@ -126,7 +126,11 @@ class Memory:
 
 def _changed_rows(so_far: Floats, now: Floats, known: Floats) -> Floats:
     """How many rows running have been far larger than usual or, under 0, far smaller."""
-    size, usual, rows = now[..., SIZE] * known[..., SIZE_WEIGHT], known[..., SIZE] * now[..., SIZE_WEIGHT], now[..., ROWS]
+    size, usual, rows = (
+        now[..., SIZE] * known[..., SIZE_WEIGHT],
+        known[..., SIZE] * now[..., SIZE_WEIGHT],
+        now[..., ROWS],
+    )
     larger = (size > _CHANGE * usual) * (np.maximum(so_far, 0) + np.minimum(rows, _CHANGED_ROWS / 2))
     smaller = (_CHANGE * size < usual) * (np.minimum(so_far, 0) - rows)
     return np.where(now[..., SIZE_WEIGHT] > 0, larger + smaller, so_far)

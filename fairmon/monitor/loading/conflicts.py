@@ -27,7 +27,9 @@ def count_conflicts(
     by_id, versions = {file.file_id: file for file in ledger.live(keys.role)}, defaultdict(list)
     for file in ledger.files:
         versions[file.source, file.path].append(file)
-    meaning: Callable[[Any], object] = (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
+    meaning: Callable[[Any], object] = (
+        (lambda text: value_key(text) or None) if keys.role == "demographics" else labels.get
+    )
     if keys.role != "demographics" and keys.rows.monitor.is_regression:
         meaning = _amount
     cells = ", ".join(f"{name}, winning_{name}" for name in columns)

@@ -129,7 +129,9 @@ class SharedKeys:
     def _same_cells(self) -> str:
         scores = ("score", *self.rows.monitor.class_score_roles)
         cells = (name for name in content_columns(self.rows.monitor) if name not in scores)
-        same_score = f"coalesce(abs(a.score - b.score) <= {_rounding(self.rows.monitor)}, coalesce(a.score, b.score) IS NULL)"
+        same_score = (
+            f"coalesce(abs(a.score - b.score) <= {_rounding(self.rows.monitor)}, coalesce(a.score, b.score) IS NULL)"
+        )
         return " AND ".join([same_score, *(f"(a.{name} IS NOT DISTINCT FROM b.{name})" for name in cells)])
 
     @property

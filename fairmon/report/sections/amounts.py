@@ -8,6 +8,7 @@ import numpy as np
 
 from fairmon.auditing.disclosure.policy import shown_bins
 from fairmon.config.checks import AMOUNT_CHECKS
+from fairmon.metrics.amounts.spread import Tail, tail_margin
 from fairmon.metrics.amounts.summary import Amounts
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Z95
@@ -26,6 +27,8 @@ _POINTS, _FEWEST_ROWS_A_POINT = 10, 30
 # An axis is logarithmic where amounts reach this many times as far above their median as below it.
 _SKEWED = 6
 _TAIL = 0.03
+# One error dominates when it holds this share of the sum of squares.
+_DOMINANT = 0.95
 _UNITS = {1e12: "trillions", 1e9: "billions", 1e6: "millions"}
 
 
@@ -94,6 +97,19 @@ class _Charts:
     def _labelled_starts(self) -> dict[int, list[int]]:
         return self._starts("base_rate", self.amounts.totals.bin_weight)
 
+    def _runs(self, group: int) -> list[int]:
+        """Runs of labelled rows are joined further where one error outweighs all others, since it could be read off."""
+        totals, starts = self.amounts.totals, list(self._labelled_starts.get(group, ()))
+        while len(starts) > 1:
+            squares, cubes = (
+                np.add.reduceat(sums[group], starts)
+                for sums in (totals.bin_residual_squares, totals.bin_residual_cubes)
+            )
+            if not (is_dominated := np.abs(cubes) > (_DOMINANT * squares) ** 1.5).any():
+                break
+            del starts[max(int(is_dominated.argmax()), 1)]
+        return starts
+
     def distributions(self) -> list[Block]:
         view, totals = self.view, self.amounts.totals
         is_all_labelled = np.array_equal(totals.bin_weight, totals.bin_all_weight)
@@ -149,17 +165,16 @@ class _Charts:
     def calibration(self) -> list[Block]:
         if self.view.spec.label is None:
             return []
-        starts = self._labelled_starts
         options = [
-            (self.view.name(group), [Grid([self._true_by_predicted(group), self._cumulative(group)])])
+            (self.view.name(group), [Grid([self._true_by_predicted(group, runs), self._cumulative(group, runs)])])
             for group in self.menu.charted
-            if len(starts.get(group, ())) > 1
+            if len(runs := self._runs(group)) > 1
         ]
         return self.menu.blocks(options)
 
-    def _true_by_predicted(self, group: int) -> Chart:
+    def _true_by_predicted(self, group: int, fine: list[int]) -> Chart:
         totals, scale, what = self.amounts.totals, self.amounts.scale, subject(self.view.spec)
-        residuals, fine = self.amounts.residuals, self._labelled_starts[group]
+        residuals = self.amounts.residuals
         # Bins are joined further, until each point stands for about as many rows.
         n_points = np.clip(residuals.size[group] // _FEWEST_ROWS_A_POINT, 2, _POINTS)
         below = np.append(0, totals.bin_weight[group].cumsum())[fine] / totals.bin_weight[group].sum()
@@ -171,10 +186,9 @@ class _Charts:
         inflation = self.view.measured.means["residual"].inflation[group]
         error = np.sqrt(np.maximum(inflation * squares / weight**2 - (true - predicted) ** 2 / size, 0)) * scale.unit
         # Each point's errors are taken to be as skewed as the group's.
-        spread = replace(
-            residuals.take(np.full(len(starts), group)), size=size, error=error, deviation=error * size**0.5
-        )
-        under, over = spread.margins(np.arange(len(starts)), Z95)
+        jumps = (residuals.tail(self.view.groups.whole, side).jump[group] for side in (-1, 1))
+        tails = (Tail(error * np.sqrt(size), np.full(len(size), jump), size) for jump in jumps)
+        under, over = (tail_margin(error, tail.unseen(Z95), Z95) for tail in tails)
         true, predicted = scale.amounts(true), scale.amounts(predicted)
         axis = _AmountAxis.of(predicted)
         axis = axis if (true - under).min() > 0 or not axis.is_log else replace(axis, is_log=False)
@@ -188,9 +202,9 @@ class _Charts:
             "True against predicted", series, axis.titled(f"Predicted {what}"), axis.titled(f"True {what}"), note=note
         )
 
-    def _cumulative(self, group: int) -> Chart:
+    def _cumulative(self, group: int, starts: list[int]) -> Chart:
         """Along shares of rows, since the amounts at the two ends would be single people's."""
-        totals, at = self.amounts.totals, [*self._labelled_starts[group], -1]
+        totals, at = self.amounts.totals, [*starts, -1]
         weight = totals.bin_weight[group]
         path = residual_path(weight, totals.bin_label[group], totals.bin_score[group])[at] * self.amounts.scale.unit
         noise = np.full(2, NOISE_BAND * self.view.measured.calibration.null_sigma[group])

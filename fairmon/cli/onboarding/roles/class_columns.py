@@ -134,7 +134,8 @@ def class_values(field: SampledColumn) -> dict[str, str]:
     found = Words(field.all_counts)
     if any(re.fullmatch(r"-?\d*\.\d+|[\[{].*", key) for key in found.rows):
         return {}
-    real = (key for key in found.rows if not found.is_slip(key))
+    # Of a race, "declined" says that it is unknown. Here it is a decision.
+    real = (key for key in found.rows if not found.is_slip(key) or names.welcome(key) is not None)
     # Spark writes the class 2 as 2.0.
     return {name_key(key): key if re.fullmatch(r"-?\d+[.,]0+", found.shown[key]) else found.shown[key] for key in real}
 
