@@ -93,6 +93,7 @@ def test_a_bare_prediction_is_asked_about(capsys, values, tasks):
     [
         (NAMED | {"label": LEVELS[TRUTH]}, {"class_scores": BY_LEVEL, "label": "label"}),
         (NAMED | {"p_max": P.max(axis=1), "triage": LEVELS[TRUTH]}, {"class_scores": BY_LEVEL, "label": "triage"}),
+        (NAMED | {"pred": LEVELS[CHOSEN.clip(max=1)], "y": LEVELS[TRUTH]}, {"decision": "pred", "label": "y"}),
         (numbered("prob_{}") | {"y": TRUTH}, {"class_scores": {f"{k}": f"prob_{k}" for k in range(3)}}),
         (numbered("p{}") | {"y": TRUTH + 1}, {"class_scores": {f"{k + 1}": f"p{k}" for k in range(3)}}),
         (numbered("{}") | {"y": LEVELS[TRUTH]}, {"class_scores": dict(zip(LEVELS, "012", strict=True))}),

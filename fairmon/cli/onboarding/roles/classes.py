@@ -37,8 +37,11 @@ def settle_predictions(draft: Draft) -> None:
     if "threshold" not in interview.given:
         fields = draft.free(draft.log)
         others = [field for field in fields if field.words & names.RESULT and holds_classes(field)]
+        # A model may never predict a rare class.
+        known = set(map(name_key, _written_names(interview, scores))) if scores else set()
+        fewer = [f for f in fields if f.words & names.PREDICTED and set() < class_values(f).keys() <= known]
         text = "Which column holds the predicted class?"
-        roles.decision = draft.choose("decision", text, predicted_classes(fields), others=others)
+        roles.decision = draft.choose("decision", text, [*predicted_classes(fields), fewer], others=others)
     if not (scores or roles.decision):
         raise InputError(
             f"{draft.log.name}: no column looks like a predicted class, and no probabilities add up to 1. Name them "
@@ -86,7 +89,7 @@ def _flags(scores: ClassScores, classes: Sequence[str]) -> str:
 def settle_label(draft: Draft) -> None:
     roles, fields = draft.roles, draft.free(*draft.sides, draft.log)
     known = list(class_values(roles.decision)) if roles.decision else []
-    if roles.class_scores and (not known or not ClassScores(roles.class_scores).is_numbered):
+    if roles.class_scores and (len(known) < 3 or not ClassScores(roles.class_scores).is_numbered):
         known = list(map(name_key, _written_names(draft.interview, ClassScores(roles.class_scores))))
     ranks = [*true_classes(fields, known, draft.log), candidates.empty_labels(fields)]
     is_named = all(field.words & names.TRUE for field in candidates.best(ranks))
