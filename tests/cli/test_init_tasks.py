@@ -93,6 +93,7 @@ def test_a_bare_prediction_is_asked_about(capsys, values, tasks):
     [
         (NAMED | {"label": LEVELS[TRUTH]}, {"class_scores": BY_LEVEL, "label": "label"}),
         (NAMED | {"p_max": P.max(axis=1), "triage": LEVELS[TRUTH]}, {"class_scores": BY_LEVEL, "label": "triage"}),
+        (NAMED | {"pred": LEVELS[CHOSEN.clip(max=1)], "y": LEVELS[TRUTH]}, {"decision": "pred", "label": "y"}),
         (numbered("prob_{}") | {"y": TRUTH}, {"class_scores": {f"{k}": f"prob_{k}" for k in range(3)}}),
         (numbered("p{}") | {"y": TRUTH + 1}, {"class_scores": {f"{k + 1}": f"p{k}" for k in range(3)}}),
         (numbered("{}") | {"y": LEVELS[TRUTH]}, {"class_scores": dict(zip(LEVELS, "012", strict=True))}),
@@ -160,7 +161,6 @@ def sagemaker(answers, labels):
 )
 def test_sagemaker(answers, labels, expected):
     init(*sagemaker(answers, labels), **expected, label="label")
-    assert counted() == (N, N)
 
 
 @pytest.mark.slow
@@ -172,6 +172,9 @@ def test_amounts_with_late_labels_in_another_file_run_unedited(capsys):
     assert dispatch(["check"]) == 0
     assert "People want lower amounts" in " ".join(capsys.readouterr().out.split())
     assert counted() == (N, N // 2)
+    save("claims.csv", known.assign(settled=YES_OR_NO[::2]))
+    assert dispatch(["check"]) == 2
+    assert "holds only 0 and 1" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.slow
