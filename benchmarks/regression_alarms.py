@@ -6,15 +6,17 @@ The tables are budget, logs, delays and freaks.
 """
 
 import argparse
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.alarms import QUIET_DAYS, all_incidents, days_to_find, header, median, rate, show
+from benchmarks.alarms import QUIET_DAYS, all_incidents, days_to_find, header, rate, show
 from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
 from tests.simulation.totals import ROWS_PER_DAY, taking_turns
 
 SMALL = 0.1  # of the default log's volume
+WATCHED_DAYS, _STEP = 64, 8
 
 
 def at_tolerance(shape):
@@ -67,11 +69,22 @@ def logs(effort, random):
     false_incidents(cases, effort, random)
 
 
-def days(shape, check, who, drifts, n, random, watched=90):
-    """The median days to find a drift that follows the quiet days."""
-    runs = (shape.episodes(QUIET_DAYS + watched, drifts, random, check) for _ in range(n))
-    found = [days_to_find(shape, who, episodes) for episodes in runs]
-    return median(found) if np.quantile(found, 0.5, method="higher") <= watched else f"over {watched}"
+def days(shape, drifts, n, random, faults=()):
+    """For each (check, race, change), the median days to find it. Each of n quiet months is followed by them all."""
+    found = np.full((len(drifts), n), np.inf)
+    for run in range(n):
+        quiet, (month,) = shape.detectors({check for check, _, _ in drifts}), shape.blocks(QUIET_DAYS, faults, random)
+        for detector in quiet:
+            detector.feed(month)
+        for k, (check, race, change) in enumerate(drifts):
+            detector, who = deepcopy(next(each for each in quiet if each.check == check)), f"race={race}"
+            for first in range(QUIET_DAYS, QUIET_DAYS + WATCHED_DAYS, _STEP):
+                detector.feed(shape.days_from(first, _STEP, [Drift(who, change)], random))
+                found[k, run] = days_to_find(shape, who, detector.episodes)
+                if np.isfinite(found[k, run]):
+                    break
+    medians = np.quantile(found, 0.5, axis=1, method="higher")
+    return [f"{each:.0f}" if np.isfinite(each) else f"over {WATCHED_DAYS}" for each in medians]
 
 
 def delays(effort, random):
@@ -92,12 +105,7 @@ def delays(effort, random):
 
     header("Outcome", *drifts(OUTCOMES["normal"]))
     for name, outcome in OUTCOMES.items():
-        shape, n = AmountShape(outcome=outcome), max(round(21 * effort), 3)
-        cells = (
-            days(shape, check, f"race={race}", [Drift(f"race={race}", change, QUIET_DAYS)], n, random, 45)
-            for check, race, change in drifts(outcome).values()
-        )
-        show(name, *cells)
+        show(name, *days(AmountShape(outcome=outcome), [*drifts(outcome).values()], max(round(21 * effort), 3), random))
 
 
 def freaks(effort, random):
@@ -120,11 +128,7 @@ def freaks(effort, random):
     header("Fault", f"Incidents in {n} logs without the drift", *(f"Days for {check}" for check in drifts))
     for name, fault in faults.items():
         n_false = sum(all_incidents(shape, fault, random, None, 45) for _ in range(n))
-        cells = (
-            days(shape, check, "race=E", [*fault, Drift("race=E", change, QUIET_DAYS)], n, random, 60)
-            for check, change in drifts.items()
-        )
-        show(name, n_false, *cells)
+        show(name, n_false, *days(shape, [(check, "E", change) for check, change in drifts.items()], n, random, fault))
 
 
 TABLES = {"budget": budget, "logs": logs, "delays": delays, "freaks": freaks}

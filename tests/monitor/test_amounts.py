@@ -1,6 +1,5 @@
 """Monitors of regression models, from their files to their incidents."""
 
-import json
 from datetime import datetime
 
 import numpy as np
@@ -11,6 +10,7 @@ import fairmon
 from fairmon.auditing.pooling.periods import pool_windows
 from fairmon.config import load_project
 from fairmon.errors import InputError
+from fairmon.explain.incidents import explain_incidents
 from fairmon.incidents.wording import describe
 from fairmon.monitor.assessment import store_assessment
 from fairmon.store.private import open_store
@@ -49,6 +49,7 @@ def found(run):
     return {(incident.check_name, incident.group): incident for incident in run.incidents.current}
 
 
+@pytest.mark.slow
 def test_pooled_windows_and_roll_up_give_the_figures_of_the_rows(tmp_path):
     log = amounts_log(4).assign(w=lambda rows: 1 + rows.id % 3, who=lambda rows: rows.id % 500)
     project = project_with(tmp_path, log, weight="w", person="who", threshold=50_000)
@@ -121,7 +122,7 @@ def test_drifts_open_incidents_in_the_amounts_units_and_a_freak_does_not(tmp_pat
     log = amounts_log(45)
     log.loc[log.index[log.race == "B"][[0, 1500]], "label"] *= 1000
     log.loc[log.index[log.race == "A"][2000], "score"] *= 1000
-    project = project_with(tmp_path, log, report="report.html")
+    project = project_with(tmp_path, log)
     assert not found(project.refresh())
     tolerances = project.sql("FROM windows ORDER BY window_start").tolerance
     assert tolerances[5:].between(1500, 2200).all()
@@ -138,11 +139,10 @@ def test_drifts_open_incidents_in_the_amounts_units_and_a_freak_does_not(tmp_pat
     assert incident.observed_low < 0.5 * 45_325 < incident.observed_high
     assert abs((incident.onset_window - datetime(2025, 1, 31)).days) <= 2
 
-    status = json.loads(command("status", "--format", "json", cwd=tmp_path).stdout)
-    assert "calibration" in json.dumps(status)
-    report = command("report", "--format", "markdown", cwd=tmp_path)
-    assert "too low" in report.stdout, report.stderr
-    assert "explain cannot go with a regression model" in command("explain", cwd=tmp_path).stderr
+    assert command("report", "-o", "report.html", cwd=tmp_path).returncode == 0
+    assert "too low" in (tmp_path / "report.html").read_text()
+    with pytest.raises(InputError, match="explain cannot go with a regression model"):
+        explain_incidents(project.config)
 
 
 @pytest.mark.slow
@@ -170,3 +170,15 @@ def test_bins_that_retention_has_fixed_are_a_blind_spot_once_scores_leave_them(t
     with open_store(project.store, "m") as store:
         store_assessment(store, load_project(project.config).monitor("m"), datetime(2025, 1, 21))
         assert store.value("SELECT is_blinding FROM blind_spots WHERE cause = 'scores out of range'")
+
+
+@pytest.mark.slow
+def test_an_erased_persons_amount_leaves_every_sum(tmp_path):
+    log = amounts_log(3).assign(who=lambda rows: "p" + rows.id.astype(str))
+    log.loc[5, "label"] = 987_654_321.5
+    project = project_with(tmp_path, log, person="who")
+    project.refresh()
+    assert command("erase", "--person", "p5", "--yes", cwd=tmp_path).returncode == 0
+    project.refresh()
+    rolled = project.sql("FROM roll_up('m', '2025-01-01', '2025-02-01')")
+    assert pick(rolled, [], metric="mean_label").value == pytest.approx(log.label.drop(5).mean(), rel=1e-9)

@@ -124,6 +124,10 @@ class AmountShape(Shape):
     def scale(self):
         return AmountScale(0.0, 1.0, AmountScale.of(self.outcome.scores(50_000, np.random.default_rng(0))).edges)
 
+    def days_from(self, first, n_days, changes, random):
+        """Of daily windows."""
+        return self._block(first, first + np.arange(n_days, dtype=float), changes, random)
+
     def _block(self, first, days, changes, random):
         per_day = np.array([self.rows_per_day[cell[0]] for cell in self.cells]) * len(self.rows_per_day)
         count = random.poisson(per_day[:, None] / len(self.cells) * self.swing(days) * self.volume * self.window_days)

@@ -1,0 +1,38 @@
+"""The detectors of regression monitors, on simulated logs."""
+
+import numpy as np
+import pytest
+
+from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
+
+SKEWED = OUTCOMES["log-normal, sigma 1"]
+SHAPE = AmountShape(outcome=SKEWED, rows_per_day={"A": 300, "B": 200, "C": 100})
+DRIFTS = {"calibration": biased(SKEWED, 0.3), "mean_gap": lowered(SKEWED, 0.6, 1 / 6), "error_ratio": noisier(2)}
+
+
+@pytest.mark.parametrize("check", DRIFTS)
+def test_a_freak_opens_nothing_and_hides_no_drift_which_then_resolves(check):
+    freaks = [Drift("race=C", freak(1e9), 0, 1), Drift("race=C", freak(of_score=True), 15, 16)]
+    drift = Drift("race=C", DRIFTS[check], 20, 45)
+    (episode,) = SHAPE.episodes(90, [drift, *freaks], np.random.default_rng(0), check)
+    assert SHAPE.name(episode) == "race=C"
+    assert 20 <= episode.opened < 35
+    assert episode.resolved >= 45
+
+
+def test_a_drift_in_one_row_of_200_is_found():
+    drift = Drift("race=B", biased(SKEWED, 0.4, "tail"), 20)
+    (episode,) = SHAPE.episodes(60, [drift], np.random.default_rng(0))
+    assert (SHAPE.name(episode), episode.opened >= 20) == ("race=B", True)
+
+
+@pytest.mark.parametrize("check", DRIFTS)
+def test_windows_fed_in_pieces_give_the_same_episodes(check):
+    (block,) = SHAPE.blocks(30, [Drift("race=C", DRIFTS[check], 10)], np.random.default_rng(1))
+    (whole,), (pieces,) = SHAPE.detectors([check]), SHAPE.detectors([check])
+    whole.feed(block)
+    for first in range(0, 30, 7):
+        pieces.feed(block.part(first, first + 7))
+    assert [(e.group, e.onset, e.opened) for e in pieces.episodes] == [(e.group, e.onset, e.opened) for e in whole.episodes]
+    assert whole.episodes
+    np.testing.assert_allclose(pieces.running, whole.running)
