@@ -10,8 +10,9 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from fairmon.auditing.verdicts.judge import judge
 from fairmon.auditing.verdicts.judgement import Judgement
-from tests.simulation.amounts import SHAPES, Sampling, World, deviation, draw, gap_size, verdicts
+from tests.simulation.amounts import SHAPES, Sampling, World, deviation, draw, draw_with_control, gap_size, verdicts
 from tests.simulation.audits import audits_that_fail
 
 CHECKS = ("calibration", "mean_gap", "error_ratio")
@@ -149,7 +150,17 @@ def report_rows() -> None:
         print(f"| {shape} | {' | '.join(cells)} |", flush=True)
 
 
-PARTS = {"false": report_errors, "rows": report_rows}
+def report_controls(size: int = 300, audits: int = 150) -> None:
+    print("| Scores | Control | Fail | Pass |\n|---|---|--:|--:|")
+    for shape, is_graded in product(("normal", "log-normal, sigma 1.5", "90% zeros"), (True, False)):
+        measured, spec = draw_with_control(shape, size, audits, np.random.default_rng(0), is_graded=is_graded)
+        found = judge(measured, spec).checks["mean_gap"]
+        status = found.status[measured.groups.codes[found.group, 0] == 1]
+        shares = " | ".join(f"{np.mean(status == each):.1%}" for each in ("fail", "pass"))
+        print(f"| {shape} | {'five grades' if is_graded else 'a number'} | {shares} |", flush=True)
+
+
+PARTS = {"false": report_errors, "controls": report_controls, "rows": report_rows}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -106,13 +106,19 @@ class Members:
 
     def blocks(self, member: int) -> Iterator[tuple[Keys, Floats | None]]:
         """One group's rows in score order. No tie spans two blocks."""
-        cells = self.cells[self.cell_offsets[member] : self.cell_offsets[member + 1]]
-        for starts, ends in pairwise(self.sorted.cuts(cells)):
-            keys, weights = self.sorted.collect(starts, ends)
-            if len(cells) > 1:
-                put_in_order(keys, weights, [0, len(keys)])
-            if len(keys):
-                yield keys, weights
+        for starts, ends in pairwise(self.sorted.cuts(self.cells_of(member))):
+            if (ends > starts).any():
+                yield self.merged(starts, ends)
+
+    def cells_of(self, member: int) -> Ints:
+        return self.cells[self.cell_offsets[member] : self.cell_offsets[member + 1]]
+
+    def merged(self, starts: Ints, ends: Ints) -> tuple[Keys, Floats | None]:
+        """One range of each of some cells, together in score order."""
+        keys, weights = self.sorted.collect(starts, ends)
+        if len(starts) > 1:
+            put_in_order(keys, weights, [0, len(keys)])
+        return keys, weights
 
 
 def sorted_blocks(keys: Keys, weights: Floats | None) -> list[tuple[Keys, Floats | None]]:

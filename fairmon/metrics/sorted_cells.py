@@ -64,13 +64,13 @@ class SortedCells:
         """A copy of some ranges of rows."""
         return _pieces(self.keys, self.weight, starts, ends)
 
-    def cuts(self, cells: Ints) -> Ints:
+    def cuts(self, cells: Ints, size: int = BLOCK) -> Ints:
         """Boundary x cell: where these cells, by their place in `cell`, pass from one block of scores to the next."""
         keys, starts, ends = self.keys, self.offsets[cells], self.offsets[cells + 1]
         offsets = offsets_of(ends - starts)
         sampled = np.arange(0, offsets[-1], _SAMPLE_EVERY)
         sample = np.sort(keys[sampled + (starts - offsets[:-1])[np.searchsorted(offsets, sampled, "right") - 1]])
-        tops = sample[BLOCK // _SAMPLE_EVERY :: BLOCK // _SAMPLE_EVERY] | LABEL_BIT
+        tops = sample[size // _SAMPLE_EVERY :: size // _SAMPLE_EVERY] | LABEL_BIT
         inner = np.array([a + keys[a:b].searchsorted(tops, "right") for a, b in zip(starts, ends, strict=True)])
         return np.vstack([starts, inner.T, ends])
 

@@ -299,3 +299,17 @@ def test_expectations_give_the_verdicts_of_an_audit():
         assert batch.validate(
             expectation_for(check, tolerance=3000 if check == "calibration" else 9, **OPTIONS)
         ).success
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_walks_skip_no_block_that_matters(seed, monkeypatch):
+    monkeypatch.setattr("fairmon.metrics.amounts.curves.BLOCK", 100)
+    random, n = np.random.default_rng(seed), 4000
+    rows = pd.DataFrame(
+        {"group": random.choice(list("abc"), n, p=[0.7, 0.29, 0.01]), "sex": random.choice(list("fm"), n)}
+    )
+    rows["score"] = (random.normal(0, 1, n) + 3 * (rows.sex == "f")).round(seed + 1)
+    rows["label"] = rows.score + random.standard_t(2, n)
+    found = by_group(audit(rows, groups=["group", "sex"]).metrics, "ecce")
+    for name, part in [("", rows), *rows.groupby("group"), *rows.groupby("sex")]:
+        assert found[name] == pytest.approx(ecce(part, np.ones(len(part))), rel=1e-9)

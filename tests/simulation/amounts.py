@@ -5,16 +5,18 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from fairmon.auditing.verdicts.judge import judge
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
+from fairmon.engines.controls import with_controls
 from fairmon.metrics.amounts.measurement import measure_amounts
 from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import InMemory, Measurement
-from fairmon.metrics.rows import Rows
+from fairmon.metrics.rows import UNLABELLED, Rows
 
 Sampling = Literal["independent rows", "weighted rows", "five identical rows a person"]
 # An amount is its expected value, times a factor. Both are log-normal with a mean of 1, and the factor may be 0.
@@ -111,10 +113,38 @@ def draw(world: World, audits: int, random: np.random.Generator) -> Measurement:
         rows = replace(rows, person=np.arange(scores.size, dtype=np.uint64).repeat(copies))
     if world.sampling == "weighted rows":
         rows = replace(rows, weight=random.lognormal(0, 0.7, scores.size))
-    part, code = np.divmod(cell, len(world.sizes))
-    names = [[f"{k:02}" for k in range(len(world.sizes))]]
-    groups = Groups.of_cells(("group",), names, [(), (0,)], part, code[:, None])
-    return measure_amounts(InMemory(rows, groups), groups, zeros, AmountScale.of(scores[0]))
+    return _measured(rows, len(world.sizes))
+
+
+def _measured(rows: Rows, n_groups: int) -> Measurement:
+    part, code = np.divmod(rows.cell, n_groups)
+    groups = Groups.of_cells(("group",), [[f"{k:02}" for k in range(n_groups)]], [(), (0,)], part, code[:, None])
+    scale = AmountScale.of(rows.score[: rows.offsets[n_groups]])
+    return measure_amounts(InMemory(rows, groups), groups, 0 * rows.cell, scale)
+
+
+def draw_with_control(
+    shape: str, size: int, audits: int, random: np.random.Generator, *, is_graded: bool
+) -> tuple[Measurement, AuditSpec]:
+    """Two groups. The second has lower levels of a control that raises scores, and trails by 0.3 at each level."""
+
+    def levels_and_scores(n_audits: int, n_rows: int) -> tuple[Floats, Floats]:
+        level = random.normal([[0], [-0.5]], 1, (n_audits, 2, n_rows))
+        level = level.round().clip(-2, 2) if is_graded else level
+        return level, np.exp(0.3 * level)
+
+    # The shift is the root of: shift² = 0.3² (the variance inside the groups + (their raw gap + shift)² / 4).
+    expected = levels_and_scores(1, 10**6)[1][0]
+    inside = np.mean((expected**2).mean(axis=1) * (1 + deviation(shape) ** 2) - expected.mean(axis=1) ** 2)
+    raw = -np.diff(expected.mean(axis=1))[0]
+    shift = np.roots([1 / 0.3**2 - 1 / 4, -raw / 2, -inside - raw**2 / 4]).max()
+
+    level, expected = levels_and_scores(audits, size)
+    scores = expected * expected_and_outcome(shape, level.shape, random)[1] - [[0], [shift]]
+    cell = np.arange(2 * audits)
+    rows = Rows(cell, 0 * cell + UNLABELLED, 0 * cell, 0 * cell + size, scores.ravel())
+    spec = AuditSpec(task="regression", groups=("group",), score="score", controls=("level",))
+    return with_controls(_measured(rows, 2), rows, {"level": pa.chunked_array([level.ravel()])}, spec), spec
 
 
 def verdicts(measured: Measurement, checks: dict[str, float | str], favorable: Literal[0, 1] = 1) -> Judgement:

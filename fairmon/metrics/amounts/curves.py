@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fairmon.metrics.raw_scores import ranked
 from fairmon.metrics.rows import UNLABELLED, Rows
 from fairmon.metrics.sorted_cells import SortedCells
 from fairmon.metrics.stretches import ONE_STRETCH
+
+_SMALL_BLOCK, _ROWS_PER_PIECE = 8192, 256
 
 
 def weighted_residuals(rows: Rows) -> Floats:
@@ -24,11 +27,14 @@ def residual_walks(rows: Rows, residuals: Floats, groups: Groups) -> Floats:
     # Rows of one score tie whichever side of a threshold their amount is on.
     tied = replace(ranked(rows), label=np.where(rows.label == UNLABELLED, UNLABELLED, 0))
     members = Members(SortedCells.of(tied, carried=residuals), groups)
+    assert members.sorted.weight is not None
+    has_long_walks = members.sizes.max(initial=0) > BLOCK
+    running = _running_from(members.sorted.weight, members.sorted.offsets[:-1]) if has_long_walks else np.empty(0)
 
     def measure(batch: slice) -> Floats:
         if members.sizes[batch.start] <= BLOCK:
             return _walk(*members.together(batch))
-        return joined_walks([_walk(*block, ONE_STRETCH) for block in members.blocks(batch.start)])
+        return _long_walk(members, batch.start, running)
 
     walks, jobs = np.zeros((3, len(groups))), batches(members.sizes, BLOCK)
     jobs.sort(key=lambda batch: -members.sizes[batch.start])
@@ -44,6 +50,37 @@ def joined_walks(pieces: Sequence[Floats]) -> Floats:
     return np.stack([(before + lowest).min(axis=0), (before + highest).max(axis=0), last.sum(axis=0)])
 
 
+def _long_walk(members: Members, member: int, running: Floats) -> Floats:
+    """Of one large group, given each cell's own running sum.
+
+    Those give the group's between blocks of scores, and bound it inside them. Only the few blocks that could hold its
+    lowest or highest point have their cells merged.
+    """
+    cells = members.cells_of(member)
+    cuts = members.sorted.cuts(cells, min(max(_SMALL_BLOCK, _ROWS_PER_PIECE * len(cells)), BLOCK))
+    at_cuts = np.where(cuts > cuts[0], running[cuts - 1], 0)
+    least, most = np.zeros((2, len(cuts) - 1))
+    for own, ends in zip(cuts.T, at_cuts.T, strict=True):
+        starts = np.minimum(own[:-1], own[-1] - 1)
+        for bound, extreme in ((least, np.minimum), (most, np.maximum)):
+            bound += extreme(extreme.reduceat(running[: own[-1]], starts), extreme(ends[:-1], ends[1:]))
+    path = at_cuts.sum(axis=1)
+    lowest, highest = path.min(), path.max()
+    for block in np.flatnonzero((cuts[1:] > cuts[:-1]).any(axis=1)).tolist():
+        if least[block] < lowest or most[block] > highest:
+            low, high, _ = path[block] + _walk(*members.merged(cuts[block], cuts[block + 1]), ONE_STRETCH)[:, 0]
+            lowest, highest = min(lowest, low), max(highest, high)
+    return np.array([[lowest], [highest], [path[-1]]])
+
+
+def _running_from(values: Floats, starts: Ints) -> Floats:
+    """Afresh at each start. One sum for all would cost small amounts their digits beside large ones."""
+    running = np.empty(len(values))
+    for start, end in pairwise([*starts.tolist(), len(values)]):
+        values[start:end].cumsum(out=running[start:end])
+    return running
+
+
 def _walk(keys: Keys, residuals: Floats | None, starts: Ints) -> Floats:
     assert residuals is not None
     first = is_first(keys)
@@ -51,9 +88,6 @@ def _walk(keys: Keys, residuals: Floats | None, starts: Ints) -> Floats:
     if not first.all():
         firsts = np.flatnonzero(first)
         residuals, starts = np.add.reduceat(residuals, firsts), np.searchsorted(firsts, starts)
-    # One running sum for all would cost a group of small amounts its digits beside one of large amounts.
-    ends = [*starts[1:].tolist(), len(residuals)]
-    for start, end in zip(starts.tolist(), ends, strict=True):
-        residuals[start:end].cumsum(out=residuals[start:end])
-    lowest, highest = np.minimum.reduceat(residuals, starts), np.maximum.reduceat(residuals, starts)
-    return np.stack([np.minimum(lowest, 0), np.maximum(highest, 0), residuals[np.array(ends) - 1]])
+    path = _running_from(residuals, starts)
+    lowest, highest = np.minimum.reduceat(path, starts), np.maximum.reduceat(path, starts)
+    return np.stack([np.minimum(lowest, 0), np.maximum(highest, 0), path[np.append(starts[1:], len(path)) - 1]])
