@@ -253,6 +253,11 @@ def test_what_shows_nothing_is_inconclusive(change, check, reason):
     assert reason in by_group(checks, check, "reason")["a"]
 
 
+def test_two_errors_that_happen_to_be_alike_pass_nobody():
+    rows = pd.DataFrame({"group": ["a", "b"], "score": [10, 20], "label": [12, 22.01]})
+    assert set(by_group(audit(rows).checks, "error_ratio", "status").values()) == {"inconclusive"}
+
+
 def test_compliance_tables_need_a_threshold():
     with pytest.raises(InputError, match="Without a threshold, the compliance tables"):
         audit(simulated(300)).adverse_impact()

@@ -13,10 +13,11 @@ from fairmon.config.checks import AMOUNT_CHECKS
 from fairmon.metrics.amounts.spread import Spread
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.estimates import Estimate
+from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.intervals import Z95, Limits
 from fairmon.metrics.kernel import Measurement
 
-# As good as no limit, for a group whose labels are still arriving. Limits on a ratio need a finite one.
+# As good as no limit, as where labels are still arriving. Limits on a ratio need a finite one.
 _ANY_ERROR = 1e12
 
 
@@ -92,7 +93,9 @@ def _accuracy(decisions: Decisions) -> Accuracy:
     errors = measured.amounts.errors
     unit = _or_one(errors.mean[groups.whole])
     rate = replace(measured.means["mae"], value=1 - errors.mean / unit)
-    return Accuracy(rate, groups, decisions.immature, errors, unit, is_turned=True)
+    # A handful of errors can be alike by chance, and then nothing shows how large others may be.
+    is_unbounded = decisions.immature | (rate.people[groups.whole] < FEWEST_PEOPLE)
+    return Accuracy(rate, groups, is_unbounded, errors, unit, is_turned=True)
 
 
 def _or_one(unit: Floats) -> Floats:
