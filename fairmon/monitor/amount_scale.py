@@ -33,7 +33,6 @@ def follow_scores(store: Store, rows: RowStorage, ledger: Ledger, *, has_news: b
     is_outgrown = False
     for scores in _latest_scores(rows, ledger):
         wider = _widened(scale, scores)
-        # Equal scores crowd any bin.
         if _crowding(scale, scores) > max(_CROWDED, 1.5 * _crowding(wider, scores)):
             scale, is_outgrown = (scale, True) if is_fixed else (wider, False)
     store.write("amount_scales", [{"origin": scale.origin, "edges": list(scale.edges), "is_outgrown": is_outgrown}])
@@ -61,7 +60,10 @@ def _latest_scores(rows: RowStorage, ledger: Ledger) -> list[Floats]:
 
 
 def _crowding(scale: AmountScale, scores: Floats) -> float:
-    return float(np.bincount(scale.bin_of(scores)).max() / len(scores))
+    """The largest share in one bin, without the commonest score, since no bins could part its rows."""
+    values, counts = np.unique(scores, return_counts=True)
+    others = scores[scores != values[counts.argmax()]]
+    return float(np.bincount(scale.bin_of(others), minlength=1).max() / max(len(others), 2 * _FEWEST))
 
 
 def _widened(scale: AmountScale, scores: Floats) -> AmountScale:

@@ -33,6 +33,8 @@ def test_windows_fed_in_pieces_give_the_same_episodes(check):
     whole.feed(block)
     for first in range(0, 30, 7):
         pieces.feed(block.part(first, first + 7))
-    assert [(e.group, e.onset, e.opened) for e in pieces.episodes] == [(e.group, e.onset, e.opened) for e in whole.episodes]
+    assert [(e.group, e.onset, e.opened) for e in pieces.episodes] == [
+        (e.group, e.onset, e.opened) for e in whole.episodes
+    ]
     assert whole.episodes
     np.testing.assert_allclose(pieces.running, whole.running)

@@ -108,7 +108,9 @@ def test_late_corrected_and_missing_amounts_end_as_if_they_had_been_logged(tmp_p
     written = events.assign(label=events.label.map("{:,.2f}".format))
     project.write("../labels/2025-01-12.csv", written)
     project.refresh(), whole.refresh()
-    query = "SELECT value FROM group_metrics WHERE metric IN ('mae', 'ecce') ORDER BY window_start, group_values, metric"
+    query = (
+        "SELECT value FROM group_metrics WHERE metric IN ('mae', 'ecce') ORDER BY window_start, group_values, metric"
+    )
     np.testing.assert_allclose(project.sql(query).value, whole.sql(query).value, rtol=1e-9)
     assert project.fates("labels") == {"used": len(events), "superseded": 200}
 
@@ -178,7 +180,7 @@ def test_an_erased_persons_amount_leaves_every_sum(tmp_path):
     log.loc[5, "label"] = 987_654_321.5
     project = project_with(tmp_path, log, person="who")
     project.refresh()
-    assert command("erase", "--person", "p5", "--yes", cwd=tmp_path).returncode == 0
+    assert command("erase", "--person", "p5", cwd=tmp_path).returncode == 0
     project.refresh()
     rolled = project.sql("FROM roll_up('m', '2025-01-01', '2025-02-01')")
     assert pick(rolled, [], metric="mean_label").value == pytest.approx(log.label.drop(5).mean(), rel=1e-9)
