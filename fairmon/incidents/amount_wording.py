@@ -15,7 +15,8 @@ def harm(check: str, who: str, monitor: Monitor, direction: str | None, than: st
     """Such as "predicted amounts are too low for women". Without `direction`, it tells nothing that was measured."""
     are = "were" if past else "are"
     if check == "mean_gap":
-        return f"{who} {'got' if past else 'get'} {'lower' if monitor.favorable_decision else 'higher'} amounts than {than}"
+        worse = "lower" if monitor.favorable_decision else "higher"
+        return f"{who} {'got' if past else 'get'} {worse} amounts than {than}"
     if check == "error_ratio":
         return f"predictions {are} less accurate for {who} than for {than}"
     who = "everyone" if who == "people" else who

@@ -13,6 +13,7 @@ from fairmon.errors import InputError
 from fairmon.explain.incidents import explain_incidents
 from fairmon.incidents.wording import describe
 from fairmon.monitor.assessment import store_assessment
+from fairmon.monitor.erasure import erase
 from fairmon.store.private import open_store
 from tests.support import Project, command, pick
 
@@ -175,12 +176,37 @@ def test_bins_that_retention_has_fixed_are_a_blind_spot_once_scores_leave_them(t
 
 
 @pytest.mark.slow
-def test_an_erased_persons_amount_leaves_every_sum(tmp_path):
+def test_an_erased_amount_stays_out_of_windows_that_are_computed_again(tmp_path):
     log = amounts_log(3).assign(who=lambda rows: "p" + rows.id.astype(str))
     log.loc[5, "label"] = 987_654_321.5
     project = project_with(tmp_path, log, person="who")
     project.refresh()
-    assert command("erase", "--person", "p5", cwd=tmp_path).returncode == 0
+    erase(project.store, {"m": load_project(project.config).monitor("m")}, "person", {"p5"}, is_narrowed=False)
+    project.configure(window="week")
     project.refresh()
     rolled = project.sql("FROM roll_up('m', '2025-01-01', '2025-02-01')")
     assert pick(rolled, [], metric="mean_label").value == pytest.approx(log.label.drop(5).mean(), rel=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"label": None, "favorable": 0, "segments": ["product"]}, "get higher amounts than"),
+        ({"model_version": "version", "checks": {"error_ratio": "auto"}}, "predictions are less accurate for"),
+        (
+            {"threshold": 50_000, "favorable": 0, "controls": ["product"], "checks": {"conditional_independence": 0.1}},
+            "who are alike in product",
+        ),
+    ],
+)
+def test_segments_versions_and_controls_lead_to_incidents_and_verdicts(tmp_path, keys, expected):
+    log = amounts_log(16).assign(product=lambda rows: np.where(rows.id % 2, "x", "y"))
+    log.loc[since(log, 9) & (log.race == "C"), "score"] *= 2
+    project = project_with(tmp_path, log.assign(version=np.where(since(log, 5), "2", "1")), **keys)
+    run = project.refresh()
+    assert {incident.group_values[0] for incident in run.incidents.current} == {"C"}
+    assert any(expected in describe(incident, run.monitor) for incident in run.incidents.current)
+    with open_store(project.store, "m") as store:
+        store_assessment(store, run.monitor, datetime(2025, 1, 22))
+        assert store.value("SELECT count(*) FROM recent_verdicts WHERE status = 'fail' AND group_values[1] = 'C'")

@@ -1,4 +1,4 @@
-"""Calibration of amounts: the streams of calibration.py, with a variance for each score bin that is learnt from rows."""
+"""Calibration of amounts: the streams of calibration.py, with each score bin's variance learnt from rows."""
 
 import numpy as np
 
