@@ -64,7 +64,7 @@ def newest_windows(tables: MonitorTables) -> tuple[datetime | None, datetime | N
 
 def _assess(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessment:
     newest, mature = newest_windows(tables)
-    if newest is None:
+    if newest is None or not monitor.tolerances:
         return Assessment()
     by_check: dict[str, list[Headline]] = {}
     incidents = sorted(stored_incidents(tables), key=lambda incident: incident.onset_window)

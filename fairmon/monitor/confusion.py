@@ -22,10 +22,10 @@ def save_confusion(store: Store, stored: StoredRows) -> None:
         spelled = pa.array([spell(k, text) for text in written.dictionary.to_pylist()], pa.string())
         tally = tally.drop_columns(name).append_column(name, spelled.take(written.indices))
     store.register("confused", tally)
-    classes = literals(model.classes)
+    attributes, classes = literals(model.key_attributes), literals(model.classes)
     store.append_query(
         "confusion_totals",
-        f"SELECT {PART_COLUMNS}, {literals(model.key_attributes)} AS attributes, [{', '.join(groups)}] AS group_values, "
+        f"SELECT {PART_COLUMNS}, {attributes} AS attributes, [{', '.join(groups)}] AS group_values, "
         f"{classes}[true_class + 1] AS true_class, {classes}[predicted_class + 1] AS predicted_class, "
         "sum(n_rows) AS n_rows, sum(weight) AS weight FROM confused JOIN chosen_parts USING (part) GROUP BY ALL",
     )

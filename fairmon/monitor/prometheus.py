@@ -246,10 +246,11 @@ def _figures(published: MonitorTables, monitor: Monitor) -> Iterator[Reading]:
         for group, observed in zip(verdicts.group, verdicts.observed, strict=True)
         if observed == observed
     }
+    most = int(_MOST_GROUP_SERIES * monitor.budget_share)  # classes share the limit too
     for check, attributes, values, version, observed in published.tuples(
         "SELECT check_name, attributes, group_values, model_version, observed FROM own(check_results) "
         f"WHERE window_start = {literal(start)} AND observed IS NOT NULL "
-        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {int(_MOST_GROUP_SERIES * monitor.budget_share)}"
+        f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {most}"
     ):
         if (labels := (check, group_name(attributes, values), version)) in allowed:
             yield Reading("check_observed", round(observed, 4), labels, monitor.class_name)

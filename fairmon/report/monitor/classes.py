@@ -64,13 +64,13 @@ class ReportedClasses:
         """Every class and group at a glance, and the confusion table, for each model version apart."""
         view = self.overall.view
         for part in view.detailed:
-            model, under = self._under(view.versions[part]), view.under_model(part)
+            model, under = self.under(view.versions[part]), view.under_model(part)
             errors = confusion_section(model)
             yield Section(f"Classes{under}", [class_table(model, words.BADGES)])
             yield Section(f"Groups{under}", [group_table(model, words.BADGES)])
             yield replace(errors, title=errors.title + under)
 
-    def _under(self, version: str) -> ModelView:
+    def under(self, version: str) -> ModelView:
         tables, inside = self.overall.tables, f"{self.overall.inside} AND model_version = {literal(version)}"
         audits = []
         for period in self.periods:
