@@ -55,7 +55,7 @@ def incidents_a_year(shape, changes, random, years, check="calibration"):
 def calibration(effort, random):
     """Every group of every class is at the tolerance."""
     header("Classes", "Windows", "Years", "Outcomes above", "Outcomes below", "Wrong slope", "Perfect model")
-    for n_classes, window, years in [(3, "day", 100), (5, "day", 60), (10, "day", 30), (5, "week", 100)]:
+    for n_classes, window, years in [(3, "day", 100), (5, "day", 60), (10, "week", 60)]:
         shape, years = class_shape(n_classes, window=window), max(round(years * effort), 2)
         changes = [Change(ecce=0.02), Change(ecce=-0.02), Change(ecce=0.02, form="slope"), Change()]
         show(n_classes, window, years, *(incidents_a_year(shape, [change], random, years) for change in changes))
@@ -74,7 +74,7 @@ def checks(effort, random):
 def delays(effort, random):
     """Median days until one class's own detector finds its drift, with the binary benchmark's scores."""
     header("Classes", *DRIFTS)
-    for name, shape in {"binary": Shape(), **{n: ClassShape(n_classes=n) for n in (3, 5, 10)}}.items():
+    for name, shape in {"binary": Shape(), **{n: ClassShape(n_classes=n) for n in (3, 10)}}.items():
         cells = []
         for drift in DRIFTS.values():
             runs = (shape.episodes(90, [replace(drift, day=QUIET_DAYS)], random) for _ in range(round(200 * effort)))

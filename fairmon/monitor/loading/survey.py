@@ -226,9 +226,9 @@ def _explain_change(
             key for key in ("score", "decision", "weight", "treated") if key in new and key not in old
         ]
         # Stored scores are known by their class's place.
-        if monitor.class_score_roles and before.get("classes") != list(monitor.classes):
+        if "score_0" in new and ("score_0" not in old or before.get("classes") != list(monitor.classes)):
             lacking.append("classes")
-        elif before.get("task", "binary") != monitor.task:
+        elif "score_0" in old and "score_0" not in new and "score" in new:
             lacking.append("task")
         if lacking or (before.get("raw_score") and not monitor.raw_score):
             raise InputError(
