@@ -29,7 +29,7 @@ class MulticlassAudit(Audit):
 
     @cached_property
     def confusion(self) -> "pd.DataFrame":
-        """For each group, true class and predicted class that has rows: their number, and their share of that true class."""
+        """Each group's rows by true and predicted class: their number, and their share of that true class."""
         return self._frame(self._confusion_table())
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:

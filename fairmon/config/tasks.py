@@ -12,6 +12,7 @@ _MODELS = {"regression": "a regression model", "multiclass": "a multiclass model
 _ONE_OUTCOME = "it says how to read one yes-or-no outcome"
 _ONE_DECISION = "it is about one yes-or-no decision"
 _NOT_BUILT = "fairmon has it only for binary models"
+_ONE_CLASS = " Take one class against the rest with --positive CLASS --against-rest."
 _BINARY_ONLY = {
     **dict.fromkeys(("positive", "against_rest", "score_of"), _ONE_OUTCOME),
     **dict.fromkeys(("selected", "missing_decision", "top", "labels_for_decision"), _ONE_DECISION),
@@ -63,8 +64,9 @@ def refuse_task(spec: "ReadSpec", what: str) -> None:
     refuse_task_in(vars(spec), what)
 
 
-def refuse_task_in(options: Mapping[str, Any], what: str) -> None:
+def refuse_task_in(options: Mapping[str, Any], what: str, *, takes_one_class: bool = False) -> None:
     """The same, before the options have been checked."""
     task = "multiclass" if options.get("class_scores") else options.get("task")
     if task in _MODELS:
-        raise InputError(f"{what} cannot go with {_MODELS[task]}, since {_NOT_BUILT}.")
+        instead = _ONE_CLASS if takes_one_class and task == "multiclass" else ""
+        raise InputError(f"{what} cannot go with {_MODELS[task]}, since {_NOT_BUILT}.{instead}")

@@ -142,7 +142,7 @@ def _prepare(
     if isinstance(data, Mapping):
         check_aligned({str(name): column for name, column in data.items()})
     moment = None if since is None else pd.Timestamp(parse_time(since, "since"))
-    refuse_task_in(options, "An explanation")
+    refuse_task_in(options, "An explanation", takes_one_class=True)
     if options.get("score") is None and (model is not None or options.get("decision") is None):
         options["score"] = UNLOGGED
     spec, named, offered = spec_from(**options), list(as_names(features)), list(as_names(candidates))

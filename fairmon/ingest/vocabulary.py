@@ -62,6 +62,8 @@ class Vocabulary:
             selected = spec.positive
         if spec.decision and spec.missing_decision is None:
             _refuse_value_or_blank("decision", spec.decision, decisions)
+        if spec.positive is not None and not (spec.label or spec.against_rest):
+            refuse_many_strays(f"The decision column {spec.decision!r}", decisions, 0, selected, may_be_classes=True)
         read = partial(_against_rest, spec) if spec.against_rest else _two_valued
         return cls(
             labels=read(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
@@ -274,7 +276,7 @@ def _refuse_another_mark(spec: ReadSpec, counts: Counts) -> None:
 
 def _two_valued(column: str, counts: Counts, one: Value | None, option: str, blank: int | None) -> dict[str, int]:
     """Each text as 0 or 1. `one` is the value that `option` names as 1, and `blank` what a blank stands for."""
-    refuse_many_strays(f"The {column}", counts, 0, one, may_be_classes=option != "treated_value")
+    refuse_many_strays(f"The {column}", counts, 0, one, may_be_classes=option == "positive")
     keys, _, shown = ranked_values(counts)
     ranked = list(shown)
     blanks = {} if blank is None else {text or "": int(blank) for text in ("", *counts) if text not in keys}

@@ -61,7 +61,7 @@ def compare_methods(
     check_whole(0, seed=seed)
     check_shares(max_accuracy_loss=max_accuracy_loss)
     plan, notes = _plan(as_names(models), as_names(methods))
-    refuse_task_in(reading, "A study")
+    refuse_task_in(reading, "A study", takes_one_class=True)
     refuse_programme("A study", reading)
     spec = ReadSpec(**as_declared(READING_OPTIONS, {"label": label, "groups": groups, **reading}))
     if spec.label is None:

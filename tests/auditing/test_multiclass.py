@@ -100,7 +100,7 @@ def test_directions_choose_the_checks_and_all_share_one_budget():
     said = " ".join(str(result).split())
     assert result.failed and "no stated direction" in said and "routine and soon. Say which" in said
     assert said.count("What to do") == 1 and "1. Class urgent: " in said and "urgent as " in said
-    with pytest.raises(InputError, match="four_fifths needs a class with a direction.*--favorable-class"):
+    with pytest.raises(InputError, match=r"four_fifths needs a class with a direction.*--favorable-class"):
         fairmon.audit(ROWS, **by_class(), checks=["four_fifths"])
 
 

@@ -21,6 +21,7 @@ from fairmon.config import load_project
 from fairmon.registry.retraining.retrain import retrain
 from fairmon.store.published import ask
 from tests.docs.manual import DOCS, ROOT, blocks, examples
+from tests.simulation.classes import triage
 from tests.support import refresh, simulated_log
 
 # The tutorial is followed once, so one process takes all of these.
@@ -133,6 +134,13 @@ def test_the_guide_to_reports(reader):
     simulated_log(300).eval("advanced = score > 0.5").to_csv("applicants.csv", index=False)
     assert reader.follow("guides/reports.md").statuses == [0, 0, 0, 0] and "Adverse impact" in reader.printed
     assert "Draft." not in Path("summary.html").read_text(encoding="utf-8")
+
+
+def test_the_guide_to_several_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    triage(shift=2).rename(columns={"y": "level"}).to_csv("triage.csv", index=False)
+    reader = Reader().follow("guides/multiclass.md")
+    assert reader.statuses == [1, 1] and "Where errors go" in reader.printed
 
 
 def test_sending_alerts(reader, hook, monkeypatch):

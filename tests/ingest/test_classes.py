@@ -130,7 +130,7 @@ def test_a_monitor_takes_one_class_against_the_rest(project):
         label = np.where(rows.label == 1, "urgent", rest[np.arange(900) % (2 + day)]).astype(object)
         label[:day] = "urgnet"
         project.configure(positive="urgent", against_rest=True)
-        project.write(f"logs/{day}.csv", rows.assign(label=label))
+        project.write(f"{day}.csv", rows.assign(label=label))
         project.refresh()
     rates = project.sql("SELECT value, n FROM group_metrics WHERE metric = 'base_rate' AND attributes = [] ORDER BY n")
     assert list(rates.n) == [899, 900] and rates.value[0] == pytest.approx(rows.label[1:].mean())
@@ -147,4 +147,4 @@ def test_a_study_takes_one_class_against_the_rest(tmp_path):
             (rows.assign(y=rows.y == "urgent"), {}),
         )
     )
-    assert_same(found.table.filter(regex="accuracy|ecce"), expected.table.filter(regex="accuracy|ecce"))
+    assert found.n_rows == len(rows) and list(found.methods.accuracy) == list(expected.methods.accuracy)

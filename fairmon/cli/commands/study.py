@@ -107,7 +107,7 @@ _PARITY_OPTIONS = [
 @format_flag("json", "csv")
 def study(files: tuple[str, ...], goal: str, report: Path | None, save: Path | None, form: str, **options: Any) -> int:
     """Compare interventions on a table of features and labels, or search it for a less discriminatory model."""
-    refuse_task_in(options, "A study")
+    refuse_task_in(options, "A study", takes_one_class=True)
     refuse_programme("A study", options)
     if not (options["label"] and options["groups"]):
         raise InputError("A study needs --label and --group.")

@@ -1,4 +1,4 @@
-"""What is wrong or open in any class, said once. One fault shows in several classes, since probabilities add up to 1."""
+"""What is wrong or open in any class, said once. One fault shows in several classes, as probabilities add up to 1."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

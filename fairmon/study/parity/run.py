@@ -59,7 +59,7 @@ def search_alternatives(
     check_whole(1, max_rows=max_rows)
     check_whole(0, seed=seed, drop_attempts=drop_attempts)
     check_shares(max_accuracy_loss=max_accuracy_loss, max_auc_loss=max_auc_loss)
-    refuse_task_in(auditing, "A study")
+    refuse_task_in(auditing, "A study", takes_one_class=True)
     refuse_programme("A study", auditing)
     options = as_declared(AUDITING_OPTIONS, {"label": label, "groups": groups, **auditing})
     reading = ReadSpec(**{key: value for key, value in options.items() if key in READ_OPTIONS})
