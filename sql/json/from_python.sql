@@ -5,6 +5,9 @@ CASE
     THEN regexp_replace(
         regexp_replace(regexp_replace({cell}, '(\[)\s+|\s+(\])', '\1\2', 'g'), '\s+', ',', 'g'), '\.(\D)', '.0\1', 'g'
     )
+    -- A list of NumPy's numbers names the type of each.
+    WHEN starts_with({cell}, '[np.float')
+    THEN replace(regexp_replace({cell}, 'np\.float\d+\(([^)]*)\)', '\1', 'g'), 'nan', 'null')
     WHEN regexp_matches({cell}, '''|None|True|False') AND NOT json_valid({cell})
     THEN array_to_string(
         list_transform(
