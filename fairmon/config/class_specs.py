@@ -86,4 +86,5 @@ def class_specs(model: AuditSpec) -> list[ClassSpec]:
 
 def overall_spec(model: AuditSpec) -> OverallSpec:
     options = class_options(model, AuditedClass("any class", (), None))
-    return OverallSpec(**options | {"score": None, "controls": (), "decision_names": ()})
+    options.update(score=None, controls=(), decision_names=())
+    return OverallSpec(**options)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from fairmon.config.classes import AuditedClass
 from fairmon.config.read_spec import ReadSpec
+from fairmon.errors import InputError
 from fairmon.ingest.nested.paths import as_json
 from fairmon.ingest.numbers import is_unread, probability
-from fairmon.ingest.source import Column
+from fairmon.ingest.source import Column, Source
 from fairmon.ingest.value_rules import ValueRule
+from fairmon.text import listing
 
 # How far from 1 a row's probabilities may add up: in any row, and at most in one that was rounded.
 _SLACK, _MOST_ROUNDING = 0.01, 0.25
@@ -21,7 +23,7 @@ _SUM_ADVICE = (
 def read_class_scores(found: Mapping[str, Column], spec: ReadSpec) -> tuple[dict[str, str], list[ValueRule]]:
     """SQL for each of `spec.class_score_roles`, and the rules for their values. A blank breaks none of them."""
     values = {role: probability(found[role]) for role in spec.class_score_roles}
-    rules = [length_rule(found["score"], spec)] if spec.score else []
+    rules = [_length_rule(found["score"], spec)] if spec.score else []
     for role, value in values.items():
         rules.append(ValueRule(found[role], f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", _RANGE_ADVICE))
         if not found[role].is_numeric:
@@ -37,7 +39,19 @@ def read_class_scores(found: Mapping[str, Column], spec: ReadSpec) -> tuple[dict
     return values, [*rules, ValueRule(Column(name, f"round({total}, 4)", "DOUBLE"), is_off, "not 1", _SUM_ADVICE)]
 
 
-def length_rule(scores: Column, spec: ReadSpec) -> ValueRule:
+def refuse_other_than_list(source: Source, spec: ReadSpec) -> None:
+    """For a column of scores in which no row has an entry for every class."""
+    if not (spec.is_multiclass and spec.score) or source.has(spec.score_columns[-1]):
+        return
+    if (inside := source.fields_of(spec.score)) or source.has(spec.score):
+        found = f" It has {listing(inside)}." if inside else ""
+        raise InputError(
+            f"{source.name}: {spec.score!r} is not a list of {len(spec.classes)} probabilities, one for each class."
+            f"{found} List every class in classes, or name each one's column with --class-score LABEL=COL."
+        )
+
+
+def _length_rule(scores: Column, spec: ReadSpec) -> ValueRule:
     length = f"len({scores.sql})" if scores.type.endswith("]") else f"try(json_array_length({as_json(scores)}))"
     is_other = f"coalesce({length} <> {len(spec.classes)}, false)"
     advice = "List every class in classes, in the order of the scores."

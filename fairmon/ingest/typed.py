@@ -9,7 +9,7 @@ from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
 from fairmon.ingest.bands import banded, score_code_rules
-from fairmon.ingest.class_scores import read_class_scores
+from fairmon.ingest.class_scores import read_class_scores, refuse_other_than_list
 from fairmon.ingest.class_words import refuse_many_classes
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.controls import control_value
@@ -63,6 +63,7 @@ def typed_rows(
     It fails on a value that breaks one of the rules, which spares good input a scan for them. Labels, decisions and
     group values stay as written: a Vocabulary reads them across all sources.
     """
+    refuse_other_than_list(source, spec)
     found = {role: source.column(name, role) for role, name in audit_roles(spec).items()}
     groups = {name: group_column(name) for name in spec.attributes if name not in spec.unrecorded}
     found |= {

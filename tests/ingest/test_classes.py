@@ -29,7 +29,14 @@ def with_first(column, *values):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write"),
-    [("rows.parquet", list), ("rows.jsonl", list), ("rows.csv", json.dumps), ("rows.csv", np.array), (None, np.array)],
+    [
+        ("rows.parquet", list),
+        ("rows.jsonl", list),
+        ("rows.csv", json.dumps),
+        ("rows.csv", np.array),
+        ("rows.csv", lambda each: list(np.array(each))),
+        (None, np.array),
+    ],
 )
 def test_a_list_of_scores_reads_as_its_columns_do(name, write, tmp_path):
     rows = ROWS.round(6)
@@ -84,6 +91,7 @@ def test_rounded_probabilities_are_fine(digits):
         (with_first("p_soon", "high").astype(str), by_class(), r"\('high' in row 1\) is not a number"),
         (ROWS.rename(columns={"p_soon": "p_urgent", "p_urgent": "p_soon"}), by_class(), "'soon' follows p_urgent"),
         (with_lists(ROWS), LISTED | {"classes": ["soon", "urgent", "routine"]}, "order 'routine', 'soon', 'urgent'"),
+        (with_lists(ROWS, lambda each: each[:2]), LISTED, "'probs' is not a list of 3 probabilities"),
         (ROWS.assign(y=ROWS.y.map(CODES)), by_class(), "classes are 'routine'.* --class-score 0=COL"),
         (with_first("y", "urgnet", "urgnet"), by_class(), r"'urgnet' \(2 rows\).* Is 'urgent' meant"),
         (with_first("given", "later"), by_class() | {"decision": "given"}, r"decision column .* 'later' \(1 row\)"),
