@@ -43,7 +43,7 @@ def disclose_classes(
     lines = _shown_lines(model, measured, common["labelled"], first)
 
     def of_class(own: Measurement, members: Sequence[int]) -> Disclosure:
-        shown, tiers = lines[:, members].all(axis=1), dict(common)
+        shown, tiers = np.asarray(lines[:, members].all(axis=1)), dict(common)
         for tier, means in (("by_label", ("tpr", "fpr")), ("by_decision", ("ppv", "npv"))):
             for mean in means:
                 shown = shown_groups(groups, own.means[mean].people, min_cell, among=shown, first=first)
@@ -51,7 +51,7 @@ def disclose_classes(
         return Disclosure(min_cell, tiers)
 
     # Beside the share that got each class, a group's accuracy could tell of any one of its lines.
-    overall = common | {"by_label": lines.all(axis=1), "by_decision": np.zeros(len(groups), bool)}
+    overall = common | {"by_label": np.asarray(lines.all(axis=1)), "by_decision": np.zeros(len(groups), bool)}
     return ClassDisclosure(
         [of_class(own, list(each.members)) for own, each in zip(measured, audited, strict=True)],
         Disclosure(min_cell, overall),
