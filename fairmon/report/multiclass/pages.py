@@ -25,9 +25,9 @@ from fairmon.report.sections.verdicts import rates_table, verdict_table
 from fairmon.report.sections.view import MOST_CHARTED
 from fairmon.text import plural
 
+_WHAT_TO_GIVE = "a label, or a direction for some class."
 # Lines of the confusion table in a terminal or a comment, and the classes that get tables and charts of their own.
 _MOST_LINES, _MOST_DETAILED = 30, 12
-_WHAT_TO_GIVE = "a label, or a direction for some class."
 _ONE_BUDGET = (
     "Each class is audited against the rest, and each group's accuracy over all classes is compared too. They all "
     "share the one chance of a false failure."
