@@ -19,10 +19,13 @@ _LARGEST_AMOUNT = 1e30
 _FEWEST_AMOUNTS = 10
 
 
-def amount_rules(role: str, column: Column, value: str, unread: Iterable[ValueRule]) -> list[ValueRule]:
-    advice = "Write amounts as numbers, such as -1234.5 or $1,234.50." + (f" {_USE_BINARY}" if role == "label" else "")
-    too_large = ValueRule(column, f"abs({value}) > {_LARGEST_AMOUNT}", f"infinite, or beyond {_LARGEST_AMOUNT:g}")
-    return [too_large, *(ValueRule(column, rule.broken, rule.fault, advice) for rule in unread)]
+def amount_advice(role: str) -> str:
+    """For a cell that is not a number."""
+    return "Write amounts as numbers, such as -1234.5 or $1,234.50." + (f" {_USE_BINARY}" if role == "label" else "")
+
+
+def size_rule(column: Column, value: str) -> ValueRule:
+    return ValueRule(column, f"abs({value}) > {_LARGEST_AMOUNT}", f"infinite, or beyond {_LARGEST_AMOUNT:g}")
 
 
 def refuse_flag_as_amount(spec: ReadSpec, label_kinds: Mapping[str | None, int]) -> None:

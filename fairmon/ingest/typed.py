@@ -8,7 +8,7 @@ from fairmon.config.sources import LogLayout
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
-from fairmon.ingest.amounts import USE_REGRESSION, amount_rules
+from fairmon.ingest.amounts import USE_REGRESSION, amount_advice, size_rule
 from fairmon.ingest.bands import banded, score_code_rules
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.controls import control_value
@@ -133,7 +133,7 @@ def read_values(
             is_probability = role == "score" and spec.has_probabilities
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             if spec.is_regression and role != "weight":
-                rules += amount_rules(role, column, values[role], _unread_rules(column, values[role]))
+                rules += [size_rule(column, values[role]), *_unread_rules(column, values[role], amount_advice(role))]
             else:
                 rules += _number_rules(role, column, values[role], is_probability)
             if role != "weight" and not spec.has_probabilities:
@@ -168,12 +168,12 @@ def _number_rules(role: str, column: Column, value: str, is_probability: bool) -
         rules = [ValueRule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be")]
     else:
         rules = [ValueRule(column, f"isinf({value})", "infinite")]
-    return rules + _unread_rules(column, value)
+    return rules + _unread_rules(column, value, USE_REGRESSION if is_probability else "")
 
 
-def _unread_rules(column: Column, value: str) -> list[ValueRule]:
+def _unread_rules(column: Column, value: str, advice: str = "") -> list[ValueRule]:
     is_parsed = not column.is_numeric and value != plain_number(column)
-    return [ValueRule(column, is_unread(column, value), "not a number")] if is_parsed else []
+    return [ValueRule(column, is_unread(column, value), "not a number", advice)] if is_parsed else []
 
 
 def refuse_unbounded(
