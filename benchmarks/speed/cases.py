@@ -218,6 +218,13 @@ def _probabilities(bench: Bench) -> Case:
     ]
 
 
+def _regression(bench: Bench, n_rows: int = 10**7) -> Case:
+    limit, spread = "50000 * score / (1 - score)", "exp(hash(id) % 10000 / 5000 - 1.16)"
+    query = f"SELECT race, sex, age, {limit} AS score, {limit} * {spread} AS label FROM log"
+    log = bench.inputs.derived(f"amounts-{n_rows}.parquet", bench.inputs.log(n_rows), query)
+    return f"{n_rows:,} amounts", bench.audits(log, "mcgrad", options=["--task=regression"])
+
+
 def _classes(n_rows: int, bench: Bench) -> Case:
     """The log's score is split among four classes, and each row's label is drawn from its own probabilities."""
     scores = {name: f"p_{name}" for name in "abcd"}
@@ -278,6 +285,7 @@ CASES: dict[str, Callable[[Bench], Case]] = {
     ),
     "segments": _segments,
     "probabilities": _probabilities,
+    "regression": _regression,
     "classes-million": partial(_classes, 10**6),
     "classes": partial(_classes, 10**7),
     "ecce-small": partial(_one_array, 10**4),

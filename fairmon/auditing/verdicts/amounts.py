@@ -13,8 +13,12 @@ from fairmon.config.checks import AMOUNT_CHECKS
 from fairmon.metrics.amounts.spread import Spread
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.estimates import Estimate
+from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.intervals import Z95, Limits
 from fairmon.metrics.kernel import Measurement
+
+# As good as no limit, as where labels are still arriving. Limits on a ratio need a finite one.
+_ANY_ERROR = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,7 @@ class MeanScore(AmountBenefit):
 
     def _limits(self, z: Floats | float, side: int) -> Limits:
         """A smaller deviation would undo a pass, and a larger one a failure. A pair's two groups share that doubt."""
-        doubt = self.gap * self.spread.take(self.groups.whole).deviation_margins(z)[side] / np.sqrt(2)
+        doubt = self.gap * self.spread.deviation_doubt(self.groups).margins(z)[side] / np.sqrt(2)
         below, above = (np.hypot(margin, doubt) for margin in self.margins(z))
         return self.rate.value - below, self.rate.value + above
 
@@ -64,7 +68,7 @@ class Accuracy(AmountBenefit):
 
     def limits(self, z: Floats | float) -> Limits:
         (below, above), value = self.margins(z), self.rate.value
-        return np.where(self.waits, -np.inf, value - below), np.where(self.waits, 1, np.minimum(value + above, 1))
+        return np.where(self.waits, -_ANY_ERROR, value - below), np.where(self.waits, 1, np.minimum(value + above, 1))
 
 
 def amount_comparisons(name: str, tolerance: float, decisions: Decisions) -> OpenComparisons:
@@ -89,7 +93,9 @@ def _accuracy(decisions: Decisions) -> Accuracy:
     errors = measured.amounts.errors
     unit = _or_one(errors.mean[groups.whole])
     rate = replace(measured.means["mae"], value=1 - errors.mean / unit)
-    return Accuracy(rate, groups, decisions.immature, errors, unit, is_turned=True)
+    # A handful of errors can be alike by chance, and then nothing shows how large others may be.
+    is_unbounded = decisions.immature | (rate.people[groups.whole] < FEWEST_PEOPLE)
+    return Accuracy(rate, groups, is_unbounded, errors, unit, is_turned=True)
 
 
 def _or_one(unit: Floats) -> Floats:
@@ -102,7 +108,7 @@ def smd(decisions: Decisions) -> Estimate:
     value, whole, reference = benefit.rate.value, benefit.groups.whole, decisions.peers.reference(benefit.rate)
     defined = (reference != NO_GROUP) & ~benefit.groups.is_whole & (benefit.spread.deviation[whole] > 0)
     gap, (below, above) = np.where(defined, value[reference] - value, np.nan), benefit.margins(Z95)
-    smaller, larger = benefit.spread.take(whole).deviation_margins(Z95)
+    smaller, larger = benefit.spread.deviation_doubt(benefit.groups).margins(Z95)
     down, up = np.abs(gap) * np.where(gap > 0, [larger, smaller], [smaller, larger])
     is_other = reference != np.arange(len(gap))
     low = gap - is_other * np.sqrt(above**2 + below[reference] ** 2 + down**2)
