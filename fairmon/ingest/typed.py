@@ -8,8 +8,9 @@ from fairmon.config.sources import LogLayout
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
+from fairmon.ingest.amounts import USE_REGRESSION, amount_advice, size_rule
 from fairmon.ingest.bands import banded, score_code_rules
-from fairmon.ingest.class_scores import read_class_scores
+from fairmon.ingest.class_scores import read_class_scores, refuse_other_than_list
 from fairmon.ingest.class_words import refuse_many_classes
 from fairmon.ingest.confidence import positive_probability
 from fairmon.ingest.controls import control_value
@@ -63,6 +64,7 @@ def typed_rows(
     It fails on a value that breaks one of the rules, which spares good input a scan for them. Labels, decisions and
     group values stay as written: a Vocabulary reads them across all sources.
     """
+    refuse_other_than_list(source, spec)
     found = {role: source.column(name, role) for role, name in audit_roles(spec).items()}
     groups = {name: group_column(name) for name in spec.attributes if name not in spec.unrecorded}
     found |= {
@@ -141,10 +143,13 @@ def read_values(
         if (column := found.get(role)) and not (role == "score" and spec.is_multiclass):
             is_probability = role == "score" and spec.has_probabilities
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
-            rules += _number_rules(role, column, values[role], is_probability)
-            if role == "score" and spec.raw_score:
+            if spec.is_regression and role != "weight":
+                rules += [size_rule(column, values[role]), *_unread_rules(column, values[role], amount_advice(role))]
+            else:
+                rules += _number_rules(role, column, values[role], is_probability)
+            if role != "weight" and not spec.has_probabilities:
                 refuse_limits_in_percent(connection, source, column, values[role], [spec.threshold or 0])
-                rules += score_code_rules(connection, source, column, values[role], spec)
+                rules += score_code_rules(connection, source, column, values[role], spec, role)
     for attribute, key in groups.items():
         if key in found and attribute in spec.bands:
             values[key], its_rules = banded(connection, source, found[key], spec.bands[attribute], spec)
@@ -167,19 +172,19 @@ def _number_rules(role: str, column: Column, value: str, is_probability: bool) -
     if is_probability:
         advice = (
             "Supply probabilities, write percentages with their % sign, or say that these are neither with "
-            "--raw-score (raw_score = true)."
+            f"--raw-score (raw_score = true). {USE_REGRESSION}"
         )
         rules = [ValueRule(column, f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", advice)]
     elif role == "weight":
         rules = [ValueRule(column, f"{value} < 0 OR isinf({value})", "negative or infinite, which a weight cannot be")]
     else:
         rules = [ValueRule(column, f"isinf({value})", "infinite")]
-    return rules + _unread_rules(column, value)
+    return rules + _unread_rules(column, value, USE_REGRESSION if is_probability else "")
 
 
-def _unread_rules(column: Column, value: str) -> list[ValueRule]:
+def _unread_rules(column: Column, value: str, advice: str = "") -> list[ValueRule]:
     is_parsed = not column.is_numeric and value != plain_number(column)
-    return [ValueRule(column, is_unread(column, value), "not a number")] if is_parsed else []
+    return [ValueRule(column, is_unread(column, value), "not a number", advice)] if is_parsed else []
 
 
 def refuse_unbounded(
@@ -205,7 +210,8 @@ def refuse_unbounded(
             refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
         elif key in TWO_VALUED:
             what = f"{name}: the {key} column {column!r}"
-            refuse_many_strays(what, counts, one=spec.positive, may_be_classes=key != "treated")
+            may_be_classes = key == "label" or (key == "decision" and spec.positive is not None)
+            refuse_many_strays(what, counts, one=spec.positive, may_be_classes=may_be_classes)
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))
         elif len(counts) > MAX_VERSIONS:
