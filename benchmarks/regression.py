@@ -112,6 +112,17 @@ def report_errors(rows: float = 2e5) -> None:
         )
 
 
+def report_smallest(sizes: tuple[int, ...] = (30, 100, 300)) -> None:
+    """Audits so small that no row at all may come from the tail. Each cell is the worst check's share of failures."""
+    print(f"| Amounts | {' | '.join(f'Two groups of {size}' for size in sizes)} |\n|---|{'--:|' * len(sizes)}")
+    for shape in ("log-normal, sigma 1.5", "log-normal, sigma 2", "90% zeros", "98% zeros", "1% outliers"):
+        cells = []
+        for setting in (Setting(shape, size, LAYOUTS[0], "default tolerances") for size in sizes):
+            found = (errors(Trial(setting, name, k), 2e5, seed=2) for k, (name, _, _) in enumerate(setting.worlds()))
+            cells.append(f"{max(each['fail'] / each['audits'] for each in found):.1%}")
+        print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+
+
 def rows_needed(world: World, check: str, status: str, most: int = 200_000) -> str:
     """For the last of ten groups to get this verdict four times in five, to within about 20%."""
 
@@ -160,7 +171,7 @@ def report_controls(size: int = 300, audits: int = 150) -> None:
         print(f"| {shape} | {'five grades' if is_graded else 'a number'} | {shares} |", flush=True)
 
 
-PARTS = {"false": report_errors, "controls": report_controls, "rows": report_rows}
+PARTS = {"false": report_errors, "smallest": report_smallest, "controls": report_controls, "rows": report_rows}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
