@@ -107,7 +107,9 @@ def test_late_corrected_and_missing_amounts_end_as_if_they_had_been_logged(tmp_p
     written = events.assign(label=events.label.map("{:,.2f}".format))
     project.write("../labels/2025-01-12.csv", written)
     project.refresh(), whole.refresh()
-    query = "SELECT value FROM group_metrics WHERE metric IN ('mae', 'ecce') ORDER BY window_start, group_values, metric"
+    query = (
+        "SELECT value FROM group_metrics WHERE metric IN ('mae', 'ecce') ORDER BY window_start, group_values, metric"
+    )
     np.testing.assert_allclose(project.sql(query).value, whole.sql(query).value, rtol=1e-9)
     assert project.fates("labels") == {"used": len(events), "superseded": 200}
 

@@ -50,7 +50,9 @@ class Outcome:
     def deviation(self):
         """Of the outcomes."""
         if self.spread is None:
-            return np.sqrt(self.score_variance + 0.09 * np.exp(self.grows * (2 * self.grows - 1) * self.score_spread**2))
+            return np.sqrt(
+                self.score_variance + 0.09 * np.exp(self.grows * (2 * self.grows - 1) * self.score_spread**2)
+            )
         return np.sqrt(np.exp(self.score_spread**2 + self.spread**2) / (1 - self.zeros) - 1)
 
 

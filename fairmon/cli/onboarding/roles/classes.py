@@ -182,7 +182,7 @@ def _names_from_rows(interview: Interview, roles: Roles, spelled: dict[str, str]
         return found
 
     if interview.is_terminal:
-        return interview.ask(f"{text} Put commas between them.", classes and ", ".join(classes), parse), ""
+        return interview.ask(f"{text} Put commas between them.", ", ".join(classes) if classes else None, parse), ""
     if classes is None:
         values = listing(spelled.values())
         interview.leave_open(f"{text} The rows hold {values}.", "--classes and the names, with spaces between them")

@@ -140,8 +140,7 @@ class _Signs:
             return None
         has_probability = any(map(candidates.is_probability, self.scores))
         # A feature may be named like an outcome, but hardly `label` or `predicted`.
-        is_yes_or_no = "label" in self.given and self.yes_or_no_labels
-        is_yes_or_no = is_yes_or_no or any(f.words & names.TRUE for f in self.yes_or_no_labels)
+        is_yes_or_no = any("label" in self.given or f.words & names.TRUE for f in self.yes_or_no_labels)
         for score in scores:
             labels = candidates.measures(self._named("label", best(true_amounts(score, self.everywhere))))
             if candidates.is_probability(score):
