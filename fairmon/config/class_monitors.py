@@ -28,9 +28,10 @@ def class_monitors(monitor: Monitor) -> list[Monitor]:
     # The classes share the false alarms that each check, and the watch for shifts, may raise.
     shifts = watch.shift_false_alarms_per_year / len(audited)
     of_class = replace(watch, shift_false_alarms_per_year=shifts, group_vanished=False)
-    found: list[Monitor] = [ClassMonitor(**class_options(monitor, each) | {"watch": of_class}) for each in audited]
-    overall = {"score": None, "controls": (), "decision_names": (), "watch": replace(watch, prediction_shift=False)}
-    found.append(OverallMonitor(**class_options(monitor, AuditedClass("any class", (), None)) | overall))
+    found: list[Monitor] = [replace(ClassMonitor(**class_options(monitor, each)), watch=of_class) for each in audited]
+    overall = class_options(monitor, AuditedClass("any class", (), None))
+    overall.update(score=None, controls=(), decision_names=(), watch=replace(watch, prediction_shift=False))
+    found.append(OverallMonitor(**overall))
     n_sharing = max(Counter(check for each in found for check in each.tolerances).values(), default=1)
     return [replace(each, false_alarms_per_year=monitor.false_alarms_per_year / n_sharing) for each in found]
 

@@ -212,11 +212,11 @@ def _state(health: Health) -> Iterator[Reading]:
         found = standing.incident
         labels = [found.incident_id, found.check_name, found.group, found.model_version, standing.state]
         yield Reading("incident_info", 1, labels, found.class_name)
-    for name in dict.fromkeys(verdict.class_name for verdict in health.assessment.verdicts):
+    for of_class in dict.fromkeys(verdict.class_name for verdict in health.assessment.verdicts):
         verdicts, failing = (
-            [v for v in of if v.class_name == name] for of in (health.assessment.verdicts, health.failing)
+            [v for v in of if v.class_name == of_class] for of in (health.assessment.verdicts, health.failing)
         )
-        yield from (reading._replace(class_name=name) for reading in _verdicts(verdicts, failing))
+        yield from (reading._replace(class_name=of_class) for reading in _verdicts(verdicts, failing))
 
 
 def _verdicts(verdicts: Sequence[RecentVerdict], failing: Sequence[RecentVerdict]) -> Iterator[Reading]:

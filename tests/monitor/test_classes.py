@@ -115,7 +115,12 @@ def test_a_window_has_the_verdicts_of_an_audit_from_a_list_of_scores(project):
     audit = fairmon.audit(rows, label="label", groups=["race"], **keys).checks
     stored = project.sql("FROM check_results")
     assert "high or better" in set(stored.class_name)
-    assert_same(*(each[columns].fillna({"class_name": ""}).sort_values(columns, ignore_index=True).astype(object) for each in (audit, stored)))
+    assert_same(
+        *(
+            each[columns].fillna({"class_name": ""}).sort_values(columns, ignore_index=True).astype(object)
+            for each in (audit, stored)
+        )
+    )
 
 
 @slow
@@ -149,10 +154,14 @@ def test_one_fault_is_one_page_with_one_answer_and_a_later_fault_is_another(watc
 @slow
 def test_a_word_that_is_no_class_is_rejected_and_what_all_classes_share_is_said_once(watched):
     project = watched.project
-    project.configure(**KEYS | {"class_scores": None}, task="multiclass", classes=CLASSES, decision="guess", checks=None)
+    project.configure(
+        **KEYS | {"class_scores": None}, task="multiclass", classes=CLASSES, decision="guess", checks=None
+    )
     rows = triage_log(12_000, days=24)
     is_new = (rows.id % 20 == 0) & (rows.ts > "2025-01-10")
-    rows = rows.assign(label=rows.label.mask(is_new, "urgent").str.upper())[(rows.race != "B") | (rows.ts < "2025-01-22")]
+    rows = rows.assign(label=rows.label.mask(is_new, "urgent").str.upper())[
+        (rows.race != "B") | (rows.ts < "2025-01-22")
+    ]
     watched.log(24, n=1, edit=lambda _: rows)
     (standing,) = watched.run().standings
     assert (standing.incident.check_name, standing.incident.class_name) == ("group_vanished", None)

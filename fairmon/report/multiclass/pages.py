@@ -101,8 +101,9 @@ def audit_page(model: ModelView) -> Page:
 def confusion_section(model: ModelView) -> Section:
     listed = [group for group in model.by_concern if model.shown_lines[group].any()][:MOST_CHARTED]
     confusion: Options = [(model.groups.names[g], [confusion_table(model, _beside_whole(model, g))]) for g in listed]
-    errors = _menu("Group", confusion) if model.audit.spec.label else [confusion_table(model, sorted(listed))]
-    return Section(_confusion_title(model), errors)
+    if not model.audit.spec.label:
+        return Section(_confusion_title(model), [confusion_table(model, sorted(listed))])
+    return Section(_confusion_title(model), _menu("Group", confusion))
 
 
 def brief_page(model: ModelView, *, every_verdict: bool) -> Page:
