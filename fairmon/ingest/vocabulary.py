@@ -240,11 +240,9 @@ def refuse_many_strays(
     n_stray = sum(rows[key] for key in extra)
     if len(shown) > 2 and n_stray > share * max(rows.total(), 100):
         offer = offer_classes(counts, stray_words(counts, one), one) if may_be_classes else ""
-        if look_like_amounts(shown.values()):
-            examples = listing(list(shown.values())[:3])
-            raise InputError(
-                f"{column} must hold two values, but it has many numbers, such as {examples}. {USE_REGRESSION}"
-            )
+        if look_like_amounts(shown.values()) and not (offer and one is not None):
+            examples, advice = listing(list(shown.values())[:3]), f"{USE_REGRESSION} {offer}".strip()
+            raise InputError(f"{column} must hold two values, but it has many numbers, such as {examples}. {advice}")
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "

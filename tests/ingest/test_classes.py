@@ -101,6 +101,7 @@ def test_rounded_probabilities_are_fine(digits):
         (ROWS.assign(given=ROWS.index), PREDICTED, "over 100 classes"),
         (ROWS, PREDICTED | {"favorable_classes": "urgnet"}, "no class 'urgnet'. Did you mean 'urgent'"),
         (ROWS, URGENT, "audit 'urgent' against the rest with --against-rest .* --task multiclass"),
+        (ROWS.assign(y=ROWS.index % 12), URGENT | {"positive": 3}, "audit 3 against the rest"),
         (with_first("y", "unknown"), URGENT | {"against_rest": True}, r"'unknown' \(1 row\), which may be no class"),
         (with_first("y", "urgnet"), URGENT | {"against_rest": True}, r"'urgnet' \(1 row\), which may be no class"),
         (ROWS, URGENT | {"against_rest": True, "positive": "later"}, "has no 'later'"),
