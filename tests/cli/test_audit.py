@@ -81,6 +81,7 @@ def test_json_has_the_published_columns_and_nulls(audit):
         "ci_high",
         "n",
         "segment",
+        "class_name",
     ]
     assert {"check_name", "attributes", "group_values", "observed", "tolerance", "status", "reason"} < set(
         document["checks"][0]
