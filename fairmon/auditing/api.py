@@ -141,7 +141,7 @@ def _judged_by_class(
         return Audit(spec, judge(measured, spec, immature_advice=_IMMATURE_ADVICE), rows, notes, measured)
 
     return MulticlassAudit(
-        **vars(judged(overall_spec(model), overall)) | {"spec": model},
+        **vars(replace(judged(overall_spec(model), overall), spec=model)),
         by_class=[judged(spec, measure_class(spec)) for spec in class_specs(model)],
         confusion_counts=classes.confusion_of(strata, vocabulary),
     )

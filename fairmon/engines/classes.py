@@ -56,9 +56,8 @@ def confusion_of(strata: Strata, vocabulary: Vocabulary) -> Confusion:
     label, (decision, usable) = _labels(strata, vocabulary), strata.decisions(vocabulary)
     weight = _sums(strata, "weight") if strata.spec.weight else strata.length * 1.0
     groups = groups_of(strata.spec, vocabulary, cells)
-    return Confusion.of_cells(
-        groups, *(each[usable] for each in (cell, label, decision, strata.length)), weight[usable]
-    )
+    cell, label, decision, n = (each[usable] for each in (cell, label, decision, strata.length))
+    return Confusion.of_cells(groups, cell, label, decision, n, weight[usable])
 
 
 def scores_by_label(strata: Strata, vocabulary: Vocabulary) -> ScoresByLabel:

@@ -110,7 +110,7 @@ def brief_page(model: ModelView, *, every_verdict: bool) -> Page:
     ]
     folded += _verdict_tables(model.worst_first[:_MOST_DETAILED]) if every_verdict else []
     privacy = f"No figure that could reveal fewer than {spec.min_cell} people is shown."
-    blocks = [
+    blocks: list[Block] = [
         class_table(model, words.BADGES),
         *(Details(summary, its_blocks) for summary, its_blocks in folded),
         Items(quality.left_out(model.overall)),
