@@ -54,7 +54,7 @@ def confusion_of(strata: Strata, vocabulary: Vocabulary) -> Confusion:
     """For the groups of `measure_class`."""
     cells, cell = distinct_rows(strata.cell_keys(vocabulary))
     label, (decision, usable) = _labels(strata, vocabulary), strata.decisions(vocabulary)
-    weight = _sums(strata, "weight") if strata.spec.weight else strata.length * 1.0
+    weight = _sums(strata, "weight") if strata.spec.weight else strata.length.astype(np.float64)
     groups = groups_of(strata.spec, vocabulary, cells)
     cell, label, decision, n = (each[usable] for each in (cell, label, decision, strata.length))
     return Confusion.of_cells(groups, cell, label, decision, n, weight[usable])
