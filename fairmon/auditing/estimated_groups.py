@@ -76,14 +76,15 @@ def _figures_beside(measured: EstimatedMeasurement, judgement: Judgement) -> dic
     if measured.uncorrected:
         methods["uncorrected"] = {name: measured.uncorrected.means[name].value for name in _RATES_BESIDE}
     for method, rates in methods.items() if spec.has_decision else ():
-        rates["impact_ratio"] = _ratio(rates["selection_rate"], _reference(measured, spec), spec.favorable_decision)
+        reference = impact_reference(measured, spec)
+        rates["impact_ratio"] = _ratio(rates["selection_rate"], reference, spec.favorable_decision)
         for name, value in rates.items():
             n = judgement.metrics[name].n
             found[f"{method}_{name}"] = Estimate.bare(np.where(measured.is_estimated & (n > 0), value, np.nan), n)
     return found
 
 
-def _reference(measured: EstimatedMeasurement, spec: AuditSpec) -> Ints:
+def impact_reference(measured: EstimatedMeasurement, spec: AuditSpec) -> Ints:
     rate = measured.means["selection_rate"]
     return peers_of(measured.groups, spec).reference(rate if spec.favorable_decision else rate.complement())
 
