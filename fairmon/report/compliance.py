@@ -11,6 +11,7 @@ from fairmon.ingest.fates import describe_fates
 from fairmon.report.page import Block, Facts, Items, Page, Section
 from fairmon.report.published_summary import published_summary
 from fairmon.report.sections.compliance import NOT_ADVICE, TITLES, blocks_of, notes_on, tables_of
+from fairmon.report.sections.estimated_groups import with_notice
 from fairmon.report.sections.method import made_by, settings, utc_now
 from fairmon.text import joined, plural
 
@@ -50,7 +51,8 @@ def compliance_page(tables: Sequence[ComplianceTable], publication: Publication)
         Section("Provenance", [Facts(facts)]),
     ]
     subtitle = f"{plural(int(counts.n.sum()), 'row')} by {joined(counts.spec.groups)}"
-    return Page("Compliance tables", f"{NOT_ADVICE} {SMALL_CELLS}", [s for s in sections if s.blocks], subtitle)
+    lead = with_notice(f"{NOT_ADVICE} {SMALL_CELLS}", counts.spec)
+    return Page("Compliance tables", lead, [s for s in sections if s.blocks], subtitle)
 
 
 def compliance_summary(tables: Sequence[ComplianceTable], *, with_tables: bool = True) -> Page:

@@ -1,4 +1,7 @@
-"""Head counts for each crossing of all attributes: all that the tables need."""
+"""Head counts for each crossing of all attributes: all that the tables need.
+
+With an estimated attribute they are expected rows, which add up to head counts over that attribute.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,8 +43,8 @@ class SelectionCounts:
         by_decision = measured.totals.count[inside].reshape(inside.sum(), -1, 2).sum(axis=1)
         selected = by_decision[:, spec.favorable_decision] if spec.has_decision else None
         cells, blank = groups.cells[inside], None
-        if spec.decision and spec.missing_decision is None and measured.rejected[cells].any():
-            blank = _blank_decisions(strata) if strata else measured.rejected[cells]
+        if spec.decision and spec.missing_decision is None and measured.rejected[groups.everyone[cells]].any():
+            blank = _blank_decisions(strata, len(cells)) if strata else measured.rejected[cells]
         return cls(spec, [groups.keys[g][1] for g in cells], by_decision.sum(axis=1), selected, strata, blank=blank)
 
     def with_blanks(self, *, as_selected: bool) -> "SelectionCounts":
@@ -75,7 +78,11 @@ class SelectionCounts:
         return Scoring(median, per_cell * (self.n > 0))
 
 
-def _blank_decisions(strata: Strata) -> Ints:
-    vocabulary = strata.vocabulary()
-    cells, cell = distinct_rows(strata.cell_keys(vocabulary))
-    return sum_by(cell, strata.length * strata.lack_only_a_decision(vocabulary), len(cells))
+def _blank_decisions(strata: Strata, n_cells: int) -> Ints:
+    """An estimated attribute splits each cell into several, side by side. The first of those gets all its blanks."""
+    spec, vocabulary = strata.spec, strata.vocabulary()
+    keys = strata.cell_keys(vocabulary)
+    if spec.estimated:
+        keys[:, 1 + spec.attributes.index(spec.estimated.name)] = 0
+    cells, cell = distinct_rows(keys)
+    return sum_by(cell * (n_cells // len(cells)), strata.length * strata.lack_only_a_decision(vocabulary), n_cells)

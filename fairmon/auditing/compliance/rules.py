@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +14,8 @@ from fairmon.auditing.compliance.categories import (
     sex_and_race,
 )
 from fairmon.auditing.compliance.counts import SelectionCounts
-from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, Selected
+from fairmon.auditing.compliance.estimates import ESTIMATE_COLUMNS, EstimatedRates
+from fairmon.auditing.compliance.two_rates import FOUR_FIFTHS, SMALL_SHARE, Selected
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
 from fairmon.exports import csv_text
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LOCAL_LAW_144, ADVERSE_IMPACT = "local_law_144", "adverse_impact"
-SMALL_SHARE = Fraction(2, 100)
+NO_INFERRED_GROUPS = (
+    "Local Law 144's tables cannot go with group_probabilities. The city's guidance on the law says that a bias audit "
+    "may not use imputed or inferred demographic data."
+)
 _BLANKS_DECIDE = "which ratios are under four-fifths depends on what they mean."
 _RATIO_COLUMNS = ("n", "n_selected", "rate", "impact_ratio", "reference", "unknown", "under_2_percent")
 _TEST_COLUMNS = (
@@ -63,6 +66,11 @@ class ComplianceTable:
     readings: Sequence[Note] = ()  # how group values were read. They hold no figures.
     rests_on_blanks: bool = False  # a finding would differ if blank decisions were read as either decision
     unknown_values: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # for each attribute
+    estimates: EstimatedRates | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*COLUMNS[self.rule], *(ESTIMATE_COLUMNS if self.estimates else ()))
 
     @property
     def notes(self) -> list[str]:
@@ -81,13 +89,20 @@ class ComplianceTable:
             )
 
     def to_csv(self) -> str:
-        columns = COLUMNS[self.rule]
-        return csv_text(columns, ([row[column] for column in columns] for row in self.rows))
+        return csv_text(self.columns, ([row[column] for column in self.columns] for row in self.rows))
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self.rows, columns=list(COLUMNS[self.rule]))
+        return pd.DataFrame(self.rows, columns=list(self.columns))
+
+
+def refuse_inferred_groups(probabilities: Mapping[str, object] | None) -> None:
+    if probabilities:
+        raise InputError(
+            f"{NO_INFERRED_GROUPS} Give only what applicants said of themselves. Those who did not say are then "
+            "counted in the unknown category. For estimates, ask for adverse impact (--rule adverse-impact)."
+        )
 
 
 def local_law_144(
@@ -99,6 +114,7 @@ def local_law_144(
     exclude_small: bool = False,
 ) -> ComplianceTable:
     """Selection rates where there are decisions, and scoring rates where there are scores."""
+    refuse_inferred_groups(counts.spec.group_probabilities)
     attributes = counts.spec.groups
     for option, name in (("sex", sex), ("race", race), ("ethnicity", ethnicity)):
         if name is not None and name not in attributes:
@@ -150,18 +166,31 @@ def _race_dimensions(counts: SelectionCounts, race: str, ethnicity: str | None) 
     return [by_race, by_ethnicity], [apart]
 
 
-def adverse_impact(counts: SelectionCounts) -> ComplianceTable:
+def adverse_impact(counts: SelectionCounts, estimates: EstimatedRates | None = None) -> ComplianceTable:
     """Each audited group against the named reference, or the highest rate among peers with 2% of the data."""
     if counts.selected is None:
         raise InputError("Adverse impact needs decisions. Give a threshold or a decision column.")
     dimensions = [Dimension.of(counts, attribute) for attribute in counts.spec.groups]
-    return _table(
-        [
-            _CategoryRates(ADVERSE_IMPACT, "selection_rate", some, some.selected, [dimensions[k] for k in family])
-            for some in counts.with_segments
-            for family in counts.spec.families[1:]
-            if some.selected is not None and max(family) < len(dimensions)
-        ]
+    estimated = counts.spec.estimated and counts.spec.estimated.name
+    counted = {k for k, dimension in enumerate(dimensions) if dimension.name != estimated}
+    comparisons = [
+        _CategoryRates(ADVERSE_IMPACT, "selection_rate", some, some.selected, [dimensions[k] for k in family])
+        for some in counts.with_segments
+        for family in counts.spec.families[1:]
+        if some.selected is not None and counted.issuperset(family)
+    ]
+    table = _table(comparisons) if comparisons else ComplianceTable(ADVERSE_IMPACT, counts, [])
+    return _with_estimates(table, estimates) if estimates else table
+
+
+def _with_estimates(table: ComplianceTable, estimates: EstimatedRates) -> ComplianceTable:
+    table = replace(table, estimates=estimates, members=())
+    blank = dict.fromkeys(table.columns) | {"rule": table.rule, "measure": "selection_rate", "estimated": False}
+    rows: list[dict[str, Any]] = [blank | row for row in (*table.rows, *estimates.rows())]
+    rows.sort(key=lambda row: (row["segment"] or "", len(row["attributes"])))
+    has_blanks = table.counts.blank is not None and bool(table.counts.blank.any())
+    return replace(
+        table, rows=rows, rests_on_blanks=table.rests_on_blanks or (has_blanks and estimates.rests_on_blanks())
     )
 
 

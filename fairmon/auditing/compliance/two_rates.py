@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 FOUR_FIFTHS = Fraction(4, 5)
+# A category with less of the data is small.
+SMALL_SHARE = Fraction(2, 100)
 
 
 class Selected(NamedTuple):

@@ -10,7 +10,7 @@ import click
 from fairmon.api import audit
 from fairmon.auditing.compliance.categories import sex_and_race
 from fairmon.auditing.compliance.publication import PUBLICATION_OPTIONS, Publication
-from fairmon.auditing.compliance.rules import COLUMNS, LOCAL_LAW_144, ComplianceTable
+from fairmon.auditing.compliance.rules import LOCAL_LAW_144, ComplianceTable, refuse_inferred_groups
 from fairmon.cli.formats import format_flag, print_as, say_aside
 from fairmon.cli.grammar import OneOf, audit_flags, command, files_argument, flags_for, given, report_flag
 from fairmon.config.programme import TREATMENT_OPTIONS
@@ -66,7 +66,7 @@ def compliance(form: str, report: Path | None, **options: Any) -> int:
     publication = Publication(**statements)
     tables = _tables(**options)
     # Adverse impact comes first, and has every column.
-    columns, rows = COLUMNS[tables[0].rule], [row for found in tables for row in found.rows]
+    columns, rows = tables[0].columns, [row for found in tables for row in found.rows]
     # Before printing, which ends the program if a reader such as `head` stops early.
     if report:
         compliance_page(tables, publication).write(report)
@@ -99,8 +99,12 @@ def _tables(
     **options: Any,
 ) -> Sequence[ComplianceTable]:
     named = [name for name in (sex, race, ethnicity) if name]
+    if rule == "local-law-144" or (named and not rule):
+        refuse_inferred_groups(options["group_probabilities"])
     result = audit(files, groups=[*named, *(groups or ())], raw_score=True, **options)
     has_decision, tables = result.spec.has_decision, []
+    if result.spec.estimated:
+        return [result.adverse_impact()]
     if rule == "adverse-impact" or (has_decision and not rule):
         tables.append(result.adverse_impact())
     if rule == "local-law-144" or (not rule and (named or not tables or all(sex_and_race(result.spec.groups)))):

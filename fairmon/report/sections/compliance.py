@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +13,7 @@ from fairmon.auditing.compliance.counts import SelectionCounts
 from fairmon.auditing.compliance.rules import (
     ADVERSE_IMPACT,
     LOCAL_LAW_144,
+    NO_INFERRED_GROUPS,
     ComplianceTable,
     Note,
     adverse_impact,
@@ -23,6 +25,7 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.programme import describe_selection, describe_unsplit, top_share
 from fairmon.report.page import Block, Cell, Details, Download, Figure, Items, Section, Table
 from fairmon.report.sections import words
+from fairmon.report.sections.estimated_groups import estimation_notes
 from fairmon.report.sections.view import MOST_LISTED, View
 from fairmon.text import joined
 
@@ -33,13 +36,22 @@ _KEPT_WHEN_WITHHELD = ("rule", "measure", "attributes", "group_values", "unknown
 _MOST_NAMED = 12
 _OWN_FIGURES = ("n", "n_selected", "rate", "under_2_percent")
 _ON_TESTS = (
-    f"{words.LOW} marks a ratio under four-fifths. The z-test pools the two rates. Both tests are two-sided, and "
+    "The z-test pools the two rates. Both tests are two-sided, and "
     "neither allows for the number of comparisons. They ask if the rates differ at all. An audit's verdict asks if the "
     "ratio is clearly under the tolerance, over all groups at once, so it can be inconclusive beside a small p.",
     "Flip-flop: selecting one different person would put the category ahead of the reference. Shortfall: the "
     "selections that would have to move from the reference to the category for equal rates. To reach 4/5: those that "
     "it needs if the reference keeps its own.",
 )
+_ON_ESTIMATES = (
+    "Estimated figures have their 95% intervals. Where a ratio's interval holds 0.8, the rows cannot tell if it is "
+    "under four-fifths. The z-test, Fisher's test, the flip-flop rule and the shortfall need real counts, so estimated "
+    "groups have none. Their reference is the audit's: the named one, or the highest rate among those that can be "
+    "estimated well enough.",
+    "Weighted: each row is shared out by its probabilities, as examiners often do. That hides part of any gap.",
+    "Estimates do not replace the records of each applicant's group that the Uniform Guidelines ask employers to keep.",
+)
+_METHODS_BESIDE = ("weighted", "uncorrected")
 
 
 def compliance_section(view: View, counts: SelectionCounts) -> Section:
@@ -123,6 +135,9 @@ def tables_of(table: ComplianceTable) -> list[Table]:
         reference = next((row["reference"] for row in rows if row["reference"]), None)
         against = f", against {words.values_name(reference)}" if reference else ""
         title = f"{name} by {joined(attributes)}{f' in {segment}' if segment else ''}{against}"
+        if rows[0].get("estimated"):
+            found.append(_estimated_table(rows, f"Estimated {title[0].lower()}{title[1:]}"))
+            continue
         shown = [_cells(row)[: len(header)] for row in rows if row["n"] is not None]
         hidden = [_name(row) for row in rows if row["n"] is None]
         note = f"Not shown, for privacy: {joined(hidden, most=_MOST_NAMED)}." if hidden else ""
@@ -131,21 +146,58 @@ def tables_of(table: ComplianceTable) -> list[Table]:
     return found
 
 
+def _estimated_table(rows: Sequence[CategoryRow], title: str) -> Table:
+    methods = [method for method in _METHODS_BESIDE if any(row[f"{method}_rate"] is not None for row in rows)]
+    header = ["Category", "Expected rows"]
+    header += [f"{method.capitalize()} {of}" for method in ("estimated", *methods) for of in ("rate", "ratio")]
+
+    def cells(row: CategoryRow) -> list[Cell]:
+        rate = replace(_figure(row, "rate", words.percent), detail=_interval(row, "rate", words.percent))
+        ratio = replace(_marked_ratio(row), detail=_interval(row, "impact_ratio", _ratio))
+        found: list[Cell] = [_marked_name(row), row["n"], rate, ratio]
+        for method in methods:
+            found += [_figure(row, f"{method}_rate", words.percent), _figure(row, f"{method}_impact_ratio", _ratio)]
+        return found
+
+    is_any_indistinct = any(row["rate"] is None and not row["unknown"] for row in rows)
+    note = "A category with no estimated rate is one that the probabilities cannot tell from the others."
+    return Table(header, list(map(cells, rows)), title, note if is_any_indistinct else "")
+
+
+def _interval(row: CategoryRow, column: str, show: Callable[[float], str]) -> str:
+    low, high = row[f"{column}_low"], row[f"{column}_high"]
+    return "" if low is None or high is None or low == high else f"{show(low)} to {show(high)}"
+
+
 def _name(row: CategoryRow) -> str:
     return "Unknown category" if row["unknown"] else words.values_name(row["group_values"])
 
 
-def _cells(row: CategoryRow) -> list[Cell]:
-    def figure(column: str, show: Callable[[Any], str]) -> Figure:
-        return Figure(words.DASH if row.get(column) is None else show(row[column]))
+def _marked_name(row: CategoryRow) -> str:
+    return _name(row) + (" *" if row["under_2_percent"] else "")
 
-    ratio = figure("impact_ratio", lambda ratio: show_ratio(ratio, 0.8))
+
+def _figure(row: CategoryRow, column: str, show: Callable[[Any], str]) -> Figure:
+    return Figure(words.DASH if row.get(column) is None else show(row[column]))
+
+
+def _ratio(ratio: float) -> str:
+    return show_ratio(ratio, 0.8)
+
+
+def _marked_ratio(row: CategoryRow) -> Figure:
+    ratio = _figure(row, "impact_ratio", _ratio)
+    return Figure(f"{words.LOW} {ratio.text}", tone="fail") if row.get("under_four_fifths") else ratio
+
+
+def _cells(row: CategoryRow) -> list[Cell]:
+    figure = partial(_figure, row)
     return [
-        _name(row) + (" *" if row["under_2_percent"] else ""),
+        _marked_name(row),
         row["n"],
         row["n_selected"],
         figure("rate", words.percent),
-        Figure(f"{words.LOW} {ratio.text}", tone="fail") if row.get("under_four_fifths") else ratio,
+        _marked_ratio(row),
         figure("z", "{:z.2f}".format),
         *(figure(column, _pvalue) for column in ("z_pvalue", "fisher_pvalue")),
         figure("flip_flop", lambda flips: "yes" if flips else "no"),
@@ -182,7 +234,7 @@ def _meaning_of_selected(spec: AuditSpec) -> str:
 
 def notes_on(table: ComplianceTable) -> list[Note]:
     counts, spec, measures = table.counts, table.counts.spec, {row["measure"] for row in table.rows}
-    notes = []
+    notes, counted = [], [row for row in table.rows if not row.get("estimated")]
     if "selection_rate" in measures:
         notes.append(Note(_meaning_of_selected(spec)))
         if spec.top and counts.selected is not None:
@@ -200,16 +252,28 @@ def notes_on(table: ComplianceTable) -> list[Note]:
         if table.excludes_small:
             note += " These are left out of the ratios, and their counts and rates still stand."
         elif table.rule == ADVERSE_IMPACT:
-            note += " Such a category is the reference only if it is named, or if all are that small."
+            if not table.estimates:
+                note += " Such a category is the reference only if it is named, or if all are that small."
         elif _has_small_reference(table):
             note += " One of them has the highest rate, and so is a reference."
             advice = "With --exclude-small (exclude_small=True), it would not be."
         notes.append(Note(note, advice))
     if table.rule == ADVERSE_IMPACT:
-        notes += map(Note, _ON_TESTS)
+        notes.append(Note(f"{words.LOW} marks a ratio under four-fifths."))
+        notes += map(Note, _ON_TESTS if counted else ())
     else:
         advice = "This software is not the independent auditor that it requires."
         notes.append(Note("The law (6 RCNY 5-301) sets no pass mark.", advice))
-    if spec.weight or spec.person:
-        notes.append(Note("Each row counts as one person here: weights and repeated people are not allowed for."))
-    return [*notes, *table.readings]
+    if counted and (spec.weight or spec.person):
+        where = "in the tables that are not estimated" if table.estimates else "here"
+        notes.append(Note(f"Each row counts as one person {where}: weights and repeated people are not allowed for."))
+    return [*notes, *map(Note, _notes_on_estimates(table)), *table.readings]
+
+
+def _notes_on_estimates(table: ComplianceTable) -> list[str]:
+    if table.estimates is None:
+        return []
+    notes = [*estimation_notes(table.estimates.judgement), *_ON_ESTIMATES]
+    if table.estimates.measured.uncorrected:
+        notes.append("Uncorrected: by regression alone, without the known sample.")
+    return [*notes, NO_INFERRED_GROUPS] if all(sex_and_race(table.counts.spec.groups)) else notes
