@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fairmon.auditing.api import run_audit
 from fairmon.auditing.result import Audit
 from fairmon.config.options import Tolerance, spec_from
-from fairmon.config.probabilities import refuse_probabilities
+from fairmon.metrics.membership.measurement import EstimatedMeasurement
 from fairmon.report.audit_summary import stated_rules, summary_page
 from fairmon.report.findings.controls import control_warnings
 
@@ -48,10 +48,15 @@ class AuditResult(Audit):
         return brief_page(self._view, every_verdict=form == "html")
 
     def adverse_impact(self) -> "PrintableTable":
-        """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall."""
-        from fairmon.auditing.compliance import adverse_impact
+        """Impact ratios with the z-test, Fisher's test, the flip-flop rule and the shortfall.
 
-        return _printable(adverse_impact(self._counts))
+        Estimated groups have intervals in place of those, and the weighted figures beside them.
+        """
+        from fairmon.auditing.compliance import EstimatedRates, adverse_impact
+
+        measured = self.measured
+        estimates = EstimatedRates(measured, self.judgement) if isinstance(measured, EstimatedMeasurement) else None
+        return _printable(adverse_impact(self._counts, estimates))
 
     def local_law_144(
         self,
@@ -83,7 +88,6 @@ class AuditResult(Audit):
     def _counts(self) -> "SelectionCounts":
         from fairmon.auditing.compliance import SelectionCounts
 
-        refuse_probabilities(self.spec.group_probabilities, "the compliance tables")
         return replace(SelectionCounts.of(self.spec, self.measured, strata=self.strata), rows=self.rows)
 
 
