@@ -102,7 +102,7 @@ def _bars(
             float(found.low[group]),
             float(found.high[group]),
             "fail" if group in failing else "neutral",
-            count_of(judgement.spec, found.n[group]),
+            count_of(judgement, group, found.n[group]),
         )
         for group in (sorted(names, key=starts.__getitem__) if len(starts) == len(names) else names)
     ]

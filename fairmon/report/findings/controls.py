@@ -38,7 +38,7 @@ class AdjustedRates(GroupRates):
         # Where a report withholds how many are left out, the size is the whole group's.
         which = "" if np.isnan(metrics["unmatched_share"].value[group]) else " with a comparable peer"
         n_rows = metrics["adjusted_gap"].n[group]
-        among, count = touched(self.judgement.spec, self._gap(group, peer), n_rows, "the group's", which)
+        among, count = touched(self.judgement, group, self._gap(group, peer), n_rows, "the group's", which)
         more = "more" if self.high_is_harm else "fewer"
         return f"{among}, about {count} {more} {self._said(past).event} than at the rates for {other}."
 

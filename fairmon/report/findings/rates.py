@@ -14,29 +14,36 @@ from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import fold
 from fairmon.config.terms import RateWords, percent
 from fairmon.metrics.estimates import Estimate
-from fairmon.text import capitalized
+from fairmon.text import capitalized, plural
 
 # A reference is small if the largest peer has this many times its rows.
 _TIMES_LARGER = 4
 _RESIDUAL = re.compile(r"\b(others?|misc(ellaneous)?|rest|mixed|multi(ple|racial)|(two|2) or more|none of)\b")
 
 
-def count_of(spec: AuditSpec, n_rows: float) -> str:
+def count_of(judgement: Judgement, group: int, n_rows: float) -> str:
+    """Nobody was counted in an estimated group."""
+    if judgement.estimation and judgement.estimation.is_estimated[group]:
+        return plural(round(n_rows), "expected row")
+    return _heads(judgement.spec, n_rows)
+
+
+def _heads(spec: AuditSpec, n_rows: float) -> str:
     """Where people return, a row is no person."""
     one, several = ("case", "cases") if spec.person else ("person", "people")
     return f"{n_rows:,.0f} {one if round(n_rows) == 1 else several}"
 
 
-def touched(spec: AuditSpec, share: float, n_rows: float, whose: str, which: str) -> tuple[str, str]:
+def touched(judgement: Judgement, group: int, share: float, n_rows: float, whose: str, which: str) -> tuple[str, str]:
     """As in "Of the group's 567 people", and that share of them, to two digits.
 
     A weighted share is no share of the rows, and weights have no scale. So it is given for a round number of people.
     """
-    if spec.weight:
+    if judgement.spec.weight:
         n_rows = 1000 if abs(share) >= 0.005 else 100_000
-        among = f"Of every {count_of(spec, n_rows)}{which}, counted by weight"
+        among = f"Of every {_heads(judgement.spec, n_rows)}{which}, counted by weight"
     else:
-        among = f"Of {whose} {count_of(spec, n_rows)}{which}"
+        among = f"Of {whose} {count_of(judgement, group, n_rows)}{which}"
     return among, f"{float(f'{abs(share) * n_rows:.2g}'):,.0f}"
 
 
@@ -76,9 +83,11 @@ class GroupRates:
 
     def reach(self, group: int, peer: int, *, past: bool = False) -> str:
         """How many people the gap touches."""
-        spec, value, n_rows = self.judgement.spec, self.found.value, self.found.n[group]
+        value, n_rows = self.found.value, self.found.n[group]
         gap, other = value[group] - value[peer], reference_words(*self.judgement.groups.keys[peer])
-        among, count = touched(spec, gap, n_rows, "the group's", self.words.among.removeprefix("those"))
+        among, count = touched(
+            self.judgement, group, gap, n_rows, "the group's", self.words.among.removeprefix("those")
+        )
         more = "more" if gap > 0 else "fewer"
         return f"{among}, about {count} {more} {self._said(past).event} than at the rate for {other}."
 

@@ -98,7 +98,7 @@ class Harm:
             return self.rates.reach(group, self.rates.clearest_peer(group, self.reference), past=self.past)
         whose = "all" if self.judgement.groups.is_everyone[group] else "the group's"
         gap = verdicts.observed[k] if harm == BOTH_WAYS else verdicts.own_rate[k] - verdicts.peer_rate[k]
-        among, count = touched(spec, gap, verdicts.n[k], whose, " with a known outcome")
+        among, count = touched(self.judgement, group, gap, verdicts.n[k], whose, " with a known outcome")
         if harm == BOTH_WAYS:
             return f"{among}, the worst range of scores is off by about {count}."
         return f"{among}, about {count} {'more' if harm == 'above' else 'fewer'} {spec.terms.had(1)} than expected."
