@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection
+from fairmon.engines.wide_strata import BATCH_ROWS, strata_of_batches
 from fairmon.ingest.decisions import above
 from fairmon.ingest.typed import covariate_columns, group_column
 from fairmon.ingest.vocabulary import Vocabulary, check_group_count
@@ -165,6 +167,12 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
             for name, alias in covariate_columns(spec).items()
         },
     }
+    if spec.estimated:
+        columns = ", ".join(f"{sql} AS {name}" for name, sql in (keys | per_row).items() if sql)
+        # Arrow hides the kind of an error in the stream. The query below meets it again, and raises it as DuckDB's.
+        with suppress(OSError), connection.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(BATCH_ROWS) as batches:
+            if table := strata_of_batches(batches, list(keys)):
+                return Strata(spec, table)
     sql = query(
         "strata",
         keys=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),
