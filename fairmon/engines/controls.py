@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairmon.config.options import AuditSpec
-from fairmon.config.spelling import value_key
 from fairmon.engines.control_values import read_control, without_absent
+from fairmon.engines.references import allowed_references
 from fairmon.errors import InputError
 from fairmon.metrics.arrays import Bools, Floats, Ints, sum_by
 from fairmon.metrics.controls.adjusting import Tallies, pair_sums
@@ -62,17 +62,13 @@ def with_controls(
 def _serving_as_peers(measured: Measurement, spec: AuditSpec) -> Bools:
     """The largest groups of each peer set, and any other that is likely to be its reference."""
     groups, rate = measured.groups, measured.means["selection_rate"]
-    is_named = np.ones(len(groups), bool)
-    for attribute, value in spec.reference.items():
-        k = groups.attributes.index(attribute)
-        # ANY is -1, which picks the True at the end.
-        is_named &= np.array([*(value_key(each) == value_key(value) for each in groups.values[k]), True])[
-            groups.codes[:, k]
-        ]
-    is_large = is_named & (rate.count >= FEWEST_PEOPLE)
-    by_size = _rank(groups, np.where(is_named, -rate.count, 1.0))
+    # Unknown values serve too, since verdicts also read a doubtful code, such as NA, as a real group.
+    as_stated, as_real = (allowed_references(groups, spec.reference, each) for each in (spec.unknown_values, ()))
+    is_allowed = as_stated.eligible | as_real.eligible
+    is_large = is_allowed & (rate.count >= FEWEST_PEOPLE)
+    by_size = _rank(groups, np.where(is_allowed, -rate.count, 1.0))
     by_rate = np.minimum(*(_rank(groups, np.where(is_large, sign * rate.value, 2)) for sign in (1, -1)))
-    return np.asarray((is_named & (by_size < MOST_PEERS)) | (is_large & (by_rate < 2)))
+    return np.asarray((is_allowed & (by_size < MOST_PEERS)) | (is_large & (by_rate < 2)))
 
 
 def _rank(groups: Groups, key: Floats) -> NDArray[np.int64]:
