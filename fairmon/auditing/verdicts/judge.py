@@ -16,10 +16,10 @@ from fairmon.auditing.verdicts.peers import Peers
 from fairmon.auditing.verdicts.verdict import FAIL, PASS, Cause, Verdicts
 from fairmon.config.checks import CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS, RESERVE_CHECK, SCORE_CHECKS
 from fairmon.config.options import AuditSpec
-from fairmon.config.spelling import value_key
+from fairmon.engines.references import allowed_references
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates, rate_estimate
-from fairmon.metrics.groups import ANY, Groups
+from fairmon.metrics.groups import Groups
 from fairmon.metrics.intervals import MEAN_RANGE
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.means import unknowable_rates
@@ -217,21 +217,4 @@ def are_too_many_lost(share: Floats, groups: Groups, spec: AuditSpec) -> Bools:
 
 
 def peers_of(groups: Groups, spec: AuditSpec) -> Peers:
-    eligible, named = ~groups.is_whole, np.zeros(len(groups), bool)
-    for k, attribute in enumerate(groups.attributes[: len(groups.attributes) - groups.n_segments]):
-        is_fixed = groups.codes[:, k] != ANY
-        if attribute in spec.reference:
-            may_be_reference = [value_key(value) == value_key(spec.reference[attribute]) for value in groups.values[k]]
-            named |= is_fixed
-        else:
-            may_be_reference = [value not in spec.unknown_values for value in groups.values[k]]
-        eligible &= ~is_fixed | np.array(may_be_reference)[groups.codes[:, k]]
-    peers = Peers(groups.peer_set, eligible, named)
-    if not (spec.reference and groups.n_segments):
-        return peers
-    # A segment that lacks the named reference must not go unjudged.
-    lacks, unnamed = (
-        groups.is_in_segment & (peers.per_set(eligible) == 0),
-        peers_of(groups, replace(spec, reference={})),
-    )
-    return Peers(groups.peer_set, np.where(lacks, unnamed.eligible, eligible), named & ~lacks)
+    return Peers(groups.peer_set, *allowed_references(groups, spec.reference, spec.unknown_values))
