@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairmon.config.spelling import value_key
+from fairmon.engines.arrow import as_arrow
 from fairmon.errors import InputError
 from fairmon.ingest.controls import NOT_ARRIVED
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, nulls_as_nan
@@ -17,6 +18,7 @@ from fairmon.metrics.controls.sample import FEW_VALUES
 MAX_CATEGORIES = 1000
 _NUMBER = r"^[-+]?((0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?|inf)$"
 _TIME = r"^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?$"
+_WITH_UNIT = r"^\s*[-+]?\d[\d.,]*\s*\pL+\s*$"
 _CODE = r"^0\d[\d.]*$"
 # With fewer distinct numbers than these for each word, or for each code such as 007, the numbers are codes too.
 _NUMBERS_PER_WORD, _NUMBERS_PER_CODE = 10, 100
@@ -40,7 +42,7 @@ def without_absent(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, Bools]:
 def read_control(name: str, column: pa.ChunkedArray, index: Ints | slice) -> ControlValues:
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         raise InputError(f"controls: {name!r} holds neither numbers nor categories. Name one field of it.")
-    column = column[index] if isinstance(index, slice) else column.take(_as_arrow(index))
+    column = column[index] if isinstance(index, slice) else column.take(as_arrow(index))
     if column.null_count == len(column):
         return ControlValues(np.zeros(len(column), np.int64), "blank in every row")
     if (numbers := _numbers(_parsed(column) if _is_text(column) else column)) is not None:
@@ -103,7 +105,9 @@ def _categories(name: str, texts: pa.ChunkedArray) -> ControlValues:
             "if they are amounts, write them without units."
         )
     code = {key: k for k, key in enumerate(["", *distinct])}
-    return ControlValues(np.array([code[key] for key in keys], np.int64), "a category")
+    has_units = len(distinct) > FEW_VALUES and _count(texts, _WITH_UNIT) > len(texts) / 2
+    read_as = "a category, since its numbers have units" if has_units else "a category"
+    return ControlValues(np.array([code[key] for key in keys], np.int64), read_as)
 
 
 def _count(texts: pa.ChunkedArray, pattern: str) -> int:
@@ -121,8 +125,3 @@ def _only(column: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _flags(column: pa.ChunkedArray) -> Bools:
     return np.asarray(as_numpy(column.cast(pa.int8()), np.int8) == 1)
-
-
-def _as_arrow(index: Ints) -> pa.Array:
-    """`pa.array` would load pandas."""
-    return pa.Array.from_buffers(pa.int64(), len(index), [None, pa.py_buffer(np.ascontiguousarray(index, np.int64))])
