@@ -278,3 +278,32 @@ def test_the_command_reads_files_as_people_save_them_and_stays_light(tmp_path):
         "controls=['income', 'dept'])); assert not {'pandas', 'xgboost', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_segment_that_lacks_the_named_reference_is_still_adjusted():
+    rows = simulated(800, ratio=0.5).assign(site=lambda rows: rows.person % 2)
+    rows.loc[(rows.site == 1) & (rows.sex == "a"), "sex"] = "c"
+    found = audit(rows, segments="site", reference={"sex": "a"}).metrics
+    within = pick(found, ["b"], metric="adjusted_gap", segment="site=1")
+    assert within.value == pytest.approx(metric(audit(rows[rows.site == 1]), "adjusted_gap").value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("written", ["{} EUR", "chf{}", "US${:,}", "${:,}", "¥{}"])
+def test_amounts_in_one_currency_are_numbers(written):
+    rows = simulated(200).assign(income=lambda rows: (1000 * rows.income).astype(int))
+    found = audit(rows.assign(income=rows.income.map(written.format)), "income", decimal=".")
+    assert "income (a number)" in " ".join(found.rules)
+    assert_same(found.metrics, audit(rows, "income").metrics)
+
+
+@pytest.mark.slow
+def test_amounts_that_are_not_read_as_numbers_say_why():
+    rows = simulated(200).assign(income=lambda rows: (1000 * rows.income).astype(int))
+    found = audit(rows.assign(income=rows.income.map("{} kg".format)), "income")
+    assert "income (a category, since its numbers have units)" in " ".join(found.rules)
+    with pytest.raises(InputError, match="could mark decimals or thousands"):
+        audit(rows.assign(income=rows.income.map("${:,}".format)), "income")
+    for n_dollars, read_as in ((2, "a number, whose words count as blanks"), (100, "a category, since")):
+        mixed = rows.income.astype(str) + np.where(rows.person < n_dollars, " USD", " EUR")
+        assert f"income ({read_as}" in " ".join(audit(rows.assign(income=mixed), "income").rules)
