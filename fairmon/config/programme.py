@@ -13,10 +13,19 @@ if TYPE_CHECKING:
 TREATMENT_OPTIONS = ("treated", "treated_value", "random_holdout")
 
 
+def parse_share(given: Sequence[str]) -> float:
+    """From 0.1 or 10%. The last that is given stands."""
+    try:
+        # An exponent gives the same double as the plain decimal would; dividing by 100 may not.
+        return float("".join(given[-1].split()).replace(",", ".").replace("%", "e-2"))
+    except ValueError:
+        raise InputError(f"takes a share such as 0.1 or 10%, not {given[-1]!r}.") from None
+
+
 def check_programme(spec: "ReadSpec") -> None:
     if spec.top is not None:
         if not 0 < spec.top < 1:
-            raise InputError(f"top is a share between 0 and 1, such as 0.1 for the top tenth, not {spec.top:g}.")
+            raise InputError(f"top is a share between 0 and 1, such as 0.1 or 10% for the top tenth, not {spec.top:g}.")
         if spec.threshold is not None or spec.decision is not None:
             other = "a threshold" if spec.decision is None else "a decision column"
             raise InputError(f"Give top or {other}, not both. Each says who gets decision 1.")
