@@ -12,8 +12,10 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from fairmon.config.alerts import Alerts
+from fairmon.config.declaration import options_of
 from fairmon.config.document import check_keys, naming, read_document, store_folder
 from fairmon.config.monitor import Monitor
+from fairmon.config.python_values import with_written_numbers
 from fairmon.config.sources import ROLES, Feed
 from fairmon.config.spelling import fold
 from fairmon.errors import InputError, suggestion
@@ -170,7 +172,9 @@ def _monitor(place: str, table: dict[str, Any]) -> Monitor:
         if role in table and not isinstance(table[role], dict):
             table[role] = {"path": [table[role]] if isinstance(table[role], str) else table[role]}
     try:
-        return monitor_adapter().validate_python(table)
+        return monitor_adapter().validate_python(with_written_numbers(options_of(Monitor), table))
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
     except ValidationError as invalid:
         fault = next((e for e in invalid.errors() if "Feed" in e["loc"]), invalid.errors()[0])
         if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):

@@ -20,7 +20,20 @@ def as_declared(declared: Mapping[str, Option], given: Mapping[str, Any]) -> dic
     for key in given:
         if key not in declared:
             raise InputError(f"There is no option {key!r}. {suggestion(key, declared)}")
+    given = with_written_numbers(declared, given)
     return {key: _as_type(key, declared[key].type, value) for key, value in given.items() if value is not None}
+
+
+def with_written_numbers(declared: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A number may be given in any form that its flag takes, such as "10%"."""
+    found = dict(given)
+    for key, option in declared.items():
+        if option.parse and isinstance(given.get(key), str) and _alternatives(option.type) == (float,):
+            try:
+                found[key] = option.parse([given[key]])
+            except InputError as error:
+                raise InputError(f"{key} {error}") from None
+    return found
 
 
 def as_names(names: Any) -> tuple[str, ...]:

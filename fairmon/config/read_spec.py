@@ -15,7 +15,7 @@ from fairmon.config.probabilities import (
     parse_flag,
     refuse_probabilities,
 )
-from fairmon.config.programme import check_programme, top_share
+from fairmon.config.programme import check_programme, parse_share, top_share
 from fairmon.config.spelling import fold, loose
 from fairmon.config.tasks import check_task
 from fairmon.config.unknown import UnknownValues
@@ -135,10 +135,11 @@ class ReadSpec:
     top: float | None = option(
         None,
         "The decision is 1 for this share of the rows, or of each window, with the highest scores. Equal scores are "
-        "selected together, if more than half of them fit.",
+        "selected together, if more than half of them fit. Write it as 0.1 or as 10%.",
         metavar="SHARE",
+        parse=parse_share,
         invalidates=_RESULTS,
-        schema={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        schema={"anyOf": [{"type": "number"}, {"type": "string"}], "exclusiveMinimum": 0, "exclusiveMaximum": 1},
     )
     positive: Value | None = option(
         None,

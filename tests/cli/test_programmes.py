@@ -5,6 +5,8 @@ import tomllib
 import pytest
 
 from fairmon.cli.main import dispatch
+from fairmon.config import load_project
+from fairmon.config.options import spec_from
 from fairmon.errors import InputError
 from tests.simulation.programme import PROGRAMME, simulated_window
 
@@ -48,3 +50,16 @@ def test_compliance_tables_give_the_rule_for_ties_and_say_when_it_selects_nobody
     usual = printed(ROWS)
     assert "Equal scores are selected together" in usual and "was selected" not in usual
     assert "Nobody was selected" in printed(ROWS.assign(score=ROWS.score.mask(ROWS.race == "A", 0.99)))
+
+
+@pytest.mark.parametrize("written", ["12.5%", "12,5 %", "0.125"])
+def test_top_may_be_a_percentage_in_a_flag_in_toml_and_in_python(tmp_path, written):
+    assert dispatch(["init", "log.csv", "--name", "m", "--top", written]) == 0
+    config = tmp_path / "fairmon.toml"
+    text = config.read_text()
+    assert "top = 0.125" in text
+    config.write_text(text.replace("top = 0.125", f'top = "{written}"'))
+    assert load_project(config).monitor("m").top == spec_from(groups="race", score="score", top=written).top == 0.125
+    config.write_text(text.replace("top = 0.125", 'top = "a tenth"'))
+    with pytest.raises(InputError, match=r"top takes a share such as 0\.1 or 10%"):
+        load_project(config).monitor("m")
