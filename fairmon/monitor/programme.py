@@ -6,9 +6,11 @@ from fairmon.auditing.pooling.headline import month_start
 from fairmon.config import Monitor
 from fairmon.config.checks import PARITY_CHECKS, TREATMENT_CHECK
 from fairmon.config.programme import describe_unsplit
+from fairmon.ingest.vocabulary import outcome_key, ranked_values
 from fairmon.metrics.treatment import TREATMENT_RATE
 from fairmon.monitor.blind_spots import BlindSpot
 from fairmon.store.private import Store
+from fairmon.text import listing
 
 TIED_SCORES, NOBODY_TREATED, TREATMENT_UNCHECKED = "tied scores", "nobody treated", "treatment unchecked"
 # With fewer places, or fewer selected rows, chance could leave nobody selected or treated.
@@ -19,8 +21,10 @@ _EVERYONE = "own(group_metrics) WHERE attributes = [] AND value NOT NULL"
 def programme_blind_spots(store: Store, monitor: Monitor) -> Iterator[BlindSpot]:
     if monitor.top:
         yield from _tied_scores(store, monitor, monitor.top)
+    if other_mark := _other_mark(store, monitor):
+        yield other_mark
     if monitor.treated and monitor.has_decision:
-        yield from _nobody_treated(store, monitor)
+        yield from () if other_mark else _nobody_treated(store, monitor)
         if not monitor.checks and TREATMENT_CHECK not in monitor.tolerances:
             text = f"No check compares who is treated. Set favorable, and {TREATMENT_CHECK} does."
             yield BlindSpot(TREATMENT_UNCHECKED, [TREATMENT_CHECK], False, text)
@@ -35,6 +39,26 @@ def _tied_scores(store: Store, monitor: Monitor, top: float) -> Iterator[BlindSp
     )
     if checks and (why := describe_unsplit([share for (share,) in shares])):
         yield BlindSpot(TIED_SCORES, checks, True, f"Decisions in the latest {monitor.window} show nothing. {why}")
+
+
+def _other_mark(store: Store, monitor: Monitor) -> BlindSpot | None:
+    """No row has `treated_value`. That may be yet to come, so a monitor goes on where an audit would stop."""
+    if monitor.treated_value is None:
+        return None
+    words = dict(store.tuples("SELECT word, sum(n)::BIGINT FROM own(words) WHERE stored = 'treated' GROUP BY word"))
+    _, n_rows, shown = ranked_values(words)
+    # A rare word may be anything, such as a name, and this text travels.
+    marks = [word for key, word in shown.items() if key != "0" and n_rows[key] >= monitor.min_cell]
+    if not marks or outcome_key(monitor.treated_value) in shown:
+        return None
+    # Among blanks, which mean untreated, a lone word marks the treated.
+    has_blanks = n_rows.total() < (store.value("SELECT sum(n_rows) FROM own(window_totals)") or 0)
+    text = (
+        f"The treated column {monitor.treated!r} has no {monitor.treated_value!r}. It holds {listing(marks)}"
+        f"{' and blanks' if has_blanks else ''}, so every outcome counts as that of an untreated row. "
+        "If that word marks the treated, make it the treated_value."
+    )
+    return BlindSpot(NOBODY_TREATED, list(monitor.tolerances), has_blanks, text)
 
 
 def _nobody_treated(store: Store, monitor: Monitor) -> Iterator[BlindSpot]:

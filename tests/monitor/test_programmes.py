@@ -166,3 +166,19 @@ def test_a_programme_says_what_it_cannot_see(watched, edit, keys, expected):
     found = dict(project.sql("SELECT cause, is_blinding FROM blind_spots").values.tolist())
     causes = {"treated rows", "tied scores", "nobody treated", "treatment unchecked"}
     assert {cause: found[cause] for cause in causes & found.keys()} == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [({1: "x"}, [("'x' and blanks", True)]), ({0: "x", 1: "x"}, [("'x', so", False)]), ({1: "called"}, [])],
+)
+def test_a_treated_value_that_no_row_has_is_met_with_the_word_that_they_have(watched, words, expected):
+    project, watched.now, rows = watched.project, after(1), simulated_programme(400, 1)
+    project.configure(checks=None, **KEYS, treated_value="called")
+    project.write("log.csv", rows.assign(treated=rows.treated.astype(int).map(words)))
+    watched.run()
+    found = project.sql("SELECT text, is_blinding FROM blind_spots WHERE cause = 'nobody treated'").values.tolist()
+    for (text, is_blinding), (held, should_blind) in zip(found, expected, strict=True):
+        assert f"has no 'called'. It holds {held}" in text
+        assert is_blinding == should_blind
