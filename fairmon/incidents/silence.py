@@ -11,6 +11,7 @@ from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.calendar import Calendar, window_end, window_of
 from fairmon.incidents.feeds import LABELS_MISSED, FeedProgress, save_feeds, stored_feeds
 from fairmon.incidents.incident import NO_LONGER_WATCHED, RESUMED, Incident, stored_incidents
+from fairmon.incidents.stopped_segment import lone_stopped_segment
 from fairmon.incidents.trickle import without_trickle
 from fairmon.store.private import Store
 
@@ -44,6 +45,9 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
     ongoing = {incident.check_name: incident for incident in past if not incident.resolved_window}
     found = {LOGS_STOPPED: watch.logs_stopped(), LABELS_STOPPED: watch.labels_stopped()}
     save_feeds(store, watch.feeds)
+    if stopped := found[LABELS_STOPPED]:
+        attributes, values = lone_stopped_segment(store, monitor, stopped.onset_window, watch.last_overdue_labels)
+        found[LABELS_STOPPED] = replace(stopped, attributes=attributes, group_values=values)
     if found[LOGS_STOPPED] and monitor.watch.logs_stopped and LABELS_STOPPED not in ongoing:
         found[LABELS_STOPPED] = None  # one outage, one page
     for check, incident in found.items():
@@ -51,7 +55,8 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
         # In history, labels that turn up later never stopped, so that incident is withdrawn and not resolved.
         before = ongoing.get(check) if watch.follows_the_clock or check == LOGS_STOPPED else None
         if incident and is_on:
-            yield before or incident
+            # One segment's silence may have spread to the others.
+            yield replace(before or incident, attributes=incident.attributes, group_values=incident.group_values)
         elif before:
             ended = max(window_of(now, monitor), before.opened_window)
             resolution = RESUMED if not incident and watch.has_resumed(before) else NO_LONGER_WATCHED
@@ -106,6 +111,7 @@ class _FeedWatch:
         # Without a delay, a feed that used to label whole windows has stopped when it no longer does.
         mature = [k for k, window in enumerate(windows) if window.mature]
         self._is_usually_whole = monitor.delay is None and bool(mature) and len(mature) > mature[-1] / 2
+        self.last_overdue_labels = now  # the newest window whose labels would by themselves count as stopped
         self.follows_the_clock = self.log.is_live or self._is_expected or bool(monitor.watch.limit(LABELS_STOPPED))
 
     def logs_stopped(self) -> Incident | None:
@@ -136,14 +142,17 @@ class _FeedWatch:
             delay, clock = monitor.delay, self.now if self.log.is_live else min(self.end, self.now)
             late = without_labels([w for w in self.windows if window_end(w.start, monitor) + delay <= clock], due=True)
             grace = stated or max(_DELIVERIES_MISSED * feed.usual_wait, _LABEL_GRACE)
-            if are_missed(late) and self.calendar.busy_time(window_end(late[0].start, monitor) + delay, clock) > grace:
+            waited = self.calendar.busy_time(window_end(late[0].start, monitor) + delay, clock) if late else _NO_TIME
+            if are_missed(late) and waited > grace:
+                self.last_overdue_labels = late[0].start + (waited - grace)
                 return self._incident(
                     LABELS_STOPPED, late[0].start, None if self.log.is_live else self.windows[-1].start
                 )
         # Without a delay, only the pace of earlier labels says when these are due.
         by_pace = stated or (monitor.delay is None and shares and self.follows_the_clock)
         limit = stated or max(self._patience(feed), _LABEL_PATIENCE)
-        if by_pace and are_missed(waiting) and feed.overdue(self.calendar) > limit:
+        if by_pace and are_missed(waiting) and (waited := feed.overdue(self.calendar)) > limit:
+            self.last_overdue_labels = waiting[0].start + (waited - limit)
             return self._incident(LABELS_STOPPED, waiting[0].start)
         return None
 

@@ -66,8 +66,10 @@ def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> s
 
 
 def for_whom(incident: Incident) -> str:
-    """Such as " for race=C", to follow the check's name. It is empty where the log or its labels have stopped."""
-    return "" if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED) else f" for {incident.group}"
+    """Such as " for race=C", to follow the check's name. A feed that has stopped has only its segment, if any."""
+    if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED):
+        return f" in {incident.segment}" if incident.segment else ""
+    return f" for {incident.group}"
 
 
 def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:

@@ -309,6 +309,25 @@ def test_without_a_delay_labels_have_stopped_when_they_fall_behind_their_own_pac
     assert deliver(40, 18) == [("labels_stopped", "everyone")]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", ["2d", None])
+def test_labels_that_stop_in_one_segment_name_it_until_they_stop_in_all(project, delay):
+    rows = simulated_log(6000, days=50).assign(site=lambda rows: np.where(rows.index % 2, "north", "south"))
+    project.configure(label_delay=delay, segments=["site"], checks=["calibration"])
+
+    def deliver(today, north_until, south_until):
+        has_label = rows.ts < np.where(rows.site == "north", day(north_until), day(south_until))
+        project.write("a.parquet", rows.assign(label=rows.label.where(has_label))[rows.ts < day(today)])
+        return project.refresh(day(today, 6)).incidents.open
+
+    assert deliver(17, 15, 15) == []
+    (incident,) = deliver(30, 15, 27)
+    assert describe(incident, load_project(project.config).monitor("m")).startswith("labels_stopped in site=north.")
+    assert list(project.sql("SELECT segment FROM incidents").segment) == ["site=north"]
+    (later,) = deliver(50, 15, 27)
+    assert (later.incident_id, later.segment) == (incident.incident_id, None)
+
+
 def test_a_feed_of_events_that_goes_stale_is_an_incident(project):
     rows = simulated_log(3000, days=30)
     project.configure(labels="events/*", missing_label=0, label_delay="2d", label_time="at")
