@@ -178,3 +178,25 @@ def test_retraining_is_refused_beside_controls(tmp_path):
     project = Project(tmp_path, controls=["x"], retrain={"features": ["x"]})
     with pytest.raises(InputError, match="controls cannot go with retrain"):
         load_project(project.config).monitor("m")
+
+
+@pytest.mark.slow
+def test_pair_totals_hold_no_control_and_the_few_who_are_unmatched_do_not_travel(tmp_path):
+    rows = day_of(0, 0.5, 600)
+    rows.loc[rows.index < 3, ["race", "grade"]] = "B", 9
+    sums = []
+    for name, grade in (("plain", rows.grade), ("moved", 1000 + 7 * rows.grade)):
+        project = Project(tmp_path / name, **KEYS, controls=["grade"], reference={"race": "A"})
+        project.write("rows.csv", rows.assign(grade=grade.map("{} EUR".format)))
+        run(project)
+        sums.append(project.sql("FROM pair_totals ORDER BY group_values"))
+    for column in sums[0].columns[sums[0].columns.get_loc("all_weight") :]:
+        if not column.startswith("segment"):
+            assert np.stack(sums[0][column]) == pytest.approx(np.stack(sums[1][column]))
+    assert pick(sums[1], ["B"]).unmatched_people == 3
+    with open_published(project.store) as published:
+        tables, monitor = MonitorTables.published(published, "m"), load_project(project.config).monitor("m")
+        view = ReportedPeriod.read(tables, monitor, None, None).view
+    b, c = map(view.groups.names.index, ("race=B", "race=C"))
+    for name in ("adjusted_gap", "adjusted_ratio", "unmatched_share"):
+        assert list(np.isnan(view.judgement.metrics[name].value[[b, c]])) == [True, False]
