@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairmon.config.options import Value
+from fairmon.config.read_spec import Value
 from fairmon.config.spelling import value_key
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import ANY, Groups
