@@ -4,6 +4,7 @@ from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.config.checks import CHECKS
 from fairmon.config.monitor import Monitor
+from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.incident import Incident
 from fairmon.store.tables import MonitorTables
 
@@ -35,7 +36,7 @@ def may_show_beside(incident: Incident, pooled: Pooled, shown: Disclosure) -> bo
 
 def _is_about_nobody(incident: Incident) -> bool:
     """Logs or labels that stop have only times to show."""
-    return incident.kind == "silence" and not incident.attributes
+    return incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)
 
 
 def _needs_totals(incident: Incident, min_cell: int) -> bool:

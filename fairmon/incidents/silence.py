@@ -10,7 +10,7 @@ from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.calendar import Calendar, window_end, window_of
 from fairmon.incidents.feeds import LABELS_MISSED, FeedProgress, save_feeds, stored_feeds
-from fairmon.incidents.incident import NO_LONGER_WATCHED, RESUMED, Incident, stored_incidents
+from fairmon.incidents.incident import MERGED, NO_LONGER_WATCHED, RESUMED, Incident, stored_incidents
 from fairmon.incidents.stopped_segment import lone_stopped_segment
 from fairmon.incidents.trickle import without_trickle
 from fairmon.store.private import Store
@@ -54,9 +54,13 @@ def silences(store: Store, monitor: Monitor, past: Sequence[Incident], now: date
         is_on = getattr(monitor.watch, check) is not False
         # In history, labels that turn up later never stopped, so that incident is withdrawn and not resolved.
         before = ongoing.get(check) if watch.follows_the_clock or check == LOGS_STOPPED else None
-        if incident and is_on:
-            # One segment's silence may have spread to the others.
-            yield replace(before or incident, attributes=incident.attributes, group_values=incident.group_values)
+        if incident and is_on and before and before.segment not in (None, incident.segment):
+            # One segment's silence has spread. That is news, even to whoever muted it.
+            ended = max(incident.opened_window, before.opened_window)
+            yield replace(before, resolved_window=ended, resolution=MERGED)
+            yield incident
+        elif incident and is_on:
+            yield before or incident
         elif before:
             ended = max(window_of(now, monitor), before.opened_window)
             resolution = RESUMED if not incident and watch.has_resumed(before) else NO_LONGER_WATCHED

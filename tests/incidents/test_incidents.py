@@ -325,7 +325,10 @@ def test_labels_that_stop_in_one_segment_name_it_until_they_stop_in_all(project,
     assert describe(incident, load_project(project.config).monitor("m")).startswith("labels_stopped in site=north.")
     assert list(project.sql("SELECT segment FROM incidents").segment) == ["site=north"]
     (later,) = deliver(50, 15, 27)
-    assert (later.incident_id, later.segment) == (incident.incident_id, None)
+    assert later.segment is None
+    assert later.incident_id != incident.incident_id
+    assert deliver(50, 15, 27) == [later]
+    assert list(project.sql("SELECT resolution FROM incidents WHERE segment NOT NULL").resolution) == ["merged"]
 
 
 def test_a_feed_of_events_that_goes_stale_is_an_incident(project):
