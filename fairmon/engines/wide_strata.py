@@ -6,9 +6,11 @@ DuckDB holds several copies of each `list()`. With six probabilities a row, that
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fairmon.engines.arrow import as_arrow
 from fairmon.metrics.arrays import Ints, as_numpy, in_parallel, offsets_of
@@ -16,7 +18,7 @@ from fairmon.metrics.arrays import Ints, as_numpy, in_parallel, offsets_of
 # Few enough to be reordered within the processor's cache.
 BATCH_ROWS = 1 << 17
 _BATCHES_AT_ONCE = 4
-_MOST_CODES = 1 << 40
+_MOST_CODES, _MOST_UNHASHED = 1 << 32, 8
 
 
 def strata_of_batches(batches: pa.RecordBatchReader, keys: Sequence[str]) -> pa.Table | None:
@@ -63,9 +65,11 @@ def _runs(rows: pa.Table, keys: Sequence[str]) -> tuple[Ints, Ints]:
     """An order that brings equal keys together, and the offsets of their runs in it."""
     code, size = np.zeros(rows.num_rows, np.int64), 1
     for key in keys:
-        own, n_values = _numbered(rows[key])
+        own, n_values = _key_codes(rows[key])
         if n_values > 1:
-            code, size = code * n_values + own, size * n_values
+            code *= n_values
+            code += own
+            size *= n_values
         if size > _MOST_CODES:
             code, size = _numbered(pa.chunked_array([as_arrow(code)]))
     if size > rows.num_rows:
@@ -73,6 +77,17 @@ def _runs(rows: pa.Table, keys: Sequence[str]) -> tuple[Ints, Ints]:
     lengths = np.bincount(code)
     # NumPy sorts 16 bits or fewer by radix.
     return code.astype(np.min_scalar_type(size)).argsort(kind="stable"), offsets_of(lengths[lengths > 0])
+
+
+def _key_codes(column: pa.ChunkedArray) -> tuple[NDArray[Any] | int, int]:
+    """Codes from 0, and a number that they stay under. Most keys are blank or small numbers, and need no hashing."""
+    if column.null_count == len(column):
+        return 0, 1
+    if pa.types.is_signed_integer(column.type) and not column.null_count:
+        values = as_numpy(column, np.dtype(f"i{column.type.byte_width}").type, copy=False)
+        if values.min() >= 0 and (highest := int(values.max())) < _MOST_UNHASHED:
+            return values, highest + 1
+    return _numbered(column)
 
 
 def _numbered(column: pa.ChunkedArray) -> tuple[Ints, int]:

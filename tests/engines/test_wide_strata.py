@@ -20,6 +20,8 @@ def test_they_hold_the_same_rows_as_a_group_by(n_keys, n_values, batch_rows):
         return pa.array(values, mask=random.random(n) < 0.1)
 
     columns = {key: with_nulls(random.integers(n_values, size=n).astype(str)) for key in keys}
+    columns |= {"blank": pa.nulls(n, pa.string()), "small": random.integers(2, size=n), "signed": -(np.arange(n) % 2)}
+    keys = list(columns)
     rows = pa.table(columns | {"x": with_nulls(random.random(n)), "text": with_nulls(np.arange(n).astype(str))})
     found = strata_of_batches(rows.to_reader(batch_rows), keys)
     grouped = duckdb.from_arrow(rows).aggregate(f"{', '.join(keys)}, count(*), list(x), list(text)").fetchall()
