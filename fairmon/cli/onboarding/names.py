@@ -47,6 +47,7 @@ CLASS = word_set("class classes label labels category categories level tier")
 ESTIMATED = word_set("estimate estimated est forecast forecasted expected fitted predict quoted recommended suggested")
 # Beside a predicted amount, these mark its interval or its error.
 BOUND = word_set("lower upper lo hi min max std stderr sd se variance error residual latency")
+UNDECIDED = word_set("withdrawn withdrew pending cancelled canceled incomplete expired abandoned error timeout")
 RACES = word_set("white black hispanic asian api aian")
 
 # Each kind of protected attribute, in the order in which they are proposed.

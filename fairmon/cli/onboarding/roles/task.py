@@ -114,6 +114,9 @@ class _Signs:
         if predicted.numbers and (predicted.words & AMOUNT or "threshold" in self.given):
             return None
         known = list(class_values(predicted))
+        # An application that was withdrawn got no decision, which makes no third class.
+        if len(set(known) - names.UNDECIDED) < 3:
+            return None
         labels = self._named("label", best(true_classes(self.everywhere, known, self.draft.log)))
         is_paired = any(len(class_values(field).keys() & known) > 2 for field in labels if field is not predicted)
         scores = [field for field in self.scores if field is not predicted and "confidence" not in field.words]
