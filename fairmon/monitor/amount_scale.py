@@ -14,6 +14,8 @@ from fairmon.store.private import Store
 _SAMPLE, _LATEST, _RECENT = 20_000, 500, timedelta(days=100)
 # Scores have left the bins when this many of a model version's latest have this share in one. A bin is made for 5%.
 _FEWEST, _CROWDED = 100, 0.25
+# Sums need an origin of their own once scores lie this many times their range from 0.
+_FAR = 10
 # Both engines shuffle alike by this, so that they find the same bins.
 _SHUFFLED = "(row_number % 1000003 * 618034 + file_id * 414214) % 1000003, file_id, row_number"
 _USABLE = "fault IS NULL AND score IS NOT NULL AND time IS NOT NULL"
@@ -35,7 +37,10 @@ def follow_scores(store: Store, rows: RowStorage, ledger: Ledger, *, has_news: b
         wider = _widened(scale, scores)
         if _crowding(scale, scores) > max(_CROWDED, 1.5 * _crowding(wider, scores)):
             scale, is_outgrown = (scale, True) if is_fixed else (wider, False)
-    store.write("amount_scales", [{"origin": scale.origin, "edges": list(scale.edges), "is_outgrown": is_outgrown}])
+    # From an origin of 0, sums read as amounts, and the detectors can tell a bin whose outcomes are all 0.
+    is_far = abs(scale.origin) > _FAR * (scale.edges[-1] - scale.edges[0]) > 0
+    origin = scale.origin if is_far else 0.0
+    store.write("amount_scales", [{"origin": origin, "edges": list(scale.edges), "is_outgrown": is_outgrown}])
     rows.amount_scale = stored_scale(store)
     return stored is not None and stored != rows.amount_scale
 

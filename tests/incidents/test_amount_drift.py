@@ -1,5 +1,7 @@
 """The detectors of regression monitors, on simulated logs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -38,3 +40,11 @@ def test_windows_fed_in_pieces_give_the_same_episodes(check):
     ]
     assert whole.episodes
     np.testing.assert_allclose(pieces.running, whole.running)
+
+
+def test_a_run_of_zeros_before_the_first_rare_amount_is_no_evidence():
+    shape = AmountShape(outcome=OUTCOMES["99% zeros"], rows_per_day={"A": 6, "B": 4})
+    (detector,) = shape.detectors(["calibration"])
+    (zeros,) = shape.blocks(25, [Drift("", lambda scores, labels, _: (scores, labels * 0))], np.random.default_rng(0))
+    detector.feed(replace(zeros, tolerance=zeros.tolerance / 100))
+    assert not detector.episodes

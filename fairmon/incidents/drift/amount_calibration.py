@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairmon.incidents.drift import amount_noise
-from fairmon.incidents.drift.amount_noise import INFLATED, N_COMMON, ROWS, SQUARES, WEIGHT, Memory, own, shared
+from fairmon.incidents.drift.amount_noise import INFLATED, N_COMMON, ROWS, SQUARES, TOTAL, WEIGHT, Memory, own, shared
 from fairmon.incidents.drift.block import EVERYONE, WindowBlock
 from fairmon.incidents.drift.calibration import TO_RANGES, CalibrationSignal, narrowness
 from fairmon.incidents.drift.cusum import WindowStatistics
@@ -19,6 +19,9 @@ _BIN_WEIGHT, _BIN_MASS, _BIN_RESIDUAL, _BIN_SQUARES = (
 )
 # Everyone's variance in a bin leans to that over all bins, as if that were this many of its rows.
 _PRIOR_ROWS = 20
+# Calibration needs no total, so that place counts the outcomes other than 0. With this many, a variance counts double.
+# Until some have come, it counts as if one outcome in a thousand were more than 0.
+_EVENTS, _DOUBTFUL_EVENTS, _MOST_DOUBT = TOTAL, 30, 1000
 # Strips go by rows too, or the low scores of a skewed amount, which vary little, would all share one.
 _ROWS_SHARE = 0.3
 
@@ -36,7 +39,9 @@ class AmountCalibrationSignal(CalibrationSignal):
         assert totals.bin_residual_squares is not None
         weight, squares = totals.bin_weight.sum(axis=2), totals.state_squares[..., LABELLED].sum(axis=2)
         unused, inflated = np.zeros(weight.shape), block.inflated(weight, "residual")
-        common = [weight, unused, squares, unused, totals.n_labelled, inflated, weight, totals.amount_errors[..., 1]]
+        filled, nonzero = (np.count_nonzero(sums, axis=2) for sums in (totals.bin_weight, totals.bin_positive))
+        events = np.where(nonzero == filled, totals.n_labelled, nonzero)
+        common = [weight, events, squares, unused, totals.n_labelled, inflated, weight, totals.amount_errors[..., 1]]
         mass, residuals = totals.bin_weight * ratio(squares, weight)[..., None], totals.bin_positive - totals.bin_score
         by_bin = [totals.bin_weight, mass, residuals, totals.bin_residual_squares]
         return amount_noise.as_features(np.concatenate([np.stack(common, axis=2), *by_bin], axis=2))
@@ -92,7 +97,9 @@ def _variances_per_weight(known: Floats) -> tuple[Floats, Floats]:
     prior = _PRIOR_ROWS * ratio(everyone[:, [SQUARES]], everyone[:, [ROWS]])
     overall = ratio(everyone[:, _BIN_SQUARES].sum(axis=1, keepdims=True), everyone[:, [SQUARES]])
     per_mass = ratio(everyone[:, _BIN_SQUARES] + prior * overall, everyone[:, _BIN_MASS] + prior)
-    by_everyone = per_mass * amount_noise.doubt(everyone)[:, None] * ratio(sums[..., [SQUARES]], sums[..., [WEIGHT]])
+    if_rare = 1 + _DOUBTFUL_EVENTS / (everyone[:, _EVENTS] + _DOUBTFUL_EVENTS / _MOST_DOUBT)
+    doubt = np.maximum(amount_noise.doubt(everyone), if_rare)
+    by_everyone = per_mass * doubt[:, None] * ratio(sums[..., [SQUARES]], sums[..., [WEIGHT]])
     return ratio(sums[..., _BIN_SQUARES], sums[..., _BIN_WEIGHT]), by_everyone
 
 

@@ -117,7 +117,7 @@ class Memory:
         least = _FEWEST_OWN_ROWS * usual * ratio(mass, now[:, ROWS])
         limit = _USUAL_TIMES * usual * mass + _OWN_SHARE * np.maximum(remembered, least)
         if (squares.sum(axis=1) > limit).any():
-            now = self.tamed(now, known, _kept_shares(squares, np.where(limit > 0, limit, np.inf)))
+            now = self.tamed(now, known, _kept_shares(squares, np.where(limit > 0, limit, squares.sum(axis=1))))
         known *= self.decay
         known += now
 
