@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from fairmon.config.class_specs import ClassSpec, OverallSpec, class_options
-from fairmon.config.classes import AuditedClass, audited_classes
+from fairmon.config.class_specs import ClassSpec, OverallSpec, class_options, overall_options
+from fairmon.config.classes import audited_classes
 from fairmon.config.monitor import Monitor
 
 
@@ -29,9 +29,7 @@ def class_monitors(monitor: Monitor) -> list[Monitor]:
     shifts = watch.shift_false_alarms_per_year / len(audited)
     of_class = replace(watch, shift_false_alarms_per_year=shifts, group_vanished=False)
     found: list[Monitor] = [replace(ClassMonitor(**class_options(monitor, each)), watch=of_class) for each in audited]
-    overall = class_options(monitor, AuditedClass("any class", (), None))
-    overall.update(score=None, controls=(), decision_names=(), watch=replace(watch, prediction_shift=False))
-    found.append(OverallMonitor(**overall))
+    found.append(replace(OverallMonitor(**overall_options(monitor)), watch=replace(watch, prediction_shift=False)))
     n_sharing = max(Counter(check for each in found for check in each.tolerances).values(), default=1)
     return [replace(each, false_alarms_per_year=monitor.false_alarms_per_year / n_sharing) for each in found]
 

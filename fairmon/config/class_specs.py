@@ -84,7 +84,10 @@ def class_specs(model: AuditSpec) -> list[ClassSpec]:
     return [ClassSpec(**class_options(model, audited)) for audited in audited_classes(model)]
 
 
-def overall_spec(model: AuditSpec) -> OverallSpec:
+def overall_options(model: AuditSpec) -> dict[str, Any]:
     options = class_options(model, AuditedClass("any class", (), None))
-    options.update(score=None, controls=(), decision_names=())
-    return OverallSpec(**options)
+    return options | {"score": None, "controls": (), "decision_names": ()}
+
+
+def overall_spec(model: AuditSpec) -> OverallSpec:
+    return OverallSpec(**overall_options(model))

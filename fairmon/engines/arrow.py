@@ -1,11 +1,12 @@
-"""NumPy's whole numbers as Arrow's, without pandas."""
+"""NumPy's numbers as Arrow's, without pandas."""
 
 import numpy as np
 import pyarrow as pa
 
-from fairmon.metrics.arrays import Ints
+from fairmon.metrics.arrays import Floats, Ints
 
 
-def as_arrow(index: Ints) -> pa.Array:
+def as_arrow(values: Floats | Ints) -> pa.Array:
     """`pa.array` would load pandas."""
-    return pa.Array.from_buffers(pa.int64(), len(index), [None, pa.py_buffer(np.ascontiguousarray(index, np.int64))])
+    wide = np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.int64)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(wide.dtype), len(wide), [None, pa.py_buffer(wide)])

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.config.class_specs import ClassSpec, OverallSpec
+from fairmon.engines.arrow import as_arrow
 from fairmon.engines.duckdb import Strata, groups_of
 from fairmon.ingest.class_order import ScoresByLabel
 from fairmon.ingest.vocabulary import Vocabulary
@@ -45,7 +46,7 @@ def measure_overall(
     """Its accuracy is the share of rows whose predicted class is the true one. Its other rates mean nothing."""
     label, decision = as_two_classes(_labels(strata, vocabulary), strata.decisions(vocabulary)[0])
     columns = {name: strata.table[name] for name in strata.table.column_names if not name.startswith("score")}
-    columns |= {"label": _as_arrow(label, pa.int64()), "decision": _as_arrow(decision, pa.int64())}
+    columns |= {"label": as_arrow(label), "decision": as_arrow(decision)}
     columns["score"] = _in_lists(strata, np.zeros(strata.length.sum()))
     return Strata(spec, pa.table(columns)).measure(vocabulary.of_codes(), rescale_weights=rescale_weights)
 
@@ -87,11 +88,4 @@ def _per_row(strata: Strata, column: str) -> Floats:
 
 
 def _in_lists(strata: Strata, per_row: Floats) -> pa.Array:
-    return pa.LargeListArray.from_arrays(
-        _as_arrow(offsets_of(strata.length), pa.int64()), _as_arrow(per_row, pa.float64())
-    )
-
-
-def _as_arrow(values: Floats | Ints, kind: pa.DataType) -> pa.Array:
-    """Arrow's own conversion imports pandas."""
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
+    return pa.LargeListArray.from_arrays(as_arrow(offsets_of(strata.length)), as_arrow(per_row))
