@@ -1,5 +1,7 @@
 """Audits of regression models: figures against oracles, verdicts, controls, reading and disclosure."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import fairmon
 from fairmon.auditing.disclosure.policy import disclose
+from fairmon.cli.main import dispatch
 from fairmon.config.options import spec_from
 from fairmon.errors import InputError
 from fairmon.metrics.amounts.measurement import from_amount_sums
@@ -262,6 +265,18 @@ def test_compliance_tables_need_a_threshold():
     with pytest.raises(InputError, match="Without a threshold, the compliance tables"):
         audit(simulated(300)).adverse_impact()
     assert audit(simulated(300), threshold=3000).adverse_impact().rows
+
+
+@pytest.mark.slow
+def test_the_compliance_command_takes_a_threshold_on_an_amount(tmp_path, capsys):
+    rows = simulated(300)
+    rows.to_csv(file := tmp_path / "rows.csv", index=False)
+    command = ["compliance", str(file), "--task", "regression", "--score", "score", "--group", "group"]
+    assert dispatch([*command, "--threshold", "3000", "--format", "json"]) == 0
+    assert json.loads(capsys.readouterr().out) == json.loads(
+        json.dumps(audit(rows, threshold=3000).adverse_impact().rows)
+    )
+    assert dispatch(command) == 2 and "Without a threshold" in capsys.readouterr().err
 
 
 def test_few_people_or_one_who_holds_the_total_are_withheld():

@@ -99,11 +99,13 @@ def _tables(
     exclude_small: bool,
     **options: Any,
 ) -> Sequence[ComplianceTable]:
-    refuse_task_in(options, "The compliance tables")
+    is_regression = options["task"] == "regression"
+    if not is_regression:
+        refuse_task_in(options, "The compliance tables")
     named = [name for name in (sex, race, ethnicity) if name]
     if rule == "local-law-144" or (named and not rule):
         refuse_inferred_groups(options["group_probabilities"])
-    result = audit(files, groups=[*named, *(groups or ())], raw_score=True, **options)
+    result = audit(files, groups=[*named, *(groups or ())], raw_score=not is_regression, **options)
     has_decision, tables = result.spec.has_decision, []
     if result.spec.estimated:
         return [result.adverse_impact()]
