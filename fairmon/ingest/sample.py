@@ -107,7 +107,7 @@ def read_rows(
         needed = [*spec.required_columns, time, spec.label if needs_label else None]
         columns = " or ".join(repr(name) for name in needed if name)
         notes.append(f"Left out: {plural(n_read - n_used, 'row')} with no usable {columns}.")
-    notes += [*describe_labels(spec), *vocabulary.describe_unknown(spec)]
+    notes += [*describe_labels(spec, vocabulary), *vocabulary.describe_unknown(spec)]
     if len(drawn) < n_read and seed is None:
         notes.append(f"The largest groups were sampled, to {len(drawn):,} rows in all. `audit` has exact figures.")
     elif len(drawn) < n_read:

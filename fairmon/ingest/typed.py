@@ -210,7 +210,7 @@ def refuse_unbounded(
             refuse_many_classes(f"{name}: the {key} column {column!r}", counts)
         elif key in TWO_VALUED:
             what = f"{name}: the {key} column {column!r}"
-            may_be_classes = key == "label" or (key == "decision" and spec.positive is not None)
+            may_be_classes = key == "label" or (key == "decision" and (spec.positive is not None or not spec.label))
             refuse_many_strays(what, counts, one=spec.positive, may_be_classes=may_be_classes)
         elif key != "model_version":
             check_group_count(f"{name}: column {column!r}", len(counts))

@@ -174,8 +174,8 @@ def _no_classes(role: str, monitor: Monitor, counts: Counts) -> frozenset[str]:
 def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodings:
     """`counts` has, for each stored column, how many rows hold each text."""
     label, decision, treated = (counts.get(name, {}) if getattr(monitor, name) else {} for name in TWO_VALUED)
-    stray_labels = outcome_strays(monitor, label, monitor.positive)
-    stray_decisions = outcome_strays(monitor, decision, monitor.selected)
+    stray_labels = outcome_strays("label", monitor, label)
+    stray_decisions = outcome_strays("decision", monitor, decision)
     if monitor.is_multiclass:
         stray_labels, stray_decisions = _no_classes("label", monitor, label), _no_classes("decision", monitor, decision)
     stray_treated = stray_words(treated, monitor.treated_value)
