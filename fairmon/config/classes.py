@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairmon.config.options import AuditSpec
 
 MOST_CLASSES = 100
+DIRECTIONS = ("class_order", "favorable_classes", "unfavorable_classes")
 # All that is checked of a class that people neither want nor avoid.
 UNDIRECTED_CHECKS = ("calibration", "accuracy_gap")
 HOW_TO_DIRECT = (
@@ -62,7 +63,7 @@ def check_classes(spec: "AuditSpec") -> None:
     if not 2 <= len(spec.classes) <= MOST_CLASSES:
         raise InputError(f"A multiclass model has from 2 to {MOST_CLASSES} classes, not {len(spec.classes):,}.")
     known = set(map(class_key, spec.classes))
-    for key in ("class_order", "favorable_classes", "unfavorable_classes"):
+    for key in DIRECTIONS:
         for name in getattr(spec, key):
             if class_key(name) not in known:
                 raise InputError(f"{key}: there is no class {name!r}. {suggestion(name, spec.classes)}")

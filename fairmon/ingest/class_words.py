@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from fairmon.config.classes import MOST_CLASSES
+from fairmon.config.classes import DIRECTIONS, MOST_CLASSES
 from fairmon.config.read_spec import ReadSpec
 from fairmon.config.spelling import class_key
 from fairmon.config.unknown import UnknownValues
@@ -19,19 +19,28 @@ Counts = Mapping[str | None, int]
 _FEWEST_ROWS, _LEAST_SHARE = 30, 0.01
 # A word is a slip for a similar one that is this many times as common.
 _TIMES_AS_COMMON = 20
+# Of a race, "declined" says that it is unknown. Among classes it is a decision, unlike "declined to answer".
+_DECIDED = re.compile(r"(?!.* to )(.* )?(declin|refus|withh[eo]ld|opt\w* out)|(not |non ?|un)selected$")
+# A case that is still open has no true class yet, although a model may well decide to keep one open.
+_AWAITED = re.compile(r"(pending|awaiting|not yet|tbd|unlabell?ed|not labell?ed|no label)\b")
 LEAVE_OUT = "Correct them, or leave them out with --where (where = ...)."
 
 
 class Words:
     """A column's values, whatever their spelling, commonest first. Those in `known` are real, however they read."""
 
-    def __init__(self, counts: Counts, known: Collection[str] = ()) -> None:
+    def __init__(self, counts: Counts, known: Collection[str] = (), *, are_labels: bool = False) -> None:
+        self._are_labels = are_labels
         self.rows, self.shown, self._known = Counter[str](), dict[str, str](), set(map(class_key, known))
         keys = {text: class_key(text) for text in counts if text}
         # Beside words such as spam, "none" is a class. Beside codes it is Python's word for a blank.
         has_words = any(key not in MISSING_WORDS and not key.isdecimal() for key in keys.values())
         for text in sorted(keys, key=lambda text: (-counts[text], text)):
-            if (key := keys[text]) not in MISSING_WORDS or (key == "none" and has_words):
+            if (
+                (key := keys[text]) not in MISSING_WORDS
+                or (key and key in self._known)
+                or (key == "none" and has_words)
+            ):
                 self.rows[key] += counts[text]
                 self.shown.setdefault(key, text.strip())
         self.rows = Counter(dict(self.rows.most_common()))
@@ -44,12 +53,22 @@ class Words:
         # "Very high" and "inactive" are no slips for "high" and "active".
         alike = [other for other in common if abs(len(other) - len(key)) <= 1]
         is_typo = not re.search(r"\d", key) and (nearest(key, alike) or sorted(key) in map(sorted, alike))
-        return bool(is_typo) or self.shown[key] in UnknownValues()
+        spaced = re.sub("[_-]", " ", key)
+        is_unknown = self.shown[key] in UnknownValues() and not _DECIDED.match(spaced)
+        return bool(is_typo or is_unknown or (self._are_labels and _AWAITED.match(spaced)))
 
     def is_class(self, key: str) -> bool:
         """Whether the rows alone show that it is one."""
         enough = min(_FEWEST_ROWS, _LEAST_SHARE * self.rows.total())
         return self.rows[key] > enough and not self.is_slip(key)
+
+    def strays_beside(self, other: "Words") -> list[str]:
+        """Those that may be no class. A value that both the labels and the decisions hold is one."""
+        alone = [key for key in self.rows if key not in other.rows and key not in self._known]
+        # A model predicts only classes, however seldom. A label may be mistyped, or be "None" for a blank.
+        if self._are_labels:
+            return [key for key in alone if not self.is_class(key) or key == "none"]
+        return list(filter(self.is_slip, alone))
 
     def counted(self, keys: Collection[str]) -> str:
         return listing((f"{self.shown[key]!r} ({plural(self.rows[key], 'row')})" for key in keys), 6, str)
@@ -81,16 +100,23 @@ def refuse_strays(role: str, spec: ReadSpec, counts: Counts) -> None:
     raise InputError(f"{found}, but {classes}. {advice} Otherwise leave those rows out with --where (where = ...).")
 
 
-def slips_among(counts: Counts, known: Collection[str]) -> frozenset[str]:
+def words_of(role: str, spec: ReadSpec, counts: Counts) -> Words:
+    """`role` is label or decision. A class that any option names is real."""
+    directed = (name for key in DIRECTIONS for name in getattr(spec, key, ()))
+    ones = (str(one) for one in (spec.positive, spec.selected) if one is not None)
+    return Words(counts, [*spec.known, *directed, *ones], are_labels=role == "label")
+
+
+def slips_among(role: str, spec: ReadSpec, counts: Counts) -> frozenset[str]:
     """The texts that count as no class when one class is audited against the rest."""
-    words = Words(counts, known)
+    words = words_of(role, spec, counts)
     slips = set(filter(words.is_slip, words.rows))
     return frozenset(text for text in counts if text and class_key(text) in slips)
 
 
 def offer_classes(counts: Counts, further: Collection[str], positive: object) -> str:
     """The advice for a column whose `further` texts, beyond two values, hold a real class. Otherwise it is empty."""
-    words = Words(counts)
+    words = Words(counts, are_labels=True)
     if len(words.rows) > MOST_CLASSES or not any(words.is_class(class_key(text)) for text in further):
         return ""
     one = (
@@ -111,7 +137,7 @@ def refuse_many_classes(column: str, counts: Counts) -> None:
 
 def classes_in(spec: ReadSpec, labels: Counts, decisions: Counts) -> tuple[str, ...]:
     """For a model whose classes were not named: those in the rows, sorted. Any other value is refused."""
-    columns = {"decision": Words(decisions, spec.known), "label": Words(labels, spec.known)}
+    columns = {"decision": words_of("decision", spec, decisions), "label": words_of("label", spec, labels)}
     predicted, true = columns.values()
     for role, counts in (("decision", decisions), ("label", labels)):
         refuse_many_classes(f"The {role} column {getattr(spec, role)!r}", counts)
@@ -121,12 +147,7 @@ def classes_in(spec: ReadSpec, labels: Counts, decisions: Counts) -> tuple[str, 
             f"{spec.decision!r} holds {listing(predicted.shown.values())}. Write the classes alike in both."
         )
     for role, words in columns.items():
-        alone = [key for key in words.rows if key not in true.rows or key not in predicted.rows]
-        # A model predicts only classes, however seldom. A label may be mistyped, or be "None" for a blank.
-        strays = [key for key in alone if words.is_slip(key)]
-        if role == "label":
-            strays = [key for key in alone if not words.is_class(key) or key == "none"]
-        if strays:
+        if strays := words.strays_beside(true if words is predicted else predicted):
             raise InputError(
                 f"The {role} column {getattr(spec, role)!r} holds {words.counted(strays)}, which may be no class. "
                 f"{LEAVE_OUT} If they are real, name all classes with --classes (classes = [...])."

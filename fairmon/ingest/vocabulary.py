@@ -14,13 +14,13 @@ from fairmon.errors import InputError, nearest, suggestion
 from fairmon.ingest.amounts import USE_REGRESSION, look_like_amounts, refuse_flag_as_amount
 from fairmon.ingest.class_words import (
     LEAVE_OUT,
-    Words,
     class_places,
     classes_in,
     offer_classes,
     refuse_many_classes,
     refuse_strays,
     slips_among,
+    words_of,
 )
 from fairmon.ingest.class_words import Counts as Counts
 from fairmon.ingest.numbers import MISSING_WORDS
@@ -63,8 +63,9 @@ class Vocabulary:
             selected = spec.positive
         if spec.decision and spec.missing_decision is None:
             _refuse_value_or_blank("decision", spec.decision, decisions)
-        if spec.positive is not None and not (spec.label or spec.against_rest):
-            refuse_many_strays(f"The decision column {spec.decision!r}", decisions, 0, selected, may_be_classes=True)
+        if not (spec.label or spec.against_rest):
+            column = f"The decision column {spec.decision!r}"
+            refuse_many_strays(column, decisions, 0, spec.positive, may_be_classes=True)
         read = partial(_against_rest, spec) if spec.against_rest else _two_valued
         return cls(
             labels=read(f"label column {spec.label!r}", labels, spec.positive, "positive", blank_label),
@@ -166,11 +167,14 @@ class Vocabulary:
                 )
 
 
-def describe_labels(spec: ReadSpec) -> list[str]:
+def describe_labels(spec: ReadSpec, vocabulary: Vocabulary) -> list[str]:
     """How labels were read, where that is not as they are written."""
     sentences = []
     if spec.label and spec.against_rest:
-        sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}, and 0 for every other class.")
+        zeros = sorted(text.strip() for text, label in vocabulary.labels.items() if not label)
+        rest = {class_key(text): text for text in zeros if text}.values()
+        named = f": {listing(rest, most=12)}" if rest else ""
+        sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}, and 0 for every other class{named}.")
     elif spec.label and spec.positive is not None and outcome_key(spec.positive) == "0":
         of_score = f", and a high {spec.score} is taken to predict that" if spec.score else ""
         sentences.append(f"The label is 1 when {spec.label} is {spec.positive!r}{of_score}.")
@@ -219,11 +223,11 @@ def stray_words(counts: Counts, one: Value | None) -> frozenset[str]:
     return frozenset(text for text, key in keys.items() if key not in usual)
 
 
-def outcome_strays(spec: ReadSpec, counts: Counts, one: Value | None) -> frozenset[str]:
+def outcome_strays(role: str, spec: ReadSpec, counts: Counts) -> frozenset[str]:
     """As `stray_words`, for labels or decisions, which under `against_rest` may have many values."""
     if spec.against_rest:
-        return slips_among(counts, [*spec.known, *map(str, (spec.positive, one))])
-    return stray_words(counts, one)
+        return slips_among(role, spec, counts)
+    return stray_words(counts, spec.positive if role == "label" else spec.selected)
 
 
 def refuse_many_strays(
@@ -246,7 +250,7 @@ def refuse_many_strays(
         raise InputError(
             f"{column} must hold two values, but beside {listing(v for k, v in shown.items() if k not in extra)} it "
             f"has {listing((v for k, v in shown.items() if k in extra), most=5)} in {plural(n_stray, 'row')}. "
-            f"{offer or LEAVE_OUT}"
+            f"{offer if offer and one is not None else f'{LEAVE_OUT} {offer}'.strip()}"
         )
 
 
@@ -306,8 +310,8 @@ def _against_rest(
 ) -> dict[str, int]:
     """As `_two_valued`, where every class but `one` is 0."""
     refuse_many_classes(f"The {column}", counts)
-    words = Words(counts)
-    if slips := {class_key(text) for text in outcome_strays(spec, counts, one)}:
+    words = words_of("label" if option == "positive" else "decision", spec, counts)
+    if slips := set(filter(words.is_slip, words.rows)):
         raise InputError(
             f"The {column} holds {words.counted(sorted(slips))}, which may be no class. {LEAVE_OUT} "
             "If one is a real class, say so with --known (known = [...])."

@@ -101,6 +101,8 @@ def test_rounded_probabilities_are_fine(digits):
         (ROWS.assign(given=ROWS.index), PREDICTED, "over 100 classes"),
         (ROWS, PREDICTED | {"favorable_classes": "urgnet"}, "no class 'urgnet'. Did you mean 'urgent'"),
         (ROWS, URGENT, "audit 'urgent' against the rest with --against-rest .* --task multiclass"),
+        (ROWS, {"groups": "race", "decision": "given"}, "Correct them.* If these are classes.* --task multiclass"),
+        (with_first("y", "declined to say"), URGENT | {"against_rest": True}, "which may be no class"),
         (ROWS.assign(y=ROWS.index % 12), URGENT | {"positive": 3}, "audit 3 against the rest"),
         (with_first("y", "unknown"), URGENT | {"against_rest": True}, r"'unknown' \(1 row\), which may be no class"),
         (with_first("y", "urgnet"), URGENT | {"against_rest": True}, r"'urgnet' \(1 row\), which may be no class"),
@@ -128,7 +130,37 @@ def test_one_class_against_the_rest_is_a_binary_audit_of_it():
     found = fairmon.audit(ROWS, **URGENT, decision="given", against_rest=True)
     binary = ROWS.assign(y=ROWS.y == "urgent", given=ROWS.given == "urgent")
     assert_same(found.metrics, fairmon.audit(binary, **URGENT | {"positive": None}, decision="given").metrics)
-    assert "The label is 1 when y is 'urgent', and 0 for every other class." in found.rules
+    assert "The label is 1 when y is 'urgent', and 0 for every other class: 'routine', 'soon'." in found.rules
+
+
+@pytest.mark.parametrize(
+    ("word", "options"),
+    [("Declined", {}), ("not_selected", {}), pytest.param("NA", {"known": "NA"}, marks=pytest.mark.slow)],
+)
+def test_a_class_may_read_like_a_refusal_to_answer(word, options):
+    rows = ROWS.replace("routine", word)
+    found = fairmon.audit(rows, **PREDICTED | {"label": None}, **options).confusion
+    assert found.n[(found.predicted_class == word) & (found.attributes.str.len() == 0)].sum() == sum(rows.given == word)
+    assert_same(*(fairmon.audit(each, **URGENT, against_rest=True, **options).metrics for each in (rows, ROWS)))
+
+
+@pytest.mark.slow
+def test_a_class_that_an_option_names_is_real():
+    rows = ROWS.replace("urgent", "NA")
+    assert_same(
+        fairmon.audit(rows, **URGENT | {"positive": "NA"}, against_rest=True).metrics,
+        fairmon.audit(ROWS, **URGENT, against_rest=True).metrics,
+    )
+    assert fairmon.audit(rows, **PREDICTED, favorable_classes="NA").spec.classes == ("NA", "routine", "soon")
+
+
+@pytest.mark.slow
+def test_pending_is_a_class_only_if_the_model_predicts_it():
+    for options in (PREDICTED, URGENT | {"against_rest": True}):
+        with pytest.raises(InputError, match=r"'pending' \(100 rows\), which may be no class"):
+            fairmon.audit(with_first("y", *["pending"] * 100), **options)
+    for label in ("y", None):
+        assert "pending" in fairmon.audit(ROWS.replace("soon", "pending"), **PREDICTED | {"label": label}).spec.classes
 
 
 @pytest.mark.slow
