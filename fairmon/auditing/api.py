@@ -119,7 +119,7 @@ def _judged(
         judgement = judge_estimated(measured, spec, _IMMATURE_ADVICE)
     else:
         judgement = judge(measured, spec, immature_advice=_IMMATURE_ADVICE)
-    return Audit(spec, judgement, rows, [*describe_labels(spec), *notes], measured, strata)
+    return Audit(spec, judgement, rows, [*describe_labels(spec, vocabulary), *notes], measured, strata)
 
 
 def _judged_by_class(

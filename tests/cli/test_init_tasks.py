@@ -55,6 +55,7 @@ def numbered(pattern):
         ({"predicted_price": PREDICTED, "price": TRUE, "churned": YES_OR_NO}, {"label": "price", "favorable": 0}),
         ({"estimated_wage": PREDICTED, "actual_wage": TRUE, "wage": TRUE}, {"label": "actual_wage", "favorable": 1}),
         ({"yhat": PREDICTED, "yhat_upper": PREDICTED * 2, "y": TRUE * YES_OR_NO}, {"score": "yhat", "label": "y"}),
+        ({"predicted_log_price": np.log(PREDICTED), "actual_price": TRUE}, {"label": "actual_price"}),
         ({"predicted_limit": PREDICTED}, {"score": "predicted_limit", "label": None, "threshold": None}),
     ],
 )
@@ -70,6 +71,10 @@ def test_amounts(columns, expected):
         {"risk_score": CHOSEN * 3 + TRUTH, "defaulted": YES_OR_NO},
         {"score": P[:, 0], "label": YES_OR_NO, "expected_loss": PREDICTED, "actual_loss": TRUE},
         {"score": P[:, 0], "target_amount": TRUE},
+        {"score": P[:, 0], "target_rate": P[:, 1]},
+        {"score": P[:, 0], "approved": YES_OR_NO, "y": P[:, 1]},
+        {"score": P[:, 0], "label": np.where(TRUTH == 2, -1, YES_OR_NO)},
+        {"credit_score": PREDICTED, "defaulted": YES_OR_NO, "estimated_value": PREDICTED, "actual_value": TRUE},
         {"score": P[:, 0], "p_white": P[:, 0], "p_black": P[:, 1], "p_other": P[:, 2], "label": YES_OR_NO},
         {"score": P[:, 0], "label": YES_OR_NO, **numbered("share_{}")},
         {"score": P[:, 0], "label": YES_OR_NO, "decision": np.array(["approve", "refer", "decline"])[CHOSEN]},
@@ -79,6 +84,18 @@ def test_binary_logs_that_look_a_little_like_others(columns):
     interview = Interview({}, is_terminal=False)
     propose(interview, [save("log.parquet", PEOPLE.assign(**columns))], Path.cwd())
     assert interview["task"] is None and interview["score"] == next(iter(columns))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"hired": YES_OR_NO, "expected_salary": PREDICTED, "salary": TRUE},
+        {"prediction": YES_OR_NO, "action": LEVELS[CHOSEN], "outcome": LEVELS[TRUTH]},
+    ],
+)
+def test_a_decision_of_yes_or_no_keeps_its_log_binary(columns):
+    assert_proposes(columns, {"task": None, "decision": next(iter(columns))})
 
 
 @pytest.mark.parametrize(("values", "tasks"), [(PREDICTED, ["regression"]), (CHOSEN, ["multiclass", "regression"])])
@@ -113,6 +130,19 @@ def test_a_bare_prediction_is_asked_about(capsys, values, tasks):
         (
             {"decision": np.array(["approve", "refer", "decline"])[CHOSEN]},
             {"favorable_classes": ["approve"], "unfavorable_classes": ["decline"]},
+        ),
+        (
+            {"prediction": np.array(["low risk", "medium risk", "high risk"])[CHOSEN]},
+            {"favorable_classes": ["low risk"], "unfavorable_classes": ["high risk"]},
+        ),
+        (NAMED | {"label": np.where(YES_OR_NO, "pending", LEVELS[TRUTH])}, {"class_scores": BY_LEVEL}),
+        (
+            {"probs": list(P), "label": np.where(np.arange(N) % 2, "pending", LEVELS[TRUTH])},
+            {"classes": list(LEVELS)},
+        ),
+        *(
+            ({"pred": LEVELS[CHOSEN], "y": np.where(YES_OR_NO, word, LEVELS[TRUTH])}, {"classes": sorted(LEVELS)})
+            for word in ("pending", "None")
         ),
     ],
 )
@@ -185,6 +215,23 @@ def test_classes_with_labels_in_another_file_run_unedited(capsys):
     assert dispatch(["check"]) == 0
     assert "Only calibration and accuracy are checked for" in " ".join(capsys.readouterr().out.split())
     assert counted() == (N, N)
+
+
+@pytest.mark.slow
+def test_one_class_against_the_rest_keeps_its_label_and_decision():
+    log = save("log.csv", PEOPLE.assign(prediction=LEVELS[CHOSEN], label=LEVELS[TRUTH]))
+    init(log, "--positive", "low", "--against-rest", decision="prediction", label="label")
+    assert counted() == (N, N)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_classes_in_the_wrong_order_are_pointed_out(capsys, is_joined):
+    rows = PEOPLE.assign(probs=list(P), label=LEVELS[TRUTH])
+    tables = [rows.drop(columns="label"), rows[["id", "label"]]] if is_joined else [rows]
+    files = [save(name, table) for name, table in zip(("log.parquet", "truth.csv"), tables, strict=False)]
+    init(*files, "--score", "probs", "--classes", *LEVELS[::-1])
+    assert "in the order 'low', 'medium', 'Very High'" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import closing
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 
 from fairmon.cli.onboarding.diagnostics import Diagnostics
@@ -19,6 +20,9 @@ from fairmon.engines.stored.base import among
 from fairmon.engines.stored.local import DuckDBStorage
 from fairmon.errors import InputError
 from fairmon.ingest.amounts import LABEL_KIND, refuse_flag_as_amount
+from fairmon.ingest.class_order import ScoresByLabel, refuse_wrong_order
+from fairmon.ingest.class_scores import has_all_scores
+from fairmon.ingest.class_words import class_places
 from fairmon.ingest.fates import NO_PREDICTION, Fate, RowCount, describe_fates
 from fairmon.ingest.file_reads import FileToRead, ReadResult
 from fairmon.ingest.formats.files import skipped_note
@@ -75,6 +79,8 @@ class _DryRun:
             if self.monitor.is_regression:
                 with self.found.trying():
                     self._check_amounts()
+            if self.monitor.class_score_roles and self.strays:
+                self._check_class_order()
         for role in self.results:
             with self.found.trying(f"{role}: "):
                 self._account_for(role)
@@ -224,6 +230,26 @@ class _DryRun:
                 true = first_row(self.connection, f"SELECT avg(label::DOUBLE) {rows}")[0]
                 text += f", and {monitor.label} {amount(true)}"
         self.found.ok(f"{text}, in the rows that were read.")
+
+    def _check_class_order(self) -> None:
+        """A run takes the scores as they are paired, so every class would fail its checks."""
+        monitor, roles = self.monitor, list(self.monitor.class_score_roles)
+        if not (places := class_places(monitor, self._counts("label"))):
+            return
+        rows = f"SELECT * FROM {self.rows.table('predictions')} WHERE fault IS NULL"
+        if "label" in self.columns.get("labels", ()):
+            labels = f"SELECT id, label FROM {self.rows.table('labels')} WHERE fault IS NULL"
+            rows = f"SELECT {', '.join(roles)}, known.label FROM ({rows}) JOIN ({labels}) AS known USING (id)"
+        sums = ", ".join(f"[{', '.join(f'sum({role} ^ {power})' for role in roles)}]" for power in (1, 2))
+        sql = f"SELECT label, count(*), {sums} FROM ({rows}) WHERE {has_all_scores(monitor)} GROUP BY label"
+        n, total, squares = np.zeros(len(roles), np.int64), *np.zeros((2, len(roles), len(roles)))
+        for label, *own in self.connection.execute(sql).fetchall():
+            for whole, part in zip((n, total, squares), own, strict=True) if label in places else ():
+                whole[places[label]] += part
+        try:
+            refuse_wrong_order(monitor, ScoresByLabel(n, total, squares))
+        except InputError as error:
+            self.found.note(str(error))
 
     def _check_words(self) -> None:
         monitor = self.monitor

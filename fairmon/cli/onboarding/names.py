@@ -41,6 +41,8 @@ BAD_OUTCOME |= word_set(
     "recid recidivism reoffended rearrested readmitted readmission delinquent spam toxic abuse died"
 )
 NEGATIONS = word_set("no not non never")
+_LITTLE = word_set("low lowest lower minimal negligible unlikely")
+_MIDDLING = word_set("medium mid med moderate average intermediate standard normal")
 
 TRUE = LABEL - {"class"} | word_set("actuals ground realized realised")
 CLASS = word_set("class classes label labels category categories level tier")
@@ -80,6 +82,14 @@ def more_is_welcome(name: str) -> bool | None:
     """Whether people want more of an amount, if its name tells."""
     more, less = bool(words(name) & MORE_IS_BETTER), bool(words(name) & LESS_IS_BETTER)
     return None if more == less else more
+
+
+def welcome_class(name: str) -> bool | None:
+    """As `welcome`, where a word of degree counts: people want "low risk", and "medium risk" tells nothing."""
+    found, is_wanted = words(name), welcome(name)
+    if is_wanted is None or found & _MIDDLING:
+        return None
+    return is_wanted != bool(found & _LITTLE)
 
 
 def welcome(text: object) -> bool | None:

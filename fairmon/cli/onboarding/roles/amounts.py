@@ -29,7 +29,7 @@ def true_amounts(score: SampledColumn, fields: Sequence[SampledColumn]) -> Ranks
     """`actual_price` goes with `predicted_price`, and so does `price`. So may a lone number in another file."""
     found = [f for f in candidates.measures(fields) if f is not score and not f.words & _FORECAST]
     subject = score.words - _NO_SUBJECT if score.words & _FORECAST else frozenset()
-    named = [f for f in found if f.words & names.TRUE and (f.words <= names.TRUE or has_scale_of(score, f))]
+    named = [f for f in found if f.words & names.TRUE and (f.words - names.TRUE <= subject or has_scale_of(score, f))]
     namesakes = [f for f in found if subject and f.words - names.TRUE == subject]
     joined = [f for f in found if f.table is not score.table and not any(candidates.attributes(f.table.fields))]
     return [

@@ -127,17 +127,29 @@ def name_key(text: str) -> str:
     return re.sub(r"(?<=\w)[\s_.-]+(?=\w)", "", class_key(text))
 
 
-def class_values(field: SampledColumn) -> dict[str, str]:
+def class_values(field: SampledColumn, *, are_labels: bool = False) -> dict[str, str]:
     """The spelling of each value by its key, commonest first and without slips. A column of measures has none."""
     if field.n_distinct > MOST_CLASSES:
         return {}
-    found = Words(field.all_counts)
+    found = Words(field.all_counts, are_labels=are_labels)
     if any(re.fullmatch(r"-?\d*\.\d+|[\[{].*", key) for key in found.rows):
         return {}
-    # Of a race, "declined" says that it is unknown. Here it is a decision.
-    real = (key for key in found.rows if not found.is_slip(key) or names.welcome(key) is not None)
+    return _spelled(found, [key for key in found.rows if not found.is_slip(key)])
+
+
+def shared_classes(decision: SampledColumn, label: SampledColumn | None) -> tuple[dict[str, str], dict[str, str]]:
+    """As `class_values` for each of the two, by the rules that an audit finds its classes by."""
+    predicted, true = Words(decision.all_counts), Words(label.all_counts if label else {}, are_labels=True)
+    of_decision, of_label = (
+        _spelled(words, [key for key in words.rows if key not in words.strays_beside(other)])
+        for words, other in ((predicted, true), (true, predicted))
+    )
+    return of_decision, of_label
+
+
+def _spelled(words: Words, keys: list[str]) -> dict[str, str]:
     # Spark writes the class 2 as 2.0.
-    return {name_key(key): key if re.fullmatch(r"-?\d+[.,]0+", found.shown[key]) else found.shown[key] for key in real}
+    return {name_key(key): key if re.fullmatch(r"-?\d+[.,]0+", words.shown[key]) else words.shown[key] for key in keys}
 
 
 def holds_classes(field: SampledColumn) -> bool:
@@ -150,6 +162,12 @@ def predicted_classes(fields: Sequence[SampledColumn]) -> Ranks:
     """Words come before the numbers that stand for them."""
     found = [f for f in fields if f.words & (names.PREDICTED | {"predict"}) and holds_classes(f)]
     return [[field for field in found if not field.numbers], [field for field in found if field.numbers]]
+
+
+def holding(one: object, fields: Sequence[SampledColumn], named_like: frozenset[str]) -> list[SampledColumn]:
+    """The columns of several classes that have the one which is audited against the rest."""
+    found = (field for field in fields if field.words & named_like and holds_classes(field))
+    return [field for field in found if name_key(str(one)) in class_values(field)]
 
 
 def true_classes(fields: Sequence[SampledColumn], known: Sequence[str], log: SampledTable) -> Ranks:

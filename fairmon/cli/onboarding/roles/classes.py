@@ -16,16 +16,17 @@ from fairmon.cli.onboarding.roles.class_columns import (
     holds_classes,
     name_key,
     predicted_classes,
+    shared_classes,
     true_classes,
 )
 from fairmon.cli.onboarding.roles.draft import Draft, Roles
 from fairmon.cli.onboarding.roles.labelled import LabelledSample
 from fairmon.cli.onboarding.roles.labels import settle_label_column
 from fairmon.cli.onboarding.tables import SampledColumn
+from fairmon.config.classes import DIRECTIONS
 from fairmon.errors import InputError
 from fairmon.text import listing
 
-DIRECTIONS = ("class_order", "favorable_classes", "unfavorable_classes")
 _CLEAR_Z = 3
 
 
@@ -116,7 +117,7 @@ def _written_names(interview: Interview, scores: ClassScores) -> list[str]:
 def _name_classes(interview: Interview, roles: Roles) -> list[str]:
     """With no scores, the classes are the values of the decision and the label."""
     assert roles.decision
-    predicted, true = class_values(roles.decision), _values(roles.label)
+    predicted, true = shared_classes(roles.decision, roles.label)
     if true and not predicted.keys() & true.keys():
         raise InputError(
             f"{roles.decision.name!r} holds {listing(predicted.values())}, and {interview['label']!r} holds "
@@ -126,8 +127,8 @@ def _name_classes(interview: Interview, roles: Roles) -> list[str]:
     return list(interview["classes"])
 
 
-def _values(field: SampledColumn | None) -> dict[str, str]:
-    return class_values(field) if field else {}
+def _values(field: SampledColumn | None, *, are_labels: bool = False) -> dict[str, str]:
+    return class_values(field, are_labels=are_labels) if field else {}
 
 
 def _name_scores(interview: Interview, roles: Roles) -> list[str]:
@@ -135,9 +136,11 @@ def _name_scores(interview: Interview, roles: Roles) -> list[str]:
     scores, why = ClassScores(roles.class_scores), "each class, and the column of its probability"
     classes = _written_names(interview, scores)
     if not interview.given.keys() & {"class_scores", "classes"}:
-        spelled = _values(roles.label) or _values(roles.decision)
-        if not set(list(spelled)[: len(classes)]) <= set(map(name_key, classes)):
-            classes, why = _names_from_rows(interview, roles, spelled)
+        spelled, own = _values(roles.label) or _values(roles.decision), set(map(name_key, classes))
+        if not (own <= spelled.keys() and not scores.is_numbered) and not set(list(spelled)[: len(classes)]) <= own:
+            # A word such as "pending" may be the commonest label, and is a class only if one is missing without it.
+            settled = _values(roles.label, are_labels=True)
+            classes, why = _names_from_rows(interview, roles, settled if len(settled) >= len(classes) else spelled)
         else:
             classes = [spelled.get(name_key(name), name) for name in classes]
             why = "in the order of the list" if scores.list_name else why
@@ -193,7 +196,7 @@ def _settle_directions(interview: Interview, classes: list[str]) -> None:
     if interview.given.keys() & set(DIRECTIONS):
         return
     guesses = {
-        key: [name for name in classes if names.welcome(name) is is_wanted]
+        key: [name for name in classes if names.welcome_class(name) is is_wanted]
         for key, is_wanted in (("favorable_classes", True), ("unfavorable_classes", False))
     }
     if interview.is_terminal:

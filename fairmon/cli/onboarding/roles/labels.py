@@ -7,6 +7,7 @@ from fairmon.cli.onboarding.interview import NONE
 from fairmon.cli.onboarding.joins import link, possible_keys
 from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.candidates import Ranks, best
+from fairmon.cli.onboarding.roles.class_columns import holding
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.ingest import column_names
@@ -19,6 +20,9 @@ def settle_label(draft: Draft) -> None:
     ranks = [*candidates.labels(joined), *candidates.labels(draft.free(draft.log))]
     plain = [table for table in draft.sides if not any(candidates.attributes(table.fields))]
     ranks.insert(2, candidates.two_valued(draft.free(*plain)))
+    if interview["against_rest"]:
+        unpredicted = [field for field in fields if not field.words & names.PREDICTED]
+        ranks.insert(0, holding(interview["positive"], unpredicted, names.LABEL | names.TRUE))
     events = [table for table in plain if _is_list_of_events(table)]
     if (
         len(events) == 1

@@ -38,7 +38,7 @@ class Outcomes:
         self._settle_favorable()
         if self._label_values and not is_events:
             is_labelled = self._settle_selective(decided, is_labelled)
-        if self._label_values and roles.time:
+        if (self._label_values or (interview["against_rest"] and self._label_keys and roles.label)) and roles.time:
             self._rows.settle_delay(is_labelled, is_needed=bool(is_events or interview["missing_label"] is not None))
 
     def _settle_confidence(self) -> None:
@@ -167,7 +167,8 @@ class Outcomes:
             clues = [clues[0], _clue(interview["treated"], None)]
         is_wanted, clue = next(filter(None, clues), (True, ""))
         if roles.decision:
-            one = f"{roles.decision.name} = {1 if interview['selected'] is None else interview['selected']}"
+            unnamed = interview["positive"] if interview["against_rest"] and not roles.decision.outcomes else 1
+            one = f"{roles.decision.name} = {unnamed if interview['selected'] is None else interview['selected']}"
         elif interview["top"]:
             one = f"a score in {top_share(interview['top'])}"
         else:

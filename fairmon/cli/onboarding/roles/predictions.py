@@ -8,7 +8,7 @@ from fairmon.cli.onboarding import names
 from fairmon.cli.onboarding.interview import NONE, Question
 from fairmon.cli.onboarding.roles import candidates
 from fairmon.cli.onboarding.roles.candidates import best
-from fairmon.cli.onboarding.roles.class_columns import predicted_classes
+from fairmon.cli.onboarding.roles.class_columns import holding, predicted_classes
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn, SampledTable
 from fairmon.errors import InputError
@@ -94,6 +94,9 @@ def _settle_decision(draft: Draft) -> None:
         if scores := candidates.binary_scores(fields):
             ranks.insert(0, [field for field in named if field.words & names.PREDICTED] or scores)
         others = [] if best(ranks) else candidates.two_valued(fields)
+    if draft.interview["against_rest"]:
+        one = draft.interview.given.get("selected", draft.interview["positive"])
+        ranks.insert(0, holding(one, fields, names.PREDICTED))
     text = "Which column holds the decision that was made?"
     draft.roles.decision = draft.choose("decision", text, ranks, others=others, why=why)
 
@@ -123,8 +126,9 @@ def settle_threshold(draft: Draft) -> None:
 def too_many_values(field: SampledColumn) -> str:
     values = listing(text for text in field.counts if text is not None)
     return (
-        f"{field.name!r} holds {values}, and a decision or label has two values. To use it, keep two with --where, or "
-        "treat each as a class with --task multiclass."
+        f"{field.name!r} holds {values}, and a decision or label has two values. To use it, keep two with --where, "
+        "take one against the rest with --positive CLASS --against-rest, or treat each as a class with "
+        "--task multiclass."
     )
 
 

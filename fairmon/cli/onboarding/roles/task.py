@@ -14,17 +14,19 @@ from fairmon.cli.onboarding.roles.class_columns import (
     predicted_classes,
     true_classes,
 )
-from fairmon.cli.onboarding.roles.classes import DIRECTIONS
 from fairmon.cli.onboarding.roles.draft import Draft
 from fairmon.cli.onboarding.tables import SampledColumn
+from fairmon.config.classes import DIRECTIONS
 from fairmon.errors import InputError
 from fairmon.ingest.column_names import AMOUNT
 
 _TASKS = ("binary", "regression", "multiclass")
 _OF_CLASSES = {"class_scores", "classes", *DIRECTIONS}
 _OF_YES_OR_NO = {"raw_score", "positive", "selected", "score_of", "top", "treated", "missing_decision"}
+_MODELS_OWN = names.PREDICTED & names.SCORE
 # More whole numbers than this are a count.
 _MOST_NUMBERED_CLASSES = 12
+_MOST_CODES = 4
 _MEANINGS = {
     "binary": "a yes-or-no model (binary)",
     "regression": "a model of an amount (regression)",
@@ -125,6 +127,9 @@ class _Signs:
         why, column = f"{predicted.name} holds {len(known)} classes", predicted.name
         if not is_paired and (scores or self.yes_or_no_labels or self.yes_or_no_decisions):
             return None
+        # Beside the model's own yes or no, an `action` is what somebody did next.
+        if not predicted.words & _MODELS_OWN and any(f.words & _MODELS_OWN for f in self.yes_or_no_decisions):
+            return _Reading(("binary",), others=("multiclass",), column=column)
         has_words = not all(field.numbers for field in (predicted, *labels))
         if has_words or predicted.words & names.CLASS or "decision" in self.given:
             return _Reading(("multiclass",), why)
@@ -147,17 +152,30 @@ class _Signs:
         for score in scores:
             labels = candidates.measures(self._named("label", best(true_amounts(score, self.everywhere))))
             if candidates.is_probability(score):
-                labels = [] if self.yes_or_no_labels else [field for field in labels if has_scale_of(score, field)]
+                labels = [field for field in labels if self._is_predicted_by_fraction(field, score)]
             if labels:
-                is_second = has_probability and not candidates.is_probability(score)
-                if is_yes_or_no or (is_second and self._is_binary_complete(score)):
+                if is_yes_or_no or self._has_binary_model_beside(score, labels):
                     return _Reading(("binary",), others=("regression",), column=score.name)
                 return _Reading(("regression",), f"{score.name} and {labels[0].name} are both amounts")
         return None if has_probability else self._of_lone_amount(scores[0])
 
-    def _is_binary_complete(self, amount: SampledColumn) -> bool:
-        """Whether the probability beside an amount is more than one of its inputs."""
-        return bool(self.yes_or_no_labels or self.yes_or_no_decisions or not amount.words & names.PREDICTED)
+    def _is_predicted_by_fraction(self, label: SampledColumn, score: SampledColumn) -> bool:
+        """A score from 0 to 1 is a probability, unless the label is plainly an amount of that size."""
+        # Beside 0 and 1, a few other whole numbers are codes, such as -1 for a label that is not known.
+        is_coded = label.n_distinct <= _MOST_CODES
+        if self.yes_or_no_labels or not has_scale_of(score, label) or (is_coded and not score.words & AMOUNT):
+            return False
+        is_plain = "label" in self.given or (label.words <= names.TRUE and not self.yes_or_no_decisions)
+        return is_plain or bool(score.words & (_MODELS_OWN | names.ESTIMATED))
+
+    def _has_binary_model_beside(self, amount: SampledColumn, labels: list[SampledColumn]) -> bool:
+        """Whether the other columns are more than inputs to the amount, which may then be an input itself."""
+        scores = [field for field in self.scores if field is not amount and field not in labels]
+        has_probability = not candidates.is_probability(amount) and any(map(candidates.is_probability, scores))
+        n_outcomes = bool(self.yes_or_no_labels) + bool(self.yes_or_no_decisions)
+        if amount.words & names.PREDICTED or "score" in self.given:
+            return bool(scores) and n_outcomes >= (1 if has_probability else 2)
+        return has_probability or bool(self.yes_or_no_decisions or (scores and self.yes_or_no_labels))
 
     def _of_lone_amount(self, score: SampledColumn) -> _Reading | None:
         """With no true amount, only the name tells points of risk from a price."""
