@@ -202,5 +202,7 @@ def test_spark_publishes_the_same_tables(project, tmp_path):
     for each in (project, spark):
         each.write("a.parquet", rows.assign(label=rows.label.mask(rows.id % 50 == 0)))
         each.refresh()
-    spark.assert_publishes_the_same_as(project)
-    assert_same(*(each.sql("FROM confusion_totals ORDER BY ALL") for each in (spark, project)))
+    orders = {"group_metrics": "class_name, metric", "check_results": "class_name, check_name"}
+    for table, order in (orders | {"confusion_totals": "true_class, predicted_class"}).items():
+        sql = f"FROM {table} ORDER BY window_start, group_values, {order}"
+        assert_same(spark.sql(sql), project.sql(sql))
