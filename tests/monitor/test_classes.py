@@ -13,6 +13,7 @@ from fairmon.config import load_project
 from fairmon.config.class_monitors import class_monitors
 from fairmon.errors import InputError
 from fairmon.report.monitor.classes import ReportedClasses
+from fairmon.report.monitor.pages import monitors_page
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
 from tests.support import Project, assert_same
@@ -170,6 +171,16 @@ def test_a_word_that_is_no_class_is_rejected_and_what_all_classes_share_is_said_
     assert set(project.sql("FROM quarantine").reason) == {"label is none of the classes"}
     assert project.sql("FROM blind_spots WHERE cause = 'lost rows'").is_blinding.tolist() == [True]
     assert watched.command("report", "-o", str(project.folder / "report.html"))[0] == 0
+
+
+@slow
+def test_predicted_classes_alone_are_reported_though_some_have_no_check(project):
+    keys = {"task": "multiclass", "classes": CLASSES, "decision": "guess", "favorable_classes": ["high"]}
+    project.configure(**keys, score=None, label=None, favorable=None)
+    project.write("a.parquet", triage_log(600, days=2))
+    project.refresh()
+    assert set(project.sql("FROM check_results").class_name) == {"high"}
+    assert "Predicted classes" in monitors_page(load_project(project.config), None, None, None).markdown()
 
 
 @slow

@@ -72,8 +72,10 @@ class Timeline:
         self.checks = {name: found for layer in layers for name, found in layer.judgement.checks.items()}
         every = (layer.measured.groups for layer in layers)
         among = [(groups.depth < 2) | np.isin(groups.names, self._charted) for groups in every]
+        # A class may have no check, and its rows are still drawn.
+        names = list(self.checks) or ["selection_rate"]
         *shown_long, shown = disclose_over_time(
-            layers, reported.view.shown, self.checks, people_return=monitor.person is not None, among=among
+            layers, reported.view.shown, names, people_return=monitor.person is not None, among=among
         )
         self._short = self._figures([(fine, shown)], self._edges)
         self._long = self._figures(list(zip(longer, shown_long, strict=True)), long_edges)
