@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from fairmon.cli.onboarding.diagnostics import Diagnostics
 from fairmon.config import Monitor, Project
-from fairmon.config.class_specs import class_specs
+from fairmon.config.class_specs import checks_in_use
 from fairmon.config.classes import audited_classes
 from fairmon.config.schedule import next_run
 from fairmon.config.secrets import expand
@@ -29,10 +29,8 @@ def check_project(project: Project) -> Diagnostics:
 
 def check_settings(monitor: Monitor, folder: Path) -> Diagnostics:
     found = Diagnostics()
-    specs = class_specs(monitor) if monitor.classes else [monitor]
-    checks = dict.fromkeys(name for spec in specs for name in spec.tolerances)
     rule = f" The decision is {monitor.decision_source}." if monitor.has_decision else ""
-    found.ok(f"checks: {', '.join(checks)}, for each {monitor.window}.{rule}{_wishes(monitor)}")
+    found.ok(f"checks: {', '.join(checks_in_use(monitor))}, for each {monitor.window}.{rule}{_wishes(monitor)}")
     if monitor.schedule is not None:
         due = next_run(monitor.schedule, datetime.now(ZoneInfo(monitor.timezone)))
         found.ok(f"schedule: next at {due:%Y-%m-%d %H:%M} ({monitor.timezone}).")
@@ -69,7 +67,7 @@ def _wishes(monitor: Monitor) -> str:
         0: " People are harmed by {}.",
         None: " Only calibration and accuracy are checked for {}, with no direction stated.",
     }
-    classes = audited_classes(monitor) if monitor.classes else ()
+    classes = audited_classes(monitor)
     named = {key: [each.name for each in classes if each.favorable == key] for key in sentences}
     return "".join(sentences[key].format(listing(names)) for key, names in named.items() if names)
 
