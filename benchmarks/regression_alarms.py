@@ -25,7 +25,7 @@ def at_tolerance(shape):
     share = 1 - shape.rows_per_day[first] / sum(shape.rows_per_day.values())
     return {
         "Outcomes above": ("calibration", [Drift("", biased(outcome, 0.05, "factor"))]),
-        "Outcomes below": ("calibration", [Drift("", biased(outcome, -0.05, "factor" if outcome.zeros else "shift"))]),
+        "Outcomes below": ("calibration", [Drift("", biased(outcome, -0.05))]),
         "Wrong slope": ("calibration", [Drift("", biased(outcome, 0.05, "slope"))]),
         "mean_gap": ("mean_gap", [Drift(f"race={race}", lowered(outcome, 0.3, share)) for race in others]),
         "error_ratio": ("error_ratio", [Drift(f"race={race}", noisier(1.25)) for race in others]),
