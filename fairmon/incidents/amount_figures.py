@@ -40,7 +40,7 @@ def against_peers(
         tolerance=history.monitor.tolerances[signal.check],
     )
     spread, own, others = _spread(block, signal.column, metric), slice(1, 2), slice(2, None)
-    z = -ndtri(miss / 2 / max(np.count_nonzero(spread.size[others] > 0), 1))
+    z = -ndtri(miss / 2 / max(int(np.count_nonzero(spread.size[others] > 0)), 1))
     mean, (below, above) = spread.mean, spread.margins(np.zeros(len(peers) + 2, np.int64), z)
     low = np.maximum(mean - below, 0 if signal.is_ratio else -np.inf)
     of_group, of_peers = ((mean[side], (low[side], (mean + above)[side])) for side in (own, others))

@@ -81,7 +81,7 @@ def _in_latest_unit(chosen: np.ndarray, scores: _Amounts, stop: int) -> np.ndarr
     known = chosen[0] + np.flatnonzero(scores.weight[chosen[0] : stop] > 0)
 
     def size(windows: np.ndarray) -> Floats:
-        return np.hypot(scores.mean[windows], scores.deviation[windows])
+        return np.asarray(np.hypot(scores.mean[windows], scores.deviation[windows]))
 
     def size_at_start(windows: np.ndarray) -> float:
         n = max(int(np.searchsorted(np.cumsum(scores.rows[windows]), _UNIT_ROWS)) + 1, _UNIT_WINDOWS)
