@@ -15,9 +15,11 @@ from fairmon.auditing.verdicts.verdict import NO_GROUP, Cause, Verdicts
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import Estimate
+from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.membership.measurement import EstimatedMeasurement, rate_from
 
 _RATES_BESIDE = ("selection_rate", "tpr", "fpr")
+_ABOUT_LABELS = np.array([Cause.SELECTIVE_LABELS, Cause.LABELS_INCOMPLETE], object)
 
 
 class KnownSampleTest(NamedTuple):
@@ -32,7 +34,6 @@ class KnownSampleTest(NamedTuple):
 
 def judge_estimated(measured: EstimatedMeasurement, spec: AuditSpec, immature_advice: str) -> Judgement:
     judgement = _judge(measured, spec, immature_advice)
-    judgement = replace(judgement, metrics=judgement.metrics | _figures_beside(measured, judgement))
     if measured.uncorrected is None or spec.fair_sample:
         return judgement
     checks, alone = dict(judgement.checks), _judge(measured.uncorrected, spec, immature_advice).checks
@@ -51,21 +52,38 @@ def _only_check(name: str, measured: EstimatedMeasurement, spec: AuditSpec) -> V
 
 
 def _judge(measured: EstimatedMeasurement, spec: AuditSpec, immature_advice: str) -> Judgement:
-    is_estimated, inflation = measured.is_estimated, measured.calibration.residual.inflation
-    hidden = hidden_ecce(GroupTotals.of(measured), inflation, probabilities=not spec.raw_score) * is_estimated
-    judgement = judge(measured, spec, immature_advice=immature_advice, hidden_ecce=hidden)
-    # Every cell has every estimated group, but one in which nobody is expected gets no verdict.
-    exists = ~is_estimated | (measured.n_rows > 0)
-    checks = {name: verdicts.only(exists[verdicts.group]) for name, verdicts in judgement.checks.items()}
+    judgement = judge(measured, spec, immature_advice=immature_advice, hidden_ecce=hidden_in_bins(measured, spec))
+    return on_expected_groups(with_estimation(judgement, measured), measured)
+
+
+def hidden_in_bins(measured: Measurement, spec: AuditSpec) -> Floats | float:
+    """How far under the exact ECCE each group's may be. An estimated one's is taken at the edges of the score bins."""
+    if not isinstance(measured, EstimatedMeasurement):
+        return 0.0
+    inflation = measured.calibration.residual.inflation
+    return hidden_ecce(GroupTotals.of(measured), inflation, probabilities=not spec.raw_score) * measured.is_estimated
+
+
+def with_estimation(judgement: Judgement, measured: Measurement) -> Judgement:
+    """If groups are estimated: with the other methods' figures, and the cause where one cannot be told apart."""
+    if not isinstance(measured, EstimatedMeasurement):
+        return judgement
     return replace(
         judgement,
-        checks={name: _naming_the_indistinct(verdicts, is_estimated) for name, verdicts in checks.items()},
+        metrics=judgement.metrics | _figures_beside(measured, judgement),
+        checks={name: _naming_the_indistinct(each, measured.is_estimated) for name, each in judgement.checks.items()},
         estimation=measured.estimation,
     )
 
 
+def on_expected_groups(judgement: Judgement, measured: Measurement) -> Judgement:
+    """Every cell has every estimated group, but one in which nobody is expected gets no verdict."""
+    exists = ~measured.is_estimated | (measured.n_rows > 0)
+    return replace(judgement, checks={name: each.only(exists[each.group]) for name, each in judgement.checks.items()})
+
+
 def _naming_the_indistinct(verdicts: Verdicts, is_estimated: Bools) -> Verdicts:
-    has_no_rate = np.isnan(verdicts.own_rate) & (verdicts.n > 0) & (verdicts.cause != Cause.SELECTIVE_LABELS)
+    has_no_rate = np.isnan(verdicts.own_rate) & (verdicts.n > 0) & ~np.isin(verdicts.cause, _ABOUT_LABELS)
     return verdicts.undecided(is_estimated[verdicts.group] & has_no_rate, Cause.INDISTINCT)
 
 
@@ -93,12 +111,18 @@ def _ratio(selection_rate: Floats, reference: Ints, favorable: int) -> Floats:
     return np.where(reference == NO_GROUP, np.nan, divide(rate, rate[reference]))
 
 
-def whole_estimated_groups(judgement: Judgement) -> list[int]:
+def whole_estimated_groups(judgement: Judgement, part: int = 0) -> list[int]:
     """Those that cross no other attribute or segment, the largest first."""
     if judgement.estimation is None:
         return []
-    whole = np.flatnonzero(judgement.estimation.is_estimated & (judgement.groups.depth == 1))
+    groups = judgement.groups
+    whole = np.flatnonzero(judgement.estimation.is_estimated & (groups.depth == 1) & (groups.part == part))
     return sorted(whole.tolist(), key=lambda group: -judgement.metrics["selection_rate"].n[group])
+
+
+def are_off(pvalues: Floats) -> Bools:
+    """For each category, from the tests against a known sample, which share their chance of a false alarm."""
+    return np.asarray(pvalues * np.count_nonzero(~np.isnan(pvalues)) < ALPHA)
 
 
 def known_sample_tests(judgement: Judgement) -> list[KnownSampleTest]:
@@ -106,13 +130,11 @@ def known_sample_tests(judgement: Judgement) -> list[KnownSampleTest]:
     estimation, tests = judgement.estimation, []
     if estimation is None or not estimation.known.found.any():
         return []
-    n_tests = np.count_nonzero(~np.isnan(estimation.known_pvalues))
+    is_off = are_off(estimation.known_pvalues)
     for group in whole_estimated_groups(judgement):
         k, (name,) = estimation.categories[group], judgement.groups.keys[group][1]
         if name is not None:
             pvalue, known = float(estimation.known_pvalues[k]), estimation.known
             counts = int(known.found[k]), float(known.expected[k])
-            tests.append(
-                KnownSampleTest(name, *counts, None if np.isnan(pvalue) else pvalue, bool(pvalue * n_tests < ALPHA))
-            )
+            tests.append(KnownSampleTest(name, *counts, None if np.isnan(pvalue) else pvalue, bool(is_off[k])))
     return tests

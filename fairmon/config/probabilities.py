@@ -1,6 +1,6 @@
 """An attribute that is known only as probabilities, such as race from surnames and addresses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairmon.config import flag_values
@@ -26,6 +26,11 @@ class EstimatedAttribute:
             recorded = next((group for group in groups if loose(group) == loose(name)), None)
             return cls(recorded or name, dict(columns), recorded is not None)
         return None
+
+    @property
+    def categories(self) -> list[str | None]:
+        """Its groups: the named ones, those whom they leave over, and rows with no probabilities."""
+        return [*self.columns, OTHERS, None]
 
     def check_reference(self, value: object) -> None:
         if value_key(value) not in map(value_key, (*self.columns, OTHERS)):
@@ -56,6 +61,24 @@ def check_fair_sample(attribute: EstimatedAttribute | None, *, is_fair: bool) ->
         raise InputError("fair_sample needs a known sample: an attribute in both group_probabilities and groups.")
 
 
+def is_among(attribute: EstimatedAttribute | None, attributes: Sequence[str]) -> bool:
+    """Whether a group of these attributes is estimated."""
+    return attribute is not None and attribute.name in attributes
+
+
+def check_monitored(attribute: EstimatedAttribute | None, checks: Collection[str], *, retrains: bool) -> None:
+    """Refuse what a monitor cannot do with estimated groups."""
+    if attribute is None:
+        return
+    if retrains:
+        refuse_probabilities(attribute.columns, "retrain")
+    if "predictive_parity" in checks:
+        raise InputError(
+            "group_probabilities cannot go with the check predictive_parity in a monitor. List the other checks under "
+            "`checks`."
+        )
+
+
 def _refuse_repeats(kind: str, names: Sequence[str], keys: Sequence[str]) -> None:
     for k, key in enumerate(keys):
         if key in keys[:k]:
@@ -81,5 +104,5 @@ def refuse_probabilities(probabilities: Mapping[str, object], what: str) -> None
     if probabilities:
         raise InputError(
             f"group_probabilities cannot go with {what}, where each row's own group is needed. "
-            "Use `fairmon audit` for groups that are estimated."
+            "Audits and monitors work with groups that are estimated."
         )

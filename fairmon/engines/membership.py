@@ -45,10 +45,12 @@ class MembershipCoding:
     places: dict[str, int]  # by value_key
 
     @classmethod
-    def of(cls, census: Strata, vocabulary: Vocabulary, places: Iterable[str | None]) -> "MembershipCoding":
+    def of(
+        cls, census: Strata, vocabulary: Vocabulary, places: Iterable[str | None], *, may_lack_places: bool = False
+    ) -> "MembershipCoding":
         """`census` has every combination of group values."""
         keys = sorted(set(map(value_key, places)))
-        if keys == [""]:
+        if keys == [""] and not may_lack_places:
             raise InputError(f"The place column {census.spec.place!r} is empty in every row.")
         coding = cls(
             census.spec, vocabulary, np.empty(0, np.int64), {key: code for code, key in enumerate(keys or [""])}
@@ -67,7 +69,12 @@ class MembershipCoding:
 
     @cached_property
     def categories(self) -> list[str | None]:
-        return [*self.attribute.columns, OTHERS, None]
+        return self.attribute.categories
+
+    @property
+    def cell_codes(self) -> Ints:
+        """Cell x ordinary attribute."""
+        return np.delete(self.cells, [0, 1 + self.position], axis=1)
 
     def _refuse_other_known_values(self) -> None:
         named, unknown = set(map(value_key, self.categories)), self.spec.unknown_values
@@ -147,6 +154,17 @@ def _categories_in_use(attribute: EstimatedAttribute, design: DesignSums, known:
     return np.flatnonzero(has_rows)
 
 
+def rejected_by_category(
+    coding: MembershipCoding, census: Strata, known: KnownSums, expected_rejected: Floats | float
+) -> Floats:
+    """Cell x category. The last has all the rejected rows that the others leave."""
+    n_cells = len(coding.cells)
+    n_rejected = sum_by(coding.cell_of(census), census.length, n_cells) - known.n_rows.reshape(n_cells, -1).sum(axis=1)
+    rejected = np.zeros((n_cells, len(coding.categories))) + expected_rejected
+    rejected[:, BLANK] = n_rejected - rejected[:, :BLANK].sum(axis=1)
+    return rejected
+
+
 def measure_with(
     passes_over: Callable[[Groups], UncertainPasses],
     coding: MembershipCoding,
@@ -155,15 +173,12 @@ def measure_with(
 ) -> EstimatedMeasurement:
     """`passes_over` gives the passes for some groups of the ordinary cells."""
     spec, named = coding.spec, np.arange(len(coding.attribute.columns))
-    cell_codes = np.delete(coding.cells, [0, 1 + coding.position], axis=1)
+    cell_codes = coding.cell_codes
     task = partial(_first_sums, cell_codes=cell_codes, n_places=len(coding.places))
     found = passes_over(coding.groups(named).over_ordinary_cells()).each(task)
     design, known, n_overlapping = reduce(lambda a, b: tuple(map(add, a, b)), found)
     categories = _categories_in_use(coding.attribute, design, known, n_overlapping)
-    split, n_cells = coding.groups(categories), len(coding.cells)
-    n_rejected = sum_by(coding.cell_of(census), census.length, n_cells) - known.n_rows.reshape(n_cells, -1).sum(axis=1)
-    rejected = np.zeros((n_cells, len(coding.categories))) + expected_rejected
-    rejected[:, BLANK] = n_rejected - rejected[:, :BLANK].sum(axis=1)
+    split, rejected = coding.groups(categories), rejected_by_category(coding, census, known, expected_rejected)
     if value_key(spec.reference.get(coding.attribute.name)) == OTHERS and len(named) not in categories:
         raise InputError(f"reference: nobody is in {OTHERS}, since the probabilities add up to 1.")
     passes, regression = passes_over(split.over_ordinary_cells()), Regression.fit(design, cell_codes, categories)

@@ -20,6 +20,8 @@ FEWEST_KNOWN = 100
 _FEWEST_TO_STAND_FOR_MANY = 10
 # With fewer people expected in a group, the test's normal approximation fails.
 _FEWEST_EXPECTED = 10
+# In one list: `found`, `expected`, `variance` and `residuals`.
+TEST_SUMS = 3 + BINS
 
 
 @dataclass(frozen=True)
@@ -34,31 +36,27 @@ class KnownSums(Additive):
 
     @classmethod
     def of(cls, uncertain: UncertainRows, n_cells: int) -> "KnownSums":
-        rows, size = uncertain.rows, uncertain.n_categories
-        found, residuals, (expected, variance) = np.zeros(size, np.int64), np.zeros((size, BINS)), np.zeros((2, size))
-        for stratum, block in uncertain.blocks():
-            if (category := uncertain.known[stratum]) == NOT_KNOWN:
-                continue
-            some = uncertain.probabilities(block)
-            is_tested = 1 - some[BLANK]
-            weight = uncertain.weighted(is_tested, block)
-            found[category] += round(is_tested.sum())
-            expected += some @ is_tested
-            variance += (some * (1 - some)) @ weight**2
-            for k, probability in enumerate(some):
-                residuals[k] += np.bincount(score_bin(probability), weight * ((k == category) - probability), BINS)
+        rows = uncertain.rows
         known_length = rows.length * (uncertain.known != NOT_KNOWN)
-        counts = (sum_by(rows.slot, length, n_cells * STATES) for length in (rows.length, known_length))
-        return cls(next(counts), next(counts), found, expected, residuals, variance)
+        n_rows, n_known = (sum_by(rows.slot, length, n_cells * STATES) for length in (rows.length, known_length))
+        return cls.from_tests(n_rows, n_known, sums_for_tests(uncertain, np.zeros(n_cells, np.int64))[0])
 
-    def stands_for(self) -> Floats:
-        """For each slot, how many rows each known row stands for. It is 0 where the sample corrects nothing.
+    @classmethod
+    def from_tests(cls, n_rows: Ints, n_known: Ints, sums: Floats) -> "KnownSums":
+        """`sums` is category x TEST_SUMS."""
+        found, expected, variance = sums[:, :-BINS].T
+        return cls(n_rows, n_known, found.round().astype(np.int64), expected, sums[:, -BINS:], variance)
+
+    def stands_for(self, part: Ints | None = None) -> Floats:
+        """For each slot, how many rows each known row of its part stands for. It is 0 where they correct nothing.
 
         That is where the sample hardly reaches, as when race is recorded for one product alone.
         """
-        total, overall = self.n_known.sum(), divide(self.n_known.sum(), self.n_rows.sum())
+        part = np.zeros(len(self.n_rows), np.int64) if part is None else part
+        total, n_rows = (np.bincount(part, counts)[part] for counts in (self.n_known, self.n_rows))
+        overall = divide(total, n_rows)
         reaches = (self.n_known >= _FEWEST_TO_STAND_FOR_MANY) | (self.n_known >= self.n_rows * overall / 2)
-        is_enough = total >= FEWEST_KNOWN or overall >= 0.5
+        is_enough = (total >= FEWEST_KNOWN) | (overall >= 0.5)
         return np.nan_to_num(divide(self.n_rows, self.n_known * (reaches & is_enough)))
 
     def pvalues(self, rows_per_person: float) -> Floats:
@@ -66,6 +64,23 @@ class KnownSums(Additive):
         path = np.cumsum(np.pad(self.residuals, ((0, 0), (1, 0))), axis=1)
         pvalue = ecce_pvalue(np.ptp(path, axis=1), np.sqrt(self.variance * rows_per_person))
         return np.where(np.maximum(self.expected, self.found / 2) >= _FEWEST_EXPECTED * rows_per_person, pvalue, np.nan)
+
+
+def sums_for_tests(uncertain: UncertainRows, into: Ints) -> Floats:
+    """Anything x category x TEST_SUMS, where `into` says what each cell adds to."""
+    sums = np.zeros((into.max() + 1, uncertain.n_categories, TEST_SUMS))
+    for stratum, block in uncertain.blocks():
+        if (category := uncertain.known[stratum]) == NOT_KNOWN:
+            continue
+        some, own = uncertain.probabilities(block), sums[into[uncertain.rows.cell[stratum]]]
+        (found, expected, variance), residuals, is_tested = own[:, :-BINS].T, own[:, -BINS:], 1 - some[BLANK]
+        weight = uncertain.weighted(is_tested, block)
+        found[category] += is_tested.sum()
+        expected += some @ is_tested
+        variance += (some * (1 - some)) @ weight**2
+        for k, probability in enumerate(some):
+            residuals[k] += np.bincount(score_bin(probability), weight * ((k == category) - probability), BINS)
+    return sums
 
 
 def corrected(probabilities: Floats, is_known: Floats, stands_for: float) -> Floats:

@@ -7,6 +7,7 @@ probabilities need not be right within each.
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,15 @@ from fairmon.metrics.groups import ANY, Groups
 from fairmon.metrics.kernel import Measurement, measure_by, mixed
 from fairmon.metrics.means import DEFINITIONS, RATES, Mean, SharedRows
 from fairmon.metrics.membership.known_sample import KnownSums
+from fairmon.metrics.membership.limits import FEWEST_EFFECTIVE
 from fairmon.metrics.membership.regression import Regression
 from fairmon.metrics.membership.rows import BLANK, UncertainPasses, UncertainRows
+from fairmon.metrics.membership.siblings import Siblings
 from fairmon.metrics.membership.totals import Memberships, MembershipSums, by_category
 from fairmon.metrics.people import person_sums
-from fairmon.metrics.rows import STATES
+from fairmon.metrics.rows import STATES, UNLABELLED
 from fairmon.metrics.totals import Totals, residual_path
 
-# An estimate that is worth fewer people than this is left undefined: its own denominator is then mostly noise.
-FEWEST_EFFECTIVE = 10
 # A rate this many standard errors outside 0 to 1 is no chance.
 _CLEARLY_OUTSIDE = 4
 
@@ -75,12 +76,79 @@ class Estimation:
     rests_on_sample: Bools  # for each group: among its rows, known ones stand for others
     rows_per_person: float
     has_blank_place: bool = False
+    is_by_window: bool = False  # it is of a monitor's sums
+
+
+class Behind(NamedTuple):
+    """The sums that a measurement of rows was made from."""
+
+    exact: Measurement  # of the ordinary groups
+    signed: Measurement  # of the estimated ones, before any figure was left undefined
+    sums: MembershipSums
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatedMeasurement(Measurement):
     estimation: Estimation
+    behind: Behind | None = None
     uncorrected: "EstimatedMeasurement | None" = None  # by regression alone, if a known sample corrects this one
+
+    def unlabelled_share(self, decision: int | None = None) -> Floats:
+        """Where signed weights say too little, rows are shared out by their probabilities."""
+        weight = self.estimation.weighted.reshape(len(self.groups), -1, 2)
+        weight = weight.sum(axis=2) if decision is None else weight[:, :, decision]
+        is_blurred = self.is_estimated & (self.estimation.effective_rows < FEWEST_EFFECTIVE)
+        return np.where(
+            is_blurred, divide(weight[:, UNLABELLED], weight.sum(axis=1)), super().unlabelled_share(decision)
+        )
+
+
+@dataclass(frozen=True)
+class SignedEvidence:
+    """What sums with signed weights can tell of each estimated group. They may be of one table, or of many windows."""
+
+    signed: Measurement
+    state_weight: Floats  # group x state
+    products: Floats  # group x state x category
+    siblings: Siblings
+    is_unseen: Bools
+    probabilities: bool
+
+    def _value(self, name: str) -> Floats:
+        mean = self.signed.means[name]
+        is_told = _can_be_told(mean) & ~self.is_unseen
+        return np.where(is_told, _within_range(name, mean.value, self.probabilities), np.nan)
+
+    @property
+    def effective_rows(self) -> Floats:
+        return np.asarray(np.nan_to_num(_effective_rows(self.signed.means["selection_rate"])) * ~self.is_unseen)
+
+    @property
+    def is_impossible(self) -> Bools:
+        found = np.zeros(len(self.is_unseen), bool)
+        for name in RATES:
+            mean, outside = self.signed.means[name], np.abs(rate_from(name, self.state_weight) - self._value(name))
+            found |= outside > _CLEARLY_OUTSIDE * np.sqrt(mean.row_variance * mean.inflation) + 1e-9
+        return found & self.siblings.is_estimated
+
+    def beside(self, exact: Measurement) -> Measurement:
+        """With the ordinary groups of `exact`."""
+        is_estimated, means = self.siblings.is_estimated, {}
+        for name, mean in self.signed.means.items():
+            means[name] = mixed(is_estimated, replace(mean, value=self._value(name)), exact.means[name])
+            if name in RATES:
+                correlation = _correlation(name, rate_from(name, self.state_weight), self.products, self.siblings)
+                shared = SharedRows(is_estimated, self.siblings.of_group, correlation * is_estimated[:, None])
+                means[name] = replace(means[name], shared=shared)
+        calibration, has_outcomes = self.signed.calibration, ~np.isnan(means["base_rate"].value)
+        calibration = replace(
+            calibration,
+            curves=Curves(*(np.where(has_outcomes, each, np.nan) for each in vars(calibration.curves).values())),
+            bins=calibration.bins * has_outcomes[:, None, None],
+            forecast_variance=np.where(has_outcomes, calibration.forecast_variance, np.nan),
+        )
+        calibration = mixed(is_estimated, calibration, exact.calibration)
+        return replace(self.signed, means=means, auc=exact.auc, calibration=calibration)
 
 
 def measure_estimated(
@@ -91,11 +159,17 @@ def measure_estimated(
     rejected: Floats,
     *,
     probabilities: bool,
+    stands_for: Floats | None = None,
 ) -> EstimatedMeasurement:
-    """The groups of `passes` are the ordinary ones. `rejected` is ordinary cell x category: see `_rejected_rows`."""
+    """The groups of `passes` are the ordinary ones. `rejected` is ordinary cell x category: see `_rejected_rows`.
+
+    With `stands_for`, there is that one reading of the known sample.
+    """
     rejected_per_cell = rejected.sum(axis=1).round().astype(np.int64)
     exact = measure_by(passes, split.over_ordinary_cells(), rejected_per_cell, probabilities=probabilities)
     measure = partial(_measure, passes, split, regression, known, rejected, exact, probabilities)
+    if stands_for is not None:
+        return measure(stands_for)
     stands_for = known.stands_for()
     return replace(measure(stands_for), uncorrected=measure(0 * stands_for) if stands_for.any() else None)
 
@@ -116,41 +190,15 @@ def _measure(
 
     is_unseen = regression.is_unseen[regression.region, :, None] & _lacks_correction(known, stands_for)[:, None]
     is_unseen = groups.total(is_unseen.any(axis=2).ravel() * 1) > 0
-    products, raw_rates = (
-        groups.total(by_category(signed.sums.products)),
-        _rates(groups.total(found.totals.state_weight)),
-    )
-    means, is_impossible = {}, np.zeros(len(groups), bool)
-    for name, mean in found.means.items():
-        value = np.where(_can_be_told(mean) & ~is_unseen, _within_range(name, mean.value, probabilities), np.nan)
-        means[name] = mixed(is_estimated, replace(mean, value=value), exact.means[name])
-        if name in RATES:
-            error = np.sqrt(mean.row_variance * mean.inflation)
-            correlation = _correlation(name, raw_rates[name], products, split)
-            shared = SharedRows(is_estimated, split.siblings, correlation * is_estimated[:, None])
-            means[name] = replace(means[name], shared=shared)
-            is_impossible |= is_estimated & (np.abs(raw_rates[name] - value) > _CLEARLY_OUTSIDE * error + 1e-9)
-
-    calibration, has_outcomes = found.calibration, ~np.isnan(means["base_rate"].value)
-    calibration = replace(
-        calibration,
-        curves=Curves(*(np.where(has_outcomes, each, np.nan) for each in vars(calibration.curves).values())),
-        bins=calibration.bins * has_outcomes[:, None, None],
-        forecast_variance=np.where(has_outcomes, calibration.forecast_variance, np.nan),
-    )
+    state_weight, products = groups.total(found.totals.state_weight), groups.total(by_category(signed.sums.products))
+    siblings = Siblings(is_estimated, split.category, split.siblings)
+    evidence = SignedEvidence(found, state_weight, products, siblings, is_unseen, probabilities)
     rejected_rows = _rejected_rows(rejected, split, regression.categories, known, found.n_rows)
-    measured = Measurement(
-        groups=groups,
-        means=means,
-        auc=exact.auc,
-        calibration=mixed(is_estimated, calibration, exact.calibration),
-        rejected=np.where(is_estimated, rejected_rows, exact.rejected),
-        totals=found.totals,
-    )
+    measured = replace(evidence.beside(exact), rejected=np.where(is_estimated, rejected_rows, exact.rejected))
     estimation = Estimation(
         is_estimated=is_estimated,
-        effective_rows=np.nan_to_num(_effective_rows(found.means["selection_rate"])) * ~is_unseen,
-        is_impossible=is_impossible,
+        effective_rows=evidence.effective_rows,
+        is_impossible=evidence.is_impossible,
         weighted=groups.total(by_category(signed.sums.weighted)),
         known=known,
         rows_per_person=signed.rows_per_person,
@@ -159,7 +207,7 @@ def _measure(
         n_corrected=int(known.n_rows[stands_for > 0].sum()),
         rests_on_sample=is_estimated & (_of_cells(split, _by_cell((stands_for > 1) * 1)) > 0),
     )
-    return EstimatedMeasurement(**vars(measured), estimation=estimation)
+    return EstimatedMeasurement(**vars(measured), estimation=estimation, behind=Behind(exact, found, signed.sums))
 
 
 @dataclass(frozen=True)
@@ -180,7 +228,8 @@ class _SignedPasses:
 
     @cached_property
     def _totals(self) -> Totals:
-        return self.sums.totals(self.n_rows)
+        groups = self.split.groups
+        return self.sums.totals(self.n_rows, groups.part[groups.cells[:: self.split.n_categories]].repeat(STATES))
 
     def totals(self, probabilities: bool) -> Totals:
         return self._totals
@@ -275,20 +324,16 @@ def _within_range(name: str, value: Floats, probabilities: bool) -> Floats:
     return value.clip(0, 1) if name == "brier" or (name == "mean_score" and probabilities) else value
 
 
-def _rates(state_weight: Floats) -> dict[str, Floats]:
-    return {name: rate_from(name, state_weight) for name in RATES}
-
-
 def rate_from(name: str, state_weight: Floats) -> Floats:
     """From group x state. With signed weights, it can lie outside 0 to 1."""
     _, counted, over = DEFINITIONS[name]
     return divide(state_weight[:, counted].sum(axis=1), state_weight[:, over].sum(axis=1))
 
 
-def _correlation(name: str, rate: Floats, products: Floats, split: SplitGroups) -> Floats:
+def _correlation(name: str, rate: Floats, products: Floats, siblings: Siblings) -> Floats:
     """Group x category: of the errors in its rate and each sibling's. `products` is group x state x category."""
-    siblings, (_, counted, over) = split.siblings, DEFINITIONS[name]
+    of_group, (_, counted, over) = siblings.of_group, DEFINITIONS[name]
     deviation = (np.isin(range(STATES), counted) - np.nan_to_num(rate)[:, None]) * np.isin(range(STATES), over)
-    covariance = np.einsum("gsk,gs,gks->gk", products, deviation, deviation[siblings])
-    spread = np.sqrt(covariance[np.arange(len(rate)), split.category].clip(0))
-    return np.nan_to_num(divide(covariance, spread[:, None] * spread[siblings])).clip(-1, 1)
+    covariance = np.einsum("gsk,gs,gks->gk", products, deviation, deviation[of_group])
+    spread = np.sqrt(covariance[np.arange(len(rate)), siblings.category].clip(0))
+    return np.nan_to_num(divide(covariance, spread[:, None] * spread[of_group])).clip(-1, 1)

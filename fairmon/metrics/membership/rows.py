@@ -50,13 +50,18 @@ class UncertainRows:
             reduce(add, (np.fmax(column[begin : begin + BLOCK], 0) for column in self.columns))
             for begin in range(0, len(self.rows.score), BLOCK)
         )
-        return sum(int(np.count_nonzero(total > 1 + _ROUNDING * len(self.columns))) for total in totals)
+        return sum(int(np.count_nonzero(total > most_total(len(self.columns)))) for total in totals)
 
     def probabilities(self, block: slice) -> Floats:
         return completed([column[block] for column in self.columns])
 
     def weighted(self, values: Floats, block: slice) -> Floats:
         return values if self.rows.weight is None else values * self.rows.weight[block]
+
+
+def most_total(n_columns: int) -> float:
+    """What a row's probabilities can add up to by rounding alone."""
+    return 1 + _ROUNDING * n_columns
 
 
 def completed(columns: Sequence[NDArray[np.float32]]) -> Floats:

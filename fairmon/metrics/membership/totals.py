@@ -85,11 +85,11 @@ class MembershipSums(Additive):
                 total[rows.cell[stratum], state[stratum]] += found
         return cls(*totals)
 
-    def totals(self, n_rows: Ints) -> Totals:
-        """For each category within each cell, given the rows of each slot. Counts are expected rows."""
+    def totals(self, n_rows: Ints, part: Ints) -> Totals:
+        """For each category within each cell, given each slot's rows and part. Counts are expected rows."""
         by_label = by_category(self.bins).reshape(-1, UNLABELLED + 1, 2, BINS, 2).sum(axis=2)
         labelled = by_label[:, :UNLABELLED].sum(axis=1)
-        count = whole_rows(self.expected.reshape(len(n_rows), -1), n_rows).reshape(self.expected.shape)
+        count = whole_rows(self.expected.reshape(len(n_rows), -1), n_rows, part).reshape(self.expected.shape)
         return Totals(
             count=by_category(count).astype(np.int64),
             moments=by_category(self.moments),
@@ -103,15 +103,16 @@ def by_category(sums: Floats) -> Floats:
     return sums.swapaxes(1, 2).reshape(-1, STATES, *sums.shape[3:])
 
 
-def whole_rows(expected: Floats, n_rows: Ints) -> Floats:
+def whole_rows(expected: Floats, n_rows: Ints, part: Ints) -> Floats:
     """Slot x category, rounded so that each slot keeps its rows, and each category stays near its expected total.
 
-    The disclosure policy needs counts that add up.
+    The disclosure policy needs counts that add up. Each slot's `part` is rounded by itself.
     """
     shares = expected + 1e-12
     shares *= (n_rows / shares.sum(axis=1))[:, None]
-    whole, owed = np.floor(shares + 1e-6), np.zeros(expected.shape[1])
+    whole, owed_in = np.floor(shares + 1e-6), np.zeros((part.max() + 1, expected.shape[1]))
     for slot in np.flatnonzero(n_rows):
+        owed = owed_in[part[slot]]
         owed += shares[slot] - whole[slot]
         order = np.lexsort((-owed, shares[slot] - whole[slot] < 1e-6))
         raised = order[: n_rows[slot] - int(whole[slot].sum())]

@@ -21,24 +21,24 @@ def with_notice(lead: str, spec: AuditSpec) -> str:
     return f"{lead} Groups of {spec.estimated.name} are estimated from probabilities." if spec.estimated else lead
 
 
-def estimated_section(judgement: Judgement, shown: Disclosure) -> Section:
-    """`judgement` is the redacted one."""
-    blocks: list[Block] = [*estimated_tables(judgement, shown), Items(estimation_notes(judgement))]
-    return Section("Estimated groups", blocks if judgement.estimation else [])
+def estimated_section(judgement: Judgement, shown: Disclosure, part: int = 0, of_part: str = "") -> Section:
+    """`judgement` is the redacted one. The figures are those of one part, and `of_part` says which."""
+    blocks: list[Block] = [*estimated_tables(judgement, shown, part), Items(estimation_notes(judgement))]
+    return Section(f"Estimated groups{of_part}", blocks if judgement.estimation else [])
 
 
-def estimated_tables(judgement: Judgement, shown: Disclosure | None = None) -> list[Table]:
+def estimated_tables(judgement: Judgement, shown: Disclosure | None = None, part: int = 0) -> list[Table]:
     """With no disclosure they are exact."""
-    tables = [_methods_side_by_side(judgement), _known_sample(judgement, shown)] if judgement.estimation else []
+    tables = [_methods_side_by_side(judgement, part), _known_sample(judgement, shown)] if judgement.estimation else []
     return [table for table in tables if table.rows]
 
 
-def _methods_side_by_side(judgement: Judgement) -> Table:
+def _methods_side_by_side(judgement: Judgement, part: int) -> Table:
     spec, metrics, estimation = judgement.spec, judgement.metrics, judgement.estimation
     assert estimation and spec.estimated
     methods = {"Estimated": "", "Weighted": "weighted_", "Uncorrected": "uncorrected_"} if spec.has_decision else {}
     methods = {name: prefix for name, prefix in methods.items() if f"{prefix}selection_rate" in metrics}
-    listed = [group for group in whole_estimated_groups(judgement) if metrics["selection_rate"].n[group]]
+    listed = [group for group in whole_estimated_groups(judgement, part) if metrics["selection_rate"].n[group]]
     # A ratio would give away a reference that is withheld.
     has_reference = (metrics["impact_ratio"].value[listed] == 1).any()
 
@@ -103,6 +103,11 @@ def estimation_notes(judgement: Judgement) -> list[str]:
     ]
     if estimation.n_corrected:
         notes.append(_on_correction(judgement, name))
+    elif known.n_known.any() and estimation.is_by_window:
+        notes.append(
+            f"The rows with a recorded {name} test the probabilities. They correct a window's estimates only with "
+            f"fair_sample = true, and if there are {FEWEST_KNOWN} of them or they are half of its rows."
+        )
     elif known.n_known.any():
         notes.append(f"Under {FEWEST_KNOWN} rows have a recorded {name}, which is too few to correct the estimates.")
     if estimation.n_corrected < known.n_rows.sum():
