@@ -8,7 +8,7 @@ from fairmon.config.alerts import Alerts
 from fairmon.config.declaration import Invalidates, option
 from fairmon.config.durations import DURATION, duration
 from fairmon.config.options import AuditSpec
-from fairmon.config.probabilities import refuse_probabilities
+from fairmon.config.probabilities import check_monitored
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, LogLayout, Role, Source, as_feed
@@ -103,7 +103,7 @@ class Monitor(AuditSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        refuse_probabilities(self.group_probabilities, "a monitor")
+        check_monitored(self.estimated, self.tolerances, retrains=bool(self.retrain))
         if self.favorable is None and self.needs_favorable:
             raise InputError(
                 "favorable is needed for parity checks. Set favorable = 1 if people want a decision of 1, "
@@ -200,4 +200,13 @@ class Monitor(AuditSpec):
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The further columns that the store keeps."""
-        return tuple(dict.fromkeys([*(self.retrain.features if self.retrain else ()), *self.keep, *self.controls]))
+        return tuple(
+            dict.fromkeys(
+                [*(self.retrain.features if self.retrain else ()), *self.keep, *self.controls, *self.estimating]
+            )
+        )
+
+    @property
+    def estimating(self) -> tuple[str, ...]:
+        """The columns of the group probabilities, and their place."""
+        return (*self.estimated.columns.values(), *filter(None, [self.place])) if self.estimated else ()

@@ -78,14 +78,19 @@ class ReadSpec:
         flag="--group-probability",
         metavar="NAME GROUP=COL...",
         parse=parse_flag,
+        invalidates=_GROUPING,
     )
     place: str | None = option(
-        None, "The geography that went into the group probabilities, such as the tract.", metavar="COL"
+        None,
+        "The geography that went into the group probabilities, such as the tract.",
+        metavar="COL",
+        invalidates=_GROUPING,
     )
     fair_sample: bool = option(
         False,
         "The rows with a recorded group are a fair sample. Their correction then decides verdicts, even where the "
         "group probabilities alone disagree.",
+        invalidates=_RESULTS,
     )
     task: Task = option(
         "binary",
@@ -377,6 +382,11 @@ class ReadSpec:
     def attributes(self) -> tuple[str, ...]:
         """The columns that sort rows into cells: the groups, and then the segments."""
         return (*self.compared, *self.segments)
+
+    @property
+    def recorded(self) -> tuple[str, ...]:
+        """The attributes that are read from a column."""
+        return (*self.groups, *self.segments)
 
     @property
     def key_attributes(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,10 @@ import numpy as np
 
 from fairmon.config.extras import require
 from fairmon.config.options import AuditSpec
+from fairmon.engines.duckdb import Strata
 from fairmon.engines.spark_tasks import (
     Batches,
+    Result,
     chunks,
     group_columns,
     kept,
@@ -80,17 +82,33 @@ def measure_frame(frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary) -
             held.select("part", *roles, *group_columns(spec), *covariate_columns(spec).values()),
             rows_per_task(frame),
         )
-        part, size = np.array(sorted(rows.groupBy("part").count().collect()), np.int64).reshape(-1, 2).T
+        part, size = _sizes(rows)
         if (fits := size <= limit).any():
-            yield from _measure_whole(rows, part[fits], size[fits], spec, vocabulary)
+            yield from _on_parts(
+                rows, part[fits], size[fits], spec, vocabulary, lambda found: found.measure(vocabulary)
+            )
         for number in part[~fits].tolist():
             yield measure_split(rows.where(rows.part == number), spec, vocabulary)
 
 
-def _measure_whole(
-    rows: "DataFrame", part: Ints, size: Ints, spec: AuditSpec, vocabulary: Vocabulary
-) -> Iterator[Measurement]:
-    """Each task measures a run of whole parts."""
+def on_whole_parts(
+    frame: "DataFrame", spec: AuditSpec, vocabulary: Vocabulary, work: Callable[[Strata], Result]
+) -> Iterator[Result]:
+    """As `measure_frame`, for work that needs all of a part's rows in one task, however many they are."""
+    with spark_faults(), kept(frame) as held:
+        yield from _on_parts(held, *_sizes(held), spec, vocabulary, work)
+
+
+def _sizes(rows: "DataFrame") -> tuple[Ints, Ints]:
+    """The parts, and their rows."""
+    part, size = np.array(sorted(rows.groupBy("part").count().collect()), np.int64).reshape(-1, 2).T
+    return part, size
+
+
+def _on_parts(
+    rows: "DataFrame", part: Ints, size: Ints, spec: AuditSpec, vocabulary: Vocabulary, work: Callable[[Strata], Result]
+) -> Iterator[Result]:
+    """Each task works on a run of whole parts."""
     import pyarrow as pa
     from pyspark.sql.functions import broadcast
 
@@ -100,7 +118,7 @@ def _measure_whole(
     task = np.repeat(np.arange(len(tasks), dtype=np.int32), [each.stop - each.start for each in tasks])
     plan = rows.sparkSession.createDataFrame(pa.table({"part": part, "task": task}))
 
-    def measure(received: Batches) -> Iterator[Measurement]:
-        return (strata_of(table, spec).measure(vocabulary) for table in chunks(received))
+    def measure(received: Batches) -> Iterator[Result]:
+        return (work(strata_of(table, spec)) for table in chunks(received))
 
     return results(rows.join(broadcast(plan), "part").repartitionById(len(tasks), "task"), measure)

@@ -60,6 +60,11 @@ def stored_feature(feature: str) -> str:
     return "f" + stored_group(feature)[1:]
 
 
+def estimating_columns(monitor: Monitor) -> dict[str, str]:
+    """The names of the group probabilities and their place, by stored column. They may stand wherever groups may."""
+    return {stored_feature(name): name for name in monitor.estimating}
+
+
 def row_schema(monitor: Monitor) -> pa.Schema:
     """Labels, decisions and group values are kept as they were written."""
     further = [*map(stored_group, monitor.attributes), *map(stored_feature, monitor.feature_names)]
@@ -83,7 +88,7 @@ class SourceColumns:
 
 def layout_of(monitor: Monitor, role: Role) -> SourceColumns:
     feed = monitor.feeds[role]
-    groups = {stored_group(name): name for name in monitor.attributes}
+    groups = {stored_group(name): name for name in monitor.recorded} | estimating_columns(monitor)
     features = {stored_feature(name): name for name in monitor.feature_names}
     outcome = {"label": monitor.label, "label_time": monitor.label_time}
     wanted: dict[str, str | None] = {"id": feed.id or monitor.id}

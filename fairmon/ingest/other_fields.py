@@ -30,7 +30,7 @@ def other_fields(
     connection: Connection, path: Path, source: Source, wanted: Wanted, monitor: Monitor
 ) -> Iterator[dict[str, Any]]:
     """Rows of the table `other_fields`: for each absent group and each field that is not read, its commonest values."""
-    absent = [name for name in monitor.attributes if not source.has(name)]
+    absent = [name for name in monitor.recorded if not source.has(name)]
     names = [column.name for column in source.columns if not wanted.is_named(column.name)][:MOST_FIELDS]
     if not (absent and names):
         return

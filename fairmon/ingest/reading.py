@@ -199,7 +199,7 @@ class SourceReader:
                 source = JoinedSource.of(connection, opened, pieces, is_one_log=is_one_log)
                 source = source.with_folders(connection, [_folders_in_use(each, wanted) for each, _ in readings])
                 source.check_fields(connection, wanted)
-                if self._may_lack_a_group(file, source) and not all(map(source.has, monitor.attributes)):
+                if self._may_lack_a_group(file, source) and not all(map(source.has, monitor.recorded)):
                     raise ReadApartError.singling_out(np.ones(len(pieces), bool))
                 selection = select_rows(connection, source, monitor, file.role, file.file_id, keep_outside=True)
                 if goes_by_row_order(monitor, file.role):

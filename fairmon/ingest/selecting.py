@@ -9,9 +9,10 @@ from fairmon.config.sources import Role
 from fairmon.database import Connection, first_row
 from fairmon.errors import InputError, nearest
 from fairmon.ingest.controls import control_value
-from fairmon.ingest.layout import SQL_TYPES, layout_of, row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import SQL_TYPES, estimating_columns, layout_of, row_schema, stored_feature, stored_group
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
 from fairmon.ingest.numbers import is_unread, natural
+from fairmon.ingest.probabilities import stored_probabilities
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
 from fairmon.ingest.times import YEARS_AHEAD, on_clock, time
@@ -133,8 +134,11 @@ def _read_values(
     for name in monitor.feature_names:
         if (column := found.get(stored := stored_feature(name))) and name in monitor.controls:
             values[stored] = control_value(connection, source, column, monitor)
-        elif column:
+        elif column and name not in monitor.estimating:
             values[stored] = natural(connection, source, column, monitor.decimal)
+    if estimating := {name: found[key] for key, name in estimating_columns(monitor).items() if key in found}:
+        by_name, its_rules = stored_probabilities(source, estimating, monitor)
+        values, rules = values | {stored_feature(name): sql for name, sql in by_name.items()}, [*rules, *its_rules]
     if role == "labels" and "label" not in found and monitor.missing_label is not None:
         is_named = monitor.positive is not None and not monitor.missing_label
         values["label"] = literal(monitor.positive if is_named else 1 - monitor.missing_label)
@@ -153,6 +157,7 @@ def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[st
     layout = layout_of(monitor, role)
     roles = {stored_group(name): "group" for name in monitor.attributes}
     roles |= {stored_feature(name): "feature" for name in monitor.feature_names}
+    roles |= {stored: monitor.covariates[name] for stored, name in estimating_columns(monitor).items()}
     found, notes = {}, []
     for stored, name in layout.columns.items():
         is_left_out = source.is_sparse and (stored in roles or stored in ("label", "label_time", "treated"))

@@ -64,15 +64,11 @@ def typed_rows(
     values, rules = read_values(connection, source, found, groups, spec)
     for name, alias in covariate_columns(spec).items():
         found[alias] = column = source.column(name, kind := spec.covariates[name])
-        if kind == "probability":
-            values[alias] = probability(column)
-            rules.append(ValueRule(column, f"{values[alias]} NOT BETWEEN 0 AND 1", "outside 0 to 1", _PERCENT_ADVICE))
-            rules += _unread_rules(column, values[alias])
-        elif kind == "place":
-            values[alias] = column.text
-            rules += _rounded_rules(column, "places")
-        else:
+        if kind == "control":
             values[alias] = control_value(connection, source, column, spec)
+        else:
+            values[alias], its_rules = covariate_value(kind, column)
+            rules += its_rules
     computed, selected = ["*", f"{source.row_number} AS _position"], {"row_number": "_position"}
     for k, (name, value) in enumerate(values.items()):
         selected[name] = value
@@ -90,6 +86,15 @@ def typed_rows(
         selected[f"f{k}"] = _feature_value(connection, source, source.column(name, "feature"), spec)
     items = ", ".join(f"{sql} AS {name}" for name, sql in selected.items())
     return f"SELECT {items} FROM (SELECT {', '.join(computed)} FROM {source.relation})", rules
+
+
+def covariate_value(kind: str, column: Column) -> tuple[str, list[ValueRule]]:
+    """SQL for a place or for a group's probability, and the rules for its values."""
+    if kind == "place":
+        return column.text, _rounded_rules(column, "places")
+    value = probability(column)
+    in_range = ValueRule(column, f"{value} NOT BETWEEN 0 AND 1", "outside 0 to 1", _PERCENT_ADVICE)
+    return value, [in_range, *_unread_rules(column, value)]
 
 
 def _reject_faulty_rows(connection: Connection, source: Source, spec: ReadSpec, selected: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ from fairmon.config import Monitor
 from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable, smallest_detectable
 from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows
+from fairmon.monitor.estimated_spots import estimated_blind_spots
 from fairmon.monitor.programme import programme_blind_spots
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.store.tables import MonitorTables
@@ -65,7 +66,8 @@ def _assess(tables: MonitorTables, monitor: Monitor, now: datetime) -> Assessmen
         by_check.setdefault(headline.verdicts.check.name, []).append(headline)
     verdicts = [verdict for of_check in by_check.values() for verdict in _as_rows(of_check)]
     detectable = smallest_detectable(tables, monitor)
-    return Assessment(verdicts, detectable, find_blind_spots(tables, monitor, verdicts, detectable, now))
+    spots = find_blind_spots(tables, monitor, verdicts, detectable, now)
+    return Assessment(verdicts, detectable, [*estimated_blind_spots(tables, monitor, newest), *spots])
 
 
 def _as_rows(of_check: list[Headline]) -> list[RecentVerdict]:
@@ -81,5 +83,6 @@ def _as_rows(of_check: list[Headline]) -> list[RecentVerdict]:
             row: dict[str, Any] = {name: None if v != v else v for name, v in zip(columns, values, strict=True)}
             group = row.pop("group")
             row["attributes"], row["group_values"] = groups.keys[group]
+            row["estimated"] = bool(pooled.measured.is_estimated[group])
             found[group] = RecentVerdict(**pooled.periods[groups.part[group]]._asdict(), **row, group_rank=next(ranks))
     return [found[group] for group in sorted(found)]

@@ -43,6 +43,7 @@ _MOST_NAMED = 5
 _WHY: dict[str, str] = {
     TOO_FEW_ROWS: "there are too few rows to reveal even a large gap within a month",
     NO_LABELS: "no recent window has its labels",
+    Cause.INDISTINCT: "the probabilities do not tell them from the others in so few rows",
     Cause.NO_PEER: "there is no group to compare with",
     Cause.FEW_COMPARABLE: "many have nobody comparable in their window. Use fewer controls, or a longer window",
     Cause.ONE_DECISION: "everyone gets the same decision",
@@ -75,6 +76,7 @@ def find_blind_spots(
     current = _current(verdicts)
     spots = [
         *_unjudged_groups(tables, monitor, current, detectable, now),
+        *_unjudged_estimates(tables, monitor, current, detectable, now),
         *_stale_labels(tables, monitor, current),
         *_missing_baselines(tables),
     ]
@@ -157,6 +159,23 @@ def _unjudged_groups(
         if cause == Cause.TREATED and is_blinding:
             text += " To watch who is selected, add the check four_fifths, or unfavorable_ratio if selection harms."
         yield BlindSpot(cause, checks, is_blinding or not seeing, text)
+
+
+def _unjudged_estimates(
+    tables: MonitorTables,
+    monitor: Monitor,
+    verdicts: Sequence[RecentVerdict],
+    detectable: Sequence[Detectable],
+    now: datetime,
+) -> Iterator[BlindSpot]:
+    """That other attributes can be judged says nothing of an estimated one."""
+    if not (monitor.estimated and len(monitor.compared) > 1):
+        return
+    own = [v for v in verdicts if v.attributes == [monitor.estimated.name] and v.group_values != [None]]
+    spots = _unjudged_groups(tables, monitor, own, detectable, now)
+    if any(spot.is_blinding and spot.cause in (TOO_FEW_ROWS, Cause.INDISTINCT) for spot in spots):
+        text = f"The probabilities tell too little, in so few rows, to judge {monitor.estimated.name}."
+        yield BlindSpot(Cause.INDISTINCT, checks_of(own), True, text)
 
 
 def _who_cannot_judge_whom(unjudged: Sequence[RecentVerdict], verdicts: Sequence[RecentVerdict]) -> str:

@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -153,9 +154,12 @@ def _spreads(stored: StoredRows, current: str, version: str) -> _Spreads:
     )
     spreads: _Spreads = {}
     for its_version, *row in stored.rows.tuples(sql):
-        key = its_version, tuple(vocabulary.spelled(k, text) for k, text in enumerate(row[: len(cell)]))
-        before, sums = spreads.get(key, _NO_ROWS), np.array(row[len(cell) + 1 :], float).reshape(-1, 8)
-        spreads[key] = _Spread(max(before.most_rows, row[len(cell)]), before.sums + sums)
+        values = [[vocabulary.spelled(k, text)] for k, text in enumerate(row[: len(cell)])]
+        if monitor.estimated:  # Each of its groups draws on the same people.
+            values[monitor.attributes.index(monitor.estimated.name)] = monitor.estimated.categories
+        for key in product([its_version], product(*values)):
+            before, sums = spreads.get(key, _NO_ROWS), np.array(row[len(cell) + 1 :], float).reshape(-1, 8)
+            spreads[key] = _Spread(max(before.most_rows, row[len(cell)]), before.sums + sums)
     return spreads
 
 

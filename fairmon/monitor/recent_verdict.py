@@ -33,6 +33,7 @@ class RecentVerdict:
     cause: str
     reason: str
     group_rank: int  # within its check, from 0 for the worst
+    estimated: bool = False  # the group is known only as probabilities
 
     @property
     def group(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fairmon.auditing.estimated_groups import hidden_in_bins, on_expected_groups, with_estimation
 from fairmon.auditing.pooling.totals import GroupTotals
 from fairmon.auditing.verdicts.judge import judge, labels_incomplete
 from fairmon.auditing.verdicts.judgement import Judgement
@@ -20,17 +21,20 @@ from fairmon.config.clock import show_window
 from fairmon.config.sources import Role
 from fairmon.database import Connection
 from fairmon.engines.stored.parts import PART_COLUMNS, Part
+from fairmon.engines.window_membership import EstimatedWindows
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.controls.sums import PairSums
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.treatment import untreated_weight
+from fairmon.monitor.estimated_results import totals_of_windows, with_estimates
 from fairmon.monitor.labelled_share import Shortage, are_short
 from fairmon.store.private import Store
 
 _NEED_NO_LABELS = (
     *("selection_rate", "impact_ratio", "mean_score", "treatment_rate"),
     *("adjusted_gap", "adjusted_ratio", "unmatched_share"),
+    *("weighted_selection_rate", "weighted_impact_ratio"),
 )
 _TEXT_LIST = pa.list_(pa.string())
 
@@ -53,15 +57,24 @@ def judge_windows(
         complete &= np.array([Shortage(start) not in shortages for start in starts])
     short, advice = are_short(shortages, groups, starts), _immature_advice(monitor)
     judgement = judge(
-        measured, monitor, tolerance, labels_complete=complete, short_of_labels=short, immature_advice=advice
+        measured,
+        monitor,
+        tolerance,
+        labels_complete=complete,
+        short_of_labels=short,
+        immature_advice=advice,
+        hidden_ecce=hidden_in_bins(measured, monitor),
     )
+    if monitor.estimated:
+        judgement = on_expected_groups(with_estimation(judgement, measured), measured)
     # A loss that is too slight to show in one window leaves it mature, so that its labels have not stopped.
     unlabelled = judgement.unlabelled_share[everyone]
     mature = ~labels_incomplete(unlabelled, tolerance[part], None if complete is None else complete[part])
     if monitor.missing_label is not None:
         judgement = _without_figures_on_labels(judgement)
-    totals = {"group": np.arange(len(groups)), "mature": ~judgement.immature, **GroupTotals.of(measured).columns}
-    return JudgedWindows(
+    sums = totals_of_windows(measured) if isinstance(measured, EstimatedWindows) else GroupTotals.of(measured)
+    totals = {"group": np.arange(len(groups)), "mature": ~judgement.immature, **sums.columns}
+    judged = JudgedWindows(
         windows=keys.take(part).append_column("tolerance", [tolerance[part]]).append_column("mature", [mature]),
         tables={
             "group_estimates": _group_estimates(judgement, keys),
@@ -70,6 +83,9 @@ def judge_windows(
             **({"pair_totals": _pair_totals(measured.adjusted.pairs, groups, keys)} if measured.adjusted else {}),
         },
     )
+    if isinstance(measured, EstimatedWindows):
+        return judged._replace(tables=with_estimates(judged.tables, measured, judgement))
+    return judged
 
 
 def _pair_totals(pairs: PairSums, groups: Groups, keys: pa.Table) -> pa.Table:

@@ -21,6 +21,7 @@ from fairmon.ingest.typed import covariate_columns
 from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.totals import BIN_EDGES, Totals
+from fairmon.monitor.estimated_windows import SpanFits
 from fairmon.monitor.labelled_share import find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
 from fairmon.monitor.loading.stray_times import first_real_window
@@ -56,6 +57,7 @@ class Windows:
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
         self._has_low_scores = False
+        self._fits = self.monitor.estimated and SpanFits(store, stored, self._choose, self._measured_rows())
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
         """Compute the windows whose rows changed, then those whose maturity or default tolerance did."""
@@ -65,6 +67,8 @@ class Windows:
         if first := first_real_window(self.store):
             touched = {part for part in touched if part.window_start >= first}
         self._check_span(touched | self._stored("true"))
+        if self._fits:
+            touched = self._fits.affected_by(touched - self.expired, self._sizes("true") if touched else {})
         self._compute(touched | self._stored(f"labels_complete <> ({self._labels_complete()})"))
         self._refuse_confidence()
         outdated = {part for part, (now, stored) in self._tolerances().items() if not isclose(now, stored)}
@@ -127,11 +131,13 @@ class Windows:
             refuse_confidence(monitor, Totals(*(np.sum(arrays, axis=0)[None] for arrays in zip(*sums, strict=True))))
 
     def _measure(self) -> Iterable[Measurement]:
+        return self.rows.measure(self._measured_rows(), self.stored.encodings.vocabulary)
+
+    def _measured_rows(self) -> str:
         roles = ["score", "label", "decision", "weight", "person", *(["treated"] if self.monitor.treated else [])]
         groups = [f"g{k}" for k in range(len(self.monitor.attributes))]
         columns = ", ".join([*roles, *groups, *covariate_columns(self.monitor).values()])
-        placed = f"SELECT part, {columns} FROM counted_rows WHERE NOT is_broken"
-        return self.rows.measure(placed, self.stored.encodings.vocabulary)
+        return f"SELECT part, {columns} FROM counted_rows WHERE NOT is_broken"
 
     def _with_other_shortages(self) -> set[Part]:
         """The labels of earlier windows set how many a window needs, so they are known only once it is stored."""
@@ -182,6 +188,7 @@ class Windows:
 
     def _measure_batch(self, parts: Sequence[Part]) -> Iterator[Callable[[], JudgedWindows]]:
         """Store the windows' totals and origins, and yield the jobs that judge them."""
+        measure = self._fits.measuring(parts) if self._fits else self._measure
         rows, keys = self.rows, self._choose(parts)
         rows.keep("counted_rows", self.stored.select(keys))
         files = ", ".join(f"{role}_file" for role in self.monitor.feeds)
@@ -201,7 +208,7 @@ class Windows:
         )
         for part, count in self.store.tuples(f"SELECT part, count(*) FROM {shared_ids} GROUP BY part"):
             n_broken[part] += count
-        for measured in self._measure():
+        for measured in measure():
             self._has_low_scores |= bool(measured.totals.histogram[:, BIN_EDGES < 0.5].any())
             whole = _with_broken_lines(measured, n_broken)
             self.store.append("window_totals", window_totals(whole, self.monitor, keys))

@@ -209,8 +209,14 @@ class _DryRun:
         encodings = encodings_of(monitor, {name: self._counts(name) for name in columns})
         self.strays = {"label": encodings.labels.strays, "decision": encodings.decisions.strays}
         sizes = {name: len(values) for name, values in zip(monitor.attributes, encodings.spellings, strict=True)}
+        sizes = {name: sizes[name] for name in monitor.recorded}
         text = ", ".join(f"{name} has {plural(size, 'value')}" for name, size in sizes.items())
-        (self.found.ok if all(sizes.values()) else self.found.note)(f"groups: {text}.")
+        if sizes:
+            (self.found.ok if all(sizes.values()) else self.found.note)(f"groups: {text}.")
+        if monitor.estimated:
+            self.found.ok(
+                f"group_probabilities: {plural(len(monitor.estimated.columns), 'group')} of {monitor.estimated.name}."
+            )
         for sentence in encodings.vocabulary.describe_unknown(monitor):
             self.found.note(sentence)
 

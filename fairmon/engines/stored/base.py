@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Any
@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from fairmon.config import Monitor
 from fairmon.config.sources import Role
+from fairmon.engines.duckdb import Strata
 from fairmon.engines.stored.parts import Part
 from fairmon.ingest.file_reads import FileToRead, ReadResult
 from fairmon.ingest.layout import IS_OUTSIDE
 from fairmon.ingest.reading import SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.membership.rows import Result
 
 _SHORTEST_RANGE = 16
 
@@ -65,6 +67,10 @@ class RowStorage(ABC):
     @abstractmethod
     def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
         """`rows` has part, score, label, decision, weight, person, any treated, and g0, g1... Each part stays whole."""
+
+    @abstractmethod
+    def each_window(self, rows: str, vocabulary: Vocabulary, task: Callable[[Strata], Result]) -> Iterable[Result]:
+        """The task's results on runs of whole parts, in no set order. `rows` is as for `measure`."""
 
     @property
     @abstractmethod

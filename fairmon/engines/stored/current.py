@@ -11,7 +11,7 @@ from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.controls import NOT_ARRIVED
 from fairmon.ingest.decisions import above, can_have_label, lowest_selected_by_part
-from fairmon.ingest.layout import row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import estimating_columns, row_schema, stored_feature, stored_group
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.ingest.typed import covariate_columns
 from fairmon.sql import query
@@ -98,6 +98,8 @@ class CurrentRows:
             kept[f"f{k}"] = self._either("features", stored_feature(name))
         for name, alias in covariate_columns(monitor).items():
             kept[alias] = self._either("features", stored_feature(name))
+            if name in monitor.estimating and "demographics" in self.keys:
+                kept[alias] = f"coalesce(nullif(demographics.{stored_feature(name)}, ''), {kept[alias]})"
             if name in monitor.controls and "features" in self.keys:
                 kept[alias] = f"coalesce({kept[alias]}, CASE WHEN features.file_id IS NULL THEN '{NOT_ARRIVED}' END)"
         passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
@@ -189,7 +191,7 @@ def combined_columns(monitor: Monitor, role: Role) -> list[str]:
     if role == "predictions":
         return ["label"] if monitor.label and not monitor.labels else []
     columns = {
-        "demographics": map(stored_group, monitor.attributes),
+        "demographics": [*map(stored_group, monitor.attributes), *estimating_columns(monitor)],
         "features": map(stored_feature, monitor.feature_names),
     }
     return list(columns.get(role, ()))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from fairmon.config import Monitor
 from fairmon.config.sources import ROLES, Role
 from fairmon.database import connect, small_cache
-from fairmon.engines.duckdb import gather
+from fairmon.engines.duckdb import Strata, gather
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.ingest.file_reads import FileToRead, Reading, ReadResult
 from fairmon.ingest.layout import SQL_TYPES, row_schema
@@ -22,6 +22,7 @@ from fairmon.ingest.typed import group_column
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.arrays import batches
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.membership.rows import Result
 from fairmon.progress import Progress
 from fairmon.sql import identifier
 from fairmon.store.private import Store
@@ -129,10 +130,11 @@ class DuckDBStorage(RowStorage):
         return False
 
     def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+        return self.each_window(rows, vocabulary, lambda strata: strata.measure(vocabulary))
+
+    def each_window(self, rows: str, vocabulary: Vocabulary, task: Callable[[Strata], Result]) -> Iterable[Result]:
         groups = ", ".join(f"g{k} AS {group_column(name)}" for k, name in enumerate(self.monitor.attributes))
-        return [
-            gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", self.monitor, "part").measure(vocabulary)
-        ]
+        return [task(gather(self._connection, f"(SELECT *, {groups} FROM ({rows}))", self.monitor, "part"))]
 
     @property
     def local_time(self) -> str:

@@ -4,7 +4,7 @@ import json
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +15,8 @@ import pyarrow as pa
 from fairmon.config import Monitor
 from fairmon.config.secrets import expand
 from fairmon.config.sources import ROLES, Role
-from fairmon.engines.spark import measure_frame, session
+from fairmon.engines.duckdb import Strata
+from fairmon.engines.spark import measure_frame, on_whole_parts, session
 from fairmon.engines.spark_tasks import spark_faults, task_connection
 from fairmon.engines.stored.base import RowStorage, among
 from fairmon.ingest.file_reads import FileToRead, Reading, ReadResult
@@ -24,6 +25,7 @@ from fairmon.ingest.layout import row_schema
 from fairmon.ingest.reading import SourceReader
 from fairmon.ingest.vocabulary import Vocabulary
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.membership.rows import Result
 from fairmon.sql import literal
 from fairmon.store.private import Store
 
@@ -113,10 +115,15 @@ class SparkStorage(RowStorage):
             return self._query(sql).toArrow()
 
     def measure(self, rows: str, vocabulary: Vocabulary) -> Iterable[Measurement]:
+        return measure_frame(self._as_written(rows), self.monitor, vocabulary)
+
+    def each_window(self, rows: str, vocabulary: Vocabulary, task: Callable[[Strata], Result]) -> Iterable[Result]:
+        return on_whole_parts(self._as_written(rows), self.monitor, vocabulary, task)
+
+    def _as_written(self, rows: str) -> "DataFrame":
         with spark_faults():
             frame = self._query(rows)
-            frame = frame.withColumns({name: frame[name].cast("string") for name in ("label", "decision")})
-        return measure_frame(frame, self.monitor, vocabulary)
+            return frame.withColumns({name: frame[name].cast("string") for name in ("label", "decision")})
 
     @property
     def local_time(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from fairmon.config import Monitor
+from fairmon.config.probabilities import is_among
 from fairmon.config.read_spec import Value
 from fairmon.config.sources import Role
 from fairmon.engines.stored.base import RowStorage, among
@@ -173,7 +174,10 @@ def encodings_of(monitor: Monitor, counts: Mapping[str, Counts]) -> ValueEncodin
         [counts.get(stored_group(name), {}) for name in monitor.attributes],
         treated={word: n for word, n in treated.items() if word not in stray_treated},
     )
-    if all(vocabulary.spellings):
+    if all(
+        each or is_among(monitor.estimated, [name])
+        for name, each in zip(monitor.attributes, vocabulary.spellings, strict=True)
+    ):
         vocabulary.check_reference(monitor)
     labels = OutcomeEncoding(vocabulary.labels, stray_labels)
     decisions = OutcomeEncoding(vocabulary.decisions, stray_decisions)
