@@ -24,7 +24,7 @@ from fairmon.incidents.history import History
 from fairmon.incidents.incident import Awaited, Incident
 from fairmon.incidents.versions.lanes import Lane
 from fairmon.metrics.arrays import Floats
-from fairmon.metrics.intervals import Limits, clopper_pearson, difference_limits, range_quantile, ratio_limits
+from fairmon.metrics.intervals import difference_limits, range_quantile, ratio_limits
 from fairmon.metrics.totals import BIN_EDGES
 
 # The figures are looked at after every window, so their intervals are at 99%.
@@ -176,16 +176,11 @@ def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock) -
         observed=float(ecce),
         observed_low=float(max(ecce - margin, 0)),
         observed_high=float(min(ecce + margin, 1)),
-        group_rate=ratio(totals.bin_positive.sum(), weight.sum()).item(),
-        compared_rate=ratio(totals.bin_score.sum(), weight.sum()).item(),
+        group_rate=ratio(totals.bin_positive.sum(), weight.sum()).clip(0, 1).item(),
+        compared_rate=ratio(totals.bin_score.sum(), weight.sum()).clip(0, 1).item(),
         tolerance=float(block.tolerance[0]),
         n_people=int(_people(block, totals.n_labelled).item()),
     )
-
-
-def _limits(sums: RateSums, n_peers: int) -> Limits:
-    # Both rates' limits at this tail give their difference or ratio about the same, against any of the peers.
-    return clopper_pearson(sums.rate, np.maximum(sums.effective_rows, 1e-9), np.array(_MISS / 2 / max(n_peers, 1)))
 
 
 def _parity(incident: Incident, group: int, signal: ParitySignal, history: History, first: int, last: int) -> Incident:
@@ -205,16 +200,18 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     for metric in signal.metrics:
         sums = RateSums(signal.rate_features(block, metric).squeeze(axis=1))
         rate, people = sums.rate, _people(block, sums.rows)
-        low, high = _limits(sums, int(np.count_nonzero(sums.rows[others])))
+        # Both rates' limits at this tail give their difference or ratio about the same, against any of the peers.
+        tail = _MISS / 2 / max(int(np.count_nonzero(sums.rows[others])), 1)
+        (low, high), correlation = signal.pooled_limits(sums, [EVERYONE, group, *peers], tail)
         of_group, of_peers = ((rate[side], (low[side], high[side])) for side in (own, others))
         if check.is_ratio:
             with np.errstate(divide="ignore", invalid="ignore"):
-                observed, (least, most) = rate[own] / rate[others], ratio_limits(*of_group, *of_peers)
+                observed, (least, most) = rate[own] / rate[others], ratio_limits(*of_group, *of_peers, correlation)
         else:
             upper, lower = (of_group, of_peers) if signal.high_is_harm else (of_peers, of_group)
-            observed, (least, most) = upper[0] - lower[0], difference_limits(*upper, *lower)
+            observed, (least, most) = upper[0] - lower[0], difference_limits(*upper, *lower, correlation)
         sureness = (-most if incident.smaller_is_worse else least).round(9)
-        for k in np.flatnonzero((sums.rows[own] > 0) & (sums.rows[others] > 0) & ~np.isnan(observed)):
+        for k in np.flatnonzero((sums.weight[own] > 0) & (sums.weight[others] > 0) & ~np.isnan(observed)):
             if surest.observed is None or sureness[k] > most_sure:
                 most_sure = sureness[k]
                 surest = replace(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmon.auditing.pooling.pairs import allowing_for_returns, read_pairs
-from fairmon.auditing.pooling.reading import Cell, ReturningPeople, Times, read_totals
+from fairmon.auditing.pooling.reading import Cell, ReturningPeople, Times, read_totals, with_estimate_list
 from fairmon.auditing.verdicts.judge import are_too_many_lost, peers_of
 from fairmon.config import Monitor
 from fairmon.incidents.drift.block import Membership, WindowBlock
@@ -38,7 +38,8 @@ class Population:
 
 
 def stored_cells(tables: MonitorTables, monitor: Monitor, where: str) -> list[Cell]:
-    is_cell = f"attributes = {literals(monitor.key_attributes)} AND list_sum(state_rows) > 0"
+    rows = "expected_rows" if monitor.estimated else "state_rows"
+    is_cell = f"attributes = {literals(monitor.key_attributes)} AND list_sum({rows}) > 0"
     sql = f"SELECT DISTINCT group_values FROM own(group_totals) WHERE {is_cell} AND {where}"
     return [tuple(values) for (values,) in tables.tuples(sql)]
 
@@ -69,6 +70,7 @@ class History:
     def _block(self, first: int, stop: int, lists: Iterable[str]) -> WindowBlock:
         starts = np.array(self.starts[first:stop], "datetime64[us]")
         where = self.lane.where(first, stop - 1)
+        lists = with_estimate_list(self.monitor, lists)
         stored = read_totals(self.tables, f"{where} AND list_sum(state_rows) > 0", lists=lists)
         group, window = stored.group_in(self.groups), np.searchsorted(starts, stored.period)
         mature = np.zeros((len(self.groups), len(starts)), bool)
@@ -149,7 +151,10 @@ class History:
         wanted = self._is_group(groups[0]) if len(groups) == 1 and self.monitor.person is None else "true"
         where = f"{where} AND {self.lane.where(first, last)} AND {wanted} AND {'mature' if mature else 'true'}"
         stored = read_totals(
-            self.tables, f"{where} AND list_sum(state_rows) > 0", by=None, lists={*lists, "state_rows"}
+            self.tables,
+            f"{where} AND list_sum(state_rows) > 0",
+            by=None,
+            lists=with_estimate_list(self.monitor, {*lists, "state_rows"}),
         )
         totals, chosen = stored.totals.summed(stored.group_in(self.groups), len(self.groups)), list(groups)
         people: Floats = totals.n_rows

@@ -7,6 +7,7 @@ from fairmon.auditing.group_words import peers, people
 from fairmon.config import Monitor
 from fairmon.config.checks import CONDITIONAL_CHECKS, PARITY_CHECKS
 from fairmon.config.clock import show_window
+from fairmon.config.probabilities import is_among
 from fairmon.config.terms import RateWords, is_one_way, percent
 from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.incident import (
@@ -85,6 +86,8 @@ def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> st
         sentences.append(size(incident, monitor))
     if incident.kind == "shift":
         sentences.append("This uses no labels, so it cannot tell whether the scores are still right.")
+    if is_among(monitor.estimated, incident.attributes):
+        sentences.append("The group is estimated from probabilities.")
     return " ".join([*sentences, *caveats(incident)])
 
 
@@ -174,17 +177,14 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
             f"Look for a change around {onset} in how selected people are reached or enrolled, or in how "
             f"{monitor.treated!r} is recorded. If the gap is known and justified, accept the incident with the reason."
         )
+    how = "or in how the group probabilities are made" if monitor.estimated else "with `fairmon explain`"
     if incident.kind == "parity":
         return (
-            f"Look for a change in the model, the threshold or the group's inputs around {onset}, "
-            "with `fairmon explain`. "
+            f"Look for a change in the model, the threshold or the group's inputs around {onset}, {how}. "
             "If the gap is known and justified, accept the incident with the reason."
         )
     cure = "see `fairmon models` for a retrained model" if monitor.retrain else "recalibrate or retrain the model"
-    return (
-        f"Look for a change in the group's inputs or labels around {onset}, with `fairmon explain`. "
-        f"If the data is right, {cure}."
-    )
+    return f"Look for a change in the group's inputs or labels around {onset}, {how}. If the data is right, {cure}."
 
 
 def _rate(incident: Incident, monitor: Monitor) -> tuple[RateWords, bool]:

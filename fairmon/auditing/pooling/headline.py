@@ -160,9 +160,9 @@ def _needed_span(spans: Sequence[Judgement], name: str) -> Ints:
     needed = np.full(len(month.groups), _MONTH)
     for k in range(_MONTH + 1, len(spans)):
         shorter, longer = spans[k - 1].checks[name], spans[k].checks[name]
-        may_grow[shorter.group] &= (
-            (shorter.precision < ENOUGH_PRECISION) & _is_unhindered(shorter) & _is_unhindered(longer)
-        )
+        # More rows may tell an estimated group apart.
+        is_too_small = (shorter.precision < ENOUGH_PRECISION) & _is_unhindered(shorter) & _is_unhindered(longer)
+        may_grow[shorter.group] &= is_too_small | (shorter.cause == Cause.INDISTINCT)
         needed[may_grow] = k
     return needed
 

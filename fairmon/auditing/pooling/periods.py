@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairmon.auditing.estimated_groups import with_estimation
 from fairmon.auditing.pooling.binning import hidden_ecce
+from fairmon.auditing.pooling.estimated import estimated_from
 from fairmon.auditing.pooling.pairs import over_all_windows, pairs_of_periods
 from fairmon.auditing.pooling.reading import ReturningPeople, StoredTotals, between, read_totals, with_treated_list
 from fairmon.auditing.pooling.totals import GroupTotals, measurement_from
@@ -110,6 +112,8 @@ class Summed:
         """With ECCE at the edges of the score bins."""
         groups, returning = self.groups, self.returning
         everything = self._mature if self.stored.mature.all() else self.stored.totals.summed(self.group, len(groups))
+        if self.monitor.estimated:
+            return estimated_from(groups, everything, self._mature, returning, self.monitor)
         cell_rows = everything.n_rows[groups.cells]
         people = np.maximum(returning.fewest_people(groups, cell_rows), everything.n_people).astype(np.int64)
         inflation, probabilities = returning.inflation_of(groups, cell_rows), not self.monitor.raw_score
@@ -123,7 +127,7 @@ class Summed:
         self, tolerance: Floats | None = None, only: Collection[str] | None = None, risk: float = ALPHA
     ) -> Pooled:
         calibration, exact = self.measured.calibration, self._exact_ecce()
-        is_exact = ~np.isnan(exact + calibration.curves.ecce)
+        is_exact = ~np.isnan(exact + calibration.curves.ecce) & ~self.measured.is_estimated
         curves = replace(calibration.curves, ecce=np.where(is_exact, exact, calibration.curves.ecce))
         measured = replace(self.measured, calibration=replace(calibration, curves=curves))
         hidden = hidden_ecce(self._mature, calibration.residual.inflation, probabilities=not self.monitor.raw_score)
@@ -138,7 +142,7 @@ class Summed:
             hidden_ecce=np.where(is_exact, 0, hidden),
         )
         retired = frozenset(part for part, version in enumerate(self.versions) if version in self.retired)
-        return Pooled(self.periods, measured, replace(judgement, retired_parts=retired))
+        return Pooled(self.periods, measured, replace(with_estimation(judgement, measured), retired_parts=retired))
 
     def _exact_ecce(self) -> Floats:
         """The stored figure, for the groups of periods that are one window."""

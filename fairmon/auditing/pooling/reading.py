@@ -21,7 +21,9 @@ from fairmon.store.tables import MonitorTables
 Cell = tuple[str | None, ...]
 Times = NDArray[np.datetime64]
 _LENGTHS = LIST_LENGTHS | TREATED_LENGTHS
-_NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in _LENGTHS]
+# With this list, the rows of estimated groups are read as they are expected, and not rounded.
+ESTIMATE_SUMS = "estimate_sums"
+_NUMBERS = [column.name for column in fields(GroupTotals) if column.name not in (*_LENGTHS, ESTIMATE_SUMS)]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ def between(start: datetime | None, end: datetime | None) -> str:
 
 
 def with_treated_list(spec: ReadSpec, lists: Iterable[str] = LIST_LENGTHS) -> tuple[str, ...]:
-    return (*lists, *(TREATED_LENGTHS if spec.treated else ()))
+    return with_estimate_list(spec, (*lists, *(TREATED_LENGTHS if spec.treated else ())))
+
+
+def with_estimate_list(spec: ReadSpec, lists: Iterable[str]) -> tuple[str, ...]:
+    return (*lists, *([ESTIMATE_SUMS] if spec.estimated else ()))
 
 
 def read_totals(
@@ -73,7 +79,14 @@ def read_totals(
 
     A list of times cuts the rows into periods. Of the list columns, only `lists` are read.
     """
-    wanted = sorted(set(lists))
+    wanted, lengths, source = sorted(set(lists)), _LENGTHS, "own(group_totals)"
+    if ESTIMATE_SUMS in wanted:
+        size = tables.value(f"SELECT len({ESTIMATE_SUMS}) FROM {source} WHERE estimated LIMIT 1") or 1
+        filled = f"coalesce(expected_rows, state_rows) AS state_rows, coalesce({ESTIMATE_SUMS}, {[0.0] * size})"
+        lengths, source = (
+            lengths | {ESTIMATE_SUMS: size},
+            f"(SELECT * REPLACE ({filled} AS {ESTIMATE_SUMS}) FROM {source})",
+        )
     group = "to_json([attributes, group_values])::VARCHAR AS key"
     if by == "window":
         times = [f"epoch_us(window_start) AS {name}" for name in ("period", "first_window", "last_window")]
@@ -91,9 +104,9 @@ def read_totals(
             "count(*) AS n_windows",
         ]
         sums = [f"{'max' if name == 'n_people' else 'sum'}({name})::DOUBLE AS {name}" for name in _NUMBERS]
-        sums += [f"[{', '.join(f'sum({n}[{k + 1}])' for k in range(_LENGTHS[n]))}]::DOUBLE[] AS {n}" for n in wanted]
+        sums += [f"[{', '.join(f'sum({n}[{k + 1}])' for k in range(lengths[n]))}]::DOUBLE[] AS {n}" for n in wanted]
     selected = ", ".join(["model_version", group, "mature::TINYINT AS mature", *times, *sums])
-    rows = f"(FROM own(group_totals) WHERE {where})"
+    rows = f"(FROM {source} WHERE {where})"
     for name in TREATED_LENGTHS.keys() & wanted:  # It is null in windows from before `treated` was named.
         rows = f"(SELECT * REPLACE (coalesce({name}, {[0.0] * _LENGTHS[name]}) AS {name}) FROM {rows})"
     table = tables.connection.sql(
@@ -105,7 +118,7 @@ def read_totals(
     columns |= {name: np.empty((len(table), 0)) for name in LIST_LENGTHS}
     for name in wanted:
         entries = pa.chunked_array([chunk.flatten() for chunk in table[name].chunks], pa.float64())
-        columns[name] = as_numpy(entries, np.float64).reshape(len(table), _LENGTHS[name])
+        columns[name] = as_numpy(entries, np.float64).reshape(len(table), lengths[name])
     return StoredTotals(
         versions=versions,
         version=version,
@@ -160,4 +173,6 @@ class ReturningPeople:
 
     def fewest_people(self, groups: Groups, cell_rows: Floats) -> Floats:
         """For each group: how few people its rows could be about."""
+        if (cell_rows % 1).any():  # They are expected rows, so one person's lie in several cells.
+            return np.asarray(np.floor(groups.total(cell_rows / self.most_rows) + 1e-6))
         return groups.total(np.ceil(cell_rows / self.most_rows))

@@ -46,6 +46,7 @@ class GroupTotals:
     bin_score: Floats
     bin_all_weight: Floats
     treated_sums: Floats | None = None  # `Treated.sums`, in one list
+    estimate_sums: Floats | None = None  # see EstimateSums
 
     @classmethod
     def of(cls, measured: Measurement) -> "GroupTotals":

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairmon.auditing.verdicts.judge import peers_of
 from fairmon.config import Monitor
+from fairmon.config.probabilities import is_among
 from fairmon.config.watch import GROUP_VANISHED
 from fairmon.incidents.drift.block import EVERYONE, Membership, WindowBlock
 from fairmon.incidents.drift.episode import Episode, WatcherState, still_open
@@ -67,6 +68,8 @@ class Absence:
         self._watched = peers_of(groups, replace(monitor, reference={})).eligible | is_whole_segment
         # A blank segment that vanishes is a log that was mended.
         self._watched &= [None not in split_key(*key).segment[1] for key in groups.keys]
+        # An estimated group has a part of nearly every row, so it cannot be missed.
+        self._watched &= [not is_among(monitor.estimated, attributes) for attributes, _ in groups.keys]
         self._presence = _Presence(*np.zeros((len(fields(_Presence)), len(membership))))
         self._cycles = _CYCLES.get(monitor.window, {})
         # Group x part: `steady_people`, by the part of the cycle in which they came.

@@ -36,7 +36,7 @@ _TO_RANGES = (np.eye(STRIPS + 1)[RANGES[:, 1]] - np.eye(STRIPS + 1)[RANGES[:, 0]
 
 class CalibrationSignal(Signal):
     kind = "scores"
-    lists = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
+    lists: tuple[str, ...] = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
     tiers = STREAM_TIERS
     directions = np.repeat([1, -1], len(RANGES))
     n_running = _BIN_SCORE.stop

@@ -91,6 +91,7 @@ class Detector:
 
     def _prepared(self, block: WindowBlock) -> WindowBlock:
         """As the signal takes it. Each window comes here once."""
+        block = self.signal.of_cells(block)
         if not self.signal.is_weighted:
             return block
         return heavy_rows.without_freak_weights(block, self._recent_weights, self.signal.decay)

@@ -24,6 +24,7 @@ from fairmon.incidents.drift.treatment import features_allowing_for_treatment
 from fairmon.incidents.drift.turns import STRAYS, Turns
 from fairmon.metrics.arrays import Floats, Ints, divide, offsets_of
 from fairmon.metrics.groups import Groups
+from fairmon.metrics.intervals import Limits, clopper_pearson
 
 # The standard errors by which a peer's rate in earlier windows is doubted.
 _DOUBT = 2.0
@@ -117,6 +118,10 @@ class ParitySignal(Signal):
         if not self.is_ratio:
             return np.asarray(np.fmin.reduce(np.abs(own - peer), axis=1))
         return np.asarray((np.fmin if self.high_is_harm else np.fmax).reduce(divide(own, peer), axis=1))
+
+    def pooled_limits(self, sums: RateSums, groups: list[int], tail: float) -> tuple[Limits, Floats | float]:
+        """Of the rates of everyone, a group and its peers. Also how that group's error goes with each peer's."""
+        return clopper_pearson(sums.rate, np.maximum(sums.effective_rows, 1e-9), np.array(tail)), 0.0
 
     def _split(self, features: Floats) -> list[Floats]:
         return np.split(features, len(self.metrics), axis=-1)

@@ -34,6 +34,12 @@ def with_rate(features: Floats, rate: Floats) -> Floats:
     return changed
 
 
+def with_squares(features: Floats, squares: Floats, hit_squares: Floats) -> Floats:
+    changed = features.copy()
+    changed[..., _SQUARES], changed[..., _HIT_SQUARES] = squares, hit_squares
+    return changed
+
+
 @dataclass(frozen=True)
 class RateSums:
     """Rate features of groups, of which the first is everyone."""
@@ -47,6 +53,19 @@ class RateSums:
     @property
     def squares(self) -> Floats:
         return self.sums[..., _SQUARES]
+
+    @property
+    def hits(self) -> Floats:
+        return self.sums[..., _HITS]
+
+    @property
+    def hit_squares(self) -> Floats:
+        return self.sums[..., _HIT_SQUARES]
+
+    @property
+    def inflation(self) -> Floats:
+        """By returning people."""
+        return ratio(self.sums[..., _INFLATED], self.weight).clip(1)
 
     @property
     def rows(self) -> Floats:

@@ -52,6 +52,10 @@ class Signal(ABC):
     @abstractmethod
     def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics: ...
 
+    def of_cells(self, block: WindowBlock) -> WindowBlock:
+        """The totals of all cells, as `features` takes them."""
+        return block
+
     def volume(self, running: Floats) -> Floats:
         """The weight of the rows behind running sums, or behind features."""
         return running[..., 0]

@@ -6,6 +6,9 @@ from fairmon.incidents.drift.block import Membership
 from fairmon.incidents.drift.calibration import CalibrationSignal
 from fairmon.incidents.drift.conditional import ConditionalSignal
 from fairmon.incidents.drift.detector import Detector
+from fairmon.incidents.drift.estimated.calibration import EstimatedCalibrationSignal
+from fairmon.incidents.drift.estimated.parity import EstimatedParitySignal
+from fairmon.incidents.drift.estimated.shift import ShiftOfOrdinaryGroups
 from fairmon.incidents.drift.parity import ParitySignal
 from fairmon.incidents.drift.parity_detector import ParityDetector
 from fairmon.incidents.drift.shift import ShiftSignal
@@ -19,13 +22,19 @@ def signals_of(monitor: Monitor, groups: Groups) -> list[Signal]:
     signals: list[Signal] = []
     for check in monitor.tolerances:
         if check not in PARITY_CHECKS:
-            signals.append(CalibrationSignal(check, monitor))
+            signals.append(
+                EstimatedCalibrationSignal(check, monitor, groups)
+                if monitor.estimated
+                else CalibrationSignal(check, monitor)
+            )
         elif check in CONDITIONAL_CHECKS:
             signals.append(ConditionalSignal(check, monitor, groups))
         elif set(PARITY_CHECKS[check].metrics).isdisjoint(unknowable_rates(monitor.labels_for_decision)):
-            signals.append(ParitySignal(check, monitor, groups))
+            signals.append((EstimatedParitySignal if monitor.estimated else ParitySignal)(check, monitor, groups))
     if (tolerance := monitor.watch.shift_tolerance) is not None:
-        signals.append(ShiftSignal(monitor, tolerance))
+        signals.append(
+            ShiftOfOrdinaryGroups(monitor, tolerance, groups) if monitor.estimated else ShiftSignal(monitor, tolerance)
+        )
     return signals
 
 

@@ -68,5 +68,5 @@ def _change_model(history: History, change: ModelChange, first: int, last: int, 
     sample = None
     if still_open(detector.episodes):
         pooled = history.pooled(history.groups.cells.tolist(), first, last, detector.lists, mature=False)
-        sample = detector.signal.features(pooled)[:, 0]
+        sample = detector.signal.features(detector.signal.of_cells(pooled))[:, 0]
     detector.change_model(change.previous, change.model, first, day, sample)
