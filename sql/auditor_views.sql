@@ -7,7 +7,7 @@ CREATE MACRO group_name(attributes, group_values) AS coalesce(nullif(array_to_st
 CREATE VIEW worst_groups AS
 SELECT
     monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
-    observed, ci_low, ci_high, tolerance, status, n, attributes, group_values, segment
+    observed, ci_low, ci_high, tolerance, status, n, attributes, group_values, segment, estimated
 FROM (
     SELECT
         *,
@@ -42,11 +42,11 @@ WITH judged AS (
 )
 SELECT
     monitor, model_version, window_start, check_name, group_name(attributes, group_values) AS group_name,
-    observed, ci_low, ci_high, tolerance, n, reason, attributes, group_values, segment
+    observed, ci_low, ci_high, tolerance, n, reason, attributes, group_values, segment, estimated
 FROM judged WHERE status = 'fail';
 
 CREATE MACRO group_history(of_monitor, of_group, of_segment := NULL) AS TABLE
-SELECT model_version, window_start, metric, value, ci_low, ci_high, n
+SELECT model_version, window_start, metric, value, ci_low, ci_high, n, estimated
 FROM group_metrics
 WHERE monitor = of_monitor AND lower(segment) IS NOT DISTINCT FROM lower(of_segment)
     AND list_sort(string_split(lower(group_name(attributes, group_values)), ', ')) = list_sort(string_split(lower(of_group), ', '))
@@ -77,31 +77,38 @@ GROUP BY model_version, segment, attributes, group_values;
 CREATE MACRO summed_totals(of_monitor, first_day, last_day) AS TABLE
 SELECT
     model_version, segment, attributes, group_values, min(window_start) AS first_window, max(window_start) AS last_window,
-    sum(state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4] + state_rows[5] + state_rows[6]) AS n_rows,
-    sum(m * (state_rows[1] + state_rows[2] + state_rows[3] + state_rows[4])) AS n_labelled,
+    sum(list_sum(coalesce(expected_rows, state_rows))) AS n_rows,
+    sum(m * list_sum(coalesce(expected_rows, state_rows)[1:4])) AS n_labelled,
     sum(state_weight[2] + state_weight[4] + state_weight[6]) AS ones,
     sum(state_weight[1] + state_weight[3] + state_weight[5]) AS zeros,
     sum(m * state_weight[1]) AS tn, sum(m * state_weight[2]) AS fp,
     sum(m * state_weight[3]) AS fn, sum(m * state_weight[4]) AS tp, tn + fp + fn + tp AS labelled,
     sum(score_sums[1]) AS scores, sum(m * brier_sums[1]) AS brier, sum(m * log_loss_sums[1]) AS log_loss,
     sqrt(8 / pi() * sum(m * forecast_variance)) AS noise,
-    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated
+    coalesce(sum(m * (treated_sums[3] + treated_sums[4])), 0) AS treated,
+    bool_or(estimated) AS estimated, sum(estimate_sums[1]) AS unseen_rows, sum(list_sum(state_squares)) AS squares,
+    sum(m * state_squares[1]) AS tn2, sum(m * state_squares[2]) AS fp2,
+    sum(m * state_squares[3]) AS fn2, sum(m * state_squares[4]) AS tp2, tn2 + fp2 + fn2 + tp2 AS labelled2
 FROM totals_between(of_monitor, first_day, last_day)
 GROUP BY model_version, segment, attributes, group_values;
 
 -- What no window could define, such as error rates under selective labels, stays undefined. So do error rates
--- over treated rows, which plain sums would bias.
+-- over treated rows, which plain sums would bias, and an estimated group's figures if it is not told from the others.
 CREATE MACRO roll_up(of_monitor, first_day, last_day) AS TABLE
 SELECT
     model_version, group_name(attributes, group_values) AS group_name, metric,
     CASE
         WHEN treated > 0 AND metric IN ('tpr', 'fpr', 'fnr', 'ppv', 'fdr', 'accuracy') THEN NULL
+        WHEN estimated AND (unseen_rows > {most_unseen} * n_rows OR bottom <= sqrt({fewest_effective} * bottom2)) THEN NULL
+        WHEN estimated AND metric NOT IN ('mean_score', 'log_loss', 'brier', 'binned_ecce', 'ecce_noise') AND metric IN (
+            SELECT known.metric FROM group_metrics AS known WHERE monitor = of_monitor AND known.value IS NOT NULL
+        ) THEN least(greatest(top / bottom, 0), 1)
         WHEN replace(metric, 'binned_', '') IN (
             SELECT known.metric FROM group_metrics AS known WHERE monitor = of_monitor AND known.value IS NOT NULL
         ) THEN top / nullif(bottom, 0)
     END AS value,
     CAST(n_rows AS BIGINT) AS n_rows, CAST(n_labelled AS BIGINT) AS n_labelled, first_window, last_window,
-    attributes, group_values, segment
+    attributes, group_values, segment, estimated
 FROM (
     SELECT
         sums.*,
@@ -113,7 +120,11 @@ FROM (
         unnest([
             ones + zeros, ones + zeros, labelled, tp + fn, fp + tn, tp + fn, tp + fp, tp + fp, tn + fn,
             labelled, labelled, labelled, labelled, labelled
-        ]) AS bottom
+        ]) AS bottom,
+        unnest([
+            squares, squares, labelled2, tp2 + fn2, fp2 + tn2, tp2 + fn2, tp2 + fp2, tp2 + fp2, tn2 + fn2,
+            labelled2, labelled2, labelled2, labelled2, labelled2
+        ]) AS bottom2
     FROM summed_totals(of_monitor, first_day, last_day) AS sums
     JOIN residual_spans(of_monitor, first_day, last_day) AS spans
         ON sums.model_version IS NOT DISTINCT FROM spans.model_version AND sums.segment IS NOT DISTINCT FROM spans.segment
@@ -129,8 +140,8 @@ SELECT
     value_after - value_before AS change,
     max(n_rows) FILTER (WHERE model_version = before) AS n_before,
     max(n_rows) FILTER (WHERE model_version = after) AS n_after,
-    attributes, group_values, segment
+    attributes, group_values, segment, estimated
 FROM roll_up(of_monitor, first_day, last_day)
 WHERE model_version IN (before, after)
-GROUP BY group_name, metric, attributes, group_values, segment
+GROUP BY group_name, metric, attributes, group_values, segment, estimated
 ORDER BY segment NULLS FIRST, len(attributes), attributes, group_values, metric;

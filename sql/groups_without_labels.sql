@@ -3,8 +3,8 @@
 WITH recent AS (
     SELECT
         model_version, window_start, attributes, group_values,
-        list_sum(state_rows[1:4]) AS n_labelled,
-        list_dot_product(state_rows::DOUBLE[], {decisions}::DOUBLE[]) - {treated} AS n_labellable
+        list_sum(coalesce(expected_rows, state_rows)[1:4]) AS n_labelled,
+        list_dot_product(coalesce(expected_rows, state_rows), {decisions}::DOUBLE[]) - {treated} AS n_labellable
     FROM own(group_totals) SEMI JOIN (FROM own(windows) WHERE mature) USING (model_version, window_start)
     WHERE len(attributes) <= 1 AND window_start >= {start}
 ),

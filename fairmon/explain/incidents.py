@@ -60,9 +60,11 @@ def explain_incidents(
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)
             is_about_model = incident.kind != "silence" and kind_of(incident.check_name) != "treatment"
-            rows = _rows(store, settings, incident) if is_about_model else None
+            rows = _rows(store, settings, incident) if is_about_model and not settings.estimated else None
         if rows is None:
             notes = [next_step(incident, settings), *describe_fates(counts)]
+            if is_about_model:
+                notes.insert(0, "No cause was looked for: explain needs each row's own group, not group_probabilities.")
             explanations.append(Explanation(subject, [problem], {}, {}, notes, counts))
             continue
         rows, incident, within = _in_own_segment(rows, incident)

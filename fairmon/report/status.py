@@ -17,6 +17,7 @@ from fairmon.report.audit_summary import MARKS
 from fairmon.report.incident_list import incident_document, incident_item
 from fairmon.report.overview import MISCONFIGURED
 from fairmon.report.page import Block, Items, Section, Table
+from fairmon.report.sections.estimated_groups import with_notice
 from fairmon.text import plural
 
 _MOST_GROUPS = 20
@@ -39,7 +40,11 @@ def status_section(health: Health, retraining_notes: Sequence[str], *, every_gro
         facts.append(f"Newest {monitor.window}: {show_window(health.newest_window, monitor)}.")
         if monitor.label and (mature := health.newest_mature_window) != health.newest_window:
             facts.append(f"Labels are in up to {show_window(mature, monitor)}." if mature else "Labels are not in yet.")
-    lines = [" ".join(facts), f"Cause: {run.cause}" if run and run.cause else "", health.note or ""]
+    lines = [
+        with_notice(" ".join(facts), monitor).strip(),
+        f"Cause: {run.cause}" if run and run.cause else "",
+        health.note or "",
+    ]
     incidents = [incident_item(standing, monitor) for standing in health.incidents]
     blocks: list[Block] = [Items([*filter(None, lines), *incidents, *retraining_notes, *caveats(health)])]
     last_seen = {verdict.model_version: verdict.last_window for verdict in assessment.verdicts}

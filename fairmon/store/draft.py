@@ -10,6 +10,7 @@ import duckdb
 
 from fairmon.config.checks import CHECKS
 from fairmon.database import Connection, first_row, small_cache
+from fairmon.metrics.membership.limits import FEWEST_EFFECTIVE, MOST_UNSEEN
 from fairmon.metrics.segments import SEGMENT_MARK
 from fairmon.sql import identifier, literal, literals, migrations, names_in, query
 from fairmon.store.idle_runs import add_idle_runs, every_idle_run
@@ -135,6 +136,8 @@ def _layout() -> str:
 def auditor_views() -> str:
     return query(
         "auditor_views",
+        fewest_effective=str(FEWEST_EFFECTIVE),
+        most_unseen=str(MOST_UNSEEN),
         ratio_checks=literals(name for name, check in CHECKS.items() if check.is_ratio),
         checks_without_labels=literals(name for name, check in CHECKS.items() if not check.needs_labels),
     )

@@ -80,7 +80,7 @@ def unknown_groups(judgement: Judgement) -> Bools:
     """Those with a value that says that the group is not known."""
     groups, unknown = judgement.groups, judgement.spec.unknown_values
     found = np.zeros(len(groups), bool)
-    for codes, values in [*zip(groups.codes.T, groups.values, strict=True)][: len(judgement.spec.groups)]:
+    for codes, values in [*zip(groups.codes.T, groups.values, strict=True)][: len(judgement.spec.compared)]:
         found |= np.isin(codes, [code for code, value in enumerate(values) if value in unknown])
     return found
 

@@ -89,7 +89,7 @@ class OverTime:
     def _comparisons(self) -> list[tuple[str, Sequence[Block]]]:
         """Each check by each attribute, starting with those that have most to show."""
         pairs = [(check, name) for check, group in self._failing for name in self._comparisons_of(group)]
-        pairs += product(self._timeline.checks, self._view.spec.groups)
+        pairs += product(self._timeline.checks, self._view.spec.compared)
         charts = {pair: self._comparison(*pair) for pair in dict.fromkeys(pairs)}
         return [(f"{words.title(check)} by {name}", [chart]) for (check, name), chart in charts.items() if chart.series]
 

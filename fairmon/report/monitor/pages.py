@@ -24,6 +24,7 @@ from fairmon.report.monitor.story import TONES, WHOLE_PERIOD, Story
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
 from fairmon.report.sections.compliance import compliance_section
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
+from fairmon.report.sections.estimated_groups import estimated_section, with_notice
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.method import method
 from fairmon.report.sections.scores import scores_section
@@ -123,18 +124,29 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
         *over_time.sections(),
         incidents.section(),
         Section(CONTROLS_TITLE, control_blocks(view.judgement, view.listed(view.detailed[0])[0])),
+        estimated_section(view.judgement, view.shown, view.detailed[0], view.under_model(view.detailed[0])),
         verdicts_section(view),
         rates_section(view),
         scores_section(view, [group for group in leading if group is not None]),
         models.section(),
-        compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0])),
+        *(
+            []
+            if reported.monitor.estimated
+            else [compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0]))]
+        ),
         quality_section(reported, over_time.volume()),
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),
     ]
     badge, lead = _headline(screen, incidents, health)
     subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
-    return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
+    return Page(
+        f"Fairness report: {reported.name}",
+        with_notice(lead, reported.monitor),
+        [s for s in sections if s.blocks],
+        subtitle,
+        badge,
+    )
 
 
 def _headline(screen: FirstScreen, incidents: ReportedIncidents, health: Health) -> tuple[Badge, str]:

@@ -62,7 +62,7 @@ def settings(spec: AuditSpec) -> dict[str, str]:
         "Favourable decision": str(spec.favorable_decision) if spec.has_decision else None,
         "Labels exist for": None if spec.labels_for_decision is None else f"decision {spec.labels_for_decision} only",
         "Treated": spec.treated and spec.treated + (" (with a random holdout)" if spec.random_holdout else ""),
-        "Groups": ", ".join(spec.groups),
+        "Groups": ", ".join(spec.compared),
         "Segments": ", ".join(spec.segments),
         "Controls": ", ".join(spec.controls),
         "Named reference": ", ".join(f"{name}={value}" for name, value in spec.reference.items()),

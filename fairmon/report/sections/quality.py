@@ -39,7 +39,7 @@ def completeness(view: View, unlabelled: str = "Without a label") -> dict[str, s
             missing, has_total and bool(view.shown.metric("base_rate")[everyone].all())
         )
     unknown = spec.unknown_values
-    for attribute in spec.groups:
+    for attribute in spec.compared:
         chosen = [g for g, (names, values) in enumerate(groups.keys) if names == [attribute] and values[0] in unknown]
         exact = bool(view.shown.metric("selection_rate")[chosen].all())
         facts[f"Unknown {attribute}"] = share(int(measured.n_rows[chosen].sum()), exact)

@@ -141,6 +141,6 @@ class View:
     def scope(self) -> str:
         n_groups = len({self.groups.names[group] for group in np.flatnonzero(~self.groups.is_whole)})
         estimated = self.spec.estimated and self.spec.estimated.name
-        by = joined([f"{name} (estimated)" if name == estimated else name for name in self.spec.groups])
+        by = joined([f"{name} (estimated)" if name == estimated else name for name in self.spec.compared])
         within = f", overall and within each {joined(self.spec.segments)}" if self.spec.segments else ""
         return f"{self.rows_in_all()} \N{MIDDLE DOT} {plural(n_groups, 'group')} by {by}{within}"

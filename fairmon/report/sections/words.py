@@ -97,7 +97,7 @@ def values_name(values: Sequence[str | None]) -> str:
 
 def unknown_values(spec: AuditSpec, groups: Groups) -> list[str]:
     cells = (groups.own_key(cell)[1] for cell in groups.cells)
-    return spec.unknown_values.describe(spec.groups, zip(*cells, strict=True))
+    return spec.unknown_values.describe(spec.compared, zip(*cells, strict=True))
 
 
 def menu_note(offered: int, total: int) -> str:
