@@ -13,7 +13,6 @@ import pytest
 import fairmon
 from benchmarks.probabilities import outcomes
 from fairmon.cli.main import dispatch
-from fairmon.config import Monitor
 from fairmon.errors import InputError
 from tests.docs.manual import ROOT
 from tests.simulation.probabilities import COLUMNS, PROBABILITIES, RACES, World
@@ -265,7 +264,7 @@ def test_bad_input_is_named(change, options, message):
 
 def test_what_needs_each_rows_own_group_refuses_by_name():
     result = audit(ROWS[:200])
-    for attempt in (result.adverse_impact, result.local_law_144, lambda: Monitor(predictions="x", time="t", **OPTIONS)):
+    for attempt in (result.adverse_impact, result.local_law_144):
         with pytest.raises(InputError, match="group_probabilities cannot go with"):
             attempt()
 

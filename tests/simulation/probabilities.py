@@ -1,15 +1,18 @@
 """Simulated applicants with BISG probabilities, in worlds whose true rates are known exactly."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 RACES = ("White", "Black", "Hispanic", "Asian")
 WHITE, BLACK = 0, 1
 COLUMNS = {race: f"p_{race.lower()}" for race in RACES}
 PROBABILITIES = {"group_probabilities": {"race": COLUMNS}}
+FIRST_DAY = datetime(2020, 1, 6)
 _SHARES, _N_PLACES, _N_NAMES = np.array([0.62, 0.2, 0.13, 0.05]), 20, 300
 
 
@@ -85,3 +88,9 @@ class World:
             **dict(zip(COLUMNS.values(), (odds / odds.sum(axis=1, keepdims=True)).T, strict=True)),
         }
         return pa.table(columns).take(np.arange(n).repeat(self.rows_per_person))
+
+    def log(self, n_days: int, rows_a_day: int, seed: int, first_day: int = 0) -> pd.DataFrame:
+        """With `id` and `ts`. A person's rows fall on any of the days."""
+        rows = self.draw(n_days * rows_a_day, seed).to_pandas().sample(frac=1, random_state=seed, ignore_index=True)
+        number = first_day * rows_a_day + np.arange(len(rows))
+        return rows.assign(id=number, ts=FIRST_DAY + pd.to_timedelta(number * 86400 // rows_a_day, unit="s"))
