@@ -26,7 +26,7 @@ from fairmon.incidents.history import History
 from fairmon.incidents.incident import Awaited, Incident
 from fairmon.incidents.versions.lanes import Lane
 from fairmon.metrics.arrays import Floats
-from fairmon.metrics.intervals import Limits, clopper_pearson, difference_limits, range_quantile, ratio_limits
+from fairmon.metrics.intervals import difference_limits, range_quantile, ratio_limits
 
 # The figures are looked at after every window, so their intervals are at 99%.
 _MISS = 0.01
@@ -162,9 +162,14 @@ def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock, h
         low, high = np.intp(0), np.intp(len(weight))
 
     if history.monitor.is_regression:
-        origin, margin, most = history.scale.origin, residual_margin(block, range_quantile(_MISS)), np.inf
+        origin, margin, least, most = (
+            history.scale.origin,
+            residual_margin(block, range_quantile(_MISS)),
+            -np.inf,
+            np.inf,
+        )
     else:
-        origin, margin, most = 0.0, range_quantile(_MISS) * _noise_of_outcomes(signal, block), 1.0
+        origin, margin, least, most = 0.0, range_quantile(_MISS) * _noise_of_outcomes(signal, block), 0.0, 1.0
     return replace(
         incident,
         metric="ecce",
@@ -174,8 +179,8 @@ def _scores(incident: Incident, signal: CalibrationSignal, block: WindowBlock, h
         observed=float(ecce),
         observed_low=float(max(ecce - margin, 0)),
         observed_high=float(min(ecce + margin, most)),
-        group_rate=origin + ratio(totals.bin_positive.sum(), weight.sum()).item(),
-        compared_rate=origin + ratio(totals.bin_score.sum(), weight.sum()).item(),
+        group_rate=origin + ratio(totals.bin_positive.sum(), weight.sum()).clip(least, most).item(),
+        compared_rate=origin + ratio(totals.bin_score.sum(), weight.sum()).clip(least, most).item(),
         tolerance=float(block.tolerance[0]),
         n_people=int(_people(block, totals.n_labelled).item()),
     )
@@ -187,11 +192,6 @@ def _noise_of_outcomes(signal: CalibrationSignal, block: WindowBlock) -> float:
     expected = ratio(statistics.variance.max(), statistics.exposure[..., ALL_SCORES] ** 2).item()
     seen = ratio(block.inflated(totals.residual_squares, "residual"), totals.bin_weight.sum() ** 2).item()
     return float(np.sqrt(max(expected, seen)))
-
-
-def _limits(sums: RateSums, n_peers: int) -> Limits:
-    # Both rates' limits at this tail give their difference or ratio about the same, against any of the peers.
-    return clopper_pearson(sums.rate, np.maximum(sums.effective_rows, 1e-9), np.array(_MISS / 2 / max(n_peers, 1)))
 
 
 def _parity(incident: Incident, group: int, signal: ParitySignal, history: History, first: int, last: int) -> Incident:
@@ -213,16 +213,18 @@ def _parity(incident: Incident, group: int, signal: ParitySignal, history: Histo
     for metric in signal.metrics:
         sums = RateSums(signal.rate_features(block, metric).squeeze(axis=1))
         rate, people = sums.rate, _people(block, sums.rows)
-        low, high = _limits(sums, int(np.count_nonzero(sums.rows[others])))
+        # Both rates' limits at this tail give their difference or ratio about the same, against any of the peers.
+        tail = _MISS / 2 / max(int(np.count_nonzero(sums.rows[others])), 1)
+        (low, high), correlation = signal.pooled_limits(sums, [EVERYONE, group, *peers], tail)
         of_group, of_peers = ((rate[side], (low[side], high[side])) for side in (own, others))
         if check.is_ratio:
             with np.errstate(divide="ignore", invalid="ignore"):
-                observed, (least, most) = rate[own] / rate[others], ratio_limits(*of_group, *of_peers)
+                observed, (least, most) = rate[own] / rate[others], ratio_limits(*of_group, *of_peers, correlation)
         else:
             upper, lower = (of_group, of_peers) if signal.high_is_harm else (of_peers, of_group)
-            observed, (least, most) = upper[0] - lower[0], difference_limits(*upper, *lower)
+            observed, (least, most) = upper[0] - lower[0], difference_limits(*upper, *lower, correlation)
         sureness = (-most if incident.smaller_is_worse else least).round(9)
-        for k in np.flatnonzero((sums.rows[own] > 0) & (sums.rows[others] > 0) & ~np.isnan(observed)):
+        for k in np.flatnonzero((sums.weight[own] > 0) & (sums.weight[others] > 0) & ~np.isnan(observed)):
             if surest.observed is None or sureness[k] > most_sure:
                 most_sure = sureness[k]
                 surest = replace(
