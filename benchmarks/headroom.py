@@ -17,7 +17,7 @@ from sklearn.cluster import KMeans
 from benchmarks.best_scores import Cells, best_scores, error_rate, expected_ecce, log_loss
 from benchmarks.booster import Simulated, Split, others
 from fairmon.interventions import GroupRobustXGBClassifier
-from fairmon.interventions.correction import LOG_LOSS_ALLOWANCE
+from fairmon.interventions.stage_weights import LOG_LOSS_ALLOWANCE
 from fairmon.metrics.tolerance import default_tolerance
 
 ACCURACY_LOSS = inspect.signature(GroupRobustXGBClassifier).parameters["max_accuracy_loss"].default

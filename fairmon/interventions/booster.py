@@ -3,14 +3,21 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xgboost as xgb
 from scipy.special import expit
 
 from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.ceilings import tolerance_for
-from fairmon.interventions.correction import CorrectionLimits, fit_correction
+from fairmon.interventions.correction import fit_correction
 from fairmon.interventions.group_errors import OPTIMISM, GroupErrors, recalibrated
-from fairmon.interventions.trees import TreeModel, rescaled
+from fairmon.interventions.savings import best_blend
+from fairmon.interventions.stage_weights import CorrectionLimits
+from fairmon.interventions.trees import TreeModel, blended, rescaled
+
+_SHALLOW = {"learning_rate": 0.5, "reg_lambda": 100, "max_bin": 64}
+_SHALLOW_DEPTH, _SHALLOW_ROUNDS, _SHALLOW_PATIENCE = 3, 100, 10
 
 
 class GroupRobustXGBClassifier(TreeModel):
@@ -19,10 +26,11 @@ class GroupRobustXGBClassifier(TreeModel):
     The result, `booster_`, is a plain XGBoost model. If no group's error stands out from noise, it gets no further
     trees, and `corrected_` is false.
 
-    `robust_rounds` is the number of correcting trees. `strength` weighs the groups' errors against log loss, and is
-    lowered as far as needed to lose at most `max_accuracy_loss` of expected accuracy. To help the worst groups, the
-    correction may raise the estimated error of everyone or a calibrated group, but not past `tolerance`. That is by
-    default the tolerance of fairmon's calibration check, and `math.inf` lifts it.
+    `robust_rounds` is the number of correcting trees. `strength` weighs the groups' errors against log loss. The
+    result loses at most `max_accuracy_loss` of expected accuracy against plain XGBoost. A blend with shallow trees
+    first gains what it can, so that the correction has more to spend. To help the worst groups, the correction may
+    raise the estimated error of everyone or a calibrated group, but not past `tolerance`. That is by default the
+    tolerance of fairmon's calibration check, and `math.inf` lifts it.
     """
 
     intervention = "group_robust_xgboost"
@@ -36,7 +44,7 @@ class GroupRobustXGBClassifier(TreeModel):
         max_depth: int = 6,
         learning_rate: float = 0.1,
         robust_rounds: int = 80,
-        strength: float = 10.0,
+        strength: float = 30.0,
         max_accuracy_loss: float = 0.002,
         tolerance: float | None = None,
         xgb_params: dict[str, Any] | None = None,
@@ -66,13 +74,24 @@ class GroupRobustXGBClassifier(TreeModel):
         margins = (scale * margins + shift).clip(-30, 30)
         errors = GroupErrors.measure(rows, expit(margins), residuals, OPTIMISM)
         self.corrected_ = bool(errors.stands_out.any())
-        if self.corrected_:
-            limits = CorrectionLimits(self.strength, self.max_accuracy_loss, tolerance)
-            params = self._params(rows.seed)
-            correction = fit_correction(
-                features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds
-            )
-            scale, shift = correction.scale * scale, correction.scale * shift + correction.shift
-            self.booster_ = rescaled(self.booster_, scale, shift, correction.trees, correction.tree_weights)
-        elif scale != 1:
+        if scale != 1:
             self.booster_ = rescaled(self.booster_, scale, shift)
+        if not self.corrected_:
+            return
+        params, savings = self._params(rows.seed), np.zeros(2)
+        shallow = self._shallow_trees(features, rows, params)
+        shallow_margins = shallow.inplace_predict(features, predict_type="margin").clip(-30, 30)
+        if blend := best_blend(rows, margins, shallow_margins):
+            self.booster_, savings = blended(self.booster_, shallow, blend.share), blend.savings
+            margins = margins + blend.share * (shallow_margins - margins)
+            errors = GroupErrors.measure(rows, expit(margins), recalibrated(rows, margins)[2], OPTIMISM)
+        limits = CorrectionLimits(self.strength, self.max_accuracy_loss, tolerance, savings)
+        found = fit_correction(features, margins, rows, errors, limits, params=params, rounds=self.robust_rounds)
+        self.booster_ = rescaled(self.booster_, found.scale, found.shift, found.trees, found.tree_weights)
+
+    def _shallow_trees(self, features: pd.DataFrame, rows: TrainingRows, params: dict[str, Any]) -> xgb.Booster:
+        """A quick second model. Its mistakes differ from the first one's, so a blend of the two beats both."""
+        depth = min(params["max_depth"] or _SHALLOW_DEPTH, _SHALLOW_DEPTH)
+        kept = {name: value for name, value in params.items() if name != "lambda"}
+        rounds = min(self.n_estimators, _SHALLOW_ROUNDS)
+        return self._trained(features, rows, kept | _SHALLOW | {"max_depth": depth}, rounds, patience=_SHALLOW_PATIENCE)

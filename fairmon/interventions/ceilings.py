@@ -1,7 +1,6 @@
 """How far a correction may take the calibration error of everyone, and of each group."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -9,7 +8,7 @@ from scipy.special import expit
 from fairmon.errors import InputError
 from fairmon.interventions.base import TrainingRows
 from fairmon.interventions.calibrators import step_of
-from fairmon.interventions.group_errors import HALF_WEIGHT_ROWS, OPTIMISM, GroupErrors, recalibrated
+from fairmon.interventions.group_errors import HALF_WEIGHT_ROWS, OPTIMISM, GroupErrors, group_sum_matrix, recalibrated
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.tolerance import default_tolerance
@@ -36,15 +35,6 @@ def tolerance_for(rows: TrainingRows, given: float | None) -> float:
     return min(given, NO_LIMIT)
 
 
-@dataclass(frozen=True)
-class WorstRanges:
-    """For each population, the range of score bins with the largest summed residual. Its size is the ECCE."""
-
-    errors: Floats  # signed
-    first: Ints
-    stop: Ints
-
-
 class Ceilings:
     """A ceiling on each population's expected ECCE.
 
@@ -54,15 +44,15 @@ class Ceilings:
     """
 
     def __init__(self, scores: Floats, weights: Floats, group: Ints, errors: GroupErrors, tolerance: float) -> None:
-        self.n_groups, self.weights = len(errors.sizes), weights
-        self.population = self._populations(group)
+        self.n_groups, self.weights, self.group = len(errors.sizes), weights, group
+        population = self._populations(group)
         self.truth = np.vstack([errors.truth(scores, group), errors.truth(scores, errors.typical), scores])
         self.edges = np.quantile(scores, np.arange(1, _BINS) / _BINS, weights=weights, method="inverted_cdf")
         self.size = 2 * self.n_groups + 1
-        self.shares = np.bincount(self.population.ravel(), np.tile(weights, len(self.population)), self.size)
+        self.shares = np.bincount(population.ravel(), np.tile(weights, len(population)), self.size)
         self.shares = self.shares.clip(1e-300)
-        before = np.abs(self.worst_ranges(scores).errors)
-        is_measured = np.bincount(self.population.ravel(), minlength=self.size) >= FEWEST_PEOPLE
+        before = np.ptp(self.cumulative_residuals(scores), axis=1)
+        is_measured = np.bincount(population.ravel(), minlength=self.size) >= FEWEST_PEOPLE
         applies = is_measured & np.concatenate([np.ones(self.n_groups, bool), ~errors.stands_out, [True]])
         sizes = np.concatenate([errors.sizes, errors.sizes, [errors.sizes.sum() / len(group)]]).clip(1)
         noise = np.sqrt(weights @ (scores * (1 - scores)) / sizes)
@@ -72,29 +62,28 @@ class Ceilings:
         # A group that is clearly past the tolerance already is only discouraged from getting worse.
         self.limits = np.where(before - _DOUBT * noise < tolerance, self.aims + _SLACK * tolerance, np.inf)
 
-    def worst_ranges(self, scores: Floats) -> WorstRanges:
-        cells = self.population * (_BINS + 1) + step_of(scores, self.edges) + 1
-        sums = np.bincount(cells.ravel(), (self.weights * (self.truth - scores)).ravel(), self.size * (_BINS + 1))
-        cumulative = sums.reshape(self.size, -1).cumsum(axis=1) / self.shares[:, None]
-        first, stop = np.sort([cumulative.argmin(axis=1), cumulative.argmax(axis=1)], axis=0)
-        each = np.arange(self.size)
-        return WorstRanges(cumulative[each, stop] - cumulative[each, first], first, stop)
+    def cumulative_residuals(self, scores: Floats) -> Floats:
+        """By population and bin of scores, starting from 0. A population's ECCE is the range of its row."""
+        residuals = (self.weights * (self.truth - scores)).ravel()
+        sums = np.bincount(self.cells(scores, self.group).ravel(), residuals, self.size * (_BINS + 1))
+        return np.asarray(sums.reshape(self.size, -1).cumsum(axis=1) / self.shares[:, None])
 
-    def excess(self, errors: Floats) -> Floats:
-        """How far each error is beyond its aim, with its sign."""
-        return np.asarray(np.sign(errors) * (np.abs(errors) - self.aims).clip(0))
+    def cumulative_slopes(self, scores: Floats, directions: Floats) -> Floats:
+        """How fast those change as the log-odds move in each direction, if no row changes its bin."""
+        cells = self.cells(scores, self.group)
+        summing = group_sum_matrix(cells, self.weights * scores * (1 - scores), self.size * (_BINS + 1))
+        sums = (summing @ np.tile(directions.T, (len(cells), 1))).reshape(self.size, _BINS + 1, -1)
+        return np.asarray(-sums.cumsum(axis=1) / self.shares[:, None, None])
 
     def lift_all_but(self, groups: Bools) -> None:
         self.limits[~np.concatenate([groups, groups, [False]])] = np.inf
 
     def are_broken(self, scores: Floats) -> Bools:
-        return np.asarray(np.abs(self.worst_ranges(scores).errors) > self.limits)
+        return np.asarray(np.ptp(self.cumulative_residuals(scores), axis=1) > self.limits)
 
-    def in_ranges(self, ranges: WorstRanges, scores: Floats, group: Ints) -> tuple[Ints, Floats]:
-        """For any rows: their populations, and how much a unit of their weight counts in each one's error."""
-        population, bins = self._populations(group), step_of(scores, self.edges)
-        is_inside = (ranges.first[population] <= bins) & (bins < ranges.stop[population])
-        return population, is_inside / self.shares[population]
+    def cells(self, scores: Floats, group: Ints) -> Ints:
+        """For any rows: where each of their populations has their bin, in the flattened cumulative residuals."""
+        return np.asarray(self._populations(group) * (_BINS + 1) + step_of(scores, self.edges) + 1)
 
     def _populations(self, group: Ints) -> Ints:
         return np.vstack([group, group + self.n_groups, np.full(group.shape[1], 2 * self.n_groups)])

@@ -84,6 +84,18 @@ class TreeModel(Intervention):
         params, features = self._params(rows.seed), self._encoded(rows.X)
         if sparse.issparse(rows.X):
             features = features.fillna(0)
+        self.booster_ = self._trained(features, rows, params, self.n_estimators, slope)
+        return features
+
+    @staticmethod
+    def _trained(
+        features: pd.DataFrame,
+        rows: TrainingRows,
+        params: dict[str, Any],
+        most_rounds: int,
+        slope: Slope | None = None,
+        patience: int = _PATIENCE,
+    ) -> xgb.Booster:
         weights = rows.weights[~rows.held_out]
 
         def matrix(mask: Any, reference: xgb.DMatrix | None = None) -> xgb.DMatrix:
@@ -101,18 +113,18 @@ class TreeModel(Intervention):
             booster = xgb.train(
                 start | params,
                 training,
-                self.n_estimators,
+                most_rounds,
                 obj=objective if slope else None,
                 evals=[(matrix(rows.held_out, training), "held_out")],
-                early_stopping_rounds=_PATIENCE,
+                early_stopping_rounds=patience,
                 verbose_eval=False,
             )
         except xgb.core.XGBoostError as error:
             raise InputError(f"XGBoost refused the fit: {str(error).splitlines()[0].rpartition(': ')[2]}") from error
-        self.booster_ = up_to_best_round(booster)
+        booster = up_to_best_round(booster)
         # Left in place, this mark would make XGBoost's own classifier ignore any rounds that follow.
-        self.booster_.set_attr(best_iteration=None, best_score=None)
-        return features
+        booster.set_attr(best_iteration=None, best_score=None)
+        return booster
 
 
 class PlainXGBClassifier(TreeModel):
@@ -202,7 +214,12 @@ class BrierHeuristicXGBClassifier(TreeModel):
             robust, robust_margins = self.booster_, self._margins(features)
             self._boost(rows)
             share = share_of_robust_model(rows, self._margins(features), robust_margins, tolerance)
-            self.booster_ = rescaled(self.booster_, 1 - share, share * _first_margin(robust), robust, share)
+            self.booster_ = blended(self.booster_, robust, share)
+
+
+def blended(booster: xgb.Booster, other: xgb.Booster, share: float) -> xgb.Booster:
+    """One model, in whose log-odds the other has this share."""
+    return rescaled(booster, 1 - share, share * _first_margin(other), other, share)
 
 
 def rescaled(

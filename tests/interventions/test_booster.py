@@ -157,3 +157,12 @@ def test_bad_parameters_are_named(params, message):
     X, y, minority, _ = sample(0, n=200)
     with pytest.raises(InputError, match=message):
         build("group_robust_xgboost", params=params).fit(X, y, sensitive_features=minority)
+
+
+@pytest.mark.slow
+def test_many_rounds_keep_the_limits_where_a_ceiling_binds():
+    shape = {"proxy": 0.5, "share": 0.06, "shift": 1.5}
+    plain, robust = (errors(fitted({"robust_rounds": rounds}, **shape), **shape) for rounds in (0, 400))
+    assert robust[0] < plain[0]
+    assert robust[1] < max(plain[1], 0.02) + 0.002
+    assert robust[2] > plain[2] - 0.003
