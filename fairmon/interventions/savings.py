@@ -9,8 +9,6 @@ from scipy.special import expit
 from fairmon.interventions.base import TrainingRows
 from fairmon.metrics.arrays import Floats
 
-_STANDARD_ERRORS = 1.0  # a gain in log loss that is smaller than this may be luck
-
 
 @dataclass(frozen=True)
 class Blend:
@@ -29,9 +27,11 @@ def best_blend(rows: TrainingRows, plain: Floats, shallow: Floats) -> Blend | No
 
     share = float(minimize_scalar(lambda share: -weights @ gains(share), bounds=(0, 1), options={"xatol": 0.01}).x)
     gain = weights @ gains(share)
-    if gain <= _STANDARD_ERRORS * np.linalg.norm(weights * (gains(share) - gain)):
+    # Part of the gain may be luck, and spending that would break the user's limits. So a standard error is kept back.
+    safe_gain = gain - np.linalg.norm(weights * (gains(share) - gain))
+    if safe_gain <= 0:
         return None
     # Labels show so small a gain in accuracy too roughly, so it is the gain if the blend's scores are right.
     blend = plain + share * change
     accuracy = weights @ (((blend > 0) != (plain > 0)) * np.abs(2 * expit(blend) - 1))
-    return Blend(share, np.array([gain, accuracy]))
+    return Blend(share, np.array([gain, accuracy]) * safe_gain / gain)

@@ -94,6 +94,24 @@ def test_an_underfitted_model_is_rescaled_for_everyone():
     assert ecce(y, model) < ecce(y, timid) / 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [0.0005, 0.002])
+def test_spending_what_shallow_trees_save_keeps_the_limits_against_plain_xgboost(limit):
+    X, y, minority, _ = sample(0, n=20_000, share=0.2, shift=1.5)
+    new_X, _, new_minority, truth = sample(1, n=50_000, share=0.2, shift=1.5)
+
+    def losses(**settings):
+        model = GroupRobustXGBClassifier(learning_rate=0.3, tolerance=np.inf, random_state=0, **settings)
+        scores = model.fit(X, y, sensitive_features=minority).predict_proba(new_X)[:, 1]
+        log_loss = -np.mean(truth * np.log(scores) + (1 - truth) * np.log1p(-scores))
+        return log_loss, np.where(scores > 0.5, 1 - truth, truth).mean(), (truth - scores)[new_minority].mean()
+
+    plain, robust = losses(robust_rounds=0), losses(max_accuracy_loss=limit)
+    assert robust[0] < plain[0] * (1 + 5 * limit) + 0.001
+    assert robust[1] < plain[1] + limit + 0.001
+    assert robust[2] < 0.9 * plain[2]
+
+
 def test_crossed_attributes_find_a_group_that_neither_shows_alone():
     random, n = np.random.default_rng(0), 30_000
     groups = pd.DataFrame({"a": random.random(n) < 0.5, "b": random.random(n) < 0.5})
