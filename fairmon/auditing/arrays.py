@@ -8,10 +8,12 @@ import pandas as pd
 from fairmon.auditing.verdicts.judge import judge
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
+from fairmon.metrics.amounts.measurement import measure_amounts
+from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Bools, Floats, Ints, distinct_rows
 from fairmon.metrics.decisions import is_above, lowest_selected, usable_labels
 from fairmon.metrics.groups import Groups
-from fairmon.metrics.kernel import Measurement, measure
+from fairmon.metrics.kernel import InMemory, Measurement, measure
 from fairmon.metrics.rows import STATES, UNLABELLED, Rows
 from fairmon.metrics.treatment import sums_of_treated, with_treated
 
@@ -22,7 +24,7 @@ class GroupedRows:
 
     groups: Groups
     cell: Ints  # of each row
-    label: Floats  # NaN where there is none
+    label: Floats  # NaN where there is none. For a regression model, the true amount.
     weight: Floats | None
     person: Ints | None
     treated: Bools | None = None  # such rows have no label
@@ -68,12 +70,23 @@ class GroupedRows:
         scores = np.zeros(len(self.cell)) if score is None else np.asarray(score, np.float64)
         if decision is None and spec.top:
             decision = (scores >= lowest_selected(scores, self.weight, spec.top)).astype(np.int64)
-        decided = np.asarray(is_above(scores, spec.cutoff or 0) if decision is None else decision, np.int64)
-        label = np.nan_to_num(usable_labels(self.label, decided, spec.labels_for_decision), nan=UNLABELLED)
+        # Without a threshold, no amount is above it.
+        cutoff = np.inf if spec.is_regression and spec.cutoff is None else spec.cutoff or 0
+        decided = np.asarray(is_above(scores, cutoff) if decision is None else decision, np.int64)
+        outcome, amount = self.label, None
+        if spec.is_regression:
+            amount = np.where(np.isnan(self.label), scores, self.label)
+            outcome = np.where(np.isnan(self.label), np.nan, is_above(amount, cutoff))
+        label = np.nan_to_num(usable_labels(outcome, decided, spec.labels_for_decision), nan=UNLABELLED)
         person = None if self.person is None else self.person.astype(np.uint64)
-        rows = Rows.in_strata(STATES * self.cell + 2 * label.astype(np.int64) + decided, scores, self.weight, person)
+        slot = STATES * self.cell + 2 * label.astype(np.int64) + decided
+        rows = Rows.in_strata(slot, scores, self.weight, person, amount)
         none_rejected = np.zeros(self.groups.of_cell.shape[1], np.int64)
-        measured = measure(rows, self.groups, none_rejected, probabilities=score is None or not spec.raw_score)
+        if spec.is_regression:
+            passes = InMemory(rows, self.groups)
+            measured = measure_amounts(passes, self.groups, none_rejected, AmountScale.of(scores))
+        else:
+            measured = measure(rows, self.groups, none_rejected, probabilities=score is None or not spec.raw_score)
         if (treated := self.treated) is not None:
             weight = np.ones(len(scores)) if self.weight is None else self.weight
             sums = sums_of_treated(self.cell[treated], decided[treated], weight[treated], len(none_rejected))

@@ -1,7 +1,7 @@
 """A bounded sample of a monitor's stored rows, for retraining and explanations."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import starmap
 
@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from fairmon.auditing.pooling.reading import Cell
 from fairmon.config import Monitor
-from fairmon.config.tasks import refuse_task
+from fairmon.config.class_monitors import ClassMonitor, model_of
+from fairmon.config.classes import AuditedClass
 from fairmon.engines.stored.opening import open_rows
 from fairmon.engines.stored.parts import Part, numbered
 from fairmon.ingest.numbers import natural
 from fairmon.ingest.sample import MOST_ROWS, Sample, cell_cap
 from fairmon.ingest.source import Column, Source
+from fairmon.metrics.arrays import Floats
 from fairmon.metrics.segments import is_segment
 from fairmon.monitor.labels import NEVER
 from fairmon.monitor.loading.encodings import learn_encodings
@@ -54,8 +56,14 @@ def sample_rows(
     """One model version's rows in the windows that start from `start` and before `end`.
 
     Beyond about `most` rows, the largest crossings of all attributes are thinned, and small ones stay whole.
+
+    A regression model's `label` is the true amount. A multiclass model's `label` and `decision` are places among its
+    classes, and it has a column for each of `class_score_roles` in place of `score`. One of `class_monitors` gets its
+    class against the rest.
     """
-    refuse_task(monitor, "Explaining or retraining from a monitor's rows")
+    if isinstance(monitor, ClassMonitor):
+        rows_of_model = sample_rows(store, model_of(monitor), version, start=start, end=end, most=most)
+        return against_rest(rows_of_model, monitor.audited)
     ledger, rows = Ledger(store), open_rows(store, monitor)
     ledger.register(rows)
     stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
@@ -81,6 +89,10 @@ def sample_rows(
         return store.connection.execute(f"SELECT {', '.join(selected)} FROM sampled").df()
 
     logged = columns("time", "window_start", "score", "decision", "label::DOUBLE AS label", "weight", "person")
+    if monitor.is_multiclass:
+        logged = logged.drop(columns="score").assign(**{r: columns(r).iloc[:, 0] for r in monitor.class_score_roles})
+    if monitor.is_regression and monitor.cutoff is None:
+        logged["decision"] = 0
     if monitor.treated:
         logged["treated"] = columns("treated = 1").iloc[:, 0]
     groups = pd.DataFrame(index=logged.index)
@@ -107,6 +119,29 @@ def sample_rows(
     return sample
 
 
+def class_scores(rows: Sample) -> Floats:
+    """Of a multiclass model's rows: row x class."""
+    return np.asarray(rows.logged.filter(regex=r"^score_\d+$"), np.float64)
+
+
+def against_rest(rows: Sample, audited: AuditedClass) -> Sample:
+    """A multiclass model's rows as a binary model's, with `true_class` and `predicted_class`. See `rows_of_class`."""
+    label, decision, scores = rows.logged["label"], rows.logged["decision"], class_scores(rows)
+    if audited.members:
+        is_true, is_predicted = label.isin(audited.members).where(label.notna()), decision.isin(audited.members)
+    else:
+        # For the accuracy over all classes, they agree just where the classes do.
+        is_true, is_predicted = label % 2, (label + (label != decision)).fillna(decision) % 2
+    logged = rows.logged.assign(
+        score=scores[:, list(audited.members)].sum(axis=1).clip(max=1) if scores.shape[1] else 0.0,
+        label=is_true.astype(np.float64),
+        decision=is_predicted.astype(np.int64),
+        true_class=label,
+        predicted_class=decision,
+    )
+    return replace(rows, logged=logged)
+
+
 def _chances(cells: list[_CellSize], most: int) -> dict[Cell, float]:
     """The chance that a row of each cell is drawn, such that no cell gives more rows than it must."""
     sizes: Counter[Cell] = Counter()
@@ -128,6 +163,7 @@ def _draw(stored: StoredRows, parts: pa.Table, chances: dict[Cell, float]) -> pa
     lottery = written.append_column("chance", pa.array(chance, pa.float64()))
     rows.register("lottery", lottery.append_column("bound", pa.array(bounds, pa.string())))
     columns = [*(f"counted.{g}" for g in groups), *(f"f{k}" for k in range(len(monitor.feature_names)))]
+    columns += monitor.class_score_roles
     sql = query(
         "draw_sample",
         columns=", ".join([*columns, "treated"] if monitor.treated else columns),
