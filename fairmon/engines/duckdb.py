@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import value_key
 from fairmon.database import Connection
+from fairmon.engines.wide_strata import BATCH_ROWS, strata_of_batches
 from fairmon.ingest.amounts import LABEL_KIND
 from fairmon.ingest.class_scores import has_all_scores, likeliest_class
 from fairmon.ingest.decisions import above
@@ -190,6 +192,12 @@ def gather(connection: Connection, rows: str, spec: AuditSpec, part: str = "0") 
         keys["decision"] = "decision" if spec.decision else likeliest_class(spec)
         keys["usable"] = f"({has_all_scores(spec)} AND {'weight IS NOT NULL' if spec.weight else 'true'})::TINYINT"
         per_row |= {"score": None, **{role: role for role in roles}}
+    if spec.estimated:
+        columns = ", ".join(f"{sql} AS {name}" for name, sql in (keys | per_row).items() if sql)
+        # Arrow hides the kind of an error in the stream. The query below meets it again, and raises it as DuckDB's.
+        with suppress(OSError), connection.sql(f"SELECT {columns} FROM {rows}").to_arrow_reader(BATCH_ROWS) as batches:
+            if table := strata_of_batches(batches, list(keys)):
+                return Strata(spec, table)
     sql = query(
         "strata",
         keys=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),

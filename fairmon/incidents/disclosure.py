@@ -5,6 +5,7 @@ from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.config.checks import CHECKS
 from fairmon.config.class_monitors import monitor_of_class
 from fairmon.config.monitor import Monitor
+from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.incident import Incident
 from fairmon.store.classes import class_shown
 from fairmon.store.tables import MonitorTables
@@ -38,7 +39,7 @@ def may_show_beside(incident: Incident, pooled: Pooled, shown: Disclosure) -> bo
 
 def _is_about_nobody(incident: Incident) -> bool:
     """Logs or labels that stop have only times to show."""
-    return incident.kind == "silence" and not incident.attributes
+    return incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)
 
 
 def _needs_totals(incident: Incident, min_cell: int) -> bool:

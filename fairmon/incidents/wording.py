@@ -84,9 +84,9 @@ def class_words(name: str | None) -> str:
 
 
 def for_whom(incident: Incident) -> str:
-    """Such as " for race=C", to follow the check's name. It is empty where the log or its labels have stopped."""
+    """Such as " for race=C", to follow the check's name. A feed that has stopped has only its segment, if any."""
     if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED):
-        return ""
+        return f" in {incident.segment}" if incident.segment else ""
     return f"{of_class(incident)} for {incident.group}"
 
 

@@ -76,7 +76,7 @@ class GroupAmounts(GroupFigures):
             reference_words(*self.judgement.groups.keys[peer]),
         )
         size = f"{amount(abs(gap))} {'more' if gap > 0 else 'less'}"
-        whom = count_of(self.judgement.spec, self.found.n[group])
+        whom = count_of(self.judgement, group, self.found.n[group])
         return f"For the group's {whom}, that {'was' if past else 'is'} on average {size} than for {other}."
 
     def _figures(self, group: int, reference: int, *, again: bool) -> str:
@@ -111,7 +111,7 @@ class GroupErrors(GroupAmounts):
         """Errors grow with amounts, so a reader needs those too."""
         means, other = self.judgement.metrics["mean_label"].value, reference_words(*self.judgement.groups.keys[peer])
         own, theirs = _both(means[group], means[peer])
-        whom = count_of(self.judgement.spec, self.found.n[group])
+        whom = count_of(self.judgement, group, self.found.n[group])
         what = f"The true {subject(self.judgement.spec)} {'averaged' if past else 'averages'}"
         return f"{what} {own} for the group's {whom} with a known outcome, and {theirs} for {other}."
 
@@ -134,7 +134,7 @@ def miscalibration_size(judgement: Judgement, failure: Failure, among: str) -> s
 
 def miscalibration_reach(judgement: Judgement, failure: Failure, whose: str) -> str:
     verdicts, k = judgement.checks[failure.check], failure.k
-    whom = f"{whose} {count_of(judgement.spec, verdicts.n[k])} with a known outcome"
+    whom = f"{whose} {count_of(judgement, int(verdicts.group[k]), verdicts.n[k])} with a known outcome"
     if failure.harm == BOTH_WAYS:
         return f"Spread over {whom}, the worst range of predictions is off by {amount(verdicts.observed[k])} each."
     gap = amount(abs(verdicts.own_rate[k] - verdicts.peer_rate[k]))
