@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairmon.config.options import AuditSpec
-from fairmon.explain.case import Case, GroupPair
+from fairmon.explain.case import Case, GroupPair, Unanswerable
 from fairmon.explain.inquiry import Inquiry
 from fairmon.ingest.sample import Sample
-from tests.simulation.applicants import FEATURES, applicants, scored
+from tests.simulation.applicants import FEATURES, applicants, scored, with_amounts
 
 B = GroupPair((["race"], ["B"]))
 SINCE = pd.Timestamp("2026-01-31")
@@ -26,6 +27,14 @@ WORLDS: dict[str, tuple[int, dict[str, Any], dict[str, Any]]] = {
     "5,000 rows, ten alike a person": (5000, {"repeats": 10}, {"person": "person"}),
     "5,000 rows, raw scores": (5000, {}, {"raw_score": True}),
 }
+# name: how amounts are drawn
+SHAPES: dict[str, dict[str, float]] = {
+    "log-normal, sigma 1": {},
+    "log-normal, sigma 2": {"sigma": 2.0},
+    "90% zeros": {"zeros": 0.9},
+    "98% zeros": {"zeros": 0.98},
+}
+AMOUNT_ANALYSES = ("slices", "mean_gap_slices", "error_ratio_slices", "changes")
 
 
 def inquiry(rows: pd.DataFrame, features: list[str], since: pd.Timestamp | None = None, **options: Any) -> Inquiry:
@@ -81,7 +90,48 @@ def power(runs: int) -> None:
             print(f"| {words} | {n:,} | {100 * np.mean(gaps):.0f} | {runs} | {counts} |", flush=True)
 
 
+def false_finds_in_amounts(runs: int) -> None:
+    """With no tolerance to shelter a slice. Runs take turns at being plain, weighted, repeated, and with a freak."""
+    print("\n| Amounts | Runs | Calibration slices | Mean gap slices | Error ratio slices | What changed |")
+    print("|---" * 6 + "|")
+    checks = {"calibration": 0.0, "mean_gap": 0.0, "error_ratio": 1.0}
+    for number, (name, shape) in enumerate(SHAPES.items()):
+        found = np.zeros(len(AMOUNT_ANALYSES), int)
+        for seed in range(number * runs, (number + 1) * runs):
+            options = ({}, {"weight": "weight"}, {"person": "person"}, {})[seed % 4]
+            rows = with_amounts(applicants(4000, seed, repeats=4 if "person" in options else 1), seed, **shape)
+            if seed % 4 == 3:
+                rows.loc[seed * 997 % len(rows), "label"] = 10.0 ** (6 + seed // 4 % 4)
+            # Race B's amounts and predictions are both lower by the same sum everywhere, which is no slice.
+            rows[["score", "label"]] -= 3000.0 * (rows[["race"]].to_numpy() == "B")
+            whole, over_time = (inquiry(rows, FEATURES, at, task="regression", checks=checks, **options) for at in (None, SINCE))
+            for k, analysis in enumerate(AMOUNT_ANALYSES):
+                with suppress(Unanswerable):
+                    found[k] += (over_time if analysis == "changes" else whole).run(analysis).found
+        print(f"| {name} | {runs} | {' | '.join(map(str, found))} |", flush=True)
+
+
+def power_in_amounts(runs: int) -> None:
+    print("\n| Found in 20,000 rows | Runs | Calibration slices | Mean gap slices | Error ratio slices | What changed |")
+    print("|---" * 6 + "|")
+    for name, shape in SHAPES.items():
+        found = np.zeros(len(AMOUNT_ANALYSES), int)
+        for seed in range(runs):
+            rows = applicants(20_000, seed)
+            islands, is_b = rows["region"] == "islands", rows["race"] == "B"
+            plants = [{"label": 1 + islands}, {"score": 1 - 0.4 * islands * is_b}, {"noise": 1 + 2 * islands * is_b}]
+            for k, plant in enumerate(plants):
+                trial = inquiry(with_amounts(rows, seed, **shape, **plant), FEATURES, task="regression")
+                found[k] += trial.run(AMOUNT_ANALYSES[k])["slices"]["slice"].str.contains("region = islands").any()
+            risen = with_amounts(rows, seed, **shape, label=1 + 0.5 * (rows["ts"] >= SINCE))
+            found[3] += "outcomes" in inquiry(risen, FEATURES, SINCE, task="regression").run("changes").figures["kinds"]
+        print(f"| {name} | {runs} | {' | '.join(map(str, found))} |", flush=True)
+
+
 if __name__ == "__main__":
     total = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-    false_finds(total)
-    power(total // 10)
+    if "amounts" not in sys.argv:
+        false_finds(total)
+        power(total // 10)
+    false_finds_in_amounts(total)
+    power_in_amounts(total // 10)

@@ -11,17 +11,18 @@ import pandas as pd
 from fairmon.auditing.verdicts.ranking import worst_of_checks
 from fairmon.auditing.verdicts.reasons import reason_for
 from fairmon.auditing.verdicts.verdict import FAIL, NO_GROUP
-from fairmon.config.checks import PARITY_CHECKS, SCORE_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS, SCORE_CHECKS
+from fairmon.config.class_specs import ClassSpec, class_specs, overall_spec
 from fairmon.config.dates import parse_time
 from fairmon.config.options import spec_from
 from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.python_values import as_names
 from fairmon.config.read_spec import Value
 from fairmon.config.spelling import value_key
-from fairmon.config.tasks import refuse_task_in
 from fairmon.errors import InputError, suggestion
+from fairmon.explain import classes
 from fairmon.explain.case import UNLOGGED, Case, GroupPair, Unanswerable
-from fairmon.explain.causes import ANALYSES, analyses_named, kind_of
+from fairmon.explain.causes import ANALYSES, analyses_named, kind_of, refuse_for_task
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.finding import Finding
 from fairmon.explain.inquiry import EVERYONE, Inquiry
@@ -61,15 +62,15 @@ def explain(data: Any, *, only: str | Sequence[str] | None = None, **options: An
     """Audit the rows, and look for the cause of what fails. See docs/reference/python.md for each option.
 
     `data` and most options are those of `fairmon.audit`. The others are `features`, `candidates`, `model`, `focus`,
-    `against`, `time`, `since`, `quantiles` and `seed`. `only` names the analyses to run.
+    `against`, `time`, `since`, `class_name`, `quantiles` and `seed`. `only` names the analyses to run.
     """
     names = [name for name in ANALYSES if name != "changes" or options.get("since") is not None]
     names = analyses_named(only) if only else names
-    prepared = _prepare(data, **options)
+    prepared = _prepare(data, names if only else [], **options)
     case = prepared.inquiry.case
     if not case.has_scores and not case.spec.decision and names != ["proxies"]:
         raise InputError("Name a score column, a decision column or a model. Only proxies need none of them.")
-    rule = [decision_rule(case.spec)] if names != ["proxies"] else []
+    rule = [decision_rule(case.spec)] if names != ["proxies"] and not case.spec.class_name else []
     found = prepared.inquiry.explain("the rows", prepared.problems, names, [*rule, *prepared.notes])
     return replace(found, rows=prepared.rows)
 
@@ -94,8 +95,15 @@ def proxies(data: Any, **options: Any) -> Finding:
     return _run_analysis("proxies", data, options, **({} if options.get("focus") else {"scores": None, "parity": None}))
 
 
-def hidden_slices(data: Any, **options: Any) -> Finding:
-    """Miscalibrated slices of the features, found on half of the people and confirmed on the rest."""
+def hidden_slices(data: Any, *, check: str = "calibration", **options: Any) -> Finding:
+    """Miscalibrated slices of the features, found on half of the people and confirmed on the rest.
+
+    For a regression model, `check` may also be `mean_gap` or `error_ratio`.
+    """
+    if check in AMOUNT_CHECKS and options.get("task") == "regression":
+        return _run_analysis(f"{check}_slices", data, {"checks": [check]} | options)
+    if check != "calibration":
+        raise InputError("check: slices are for calibration and, with a regression model, mean_gap and error_ratio.")
     return _run_analysis("slices", data, options, **({} if options.get("focus") else {"scores": None}))
 
 
@@ -113,16 +121,19 @@ def thresholds(data: Any, *, at: Sequence[float] | None = None, **options: Any) 
 
 
 def _run_analysis(name: str, data: Any, options: dict[str, Any], **settings: Any) -> Finding:
-    prepared = _prepare(data, **options)
+    prepared = _prepare(data, [name], **options)
+    inquiry = replace(prepared.inquiry, **settings)
     try:
-        found = replace(prepared.inquiry, **settings).run(name)
+        found = inquiry.run(name)
     except Unanswerable as lack:
         raise InputError(" ".join([f"{name} cannot run, as {lack}.", *prepared.notes])) from None
-    return replace(found, summary=[*found.summary, *prepared.notes])
+    return replace(found, summary=[*found.summary, *prepared.notes, *inquiry.left_out])
 
 
 def _prepare(
     data: Any,
+    asked_for: Sequence[str],
+    /,
     *,
     features: str | Sequence[str] | None = None,
     candidates: str | Sequence[str] | None = None,
@@ -131,6 +142,7 @@ def _prepare(
     against: Group | None = None,
     time: str | None = None,
     since: str | date | None = None,
+    class_name: Value | None = None,
     quantiles: int = 10,
     seed: int = 0,
     **options: Any,
@@ -142,8 +154,8 @@ def _prepare(
     if isinstance(data, Mapping):
         check_aligned({str(name): column for name, column in data.items()})
     moment = None if since is None else pd.Timestamp(parse_time(since, "since"))
-    refuse_task_in(options, "An explanation", takes_one_class=True)
-    if options.get("score") is None and (model is not None or options.get("decision") is None):
+    is_binary = options.get("task") in (None, "binary") and not options.get("class_scores")
+    if is_binary and options.get("score") is None and (model is not None or options.get("decision") is None):
         options["score"] = UNLOGGED
     spec, named, offered = spec_from(**options), list(as_names(features)), list(as_names(candidates))
     refuse_probabilities(spec.group_probabilities, "explain")
@@ -151,7 +163,9 @@ def _prepare(
         raise InputError("An explanation takes no segments. Choose one segment's rows with --where (where = ...).")
     if spec.controls:
         raise InputError("controls cannot go with explain. `fairmon audit --control` says what each accounts for.")
-    opened = open_model(model, named)
+    refuse_for_task(asked_for, spec)
+    classes.refuse_class(class_name, spec)
+    opened = open_model(model, named, spec)
     inputs = opened.features if opened else named
     if opened:
         offered = list(dict.fromkeys([*offered, *named]))
@@ -159,34 +173,57 @@ def _prepare(
     guessing = features is None and opened is None
     logged = spec.without_score() if spec.score == UNLOGGED else spec
     read = read_rows(data, logged, list(dict.fromkeys([*inputs, *offered])), all_others=guessing, time=time)
-    notes = list(read.notes)
+    case, notes = Case(read.sample, spec, [], []), list(read.notes)
+    when = "" if moment is None else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    if not (now := case.since(moment)).any():
+        raise InputError(f"since: no row is from {when} or later. The last is from {case.rows.logged['time'].max()}.")
+    chosen, overall = GroupPair(_key(case, "focus", focus)) if focus else None, None
+    reference = _key(case, "against", against) if against else None
+    if spec.is_multiclass:
+        case = replace(case, spec=replace(spec, classes=read.classes))
+        of_class, why, overall = _choose_class(case[now], class_name, chosen)
+        case, notes = classes.of_class(case, of_class), [classes.class_note(of_class, why), *notes]
+        if overall:
+            chosen, reference = GroupPair(overall.pair.focus), reference or overall.pair.against
     if guessing:
-        inputs = likely_features(read.sample, [name for name in read.sample.features if name not in offered])
+        inputs = likely_features(case.rows, [name for name in case.rows.features if name not in offered])
         if inputs:
             notes.append(
                 f"No features were named, so these columns stand for the model's inputs: {listing(inputs, most=30)}. "
                 "One that is known only after the outcome would mislead: name the right ones with --feature."
             )
-    case, about_model = case_of(read.sample, spec, inputs, offered, opened, seed)
-    when = "" if moment is None else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    case, about_model = case_of(case.rows, case.spec, inputs, offered, opened, seed)
     inquiry = Inquiry(case, since=moment, when=when, quantiles=quantiles)
-    if not len(inquiry.now):
-        raise InputError(f"since: no row is from {when} or later. The last is from {case.rows.logged['time'].max()}.")
-    chosen = GroupPair(_key(case, "focus", focus)) if focus else None
-    prepared = _choose_groups(
-        inquiry, chosen, _key(case, "against", against) if against else None, [*notes, *about_model]
-    )
-    return replace(prepared, rows=read.rows)
+    prepared = _choose_groups(inquiry, chosen, reference, [*notes, *about_model])
+    problems = [*prepared.problems, *filter(None, [overall and overall.problem])]
+    return replace(prepared, problems=problems, rows=read.rows)
+
+
+def _choose_class(
+    model: Case, name: Value | None, focus: GroupPair | None
+) -> tuple[ClassSpec, str, _WorstGroup | None]:
+    """The class, and why. Also the failure of accuracy over all classes, if no single class has a failure."""
+    specs = class_specs(model.spec)
+    if name is not None:
+        return classes.class_named(name, specs), classes.NAMED, None
+    worst, fails = classes.worst_class(model, specs, focus.focus if focus else None)
+    if not fails and (checks := (overall := overall_spec(model.spec)).tolerances):
+        found = _worst_group(classes.of_class(model, overall), checks, focus)
+        if found and found.problem:
+            return classes.most_missed_class(model, specs, found.pair), classes.MOST_MISSED, found
+    return worst, classes.WORST, None
 
 
 def _choose_groups(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey | None, notes: list[str]) -> _Prepared:
     """Audit the rows, to find the groups to explain and the labels to trust."""
     case = inquiry.case
     failing = []
-    pairs, problems, changed = {"scores": focus, "parity": focus}, [], focus
+    checks: dict[str, Container[str]] = {"scores": SCORE_CHECKS, "parity": _DECISION_CHECKS}
+    checks |= {name: [name] for name in AMOUNT_CHECKS if name in case.spec.tolerances}
+    pairs, problems, changed = dict.fromkeys(checks, focus), [], focus
     if case.has_scores or case.spec.decision:
         for kind in pairs:
-            if worst := _worst_group(inquiry.now, SCORE_CHECKS if kind == "scores" else _DECISION_CHECKS, focus):
+            if worst := _worst_group(inquiry.now, checks[kind], focus):
                 pairs[kind] = worst.pair
                 if worst.problem:
                     problems.append(worst.problem)
@@ -209,11 +246,14 @@ def _choose_groups(inquiry: Inquiry, focus: GroupPair | None, against: GroupKey 
     leading = next((usable[kind] for kind in (*failing, *usable) if kind in usable), None)
     scores = pairs["scores"] if "scores" in failing else leading and GroupPair(leading.focus)
     parity = pairs["parity"] if "parity" in failing else leading
+    amounts = {name: pair for name in failing if name in AMOUNT_CHECKS and (pair := pairs[name])}
     if against:
-        if any(found and found.focus == against for found in (scores, parity)):
+        if any(found and found.focus == against for found in (scores, parity, *amounts.values())):
             raise InputError(f"against: {group_name(*against)} is the group being explained. Name another with focus.")
         scores, parity = (found and replace(found, against=against) for found in (scores, parity))
-    prepared = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed or GroupPair(EVERYONE))
+        amounts = {name: replace(pair, against=against) for name, pair in amounts.items()}
+    changed = changed or GroupPair(EVERYONE)
+    prepared = replace(inquiry, case=case, scores=scores, parity=parity, changed=changed, amounts=amounts)
     return _Prepared(prepared, problems, notes)
 
 
@@ -230,7 +270,11 @@ def _worst_group(case: Case, checks: Container[str], only: GroupPair | None) -> 
         return _WorstGroup(pair, None)
     harm = Harm(judgement, failures_at(verdicts, [k])[0]).title
     statement = f"{check} fails for {groups.names[group]}. {reason_for(judgement, verdicts, k)}"
-    return _WorstGroup(pair, Problem(check, statement, harm))
+    if not isinstance(case.spec, ClassSpec):
+        return _WorstGroup(pair, Problem(check, statement, harm))
+    name = case.spec.class_name
+    about = f"Class {name}" if name else "All classes"
+    return _WorstGroup(pair, Problem(check, f"{about}: {statement}", f"{about}: {harm}", is_traceable=bool(name)))
 
 
 def _incomplete_labels(inquiry: Inquiry) -> Bools:

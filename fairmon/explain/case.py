@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from fairmon.auditing.arrays import GroupedRows
+from fairmon.auditing.disclosure.dominance import dominant
 from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.group_words import peers
 from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
-from fairmon.explain.finding import Units
+from fairmon.explain.finding import AmountUnits, Units
 from fairmon.ingest.sample import Sample
 from fairmon.metrics import ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.decisions import is_above
 from fairmon.metrics.groups import FEWEST_PEOPLE, GroupKey, group_name
 from fairmon.metrics.people import number_people
 from fairmon.metrics.raw_scores import pooled_outcome_rates
 from fairmon.metrics.rows import Rows
+from fairmon.metrics.tolerance import DEFAULT_SHARE_OF_DEVIATION
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
@@ -67,6 +70,13 @@ class Case:
     @cached_property
     def label(self) -> Floats:
         return self._column("label")
+
+    @cached_property
+    def event(self) -> Floats:
+        """The label that rates count. For regression, it is whether the true amount is above the threshold."""
+        if not self.spec.is_regression:
+            return self.label
+        return np.where(np.isnan(self.label), np.nan, is_above(self.label, self.spec.cutoff or 0))
 
     @cached_property
     def decision(self) -> Floats:
@@ -123,11 +133,15 @@ class Case:
     @cached_property
     def tolerance(self) -> float:
         """For labelled rows: how far outcomes may be from scores."""
+        if self.spec.is_regression and self.spec.tolerances.get("calibration") is None:
+            return DEFAULT_SHARE_OF_DEVIATION * self.deviation(self.label)
         means = (np.average(values, weights=self.weight, keepdims=True) for values in (self.label, self.score))
         return float(score_tolerance(self.spec, *means)[0])
 
     @cached_property
     def units(self) -> Units:
+        if self.spec.is_regression:
+            return AmountUnits(step=self.deviation(self.score) / 2)
         return Units.near(self.mean(self.label, ~np.isnan(self.label)))
 
     @property
@@ -137,13 +151,19 @@ class Case:
     @property
     def mean_score(self) -> str:
         """In words. Where only decisions are logged, they stand in for scores."""
+        if self.spec.is_regression:
+            return "mean predicted amount"
         if self.has_scores:
-            return "mean score"
+            return f"mean score of class {self.spec.class_name}" if self.spec.class_name else "mean score"
         return f"share who {self.spec.terms.get(1)}" if self.spec.decision_names else "rate of decision 1"
 
     @property
     def outcome_rate(self) -> str:
         """In words, such as "share who repaid"."""
+        if self.spec.is_regression:
+            return "mean true amount"
+        if self.spec.class_name:
+            return f"share whose true class is {self.spec.class_name}"
         return f"share who {self.spec.terms.had(1)}" if self.spec.outcome_name else "outcome rate"
 
     @property
@@ -176,6 +196,21 @@ class Case:
         """Whether each of these sets of rows is about enough people to show a figure."""
         return all(self.people(rows) >= self.fewest for rows in chosen)
 
+    def may_show(self, *chosen: Bools) -> bool:
+        """The same for a mean of scores or outcomes, which one person's amount must not dominate."""
+        if not self.has_enough(*chosen):
+            return False
+        return not self.spec.is_regression or not any(
+            self.dominating(rows, of).any() for rows in chosen for of in ("score", "label", "error")
+        )
+
+    def dominating(self, chosen: Bools, of: Literal["score", "label", "error"]) -> Bools:
+        """The rows of a person who holds nearly all of these rows' amounts or errors, if there is one."""
+        values = np.abs(self.label - self.score) if of == "error" else self.score if of == "score" else self.label
+        by_person = np.bincount(self.person[chosen], np.nan_to_num(values[chosen]) * self.weight[chosen])
+        person = dominant(by_person.astype(np.float64), in_total=of != "error")
+        return np.zeros(len(self), bool) if person is None else chosen & (self.person == person)
+
     def with_enough_people(self) -> "Case":
         if self.person.max() + 1 < self.fewest:
             raise Unanswerable(f"it needs {self.fewest} people")
@@ -187,8 +222,17 @@ class Case:
     def mean(self, values: Floats | Bools, chosen: Bools) -> float:
         return float(np.average(values[chosen], weights=self.weight[chosen])) if chosen.any() else np.nan
 
-    def ecce(self, chosen: Bools) -> float:
-        return ecce(self.label[chosen], self.expected[chosen], self.weight[chosen])
+    def deviation(self, values: Floats) -> float:
+        centred = values - np.average(values, weights=self.weight)
+        return float(np.sqrt(np.average(centred**2, weights=self.weight)))
+
+    def ecce(self, chosen: Bools, weight: Floats | None = None) -> float:
+        label, expected = self.label[chosen], self.expected[chosen]
+        weight = (self.weight if weight is None else weight)[chosen]
+        if not self.spec.is_regression:
+            return ecce(label, expected, weight)
+        at_each_score = np.bincount(np.unique(expected, return_inverse=True)[1], weight * (label - expected))
+        return float(np.ptp(np.append(0, at_each_score.cumsum())) / weight.sum())
 
     def since(self, moment: pd.Timestamp | None) -> Bools:
         """With no moment, every row."""

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fairmon.config.checks import CHECKS, SCORE_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, CHECKS, SCORE_CHECKS
 from fairmon.config.python_values import as_names
 from fairmon.errors import InputError, suggestion
 
 if TYPE_CHECKING:
+    from fairmon.config.options import AuditSpec
     from fairmon.explain.finding import Finding
     from fairmon.explain.suspects import Suspect
 
@@ -17,18 +18,30 @@ CAUSES = {
     "scores": ("changes", "slices", "group_slices", "qpd"),
     "selection": ("changes", "reference_changes", "anti_classification", "qdd", "proxies"),
     "errors": ("changes", "reference_changes", "anti_classification", "qdd", "qpd", "proxies"),
+    "mean_gap": ("changes", "reference_changes", "mean_gap_slices", "proxies"),
+    "error_ratio": ("changes", "reference_changes", "error_ratio_slices"),
     "shift": ("changes", "score_changes"),
     "treatment": (),  # Who is treated, once selected, is no doing of the model's.
 }
 # The kinds of change that cannot have caused each kind of problem.
-_BESIDE_THE_POINT = {"scores": ("decisions",), "selection": ("outcomes", "mix")}
+_BESIDE_THE_POINT = {
+    "scores": ("decisions", "errors"),
+    **dict.fromkeys(("selection", "mean_gap"), ("outcomes", "mix", "errors")),
+}
 _OF_AN_INPUT = ("input", "applicants", "mix")
 # What a change must move to explain each kind of problem.
 _GAPS = {
     "scores": ["calibration"],
     "selection": ["decisions"],
     "errors": ["calibration", "decisions"],
+    "mean_gap": ["decisions"],
+    "error_ratio": ["errors"],
     "shift": ["decisions"],
+}
+# The analyses that a task has no form of.
+_BINARY_ONLY = {
+    "regression": ("qpd", "qdd", "score_changes", "anti_classification", "thresholds"),
+    "multiclass": ("anti_classification", "thresholds"),
 }
 
 
@@ -41,6 +54,8 @@ def kind_of(check: str) -> str:
     """The kind of problem that a failure of this check is. The watches that can be explained are for shifts."""
     if check not in CHECKS:
         return "shift"
+    if check in AMOUNT_CHECKS:
+        return check
     if CHECKS[check].metrics == ("treatment_rate",):
         return "treatment"
     return "scores" if check in SCORE_CHECKS else "errors" if CHECKS[check].needs_labels else "selection"
@@ -52,6 +67,18 @@ def analyses_named(only: str | Sequence[str]) -> list[str]:
         if name not in ANALYSES:
             raise InputError(f"only: there is no analysis {name!r}. {suggestion(name, ANALYSES)}")
     return names
+
+
+def not_for_task(name: str, spec: "AuditSpec") -> str | None:
+    """Why this analysis is left out for this model, if it is."""
+    task = "multiclass" if spec.class_name else spec.task
+    return f"not available for a {task} model" if name in _BINARY_ONLY.get(task, ()) else None
+
+
+def refuse_for_task(names: Sequence[str], spec: "AuditSpec") -> None:
+    for name in names:
+        if why := not_for_task(name, spec):
+            raise InputError(f"The analysis {name} is {why}.")
 
 
 def likely_causes(findings: "dict[str, Finding]", kind: str) -> list[Cause]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairmon.auditing.group_words import peers
+from fairmon.config.class_specs import ClassSpec
 from fairmon.explain.bins import Binned, binned, binned_features
 from fairmon.explain.case import Case, Sides, Unanswerable
 from fairmon.explain.finding import Finding, FindingTable, ShownColumns
@@ -23,9 +24,14 @@ from fairmon.text import listing
 # A feature has moved when this share of rows would have to change bins to undo it.
 _LEAST_MOVE = 0.03
 _LEAST_DECISION_CHANGE = 0.01
+_LEAST_ERROR_CHANGE = 0.05  # as a share of the earlier mean absolute error
 _LEAST_COVERAGE = 0.5
 _FEATURES_TRIED = 3
 _SCORE_RANGES = 4
+_UNMOVED = (
+    "Outcomes at the same score are as before.",
+    "The mean true amount at the same score has not clearly moved.",
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class _Change:
     calibration: float = 0.0
     decisions: float = 0.0
     feature: str | None = None  # the one that it is put down to
+    errors: float = 0.0  # for regression, how far it moves the mean absolute error
 
 
 class _Movement(NamedTuple):
@@ -86,12 +93,19 @@ def periods(case: Case, since: pd.Timestamp, when: str, rows: str = "") -> Sides
     return Sides(later, ~later, f"the rows since {when}", f"the rows before {when}").checked(case, rows)
 
 
+def _shown_periods(case: Case, since: pd.Timestamp, when: str, rows: str = "") -> Sides:
+    sides = periods(case, since, when, rows)
+    if not case.may_show(sides.own, sides.other):
+        raise Unanswerable("one person's amount would dominate its figures")
+    return sides
+
+
 def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) -> Finding:
     who, inside = peers(*focus), case.rows.in_group(*focus)
     if not inside.any():
         raise Unanswerable(f"there are no rows of {who}")
     case = case[inside]
-    sides = periods(case, since, when)
+    sides = _shown_periods(case, since, when)
     features = _features_and_groups(case)
     movements = {each.name: _movement(case, sides, each, len(features)) for each in features}
     moved = pd.DataFrame(movements.values(), columns=_Movement._fields).drop(columns="condition")
@@ -103,7 +117,7 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
         if not case.has_scores:
             raise Unanswerable("it needs scores")
         labelled = case.labelled
-        labelled_sides = periods(labelled, since, when, " with a label")
+        labelled_sides = _shown_periods(labelled, since, when, " with a label")
         outcomes = _outcome_split(labelled, labelled_sides)
     except Unanswerable as lack:
         notes.append(f"Outcomes were not compared: {lack}.")
@@ -113,19 +127,23 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
         changes += _share_out_calibration(labelled, labelled_sides, outcomes, scoring, shifted, who)
         uneven = _uneven_change(labelled, labelled_sides, outcomes, who)
         if uneven is None:
-            notes += [] if outcomes.moved_at_same_score else ["Outcomes at the same score are as before."]
+            notes += [] if outcomes.moved_at_same_score else [_UNMOVED[case.spec.is_regression]]
         elif any(change.kind != "outcomes" and change.calibration > uneven.calibration / 2 for change in changes):
             # Scores that have gone wrong also change the outcomes at each score.
             notes.append(uneven.sentence)
         else:
             changes = [*(change for change in changes if change.kind != "outcomes"), uneven]
-    if case.spec.has_decision and case.has_scores:
+        if case.spec.is_regression:
+            splits.append(errors := _error_split(labelled, labelled_sides))
+            changes = _with_errors(labelled, changes, errors, who)
+    # A regression model's decisions follow from its amounts alone.
+    if case.spec.has_decision and case.has_scores and not case.spec.is_regression:
         with suppress(Unanswerable):
             splits.append(decisions := _decision_split(case, sides))
             if case.spec.decision and decisions.moved_at_same_score:
                 favoured = case.spec.terms.get(case.spec.favorable_decision)
                 sentence = (
-                    f"The decision rule changed for {who}: at the same scores, {percent(decisions.same_score.own)} "
+                    f"{_decider(case)} changed for {who}: at the same scores, {percent(decisions.same_score.own)} "
                     f"{favoured}, against {percent(decisions.same_score.other)} before."
                 )
                 changes.append(_Change("decisions", sentence, decisions=abs(decisions.at_same_score)))
@@ -134,10 +152,10 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
     changes.sort(key=lambda change: (-change.calibration, -change.decisions))
     rate, signed = case.units.rate, case.units.signed
     shown: ShownColumns = {
-        "figure": ("rate", str),
+        "figure": ("figure" if case.spec.is_regression else "rate", str),
         "before": ("before", rate),
         "after": ("after", rate),
-        "change": ("change, points", signed),
+        "change": (case.units.heading("change"), signed),
         "from_scores": ("= from scores", signed),
         "at_same_score": ("+ at the same score", signed),
     }
@@ -149,11 +167,12 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
         ),
     }
     sentences = [change.sentence for change in changes]
+    gaps = ["calibration", "decisions", *(["errors"] if case.spec.is_regression else [])]
     figures = {
         "group": group_name(*focus),
         "since": since.isoformat(),
         "kinds": {change.kind: change.sentence for change in changes},
-        "explained": {each.kind: {"calibration": each.calibration, "decisions": each.decisions} for each in changes},
+        "explained": {each.kind: {gap: getattr(each, gap) for gap in gaps} for each in changes},
     }
     blamed = next((each.feature for each in changes if each.feature), None)
     return Finding(
@@ -167,11 +186,56 @@ def find_changes(case: Case, focus: GroupKey, since: pd.Timestamp, when: str) ->
     )
 
 
+def _decider(case: Case) -> str:
+    """What, beside its own score, decides whether a row gets a class."""
+    if not isinstance(case.spec, ClassSpec):
+        return "The decision rule"
+    return "The decision rule or the other classes' scores" if case.spec.model.decision else "The other classes' scores"
+
+
+def _outcome_gap(matched: Matched, within: Bools | None = None) -> Gap:
+    """The highest amounts share a wide stratum, so their residuals are compared, and not the amounts themselves."""
+    case, gap = matched.case, matched.gap(matched.case.label, within)
+    if not case.spec.is_regression:
+        return gap
+    errors = matched.gap(case.label - case.score, within)
+    return Gap(gap.own, gap.own - errors.value, errors.error)
+
+
+def _well_matched(case: Case, sides: Sides) -> Matched | None:
+    with suppress(Unanswerable):
+        matched = Matched.on(case, sides, score_strata(case, sides))
+        if matched.coverage >= _LEAST_COVERAGE and case.may_show(matched.own > 0, matched.other > 0):
+            return matched
+    return None
+
+
+def _error_split(case: Case, sides: Sides) -> _Split:
+    """Errors grow with amounts, so larger scores alone can raise them."""
+    errors = np.abs(case.label - case.score)
+    total, matched = plain_gap(case, sides, errors), _well_matched(case, sides)
+    same_score, coverage = (matched.gap(errors), matched.coverage) if matched else (Gap(0, 0, np.inf), np.nan)
+    return _Split("mean absolute error", total, same_score, coverage, _LEAST_ERROR_CHANGE * total.other)
+
+
+def _with_errors(case: Case, changes: list[_Change], errors: _Split, who: str) -> list[_Change]:
+    """Whatever moved scores or outcomes may have moved the errors, and so comes before the bare fact that they did."""
+    if not (errors.moved_at_same_score or errors.total.stands_out(4, errors.least)):
+        return changes
+    gap = errors.same_score if errors.moved_at_same_score else errors.total
+    changes = [replace(each, errors=abs(gap.value)) if each.calibration or each.decisions else each for each in changes]
+    sentence = (
+        f"Errors {'grew' if gap.value > 0 else 'shrank'} for {who}: "
+        f"{'at the same scores, ' if errors.moved_at_same_score else ''}the mean absolute error went from "
+        f"{case.units.size(gap.other)} to {case.units.size(gap.own)}."
+    )
+    return [*changes, _Change("errors", sentence, errors=abs(gap.value))]
+
+
 def _outcome_split(case: Case, sides: Sides) -> _Split:
     total, least = plain_gap(case, sides, case.label), case.tolerance / 2
-    with suppress(Unanswerable):
-        if (matched := Matched.on(case, sides, score_strata(case, sides))).coverage >= _LEAST_COVERAGE:
-            return _Split(case.outcome_rate, total, matched.gap(case.label), matched.coverage, least)
+    if matched := _well_matched(case, sides):
+        return _Split(case.outcome_rate, total, _outcome_gap(matched), matched.coverage, least)
     # Few earlier rows have such scores, as when scores stick. Those rows' mean error stands in for a match.
     errors = plain_gap(case, sides, case.label - case.expected)
     return _Split(case.outcome_rate, total, Gap(total.own, total.own - errors.value, errors.error), 1.0, least)
@@ -243,9 +307,9 @@ def _uneven_change(case: Case, sides: Sides, outcomes: _Split, who: str) -> _Cha
         return None
     number = matched.stratum * _SCORE_RANGES // (matched.stratum.max() + 1)
     ranges = [number == k for k in np.unique(number[matched.own > 0])]
-    if not all(case.has_enough(inside & (matched.own > 0), inside & (matched.other > 0)) for inside in ranges):
+    if not all(case.may_show(inside & (matched.own > 0), inside & (matched.other > 0)) for inside in ranges):
         return None
-    gaps = [matched.gap(case.label, inside) for inside in ranges]
+    gaps = [_outcome_gap(matched, inside) for inside in ranges]
     # A range can hold few events, so its test is stricter than the mean's.
     clear = [k for k, gap in enumerate(gaps) if gap.stands_out(40 * len(gaps), case.tolerance)]
     directions = {gaps[k].value > 0 for k in clear}
@@ -255,7 +319,7 @@ def _uneven_change(case: Case, sides: Sides, outcomes: _Split, who: str) -> _Cha
     ends = sorted({pick(clear, key=lambda k: gaps[k].value) for pick in (min, max)})
     stated = ", and ".join(
         f"from {case.units.rate(gaps[k].other)} to {case.units.rate(gaps[k].own)} at scores around "
-        f"{case.mean(case.score, ranges[k] & (matched.own > 0)):.3g}"
+        f"{case.units.score(case.mean(case.score, ranges[k] & (matched.own > 0)))}"
         for k in ends
     )
     sentence = f"Outcomes changed for {who} at the same scores: the {case.outcome_rate} went {stated}."
@@ -275,7 +339,7 @@ def _scoring_change(case: Case, sides: Sides, shifted: pd.DataFrame, who: str, s
     scores = binned("", pd.Series(case.score), case.fewest)
     _, distance, spread_moved, *_ = _movement(case, sides, scores, len(case.features) + 4)
     reach = distance if mean_moved or spread_moved else 0.0
-    stated = f"the {case.mean_score} went from {mean.other:.3g} to {mean.own:.3g}"
+    stated = f"the {case.mean_score} went from {case.units.score(mean.other)} to {case.units.score(mean.own)}"
     if spread_moved and not mean_moved:
         stated = "the scores are spread differently"
     features = shifted[shifted["feature"].isin(case.features)]

@@ -17,6 +17,8 @@ _SECTIONS = {
     "score_changes": "How the scores moved",
     "slices": "Hidden slices",
     "group_slices": "Hidden slices within the group",
+    "mean_gap_slices": "Where the amounts differ",
+    "error_ratio_slices": "Where the errors differ",
     "qpd": "Outcomes at the same score",
     "qdd": "Scores by quantile",
     "anti_classification": "Swapping the attribute",
@@ -51,6 +53,8 @@ def _comparison(trace: Trace) -> Comparison:
     ]
     figure, style = ("Gap, in points", f"+z.{trace.units.decimals}f") if trace.units else ("Figure", ".3g")
     note = "With 95% intervals." if rows[0].has_interval else "Chance alone makes it larger on fewer rows."
+    if trace.is_amount:
+        return Comparison(trace.measure, rows, "Amount", trace.show, [Marker("", x=0)], note, subject="Rows")
     return Comparison(trace.measure, rows, figure, style, [Marker("", x=0)], note, subject="Rows")
 
 

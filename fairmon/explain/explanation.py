@@ -25,6 +25,7 @@ class Problem:
     harm: str = ""  # in a few plain words
     causes: Sequence[str] = ()  # the most telling first
     trace: Trace | None = None
+    is_traceable: bool = True  # false when it is not about the class that is explained
 
     def to_dict(self) -> dict[str, Any]:
         return {"statement": self.statement, "causes": list(self.causes), "trace": self.trace and self.trace.to_dict()}
@@ -40,6 +41,7 @@ class Explanation:
     skipped: Mapping[str, str]  # for each analysis that could not run, what it lacks
     notes: Sequence[str]
     rows: Sequence[RowCount] = ()  # what became of the rows that were read
+    class_name: str | None = None  # of a multiclass model, the class that is explained against the rest
 
     def __getitem__(self, name: str) -> Finding:
         return self.findings[name]
@@ -55,6 +57,10 @@ class Explanation:
         return problem.causes or ([NO_CAUSE] if self.findings else [])
 
     @property
+    def nothing_failed(self) -> str:
+        return f"No check of class {self.class_name} fails on these rows." if self.class_name else NOTHING_FAILED
+
+    @property
     def other_finds(self) -> list[str]:
         """With nothing failed, what stood out all the same."""
         return [] if self.problems else [found.cause for found in self.findings.values() if found.cause]
@@ -62,6 +68,7 @@ class Explanation:
     def to_dict(self) -> dict[str, Any]:
         return {
             "subject": self.subject,
+            "class_name": self.class_name,
             "problems": [problem.to_dict() for problem in self.problems],
             "findings": {name: finding.to_dict() for name, finding in self.findings.items()},
             "skipped": dict(self.skipped),
@@ -97,7 +104,9 @@ def brief_page(explanations: Sequence[Explanation]) -> Page:
     sections = []
     for explanation, findings, footnotes in _without_repeats(explanations):
         leads = [lead(each.statement, "Likely cause:", explanation.causes_of(each)) for each in explanation.problems]
-        sections.append(Section("", leads or [lead(NOTHING_FAILED, "Worth a look:", explanation.other_finds)]))
+        sections.append(
+            Section("", leads or [lead(explanation.nothing_failed, "Worth a look:", explanation.other_finds)])
+        )
         sections += [found.brief_section for found in findings]
         sections.append(Section("", [Items(footnotes)]))
     return Page("", "" if explanations else _NO_INCIDENT, sections)
@@ -115,7 +124,7 @@ def report_page(explanations: Sequence[Explanation]) -> Page:
                 leads.append(Callout(_FAILS, title, lines))
             leads += _cause_blocks(problem, explanation.causes_of(problem))
         if not explanation.problems:
-            leads.append(Callout(Badge("neutral", "No failure"), NOTHING_FAILED, explanation.other_finds))
+            leads.append(Callout(Badge("neutral", "No failure"), explanation.nothing_failed, explanation.other_finds))
         part = explanation.subject.capitalize() if len(explanations) > 1 else ""
         sections += [charted_section(found, part) for found in findings]
         if footnotes:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from fairmon.config.terms import amount
 from fairmon.report.page import Block, Page, Section, Table
 
 if TYPE_CHECKING:
@@ -39,6 +40,47 @@ class Units:
 
     def signed(self, gap: float) -> str:
         return f"{100 * gap:+z.{self.decimals}f}"
+
+    def gap(self, gap: float) -> str:
+        return f"{self.signed(gap)} points"
+
+    def heading(self, figure: str) -> str:
+        """Of a column of `signed` figures."""
+        return f"{figure}, points"
+
+    def score(self, value: float) -> str:
+        return f"{value:.3g}"
+
+    def ecce(self, value: float) -> str:
+        return f"{value:.4f}"
+
+
+@dataclass(frozen=True)
+class AmountUnits(Units):
+    """Every figure is in the amount's own units, with enough digits to show a difference of `step`."""
+
+    step: float = 0.0
+
+    def rate(self, share: float) -> str:
+        return amount(share, self.step)
+
+    def size(self, gap: float) -> str:
+        return amount(abs(gap))
+
+    def signed(self, gap: float) -> str:
+        return f"{'-' if gap < 0 else '+'}{self.size(gap)}"
+
+    def gap(self, gap: float) -> str:
+        return self.signed(gap)
+
+    def heading(self, figure: str) -> str:
+        return figure
+
+    def score(self, value: float) -> str:
+        return self.rate(value)
+
+    def ecce(self, value: float) -> str:
+        return self.size(value)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Gap:
     own: float
     other: float
     error: float
+    margins: tuple[float, float] | None = None  # to the 95% limits below and above, where skew makes them differ
 
     @property
     def value(self) -> float:
@@ -36,7 +37,13 @@ class Gap:
 
     @property
     def limits(self) -> dict[str, float]:
-        return {"ci_low": self.value - Z95 * self.error, "ci_high": self.value + Z95 * self.error}
+        below, above = self.margins or (Z95 * self.error, Z95 * self.error)
+        return {"ci_low": self.value - below, "ci_high": self.value + above}
+
+    @property
+    def widest_error(self) -> float:
+        """`error` is for a claim that the gap is far from 0. This is for a claim in either direction."""
+        return max(self.error, max(self.margins) / Z95) if self.margins else self.error
 
     def stands_out(self, tests: int, least: float) -> bool:
         """Beyond chance, and large enough to matter."""

@@ -10,13 +10,14 @@ import pandas as pd
 
 from fairmon.config import Monitor, Project, load_project
 from fairmon.config.checks import CONDITIONAL_CHECKS
+from fairmon.config.class_monitors import ClassMonitor, class_monitors
 from fairmon.config.clock import show_window
 from fairmon.config.python_values import as_names
 from fairmon.config.retrain import is_name_of
-from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError
+from fairmon.explain import classes
 from fairmon.explain.case import Case, GroupPair, fewest_people
-from fairmon.explain.causes import CAUSES, analyses_named, kind_of
+from fairmon.explain.causes import CAUSES, analyses_named, kind_of, refuse_for_task
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.inquiry import Inquiry
 from fairmon.explain.onsets import later_step, old_gap
@@ -29,6 +30,7 @@ from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.metrics.segments import as_segment, split_key
 from fairmon.monitor.incident_rows import concatenated, sample_versions, with_predecessor
+from fairmon.monitor.samples import against_rest
 from fairmon.registry import load_promoted, promoted_version
 from fairmon.registry.layout import pointer_file
 from fairmon.store.layout import has_store
@@ -49,6 +51,7 @@ def explain_incidents(
     monitor: str | None = None,
     model: Any = None,
     only: str | Sequence[str] | None = None,
+    class_name: str | None = None,
     quantiles: int = 10,
     seed: int = 0,
 ) -> list[Explanation]:
@@ -57,37 +60,52 @@ def explain_incidents(
     explanations = []
     for name, incident in list(_chosen(project, monitor, as_names(ids))):
         settings = project.monitor(name)
-        refuse_task(settings, "explain")
+        refuse_for_task(names or [], settings)
+        classes.refuse_class(class_name, settings)
         subject = f"incident {incident.incident_id}"
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)
             is_about_model = incident.kind != "silence" and kind_of(incident.check_name) != "treatment"
-            # Asked for by its id, it is refused. Among all open ones, it must not keep the others from being explained.
-            is_skipped = is_about_model and settings.is_multiclass and not ids
-            rows = _rows(store, settings, incident) if is_about_model and not is_skipped else None
+            rows = _rows(store, settings, incident) if is_about_model else None
         if rows is None:
-            skipped = ["It is not explained: fairmon has explanations only for binary models."] if is_skipped else []
-            notes = [*skipped, next_step(incident, settings), *describe_fates(counts)]
+            notes = [next_step(incident, settings), *describe_fates(counts)]
             explanations.append(Explanation(subject, [problem], {}, {}, notes, counts))
             continue
         rows, incident, within = _in_own_segment(rows, incident)
-        case, notes = _case(project, name, incident, rows, model, seed)
-        notes += within
+        focus = (list(incident.attributes), list(incident.group_values))
+        pair, about_class = GroupPair(focus, _reference(rows, incident)), []
+        if settings.is_multiclass:
+            settings, why = _class_of(Case(rows, settings, [], []), settings, incident, pair, class_name)
+            rows, about_class = against_rest(rows, settings.audited), [classes.class_note(settings, why)]
+            problem = replace(problem, is_traceable=settings.class_name == incident.class_name)
+        case, notes = _case(project, name, settings, incident, rows, model, seed)
+        notes = [*about_class, *notes, *within]
         values = (column.dropna().unique() for _, column in case.rows.groups.items())
         notes += [*describe_fates(counts), *settings.unknown_values.describe(settings.groups, values)]
-        if incident.check_name in CONDITIONAL_CHECKS:
+        if incident.check_name in CONDITIONAL_CHECKS or (incident.check_name == "mean_gap" and settings.controls):
             notes.append("These analyses are of the raw gap. The monitor's report says what each control accounts for.")
         since, history = _timing(case, settings, incident)
-        focus = (list(incident.attributes), list(incident.group_values))
-        pair = GroupPair(focus, _reference(case.rows, incident))
         inquiry = Inquiry(case, GroupPair(focus), pair, pair, since, show_window(since, settings), quantiles)
         analyses = names or [
             *CAUSES[kind_of(incident.check_name)],
-            *(["thresholds"] if incident.kind == "parity" else []),
+            *(["thresholds"] if incident.kind == "parity" and settings.has_decision else []),
         ]
         found = inquiry.explain(subject, [problem], analyses, notes)
         explanations.append(replace(found, problems=[_with_history(found, history)], rows=counts))
     return explanations
+
+
+def _class_of(
+    model: Case, monitor: Monitor, incident: Incident, pair: GroupPair, name: str | None
+) -> tuple[ClassMonitor, str]:
+    """The class to explain, and why. An incident of the accuracy over all classes has none of its own."""
+    monitors = [each for each in class_monitors(monitor) if isinstance(each, ClassMonitor) and each.class_name]
+    if name is not None:
+        return classes.class_named(name, monitors), classes.NAMED
+    if own := next((each for each in monitors if each.class_name == incident.class_name), None):
+        return own, classes.OF_INCIDENT
+    since = model[np.asarray(model.rows.logged["window_start"] >= incident.onset_window)]
+    return classes.most_missed_class(since, monitors, pair), classes.MOST_MISSED
 
 
 def _in_own_segment(rows: Sample, incident: Incident) -> tuple[Sample, Incident, list[str]]:
@@ -139,9 +157,9 @@ def _rows(store: Store, monitor: Monitor, incident: Incident) -> Sample:
 
 
 def _case(
-    project: Project, name: str, incident: Incident, rows: Sample, model: Any, seed: int
+    project: Project, name: str, monitor: Monitor, incident: Incident, rows: Sample, model: Any, seed: int
 ) -> tuple[Case, list[str]]:
-    monitor = project.monitor(name).without_segments()
+    monitor = monitor.without_segments()
     # Windows decide which period a row is in.
     rows = replace(rows, logged=rows.logged.assign(time=rows.logged["window_start"]))
     empty = [feature for feature in monitor.feature_names if rows.features[feature].isna().all()]
@@ -163,12 +181,14 @@ def _case(
         whole = replace(rows, features=rows.features.join(rows.groups[taken]))
         return case_of(whole, monitor, inputs, kept, opened, seed)
 
-    if model is None and (promoted := _promoted(project, name, incident)) and set(promoted.features) <= set(kept):
+    is_binary = not (monitor.is_regression or monitor.class_name)
+    promoted = _promoted(project, name, incident) if model is None and is_binary else None
+    if promoted and set(promoted.features) <= set(kept):
         case, _ = case_with(promoted)
         # A model of the user's own may have the same number.
         if case.model and case.model.gave_scores:
             return case, [*notes, "These rows were scored by the promoted model, which was loaded from the registry."]
-    case, further = case_with(open_model(model, declared))
+    case, further = case_with(open_model(model, declared, monitor))
     return case, notes + further
 
 
@@ -188,7 +208,8 @@ def _promoted(project: Project, name: str, incident: Incident) -> "Model | None"
 def _timing(case: Case, monitor: Monitor, incident: Incident) -> tuple[pd.Timestamp, list[str]]:
     """Where to cut the rows into before and after, and what to say if the onset was no change."""
     onset, focus = pd.Timestamp(incident.onset_window), (incident.attributes, incident.group_values)
-    if incident.kind != "scores" or np.isnan(case.label[case.rows.in_group(*focus)]).all():
+    is_its_gap = incident.kind == "scores" and incident.class_name == monitor.class_name
+    if not is_its_gap or np.isnan(case.label[case.rows.in_group(*focus)]).all():
         return onset, []
     sign = 1 if incident.direction == "above" else -1
     if step := later_step(case, focus, onset, sign):

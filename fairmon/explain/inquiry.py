@@ -1,27 +1,31 @@
 """Run the analyses on one case, and put the likely cause first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from fairmon.auditing.group_words import peers
+from fairmon.config.checks import AMOUNT_CHECKS
 from fairmon.explain.case import Case, GroupPair, Sides, Unanswerable
-from fairmon.explain.causes import kind_of, likely_causes
+from fairmon.explain.causes import kind_of, likely_causes, not_for_task
 from fairmon.explain.changes import find_changes, periods
 from fairmon.explain.cutoffs import sweep_thresholds
 from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.finding import Finding
+from fairmon.explain.gap_slices import find_gap_slices
 from fairmon.explain.quantiles import outcome_gap, score_gap
 from fairmon.explain.releases import Releases
 from fairmon.explain.slices import find_slices
 from fairmon.explain.swaps import swap_attributes
 from fairmon.explain.tracing import Tracing
+from fairmon.metrics.arrays import Bools
 from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.progress import Progress
+from fairmon.text import plural
 
 EVERYONE: GroupKey = ([], [])
 _PROXY_ROWS = 200_000
@@ -40,6 +44,7 @@ class Inquiry:
     quantiles: int = 10
     thresholds: Sequence[float] | None = None
     swapped_rows: int = 50_000
+    amounts: Mapping[str, GroupPair] = field(default_factory=dict)  # for regression, whom each check compares
 
     @cached_property
     def now(self) -> Case:
@@ -48,12 +53,47 @@ class Inquiry:
     @cached_property
     def _named(self) -> list[GroupKey]:
         """The groups that get figures, those that are explained first."""
-        pairs = [pair for pair in (self.changed, self.scores, self.parity) if pair]
+        pairs = [pair for pair in (self.changed, self.scores, self.parity, *self.amounts.values()) if pair]
         keys = [key for key in (*(pair.focus for pair in pairs), *(pair.against for pair in pairs)) if key and key[0]]
         return [key for k, key in enumerate(keys) if key not in keys[:k]]
 
     @cached_property
+    def _freaks(self) -> Bools:
+        """Rows whose amount dominates a named group's, or everyone's. It would hide the others, and reveal a person."""
+        case = self.case
+        freaks, now = np.zeros(len(case), bool), case.since(self.since)
+        for key in (EVERYONE, *self._named) if case.spec.is_regression else ():
+            for rows in (case.rows.in_group(*key) & period & ~freaks for period in (now, ~now)):
+                if case.has_enough(rows):
+                    freaks |= case.dominating(rows, "score") | case.dominating(rows, "error")
+        return freaks
+
+    @cached_property
+    def _usual(self) -> "Inquiry":
+        return replace(self, case=self.case[~self._freaks]) if self._freaks.any() else self
+
+    @property
     def _shown(self) -> "Inquiry":
+        return self._usual._without_stragglers
+
+    @property
+    def left_out(self) -> list[str]:
+        """Notes on the rows that no figure counts."""
+        notes = []
+        if self._usual is not self:
+            notes.append(
+                f"Left out: {plural(int(self._freaks.sum()), 'row')} with an amount so far from the others that the "
+                "figures would be about one person. Check the largest amounts for a mistake. `audit` counts them all."
+            )
+        if self._shown is not self._usual:
+            notes.append(
+                f"Fewer than {self.case.fewest} people are in none of the groups that are compared, or have a label "
+                "there. They are left out, since subtraction would give their figures."
+            )
+        return notes
+
+    @cached_property
+    def _without_stragglers(self) -> "Inquiry":
         """Without the few people who are in no named group, since everyone's figures less the groups' are theirs."""
         case = self.case
         if not self._named:
@@ -86,6 +126,8 @@ class Inquiry:
         return pair
 
     def run(self, name: str) -> Finding:
+        if why := not_for_task(name, self.case.spec):
+            raise Unanswerable(why)
         if name == "thresholds" and self.case.has_scores:
             # Each threshold's audit applies the policy to all groups, and its verdicts need every row.
             return sweep_thresholds(self.now.with_enough_people(), self.thresholds, with_everyone=self._shown is self)
@@ -114,6 +156,8 @@ class Inquiry:
             within = f"Within {peers(*focus)}:"
             cause = found.cause and f"{within} {found.cause}"
             return replace(found, name=name, title=f"Hidden slices within {group_name(*focus)}", cause=cause)
+        if (check := name.removesuffix("_slices")) in AMOUNT_CHECKS:
+            return find_gap_slices(case, check, self._disclosed(self.amounts.get(check, self.parity)), self.since)
         return replace(self._over_time(name), name=name)
 
     def _over_time(self, name: str) -> Finding:
@@ -148,7 +192,12 @@ class Inquiry:
     ) -> Explanation:
         findings: dict[str, Finding] = {}
         skipped = {}
-        names = [step for name in names for step in ([name, "group_slices"] if name == "slices" else [name])]
+        slices = [
+            "slices",
+            "group_slices",
+            *(f"{each.check}_slices" for each in problems if each.check in AMOUNT_CHECKS),
+        ]
+        names = [step for name in names for step in (slices if name == "slices" else [name])]
         with Progress(f"Explaining {subject}", len(set(names)), "analyses") as progress:
             for done, name in enumerate(dict.fromkeys(names)):
                 if name == "group_slices" and not self._needs_closer_look(findings, problems):
@@ -158,20 +207,16 @@ class Inquiry:
                     findings[name] = self.run(name)
                 except Unanswerable as lack:
                     skipped[name] = str(lack)
-        if self._shown is not self:
-            notes = [
-                *notes,
-                f"Fewer than {self.case.fewest} people are in none of the groups that are compared, or have a label "
-                "there. They are left out, since subtraction would give their figures.",
-            ]
         explained = [self._shown._with_causes(problem, findings) for problem in problems]
-        return Explanation(subject, explained, findings, skipped, notes)
+        return Explanation(
+            subject, explained, findings, skipped, [*notes, *self.left_out], (), self.case.spec.class_name
+        )
 
     def _with_causes(self, problem: Problem, findings: dict[str, Finding]) -> Problem:
         kind, trace = kind_of(problem.check), None
         causes = likely_causes(findings, kind)
-        pair = {"scores": self.scores, "shift": GroupPair(self.changed.focus)}.get(kind, self.parity)
-        if pair and findings:
+        pair = {"scores": self.scores, "shift": GroupPair(self.changed.focus), **self.amounts}.get(kind, self.parity)
+        if pair and findings and problem.is_traceable:
             with suppress(Unanswerable):
                 tracing = Tracing(self.case, self._disclosed(pair) if pair.focus[0] else pair, self.since, self.when)
                 trace = tracing.trace(problem.check, next((each.suspect for each in causes if each.suspect), None))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fairmon.explain.case import Case, Sides
 from fairmon.explain.gaps import critical, plain_gap
-from fairmon.explain.slices import residual
+from fairmon.explain.measures import residual
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.steps import sharpest_rise
@@ -34,14 +34,14 @@ def old_gap(case: Case, focus: GroupKey, since: pd.Timestamp, when: str, sign: i
         return "The gap came with this model version: the rows before it are the previous version's."
     if is_later.all():
         return "The gap goes back to this model's earliest stored rows, so the model may never have fitted this group."
-    if not case.has_enough(own & ~is_later, own & is_later):
+    if not case.may_show(own & ~is_later, own & is_later):
         return None
     old, new = residual(case, own & ~is_later), residual(case, own & is_later)
     was_there = sign * old.value > max(critical(1) * old.error, case.tolerance / 2)
     if not was_there or _has_grown(case, own & ~is_later, own & is_later, sign):
         return None
     return (
-        f"The gap is not new: it was {case.units.signed(old.value)} points before {when}, and is "
+        f"The gap is not new: it was {case.units.gap(old.value)} before {when}, and is "
         f"{case.units.signed(new.value)} since. Look at how the model fits this group, and not for a change."
     )
 
@@ -50,9 +50,8 @@ def _has_grown(case: Case, earlier: Bools, later: Bools, sign: int, tests: int =
     old, new = residual(case, earlier), residual(case, later)
     slope = plain_gap(case, Sides(later, earlier, "later rows", "earlier rows"), _overconfidence(case, earlier | later))
     needed = critical(2 * tests)
-    return (
-        sign * (new.value - old.value) > needed * np.hypot(old.error, new.error) or slope.value > needed * slope.error
-    )
+    error = np.hypot(old.widest_error, new.error)
+    return sign * (new.value - old.value) > needed * error or slope.value > needed * slope.error
 
 
 def _overconfidence(case: Case, among: Bools) -> Floats:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairmon.config.class_specs import ClassSpec
 from fairmon.config.options import AuditSpec
 from fairmon.config.spelling import loose
+from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError
 from fairmon.explain.case import UNLOGGED, Case
 from fairmon.ingest.sample import Sample
@@ -22,15 +24,19 @@ if TYPE_CHECKING:
 _COMPARED_ROWS = 2000
 
 
-def open_model(model: Any, features: Sequence[str]) -> "Model | None":
+def open_model(model: Any, features: Sequence[str], spec: AuditSpec) -> "Model | None":
     if model is None:
         return None
+    refuse_task(spec.model if isinstance(spec, ClassSpec) else spec, "In an explanation, --model (model = ...)")
     from fairmon.explain.models import Model
 
     return Model.open(model, features)
 
 
 def refuse_outcomes(spec: AuditSpec, features: Sequence[str]) -> None:
+    for name in features:
+        if loose(name) in map(loose, spec.score_columns):
+            raise InputError(f"{name!r} is a class's score, so it cannot be a feature.")
     for role in ("label", "score", "decision", "treated"):
         for name in features:
             if loose(name) == loose(getattr(spec, role) or ""):
@@ -43,9 +49,16 @@ def likely_features(rows: Sample, names: Sequence[str]) -> list[str]:
     """Of columns that nobody named: not ids, dates, constants, or copies of the score, decision or label."""
     some = rows[np.arange(len(rows)) % max(len(rows) // 20_000, 1) == 0]
 
+    # Amounts, and the scores of other classes, can have copies too.
+    followed = [role for role in some.logged if role.startswith("score") or role == "label"]
+
     def could_be(column: pd.Series) -> bool:
         distinct = column.nunique(dropna=False)
         if distinct < 2 or column.dtype.kind in "Mm":
+            return False
+        if any(
+            _recodes(column, some.logged[role]) for role in ("true_class", "predicted_class") if role in some.logged
+        ):
             return False
         if distinct == 2:
             known = column.notna()
@@ -53,13 +66,17 @@ def likely_features(rows: Sample, names: Sequence[str]) -> list[str]:
         if not pd.api.types.is_numeric_dtype(column):
             return bool(distinct <= max(len(column) // 4, 20))
         is_id = distinct == len(column) and (column % 1 == 0).all()
-        return not is_id and not _follows(column, some.logged["score"])
+        return not is_id and not any(_follows(column, some.logged[role]) for role in followed)
 
     return [name for name in names if could_be(some.features[name])]
 
 
 def _follows(column: pd.Series, score: pd.Series) -> bool:
     return bool(score.nunique() > 1 and column.nunique() > 1 and abs(column.rank().corr(score.rank())) > 0.9999)
+
+
+def _recodes(column: pd.Series, classes: pd.Series) -> bool:
+    return bool(1 < classes.nunique() == column.nunique() and classes.groupby(column).nunique().max() == 1)
 
 
 def _decides(column: pd.Series, outcome: pd.Series) -> bool:

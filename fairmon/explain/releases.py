@@ -31,6 +31,6 @@ class Releases:
 
     def allow(self, *chosen: Bools) -> bool:
         """Whether each of these sets of rows may have a figure, beside all that were allowed before."""
-        return self._case.has_enough(*chosen) and all(
+        return self._case.may_show(*chosen) and all(
             self._guard.try_release(np.flatnonzero(np.bincount(self._piece[rows])).tolist()) for rows in chosen
         )

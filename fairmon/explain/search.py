@@ -1,4 +1,4 @@
-"""Search conjunctions of feature bins for rows whose outcomes depart from their scores."""
+"""Search conjunctions of feature bins for rows with a wide gap, as between their outcomes and their scores."""
 
 from dataclasses import dataclass
 
@@ -26,11 +26,16 @@ class Slice:
 
 
 class SliceSearch:
-    """`sums` has, for each row: 1, its weight, its weighted residual, and that residual's variance."""
+    """`sums` has, for each row: 1, its weight, its weighted value, and that value's variance.
 
-    def __init__(self, features: list[Binned], sums: Floats, rows: Ints, tolerance: float, fewest: int) -> None:
+    For a gap between two sides, it has those four for each side, with zeros in the other's rows.
+    """
+
+    def __init__(
+        self, features: list[Binned], sums: Floats, rows: Ints, tolerance: float, fewest: int, harm: int = 0
+    ) -> None:
         self.features, self.sums, self.rows = features, sums, rows
-        self.tolerance, self.fewest = tolerance, fewest
+        self.tolerance, self.fewest, self.harm = tolerance, fewest, harm
         self.total = sums[:, rows].sum(axis=1, keepdims=True)
 
     def best(self) -> Slice:
@@ -84,13 +89,12 @@ class SliceSearch:
         return Slice(start.conditions | {k: options[evidence.argmax()]}, float(evidence.max()))
 
     def _evidence(self, sums: Floats) -> Floats:
-        """A squared z-score: the smaller of those for "off the scores" and for "unlike the other rows"."""
-        (count, weight, residual, variance), rest = sums, self.total - sums
-        mean, error = divide(residual, weight), divide(np.sqrt(variance), weight)
-        apart = np.sign(mean) * (mean - divide(rest[2], rest[1]))
-        apart = divide(apart, np.hypot(error, divide(np.sqrt(rest[3].clip(0)), rest[1])))
-        z = np.nan_to_num(np.minimum(divide(np.abs(mean) - self.tolerance / 2, error), apart))
-        return np.where(np.minimum(count, rest[0]) >= self.fewest, z * np.abs(z), -np.inf)
+        """A squared z-score: the smaller of those for "a wide gap" and for "unlike the other rows"."""
+        (count, gap, error), (rest_count, rest_gap, rest_error) = _gaps(sums), _gaps(self.total - sums)
+        sign = self.harm or np.sign(gap)
+        apart = divide(sign * (gap - rest_gap), np.hypot(error, rest_error))
+        z = np.nan_to_num(np.minimum(divide(sign * gap - self.tolerance / 2, error), apart))
+        return np.where(np.minimum(count, rest_count) >= self.fewest, z * np.abs(z), -np.inf)
 
     def _cost(self, feature: Binned, options: Bools) -> Floats:
         """Grows with the log of the number of conditions that are as simple."""
@@ -101,6 +105,13 @@ class SliceSearch:
         return np.asarray(1.5 * (np.log(len(self.features)) + choices * np.log(feature.size)))
 
 
+def _gaps(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each column: the rows of its smaller side, its gap, and that gap's standard error."""
+    count, weight, total, variance = (sums[k::4] for k in range(4))
+    mean, error = divide(total, weight), divide(np.sqrt(variance.clip(0)), weight)
+    return count.min(axis=0), mean[0] - mean[1:].sum(axis=0), np.hypot.reduce(error, axis=0)
+
+
 def _options(feature: Binned, by_bin: Floats) -> Bools:
     """Option x bin. Each bin alone; for numbers, every range; for text, the few values that are furthest off."""
     bins = np.arange(feature.size)
@@ -108,6 +119,7 @@ def _options(feature: Binned, by_bin: Floats) -> Bools:
     if feature.categories is None:
         first, last = np.triu_indices(feature.size - 1, 1)
         return np.vstack([alone, (first[:, None] <= bins) & (bins <= last[:, None])])
-    rank = np.argsort(np.argsort(np.nan_to_num(divide(by_bin[2], np.sqrt(by_bin[3])))))
+    _, gap, error = _gaps(by_bin)
+    rank = np.argsort(np.argsort(np.nan_to_num(divide(gap, error))))
     sizes = np.arange(2, min(_MOST_VALUES, feature.size - 1) + 1)[:, None]
     return np.vstack([alone, (rank < sizes) & (by_bin[0] > 0), (rank >= feature.size - sizes) & (by_bin[0] > 0)])

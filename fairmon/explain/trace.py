@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from fairmon.config.terms import amount
 from fairmon.explain.finding import Units
 
 Role = Literal["before", "with", "only", "without"]
@@ -45,9 +46,12 @@ class Trace:
     suspect_measure: str = ""
     suspect_is_share: bool = True
     suspect_lines: Sequence[Line] = ()
+    is_amount: bool = False
 
     def show(self, value: float) -> str:
-        return f"{self.units.signed(value)} points" if self.units else f"{value:.3g}"
+        if self.is_amount:
+            return amount(value)
+        return self.units.gap(value) if self.units else f"{value:.3g}"
 
     @property
     def headline(self) -> str | None:
@@ -57,9 +61,9 @@ class Trace:
             return None
         whole, left, usual = gaps["with"].value, gaps["without"], gaps["before"].value if "before" in gaps else 0
         sizes = f"{left.name}, it is {self.show(left.value)} instead of {self.show(whole)}."
-        for amount, most_left in _AMOUNTS.items():
+        for part, most_left in _AMOUNTS.items():
             if any(abs(left.value - base) < most_left * abs(whole - base) for base in (0, usual)):
-                return f"{amount} of the gap goes with {self.suspect}. {sizes}"
+                return f"{part} of the gap goes with {self.suspect}. {sizes}"
         return None
 
     def to_dict(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from fairmon.auditing.group_words import peers
 from fairmon.explain.bins import Binned, binned, column_of
 from fairmon.explain.case import Case, GroupPair, Unanswerable
 from fairmon.explain.changes import median, most_changed
+from fairmon.explain.finding import Units
 from fairmon.explain.gaps import Gap
 from fairmon.explain.measures import Measure, measure_of
 from fairmon.explain.releases import Releases
@@ -57,7 +58,10 @@ class Tracing:
             gaps += self._reweighted(measure, suspect)
         gaps.insert(0, ("before", f"Before {self.when}", gap(~now)))
         contrasts = [Contrast(role, name, g.value, **g.limits) for role, name, g in gaps if not np.isnan(g.value)]
-        trace = Trace(measure.title, self.case.units if measure.is_share else None, contrasts, blamed, self.since)
+        is_amount = case.spec.is_regression and not measure.is_share
+        # A threshold on amounts gives rates too.
+        units = None if not measure.is_share else Units() if case.spec.is_regression else self.case.units
+        trace = Trace(measure.title, units, contrasts, blamed, self.since, is_amount=is_amount)
         if len(self._starts) < 2:
             return trace
         gap_lines = [self._line(name, gap, rows, period) for name, rows in lines.items()]

@@ -10,6 +10,9 @@ import pandas as pd
 
 from fairmon.config.read_spec import ReadSpec
 from fairmon.errors import InputError
+from fairmon.ingest.amounts import LABEL_KIND
+from fairmon.ingest.class_order import ScoresByLabel, refuse_wrong_order
+from fairmon.ingest.class_scores import likeliest_class
 from fairmon.ingest.confidence import refuse_confidence
 from fairmon.ingest.decisions import above
 from fairmon.ingest.fates import RowCount, describe_fates, one_off_counts
@@ -34,6 +37,9 @@ class Sample:
 
     Where `treated` is set, so is that column, and a treated row has no label.
     A label is NaN where there is none, or where its window is not mature. Weights make up for the thinning.
+
+    A regression model's label is the true amount. A multiclass model's label and decision are places among its
+    classes, and its scores are in the columns that `class_score_roles` names.
     """
 
     logged: pd.DataFrame
@@ -64,6 +70,7 @@ class CountedSample:
     sample: Sample
     rows: list[RowCount]  # of the whole input, whatever was sampled
     notes: list[str]  # what every output must show: rows that were not used, unknown groups, the sampling
+    classes: tuple[str, ...] = ()  # of a multiclass model, which may be known only from its rows
 
 
 def read_rows(
@@ -92,12 +99,13 @@ def read_rows(
     is_used = _is_usable(census, spec, vocabulary, needs_label)
     label, decision = _outcomes(census, spec, vocabulary)
     known = is_used & ~np.isnan(label)
-    vocabulary.check_direction(
-        spec, sum_by((2 * label + decision)[known].astype(np.int64), census["n"].to_numpy()[known], 4)
-    )
+    if spec.task == "binary":
+        vocabulary.check_direction(
+            spec, sum_by((2 * label + decision)[known].astype(np.int64), census["n"].to_numpy()[known], 4)
+        )
     n_read, n_used = int(census["n"].sum()), int(census["n"][is_used].sum())
     rows = one_off_counts(
-        "predictions" if spec.score or spec.decision else "data",
+        "predictions" if spec.score or spec.class_scores or spec.decision else "data",
         n_used,
         n_read - n_used,
         opened.left_out(n_read),
@@ -116,9 +124,18 @@ def read_rows(
     sample = sample[_is_usable(drawn, spec, vocabulary, needs_label) & np.asarray(sample.logged["weight"] > 0)]
     if not len(sample):
         raise InputError(f"{opened.name}: no row can be used. {'Every weight is zero.' if n_used else ' '.join(notes)}")
-    if spec.score and not spec.raw_score and sample.logged["score"].min() >= 0.5:
+    if spec.class_score_roles:
+        refuse_wrong_order(spec, _scores_by_label(sample.logged.dropna(subset="label"), spec))
+    elif spec.score and spec.has_probabilities and sample.logged["score"].min() >= 0.5:
         refuse_confidence(spec, _totals(sample.logged))
-    return CountedSample(sample, rows, notes)
+    return CountedSample(sample, rows, notes, vocabulary.classes)
+
+
+def _scores_by_label(labelled: pd.DataFrame, spec: ReadSpec) -> ScoresByLabel:
+    label, scores = labelled["label"].to_numpy(np.int64), labelled[[*spec.class_score_roles]].to_numpy(np.float64)
+    n_classes = len(spec.classes)
+    total, squares = (sum_by(label, each, n_classes) for each in (scores, scores**2))
+    return ScoresByLabel(np.bincount(label, minlength=n_classes), total, squares)
 
 
 def _totals(logged: pd.DataFrame) -> Totals:
@@ -142,9 +159,15 @@ def _as_text(opened: TypedInput, spec: ReadSpec, time: str | None) -> str:
     words = {role: role if getattr(spec, role) else "NULL" for role in TWO_VALUED}
     words |= {f"g{k}": group_column(name) for k, name in enumerate(spec.attributes)}
     numbers = [role for role, name in (("score", spec.score), ("weight", spec.weight), ("time", time)) if name]
+    amounts = []
+    if spec.is_multiclass:
+        numbers = [*spec.class_score_roles, *(role for role in numbers if role != "score")]
+        words["decision"] = "decision" if spec.decision else f"({likeliest_class(spec)})"
+    elif spec.is_regression and spec.label:
+        words["label"], amounts = f"({LABEL_KIND})", ["label::DOUBLE AS amount"]
     is_above = "decision" if spec.top else "0" if spec.cutoff is None else above(spec.cutoff)
     selected = [
-        *("source", "row_number", *numbers, *(["person"] if spec.person else [])),
+        *("source", "row_number", *numbers, *amounts, *(["person"] if spec.person else [])),
         *(f"f{k}" for k in range(len(opened.features))),
         *(f"{sql}::VARCHAR AS {name}" for name, sql in words.items()),
         f"{is_above} AS is_above",
@@ -196,11 +219,13 @@ def _is_treated(rows: pd.DataFrame, vocabulary: Vocabulary) -> Bools:
 
 
 def _outcomes(rows: pd.DataFrame, spec: ReadSpec, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
-    """Labels and decisions as 0, 1 or NaN."""
+    """Labels and decisions as `Sample` has them. A census has no amounts, and shows only which rows have one."""
     label = np.where(_is_treated(rows, vocabulary), np.nan, _coded(rows["label"], vocabulary.labels))
+    if spec.is_regression:
+        label = pd.to_numeric(rows.get("amount", rows["label"])).to_numpy(np.float64, na_value=np.nan)
     decision = (
         _coded(rows["decision"], vocabulary.decisions)
-        if spec.decision
+        if spec.decision or spec.is_multiclass
         else rows["is_above"].fillna(0).to_numpy(np.float64)
     )
     return usable_labels(label, decision, spec.labels_for_decision), decision
@@ -226,6 +251,7 @@ def _decoded(rows: pd.DataFrame, spec: ReadSpec, vocabulary: Vocabulary, feature
         "label": label,
         "weight": rows["stands_for"] * rows.get("weight", 1.0),
         "person": rows.get("person"),
+        **{role: rows[role] for role in spec.class_score_roles},
     }
     if spec.treated:
         logged["treated"] = _is_treated(rows, vocabulary)

@@ -32,3 +32,11 @@ def scored(rows, *, missed=0.0, intercept=0.0):
     """`missed` moves the outcome's log-odds, and not the score's."""
     log_odds = intercept + (rows["income"] - 50) / 15 - 3 * (rows["debt"] - 1 / 3)
     return rows.assign(score=expit(log_odds), label=(rows["luck"] < expit(log_odds + missed)).astype(int))
+
+
+def with_amounts(rows, seed=0, *, sigma=1.0, zeros=0.0, score=1.0, label=1.0, noise=1.0):
+    """Right predictions of a skewed amount, until `score`, `label` or `noise` multiplies that part of some rows."""
+    random, people = np.random.default_rng([seed, 1]), rows["person"].max() + 1
+    expected = 20_000 * np.exp((rows["income"] - 50) / 30 - rows["debt"])
+    factor = random.lognormal(-(sigma**2) / 2, sigma, people) * (random.random(people) >= zeros) / (1 - zeros)
+    return rows.assign(score=score * expected, label=label * expected * (1 + noise * (factor[rows["person"]] - 1)))

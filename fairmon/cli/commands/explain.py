@@ -14,7 +14,7 @@ from fairmon.config import flag_values, load_project
 from fairmon.errors import InputError
 from fairmon.explain.causes import ANALYSES
 
-_SHARED = ("model", "only", "quantiles", "seed")
+_SHARED = ("model", "only", "class_name", "quantiles", "seed")
 
 
 @command
@@ -23,6 +23,12 @@ _SHARED = ("model", "only", "quantiles", "seed")
 @monitor_flag
 @click.option("--model", metavar="FILE", type=Path, help="A saved fairmon model or an XGBoost JSON model.")
 @listed("--only", "only", "NAME...", f"Run only these: {', '.join(ANALYSES)}.")
+@click.option(
+    "--class",
+    "class_name",
+    metavar="LABEL",
+    help="Of a multiclass model, the class to explain against the rest. The default is the incident's, or the worst.",
+)
 @click.option("--quantiles", metavar="N", default=10, help="Score bins for QDD and QPD. The default is 10.")
 @click.option("--seed", metavar="N", default=0, help="It decides which people are held out. The default is 0.")
 @format_flag("json")
@@ -45,7 +51,7 @@ _SHARED = ("model", "only", "quantiles", "seed")
 )
 @click.option("--time", metavar="COL", help="When each row was scored. The page then follows the cause over time.")
 @click.option("--since", metavar="DATE", help="Explain the rows from this time on, and compare them with earlier ones.")
-@audit_flags(without=["strict", "segments"])
+@audit_flags(without=["strict", "segments", "controls", "group_probabilities", "place", "fair_sample"])
 def explain(
     targets: tuple[str, ...], config: Path, monitor_name: str | None, form: str, report: Path | None, **options: Any
 ) -> int:
