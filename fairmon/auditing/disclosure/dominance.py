@@ -26,6 +26,14 @@ def people_behind(measured: Measurement, mean: str) -> Ints:
     return np.where(is_dominated, np.minimum(people, 1), people)
 
 
+def dominant(amounts: Floats, *, in_total: bool) -> int | None:
+    """The same rule for amounts in hand: the place of one that holds their squares, and their total too if asked."""
+    squares = amounts**2
+    holds = squares.sum() ** 2 < _FEWEST_ROWS_IN_SQUARES * (squares @ squares)
+    holds &= not in_total or abs(amounts.sum()) < _MOST_TOTAL * np.sqrt(squares.sum())
+    return int(squares.argmax()) if holds else None
+
+
 def _holds_squares(spread: Spread, mean: Floats, n_rows: Ints) -> Bools:
     root = np.hypot(mean, spread.deviation)
     m, d = divide(mean, root), divide(spread.deviation, root)
