@@ -48,7 +48,8 @@ def _beyond_known_gaps(
     signal: Signal, membership: Membership, episodes: list[Episode], all_rows: WindowStatistics, volume: Floats
 ) -> WindowStatistics:
     """With the tolerance raised to a multiple of the gap that overlapping episodes show in the same direction."""
-    known_gap = np.zeros(all_rows.excess.shape)
+    known_gap, groups = np.zeros(all_rows.excess.shape), membership.groups
+    elsewhere = _gaps_in_other_segments(groups, all_rows) if signal.kind == "parity" and groups.n_segments else None
     for episode in episodes:
         own = all_rows.take(episode.group)
         gaps = ratio(own.excess + own.allowance, own.exposure)
@@ -63,13 +64,10 @@ def _beyond_known_gaps(
         overlaps = membership.total(volume * episode.cells(membership)[:, None]) > 0
         touched = np.flatnonzero(overlaps.any(axis=1))
         explained = np.where(overlaps[touched, :, None], gaps, 0)
-        groups = membership.groups
-        if signal.kind == "parity" and groups.n_segments and not groups.is_in_segment[episode.group]:
+        if elsewhere is not None and not groups.is_in_segment[episode.group]:
             # A gap over all segments may come from their mix alone, and must not then excuse one within a segment.
             inside = groups.is_in_segment[touched]
-            explained[inside] = np.minimum(
-                explained[inside], _gaps_in_other_segments(groups, all_rows)[touched[inside]]
-            )
+            explained[inside] = np.minimum(explained[inside], elsewhere[touched[inside]])
         known_gap[touched] = np.maximum(known_gap[touched], explained)
     raised = np.maximum(_MUCH_WORSE * np.nan_to_num(known_gap) * all_rows.exposure - all_rows.allowance, 0)
     counts = ~np.isnan(known_gap)
