@@ -217,10 +217,9 @@ def test_what_is_for_binary_models_is_refused_by_name(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_studies_and_explanations_refuse_it_by_name(capsys):
-    for command in ("study", "explain"):
-        assert dispatch([command, "rows.csv", *FLAGS]) == 2
-        assert "cannot go with a multiclass model" in capsys.readouterr().err
+def test_studies_refuse_it_by_name(capsys):
+    assert dispatch(["study", "rows.csv", *FLAGS]) == 2
+    assert "cannot go with a multiclass model" in capsys.readouterr().err
 
 
 @pytest.mark.slow

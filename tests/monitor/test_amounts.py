@@ -144,8 +144,7 @@ def test_drifts_open_incidents_in_the_amounts_units_and_a_freak_does_not(tmp_pat
 
     assert command("report", "-o", "report.html", cwd=tmp_path).returncode == 0
     assert "too low" in (tmp_path / "report.html").read_text()
-    with pytest.raises(InputError, match="explain cannot go with a regression model"):
-        explain_incidents(project.config)
+    assert all(explanation.problems[0].causes for explanation in explain_incidents(project.config))
 
 
 @pytest.mark.slow

@@ -140,8 +140,7 @@ def test_one_fault_is_one_page_with_one_answer_and_a_later_fault_is_another(watc
     gauges = watched.command("status", "--format", "prometheus")[1]
     assert 'fairmon_incidents{monitor="m",state="open"} 1.0' in gauges
     assert 'fairmon_verdicts{check="calibration",class="mid",monitor="m",status="fail"} 0.0' in gauges
-    assert "cannot go with a multiclass model" in watched.command("explain", key)[1]
-    assert "It is not explained" in watched.command("explain")[1]
+    assert f"Class {standing.incident.class_name} is explained" in watched.command("explain", key)[1]
 
     assert f"Incident {key}," in watched.command("incidents", "accept", parts.incident_id[1], "--reason", "known")[1]
     assert [each.state for each in log(9, (-0.4, 0, 0.4))] == ["accepted"] and hook.take() == []
