@@ -53,6 +53,7 @@ class GroupTotals:
     bin_score: Floats
     bin_all_weight: Floats
     treated_sums: Floats | None = None  # `Treated.sums`, in one list
+    estimate_sums: Floats | None = None  # see EstimateSums
     # For regression, see `AmountTotals`. Amounts count from the scale's origin, in these and in the bins.
     amount_scores: Floats | None = None
     amount_labels: Floats | None = None

@@ -13,6 +13,7 @@ from fairmon.report.monitor.story import WHOLE_PERIOD, Story
 from fairmon.report.page import Block, Section
 from fairmon.report.sections.charts import chart_sections
 from fairmon.report.sections.controls import CONTROLS_TITLE, control_blocks
+from fairmon.report.sections.estimated_groups import estimated_section
 from fairmon.report.sections.findings import FirstScreen
 from fairmon.report.sections.verdicts import rates_section, verdicts_section
 
@@ -35,6 +36,7 @@ class Results:
             *self.over_time.sections(),
             self.incidents.section(),
             Section(CONTROLS_TITLE, control_blocks(view.judgement, view.listed(view.detailed[0])[0])),
+            estimated_section(view.judgement, view.shown, view.detailed[0], view.under_model(view.detailed[0])),
             verdicts_section(view),
         ]
 
