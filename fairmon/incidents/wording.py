@@ -210,13 +210,14 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
         )
     if monitor.is_regression:
         return (
-            f"Look for a change in the model, or in the group's inputs or true amounts, around {onset}. "
-            "`fairmon report` shows the group over time. If the gap is known and justified, accept the incident."
+            f"Look for a change in the model, or in the group's inputs or true amounts, around {onset}, "
+            "with `fairmon explain`. If the gap is known and justified, accept the incident."
         )
     if model_of(monitor).is_multiclass:
         return (
-            f"Look for a change in the model, or in the group's inputs or labels, around {onset}. The confusion table "
-            "of `fairmon report` shows where its rows go. If the gap is known and justified, accept the incident."
+            f"Look for a change in the model, or in the group's inputs or labels, around {onset}, with `fairmon "
+            "explain`. The confusion table of `fairmon report` shows where its rows go. If the gap is known and "
+            "justified, accept the incident."
         )
     how = "or in how the group probabilities are made" if monitor.estimated else "with `fairmon explain`"
     if incident.kind == "parity":

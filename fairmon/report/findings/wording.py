@@ -27,7 +27,7 @@ _ADVICE_ON_SCORES = "Check the inputs and labels with `fairmon explain`. If they
 _ADVICE_ON_AMOUNTS = {
     "mean_score": "Find out whether a legitimate factor explains the gap, by naming it as a control.",
     "mae": "Errors tend to grow with amounts. If that is not the cause, look for inputs that are poorer for the group.",
-    "ecce": "Check the inputs and the true amounts. If they are right, recalibrate or retrain.",
+    "ecce": "Check the inputs and the true amounts with `fairmon explain`. If they are right, recalibrate or retrain.",
 }
 
 
