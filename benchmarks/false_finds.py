@@ -104,7 +104,9 @@ def false_finds_in_amounts(runs: int) -> None:
                 rows.loc[seed * 997 % len(rows), "label"] = 10.0 ** (6 + seed // 4 % 4)
             # Race B's amounts and predictions are both lower by the same sum everywhere, which is no slice.
             rows[["score", "label"]] -= 3000.0 * (rows[["race"]].to_numpy() == "B")
-            whole, over_time = (inquiry(rows, FEATURES, at, task="regression", checks=checks, **options) for at in (None, SINCE))
+            whole, over_time = (
+                inquiry(rows, FEATURES, at, task="regression", checks=checks, **options) for at in (None, SINCE)
+            )
             for k, analysis in enumerate(AMOUNT_ANALYSES):
                 with suppress(Unanswerable):
                     found[k] += (over_time if analysis == "changes" else whole).run(analysis).found
@@ -112,7 +114,9 @@ def false_finds_in_amounts(runs: int) -> None:
 
 
 def power_in_amounts(runs: int) -> None:
-    print("\n| Found in 20,000 rows | Runs | Calibration slices | Mean gap slices | Error ratio slices | What changed |")
+    print(
+        "\n| Found in 20,000 rows | Runs | Calibration slices | Mean gap slices | Error ratio slices | What changed |"
+    )
     print("|---" * 6 + "|")
     for name, shape in SHAPES.items():
         found = np.zeros(len(AMOUNT_ANALYSES), int)

@@ -17,7 +17,7 @@ _TAMED = 3
 
 
 def amount_gap(case: Case, values: Floats, sides: Sequence[Bools], weight: Floats | None, peers: Bools | None) -> Gap:
-    """The mean on the first side, less that on any second. 
+    """The mean on the first side, less that on any second.
 
     As in an audit, a side may lack the tail that its `peers` show. They are all the rows, unless they are given.
     """

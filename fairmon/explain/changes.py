@@ -25,6 +25,8 @@ from fairmon.text import listing
 _LEAST_MOVE = 0.03
 _LEAST_DECISION_CHANGE = 0.01
 _LEAST_ERROR_CHANGE = 0.05  # as a share of the earlier mean absolute error
+# The other comparisons use up nearly all of the chance of a false find.
+_ERROR_TESTS = 40
 _LEAST_COVERAGE = 0.5
 _FEATURES_TRIED = 3
 _SCORE_RANGES = 4
@@ -43,6 +45,7 @@ class _Split:
     same_score: Gap
     coverage: float
     least: float
+    tests: int = 4  # among which the chance of a false find is shared
 
     @property
     def at_same_score(self) -> float:
@@ -54,7 +57,7 @@ class _Split:
 
     @property
     def moved_at_same_score(self) -> bool:
-        return self.same_score.stands_out(4, self.least)
+        return self.same_score.stands_out(self.tests, self.least)
 
     def row(self) -> dict[str, Any]:
         return {
@@ -215,12 +218,12 @@ def _error_split(case: Case, sides: Sides) -> _Split:
     errors = np.abs(case.label - case.score)
     total, matched = plain_gap(case, sides, errors), _well_matched(case, sides)
     same_score, coverage = (matched.gap(errors), matched.coverage) if matched else (Gap(0, 0, np.inf), np.nan)
-    return _Split("mean absolute error", total, same_score, coverage, _LEAST_ERROR_CHANGE * total.other)
+    return _Split("mean absolute error", total, same_score, coverage, _LEAST_ERROR_CHANGE * total.other, _ERROR_TESTS)
 
 
 def _with_errors(case: Case, changes: list[_Change], errors: _Split, who: str) -> list[_Change]:
     """Whatever moved scores or outcomes may have moved the errors, and so comes before the bare fact that they did."""
-    if not (errors.moved_at_same_score or errors.total.stands_out(4, errors.least)):
+    if not (errors.moved_at_same_score or errors.total.stands_out(errors.tests, errors.least)):
         return changes
     gap = errors.same_score if errors.moved_at_same_score else errors.total
     changes = [replace(each, errors=abs(gap.value)) if each.calibration or each.decisions else each for each in changes]

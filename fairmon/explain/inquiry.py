@@ -197,6 +197,8 @@ class Inquiry:
             "group_slices",
             *(f"{each.check}_slices" for each in problems if each.check in AMOUNT_CHECKS),
         ]
+        if len(slices) > 2 and not self.case.spec.label:
+            slices = slices[2:]
         names = [step for name in names for step in (slices if name == "slices" else [name])]
         with Progress(f"Explaining {subject}", len(set(names)), "analyses") as progress:
             for done, name in enumerate(dict.fromkeys(names)):

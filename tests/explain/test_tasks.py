@@ -31,7 +31,7 @@ def gaps_of(problem):
 
 def of_b(audit, metric):
     metrics = audit.metrics
-    return metrics[(metrics["group_name"] == "race=B") & (metrics["metric"] == metric)].iloc[0]
+    return metrics[(metrics["group_values"].str[0] == "B") & (metrics["metric"] == metric)].iloc[0]
 
 
 @slow
@@ -94,7 +94,9 @@ def test_what_changed_in_amounts(changes, kinds):
     rows = amounts(**changes)
     found = explain.what_changed(rows, **AMOUNTS, **PERIODS)
     assert list(found.figures["kinds"]) == kinds
-    assert found["rates"].loc[0, ["before", "after"]].tolist() == pytest.approx(rows.label.groupby(LATER).mean().tolist())
+    assert found["rates"].loc[0, ["before", "after"]].tolist() == pytest.approx(
+        rows.label.groupby(LATER).mean().tolist()
+    )
 
 
 @slow
@@ -158,12 +160,16 @@ def test_a_failure_of_accuracy_over_all_classes_alone_is_not_passed_over():
     is_wrong = random.random(n) < 0.1 + (race == "B") * np.where(truth == 7, 0.4, 0.15)
     rows = pd.DataFrame({"race": race, "y": truth, "given": (truth + is_wrong * random.integers(1, 10, n)) % 10})
     found = explain.explain(rows, groups="race", task="multiclass", label="y", decision="given")
-    assert found.class_name == "7" and found.problems[0].statement.startswith("All classes: accuracy_gap fails for race=B")
+    assert found.class_name == "7" and found.problems[0].statement.startswith(
+        "All classes: accuracy_gap fails for race=B"
+    )
 
 
 @slow
 def test_an_incident_is_explained_in_its_own_class(tmp_path):
-    rows = pd.concat([triage(4000), triage(4000, shift=2.5, seed=1)], ignore_index=True).assign(id=ROWS.person, ts=ROWS.ts)
+    rows = pd.concat([triage(4000), triage(4000, shift=2.5, seed=1)], ignore_index=True).assign(
+        id=ROWS.person, ts=ROWS.ts
+    )
     project = Project(tmp_path, **by_class(), score=None, favorable=None, keep=["age"], window="week")
     project.write("a.parquet", rows)
     opened = {each.incident_id: each.class_name for each in project.refresh().incidents.current}
