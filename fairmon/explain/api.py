@@ -195,7 +195,7 @@ def _prepare(
     case, about_model = case_of(case.rows, case.spec, inputs, offered, opened, seed)
     inquiry = Inquiry(case, since=moment, when=when, quantiles=quantiles)
     prepared = _choose_groups(inquiry, chosen, reference, [*notes, *about_model])
-    problems = [*prepared.problems, *filter(None, [overall and overall.problem])]
+    problems = [*prepared.problems, *filter(None, [overall.problem if overall else None])]
     return replace(prepared, problems=problems, rows=read.rows)
 
 

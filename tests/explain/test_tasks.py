@@ -80,7 +80,7 @@ def test_one_freak_amount_makes_no_slice_hides_none_and_is_in_no_figure(column):
 def test_an_amount_that_dominates_only_a_period_or_a_slice_has_no_figure():
     rows = amounts(label=1 + 1.0 * ISLANDS * LATER)
     # Two alike dominate neither the earlier rows nor their total, but each dominates its own region.
-    rows.loc[[rows.index[~LATER & (rows.region == name)][0] for name in ("islands", "north")], "label"] = 1e7
+    rows.loc[[rows.index[~LATER & IS_B & (rows.region == name)][0] for name in ("islands", "north")], "label"] = 1e7
     found = explain.hidden_slices(rows, **AMOUNTS, **PERIODS)["slices"]
     assert found["slice"].tolist() == ["region = islands"] and found["gap_before"].isna().all()
 
