@@ -1,6 +1,6 @@
 """From arrays to verdicts, for callers that hold typed rows already. It is `audit` without the reading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from fairmon.metrics.amounts.measurement import measure_amounts
 from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.arrays import Bools, Floats, Ints, distinct_rows
 from fairmon.metrics.decisions import is_above, lowest_selected, usable_labels
+from fairmon.metrics.estimates import Estimate, estimates
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import InMemory, Measurement, measure
+from fairmon.metrics.raw_scores import ranked
 from fairmon.metrics.rows import STATES, UNLABELLED, Rows
 from fairmon.metrics.treatment import sums_of_treated, with_treated
 
@@ -55,6 +57,17 @@ class GroupedRows:
     def members(self, group: int) -> Bools:
         return np.asarray(self.groups.cells_of(group)[self.cell])
 
+    def auc(self, scores: Floats) -> Estimate:
+        """Each group's, for scores on any scale."""
+        rows = self._in_strata(2 * np.nan_to_num(self.label, nan=UNLABELLED).astype(np.int64), scores)
+        rows = replace(rows, score=ranked(rows).score)
+        measured = measure(rows, self.groups, np.zeros(self.groups.of_cell.shape[1], np.int64), probabilities=True)
+        return estimates(measured, np.zeros(len(self.groups)), scores=True, probabilities=True, decisions=False)["auc"]
+
+    def _in_strata(self, state: Ints, scores: Floats, amount: Floats | None = None) -> Rows:
+        person = None if self.person is None else self.person.astype(np.uint64)
+        return Rows.in_strata(STATES * self.cell + state, scores, self.weight, person, amount)
+
     def audit(
         self,
         spec: AuditSpec,
@@ -78,9 +91,7 @@ class GroupedRows:
             amount = np.where(np.isnan(self.label), scores, self.label)
             outcome = np.where(np.isnan(self.label), np.nan, is_above(amount, cutoff))
         label = np.nan_to_num(usable_labels(outcome, decided, spec.labels_for_decision), nan=UNLABELLED)
-        person = None if self.person is None else self.person.astype(np.uint64)
-        slot = STATES * self.cell + 2 * label.astype(np.int64) + decided
-        rows = Rows.in_strata(slot, scores, self.weight, person, amount)
+        rows = self._in_strata(2 * label.astype(np.int64) + decided, scores, amount)
         none_rejected = np.zeros(self.groups.of_cell.shape[1], np.int64)
         if spec.is_regression:
             passes = InMemory(rows, self.groups)

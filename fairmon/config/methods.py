@@ -98,6 +98,17 @@ ALTERNATIVES = {
 }
 
 
+# All that retraining offers for a regression or multiclass model, in order of preference.
+MEAN_METHODS = {
+    method.name: method
+    for method in (
+        Method("refit", "in-processing", "none", "plain training on the features", ("xgboost",)),
+        Method("per_group_recalibration", "post-processing", "inference", "a level and slope for each group", (), True),
+        Method("recalibration", "post-processing", "none", "one new level and slope for everyone", (), True),
+    )
+}
+
+
 def leans_on_proxies(method: str) -> bool:
     return method in ALTERNATIVES and ALTERNATIVES[method].group_data == "training"
 

@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
+from fairmon.config.class_specs import checks_in_use
 from fairmon.config.declaration import option
 from fairmon.config.durations import DURATION, duration
 from fairmon.config.extras import require
-from fairmon.config.methods import GROUP_DATA, METHODS, GroupData, allowed
+from fairmon.config.methods import GROUP_DATA, MEAN_METHODS, METHODS, GroupData, allowed
 from fairmon.config.options import AuditSpec
 from fairmon.config.programme import refuse_programme
 from fairmon.config.spelling import loose
+from fairmon.config.tasks import refuse_task
 from fairmon.errors import InputError, suggestion
 from fairmon.text import listing
 
 FEWEST_ROWS = 100
+_USUAL_LOSS = 0.01
+# A refit chooses these, so that it predicts means.
+_FIXED_PARAMS = ("objective", "base_score", "num_class", "eval_metric", "booster")
 # These can move a score against the order of the base model's scores.
 _NOT_MONOTONE = ("multicalibration", "multiaccuracy", "histogram", "bbq", "enir", "platt_binner")
 # The checks on how often groups are approved. A search for an alternative answers their incidents.
@@ -40,7 +45,7 @@ class Retrain:
     intervention: str = option(
         "auto",
         "The method. auto tries those that group_data allows, and picks one.",
-        schema={"enum": ["auto", "custom", *METHODS]},
+        schema={"enum": ["auto", "custom", *METHODS, *MEAN_METHODS]},
     )
     alternatives: Literal["off", "no_proxies", "proxies"] = option(
         "off",
@@ -53,7 +58,14 @@ class Retrain:
         "7d", "The wait before another attempt, counted on the log's mature windows.", schema=DURATION
     )
     max_accuracy_loss: float = option(
-        0.01, "The most accuracy that a new model may lose. One point is 0.01.", gt=0, le=1
+        _USUAL_LOSS, "The most accuracy that a new model may lose. One point is 0.01.", gt=0, le=1
+    )
+    max_rmse_rise: float = option(
+        _USUAL_LOSS,
+        "For a regression model, in place of max_accuracy_loss: the most that the root mean squared error may rise, "
+        "as a share of the logged scores' error.",
+        gt=0,
+        le=1,
     )
     max_auc_loss: float = option(0.01, "The most AUC that it may lose.", gt=0, le=1)
     promote: Literal["manual", "auto"] = option("manual", "auto promotes a model that passes the gate.")
@@ -79,8 +91,23 @@ class Retrain:
         names = [method.name for method in found if method.name not in barred]
         return ["custom", *names] if self.train else names
 
+    @property
+    def mean_methods(self) -> list[str]:
+        """The same for a regression or multiclass model. The first is the default."""
+        return [
+            name
+            for name, method in MEAN_METHODS.items()
+            if method.supports(self.base_model) and method.group_data in ("none", self.group_data)
+        ]
+
     def check_against(self, spec: AuditSpec) -> None:
         refuse_programme("retrain", vars(spec))
+        duration(self.cooldown, "retrain.cooldown")
+        if self.max_rmse_rise != _USUAL_LOSS and not spec.is_regression:
+            raise InputError("retrain.max_rmse_rise is for a regression model. Set max_accuracy_loss.")
+        if spec.task != "binary":
+            self._check_means(spec)
+            return
         if self.alternatives != "off":
             self._check_alternatives(spec)
         elif "calibration" not in spec.tolerances:
@@ -92,13 +119,38 @@ class Retrain:
         self._check_features(spec)
         if self.intervention != "auto" and self.intervention not in self.methods:
             raise InputError(f"retrain.intervention: {self._why_not(self.intervention)}")
-        duration(self.cooldown, "retrain.cooldown")
 
     def check_installed(self) -> None:
         if self.model == "mlp":
             require("torch", 'model = "mlp"')
         if self.mlflow:
             require("mlflow", "retrain.mlflow")
+
+    def _check_means(self, spec: AuditSpec) -> None:
+        """For a regression or multiclass model."""
+        binary_only = {
+            "retrain.alternatives": self.alternatives != "off",
+            'retrain.model = "mlp"': self.model == "mlp",
+            "retrain.train": self.train is not None,
+            "retrain.params.monotone_constraints": spec.is_multiclass and "monotone_constraints" in self.params,
+        }
+        for what in (what for what, is_set in binary_only.items() if is_set):
+            refuse_task(spec, what)
+        if "calibration" not in checks_in_use(spec):
+            raise InputError(
+                "retrain: it starts on a calibration incident, so it needs scores, a label and the calibration check."
+            )
+        if spec.is_regression and self.max_accuracy_loss != _USUAL_LOSS:
+            raise InputError("retrain.max_accuracy_loss cannot go with a regression model. Set max_rmse_rise.")
+        if fixed := [name for name in _FIXED_PARAMS if name in self.params]:
+            raise InputError(f"retrain.params: {listing(fixed)} cannot be set, since the refit must predict means.")
+        self._check_model(len(spec.classes) or 1)
+        self._check_features(spec)
+        if self.intervention not in ("auto", *self.mean_methods):
+            raise InputError(
+                f"retrain.intervention: {self.intervention!r} cannot go with a {spec.task} model, model = "
+                f"{self.base_model!r} and group_data = {self.group_data!r}. These can: {listing(self.mean_methods)}."
+            )
 
     def _check_alternatives(self, spec: AuditSpec) -> None:
         group_data = "training" if self.alternatives == "proxies" else "validation"
@@ -116,7 +168,7 @@ class Retrain:
             if not is_met:
                 raise InputError(f"retrain.alternatives: the search needs {need}.")
 
-    def _check_model(self) -> None:
+    def _check_model(self, n_scores: int = 1) -> None:
         if self.train is not None:
             if not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", self.train):
                 raise InputError(f'retrain.train: write "FILE.py:FUNCTION" or "MODULE:FUNCTION", not {self.train!r}.')
@@ -124,8 +176,11 @@ class Retrain:
                 raise InputError("retrain: give a model or a train function, not both.")
         if self.base_model != "scores" and not self.features:
             raise InputError('retrain.features: list at least one column, or set model = "scores".')
-        if self.base_model == "scores" and len(self.features) > 1:
-            raise InputError('retrain.features: with model = "scores", name at most the one column to calibrate.')
+        if self.base_model == "scores" and len(self.features) not in (0, n_scores):
+            wanted = (
+                "at most the one column" if n_scores == 1 else "none, or each class's column in the classes' order,"
+            )
+            raise InputError(f'retrain.features: with model = "scores", name {wanted} to calibrate.')
         if self.base_model == "scores" and self.params:
             raise InputError("retrain.params: logged scores have no model to set. List features to train one.")
         signs = self.params.get("monotone_constraints")
@@ -143,12 +198,16 @@ class Retrain:
             if loose(feature) in map(loose, spec.groups):
                 advice = (
                     'intervention = "group_feature" adds the groups itself'
+                    if self.group_data == "inference" and spec.task == "binary"
+                    else 'only model = "scores" predicts by group'
                     if self.group_data == "inference"
                     else f"with group_data = {self.group_data!r} the model must not need one to predict"
                 )
                 raise InputError(f"retrain.features: {feature!r} is a group, and {advice}.")
 
     def _why_not(self, name: str) -> str:
+        if name in MEAN_METHODS:
+            return f"{name!r} is for a regression or multiclass model."
         if name not in METHODS:
             return f"there is no intervention {name!r}. {suggestion(name, ['auto', *self.methods])}"
         if METHODS[name] not in allowed(self.group_data, "xgboost") + allowed(self.group_data, "mlp"):

@@ -128,7 +128,8 @@ def _register(client: Any, experiment: str, name: str, identity: str, model: Sto
     from mlflow.pyfunc import save_model
 
     run = client.create_run(experiment, run_name=f"v{model.version}").info
-    client.log_batch(run.run_id, params=[Param(key, str(getattr(model, key))) for key in _PARAMETERS])
+    keys = (*_PARAMETERS, "task", *(["class_name"] if model.class_name else []))
+    client.log_batch(run.run_id, params=[Param(key, str(getattr(model, key))) for key in keys])
     with scratch_folder() as draft:
         # A loader module and plain files, so no pickle. fairmon is not on PyPI, so pip must not be told to fetch it.
         save_model(f"{draft}/model", loader_module=__name__, data_path=str(folder), pip_requirements=["mlflow"])
@@ -148,7 +149,7 @@ def _update(client: Any, copy: Any, model: StoredModel, folder: Path) -> None:
     target = next(group for group in card["groups"] if group["group"] == card["target"])
     for side in ("before", "after"):
         figures = {"incident_ecce": target[f"ecce_{side}"]} | {
-            k: (card[k] or {}).get(side) for k in ("accuracy", "auc")
+            k: (card.get(k) or {}).get(side) for k in ("accuracy", "rmse", "auc")
         }
         for key, value in figures.items():
             if value is not None:
@@ -165,7 +166,7 @@ class _Scorer:
         self._model = ServedModel.load(folder)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        return self._model.predict_proba(model_input)[:, 1]
+        return self._model.scores(model_input)
 
 
 def _load_pyfunc(folder: str) -> _Scorer:

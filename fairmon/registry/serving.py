@@ -3,12 +3,13 @@
 import json
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
 from fairmon.config import load_project
@@ -27,8 +28,15 @@ class DecisionRule:
     threshold: float
     rising: bool = True
 
+    def as_json(self) -> dict[str, Any]:
+        return {"threshold": None if self == NO_RULE else self.threshold, "rising": self.rising}
+
     def decide(self, scores: Floats) -> Ints:
         return np.asarray(is_above(scores, self.threshold) == self.rising, np.int64)
+
+
+# For amounts with no threshold, and for classes, of which the likeliest is the decision.
+NO_RULE = DecisionRule(np.inf)
 
 
 @dataclass(frozen=True)
@@ -41,32 +49,49 @@ class ServedModel:
     groups: list[str]
     rule: DecisionRule
     bands: dict[str, list[float]]  # the edges of those groups that the monitor cuts from a number
+    task: str = "binary"
+    classes: tuple[str, ...] = ()  # of a multiclass model, in the order of its probabilities
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats:
         """`X` is a table that holds `features` and `groups`, by name. A calibrator also takes the scores alone."""
+        if self.task == "regression":
+            raise InputError("A regression model has no probabilities. Its `predict` gives amounts.")
+        return self._outputs(X, sensitive_features)
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> NDArray[Any]:
+        """Decisions at the monitor's threshold. A regression model gives amounts, and a multiclass one its classes."""
+        scores = self.scores(X, sensitive_features=sensitive_features)
+        if self.task == "multiclass":
+            return np.asarray(np.array(self.classes, object)[scores.argmax(axis=1)])
+        return scores if self.task == "regression" else self.rule.decide(scores)
+
+    def scores(self, X: Any, *, sensitive_features: Any = None) -> Floats:
+        """What to log: the probability of a 1, the amount, or a row of each class's probability."""
+        outputs = self._outputs(X, sensitive_features)
+        return outputs if self.task == "multiclass" else outputs[:, -1]
+
+    def _outputs(self, X: Any, sensitive_features: Any) -> Floats:
         from fairmon.interventions.base import count_rows
 
+        predict = self.estimator.predict_proba if self.task == "binary" else self.estimator.means
         X, sensitive_features = _as_rows(X, self.features), _as_rows(sensitive_features, self.groups)
         count_rows(X=X, sensitive_features=sensitive_features)
         table = _table(X, self.features)
         inputs = _columns(table, self.features)
         if not self.groups:
-            return np.asarray(self.estimator.predict_proba(inputs))
+            return np.asarray(predict(inputs))
         groups = _columns(table if sensitive_features is None else _table(sensitive_features, self.groups), self.groups)
         fitted = {value for values in self.estimator.groups_.values.values() for value in values}
         groups = groups.assign(**{name: _in_bands(groups[name], self.bands[name], fitted) for name in self.bands})
-        return np.asarray(self.estimator.predict_proba(inputs, sensitive_features=groups))
-
-    def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints:
-        """Decisions at the monitor's threshold."""
-        return self.rule.decide(self.predict_proba(X, sensitive_features=sensitive_features)[:, 1])
+        return np.asarray(predict(inputs, sensitive_features=groups))
 
     def save(self, folder: Path) -> None:
         from fairmon.interventions import save_model
 
         save_model(self.estimator, folder / MODEL_FILE)
         inputs = {"version": self.version, "features": self.features, "groups": self.groups, "bands": self.bands}
-        (folder / SERVING_FILE).write_text(json.dumps(inputs | asdict(self.rule), indent=1), encoding="utf-8")
+        outputs = self.rule.as_json() | {"task": self.task, "classes": self.classes}
+        (folder / SERVING_FILE).write_text(json.dumps(inputs | outputs, indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path | str) -> "ServedModel":
@@ -76,8 +101,10 @@ class ServedModel:
         estimator, path = load_model(Path(folder, MODEL_FILE)), Path(folder, SERVING_FILE)
         try:
             saved = json.loads(path.read_text(encoding="utf-8"))
-            rule = DecisionRule(saved["threshold"], saved["rising"])
-            return cls(saved["version"], estimator, saved["features"], saved["groups"], rule, saved["bands"])
+            rule = NO_RULE if saved["threshold"] is None else DecisionRule(saved["threshold"], saved["rising"])
+            task, classes = saved.get("task", "binary"), tuple(saved.get("classes", ()))
+            inputs = saved["features"], saved["groups"]
+            return cls(saved["version"], estimator, *inputs, rule, saved["bands"], task, classes)
         except (FileNotFoundError, KeyError, ValueError) as error:
             raise InputError(f"{path} is missing or damaged.") from error
 

@@ -1,14 +1,15 @@
 """A retrained model's card. Its figures were put through the disclosure policy when the model was judged."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from fairmon.auditing.group_words import peers
-from fairmon.config.methods import ALTERNATIVES, METHODS, leans_on_proxies
+from fairmon.config.methods import ALTERNATIVES, MEAN_METHODS, METHODS, leans_on_proxies
 from fairmon.config.retrain import retrained_model
-from fairmon.config.terms import Terms
+from fairmon.config.terms import Terms, amount
+from fairmon.report.model_summary import from_to
 from fairmon.report.page import Axis, Block, Cell, Chart, Items, Page, Section, Series, Table
 from fairmon.store.model_rows import ModelEvent, ModelRow, PublishedModel
 from fairmon.text import plural
@@ -30,10 +31,12 @@ _GROUP_DATA = {
 _PLAIN_COLUMNS = (
     *("version", "status", "gate", "reason", "intervention", "base_model", "group_data", "features"),
     *("incident_id", "attributes", "group_values", "created_at", "n_trained", "trained_from", "trained_until"),
-    *("n_judged", "judged_from", "judged_until", "n_looks", "selective_labels"),
+    *("n_judged", "judged_from", "judged_until", "n_looks", "selective_labels", "task", "class_name"),
 )
-# For each figure of a group: its heading, and its format.
-_CALIBRATION_COLUMNS = {
+_AUC_NAMES = {"regression": "AUC for above-average amounts", "multiclass": "The mean AUC of the classes"}
+# For each figure of a group: its heading, and its format. An amount has none.
+Columns = dict[str, tuple[str, str | None]]
+_CALIBRATION_COLUMNS: Columns = {
     "n_labelled": ("labelled rows", ","),
     "ecce_before": ("ECCE before", ".4f"),
     "ecce_after": ("ECCE after", ".4f"),
@@ -62,7 +65,8 @@ def card_page(card: Card) -> Page:
             _data(card),
             _figures(card),
             _errors(card),
-            _decisions(card),
+            *([_amounts(card)] if card["task"] == "regression" else []),
+            *([_decisions(card)] if card["threshold"] is not None or card["class_name"] else []),
             Section("History", [Items(history_lines(card))]),
         ],
     )
@@ -76,12 +80,26 @@ def revealing_inputs(card: Card) -> list[str]:
     ]
 
 
+def aim_of(card: Card) -> str:
+    """Whose scores it is to mend."""
+    return peers(card["attributes"], card["group_values"]) + in_class(card["class_name"])
+
+
+def in_class(name: str | None) -> str:
+    return f" in the class {name}" if name else ""
+
+
 def overall_changes(card: Card) -> list[str]:
-    return [
+    errors = [
+        f"The root mean squared error (RMSE) goes from {from_to(found['before'], found['after'], None)}, and the change "
+        f"is known to ± {amount(found['margin'])}. The rise allowed is {100 * found['limit']:g}%."
+        for found in filter(None, [card.get("rmse")])
+    ]
+    return errors + [
         f"{name} goes from {found['before']:.4f} to {found['after']:.4f}: a change of "
         f"{found['after'] - found['before']:+.4f} ± {found['margin']:.4f}. The loss allowed is {found['limit']:g}."
-        for key, name in (("accuracy", "Accuracy"), ("auc", "AUC"))
-        if (found := card[key])
+        for key, name in (("accuracy", "Accuracy"), ("auc", _AUC_NAMES.get(card["task"], "AUC")))
+        if (found := card.get(key))
     ]
 
 
@@ -105,14 +123,14 @@ def _terms(card: Card) -> Terms:
         decision_names=tuple(card.get("decision_names", ())),
         favorable=card["favorable"],
         label="label",
-        positive=None,
+        positive=card["class_name"],
         raw_score=False,
     )
 
 
 def _model(card: Card) -> Section:
     name, base = card["intervention"], _BASE_MODELS[card["base_model"]]
-    method = METHODS.get(name) or ALTERNATIVES.get(name)
+    method = METHODS.get(name) or MEAN_METHODS.get(name) or ALTERNATIVES.get(name)
     text = [
         f"Intervention: {name} ({method.description}), on {base}." if method else f"Intervention: none beyond {base}.",
         _GROUP_DATA[card["group_data"]],
@@ -134,7 +152,7 @@ def _data(card: Card) -> Section:
     cause = f"for incident {card['incident_id']}" if card["incident_id"] else "by hand"
     aim = "raise the impact ratio of" if card["intervention"] in ALTERNATIVES else "improve calibration for"
     text = [
-        f"Made on {_minute(card['created_at'])} {cause}, to {aim} {peers(card['attributes'], card['group_values'])}.",
+        f"Made on {_minute(card['created_at'])} {cause}, to {aim} {aim_of(card)}.",
         f"Trained on {plural(card['n_trained'], 'row')}, from {_minute(card['trained_from'])} to "
         f"{_minute(card['trained_until'])}.",
         f"Judged on {plural(card['n_judged'], 'later row')} with labels, from {_minute(card['judged_from'])} to "
@@ -149,11 +167,21 @@ def _figures(card: Card) -> Section:
     text = ["Before is the logged scores, and after is this model, on the same rows."]
     text += overall_changes(card)
     text.append("Noise is the ECCE that perfectly calibrated scores would show on as many rows.")
-    return Section("Before and after", [Items(text), *_chart(card), _by_group(card, _CALIBRATION_COLUMNS)])
+    columns = _CALIBRATION_COLUMNS
+    if card["task"] == "regression":
+        text.append("ECCE, noise and errors are in the amount's own units.")
+        columns = {key: (heading, form if key == "n_labelled" else None) for key, (heading, form) in columns.items()}
+    if card["class_name"]:
+        text.append(
+            f"Each group's figures are for the class {card['class_name']} against the rest. The gate judged every "
+            "class, and the table `model_checks` has them all."
+        )
+    return Section("Before and after", [Items(text), *_chart(card), _by_group(card, columns)])
 
 
 def _errors(card: Card) -> Section:
-    title = "Each group's AUC and error rates"
+    are_amounts = card["task"] == "regression"
+    title = "Each group's errors" if are_amounts else "Each group's AUC and error rates"
     if "healthy" not in card:
         return Section(title, ["They were not recorded when this model was judged."])
     if healthy := card["healthy"]:
@@ -165,11 +193,17 @@ def _errors(card: Card) -> Section:
         )
     else:
         periods, text = ["before", "after"], "There was no healthy period to compare with."
-    columns = {
+    forms = {"mae": None, "rmse": None} if are_amounts else {"auc": ".3f", "fpr": ".1%", "fnr": ".1%"}
+    columns: Columns = {
         f"{metric}_{period}": (f"{metric.upper()} {period}", form)
-        for metric, form in (("auc", ".3f"), ("fpr", ".1%"), ("fnr", ".1%"))
+        for metric, form in forms.items()
         for period in periods
     }
+    if are_amounts:
+        meaning = (
+            "MAE is the mean absolute error. It can rise when the scores of skewed amounts are raised to their mean."
+        )
+        return Section(title, [Items([text, meaning]), _by_group(card, columns)])
     meanings = [
         f"{metric.upper()} is the false {sign} rate: among {rate.among}, the share who {rate.event}."
         for metric, sign in (("fpr", "positive"), ("fnr", "negative"))
@@ -191,7 +225,26 @@ def _chart(card: Card) -> list[Block]:
     return [Chart(title, series, Axis("ECCE"))] if drawn else []
 
 
+def _amounts(card: Card) -> Section:
+    columns: Columns = {"n_rows": ("rows", ",")}
+    columns |= {f"mean_score_{side}": (f"average {side}", None) for side in ("before", "after")}
+    text = "This counts all rows after the training rows, with a label or without."
+    return Section("Each group's predicted amounts", [Items([text]), _by_group(card, columns)])
+
+
+def _classed(card: Card) -> Section:
+    """The card's shares are of the favourable decision, which may be to get any other class."""
+    name = f"{'' if card['favorable'] else 'not '}classed as {card['class_name']}"
+    columns: Columns = {"n_rows": ("rows", ",")}
+    columns |= {f"favourable_{side}": (f"{name} {side}", ".1%") for side in ("before", "after")}
+    columns |= {"gain": ("newly so", ".1%"), "lose": ("no longer so", ".1%")}
+    text = "Both sides give each person the likeliest class. This counts all rows after the training rows."
+    return Section(f"Who is {name}", [Items([text]), _by_group(card, columns)])
+
+
 def _decisions(card: Card) -> Section:
+    if card["class_name"]:
+        return _classed(card)
     rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:.4g}"
     terms = _terms(card)
     name = terms.favourable_name
@@ -200,7 +253,7 @@ def _decisions(card: Card) -> Section:
         f"People with {rule} {terms.get(1)}. {wanted}This counts all rows after the training rows, with a label or "
         "without."
     ]
-    columns = {
+    columns: Columns = {
         "n_rows": ("rows", ","),
         **{f"favourable_{side}": (f"{name or 'favourable'} {side}", ".1%") for side in ("before", "after")},
         "gain": ("gain it", ".1%"),
@@ -213,14 +266,19 @@ def _decisions(card: Card) -> Section:
     return Section("Who gains and loses the favourable decision", [Items(text), _by_group(card, columns)])
 
 
-def _by_group(card: Card, columns: Mapping[str, tuple[str, str]]) -> Table:
+def _by_group(card: Card, columns: Columns) -> Table:
     rows: list[list[Cell]] = [
-        [row["group"], *(None if row[key] is None else format(row[key], form) for key, (_, form) in columns.items())]
-        for row in card["groups"]
+        [row["group"], *(_cell(row[key], form) for key, (_, form) in columns.items())] for row in card["groups"]
     ]
     header = ["group", *(heading for heading, _ in columns.values())]
     dash = f"A dash stands for a figure that is undefined, or could reveal fewer than {card['min_cell']} people."
     return Table(header, rows, note=dash if any(None in row for row in rows) else "", right=range(1, len(header)))
+
+
+def _cell(value: float | None, form: str | None) -> str | None:
+    if value is None:
+        return None
+    return amount(value) if form is None else format(value, form)
 
 
 def _minute(time: datetime) -> str:

@@ -29,6 +29,8 @@ class TrainingFacts:
     trained_from: datetime
     trained_until: datetime
     card: str  # JSON, to which the gate adds. Its figures follow the privacy rule.
+    task: str = "binary"
+    class_name: str | None = None  # of a multiclass model: the class that it must improve
 
     @property
     def title(self) -> str:
@@ -58,8 +60,10 @@ class GateFigures:
     worst_ecce_after: float | None
     worst_noise_before: float | None
     worst_noise_after: float | None
-    accuracy_before: float | None
-    accuracy_after: float | None
+    accuracy_before: float | None = None
+    accuracy_after: float | None = None
+    rmse_before: float | None = None  # for a regression model, in place of accuracy
+    rmse_after: float | None = None
     auc_before: float | None
     auc_after: float | None
 

@@ -18,7 +18,8 @@ from fairmon.config.retrain import retrained_model
 from fairmon.errors import InputError
 from fairmon.metrics.groups import group_name
 from fairmon.metrics.segments import with_segment_apart
-from fairmon.report.cards import card_data, card_page
+from fairmon.report.cards import card_data, card_page, in_class
+from fairmon.report.model_summary import from_to
 from fairmon.report.page import Items, Page, Section, Table
 from fairmon.report.retraining_notes import retraining_notes
 from fairmon.store.model_rows import ModelEvent, PublishedModel
@@ -31,6 +32,7 @@ _LISTED = (
     *("reason", "artifact", "recommended"),
 )
 _RATIOS = ("impact_ratio_before", "impact_ratio_after")
+_OF_TASK = ("task", "class_name", "rmse_before", "rmse_after")
 
 
 @command
@@ -75,14 +77,16 @@ def _list(project: Project, names: list[str], form: str) -> None:
         models = [(tables.monitor, model) for tables in monitors for model in _models_of(tables)]
         notes = [note for tables in monitors for note in retraining_notes(tables)]
     rows = [
-        with_segment_apart({"monitor": name} | {key: getattr(model, key) for key in _LISTED}) | _impact_ratios(model)
+        with_segment_apart({"monitor": name} | {key: getattr(model, key) for key in _LISTED})
+        | _impact_ratios(model)
+        | {key: getattr(model, key) for key in _OF_TASK}
         for name, model in models
     ]
     print_as(
         form,
         lambda: _list_page(models, notes, with_monitor=len(names) > 1),
         json=lambda: rows,
-        csv=lambda: (("monitor", *_LISTED, "segment", *_RATIOS), [list(row.values()) for row in rows]),
+        csv=lambda: (("monitor", *_LISTED, "segment", *_RATIOS, *_OF_TASK), [list(row.values()) for row in rows]),
     )
 
 
@@ -109,27 +113,32 @@ def _list_page(models: list[tuple[str, PublishedModel]], notes: list[str], *, wi
     for heading, is_for_alternatives in (("ECCE", False), ("impact ratio", True)):
         if not any((model.intervention in ALTERNATIVES) == is_for_alternatives for _, model in models):
             header.remove(heading)
+    for heading, is_for_amounts in (("accuracy", False), ("RMSE", True)):
+        if not any((model.task == "regression") == is_for_amounts for _, model in models):
+            header.remove(heading)
     if not notes and any(model.status == "candidate" for _, model in models):
         notes = ["None is recommended: no candidate has passed the gate for an incident that is still open."]
     return Page.of(Table(header, [[row[heading] for heading in header] for row in rows]), Items(notes))
 
 
 def _cells(model: PublishedModel) -> dict[str, str]:
-    def change(before: float | None, after: float | None, form: str) -> str:
-        return "-" if before is None or after is None else f"{before:{form}} to {after:{form}}"
+    def change(before: float | None, after: float | None, form: str | None) -> str:
+        return "-" if before is None or after is None else from_to(before, after, form)
 
     is_alternative, ratios = model.intervention in ALTERNATIVES, _impact_ratios(model)
+    ecce = change(model.incident_ecce_before, model.incident_ecce_after, None if model.task == "regression" else ".3f")
     return {
         "retrained model": str(model.version),
         "status": f"{model.status} (recommended)" if model.recommended else model.status,
         "gate": model.gate,
         "intervention": model.intervention,
         "made": f"{model.created_at:%Y-%m-%d}",
-        "for": group_name(*model.target),
+        "for": group_name(*model.target) + in_class(model.class_name),
         "compared with": f"model version {model.model_version}" if model.model_version else "-",
-        "ECCE": "-" if is_alternative else change(model.incident_ecce_before, model.incident_ecce_after, ".3f"),
+        "ECCE": "-" if is_alternative else ecce,
         "impact ratio": change(ratios["impact_ratio_before"], ratios["impact_ratio_after"], ".3f"),
         "accuracy": change(model.accuracy_before, model.accuracy_after, ".1%"),
+        "RMSE": change(model.rmse_before, model.rmse_after, None),
     }
 
 

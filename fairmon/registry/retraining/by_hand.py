@@ -28,7 +28,7 @@ def request_by_hand(
         if name not in columns:
             raise InputError(f"--accept-input: {name!r} is not a feature or the label. {suggestion(name, columns)}")
     goals = goals_of(monitor)
-    incidents = {incident.incident_id: incident for incident in open_incidents(store, goals)}
+    incidents = {each.part_of or each.incident_id: each for each in open_incidents(store, goals)}
     if incident_id is not None and incident_id not in incidents:
         advice = suggestion(incident_id, incidents) if incidents else "There is none."
         kinds = " or ".join("approval rate" if goal == "parity" else goal for goal in goals)

@@ -11,14 +11,25 @@ import numpy as np
 
 from fairmon.auditing.verdicts.ranking import worst_first
 from fairmon.config import Monitor, Project
+from fairmon.config.class_monitors import ClassMonitor, model_of, monitor_of_class
 from fairmon.errors import InputError
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import GroupKey
+from fairmon.monitor.samples import against_rest
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, Attempt, FittedModel, GateTrial, StoredModel
 from fairmon.registry.retraining.alternative import find_alternative
+from fairmon.registry.retraining.amounts import AmountComparison
+from fairmon.registry.retraining.classes import ClassComparison, least_calibrated_class
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
-from fairmon.registry.retraining.fitting import FEWEST_OF_EACH_CLASS, Fitter, NewModel, has_both_classes, scores_on
+from fairmon.registry.retraining.fitting import (
+    FEWEST_OF_EACH_CLASS,
+    Fitter,
+    MeanFitter,
+    NewModel,
+    has_both_classes,
+    scores_on,
+)
 from fairmon.registry.retraining.gate import judge_candidate
 from fairmon.registry.retraining.healthy import end_of_healthy_period
 from fairmon.registry.retraining.paired import ErrorRange, find_error_range
@@ -55,7 +66,9 @@ class JudgedModel:
 def make_candidate(
     project: Project, name: str, request: TrainingRequest, attempt: Attempt, history: StoredHistory, number: int
 ) -> JudgedModel:
-    monitor, onset = project.monitor(name), request.onset
+    configured, onset = project.monitor(name), request.onset
+    monitor = monitor_of_class(configured, request.class_name or _class_to_improve(history.rows, configured, request))
+    history = _of_class(history, monitor)
     assert monitor.retrain
     sound = screen(history, monitor, request.model_version, onset, request.accepted_inputs, monitor.retrain.min_rows)
     rows = sound.rows
@@ -64,17 +77,21 @@ def make_candidate(
     held_out_share = to_hold_out(own, cut)
     training, later = split_by_person(own, before(own, cut), held_out_share, "gate")
     if not has_both_classes(training):
-        raise TooFewRows(f"{FEWEST_OF_EACH_CLASS} training rows of each label")
+        lacking = "with another amount than the commonest" if monitor.is_regression else "of each label"
+        lacking = f"in the class {monitor.class_name}, and as many outside it" if monitor.class_name else lacking
+        raise TooFewRows(f"{FEWEST_OF_EACH_CLASS} training rows {lacking}")
     if not has_label(later).any():
         raise TooFewRows("later rows of other people to judge a model on")
     recent = training[since(training, onset)]
+    if configured.task != "binary" and not len(recent):
+        raise TooFewRows("training rows since the drift began")
     if empty := [name for name in monitor.retrain.features if recent.features[name].isna().all()]:
         raise InputError(
             f"retrain.features: the stored rows have no recent value for {listing(empty)}. "
             "A feature that was just added is loaded by the next `fairmon run`."
         )
     rule = decision_rule(own[before(own, cut)], monitor)
-    fitter = Fitter(monitor, project.folder, onset, rule, number)
+    fitter = (Fitter if configured.task == "binary" else MeanFitter)(monitor, project.folder, onset, rule, number)
     if request.goal == "parity":
         new = find_alternative(fitter, training, request, own[since(own, onset) & before(own, cut)])
     else:
@@ -90,12 +107,15 @@ def make_candidate(
     attributes, group_values = target = new.target
     inside = recent.in_group(*target)
     weights = recency_weights(recent, onset)[inside]
-    error_range = find_error_range(column(recent, "label")[inside], column(recent, "score")[inside], weights)
+    labels, scores = (column(recent, key)[inside] for key in ("label", "score"))
+    error_range = find_error_range(labels, scores, weights, largest=np.inf if monitor.is_regression else 1)
     revealing = newly_revealing(rows, monitor.retrain.features, monitor, end_of_healthy_period(rows, target, onset))
     notes = [*sound.notes, *new.card.get("notes", ())]
     card = new.card | {"revealing": revealing, "notes": notes, "scores_jumped": sound.scores_jumped}
     model = FittedModel(
         version=number,
+        task=configured.task,
+        class_name=monitor.class_name,
         intervention=new.intervention,
         base_model=monitor.retrain.base_model,
         group_data=new.group_data,
@@ -120,6 +140,33 @@ def make_candidate(
     return _judge(project, name, model, later, rows, look=1, growth=1)
 
 
+def _class_to_improve(rows: Sample, monitor: Monitor, request: TrainingRequest) -> str | None:
+    """Where no incident names one. The rows that will judge the model have no say."""
+    if not monitor.is_multiclass:
+        return None
+    rows = rows[of_versions(rows, request.training_versions(monitor))]
+    earlier = since(rows, request.onset) & before(rows, _first_time_to_judge(rows, request))
+    return least_calibrated_class(rows[earlier], monitor, request.target)
+
+
+def _of_class(history: StoredHistory, monitor: Monitor) -> StoredHistory:
+    """From here on, a multiclass model's rows are those of the class to improve against the rest."""
+    if not isinstance(monitor, ClassMonitor):
+        return history
+    if monitor.class_name is None:
+        raise InputError("The class to improve is no longer one of the monitor's.")
+    return StoredHistory(against_rest(history.rows, monitor.audited), against_rest(history.older, monitor.audited))
+
+
+def _compared(served: ServedModel, rows: Sample, monitor: Monitor, target: GroupKey) -> ScoreComparison:
+    if (served.task, served.classes) != (model_of(monitor).task, tuple(model_of(monitor).classes)):
+        raise InputError("The monitor's task or classes have changed since this model was made.")
+    scores = scores_on(served, rows, monitor)
+    if isinstance(monitor, ClassMonitor):
+        return ClassComparison.of(rows, scores, monitor, target)
+    return (AmountComparison if monitor.is_regression else ScoreComparison)(rows, scores, monitor, served.rule, target)
+
+
 def _calibrated(fitter: Fitter, training: Sample, request: TrainingRequest) -> NewModel:
     intervention, tried = fitter.pick(training)
     logger.info("Fitting %s on %s rows.", intervention, f"{len(training):,}")
@@ -131,7 +178,10 @@ def _calibrated(fitter: Fitter, training: Sample, request: TrainingRequest) -> N
 def judge_again(project: Project, name: str, model: StoredModel, history: StoredHistory) -> JudgedModel:
     """The rows go back to the training rows, to know their people and the healthy period."""
     assert model.onset_window
-    sound = screen(history, project.monitor(name), model.model_version, model.onset_window, model.accepted_inputs, 0)
+    monitor = monitor_of_class(project.monitor(name), model.class_name)
+    sound = screen(
+        _of_class(history, monitor), monitor, model.model_version, model.onset_window, model.accepted_inputs, 0
+    )
     model = replace(model, card=json.dumps(json.loads(model.card) | {"scores_jumped": sound.scores_jumped}))
     was_offered = np.asarray(sound.rows.logged["time"] <= model.trained_until)
     _, later = split_by_person(sound.rows, was_offered, model.held_out_share, "gate")
@@ -143,13 +193,13 @@ def _judge(
     project: Project, name: str, model: FittedModel, later: Sample, rows: Sample, *, look: int, growth: float
 ) -> JudgedModel:
     """Judge the saved files, and not the model in memory, so that what passes is what will serve."""
-    monitor, trial = project.monitor(name), model.trial
+    monitor, trial = monitor_of_class(project.monitor(name), model.class_name), model.trial
     assert model.onset_window
     served = ServedModel.load(version_folder(project.store, name, model.version))
     later = later[of_versions(later, [model.model_version])]
     if not has_label(later).any():
         raise TooFewRows("later rows to judge a model on")
-    comparison = ScoreComparison(later, scores_on(served, later, monitor), monitor, served.rule, model.target)
+    comparison = _compared(served, later, monitor, model.target)
     healthy_until = end_of_healthy_period(rows, model.target, model.onset_window)
     healthy = rows[~since(rows, min(healthy_until, trial.first_window))]
     has_healthy_period = has_both_classes(healthy[has_label(healthy)])

@@ -8,6 +8,7 @@ import numpy as np
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL
+from fairmon.config.class_monitors import model_of
 from fairmon.metrics.arrays import Bools, Floats, divide
 from fairmon.metrics.kernel import Measurement
 from fairmon.registry.retraining.comparison import ScoreComparison
@@ -18,6 +19,7 @@ from fairmon.store.model_rows import GateFigures
 
 # Below this, the largest raw ECCE would only name the smallest group.
 FEWEST_ROWS_FOR_WORST = 100
+_CALIBRATION = ("n_labelled", "ecce_before", "ecce_after", "noise")
 
 
 def exact_figures(
@@ -57,11 +59,12 @@ def card_figures(
     """For everyone, each attribute's groups, the target and those that fail. A figure that is withheld is None."""
     monitor, groups, listed = comparison.monitor, comparison.groups, _listed_groups(comparison)
     disclosure = _disclosure(comparison.audit, comparison, listed)
-    rows, labelled, by_label = map(disclosure.metric, ("selection_rate", "ecce", "auc"))
+    of_labels = "mae" if monitor.is_regression else "auc"
+    rows, labelled, by_label = map(disclosure.metric, ("selection_rate", "ecce", of_labels))
     before, after = comparison.before.metrics, comparison.after.metrics
     was_favoured, is_favoured = (
-        comparison.rule.decide(scores) == monitor.favorable_decision
-        for scores in (column(comparison.rows, "score"), comparison.scores)
+        decisions == monitor.favorable_decision
+        for decisions in (comparison.logged_decisions(comparison.rows), comparison.decisions)
     )
     columns: dict[str, tuple[Any, Bools]] = {
         "n_rows": (after["selection_rate"].n, rows),
@@ -76,8 +79,14 @@ def card_figures(
     }
     for side, judgement in (("before", comparison.before), ("after", comparison.after)):
         columns[f"impact_ratio_{side}"] = (disclosure.redact(judgement).metrics["impact_ratio"].value, rows)
-    for metric in ("auc", "fpr", "fnr"):
-        shown = by_label & (metric == "auc" or not comparison.selective)
+    if monitor.is_regression:
+        shown = disclosure.metric("mean_score")
+        means = {"mean_score_before": before["mean_score"].value, "mean_score_after": after["mean_score"].value}
+        means |= {} if monitor.has_decision else {"n_rows": after["mean_score"].n}
+        columns = {key: each for key, each in columns.items() if monitor.has_decision or key in _CALIBRATION}
+        columns |= {key: (values, shown) for key, values in means.items()}
+    for metric in ("mae", "rmse") if monitor.is_regression else ("auc", "fpr", "fnr"):
+        shown = by_label & (metric not in ("fpr", "fnr") or not comparison.selective)
         columns[f"{metric}_healthy"] = (_healthy_figure(comparison, healthy, metric), shown)
         columns[f"{metric}_before"] = (before[metric].value, shown)
         columns[f"{metric}_after"] = (after[metric].value, shown)
@@ -88,7 +97,7 @@ def card_figures(
     ]
     if comparison.target not in groups.keys:
         by_group.append({"group": comparison.target_name} | dict.fromkeys(columns))
-    shows_overall = _disclosure(comparison.audit, comparison, labelled & groups.is_everyone).metric("auc").any()
+    shows_overall = _disclosure(comparison.audit, comparison, labelled & groups.is_everyone).metric(of_labels).any()
     return {
         "target": comparison.target_name,
         "groups": by_group,
@@ -97,8 +106,8 @@ def card_figures(
             for name, change in changes.items()
         },
         "healthy": healthy and _extent(healthy),
-        **asdict(comparison.rule),
-        "threshold_is_implied": monitor.cutoff is None,
+        **comparison.rule.as_json(),
+        "threshold_is_implied": model_of(monitor).task == "binary" and monitor.cutoff is None,
         "favorable": monitor.favorable_decision,
         "outcome_name": monitor.outcome_name,
         "decision_names": monitor.decision_names,

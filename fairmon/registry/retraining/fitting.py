@@ -12,13 +12,16 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from fairmon.config import Monitor
+from fairmon.config.class_monitors import model_of
 from fairmon.config.methods import GROUP_DATA, METHODS
 from fairmon.config.retrain import Retrain
 from fairmon.errors import InputError
 from fairmon.ingest.sample import Sample
+from fairmon.interventions.means import Link, Recalibration, Refit
 from fairmon.interventions.recipes import build, set_tolerance
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import GroupKey
+from fairmon.metrics.people import number_people
 from fairmon.registry.retraining.comparison import audit_scores, grouped_rows
 from fairmon.registry.retraining.custom import TrainingFunction
 from fairmon.registry.retraining.rows import (
@@ -26,11 +29,14 @@ from fairmon.registry.retraining.rows import (
     calibration_tolerance,
     column,
     inputs,
+    logged_scores,
+    n_uncommon,
+    since,
     split_by_person,
     time_cut,
     to_hold_out,
 )
-from fairmon.registry.retraining.weights import latest_change, training_weights
+from fairmon.registry.retraining.weights import latest_change, recency_weights, training_weights
 from fairmon.registry.serving import DecisionRule, ServedModel
 
 FEWEST_OF_EACH_CLASS = 20
@@ -100,9 +106,13 @@ class Fitter:
             estimator = self._fit_method(build(name, model=frozen), parts[1])
         else:
             raise InputError(f"{name} needs later rows than the training function's, and there are too few.")
-        groups = self.monitor.groups if getattr(estimator, "group_data", None) == "inference" else ()
+        return self._served(estimator, rows, by_group=getattr(estimator, "group_data", None) == "inference")
+
+    def _served(self, estimator: Any, rows: Sample, *, by_group: bool) -> ServedModel:
+        model, groups = model_of(self.monitor), self.monitor.groups if by_group else ()
         bands = {name: list(edges) for name, edges in self.monitor.bands.items() if name in groups}
-        return ServedModel(self.version, estimator, list(inputs(rows, self.monitor)), list(groups), self.rule, bands)
+        features = list(inputs(rows, self.monitor))
+        return ServedModel(self.version, estimator, features, list(groups), self.rule, bands, model.task, model.classes)
 
     def group_data(self, name: str, model: ServedModel, tried: list[str]) -> str:
         """The most group data that went into the model, or into picking it."""
@@ -149,10 +159,35 @@ class Fitter:
         return error, auc, judgement.checks["calibration"].tolerance[0]
 
 
+class MeanFitter(Fitter):
+    """For a regression model, or for a multiclass one on the rows of any of its classes."""
+
+    def pick(self, rows: Sample) -> tuple[str, list[str]]:
+        name = self.retrain.mean_methods[0] if self.retrain.intervention == "auto" else self.retrain.intervention
+        return name, [name]
+
+    def fit(self, name: str, rows: Sample) -> ServedModel:
+        if n_classes := len(model_of(self.monitor).classes):
+            link, outcomes = Link("softmax"), np.eye(n_classes)[column(rows, "true_class").astype(int)]
+        else:
+            link, outcomes = Link.of_amounts(column(rows, "label")), column(rows, "label")[:, None]
+        change = latest_change(rows, self.onset, self.retrain.min_rows)
+        X, weights, latest = inputs(rows, self.monitor), recency_weights(rows, change), since(rows, change)
+        if name == "refit":
+            person = number_people(rows.logged["person"])
+            refit = Refit.fit(link, X, outcomes, weights, person, latest, self.retrain.params)
+            return self._served(refit, rows, by_group=False)
+        # Earlier rows would teach the old level, and a level and a slope need few rows.
+        groups = rows.groups[latest] if name == "per_group_recalibration" else None
+        recalibration = Recalibration.fit(link, X[latest], outcomes[latest], weights[latest], groups)
+        return self._served(recalibration, rows, by_group=groups is not None)
+
+
 def has_both_classes(rows: Sample) -> bool:
-    return bool(FEWEST_OF_EACH_CLASS <= column(rows, "label").sum() <= len(rows) - FEWEST_OF_EACH_CLASS)
+    """Of amounts: whether enough differ from the commonest one."""
+    return n_uncommon(column(rows, "label")) >= FEWEST_OF_EACH_CLASS
 
 
 def scores_on(model: ServedModel, rows: Sample, monitor: Monitor) -> Floats:
-    table = rows.features.assign(**{monitor.score or "": rows.logged["score"]})
-    return model.predict_proba(table, sensitive_features=rows.groups)[:, 1]
+    table = rows.features.assign(**logged_scores(rows, monitor))
+    return model.scores(table, sensitive_features=rows.groups)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairmon.auditing.verdicts.verdict import FAIL
-from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.registry.records import FAILED, PASSED, UNDECIDED
@@ -15,18 +15,12 @@ from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.figures import card_figures, exact_figures
 from fairmon.registry.retraining.harm import unproven_groups
 from fairmon.registry.retraining.healthy import HealthyPeriod
-from fairmon.registry.retraining.paired import (
-    ErrorRange,
-    MetricChange,
-    accuracy_change,
-    auc_change,
-    bound,
-    calibration_gain,
-)
+from fairmon.registry.retraining.paired import ErrorRange, bound, calibration_gain
+from fairmon.report.model_summary import from_to
 from fairmon.store.model_rows import GateFigures
 from fairmon.text import listing
 
-_NAMES = {"accuracy": "accuracy", "auc": "AUC"}
+_NAMES = {"accuracy": "accuracy", "rmse": "RMSE", "auc": "AUC"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ def judge_candidate(
     gate = Gate(comparison, healthy_rows, growth)
     target = comparison.pairs(comparison.rows.in_group(*comparison.target))
     evidence = calibration_gain(target, error_range)
-    if faults := gate.faults(pulling_apart=PARITY_CHECKS):
+    if faults := gate.faults(pulling_apart={*PARITY_CHECKS, *AMOUNT_CHECKS}):
         return gate.result(FAILED, " ".join(faults), evidence)
     return gate.result(*gate.weigh(error_range, improves=evidence >= gate.needed), evidence)
 
@@ -58,35 +52,33 @@ class Gate:
         retrain = comparison.monitor.retrain
         assert retrain
         self.comparison, self.healthy, self.growth, self.needed = comparison, healthy, growth, bound(growth)
-        everyone = comparison.pairs(comparison.labelled)
-        self.changes: dict[str, MetricChange] = {
-            "accuracy": accuracy_change(everyone, comparison.rule.threshold, self.needed),
-            "auc": auc_change(everyone, self.needed),
+        self.changes = comparison.performance(self.needed)
+        self.limits = {
+            "accuracy": retrain.max_accuracy_loss,
+            "rmse": retrain.max_rmse_rise,
+            "auc": retrain.max_auc_loss,
         }
-        self.limits = {"accuracy": retrain.max_accuracy_loss, "auc": retrain.max_auc_loss}
         self.card = card_figures(comparison, healthy, self.changes, self.limits)
         self.below_healthy = _for_whom(healthy.shortfalls[healthy.shortfalls["is_clear"]]) if healthy else []
 
     def result(self, outcome: str, reason: str, evidence: float) -> GateResult:
         figures = exact_figures(self.comparison, self.changes, evidence, self.needed)
         card = self.card | {"is_below_healthy": bool(self.below_healthy)}
-        checks = self.comparison.checks.drop(columns="group").to_dict("records")
+        checks = self.comparison.all_checks.drop(columns="group").to_dict("records")
         return GateResult(outcome, reason, figures, card, checks)
 
     def faults(self, pulling_apart: Collection[str]) -> list[str]:
         """The clear harms, each of which rejects the candidate. Its very aim may harm the checks `pulling_apart`."""
         faults = [
-            f"Its {_NAMES[name]} falls{_from_to(self.card[name])}, "
-            f"clearly more than the limit of {self.limits[name]:g}."
+            self._clear_loss(name)
             for name, change in self.changes.items()
-            if change.loss - change.margin > self.limits[name]
+            if change.loss - change.margin > change.allowed(self.limits[name])
         ]
-        worse = self.comparison.checks[self.comparison.checks["clearly_worse"]]
+        worse = self.comparison.all_checks[self.comparison.all_checks["clearly_worse"]]
         faults += [f"It makes {check} clearly worse for {groups}." for check, groups in _groups_by_check(worse)]
         if len(worse) and worse["check_name"].isin(pulling_apart).all():
-            faults.append(
-                "Where outcome rates differ, calibration and parity can pull apart, so a person must weigh them."
-            )
+            differ = "true amounts" if self.comparison.monitor.is_regression else "outcome rates"
+            faults.append(f"Where {differ} differ, calibration and parity can pull apart, so a person must weigh them.")
         if self.below_healthy and self._may_have_learnt_a_fault:
             faults.append(
                 f"{self.shortfall} The logged scores of {self.comparison.target_name} moved while its outcomes did "
@@ -100,11 +92,18 @@ class Gate:
             )
         return faults
 
+    def _clear_loss(self, name: str) -> str:
+        is_error = name == "rmse"
+        moves = f"{'rises' if is_error else 'falls'}{_from_to(self.card[name], is_amount=is_error)}"
+        limit = f"{100 * self.limits[name]:g}%" if is_error else f"{self.limits[name]:g}"
+        return f"Its {_NAMES[name]} {moves}, clearly more than the limit of {limit}."
+
     def weigh(self, error_range: ErrorRange, *, improves: bool) -> tuple[str, str]:
         """The gate of a candidate that does no clear harm."""
-        name, checks = self.comparison.target_name, self.comparison.checks
-        shown = next(group for group in self.card["groups"] if group["group"] == name)
-        figures = _from_to(shown["ecce_before"] is not None and {s: shown[f"ecce_{s}"] for s in ("before", "after")})
+        name, checks = self.comparison.in_class(self.comparison.target_name), self.comparison.all_checks
+        shown = next(group for group in self.card["groups"] if group["group"] == self.comparison.target_name)
+        ecce = shown["ecce_before"] is not None and {side: shown[f"ecce_{side}"] for side in ("before", "after")}
+        figures = _from_to(ecce, is_amount=self.comparison.monitor.is_regression)
         failing = checks[(checks["check_name"] == "calibration") & (checks["status_after"] == FAIL)]
         still_fails = failing[failing["group"] == name]
         if not improves:
@@ -135,10 +134,12 @@ class Gate:
 
     def doubt(self) -> str | None:
         if unsure := [
-            _NAMES[k] for k, change in self.changes.items() if not change.loss + change.margin <= self.limits[k]
+            _NAMES[name]
+            for name, change in self.changes.items()
+            if not change.loss + change.margin <= change.allowed(self.limits[name])
         ]:
             return f"the rows do not yet show that it keeps its {' and '.join(unsure)}"
-        if suspects := _for_whom(self.comparison.checks[self.comparison.checks["may_be_worse"]]):
+        if suspects := _for_whom(self.comparison.all_checks[self.comparison.all_checks["may_be_worse"]]):
             return f"more rows must show whether it harms {', or '.join(suspects)}"
         if self.healthy and len(self.healthy.shortfalls) and self._may_have_learnt_a_fault:
             return "more rows must show whether it is as good as the model was before the onset"
@@ -166,5 +167,5 @@ def some_groups(groups: Iterable[str]) -> str:
     return listing(groups, most=3, show=str, separator="; ")
 
 
-def _from_to(figures: Any) -> str:
-    return f" from {figures['before']:.4f} to {figures['after']:.4f}" if figures else ""
+def _from_to(figures: Any, *, is_amount: bool) -> str:
+    return f" from {from_to(figures['before'], figures['after'], None if is_amount else '.4f')}" if figures else ""

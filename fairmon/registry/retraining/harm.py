@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmon.metrics.tolerance import default_tolerance
+from fairmon.metrics.groups import GroupKey
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.paired import ErrorRange, bound, calibration_gain, evidence_of_no_harm
 
@@ -29,9 +29,18 @@ class UnprovenGroups:
 
 
 def unproven_groups(comparison: ScoreComparison, error_range: ErrorRange, growth: float) -> UnprovenGroups:
+    """What one class gains, others lose. In those, the target group must bear out its move too."""
+    found = [_unproven(comparison, error_range, growth, comparison.target)]
+    opposite = ErrorRange(-1, 1, -error_range.sign)
+    found += [_unproven(other, opposite, growth, None) for other in comparison.others if other.monitor.score]
+    return UnprovenGroups([n for each in found for n in each.awaited], [n for each in found for n in each.too_small])
+
+
+def _unproven(
+    comparison: ScoreComparison, error_range: ErrorRange, growth: float, proven: GroupKey | None
+) -> UnprovenGroups:
     groups, metrics = comparison.groups, comparison.before.metrics
-    usual = default_tolerance(*(metrics[name].value[groups.is_everyone] for name in ("base_rate", "mean_score")))
-    least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], usual[0]))
+    least_harm = float(np.fmax(comparison.before.checks["calibration"].tolerance[0], comparison.usual_tolerance))
     share = groups.total(np.bincount(comparison.grouped.cell, comparison.rows.logged["weight"]))
     share = share / share.max()
     is_crossing = groups.n_attributes > 1
@@ -42,11 +51,11 @@ def unproven_groups(comparison: ScoreComparison, error_range: ErrorRange, growth
     n_labelled = metrics["ecce"].n
     unproven = UnprovenGroups([], [])
     for group in np.flatnonzero((is_large & (n_labelled > 0)) | (n_labelled >= _FEWEST_ROWS)):
-        if groups.keys[group] == comparison.target:
+        if groups.keys[group] == proven:
             continue
         pairs = comparison.pairs(comparison.grouped.members(int(group)))
         evidence, if_harmless = evidence_of_no_harm(pairs, least_harm)
         if evidence < EVIDENCE_NEEDED and not calibration_gain(pairs, error_range) >= bound(growth):
             could_show = is_large[group] or if_harmless**2 * growth_left[group] >= EVIDENCE_NEEDED**2
-            (unproven.awaited if could_show else unproven.too_small).append(groups.names[group])
+            (unproven.awaited if could_show else unproven.too_small).append(comparison.in_class(groups.names[group]))
     return unproven

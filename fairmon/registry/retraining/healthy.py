@@ -9,15 +9,14 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import ks_2samp
 
-from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.auditing.verdicts.judgement import Judgement
-from fairmon.config.checks import PARITY_CHECKS
+from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.groups import GroupKey
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.kernel import Measurement
-from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
+from fairmon.registry.retraining.comparison import ScoreComparison, grouped_rows
 from fairmon.registry.retraining.rows import column, has_label, residuals, window_of_step
 
 # Two periods' people differ a little, and so do their AUCs.
@@ -45,8 +44,9 @@ class HealthyPeriod:
 
     @cached_property
     def audit(self) -> tuple[Measurement, Judgement]:
-        monitor, rule = self.comparison.monitor, self.comparison.rule
-        return audit_scores(grouped_rows(self.rows, monitor), column(self.rows, "score"), monitor, rule)
+        rows, comparison = self.rows, self.comparison
+        grouped = grouped_rows(rows, comparison.monitor)
+        return comparison.audited(grouped, column(rows, "score"), comparison.logged_decisions(rows))
 
     def aligned(self, values: Floats, groups: list[int] | None = None) -> Floats:
         """Values of this period's groups, for each group of the later rows."""
@@ -57,7 +57,8 @@ class HealthyPeriod:
     def shortfalls(self) -> pd.DataFrame:
         """The AUCs and parity checks in which the candidate is worse, each as `check_name`, `group` and `is_clear`."""
         found = [self._auc_shortfalls()]
-        found += [self._parity_shortfalls(name) for name in self.comparison.check_names if name in PARITY_CHECKS]
+        of_both = (name for name in self.comparison.check_names if name in self.audit[1].checks)
+        found += [self._parity_shortfalls(name) for name in of_both if name in (*PARITY_CHECKS, *AMOUNT_CHECKS)]
         return pd.concat(found, ignore_index=True)
 
     @cached_property
@@ -76,9 +77,9 @@ class HealthyPeriod:
             return False
         moved = ks_2samp(old, new, method="asymp")
         group = self.comparison.groups.keys.index(target)
-        change, error = self._change("base_rate")
-        everyone = (self.comparison.before.metrics[name].value[:1] for name in ("base_rate", "mean_score"))
-        tolerance = score_tolerance(self.comparison.monitor, *everyone)[0]
+        change, error = self._change(self.comparison.mean_outcome)
+        stated = self.comparison.monitor.tolerances.get("calibration")
+        tolerance = self.comparison.usual_tolerance if stated is None else stated
         # Outcomes that moved as far as the gap did are a real change, however few the rows.
         flat = max(tolerance, min(Z95 * error[group], self.comparison.before.metrics["ecce"].value[group] / 2))
         return bool(moved.statistic > _LEAST_SCORE_MOVE and moved.pvalue < _FALSE_FINDS and abs(change[group]) <= flat)

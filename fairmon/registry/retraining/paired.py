@@ -1,5 +1,6 @@
 """Paired comparisons of two sets of scores on the same rows. They hold however often they are repeated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,25 @@ class PairedScores:
     def n_people(self) -> int:
         return int(self.person.max(initial=-1)) + 1
 
+    @property
+    def are_enough(self) -> bool:
+        return self.n_people >= FEWEST_PEOPLE
+
+    @property
+    def variance(self) -> Floats:
+        """What each row's outcome is expected to have, whatever these rows have shown so far."""
+        middle = (self.before + self.after) / 2
+        return middle * (1 - middle)
+
+    @property
+    def unit(self) -> float:
+        """The size of a residual, roughly."""
+        return 1.0
+
+    def discounted(self, z: float) -> float:
+        """What a z is worth, given how far the outcomes are from normal."""
+        return z
+
 
 @dataclass(frozen=True)
 class ErrorRange:
@@ -49,6 +69,10 @@ class MetricChange:
     def loss(self) -> float:
         return self.before - self.after
 
+    def allowed(self, limit: float) -> float:
+        """The loss that a limit in the settings stands for."""
+        return limit
+
 
 def bound(growth: float) -> float:
     """The z that noise passes with a chance of 5% at most, at any look while the rows grow from 1 to `growth`.
@@ -58,17 +82,17 @@ def bound(growth: float) -> float:
     return float(np.sqrt(_FIRST_BOUND**2 + np.log(max(growth, 1))))
 
 
-def find_error_range(labels: Floats, scores: Floats, weights: Floats) -> ErrorRange:
+def find_error_range(labels: Floats, scores: Floats, weights: Floats, largest: float = 1) -> ErrorRange:
     """The range of scores with the largest summed residual. Leaving scores out must gain more than their noise."""
     if not len(scores):
-        return ErrorRange(-1, 1, 1)
+        return ErrorRange(-largest, largest, 1)
     edges, residuals = _edges(scores, _LOGGED_BINS), weights * (labels - scores)
 
     def over_ranges(values: Floats) -> Floats:
         path = np.append(0, np.bincount(np.searchsorted(edges, scores), values, len(edges) + 1).cumsum())
         return np.asarray(path[None, :] - path[:, None])
 
-    sums, squares, ends = over_ranges(residuals), over_ranges(residuals**2), [-1, *edges, 1]
+    sums, squares, ends = over_ranges(residuals), over_ranges(residuals**2), [-largest, *edges, largest]
     merit = np.triu(np.abs(sums) - np.sqrt(np.maximum(squares[0, -1] - squares, 0)), 1)
     first, last = np.unravel_index(merit.argmax(), merit.shape)
     return ErrorRange(float(ends[first]), float(ends[last]), 1 if sums[first, last] >= 0 else -1)
@@ -81,7 +105,7 @@ def calibration_gain(pairs: PairedScores, error_range: ErrorRange) -> float:
     beforehand, exceeds the candidate's over every range in both directions. Each of those comparisons is a plain
     paired sum, and all must hold, so the weakest is the evidence and there is nothing to correct for.
     """
-    if pairs.n_people < FEWEST_PEOPLE:
+    if not pairs.are_enough:
         return np.nan
     y, w, rows = pairs.labels, pairs.weights, np.arange(len(pairs.labels))
     inside = error_range.sign * ((pairs.before > error_range.low) & (pairs.before <= error_range.high))
@@ -102,10 +126,10 @@ def calibration_gain(pairs: PairedScores, error_range: ErrorRange) -> float:
 
     observed = terms(pairs.person, y - pairs.before, y - pairs.after)
     # A rare outcome may not have shown its spread yet, so the variance is at least what the scores predict.
-    middle = (pairs.before + pairs.after) / 2
-    spread = np.sqrt(middle * (1 - middle))
+    spread = np.sqrt(pairs.variance)
     variance = np.maximum(squares(observed), squares(terms(rows, spread, spread)))
-    return float(np.min(contrasts @ observed.sum(axis=0) / np.sqrt(np.maximum(variance, 1e-18 * (w @ w)))))
+    error = np.sqrt(np.maximum(variance, 1e-18 * (w @ w) * pairs.unit**2))
+    return pairs.discounted(float(np.min(contrasts @ observed.sum(axis=0) / error)))
 
 
 def evidence_of_no_harm(pairs: PairedScores, least_harm: float) -> tuple[float, float]:
@@ -129,10 +153,10 @@ def evidence_of_no_harm(pairs: PairedScores, least_harm: float) -> tuple[float, 
             inside = share * ((bins >= path[:stop].argmin()) & (bins < stop))
             residuals = sign * inside * (pairs.labels - pairs.before)
             observed = np.sum(np.bincount(pairs.person, inside * (pairs.labels - middle)) ** 2)
-            error = np.sqrt(max(observed, inside**2 @ (middle * (1 - middle))))
+            error = np.sqrt(max(observed, inside**2 @ pairs.variance))
             evidence = min(evidence, (residuals.sum() - (move - least_harm) / 2) / error)
             if_right = min(if_right, (move + least_harm) / 2 / error)
-    return float(evidence), float(if_right)
+    return pairs.discounted(float(evidence)), pairs.discounted(float(if_right))
 
 
 def accuracy_change(pairs: PairedScores, threshold: float, z: float) -> MetricChange:
@@ -147,12 +171,21 @@ def accuracy_change(pairs: PairedScores, threshold: float, z: float) -> MetricCh
 
 def auc_change(pairs: PairedScores, z: float) -> MetricChange:
     """DeLong's paired variance, with weights and summed by person. It is undefined with one class."""
-    if len(np.unique(pairs.labels)) < 2:
+    return mean_auc_change([pairs], z)
+
+
+def mean_auc_change(outcomes: Sequence[PairedScores], z: float) -> MetricChange:
+    """Over several outcomes of the same rows, without those whose AUC is undefined."""
+    found = []
+    for pairs in (pairs for pairs in outcomes if len(np.unique(pairs.labels)) > 1):
+        (before, first), (after, second) = (
+            auc_with_influence(scores, pairs.labels == 1, pairs.weights) for scores in (pairs.before, pairs.after)
+        )
+        found.append((before, after, np.bincount(pairs.person, second - first)))
+    if not found:
         return MetricChange(np.nan, np.nan, np.nan)
-    (before, first), (after, second) = (
-        auc_with_influence(scores, pairs.labels == 1, pairs.weights) for scores in (pairs.before, pairs.after)
-    )
-    return MetricChange(before, after, z * float(np.linalg.norm(np.bincount(pairs.person, second - first))))
+    old, new, by_person = (np.mean(values, axis=0) for values in zip(*found, strict=True))
+    return MetricChange(float(old), float(new), z * float(np.linalg.norm(by_person)))
 
 
 def _edges(scores: Floats, bins: int) -> Floats:

@@ -263,7 +263,8 @@ class _Retraining:
     def _record_pass(self, store: Store, model: StoredModel) -> None:
         number, passed = model.version, f"{model.title} passed the gate. {model.reason}"
         for other in stored_models(store).values():
-            is_alike = all(getattr(other, key) == getattr(model, key) for key in ("model_version", "target", "goal"))
+            keys = ("model_version", "target", "class_name", "goal")
+            is_alike = all(getattr(other, key) == getattr(model, key) for key in keys)
             if other.version < number and is_alike:
                 self._retire(store, other.version, f"It is superseded by {retrained_model(number)}.")
         if (why := self._why_a_person_promotes(store, model)) is not None:

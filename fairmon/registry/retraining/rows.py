@@ -9,10 +9,12 @@ import pandas as pd
 
 from fairmon.auditing.verdicts.judge import score_tolerance
 from fairmon.config import Monitor
+from fairmon.config.class_monitors import model_of
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.steps import sharpest_rise
-from fairmon.registry.serving import DecisionRule
+from fairmon.metrics.tolerance import DEFAULT_SHARE_OF_DEVIATION
+from fairmon.registry.serving import NO_RULE, DecisionRule
 
 HELD_BACK_SHARE = 0.25
 _EVIDENCE_OF_A_STEP = 5  # as a z, at the best of all windows
@@ -51,6 +53,9 @@ def effective_people(person: Ints, weights: Floats) -> float:
 
 def calibration_tolerance(rows: Sample, monitor: Monitor) -> float:
     """Of labelled rows."""
+    if monitor.is_regression and monitor.tolerances["calibration"] is None:
+        variance = np.cov(column(rows, "label"), aweights=column(rows, "weight"), ddof=0)
+        return DEFAULT_SHARE_OF_DEVIATION * float(np.sqrt(variance))
     outcome_rate = np.average(column(rows, "label"), weights=column(rows, "weight"), keepdims=True)
     return float(score_tolerance(monitor, outcome_rate, np.array([np.nan]))[0])
 
@@ -73,7 +78,18 @@ def inputs(rows: Sample, monitor: Monitor) -> pd.DataFrame:
     """What a model of this monitor is given: its features or, with none, the logged score."""
     assert monitor.retrain
     names = list(monitor.retrain.features)
-    return rows.features[names] if names else rows.logged[["score"]].set_axis([monitor.score], axis=1)
+    return rows.features[names] if names else logged_scores(rows, monitor)
+
+
+def logged_scores(rows: Sample, monitor: Monitor) -> pd.DataFrame:
+    """Under their names in the log. One class's monitor gets those of all classes."""
+    names = model_of(monitor).class_score_roles or {"score": monitor.score or ""}
+    return rows.logged[list(names)].set_axis(list(names.values()), axis=1)
+
+
+def n_uncommon(labels: Floats) -> int:
+    """How many differ from the commonest one. Where nearly all amounts are zero, only the others say much."""
+    return len(labels) - int(np.unique(labels, return_counts=True)[1].max(initial=0))
 
 
 def time_cut(rows: Sample, onset: datetime) -> datetime | None:
@@ -113,6 +129,8 @@ def decision_rule(rows: Sample, monitor: Monitor) -> DecisionRule:
     """The monitor's threshold or, where decisions are logged, the one that gives as many of each."""
     if monitor.cutoff is not None:
         return DecisionRule(monitor.cutoff)
+    if model_of(monitor).task != "binary":
+        return NO_RULE
     scores, decisions, weights = (column(rows, name) for name in ("score", "decision", "weight"))
     rate = np.average(decisions, weights=weights)
     rising = bool(weights * (decisions - rate) @ scores >= 0)

@@ -11,6 +11,7 @@ from datetime import datetime
 from math import ceil
 
 from fairmon.config import Monitor
+from fairmon.config.class_specs import checks_in_use
 from fairmon.config.clock import show_window
 from fairmon.config.methods import Goal
 from fairmon.config.retrain import APPROVAL_CHECKS, Retrain, retrained_model
@@ -53,6 +54,7 @@ class TrainingRequest:
     judge_after: datetime | None = None  # the last window that an earlier serving model may have scored
     accepted_inputs: Sequence[str] = ()  # whose change a person has said is meant
     goal: Goal = "calibration"
+    class_name: str | None = None  # for a multiclass model. With none, the training rows decide that too.
 
     @property
     def model_version(self) -> str:
@@ -81,6 +83,7 @@ def settings_of(retrain: Retrain) -> str:
     """What a change to which is worth a new model at once."""
     keys: tuple[str, ...] = (*_SHAPE_A_MODEL, "max_accuracy_loss", "max_auc_loss")
     keys += () if retrain.alternatives == "off" else ("alternatives",)
+    keys += () if retrain.max_rmse_rise == Retrain().max_rmse_rise else ("max_rmse_rise",)
     return json.dumps({key: getattr(retrain, key) for key in keys}, default=str, sort_keys=True)
 
 
@@ -88,7 +91,7 @@ def goals_of(monitor: Monitor) -> list[Goal]:
     """What this monitor trains models for."""
     assert monitor.retrain
     wanted: dict[Goal, bool] = {
-        "calibration": "calibration" in monitor.tolerances,
+        "calibration": "calibration" in checks_in_use(monitor),
         "parity": monitor.retrain.alternatives != "off",
     }
     return [goal for goal, is_wanted in wanted.items() if is_wanted]
@@ -118,7 +121,9 @@ def _open_for(store: Store, goal: Goal) -> list[Incident]:
         gap_in_rates = abs((incident.group_rate or 0) - (incident.compared_rate or 0))
         return is_new, is_own, gap_in_rates if goal == "parity" else incident.observed or 0
 
-    current = [_with_its_turns(incident, known) for incident in known if incident.resolved_window is None]
+    still_open = {incident.incident_id: incident for incident in known if incident.resolved_window is None}
+    # One model answers a fault in all the classes that show it.
+    current = [_with_its_turns(each, known) for each in still_open.values() if each.part_of not in still_open]
     return sorted(current, key=urgency, reverse=True)
 
 
@@ -129,7 +134,8 @@ def _with_its_turns(incident: Incident, known: Sequence[Incident]) -> Incident:
     """
     chain = [incident]
     for earlier in reversed(known):
-        is_superseded = earlier.resolution == SUPERSEDED and earlier.group == incident.group
+        is_alike = (earlier.group, earlier.class_name) == (incident.group, incident.class_name)
+        is_superseded = earlier.resolution == SUPERSEDED and is_alike
         if is_superseded and earlier.onset_window < chain[0].onset_window <= (earlier.resolved_window or datetime.max):
             chain.insert(0, earlier)
     if len(chain) - 1 < _TURNS_OF_A_MISFIT:
@@ -141,9 +147,8 @@ def _with_its_turns(incident: Incident, known: Sequence[Incident]) -> Incident:
 
 def request_for(incident: Incident, actor: str, judge_after: datetime | None = None) -> TrainingRequest:
     target, goal = (incident.attributes, incident.group_values), _GOAL_OF[incident.check_name]
-    return TrainingRequest(
-        incident.model_versions, incident.onset_window, target, incident.incident_id, actor, judge_after, goal=goal
-    )
+    cause = incident.model_versions, incident.onset_window, target, incident.incident_id
+    return TrainingRequest(*cause, actor, judge_after, goal=goal, class_name=incident.class_name)
 
 
 def mature_labels(store: Store, model_versions: Sequence[str]) -> dict[datetime, int]:

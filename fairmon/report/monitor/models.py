@@ -4,11 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairmon.auditing.group_words import peers
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.config.retrain import retrained_model
-from fairmon.report.cards import Card, card_data, card_page, history_lines, overall_changes, revealing_inputs
+from fairmon.report.cards import (
+    Card,
+    aim_of,
+    card_data,
+    card_page,
+    history_lines,
+    in_class,
+    overall_changes,
+    revealing_inputs,
+)
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.page import (
     Axis,
@@ -72,9 +80,8 @@ class ReportedModels:
         starts = sorted((period.first_window, period.model_version) for period in reported.pooled.periods)[1:]
         changes = [(start, f"model {words.version_name(name)} began to serve.") for start, name in starts]
         for card in self._cards[:1]:
-            who = peers(card["attributes"], card["group_values"])
             in_use = "It is in use." if card["status"] == "promoted" else "It is not in use."
-            model = f"{retrained_model(card['version'])}, made to mend the scores for {who}"
+            model = f"{retrained_model(card['version'])}, made to mend the scores for {aim_of(card)}"
             result = _GATE_RESULTS.get(card["gate"], "has not yet been shown to work")
             changes.append((card["judged_until"], f"{model}, {result}. {in_use}"))
         return [f"{reported.when(time)}: {change}" for time, change in sorted(changes)[-_MOST_IN_FULL:]]
@@ -154,7 +161,8 @@ def _retrained(card: Card) -> list[Block]:
     ]
     status = "Recommended" if card["recommended"] else card["status"].capitalize()
     badge = Badge("pass" if card["status"] == "promoted" else "neutral", status)
-    title = f"{retrained_model(card['version']).capitalize()}, for {card['target']} ({card['intervention']})"
+    target = card["target"] + in_class(card["class_name"])
+    title = f"{retrained_model(card['version']).capitalize()}, for {target} ({card['intervention']})"
     lines = [page.lead, *overall_changes(card), *revealing_inputs(card), *history_lines(card)[-1:]]
     return [Callout(badge, title, lines), *charts, *folded]
 

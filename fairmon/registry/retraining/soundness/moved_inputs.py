@@ -97,6 +97,7 @@ class _GroupHistory:
     labels: Floats
     weights: Floats
     person: Ints
+    are_amounts: bool
 
     def faults(self, bins: dict[str, Ints], tolerance: float, false_error: float) -> Iterator[tuple[float, str, range]]:
         """The evidence of each move that broke calibration, with its input and periods."""
@@ -130,9 +131,11 @@ class _GroupHistory:
         among = (periods.start <= self.period) & (self.period < periods.stop)
         labels, scores, weights = self.labels[among], self.scores[among], self.weights[among]
         n_people = effective_people(self.person[among], weights)
-        variance = max(np.average(x, weights=weights) for x in (scores * (1 - scores), (labels - scores) ** 2))
+        expected = 0 * scores if self.are_amounts else scores * (1 - scores)
+        variance = max(np.average(x, weights=weights) for x in (expected, (labels - scores) ** 2))
+        error = _amount_ecce(labels, scores, weights) if self.are_amounts else ecce(labels, scores, weights)
         outcome_rate = float(np.average(labels, weights=weights))
-        return _PeriodFigures(n_people, outcome_rate, ecce(labels, scores, weights), np.sqrt(variance / n_people))
+        return _PeriodFigures(n_people, outcome_rate, error, np.sqrt(variance / n_people))
 
 
 def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monitor: Monitor) -> list[BrokenInput]:
@@ -148,7 +151,8 @@ def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monito
     groups, tolerance = list(largest_groups(rows, monitor, person)), calibration_tolerance(rows, monitor)
     clearest: dict[str, tuple[float, BrokenInput]] = {}
     for group, k in groups:
-        history = _GroupHistory(period[k], scores[k], labels[k], _by_period(weights[k], period[k]), person[k])
+        levelled = _by_period(weights[k], period[k])
+        history = _GroupHistory(period[k], scores[k], labels[k], levelled, person[k], monitor.is_regression)
         own_bins = {name: of_row[k] for name, of_row in bins.items()}
         for evidence, name, periods in history.faults(own_bins, tolerance, _FALSE_ERROR / len(groups)):
             if name not in clearest or evidence > clearest[name][0]:
@@ -163,7 +167,7 @@ def find_moved_inputs(rows: Sample, inputs: pd.DataFrame, scores: Floats, monito
     return [broken for _, broken in clearest.values()]
 
 
-def scores_of_one_model(rows: Sample, is_own: Bools) -> Floats:
+def scores_of_one_model(rows: Sample, is_own: Bools, monitor: Monitor) -> Floats:
     """What the model that scored its own rows would give all of them, from trees that imitate it."""
     scores = column(rows, "score")
     if is_own.all():
@@ -171,8 +175,14 @@ def scores_of_one_model(rows: Sample, is_own: Bools) -> Floats:
     table = pd.concat([rows.features, rows.groups], axis=1, ignore_index=True)
     table = with_ascii_categories(Features.learn(table).encode(table))
     own = np.flatnonzero(is_own)[:: 1 + is_own.sum() // _MOST_ROWS_TO_IMITATE]
-    trees = xgb.train(_TREES, xgb.DMatrix(table.iloc[own], scores[own], enable_categorical=True), _ROUNDS)
+    settings = _TREES | ({"objective": "reg:squarederror"} if monitor.is_regression else {})
+    trees = xgb.train(settings, xgb.DMatrix(table.iloc[own], scores[own], enable_categorical=True), _ROUNDS)
     return np.asarray(trees.inplace_predict(table), np.float64)
+
+
+def _amount_ecce(labels: Floats, scores: Floats, weights: Floats) -> float:
+    by_score = np.bincount(np.unique(scores, return_inverse=True)[1], weights * (labels - scores))
+    return float(np.ptp(np.append(0, by_score.cumsum())) / weights.sum())
 
 
 def _by_period(weights: Floats, period: Ints) -> Floats:

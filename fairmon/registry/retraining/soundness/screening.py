@@ -51,7 +51,7 @@ def screen(
     broken = find_broken_inputs(rows, names, monitor, onset)
     while not any(each.is_ongoing for each in broken):
         sound = everything[has_label(everything) & ~during(everything, broken)]
-        found = find_broken_labels(sound, monitor) if len(sound) and monitor.label not in accepted else []
+        found = _broken_labels(sound, monitor, onset) if len(sound) and monitor.label not in accepted else []
         if not (found := found or _moved_inputs(sound, names, monitor, version)):
             break
         # A group that left the log before the onset can never show a repair.
@@ -71,6 +71,14 @@ def screen(
     return SoundRows(rows, notes + unexplained, scores_jumped=bool(unexplained))
 
 
+def _broken_labels(rows: Sample, monitor: Monitor, onset: datetime) -> list[BrokenInput]:
+    """True amounts break as an input does: they change their unit, or get stuck."""
+    if not monitor.is_regression:
+        return find_broken_labels(rows, monitor)
+    name = str(monitor.label)
+    return find_broken_inputs(replace(rows, features=rows.logged["label"].to_frame(name)), [name], monitor, onset)
+
+
 def _inputs(monitor: Monitor) -> Sequence[str]:
     """A calibrator's inputs are those of the model whose scores it takes."""
     assert monitor.retrain
@@ -84,7 +92,7 @@ def _moved_inputs(rows: Sample, names: Sequence[str], monitor: Monitor, version:
         names = [name for name in names if name not in monitor.retrain.features]
     if not names or not (is_own := of_versions(rows, [version])).any():
         return []
-    return find_moved_inputs(rows, rows.features[list(names)], scores_of_one_model(rows, is_own), monitor)
+    return find_moved_inputs(rows, rows.features[list(names)], scores_of_one_model(rows, is_own, monitor), monitor)
 
 
 def _score_moves(rows: Sample, monitor: Monitor) -> list[str]:
