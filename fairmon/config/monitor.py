@@ -12,7 +12,6 @@ from fairmon.config.probabilities import refuse_probabilities
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, LogLayout, Role, Source, as_feed
-from fairmon.config.tasks import refuse_task
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError
 
@@ -145,8 +144,6 @@ class Monitor(AuditSpec):
 
         if not any(each.tolerances for each in class_monitors(self)):
             raise InputError("nothing can be checked. Add a label, favorable_classes or unfavorable_classes.")
-        if self.retrain:
-            refuse_task(self, "retrain")
 
     def _check_amounts(self) -> None:
         if not self.is_regression:
@@ -156,8 +153,6 @@ class Monitor(AuditSpec):
                 "controls cannot go with the check mean_gap in a monitor. List the other checks under `checks`, name "
                 "the controls as segments, or compare like with like in `fairmon audit`."
             )
-        if self.retrain:
-            refuse_task(self, "retrain")
 
     def _check_sources(self) -> None:
         for role, feed in self.feeds.items():

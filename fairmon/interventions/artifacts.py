@@ -21,6 +21,7 @@ from fairmon.interventions.calibrators import Line, Sigmoid, Steps
 from fairmon.interventions.external import LoggedScores, NativeModel, as_classifier, library_of
 from fairmon.interventions.features import Design, Features
 from fairmon.interventions.groups import FittedGroups
+from fairmon.interventions.means import Link, Recalibration, Refit
 from fairmon.interventions.multicalibration import LinearResidual, MulticalibratedClassifier, ScoreUpdate, TreeResidual
 from fairmon.interventions.network import GroupRobustMLPClassifier, PlainMLPClassifier
 from fairmon.interventions.preprocessing import GroupFeatureClassifier, ReweighedClassifier
@@ -43,11 +44,14 @@ _KINDS: dict[str, Any] = {
     "GroupRobustXGBClassifier": GroupRobustXGBClassifier,
     "GroupThresholdClassifier": GroupThresholdClassifier,
     "Line": Line,
+    "Link": Link,
     "LoggedScores": LoggedScores,
     "MulticalibratedClassifier": MulticalibratedClassifier,
     "NativeModel": NativeModel,
     "PlainMLPClassifier": PlainMLPClassifier,
     "PlainXGBClassifier": PlainXGBClassifier,
+    "Recalibration": Recalibration,
+    "Refit": Refit,
     "ReweighedClassifier": ReweighedClassifier,
     "Sigmoid": Sigmoid,
     "Steps": Steps,
@@ -66,7 +70,7 @@ def save_model(model: Any, path: Path | str) -> None:
     `model` is a fitted intervention, or a LightGBM or XGBoost model. Where it is nothing but trees, `path` loads in
     plain XGBoost or LightGBM. Otherwise `path` does not, so that no one serves a base model without its calibrator.
     """
-    path, model = Path(path), as_classifier(model)
+    path, model = Path(path), model if isinstance(model, Recalibration | Refit) else as_classifier(model)
     if path.is_dir():
         raise InputError(f"{path}: name a file such as model.json.")
     _refuse_shared_manifest(path)

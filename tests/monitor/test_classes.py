@@ -45,7 +45,7 @@ def pooled_confusion(project, version=""):
     [
         ({"class_scores": None, "class_order": None, "task": "multiclass", "decision": "guess"}, "classes is needed"),
         ({"class_order": None, "label": None}, "nothing can be checked"),
-        ({"retrain": {"features": ["x"]}}, "retrain cannot go with a multiclass model"),
+        ({"retrain": {"features": ["x"], "train": "a.py:f"}}, "retrain.train cannot go with a multiclass model"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(project, keys, message):
