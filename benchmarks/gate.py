@@ -105,7 +105,7 @@ def rmse_limit_pass_rate(shape: str, runs: int, counts: list[int]) -> float:
     return float(np.mean([any(c.loss + c.margin <= c.allowed(limit) for c in looks) for looks in changes]))
 
 
-def amounts_and_classes(runs: int = 100, whole_runs: int = 20) -> None:
+def amount_tests(runs: int = 100) -> None:
     counts = doubling(200, 10, growth=1.5)
     for shape in SHAPES:
         useless = [np.isfinite(rows_to_pass(shape, *case, runs, counts)).mean() for case in ((1.4, 0.6), (0.6, 1.4))]
@@ -117,15 +117,19 @@ def amounts_and_classes(runs: int = 100, whole_runs: int = 20) -> None:
             f"median of {np.median(needed):,.0f} rows",
             flush=True,
         )
+
+
+def whole_task_gates(runs: int = 8) -> None:
     amounts = [{"shape": shape} | case for shape in ("log-normal", "90% zeros") for case in _AMOUNT_CANDIDATES]
     for gate, case in [*((amount_gate, case) for case in amounts), *((class_gate, case) for case in _CLASS_CANDIDATES)]:
-        found = (gate(seed, counts=doubling(4000, 4), **case) for seed in range(whole_runs))
+        found = (gate(seed, counts=doubling(4000, 4), **case) for seed in range(runs))
         ends = pd.DataFrame([(result.gate, rows) for result, rows in found], columns=["gate", "rows"])
         print(case, ends.groupby("gate")["rows"].agg(["count", "median"]).to_dict("index"), flush=True)
 
 
 if __name__ == "__main__" and sys.argv[1:] == ["tasks"]:
-    amounts_and_classes()
+    amount_tests()
+    whole_task_gates()
 elif __name__ == "__main__":
     if sys.argv[1:] != ["whole"]:
         single_tests()

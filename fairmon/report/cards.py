@@ -91,8 +91,8 @@ def in_class(name: str | None) -> str:
 
 def overall_changes(card: Card) -> list[str]:
     errors = [
-        f"The root mean squared error (RMSE) goes from {from_to(found['before'], found['after'], None)}, and the change "
-        f"is known to ± {amount(found['margin'])}. The rise allowed is {100 * found['limit']:g}%."
+        f"The root mean squared error (RMSE) goes from {from_to(found['before'], found['after'], None)}, and the "
+        f"change is known to ± {amount(found['margin'])}. The rise allowed is {100 * found['limit']:g}%."
         for found in filter(None, [card.get("rmse")])
     ]
     return errors + [
@@ -245,7 +245,7 @@ def _classed(card: Card) -> Section:
 def _decisions(card: Card) -> Section:
     if card["class_name"]:
         return _classed(card)
-    rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:.4g}"
+    rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:{',.10g' if card['task'] == 'regression' else '.4g'}}"
     terms = _terms(card)
     name = terms.favourable_name
     wanted = f"To be {name} is favourable. " if name else ""

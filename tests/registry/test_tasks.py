@@ -156,3 +156,23 @@ def test_from_a_drift_to_a_promoted_model_that_predicts_the_true_means(project, 
         assert list(served.predict(rows)) == [CLASSES[k] for k in chances.argmax(axis=1)]
     assert fairmon(project, "models", "rollback") == 0
     assert statuses(project) == ["retired"]
+
+
+@slow
+def test_by_hand_the_worst_class_is_the_aim_and_an_undecided_model_is_judged_again(project):
+    project.configure(**TASKS["multiclass"] | {"checks": {"calibration": 0.3}}, retrain=MODELS["scores"])
+    project.write("a.parquet", task_log("multiclass", 1000, drift=1.2))
+    project.refresh()
+    assert fairmon(project, "retrain", "--group", "race=C") == 0
+    assert project.sql("FROM models").class_name[0] in ("low", "high")
+    project.write("b.parquet", task_log("multiclass", 9000, day=2, drift=1.2))
+    assert [(model["n_looks"], model["gate"]) for model in run(project).models] == [(2, "passed")]
+
+
+@slow
+def test_true_amounts_in_another_unit_hold_retraining(project):
+    project.configure(**TASKS["regression"], retrain=MODELS["scores"])
+    in_cents = task_log("regression", 3000, day=4).eval("label = label * 100")
+    project.write("a.parquet", pd.concat([task_log("regression", 4000, days=4), in_cents]))
+    assert not run(project).models
+    assert "Correct the labels" in project.sql("FROM retrainings").reason[0]
