@@ -34,6 +34,7 @@ class RecentVerdict:
     reason: str
     group_rank: int  # within its check, from 0 for the worst
     class_name: str | None = None
+    estimated: bool = False  # the group is known only as probabilities
 
     @property
     def group(self) -> str:

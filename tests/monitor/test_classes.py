@@ -13,6 +13,7 @@ from fairmon.config import load_project
 from fairmon.config.class_monitors import class_monitors
 from fairmon.errors import InputError
 from fairmon.report.monitor.classes import ReportedClasses
+from fairmon.report.monitor.pages import monitors_page
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
 from tests.support import Project, assert_same
@@ -173,6 +174,16 @@ def test_a_word_that_is_no_class_is_rejected_and_what_all_classes_share_is_said_
 
 
 @slow
+def test_predicted_classes_alone_are_reported_though_some_have_no_check(project):
+    keys = {"task": "multiclass", "classes": CLASSES, "decision": "guess", "favorable_classes": ["high"]}
+    project.configure(**keys, score=None, label=None, favorable=None)
+    project.write("a.parquet", triage_log(600, days=2))
+    project.refresh()
+    assert set(project.sql("FROM check_results").class_name) == {"high"}
+    assert "Predicted classes" in monitors_page(load_project(project.config), None, None, None).markdown()
+
+
+@slow
 def test_results_count_each_row_once_after_a_change_of_task_an_erasure_and_retention(project):
     rows = triage_log(900, days=3)
     project.write("a.parquet", rows.assign(is_low=rows.label == "low"))
@@ -202,5 +213,7 @@ def test_spark_publishes_the_same_tables(project, tmp_path):
     for each in (project, spark):
         each.write("a.parquet", rows.assign(label=rows.label.mask(rows.id % 50 == 0)))
         each.refresh()
-    spark.assert_publishes_the_same_as(project)
-    assert_same(*(each.sql("FROM confusion_totals ORDER BY ALL") for each in (spark, project)))
+    orders = {"group_metrics": "class_name, metric", "check_results": "class_name, check_name"}
+    for table, order in (orders | {"confusion_totals": "true_class, predicted_class"}).items():
+        sql = f"FROM {table} ORDER BY window_start, group_values, {order}"
+        assert_same(spark.sql(sql), project.sql(sql))
