@@ -78,7 +78,8 @@ class HealthyPeriod:
         moved = ks_2samp(old, new, method="asymp")
         group = self.comparison.groups.keys.index(target)
         change, error = self._change(self.comparison.mean_outcome)
-        stated = self.comparison.monitor.tolerances.get("calibration")
+        monitor = self.comparison.monitor
+        stated = monitor.tolerances.get(monitor.score_check or "")
         tolerance = self.comparison.usual_tolerance if stated is None else stated
         # Outcomes that moved as far as the gap did are a real change, however few the rows.
         flat = max(tolerance, min(Z95 * error[group], self.comparison.before.metrics["ecce"].value[group] / 2))
