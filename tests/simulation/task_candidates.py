@@ -75,7 +75,7 @@ def _last_word(compare, error_range: ErrorRange, counts: list[int]):
 
 def amount_gate(seed: int, shape: str, counts: list[int], fix: float = 1, harm: float = 1, noise: float = 0):
     """Race C's logged amounts are 60% of the true means. The candidate's are `fix` times them, and B's `harm` times."""
-    monitor = Monitor(**_COMMON, task="regression", score="score", favorable=1)
+    monitor = Monitor(**_COMMON, task="regression", score="score", checks={"calibration": "auto"})
     random, n = np.random.default_rng(seed), counts[-1]
     race, drawn = _races(random, n), draw_amounts(shape, n, random, 1, 1)
     rows = _sample(race, label=drawn.labels, score=drawn.before * np.where(race == "C", 0.6, 1), decision=np.zeros(n))
