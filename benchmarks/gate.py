@@ -122,7 +122,9 @@ def amount_tests(runs: int = 100) -> None:
 def whole_task_gates(runs: int = 8) -> None:
     amounts = [{"shape": shape} | case for shape in ("log-normal", "90% zeros") for case in _AMOUNT_CANDIDATES]
     for gate, case in [*((amount_gate, case) for case in amounts), *((class_gate, case) for case in _CLASS_CANDIDATES)]:
-        found = (gate(seed, counts=doubling(4000, 4, growth=3 if gate is amount_gate else 2), **case) for seed in range(runs))
+        found = (
+            gate(seed, counts=doubling(4000, 4, growth=3 if gate is amount_gate else 2), **case) for seed in range(runs)
+        )
         ends = pd.DataFrame([(result.gate, rows) for result, rows in found], columns=["gate", "rows"])
         print(case, ends.groupby("gate")["rows"].agg(["count", "median"]).to_dict("index"), flush=True)
 

@@ -245,7 +245,8 @@ def _classed(card: Card) -> Section:
 def _decisions(card: Card) -> Section:
     if card["class_name"]:
         return _classed(card)
-    rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:{',.10g' if card['task'] == 'regression' else '.4g'}}"
+    form = ",.10g" if card["task"] == "regression" else ".4g"
+    rule = f"score {'>' if card['rising'] else '<='} {card['threshold']:{form}}"
     terms = _terms(card)
     name = terms.favourable_name
     wanted = f"To be {name} is favourable. " if name else ""
