@@ -81,7 +81,8 @@ def card_figures(
         columns[f"impact_ratio_{side}"] = (disclosure.redact(judgement).metrics["impact_ratio"].value, rows)
     if monitor.is_regression:
         shown = disclosure.metric("mean_score")
-        means = {"mean_score_before": before["mean_score"].value, "mean_score_after": after["mean_score"].value}
+        sides = {"before": before, "after": after}
+        means: dict[str, Any] = {f"mean_score_{side}": found["mean_score"].value for side, found in sides.items()}
         means |= {} if monitor.has_decision else {"n_rows": after["mean_score"].n}
         columns = {key: each for key, each in columns.items() if monitor.has_decision or key in _CALIBRATION}
         columns |= {key: (values, shown) for key, values in means.items()}
