@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.judge import checks_with_controls, judge
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints, distinct_rows
@@ -63,7 +63,8 @@ class GroupedRows:
     ) -> tuple[Measurement, Judgement]:
         """Decisions follow the spec's rule unless they are given. With no score, nothing needs sorting.
 
-        With `labels_complete`, rows that have no label will never get one, and hold no verdict up.
+        With `labels_complete`, rows that have no label will never get one, and hold no verdict up. These rows hold no
+        controls, so the checks that need those are left out.
         """
         scores = np.zeros(len(self.cell)) if score is None else np.asarray(score, np.float64)
         if decision is None and spec.top:
@@ -78,4 +79,5 @@ class GroupedRows:
             weight = np.ones(len(scores)) if self.weight is None else self.weight
             sums = sums_of_treated(self.cell[treated], decided[treated], weight[treated], len(none_rejected))
             measured = with_treated(measured, self.groups.total(sums))
-        return measured, judge(measured, spec, labels_complete=np.array([True]) if labels_complete else None)
+        only = spec.tolerances.keys() - checks_with_controls(spec)
+        return measured, judge(measured, spec, labels_complete=np.array([True]) if labels_complete else None, only=only)

@@ -32,6 +32,7 @@ Tolerance = float | Literal["auto"]
 
 # Above this, a ratio is more likely a percentage written by mistake.
 _LARGEST_RATIO = 10
+_LARGEST_MEAN_GAP = 10
 _RESULTS, _JUDGEMENTS = Invalidates.RESULTS, Invalidates.JUDGEMENTS
 _GROUPING = Invalidates.RESULTS | Invalidates.HISTORY
 _CHECK_NAME = {"enum": list(CHECKS)}
@@ -217,6 +218,11 @@ class AuditSpec(ReadSpec):
                 why = f" With decision {self.favorable_decision} favourable, the harm is a low ratio."
             raise InputError(
                 f"checks: the tolerance of {name} must lie from {least} to {most}, not {tolerance!r}.{why}"
+            )
+        if name == "mean_gap" and isinstance(tolerance, int | float) and tolerance > _LARGEST_MEAN_GAP:
+            raise InputError(
+                f"checks: the tolerance of mean_gap is in standard deviations of the scores, such as 0.3, and not in "
+                f"the amount's units. It can be {_LARGEST_MEAN_GAP} at most, not {tolerance:g}."
             )
         if lacking := self._lacking(self._effective_name(name)):
             raise InputError(f"checks: {name} needs {lacking}.")

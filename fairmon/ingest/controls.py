@@ -13,7 +13,7 @@ from fairmon.sql import literal
 NOT_ARRIVED = "\ufdd1"
 _SIGNS = "\\s\\pZ$€£"
 _WRITTEN_NUMBER = (
-    f"[-+\u2212{_SIGNS}]*[.,]?\\d[\\d.,''\u2019\\s\\pZ]*([eE][-+]?\\d+)?[%{_SIGNS}]*|[-+]?(?i:inf|infinity)"
+    f"[-+(\u2212{_SIGNS}]*[.,]?\\d[\\d.,''\u2019\\s\\pZ]*([eE][-+]?\\d+)?[%){_SIGNS}]*|[-+]?(?i:inf|infinity)"
 )
 # Other letters beside a number may be a code, as in "ZIP 10001", or may scale it, as in "12k".
 _CURRENCIES = (

@@ -8,7 +8,7 @@ from fairmon.config.sources import LogLayout
 from fairmon.database import Connection
 from fairmon.errors import InputError
 from fairmon.ingest import times
-from fairmon.ingest.amounts import USE_REGRESSION, amount_advice, size_rule
+from fairmon.ingest.amounts import USE_REGRESSION, amount_advice, currency_rules, negative_code_rules, size_rule
 from fairmon.ingest.bands import banded, score_code_rules
 from fairmon.ingest.class_scores import read_class_scores, refuse_other_than_list
 from fairmon.ingest.class_words import refuse_many_classes
@@ -145,6 +145,8 @@ def read_values(
             values[role] = probability(column) if is_probability else number(connection, source, column, spec.decimal)
             if spec.is_regression and role != "weight":
                 rules += [size_rule(column, values[role]), *_unread_rules(column, values[role], amount_advice(role))]
+                rules += currency_rules(connection, source, column, values[role])
+                rules += negative_code_rules(connection, source, column, values[role], spec, role)
             else:
                 rules += _number_rules(role, column, values[role], is_probability)
             if role != "weight" and not spec.has_probabilities:

@@ -50,6 +50,7 @@ _WHY: dict[str, str] = {
     Cause.NO_PEER: "there is no group to compare with",
     Cause.FEW_COMPARABLE: "many have nobody comparable in their window. Use fewer controls, or a longer window",
     Cause.ONE_DECISION: "everyone gets the same decision",
+    Cause.SPARSE_AMOUNTS: "too few rows differ from the usual amount",
     Cause.ZERO_REFERENCE: "the reference's rate is zero",
     Cause.OUT_OF_REACH: "at these rates, no gap could exceed the tolerance",
     Cause.DOUBTFUL_CODE: "a code such as NA may be a real group. Settle that with `known` or `unknown`",

@@ -9,6 +9,7 @@ from fairmon.auditing.verdicts.ranking import groups_by_concern
 from fairmon.auditing.verdicts.reasons import show_ratio
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config.options import AuditSpec
+from fairmon.config.terms import amount
 from fairmon.ingest.fates import Fate, RowCount, describe_fates
 from fairmon.metrics.arrays import Floats, Ints
 from fairmon.report.findings.amounts import amounts_like
@@ -173,6 +174,10 @@ def decision_rule(spec: AuditSpec) -> str:
 
 def stated_rules(spec: AuditSpec, judgement: Judgement, rows: Sequence[RowCount]) -> list[str]:
     limits = {name: words.plain_limit(verdicts.tolerance[0]) for name, verdicts in judgement.checks.items()}
+    if "mean_gap" in limits and judgement.score_deviation is not None and judgement.score_deviation[0] > 0:
+        # A few huge scores widen it, which a reader can see only in the amount's own units.
+        size = amount(judgement.checks["mean_gap"].tolerance[0] * judgement.score_deviation[0])
+        limits["mean_gap"] += f" (a gap of {size}{' over all rows' if spec.segments else ''})"
     return [decision_rule(spec), *programme_notes(spec, judgement), *rules_of_rows(spec, judgement, rows, limits)]
 
 

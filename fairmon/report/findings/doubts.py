@@ -74,12 +74,15 @@ def _rows_needed(judgement: Judgement, chosen: Bools) -> str:
     """For the largest whole group, and the check that needs fewest."""
     groups = judgement.groups
     size = judgement.metrics["selection_rate"].n * (chosen & (groups.n_attributes < 2))
-    group, needed = int(size.argmax()), list[float]()
+    group, needed, is_bounded = int(size.argmax()), list[float](), False
     for verdicts in judgement.checks.values():
         own = (verdicts.group == group) & (verdicts.cause == Cause.TOO_FEW) & ~waits_for_peer(judgement, verdicts)
         needed += filter(None, rows_to_settle(verdicts.only(own)).tolist())
-    if not (size.any() and needed):
+        is_bounded |= bool(np.isfinite(verdicts.margin[own]).any())
+    if not (size.any() and is_bounded):
         return ""
+    if not needed:
+        return f" For {peers(*groups.keys[group])}, the figure is on the tolerance, so more rows may not settle it."
     return f" For {peers(*groups.keys[group])}, about {min(needed):,.0f} more rows would settle a check."
 
 

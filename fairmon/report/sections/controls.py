@@ -119,4 +119,5 @@ def _table(judgement: Judgement, gaps: _Gaps, listed: Sequence[int] | None) -> t
         note += f" Not listed: {plural(len(compared) - len(shown), 'more group')}."
     header = ["Group", "Reference", "Raw gap", *headings, "Gap left", *(["Adjusted ratio"] if ratio else []), "No peer"]
     rows = words.under_headings(groups, shown, row)
-    return Table(header, rows, gaps.title, note, empty="No group can be compared."), has_row
+    empty = "No group can be compared." if listed is None else "No group has a comparison that may be shown."
+    return Table(header, rows, gaps.title, note, empty=empty), has_row
