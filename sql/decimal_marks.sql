@@ -7,7 +7,7 @@ SELECT
 FROM (
     SELECT
         {digits} AS digits,
-        regexp_full_match(digits, '[-+]?[1-9]\d?\d?(,\d\d\d)+%?') AS comma_groups,
+        regexp_full_match(digits, '[-+]?[1-9]\d?\d?(,\d\d)*(,\d\d\d)+%?') AS comma_groups,
         regexp_full_match(digits, '[-+]?[1-9]\d?\d?(\.\d\d\d)+%?') AS point_groups
     FROM {relation}
 )

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands marks, percentages."""
+"""Numbers as people write them: decimal commas, thousands marks, percentages, accounting negatives."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,12 @@ from fairmon.sql import literals, query
 
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
 MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
+# Ledgers write (1,234.50) or 1,234.50- for a loss, and a dash beside the currency sign for 0. The band 65- is neither.
+_ACCOUNTING_NEGATIVE = r"^(?:\(([\d.,]+%?)\)|([\d.,]+[.,]\d\d)-)$"
+_ACCOUNTING_ZERO = r"^[\s\pZ]*(\p{Sc}[\s\pZ]*-|-[\s\pZ]*\p{Sc})[\s\pZ]*$"
+_IN_LAKHS = r"[-+]?[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?"
+# After these signs a comma marks thousands, whereas 1,799 € can be the price of fuel.
+_GROUPED_BY_COMMAS = r"[$£¥₹][\s\pZ(-]*\d+,\d{3}"
 
 
 def is_missing(column: Column) -> str:
@@ -50,14 +56,16 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
     )
     if decimal is None and (either or (comma_decimal and point_decimal)):
         source.needs_one_file()
-    if decimal is None and either and not (comma_decimal or point_decimal):
+    is_unclear = decimal is None and either and not (comma_decimal or point_decimal)
+    if is_unclear and not source.has_row(connection, f"regexp_matches({column.text}, '{_GROUPED_BY_COMMAS}')"):
         raise _unclear_mark(source, column, "comma", either)
     if decimal is None and comma_decimal and point_decimal:
         digits = f"replace({digits}, ',', '.')"
     elif decimal == "," or (decimal is None and comma_decimal):
         digits = f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')"
     else:
-        digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+        in_threes = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+        digits = f"if(regexp_full_match({digits}, '{_IN_LAKHS}'), replace({digits}, ',', ''), {in_threes})"
     return _without_nan(_as_double(digits))
 
 
@@ -100,7 +108,10 @@ def _unclear_mark(source: Source, column: Column, mark: str, example: str) -> In
 
 
 def _digits(column: Column) -> str:
-    return f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019\\p{{Sc}}]', '', 'g')"
+    """Without spaces and currency signs, and with any minus in front."""
+    text = f"regexp_replace(replace({column.text}, '\u2212', '-'), '{_ACCOUNTING_ZERO}', '0')"
+    bare = f"regexp_replace({text}, '[\\s\\pZ''\u2019\\p{{Sc}}]', '', 'g')"
+    return f"regexp_replace({bare}, '{_ACCOUNTING_NEGATIVE}', '-\\1\\2')"
 
 
 def _as_double(digits: str) -> str:

@@ -1,5 +1,7 @@
 """Audits of regression models: figures against oracles, verdicts, controls, reading and disclosure."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,16 @@ from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import fairmon
 from fairmon.auditing.disclosure.policy import disclose
+from fairmon.auditing.verdicts.judge import judge
+from fairmon.auditing.verdicts.reasons import reasons_of, rows_to_settle
+from fairmon.auditing.verdicts.verdict import Cause
 from fairmon.config.options import spec_from
 from fairmon.errors import InputError
 from fairmon.metrics.amounts.measurement import from_amount_sums
 from fairmon.metrics.amounts.scale import AmountScale
 from fairmon.metrics.amounts.totals import amount_totals
 from fairmon.metrics.rows import Rows
+from fairmon.report.findings.doubts import doubt_lines
 from tests.simulation.amounts import SHAPES, World, deviation, draw, verdicts
 from tests.simulation.audits import audits_that_fail
 
@@ -195,6 +201,9 @@ def test_controls_give_the_same_in_any_order_and_direction_and_beside_a_threshol
         "{:,.2f}".format,
         lambda x: f"{'-' * (x < 0)}${abs(x):,.2f}",
         lambda x: f"{x:,.2f} €".translate(str.maketrans(",.", ".,")),
+        lambda x: f"({-x:,.2f})" if x < 0 else f"{x:,.2f} ",
+        lambda x: f" $ ({-x:,.2f})" if x < 0 else f" $ {x:,.2f} ",
+        lambda x: f"{abs(x):,.2f}{'-' * (x < 0)}".translate(str.maketrans(",.", ".,")),
         lambda x: f"₹ {x:,.2f}".replace(",", "\N{NARROW NO-BREAK SPACE}"),
     ],
 )
@@ -204,6 +213,23 @@ def test_amounts_are_read_as_people_save_them(tmp_path, write):
     written = rows.assign(score=rows.score.map(write), label=rows.label.map(write, na_action="ignore"))
     written.to_csv(path := tmp_path / "amounts.csv", index=False, sep=";")
     np.testing.assert_allclose(audit(path).metrics.value, audit(rows).metrics.value, rtol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("written", "options", "amounts"),
+    [
+        (["(1,234)", "2,000", "5"], {"decimal": "."}, [-1234, 2000, 5]),
+        (["($1,234)", " $ -   ", "$2,000"], {}, [-1234, 0, 2000]),
+        (["1,23,456", "12,345", "(1,00,00,000.50)"], {}, [123_456, 12_345, -10_000_000.5]),
+        (["-999", "20", "300"], {"known": "-999"}, [-999, 20, 300]),
+        (["-999", "-20", "300"], {}, [-999, -20, 300]),
+        (["-1", "2", "3"], {}, [-1, 2, 3]),
+    ],
+)
+def test_amounts_are_read_as_ledgers_write_them(written, options, amounts):
+    metrics = audit(pd.DataFrame({"group": list("abc"), "score": written}), label=None, **options).metrics
+    assert [by_group(metrics, "mean_score")[name] for name in "abc"] == pytest.approx(amounts)
 
 
 def test_a_blank_label_is_missing_unless_it_is_said_to_be_zero():
@@ -226,6 +252,11 @@ def test_a_blank_label_is_missing_unless_it_is_said_to_be_zero():
         (lambda y: y, {"task": "binary"}, "--task regression"),
         (lambda y: y, {"task": "binary", "raw_score": True}, "--task regression"),
         (lambda y: y, {"task": "binary", "threshold": 3000}, "--task regression"),
+        (lambda y: y.mask(y > 9000, -999), {}, "below 0 where no other label is"),
+        (lambda y: y.mask(y > 9000, -1), {}, "below 0 where no other label is"),
+        (lambda y: y.map(lambda x: f"{'€' if x > 9000 else '$'}{x}"), {}, r"another currency than the usual \$"),
+        (lambda y: y.map("(-{})".format), {}, "not a number"),
+        (lambda y: y, {"checks": {"mean_gap": 500}}, "in standard deviations"),
         (lambda y: y.mask(y > 9000, np.inf), {}, "infinite"),
         (lambda y: y.mask(y > 9000, 9_999_999), {}, 'code for "no label"'),
     ],
@@ -243,6 +274,9 @@ def test_the_wrong_task_or_a_bad_amount_is_named(label, options, message):
         ({"score": 5.5}, "mean_gap", "Everyone gets the same amount"),
         ({"label": 0.0}, "calibration", "Every outcome is the same amount"),
         ({"label": lambda rows: rows.score}, "error_ratio", "have no error"),
+        ({"score": lambda rows: 100 - 1e-13 * (rows.group == "a")}, "mean_gap", "Everyone gets the same amount"),
+        ({"label": lambda rows: rows.score * (1 + 3e-16 * (rows.group == "a"))}, "error_ratio", "have no error"),
+        ({"label": lambda rows: rows.label * (rows.index < 3)}, "calibration", "how far amounts can stray"),
         ({"label": np.nan}, "calibration", "Labels may be incomplete"),
         ({"group": "a"}, "mean_gap", "no other group"),
     ],
@@ -251,6 +285,48 @@ def test_what_shows_nothing_is_inconclusive(change, check, reason):
     checks = audit(simulated(300).assign(**change)).checks
     assert by_group(checks, check, "status")["a"] == "inconclusive"
     assert reason in by_group(checks, check, "reason")["a"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "size"), [("98% zeros", 30), ("98% zeros", 100), ("log-normal, sigma 2", 30)])
+def test_an_audit_too_small_to_show_its_tail_seldom_fails(shape, size):
+    random, sizes = np.random.default_rng(0), (size, size)
+    limits = {"calibration": 0.05 * deviation(shape), "mean_gap": 0.3, "error_ratio": 1.25}
+    for world, checks in (
+        (World(shape, sizes, (True, True), ecce=-0.05), {"calibration": "auto"}),
+        (World(shape, sizes, (False, True), gap=0.3), {"mean_gap": 0.3}),
+        (World(shape, sizes, (False, True), -0.05, 0.3, 1.25), limits),
+    ):
+        assert audits_that_fail(verdicts(draw(world, 600, random), checks)) <= 30
+
+
+@pytest.mark.slow
+def test_plain_harm_still_fails_in_a_small_audit_or_with_one_amount_for_each_group():
+    rows = simulated(600)
+    tariff = audit(rows.assign(score=np.where(rows.group == "a", 100, 200)), label=None)
+    assert by_group(tariff.checks, "mean_gap", "status") == {"a": "fail", "b": "pass", "c": "pass"}
+    assert "mean_gap 0.3 (a gap of 1" in " ".join(str(tariff).split())
+    random, is_a = np.random.default_rng(0), rows.group[:120] == "a"
+    label = random.normal(0, 1, 120)
+    centred = audit(rows[:120].assign(label=label, score=label + random.normal(0, 0.5, 120) - 4 * is_a)).checks
+    assert [by_group(centred, name, "status")["a"] for name in ("calibration", "mean_gap")] == ["fail", "fail"]
+
+
+def test_a_check_whose_controls_were_not_measured_is_refused():
+    with pytest.raises(InputError, match="mean_gap compares people who are alike"):
+        judge(audit(simulated(100)).measured, spec_from(**OPTIONS, controls="sex"))
+
+
+@pytest.mark.slow
+def test_no_count_of_rows_is_given_for_a_figure_on_its_tolerance():
+    rows = simulated(900)
+    ecce = by_group(audit(rows).metrics, "ecce")["b"]
+    near = audit(rows[rows.group == "b"], checks={"calibration": 0.995 * ecce}).judgement
+    assert not rows_to_settle(near.checks["calibration"]).any()
+    assert all("is on the tolerance" in each for each in reasons_of(near, near.checks["calibration"]))
+    found = near.checks["calibration"]
+    few = replace(near, checks={"calibration": found.undecided(found.group >= 0, Cause.TOO_FEW)})
+    assert "the figure is on the tolerance" in doubt_lines(few, few)[-1]
 
 
 def test_two_errors_that_happen_to_be_alike_pass_nobody():
@@ -275,6 +351,17 @@ def test_few_people_or_one_who_holds_the_total_are_withheld():
         assert np.isnan(safe.metrics[metric].value[few])
         assert np.isnan(safe.metrics[metric].value[one_claim]) or metric in ("mean_score", "smd")
     assert np.isfinite(safe.metrics["mae"].value).any()
+
+
+@pytest.mark.slow
+def test_one_score_that_could_be_read_from_the_spread_is_withheld():
+    rows = simulated()
+    rows.loc[rows.group.eq("a").idxmax(), "score"] = 3_141_592
+    result = audit(rows, label=None)
+    safe = disclose(result.measured, result.judgement, 11).redact(result.judgement)
+    assert np.isfinite(safe.metrics["mean_score"].value).all() and np.isnan(safe.metrics["mean_score"].high).all()
+    # Any gap in standard deviations, beside the two means, gives everyone's standard deviation.
+    assert np.isnan(safe.metrics["smd"].value).all() and np.isnan(safe.checks["mean_gap"].observed).all()
 
 
 @pytest.mark.slow

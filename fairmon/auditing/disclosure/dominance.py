@@ -26,6 +26,22 @@ def people_behind(measured: Measurement, mean: str) -> Ints:
     return np.where(is_dominated, np.minimum(people, 1), people)
 
 
+def telling_spreads(measured: Measurement) -> dict[str, Bools]:
+    """By tier, the groups among whose peers one row makes nearly all of the variance, which so gives its amount.
+
+    That variance follows from any of their intervals, and from a gap in standard deviations.
+    """
+    if (amounts := measured.amounts) is None:
+        return {}
+
+    def is_telling(spread: Spread, mean: str) -> Bools:
+        found = (spread.deviation > 0) & (measured.means[mean].count < _FEWEST_ROWS_IN_SQUARES * spread.kurtosis)
+        return np.asarray(found[measured.groups.whole])
+
+    of_labels = is_telling(amounts.labels, "base_rate") | is_telling(amounts.errors, "base_rate")
+    return {"rows": is_telling(amounts.scores, "selection_rate"), "labelled": of_labels}
+
+
 def _holds_squares(spread: Spread, mean: Floats, n_rows: Ints) -> Bools:
     root = np.hypot(mean, spread.deviation)
     m, d = divide(mean, root), divide(spread.deviation, root)

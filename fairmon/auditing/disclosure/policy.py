@@ -9,7 +9,7 @@
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from fairmon.auditing.disclosure.controls import with_safe_sizes, without_small_matches
 from fairmon.auditing.disclosure.differencing import DifferencingGuard
-from fairmon.auditing.disclosure.dominance import people_behind
+from fairmon.auditing.disclosure.dominance import people_behind, telling_spreads
 from fairmon.auditing.verdicts.judgement import Dispute, Judgement
 from fairmon.auditing.verdicts.verdict import NO_GROUP, Cause, Verdicts
 from fairmon.config.checks import CHECKS, CONDITIONAL_CHECKS
@@ -43,6 +43,10 @@ _TIER_OF = {
     **dict.fromkeys(("mean_label", "bias", "mae", "rmse"), "labelled"),
     **dict.fromkeys(("tpr", "fpr", "fnr", "accuracy", "auc"), "by_label"),
 }
+_INTERVALS_OF_AMOUNTS = {
+    "rows": {"mean_score", "mean_gap"},
+    "labelled": {"mean_label", "bias", "mae", "rmse", "ecce", "ecce_mad", "calibration", "error_ratio"},
+}
 # When something must be hidden to cover a small group, everyone's figure yields to any group with this share of the
 # people, or with this many. The other groups tell nearly all that it does.
 _EVERYONE_YIELDS_TO_SHARE, _EVERYONE_YIELDS_TO_PEOPLE = 0.1, 100
@@ -56,6 +60,7 @@ class Disclosure:
 
     min_cell: int
     tiers: dict[str, Bools]
+    telling_spreads: dict[str, Bools] = field(default_factory=dict)
 
     def metric(self, name: str) -> Bools:
         """For a metric or a check. Others' `impact_ratio` and verdicts also tell of their reference: see `redact`."""
@@ -84,7 +89,14 @@ class Disclosure:
         """Beside a group's own mean, its `smd` gives its reference's."""
         smd, peer_set, may = exact.metrics["smd"], exact.groups.peer_set, self.metric("smd")
         lost = np.bincount(peer_set, (smd.low == 0) & (smd.high == 0) & ~may) > 0
+        may = may & ~self.telling_spreads.get("rows", np.False_)
         metrics, checks = redacted.metrics | {"smd": blank(smd, may & ~lost[peer_set])}, dict(redacted.checks)
+        for tier, is_telling in self.telling_spreads.items():
+            for name in metrics.keys() & _INTERVALS_OF_AMOUNTS[tier]:
+                limits = blank(metrics[name], ~is_telling)
+                metrics[name] = replace(metrics[name], low=limits.low, high=limits.high)
+            for name in checks.keys() & _INTERVALS_OF_AMOUNTS[tier]:
+                checks[name] = replace(self._redact(name, checks[name], ~is_telling), n=checks[name].n)
         figures = exact.amount_controls
         if figures is not None:
             figures, shown = without_small_matches(exact, figures, may, self.min_cell)
@@ -172,7 +184,7 @@ def disclose(
         for mean in filter(measured.means.__contains__, means):
             shown = shown_groups(measured.groups, people_behind(measured, mean), min_cell, among=shown, first=wanted)
         tiers[tier] = shown
-    return Disclosure(min_cell, tiers)
+    return Disclosure(min_cell, tiers, telling_spreads(measured))
 
 
 def shown_groups(

@@ -19,6 +19,8 @@ from fairmon.metrics.kernel import Measurement
 
 # As good as no limit, as where labels are still arriving. Limits on a ratio need a finite one.
 _ANY_ERROR = 1e12
+# Under this share of the amounts, a difference is rounding error.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,8 @@ def judge_amounts(compared: OpenComparisons, rivalry: Rivalry, measured: Measure
     assert isinstance(benefit, AmountBenefit)
     check, found, mean = rule.check, rivalry.compare(rule.scale, rule.most_harm), measured.means[rule.check.metrics[0]]
     # With no spread at all there is no unit for a gap, and with no errors at all no ratio.
-    is_flat = (benefit.spread.mean if check.is_ratio else benefit.spread.deviation)[groups.whole] == 0
+    unit = benefit.spread.mean if check.is_ratio else benefit.spread.deviation
+    is_flat = (unit <= _ROUNDING * np.abs(measured.means["mean_score"].value))[groups.whole]
     harm = np.where(is_flat, np.nan, found.harm)
     low, high = (np.where(np.isnan(harm), np.nan, limit) for limit in (found.low, found.high))
     status, reference = status_of(low, high, rule.most_harm), found.reference

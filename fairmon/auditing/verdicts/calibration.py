@@ -104,18 +104,18 @@ class Scores:
 class AmountScores(Scores):
     """Calibration of amounts. No formula gives their variance, so it comes from the rows of the group and its peers."""
 
-    is_stated: (
-        bool  # otherwise the tolerance follows the outcomes' standard deviation, which may be larger than it looks
-    )
+    # Otherwise the tolerance follows the outcomes' standard deviation, which may be larger than it looks.
+    is_stated: bool
 
     def _margin(self, z: Floats | float) -> Floats:
         return ecce_margin(self.measured, z)
 
     def _failing_margin(self, z: Floats) -> Floats:
-        assert self.measured.amounts is not None
-        groups = self.measured.groups
-        larger = self.measured.amounts.labels.deviation_doubt(groups).take(groups.everyone).margins(PASS_Z)[1]
-        return self._margin(z) if self.is_stated else np.hypot(self._margin(z), self.tolerance * larger)
+        amounts, groups = self.measured.amounts, self.measured.groups
+        assert amounts is not None
+        margin = np.hypot(self._margin(z), amounts.residuals.unseen_shift[groups.whole])
+        larger = amounts.labels.deviation_doubt(groups).take(groups.everyone).margins(PASS_Z)[1]
+        return margin if self.is_stated else np.hypot(margin, self.tolerance * larger)
 
     @property
     def _outcomes(self) -> Floats:

@@ -15,11 +15,13 @@ from fairmon.auditing.verdicts.error_rates import ALPHA, FailureBudget
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.parity import impact_ratio, judge_decisions
 from fairmon.auditing.verdicts.peers import Peers
-from fairmon.auditing.verdicts.verdict import FAIL, PASS, Cause, Verdicts
+from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, Cause, Verdicts
 from fairmon.config.checks import AMOUNT_CHECKS, CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS, RESERVE_CHECK, SCORE_CHECKS
 from fairmon.config.options import AuditSpec
 from fairmon.engines.references import allowed_references
+from fairmon.errors import InputError
 from fairmon.metrics.amounts.estimates import amount_estimates
+from fairmon.metrics.amounts.sparsity import are_sparse
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.estimates import METRICS, Estimate, estimates, rate_estimate
 from fairmon.metrics.groups import Groups
@@ -64,6 +66,10 @@ def labels_incomplete(unlabelled_share: Floats, tolerance: Floats | float, compl
     return (unlabelled_share > 1e-12) & (unlabelled_share >= tolerance / 2)
 
 
+def checks_with_controls(spec: AuditSpec) -> set[str]:
+    return spec.tolerances.keys() & {*CONDITIONAL_CHECKS, "mean_gap"} if spec.controls else set()
+
+
 def judge(
     measured: Measurement,
     spec: AuditSpec,
@@ -106,11 +112,10 @@ def judge(
 
     asked = {name: limit for name, limit in spec.tolerances.items() if only is None or name in only}
     rivals = Rivals(decisions, decisions.peers, spec.tolerances) if measured.adjusted else None
-    # Callers that hold rows without their controls, as retraining does, get the other checks.
-    asked = {name: limit for name, limit in asked.items() if rivals or name not in CONDITIONAL_CHECKS}
     is_adjusted = bool(measured.amounts and measured.amounts.adjusted)
-    if spec.controls and not is_adjusted:
-        asked.pop("mean_gap", None)
+    for name in asked.keys() & checks_with_controls(spec):
+        if not (is_adjusted if name in AMOUNT_CHECKS else rivals):
+            raise InputError(f"checks: {name} compares people who are alike in their controls, which these rows lack.")
     gap = AMOUNT_CHECKS["mean_gap"].tolerance(spec.tolerances.get("mean_gap"), 1)
     amount_rivals = AmountRivals(decisions, decisions.peers, gap) if is_adjusted else None
     has_reserve = "independence" in asked and not (spec.purpose or spec.checks)
@@ -162,6 +167,9 @@ def judge(
                 else judge_decisions(rules[name], decisions, rivalries)
             )
             verdicts = _under_both_readings(verdicts, partial(against, name), groups, spec)
+        if measured.amounts and name not in PARITY_CHECKS:
+            is_sparse = are_sparse(measured, with_labels=check.needs_labels)[verdicts.group]
+            verdicts = verdicts.undecided(is_sparse & (verdicts.status != INCONCLUSIVE), Cause.SPARSE_AMOUNTS)
         verdicts = verdicts.undecided(has_lost_rows[verdicts.group] & (verdicts.status == PASS), Cause.LOST_ROWS)
         if check.needs_labels:
             verdicts = verdicts.undecided(immature[verdicts.group], Cause.LABELS_INCOMPLETE)

@@ -16,8 +16,8 @@ from fairmon.metrics.groups import ANY, Groups, group_name
 from fairmon.sentences import Texts, fill, first_of, for_distinct
 from fairmon.text import capitalized
 
-# Further than this many margins from the tolerance, more rows could settle a verdict.
-_NEAREST_TO_SETTLE = 0.001
+# Within this many margins of the tolerance, a figure's distance from it is noise, and so is a count of rows from that.
+_NEAREST_TO_SETTLE = 0.1
 _DOUBTS = {Cause.TOO_FEW: "Too few people to tell.", Cause.CLOSE_TO_LIMIT: "Close to the limit."}
 _SMALL_PEER = "A peer has too few people to tell."
 
@@ -304,6 +304,11 @@ def _obstacle(judgement: Judgement, verdicts: Verdicts, cause: Cause) -> Texts |
             return "The untreated rows are too few, or too unevenly spread, to be a random sample of the treated."
         case Cause.TREATED:
             return "Treatment hides outcomes, so error rates are undefined without a random untreated sample."
+        case Cause.SPARSE_AMOUNTS:
+            return (
+                "Nearly everyone has 0 or their group's usual amount, or a few rows outweigh all others. That is too "
+                "little to know how far amounts can stray."
+            )
         case Cause.LABELS_INCOMPLETE:
             return fill(
                 "Labels may be incomplete: {share:.1%} of the group's rows have none. {advice}",

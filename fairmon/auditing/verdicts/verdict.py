@@ -31,6 +31,7 @@ class Cause(StrEnum):
     NO_PEER = "no peer"
     FEW_COMPARABLE = "few comparable"  # too much of the group has nobody like it among a peer
     ONE_DECISION = "one decision"
+    SPARSE_AMOUNTS = "sparse amounts"  # too few rows differ from 0, or from their group's usual amount
     ZERO_REFERENCE = "zero reference"
     OUT_OF_REACH = "out of reach"  # not even the worst possible figure would pass the tolerance
     DOUBTFUL_CODE = "doubtful code"  # it passes only if a value such as NA is no group

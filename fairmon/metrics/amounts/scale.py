@@ -18,9 +18,8 @@ class AmountScale:
 
     origin: float
     unit: float  # a power of two
-    edges: tuple[
-        float, ...
-    ]  # upper edges of score bins, each inside its bin. Some may be equal. The last bin has none.
+    # The upper edges of score bins, each inside its bin. Some may be equal. The last bin has none.
+    edges: tuple[float, ...]
 
     @classmethod
     def of(cls, scores: Floats) -> "AmountScale":

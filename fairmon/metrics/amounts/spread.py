@@ -16,7 +16,7 @@ _MOST_UNSEEN = 1.5
 # However heavy a tail looks, the true variance is taken to be at most this many times the seen one,
 _MOST_VARIANCE = 25
 # and however light, rows may have missed three of their number that lie ten standard deviations out.
-_UNSEEN_SQUARES = 3 * 10**2
+_UNSEEN_ROWS, _UNSEEN_DISTANCE = 3, 10
 
 
 class Tail(NamedTuple):
@@ -46,7 +46,9 @@ class DeviationDoubt(NamedTuple):
         """How far the true one may lie below and above the seen one, as shares of it."""
         least = (1 - z * np.sqrt((self.kurtosis - 1) / self.size)).clip(0)
         inside = 1 + self.within * (_most_variance(self.kurtosis_within, self.size, z) - 1)
-        most = np.maximum(inside, _most_variance(self.kurtosis, self.size, z)) * (1 + _UNSEEN_SQUARES / self.size)
+        # Under a tail that already looks heavy, the unseen rows lie further out.
+        unseen = _UNSEEN_ROWS * _UNSEEN_DISTANCE**2 * np.log(self.kurtosis_within).clip(1) / self.size
+        most = np.maximum(inside, _most_variance(self.kurtosis, self.size, z)) * (1 + unseen)
         return 1 - np.sqrt(least), np.sqrt(most) - 1
 
 
@@ -78,6 +80,11 @@ class Spread:
         error = np.sqrt(divide(scatter, weight**2) * inflation)
         return cls(mean * unit, np.sqrt(variance) * unit, skewness, kurtosis, size, error * unit, weight)
 
+    @property
+    def unseen_shift(self) -> Floats:
+        """How far the mean would move if the rows had missed a few that lie far out."""
+        return divide(_UNSEEN_ROWS * _UNSEEN_DISTANCE * self.deviation, self.size)
+
     def tail(self, whole: Ints, side: int) -> Tail:
         """Above the mean (1) or below it (-1). `whole` has the group that holds each one's peers."""
         jump = np.sqrt(self.kurtosis) + side * self.skewness
@@ -88,9 +95,8 @@ class Spread:
     def margins(self, whole: Ints, z: Floats | float, error: Floats | None = None) -> Limits:
         """How far the true mean may lie below and above the seen one."""
         error = self.error if error is None else error
-        return tail_margin(error, self.tail(whole, -1).unseen(z), z), tail_margin(
-            error, self.tail(whole, 1).unseen(z), z
-        )
+        below, above = (tail_margin(error, self.tail(whole, side).unseen(z), z) for side in (-1, 1))
+        return below, above
 
     def deviation_doubt(self, groups: Groups) -> DeviationDoubt:
         """For each group, about the standard deviation of all its peers together."""
