@@ -23,7 +23,7 @@ CREATE OR REPLACE VIEW group_metrics AS
 SELECT
     monitor, model_version, window_start, attributes, group_values,
     unnest(metric) AS metric, unnest(value) AS value, unnest(ci_low) AS ci_low, unnest(ci_high) AS ci_high, unnest(n) AS n,
-    class_name
+    estimated, class_name
 FROM group_estimates;
 
 -- For each crossing of all attributes. Each used row counts once, and `true_class` is null until it has a label.
