@@ -13,8 +13,6 @@ MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
 _ACCOUNTING_NEGATIVE = r"^(?:\(([\d.,]+%?)\)|([\d.,]+[.,]\d\d)-)$"
 _ACCOUNTING_ZERO = r"^[\s\pZ]*(\p{Sc}[\s\pZ]*-|-[\s\pZ]*\p{Sc})[\s\pZ]*$"
 _IN_LAKHS = r"[-+]?[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?"
-# After these signs a comma marks thousands, whereas 1,799 € can be the price of fuel.
-_GROUPED_BY_COMMAS = r"[$£¥₹][\s\pZ(-]*\d+,\d{3}"
 
 
 def is_missing(column: Column) -> str:
@@ -56,8 +54,7 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
     )
     if decimal is None and (either or (comma_decimal and point_decimal)):
         source.needs_one_file()
-    is_unclear = decimal is None and either and not (comma_decimal or point_decimal)
-    if is_unclear and not source.has_row(connection, f"regexp_matches({column.text}, '{_GROUPED_BY_COMMAS}')"):
+    if decimal is None and either and not (comma_decimal or point_decimal):
         raise _unclear_mark(source, column, "comma", either)
     if decimal is None and comma_decimal and point_decimal:
         digits = f"replace({digits}, ',', '.')"
