@@ -1,13 +1,16 @@
 """Whether an incident's figures may leave the store. Alerts, reports and explanations all ask here."""
 
+from datetime import datetime
+
+from fairmon.auditing.disclosure.classes import disclose_classes
 from fairmon.auditing.disclosure.policy import Disclosure, disclose
 from fairmon.auditing.pooling.periods import Pooled, pool_windows
 from fairmon.config.checks import CHECKS
-from fairmon.config.class_monitors import monitor_of_class
+from fairmon.config.class_monitors import class_monitors
 from fairmon.config.monitor import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents.incident import Incident
-from fairmon.store.classes import class_shown
+from fairmon.store.classes import for_each_class
 from fairmon.store.tables import MonitorTables
 
 
@@ -15,11 +18,25 @@ def may_show_figures(incident: Incident, tables: MonitorTables, monitor: Monitor
     """For a message about this incident alone, whose figures come from the windows since its onset."""
     if not _needs_totals(incident, monitor.min_cell):
         return _is_about_nobody(incident)
-    with class_shown(tables, of_class := monitor_of_class(monitor, incident.class_name)):
-        pooled = pool_windows(tables, of_class, start=incident.onset_window)
-    if pooled is None:
-        return False
-    return may_show_beside(incident, pooled, disclose(pooled.measured, pooled.judgement, monitor.min_cell))
+    found = pooled_and_shown(tables, monitor, incident.onset_window).get(incident.class_name)
+    return found is not None and may_show_beside(incident, *found)
+
+
+def pooled_and_shown(
+    tables: MonitorTables, monitor: Monitor, start: datetime, end: datetime | None = None
+) -> dict[str | None, tuple[Pooled, Disclosure]]:
+    """For each class, if the windows have rows. Classes are judged together, or one could give another's figures."""
+    of_each = for_each_class(tables, monitor, lambda one: pool_windows(tables, one, start=start, end=end))
+    pooled = [each for each in of_each if each is not None]
+    if len(pooled) < len(of_each):
+        return {}
+    if monitor.is_multiclass:
+        joint = disclose_classes(monitor, [each.measured for each in pooled[:-1]], [each.judgement for each in pooled])
+        shown = [*joint.by_class, joint.overall]
+    else:
+        shown = [disclose(pooled[0].measured, pooled[0].judgement, monitor.min_cell)]
+    names = [one.class_name for one in class_monitors(monitor)]
+    return dict(zip(names, zip(pooled, shown, strict=True), strict=True))
 
 
 def may_show_beside(incident: Incident, pooled: Pooled, shown: Disclosure) -> bool:

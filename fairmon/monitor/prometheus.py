@@ -14,21 +14,21 @@ from zoneinfo import ZoneInfo
 from prometheus_client import CollectorRegistry, Gauge, Metric, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fairmon.auditing.disclosure.policy import disclose
-from fairmon.auditing.pooling.periods import pool_windows
+from fairmon.auditing.disclosure.policy import Disclosure
+from fairmon.auditing.pooling.periods import Pooled
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS
 from fairmon.config import Monitor, Project
 from fairmon.config.clock import now_in
 from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import STATES
 from fairmon.incidents.alerts.text import inert
+from fairmon.incidents.disclosure import pooled_and_shown
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.contacts import Contact, prometheus_name
 from fairmon.monitor.health import Health, read_health
 from fairmon.monitor.last_run import COMPLETED
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.sql import literal
-from fairmon.store.classes import for_each_class
 from fairmon.store.layout import STORE_FILE, monitor_folder, monitors_with, write_whole
 from fairmon.store.published import open_published
 from fairmon.store.tables import MonitorTables
@@ -94,8 +94,7 @@ def readings_of(published: MonitorTables, health: Health) -> list[Reading]:
     readings = list(_state(health))
     # The groups in the configuration may no longer be those of the tables.
     with suppress(InputError):
-        for figures in for_each_class(published, health.monitor, lambda one: list(_figures(published, one))):
-            readings += figures
+        readings += _figures(published, health.monitor)
     return readings
 
 
@@ -235,22 +234,27 @@ def _figures(published: MonitorTables, monitor: Monitor) -> Iterator[Reading]:
     """From one settled window. Figures over a sliding period would give away the few rows that join it each day."""
     settled = "NOT provisional AND n_rows > 0" + (" AND mature" if monitor.label else "")
     start = published.value(f"SELECT max(window_start) FROM own(windows) WHERE {settled}")
-    pooled = start and pool_windows(published, monitor, start=start, end=start + timedelta(seconds=1))
-    if not pooled:
-        return
-    judgement = disclose(pooled.measured, pooled.judgement, monitor.min_cell).redact(pooled.judgement)
-    groups = judgement.groups
+    for pooled, shown in (
+        pooled_and_shown(published, monitor, start, start + timedelta(seconds=1)).values() if start else ()
+    ):
+        yield from _allowed_figures(published, start, pooled, shown)
+
+
+def _allowed_figures(published: MonitorTables, start: datetime, pooled: Pooled, shown: Disclosure) -> Iterator[Reading]:
+    judgement = shown.redact(pooled.judgement)
+    groups, spec = judgement.groups, judgement.spec
+    of_class = f"class_name = {literal(spec.class_name)}" if spec.class_name else "class_name IS NULL"
     allowed = {
         (check, groups.names[group], pooled.periods[groups.part[group]].model_version)
         for check, verdicts in judgement.checks.items()
         for group, observed in zip(verdicts.group, verdicts.observed, strict=True)
         if observed == observed
     }
-    most = int(_MOST_GROUP_SERIES * monitor.budget_share)  # classes share the limit too
+    most = int(_MOST_GROUP_SERIES * spec.budget_share)  # classes share the limit too
     for check, attributes, values, version, observed in published.tuples(
         "SELECT check_name, attributes, group_values, model_version, observed FROM own(check_results) "
-        f"WHERE window_start = {literal(start)} AND observed IS NOT NULL "
+        f"WHERE window_start = {literal(start)} AND observed IS NOT NULL AND {of_class} "
         f"ORDER BY len(attributes), n DESC, group_values, check_name LIMIT {most}"
     ):
         if (labels := (check, group_name(attributes, values), version)) in allowed:
-            yield Reading("check_observed", round(observed, 4), labels, monitor.class_name)
+            yield Reading("check_observed", round(observed, 4), labels, spec.class_name)
