@@ -4,7 +4,7 @@ Probability that one class loses, others gain. Each class's detector finds its s
 `incidents`. The first stands for them all, and the others are `part_of` it: people are paged once, and answer once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -12,17 +12,22 @@ from fairmon.incidents.incident import MERGED, Incident
 
 # An onset is an estimate, which can be this late for a drift that is little beyond the tolerance.
 _LATE_ONSET = timedelta(days=7)
+# The side that shows less can take this much longer.
+_LATE_OTHER_SIDE = timedelta(days=31)
 
 
-def linked(current: Sequence[Incident], stored: Sequence[Incident]) -> list[Incident]:
-    """`current` with `part_of`, in its order. One that people know as an incident of its own stays so."""
+def linked(current: Sequence[Incident], stored: Sequence[Incident], silenced: Mapping[str, datetime]) -> list[Incident]:
+    """`current` with `part_of`, in its order. One that people know as an incident of its own stays so.
+
+    `silenced` says when each fault that is muted or accepted was so answered.
+    """
     was_part_of = {incident.incident_id: incident.part_of for incident in stored}
     of_classes = sorted((i for i in current if i.kind != "silence" and i.resolution != MERGED), key=_precedence)
     faults = {i.incident_id: [i] for i in of_classes if was_part_of.get(i.incident_id, "") is None}
     for incident in (each for each in of_classes if each.incident_id not in faults):
         home = faults.get(was_part_of.get(incident.incident_id) or "")
         if home is None or not any(map(incident.is_on_same_rows, home)):
-            fitting = [parts for parts in faults.values() if _belongs(incident, parts)]
+            fitting = [parts for key, parts in faults.items() if _belongs(incident, parts, silenced.get(key))]
             home = min(fitting, key=lambda parts: abs(parts[0].onset_window - incident.onset_window), default=None)
         if home is None:
             faults[incident.incident_id] = [incident]
@@ -36,7 +41,7 @@ def _precedence(incident: Incident) -> tuple[object, ...]:
     return incident.opened_window, len(incident.attributes), -incident.severity, incident.class_name or ""
 
 
-def _belongs(new: Incident, parts: Sequence[Incident]) -> bool:
+def _belongs(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None) -> bool:
     """It began with the fault, or else is the other side that the fault still lacks. A later one is a new fault."""
     first = parts[0]
     is_alike = new.check_name == first.check_name and (new.is_within(first) or first.is_within(new))
@@ -45,8 +50,11 @@ def _belongs(new: Incident, parts: Sequence[Incident]) -> bool:
         return False
     if (new.resolved_window or datetime.max) < first.onset_window:
         return False
+    # Nobody agreed to silence what began after their answer, or a wider group's gap.
+    if silenced_at and (new.onset_window >= silenced_at or not new.is_within(first)):
+        return False
     is_other_side = len(parts) == 1 and new.is_within(first) and new.direction != first.direction
-    return is_other_side or new.onset_window <= first.opened_window + _LATE_ONSET
+    return new.onset_window <= first.opened_window + (_LATE_OTHER_SIDE if is_other_side else _LATE_ONSET)
 
 
 def by_fault(incidents: Sequence[Incident]) -> dict[str, list[Incident]]:

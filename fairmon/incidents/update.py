@@ -6,7 +6,7 @@ from itertools import chain
 
 from fairmon.config import Monitor
 from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
-from fairmon.incidents.alerts.actions import hand_on_answers
+from fairmon.incidents.alerts.actions import hand_on_answers, stored_standings
 from fairmon.incidents.detection import detect
 from fairmon.incidents.identity import with_ids
 from fairmon.incidents.incident import MERGED, Incident, stored_incidents
@@ -48,7 +48,11 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
-    current = linked(current, stored) if monitor.is_multiclass else [replace(i, part_of=None) for i in current]
+    if monitor.is_multiclass:
+        answers = [standing.action for standing in stored_standings(store, now) if standing.is_silenced]
+        current = linked(current, stored, {answer.incident_id: answer.acted_at for answer in answers if answer})
+    else:
+        current = [replace(incident, part_of=None) for incident in current]
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
     kept = {incident.incident_id for incident in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]

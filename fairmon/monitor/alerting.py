@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config import Project
+from fairmon.config.class_specs import checks_in_use
 from fairmon.config.clock import local_now
 from fairmon.config.watch import LABELS_STOPPED
 from fairmon.errors import FairmonError
@@ -118,13 +119,13 @@ class AuditAlerts:
     def _queue_failing_verdicts(self) -> None:
         """A check that has a detector leaves it a week to open an incident, since a month's verdict errs more often."""
         store, failing = self.store, self.store.read(RecentVerdict, "recent_verdicts", f"WHERE status = '{FAIL}'")
-        failing = without_incident(failing, stored_incidents(store))
+        failing = without_incident(failing, stored_standings(store, self.run.now))
         before = _FAILING_SINCE.validate_json(store.setting("failing since") or "{}")
         since = {v.check_name: before.get(v.check_name, v.last_window) for v in failing}
         store.replace_setting("failing since", _FAILING_SINCE.dump_json(since).decode())
         if not failing:
             queue_recovery(self.outbox, "verdicts", is_moot=True)
-        watched = self.run.monitor.tolerances
+        watched = checks_in_use(self.run.monitor)
         due = [v for v in failing if v.check_name not in watched or v.last_window - since[v.check_name] >= _HEAD_START]
         self._queue_alarm("verdicts", "failing", list(describe_failing(due, self.run.monitor).items()))
 

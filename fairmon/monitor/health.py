@@ -117,8 +117,8 @@ def read_health(published: MonitorTables, project: Project) -> Health:
     standings = stored_standings(published, now)
     unresolved = [standing for standing in standings if standing.state != "resolved"]
     fails = [verdict for verdict in assessment.verdicts if verdict.status == FAIL]
-    fails = without_incident(fails, [standing.incident for standing in unresolved])
-    failing = without_incident(fails, [standing.incident for standing in standings])
+    fails = without_incident(fails, unresolved)
+    failing = without_incident(fails, standings)
     return Health(
         name,
         monitor,

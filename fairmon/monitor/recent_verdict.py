@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fairmon.config import Monitor
+from fairmon.config.class_specs import checks_in_use
+from fairmon.incidents.alerts.actions import Standing
 from fairmon.incidents.incident import Incident
 from fairmon.metrics.groups import group_name
 from fairmon.metrics.segments import split_key
@@ -44,7 +46,7 @@ class RecentVerdict:
         return len(split_key(self.attributes, self.group_values).own[0]) > 1
 
     def is_about(self, incident: Incident) -> bool:
-        """Whether it pools rows that the incident accounts for. What one class loses another gains, so any will do."""
+        """Whether it pools rows that the incident accounts for, whatever the class of either."""
         values = dict(zip(incident.attributes, incident.group_values, strict=True))
         shares_rows = all(values.get(k, v) == v for k, v in zip(self.attributes, self.group_values, strict=True))
         return (
@@ -58,8 +60,14 @@ def checks_of(verdicts: Sequence[RecentVerdict]) -> list[str]:
     return list(dict.fromkeys(verdict.check_name for verdict in verdicts))
 
 
-def without_incident(verdicts: Sequence[RecentVerdict], incidents: Sequence[Incident]) -> list[RecentVerdict]:
-    return [verdict for verdict in verdicts if not any(map(verdict.is_about, incidents))]
+def without_incident(verdicts: Sequence[RecentVerdict], standings: Sequence[Standing]) -> list[RecentVerdict]:
+    """What one class loses another gains, so a fault stands for all classes while it alarms. Then only for its own."""
+
+    def accounts_for(standing: Standing, verdict: RecentVerdict) -> bool:
+        parts = standing.parts or [standing.incident]
+        return any(verdict.is_about(p) and (standing.is_alarming or p.class_name == verdict.class_name) for p in parts)
+
+    return [verdict for verdict in verdicts if not any(accounts_for(standing, verdict) for standing in standings)]
 
 
 def _span(counts: Collection[int], monitor: Monitor) -> str:
@@ -79,7 +87,7 @@ def describe_failing(verdicts: Sequence[RecentVerdict], monitor: Monitor) -> dic
         check: f"{check} fails over {_span(names.values(), monitor)} for {listing(list(names), _MOST_NAMED, str, '; ')}"
         + (
             ", though no incident has opened."
-            if check in monitor.tolerances
+            if check in checks_in_use(monitor)
             else ". List it in checks, to get incidents."
         )
         for check, names in groups.items()

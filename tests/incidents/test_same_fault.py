@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from fairmon.incidents.alerts.actions import Action, Standing
 from fairmon.incidents.incident import MODEL_REPLACED, RECOVERED, Incident
 from fairmon.incidents.same_fault import as_one, by_fault, linked
+from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
 
 
 def day(number):
@@ -26,7 +28,8 @@ A, B = incident("a", 0, "below"), incident("b", 1, "above")
     ("incidents", "faults"),
     [
         ([A, B, incident("c", 5, "above")], ["abc"]),
-        ([A, incident("b", 40, "above")], ["ab"]),
+        ([A, incident("b", 30, "above")], ["ab"]),
+        ([A, incident("b", 40, "above")], ["a", "b"]),
         ([A, B, incident("c", 40, "below"), incident("d", 41, "above")], ["ab", "cd"]),
         ([A, incident("c", 40, "below")], ["a", "c"]),
         ([A, incident("b", 1, "above", race="D")], ["a", "b"]),
@@ -35,13 +38,37 @@ A, B = incident("a", 0, "below"), incident("b", 1, "above")
     ],
 )
 def test_sides_that_began_together_or_complete_each_other_are_one_fault(incidents, faults):
-    found = by_fault(linked(incidents, []))
+    found = by_fault(linked(incidents, [], {}))
     assert ["".join(part.incident_id for part in parts) for parts in found.values()] == faults
 
 
 def test_one_that_people_know_keeps_standing_for_the_fault_and_a_part_outlives_a_withdrawn_one():
-    assert [each.part_of for each in linked([A, B], [B])] == ["b", None]
-    assert linked([B], linked([A, B], [])) == [B]
+    assert [each.part_of for each in linked([A, B], [B], {})] == ["b", None]
+    assert linked([B], linked([A, B], [], {}), {}) == [B]
+
+
+@pytest.mark.parametrize(
+    ("new", "part_of"),
+    [(B, "a"), (incident("b", 5, "above"), None), (replace(B, attributes=[], group_values=[]), None)],
+)
+def test_a_silenced_fault_takes_in_nothing_that_began_after_the_answer_or_is_wider(new, part_of):
+    assert linked([A, new], [A], {})[1].part_of == "a"
+    assert linked([A, new], [A], {"a": day(4)})[1].part_of == part_of
+
+
+@pytest.mark.parametrize(
+    ("answer", "end", "left"),
+    [(None, None, ""), ("acknowledged", None, ""), ("muted", None, "c"), ("accepted", None, "c"), (None, day(9), "c")],
+)
+def test_a_fault_accounts_for_a_failing_verdict_of_a_further_class_only_while_it_alarms(answer, end, left):
+    about = {"model_version": "", "check_name": "calibration", "attributes": ["race"], "group_values": ["C"]}
+    figures = {"observed": 0.1, "ci_low": 0.05, "ci_high": 0.15, "tolerance": 0.02, "n": 900, "group_rank": 0}
+    rest = {"first_window": day(5), "last_window": day(30), "status": "fail", "cause": "", "reason": ""}
+    verdicts = [RecentVerdict(**about, **figures, **rest, class_name=name) for name in "abc"]
+    parts = [replace(part, resolved_window=end) for part in (A, B)]
+    action = answer and Action(incident_id="a", action=answer, actor="me", reason="known", acted_at=day(4))
+    found = without_incident(verdicts, [Standing(as_one(parts), action, parts=parts)])
+    assert "".join(verdict.class_name for verdict in found) == left
 
 
 def test_a_fault_lasts_until_its_last_part_has_ended_and_needs_every_all_clear():

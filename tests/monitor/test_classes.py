@@ -12,6 +12,7 @@ from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.config.class_monitors import class_monitors
 from fairmon.errors import InputError
+from fairmon.incidents.disclosure import pooled_and_shown
 from fairmon.report.monitor.classes import ReportedClasses
 from fairmon.report.monitor.pages import monitors_page
 from fairmon.store.published import open_published
@@ -150,6 +151,48 @@ def test_one_fault_is_one_page_with_one_answer_and_a_later_fault_is_another(watc
     assert ["resolved" in title for title in hook.titles()] == [True]
     assert [each.state for each in log(2, (0.4, -0.4, 0))] == ["resolved", "open"]
     assert len(hook.take()) == 1
+
+
+@slow
+def test_accepting_a_fault_up_to_a_level_gives_each_of_its_classes_that_room(watched):
+    watched.project.configure(**KEYS)
+
+    def log(days, share):
+        watched.log(
+            days, n=1, edit=lambda _: triage_log(4000 * days, day=watched.days, days=days, moved=(-share, 0, share))
+        )
+        return watched.run().standings
+
+    (standing,) = log(2, 0.3)
+    assert len(standing.parts) == 2
+    watched.command("incidents", "accept", standing.incident.incident_id, "--reason", "known", "--up-to", "0.5")
+    (standing,) = log(5, 0.9)
+    assert standing.state == "accepted" and all(0.2 < part.observed < 0.3 for part in standing.parts)
+
+
+@slow
+def test_gauges_and_alerts_withhold_what_other_classes_would_give_away(watched):
+    watched.project.configure(**KEYS, checks=["separation", "independence"])
+    rows = triage_log(1500)
+    few = rows.index[(rows.race == "C") & (rows.label == "mid")][3:]
+    watched.log(1, n=1, edit=lambda _: rows.drop(few))
+    watched.run()
+    lines = watched.command("status", "--format", "prometheus")[1].splitlines()
+    shown = {line.split(",model")[0].partition("{")[2] for line in lines if line.startswith("fairmon_check_observed")}
+    of_c = {
+        (check, name)
+        for check in ("separation", "independence")
+        for name in ("low", "high")
+        if f'check="{check}",class="{name}",group="race=C"' in shown
+    }
+    assert {("independence", "low"), ("independence", "high")} <= of_c
+    # With both, the true positives of one class and the false ones of the other tell of the three people.
+    assert not {("separation", "low"), ("separation", "high")} <= of_c
+    with open_published(watched.project.store) as published:
+        tables, model = MonitorTables.published(published, "m"), load_project(watched.project.config).monitor("m")
+        in_alerts = pooled_and_shown(tables, model, datetime(2025, 1, 6))
+        for period in ReportedClasses.read(tables, model, None, None).periods:
+            assert (in_alerts[period.monitor.class_name][1].metric("tpr") == period.disclosure.metric("tpr")).all()
 
 
 @slow

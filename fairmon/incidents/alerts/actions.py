@@ -64,6 +64,10 @@ class Standing:
         return self.state in ("open", "acknowledged")
 
     @property
+    def is_silenced(self) -> bool:
+        return self.state in ("muted", "accepted")
+
+    @property
     def has_outgrown_acceptance(self) -> bool:
         if self.state != "accepted" or not self.action or self.action.level is None:
             return False

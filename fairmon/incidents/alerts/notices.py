@@ -67,7 +67,7 @@ class Notices:
         """Tell each URL what it has missed, but for silenced incidents, and a failed run, which this run may mend."""
         standings = stored_standings(self.store, self.now)
         alarming = {s.incident.incident_id: s for s in standings if s.is_alarming}
-        silenced = {s.incident.incident_id for s in standings if s.state in ("muted", "accepted")}
+        silenced = {s.incident.incident_id for s in standings if s.is_silenced}
         self.outbox.shared.stop_telling(silenced)
         for subject in (key for key, standing in alarming.items() if standing.incident.kind == "silence"):
             self.outbox.repeat_if_untold(subject)

@@ -7,6 +7,7 @@ import json
 from datetime import datetime
 
 from fairmon.incidents.alerts.actions import Standing, accepted_level, stored_standings
+from fairmon.incidents.incident import Incident
 from fairmon.incidents.wording import class_words
 from fairmon.metrics.groups import group_name
 from fairmon.store.private import Store
@@ -20,8 +21,22 @@ def note_accepted_subgroups(store: Store, now: datetime) -> None:
         if (key := _setting(standing)) and not store.setting(key) and (harms := _harms(store, standing)):
             store.replace_setting(key, json.dumps({group: most for group, (_, most) in harms.items()}))
         if key and standing.parts:
-            levels = {part.incident_id: accepted_level(part) for part in standing.parts[1:]}
+            levels = {part.incident_id: _level_of(part, standing) for part in standing.parts[1:]}
             store.replace_setting(f"{key}{_PARTS}", json.dumps(levels | _levels_of_parts(store, key)))
+
+
+def _level_of(part: Incident, standing: Standing) -> float | None:
+    """Its own, with any further room that `--up-to` gave the class under which the fault is told."""
+    assert standing.action and standing.action.level is not None
+    own, usual = accepted_level(part), accepted_level(standing.incident)
+    if own is None or usual is None:
+        return own
+    room = max((standing.action.level - usual) * _sign(standing.incident), 0)
+    return own + room * _sign(part)
+
+
+def _sign(incident: Incident) -> int:
+    return -1 if incident.smaller_is_worse else 1
 
 
 def _levels_of_parts(store: Store, key: str) -> dict[str, float | None]:
@@ -44,7 +59,7 @@ def worsened_subgroup(store: Store, standing: Standing) -> str | None:
         return None
     assert standing.action and standing.action.level is not None
     incident = standing.parts[0] if standing.parts else standing.incident
-    level, accepted = standing.action.level * (-1 if incident.smaller_is_worse else 1), json.loads(noted)
+    level, accepted = standing.action.level * _sign(incident), json.loads(noted)
     harms = _harms(store, standing).items()
     return next((group for group, (least, _) in harms if least > max(level, accepted.get(group, level))), None)
 
