@@ -13,7 +13,7 @@ from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.class_scores import likeliest_class, score_of_class
 from fairmon.ingest.controls import NOT_ARRIVED
 from fairmon.ingest.decisions import above, can_have_label, lowest_selected_by_part
-from fairmon.ingest.layout import row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import estimating_columns, row_schema, stored_feature, stored_group
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.ingest.typed import covariate_columns
 from fairmon.sql import query
@@ -101,6 +101,8 @@ class CurrentRows:
             kept[f"f{k}"] = self._either("features", stored_feature(name))
         for name, alias in covariate_columns(monitor).items():
             kept[alias] = self._either("features", stored_feature(name))
+            if name in monitor.estimating and "demographics" in self.keys:
+                kept[alias] = f"coalesce(nullif(demographics.{stored_feature(name)}, ''), {kept[alias]})"
             if name in monitor.controls and "features" in self.keys:
                 kept[alias] = f"coalesce({kept[alias]}, CASE WHEN features.file_id IS NULL THEN '{NOT_ARRIVED}' END)"
         kept |= {role: f"predictions.{role}" for role in monitor.class_score_roles}
@@ -214,7 +216,7 @@ def combined_columns(monitor: Monitor, role: Role) -> list[str]:
     if role == "predictions":
         return ["label"] if monitor.label and not monitor.labels else []
     columns = {
-        "demographics": map(stored_group, monitor.attributes),
+        "demographics": [*map(stored_group, monitor.attributes), *estimating_columns(monitor)],
         "features": map(stored_feature, monitor.feature_names),
     }
     return list(columns.get(role, ()))

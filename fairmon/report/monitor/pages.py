@@ -25,6 +25,7 @@ from fairmon.report.multiclass.pages import ONE_BUDGET
 from fairmon.report.multiclass.rules import direction_rules
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
 from fairmon.report.sections.compliance import compliance_section
+from fairmon.report.sections.estimated_groups import with_notice
 from fairmon.report.sections.findings import FirstScreen, without_findings
 from fairmon.report.sections.method import method
 from fairmon.store.classes import class_shown
@@ -106,6 +107,7 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
     health = _health_in(reported, health)
     view, results = reported.view, Results(reported, health)
     screen, models = results.screen, results.models
+    counts = None if view.spec.estimated else SelectionCounts.of(view.spec, view.measured, view.detailed[0])
     first: list[Block] = [
         *health_callouts(health, blinding=True),
         *screen.findings(),
@@ -117,14 +119,20 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
         *results.on_checks(health_callouts(health, blinding=False)),
         *results.on_figures(),
         models.section(),
-        compliance_section(view, SelectionCounts.of(reported.monitor, view.measured, view.detailed[0])),
+        *([compliance_section(view, counts)] if counts else []),
         quality_section(reported, results.over_time.volume()),
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),
     ]
     badge, lead = _headline(*screen.headline(), results.incidents, health)
     subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
-    return Page(f"Fairness report: {reported.name}", lead, [s for s in sections if s.blocks], subtitle, badge)
+    return Page(
+        f"Fairness report: {reported.name}",
+        with_notice(lead, reported.monitor),
+        [s for s in sections if s.blocks],
+        subtitle,
+        badge,
+    )
 
 
 def _multiclass_page(classes: ReportedClasses, health: Health) -> Page:
