@@ -25,7 +25,7 @@ def as_declared(declared: Mapping[str, Option], given: Mapping[str, Any]) -> dic
 
 
 def with_written_numbers(declared: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A number may be given in any form that its flag takes, such as "10%"."""
+    """A number may be given in any form that its flag takes, such as "10%". A class may be written as a number."""
     found = dict(given)
     for key, option in declared.items():
         if option.parse and isinstance(given.get(key), str) and _alternatives(option.type) == (float,):
@@ -33,6 +33,8 @@ def with_written_numbers(declared: Mapping[str, Option], given: Mapping[str, Any
                 found[key] = option.parse([given[key]])
             except InputError as error:
                 raise InputError(f"{key} {error}") from None
+        elif option.metavar == "LABEL..." and isinstance(given.get(key), list):
+            found[key] = [str(name) if type(name) in (int, float) else name for name in given[key]]
     return found
 
 

@@ -56,6 +56,13 @@ def test_what_cannot_work_is_refused_by_name(project, keys, message):
         load_project(project.config).monitor("m")
 
 
+def test_classes_may_be_written_as_numbers(project):
+    keys = {"class_scores": None, "task": "multiclass", "decision": "guess", "classes": [1, 2, 3]}
+    project.configure(**KEYS | keys | {"class_order": [3, 2, 1]})
+    monitors = class_monitors(load_project(project.config).monitor("m"))
+    assert [(each.class_name, each.favorable) for each in monitors[:3]] == [("1", 1), ("2", None), ("3", 0)]
+
+
 def test_the_classes_share_each_budget_of_false_alarms(project):
     project.configure(**KEYS | {"class_order": None}, false_alarms_per_year=2)
     monitors = class_monitors(load_project(project.config).monitor("m"))
