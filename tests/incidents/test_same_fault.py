@@ -9,6 +9,7 @@ from fairmon.incidents.alerts.actions import Action, Standing
 from fairmon.incidents.incident import MODEL_REPLACED, RECOVERED, Incident
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
+from fairmon.report.monitor.story import told_elsewhere
 
 
 def day(number):
@@ -69,6 +70,14 @@ def test_a_fault_accounts_for_a_failing_verdict_of_a_further_class_only_while_it
     action = answer and Action(incident_id="a", action=answer, actor="me", reason="known", acted_at=day(4))
     found = without_incident(verdicts, [Standing(as_one(parts), action, parts=parts)])
     assert "".join(verdict.class_name for verdict in found) == left
+
+
+def test_a_report_tells_a_groups_fault_under_one_class_whichever_class_each_check_found_first():
+    first = [A, B]
+    second = [replace(part, check_name="independence") for part in (B, A)]
+    of_another_group = [replace(part, group_values=["D"]) for part in (B, A)]
+    faults = [Standing(parts[0], parts=parts) for parts in (first, second, of_another_group)]
+    assert told_elsewhere(faults) == [B, second[0], of_another_group[1]]
 
 
 def test_a_fault_lasts_until_its_last_part_has_ended_and_needs_every_all_clear():

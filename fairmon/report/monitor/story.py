@@ -69,6 +69,21 @@ class _Thread:
         return is_open_gap and _comparison(incident) in map(_comparison, own)
 
 
+def told_elsewhere(faults: Sequence[Standing]) -> list[Incident]:
+    """The parts that another class tells. Where several checks show one group's fault, one class tells them all."""
+    tellers: dict[object, str | None] = {}
+    found: list[Incident] = []
+    for fault in faults:
+        likeness = (
+            fault.incident.group,
+            fault.state,
+            frozenset((p.class_name, p.resolved_window) for p in fault.parts),
+        )
+        teller = tellers.setdefault(likeness, fault.incident.class_name)
+        found += [part for part in fault.parts if part.class_name != teller]
+    return found
+
+
 class Story:
     def __init__(
         self, reported: ReportedPeriod, incidents: ReportedIncidents, over_time: OverTime, latest: LatestVerdicts
@@ -90,7 +105,7 @@ class Story:
                 home.problems.append(problem)
             else:
                 alone.append(problem)
-        elsewhere = [part for fault in faults for part in fault.other_parts]
+        elsewhere = told_elsewhere(faults)
         told = [self._with_other_classes(t, faults) for t in threads if any(i not in elsewhere for i in t.incidents)]
         found = [*told, *filter(None, map(self._of_problem, alone)), *self._only_lately()]
         return sorted(found, key=lambda each: TONES.index(each.badge.tone))
