@@ -18,6 +18,7 @@ from fairmon.config.options import AuditSpec
 from fairmon.explain.finding import AmountUnits, Units
 from fairmon.ingest.sample import Sample
 from fairmon.metrics import ecce
+from fairmon.metrics.amounts.curves import amount_ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.decisions import is_above
 from fairmon.metrics.groups import FEWEST_PEOPLE, GroupKey, group_name
@@ -229,10 +230,7 @@ class Case:
     def ecce(self, chosen: Bools, weight: Floats | None = None) -> float:
         label, expected = self.label[chosen], self.expected[chosen]
         weight = (self.weight if weight is None else weight)[chosen]
-        if not self.spec.is_regression:
-            return ecce(label, expected, weight)
-        at_each_score = np.bincount(np.unique(expected, return_inverse=True)[1], weight * (label - expected))
-        return float(np.ptp(np.append(0, at_each_score.cumsum())) / weight.sum())
+        return (amount_ecce if self.spec.is_regression else ecce)(label, expected, weight)
 
     def since(self, moment: pd.Timestamp | None) -> Bools:
         """With no moment, every row."""

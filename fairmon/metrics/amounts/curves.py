@@ -22,6 +22,12 @@ def weighted_residuals(rows: Rows) -> Floats:
     return rows.amount - rows.score if rows.weight is None else (rows.amount - rows.score) * rows.weight
 
 
+def amount_ecce(amounts: Floats, scores: Floats, weights: Floats) -> float:
+    """Of one set of rows."""
+    by_score = np.bincount(np.unique(scores, return_inverse=True)[1], weights * (amounts - scores))
+    return float(np.ptp(np.append(0, by_score.cumsum())) / weights.sum())
+
+
 def residual_walks(rows: Rows, residuals: Floats, groups: Groups) -> Floats:
     """(Lowest, highest, last) x group, of the running sum of labelled rows' `residuals`, which starts at 0."""
     # Rows of one score tie whichever side of a threshold their amount is on.

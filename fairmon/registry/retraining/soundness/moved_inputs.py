@@ -17,6 +17,7 @@ from fairmon.config import Monitor
 from fairmon.ingest.sample import Sample
 from fairmon.interventions.features import Features, with_ascii_categories
 from fairmon.metrics import ecce
+from fairmon.metrics.amounts.curves import amount_ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.input_faults import MISSING_BIN, FaultKind
@@ -133,7 +134,7 @@ class _GroupHistory:
         n_people = effective_people(self.person[among], weights)
         expected = 0 * scores if self.are_amounts else scores * (1 - scores)
         variance = max(np.average(x, weights=weights) for x in (expected, (labels - scores) ** 2))
-        error = _amount_ecce(labels, scores, weights) if self.are_amounts else ecce(labels, scores, weights)
+        error = (amount_ecce if self.are_amounts else ecce)(labels, scores, weights)
         outcome_rate = float(np.average(labels, weights=weights))
         return _PeriodFigures(n_people, outcome_rate, error, np.sqrt(variance / n_people))
 
@@ -178,11 +179,6 @@ def scores_of_one_model(rows: Sample, is_own: Bools, monitor: Monitor) -> Floats
     settings = _TREES | ({"objective": "reg:squarederror"} if monitor.is_regression else {})
     trees = xgb.train(settings, xgb.DMatrix(table.iloc[own], scores[own], enable_categorical=True), _ROUNDS)
     return np.asarray(trees.inplace_predict(table), np.float64)
-
-
-def _amount_ecce(labels: Floats, scores: Floats, weights: Floats) -> float:
-    by_score = np.bincount(np.unique(scores, return_inverse=True)[1], weights * (labels - scores))
-    return float(np.ptp(np.append(0, by_score.cumsum())) / weights.sum())
 
 
 def _by_period(weights: Floats, period: Ints) -> Floats:
