@@ -218,14 +218,16 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
             f"Look for a change in the model, or in the group's inputs or labels, around {onset}. The confusion table "
             "of `fairmon report` shows where its rows go. If the gap is known and justified, accept the incident."
         )
-    how = "or in how the group probabilities are made" if monitor.estimated else "with `fairmon explain`"
+    how = ", with `fairmon explain`" if not monitor.estimated else ""
+    if is_among(monitor.estimated, incident.attributes):
+        how = ". Check too whether the group probabilities were made in a new way from then on"
     if incident.kind == "parity":
         return (
-            f"Look for a change in the model, the threshold or the group's inputs around {onset}, {how}. "
+            f"Look for a change in the model, the threshold or the group's inputs around {onset}{how}. "
             "If the gap is known and justified, accept the incident with the reason."
         )
     cure = "see `fairmon models` for a retrained model" if monitor.retrain else "recalibrate or retrain the model"
-    return f"Look for a change in the group's inputs or labels around {onset}, {how}. If the data is right, {cure}."
+    return f"Look for a change in the group's inputs or labels around {onset}{how}. If the data is right, {cure}."
 
 
 def _rate(incident: Incident, monitor: Monitor) -> tuple[RateWords, bool]:

@@ -13,7 +13,7 @@ from fairmon.config.watch import PREDICTION_SHIFT
 from fairmon.metrics.arrays import Bools, Floats
 from fairmon.metrics.membership.estimate_sums import EstimateSums
 from fairmon.metrics.membership.known_sample import KnownSums
-from fairmon.metrics.membership.limits import MOST_UNSEEN
+from fairmon.metrics.membership.limits import MOST_UNSEEN, MOST_WITHOUT_PLACE
 from fairmon.monitor.blind_spots import BlindSpot
 from fairmon.sql import literal, literals
 from fairmon.store.tables import MonitorTables
@@ -40,10 +40,10 @@ def estimated_blind_spots(tables: MonitorTables, monitor: Monitor, newest: datet
         within = f" within each {monitor.place}" if monitor.place else ""
         text = f"The latest probabilities do not vary{within} in a way that tells {names} from the others."
         yield BlindSpot(Cause.INDISTINCT, checks, True, text)
-    if sums.rows_without_place.sum() > rows.sum() / 2:
+    if sums.rows_without_place.sum() > MOST_WITHOUT_PLACE * rows.sum():
         text = (
             f"Most of the latest rows have no {monitor.place}, so differences between places can be read as "
-            f"differences by {name}."
+            f"differences by {name}. Such windows open no incident for its groups, and end none."
         )
         yield BlindSpot(NO_PLACES, checks, True, text)
     if monitor.estimated.is_recorded and sums.corrected_rows.sum() < rows.sum() / 2:

@@ -224,6 +224,13 @@ def test_repeating_every_person_adds_no_certainty_and_no_people():
     assert people == pytest.approx(rows.p_black.sum(), abs=1.5)
 
 
+def test_rows_without_probabilities_change_no_estimate():
+    blank = ROWS[ROWS.place < 5].assign(score=0.1, **dict.fromkeys(P, np.nan))
+    alone, beside = (audit(rows, place="place").metrics for rows in (ROWS, pd.concat([ROWS, blank])))
+    a, b = (pick(found, ["Black"], metric="impact_ratio") for found in (alone, beside))
+    assert [b.value, b.ci_low, b.ci_high] == pytest.approx([a.value, a.ci_low, a.ci_high])
+
+
 def test_blanks_rounding_and_percent_signs(tmp_path):
     rows = ROWS.assign(**ROWS[P].round(2))
     rows.loc[:99, P], rows.loc[100:149, P], rows.loc[150, "score"] = np.nan, 0, np.nan

@@ -120,6 +120,16 @@ def test_a_drop_for_one_estimated_group_opens_one_incident_and_small_days_stay_w
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("lost", "spot"), [(list(COLUMNS.values()), "no probabilities"), (["place"], "no places")])
+def test_a_fair_model_whose_probabilities_or_places_stop_is_a_blind_spot_and_no_incident(tmp_path, lost, spot):
+    log = replace(FAIR, place_effect=0.7).log(24, 2000, 1).astype({"place": str})
+    log.loc[log.id >= 24_000, lost] = None
+    project = monitored(tmp_path, log)
+    assert spot in blind_spots(project)
+    assert project.sql("FROM incidents").empty
+
+
+@pytest.mark.slow
 def test_probabilities_come_by_person_and_bad_ones_are_accounted_for(tmp_path):
     log = replace(FAIR, rows_per_person=4).log(10, 400, 0)
     people = log.drop_duplicates("person")[["person", *ESTIMATING]].reset_index(drop=True)

@@ -23,8 +23,9 @@ from fairmon.metrics.arrays import Floats
 from fairmon.metrics.means import FN, LABELLED, TP
 from fairmon.metrics.totals import BINS
 
-_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES, _INFLATED, _POSITIVE_SQUARES = range(7)
-_BIN_WEIGHT, _BIN_POSITIVE, _BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
+# The positions of the features.
+WEIGHT, SQUARES, ROWS, ERRORS, ERROR_SQUARES, INFLATED, POSITIVE_SQUARES = range(7)
+BIN_WEIGHT, BIN_POSITIVE, BIN_SCORE = (slice(7 + k * BINS, 7 + (k + 1) * BINS) for k in range(3))
 # For each tier of ranges. A part of a small group is smaller still, so its claim on the budget is stronger.
 _POWERS = (SMALL_GROUPS_FIRST, 1.0, 0.8)
 _NARROW_WITHIN = 2.0  # standard errors
@@ -39,7 +40,7 @@ class CalibrationSignal(Signal):
     lists: tuple[str, ...] = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
     tiers = STREAM_TIERS
     directions = np.repeat([1, -1], len(RANGES))
-    n_running = _BIN_SCORE.stop
+    n_running = BIN_SCORE.stop
     needs_labels = True
 
     def __init__(self, check: str, monitor: Monitor) -> None:
@@ -50,13 +51,13 @@ class CalibrationSignal(Signal):
         totals = block.totals
         weight, positive, score = totals.bin_weight, totals.bin_positive, totals.bin_score
         scalars = {
-            _WEIGHT: weight.sum(axis=2),
-            _SQUARES: totals.state_squares[..., LABELLED].sum(axis=2),
-            _ROWS: totals.n_labelled,
-            _ERRORS: (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2),
-            _ERROR_SQUARES: totals.residual_squares,
-            _INFLATED: block.inflated(weight.sum(axis=2), "residual"),
-            _POSITIVE_SQUARES: totals.state_squares[..., [FN, TP]].sum(axis=2),
+            WEIGHT: weight.sum(axis=2),
+            SQUARES: totals.state_squares[..., LABELLED].sum(axis=2),
+            ROWS: totals.n_labelled,
+            ERRORS: (positive + ratio(score, weight) * (score - 2 * positive)).sum(axis=2),
+            ERROR_SQUARES: totals.residual_squares,
+            INFLATED: block.inflated(weight.sum(axis=2), "residual"),
+            POSITIVE_SQUARES: totals.state_squares[..., [FN, TP]].sum(axis=2),
         }
         return np.concatenate(
             [np.stack([scalars[k] for k in sorted(scalars)], axis=2), weight, positive, score], axis=2
@@ -64,14 +65,12 @@ class CalibrationSignal(Signal):
 
     def statistics(self, now: Floats, running: Floats, block: WindowBlock) -> WindowStatistics:
         recent, tolerance = running[:, 1:], block.tolerance[:, None]
-        per_row = weight_per_effective_row(
-            *(recent[..., k] for k in (_WEIGHT, _SQUARES, _ROWS, _ERRORS, _ERROR_SQUARES))
-        )
-        to_rows = ratio(recent[..., _WEIGHT], per_row * recent[..., _INFLATED])[..., None]
+        per_row = weight_per_effective_row(*(recent[..., k] for k in (WEIGHT, SQUARES, ROWS, ERRORS, ERROR_SQUARES)))
+        to_rows = ratio(recent[..., WEIGHT], per_row * recent[..., INFLATED])[..., None]
 
-        recent_score = ratio(recent[..., _BIN_SCORE], recent[..., _BIN_WEIGHT])
+        recent_score = ratio(recent[..., BIN_SCORE], recent[..., BIN_WEIGHT])
         recent_variance = _variance(recent)
-        mass = recent_variance + tolerance * recent[..., _BIN_WEIGHT]
+        mass = recent_variance + tolerance * recent[..., BIN_WEIGHT]
         cuts = equal_cuts(mass, STRIPS)
 
         def in_ranges(per_bin: Floats) -> Floats:
@@ -86,10 +85,10 @@ class CalibrationSignal(Signal):
             allowed = tolerance * total
             return np.asarray(np.maximum(np.tile(in_ranges(per_bin), 2) + skew * allowed, allowed))
 
-        total, counted = now[..., _WEIGHT, None], to_rows * block.mature[..., None]
+        total, counted = now[..., WEIGHT, None], to_rows * block.mature[..., None]
         uneven = np.tile(ratio(_weight_per_row_in_ranges(recent, skew[..., : len(RANGES)]), per_row[..., None]), 2)
-        unusual = np.maximum(excess_weight_variance(now[..., _WEIGHT], now[..., _SQUARES], per_row)[..., None], uneven)
-        usual = variance_at_tolerance(recent_variance, recent[..., _WEIGHT, None])
+        unusual = np.maximum(excess_weight_variance(now[..., WEIGHT], now[..., SQUARES], per_row)[..., None], uneven)
+        usual = variance_at_tolerance(recent_variance, recent[..., WEIGHT, None])
         return WindowStatistics(
             excess=(np.concatenate([residual, -residual], axis=2) - tolerance * total) * counted,
             variance=variance_at_tolerance(_variance(now), total) * (counted * unusual),
@@ -107,15 +106,15 @@ class CalibrationSignal(Signal):
         return np.asarray(shared + TIER_HANDICAP[:, None] + factor[:, :, None])
 
     def _narrowness(self, recent: Floats, block: WindowBlock) -> Floats:
-        weight, variance = recent[..., _WEIGHT], _variance(recent)
-        cuts = equal_cuts(variance + block.tolerance[:, None] * recent[..., _BIN_WEIGHT], 2)
+        weight, variance = recent[..., WEIGHT], _variance(recent)
+        cuts = equal_cuts(variance + block.tolerance[:, None] * recent[..., BIN_WEIGHT], 2)
         halves = np.diff(sums_up_to(cuts, self._residuals(recent)))
-        per_weight = ratio(recent[..., _SQUARES] * recent[..., _INFLATED], weight**2)
+        per_weight = ratio(recent[..., SQUARES] * recent[..., INFLATED], weight**2)
         return narrowness(halves, block.tolerance * weight, variance.sum(axis=2) * per_weight)
 
     def _residuals(self, sums: Floats) -> Floats:
         """In each bin. With raw scores they are relative to everyone's, which leaves out an incident's rows too."""
-        residuals, weight = sums[..., _BIN_POSITIVE] - sums[..., _BIN_SCORE], sums[..., _BIN_WEIGHT]
+        residuals, weight = sums[..., BIN_POSITIVE] - sums[..., BIN_SCORE], sums[..., BIN_WEIGHT]
         return residuals - weight * ratio(residuals[EVERYONE], weight[EVERYONE]) if self.is_relative else residuals
 
 
@@ -129,12 +128,12 @@ def narrowness(halves: Floats, allowed: Floats, variance: Floats) -> Floats:
 
 def _variance(sums: Floats) -> Floats:
     """In each bin: that of the outcomes, were the scores right."""
-    return sums[..., _BIN_SCORE] * (1 - ratio(sums[..., _BIN_SCORE], sums[..., _BIN_WEIGHT]))
+    return sums[..., BIN_SCORE] * (1 - ratio(sums[..., BIN_SCORE], sums[..., BIN_WEIGHT]))
 
 
 def _weight_per_row_in_ranges(recent: Floats, skew: Floats) -> Floats:
     """Where weights go with the label, the noise at low scores is that of the positives' weights, and so on."""
-    positives, squares = recent[..., _BIN_POSITIVE].sum(axis=2), recent[..., _POSITIVE_SQUARES]
+    positives, squares = recent[..., BIN_POSITIVE].sum(axis=2), recent[..., POSITIVE_SQUARES]
     of_positives = ratio(squares, positives)[..., None]
-    of_negatives = ratio(recent[..., _SQUARES] - squares, (recent[..., _WEIGHT] - positives).round(9))[..., None]
+    of_negatives = ratio(recent[..., SQUARES] - squares, (recent[..., WEIGHT] - positives).round(9))[..., None]
     return (of_positives * (1 + skew) + of_negatives * (1 - skew)) / 2

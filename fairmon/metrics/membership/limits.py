@@ -4,3 +4,5 @@
 FEWEST_EFFECTIVE = 10
 # So is one with more than this share of its rows in windows that could not tell the group from the others.
 MOST_UNSEEN = 0.01
+# A monitor that has `place` cannot see its estimated groups where more than this share of the rows have none.
+MOST_WITHOUT_PLACE = 0.5

@@ -3,7 +3,7 @@
 For probabilities p whose mean in the row's place is q, the weights are q + A S⁻¹ (p - q). S is the scatter of the
 probabilities within places, and A is the scatter that true memberships would have there. So differences that the
 probabilities blur are stretched back. Summing any outcome with these weights gives each group's regression estimate,
-averaged over its own mix of places. Probabilities of 0 and 1 stay as they are.
+averaged over its own mix of places. Probabilities of 0 and 1 stay as they are. Rows without probabilities take no part.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmon.metrics.arrays import BLOCK, Bools, Floats, Ints, distinct_rows, divide, sum_by
-from fairmon.metrics.membership.rows import UncertainRows
+from fairmon.metrics.membership.rows import BLANK, UncertainRows
 from fairmon.metrics.totals import Additive
 
 # Directions in which the probabilities have less than this share of the scatter of true memberships show nothing.
@@ -69,8 +69,9 @@ class Regression:
     @classmethod
     def fit(cls, sums: DesignSums, cell_codes: Ints, categories: Ints) -> "Regression":
         region, place_region = _regions(sums.place_codes, cell_codes)
-        n_regions, by_place = region.max() + 1, sums.by_place[categories]
-        products = sum_by(region, sums.products[:, categories][:, :, categories], n_regions)
+        n_regions, takes_part = region.max() + 1, (categories != len(sums.by_place) + BLANK)[:, None]
+        by_place = sums.by_place[categories] * takes_part
+        products = sum_by(region, sums.products[:, categories][:, :, categories], n_regions) * takes_part
         mean = np.nan_to_num(divide(by_place, by_place.sum(axis=0)))
         stretch, shift = np.zeros_like(products), np.zeros_like(mean)
         is_unseen = np.zeros((n_regions, len(categories)), bool)
@@ -81,10 +82,11 @@ class Regression:
             shift[:, inside] = mean[:, inside] - stretch[each] @ mean[:, inside]
         return cls(categories, region, stretch, shift, is_unseen)
 
-    def memberships(self, probabilities: Floats, cell: int, place: Ints | None) -> Floats:
-        """Category x row, from the probabilities of `categories`."""
+    def memberships(self, probabilities: Floats, cell: int, place: Ints | None, is_blank: Bools) -> Floats:
+        """Category x row, from the probabilities of `categories`. `is_blank` marks the rows that have none."""
         found: Floats = self.stretch[self.region[cell]] @ probabilities
         found += self.shift if place is None else self.shift.take(place, axis=1)
+        found[:, is_blank] = probabilities[:, is_blank]
         return found
 
 

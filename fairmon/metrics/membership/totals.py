@@ -34,7 +34,8 @@ class Memberships:
         every = uncertain.probabilities(block)
         probabilities = every[: len(categories)] if categories[-1] < len(categories) else every[categories]
         if not (stands_for := self.stands_for[rows.slot[stratum]]):
-            return BlockWeights(self.regression.memberships(probabilities, cell, place), probabilities, probabilities)
+            signed = self.regression.memberships(probabilities, cell, place, every[BLANK] > 0)
+            return BlockWeights(signed, probabilities, probabilities)
         # The known rows stand for those without probabilities too.
         guess = probabilities * (1 - every[BLANK])
         is_known = (categories == uncertain.known[stratum])[:, None] * 1.0

@@ -7,6 +7,7 @@ from fairmon.config import Monitor
 from fairmon.incidents.drift import rates
 from fairmon.incidents.drift.block import WindowBlock
 from fairmon.incidents.drift.cusum import WindowStatistics
+from fairmon.incidents.drift.estimated.places import only_with_places
 from fairmon.incidents.drift.parity import ParitySignal, Side, smoothed
 from fairmon.incidents.drift.rates import RateSums, with_squares
 from fairmon.incidents.drift.signal import excess_weight_variance, ratio
@@ -61,7 +62,7 @@ class EstimatedParitySignal(ParitySignal):
             found = self._compare(*self._sides(rate, now, running, block))
             noise = self._extra_noise(self._split(now)[rate], self._split(running)[rate], block)
             parts.append(WindowStatistics(**{name: values / noise for name, values in vars(found).items()}))
-        return WindowStatistics.joined(parts)
+        return only_with_places(WindowStatistics.joined(parts), self.siblings.is_estimated, block)
 
     def _side(self, now: Floats, running: Floats, block: WindowBlock) -> Side:
         """A window's signed weight can be near 0, so its hits are never divided by it.
