@@ -102,7 +102,4 @@ def parse_flag(given: Sequence[str]) -> dict[str, dict[str, str]]:
 def refuse_probabilities(probabilities: Mapping[str, object], what: str) -> None:
     """For a part of fairmon that needs each row's own group."""
     if probabilities:
-        raise InputError(
-            f"group_probabilities cannot go with {what}, where each row's own group is needed. "
-            "Audits and monitors work with groups that are estimated."
-        )
+        raise InputError(f"group_probabilities cannot go with {what}, where each row's own group is needed.")

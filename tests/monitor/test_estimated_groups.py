@@ -117,6 +117,7 @@ def test_a_drop_for_one_estimated_group_opens_one_incident_and_small_days_stay_w
     write_monitor_report(load_project(project.config), None, tmp_path / "report.html")
     assert "Weighted ratio" in (tmp_path / "report.html").read_text()
     assert "estimated from probabilities" in " ".join(command("status", cwd=tmp_path).stdout.split())
+    assert ". Check too whether the group probabilities" in " ".join(command("incidents", cwd=tmp_path).stdout.split())
 
 
 @pytest.mark.slow
