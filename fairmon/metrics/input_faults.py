@@ -28,10 +28,12 @@ class FaultKind(StrEnum):
     UNIT = "has changed its unit"
     RANGE = "has left its range"
     NEW_CODE = "has a new code"
-    # Counts of values cannot show these three. They take scores and labels as well.
+    # Counts of values cannot show the rest. They take scores and labels as well.
     MOVED = "has moved the scores but not the outcomes"
     SWAPPED = "runs opposite to the scores"
     ONE_SIDED = "is nearly always the same"
+    CLASS_LOST = "has all but lost one of its classes"
+    CLASSES_SWAPPED = "seems to have two classes swapped"
 
 
 @dataclass(frozen=True)
