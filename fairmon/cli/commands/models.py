@@ -71,10 +71,24 @@ def _models_of(tables: MonitorTables) -> list[PublishedModel]:
     return tables.read(PublishedModel, "models", "ORDER BY version")
 
 
+def _as_on_card(model: PublishedModel) -> PublishedModel:
+    """The table `models` is exact. A list leaves out the figures that the model's card withholds."""
+    card = json.loads(model.card)
+    shown = {"incident_ecce": _target(card)["ecce_before"], "accuracy": card.get("accuracy"), "rmse": card.get("rmse")}
+    withheld: dict[str, Any] = {
+        f"{name}_{side}": None for name, figure in shown.items() if figure is None for side in ("before", "after")
+    }
+    return replace(model, **withheld)
+
+
+def _target(card: dict[str, Any]) -> dict[str, Any]:
+    return next(row for row in card["groups"] if row["group"] == card["target"])
+
+
 def _list(project: Project, names: list[str], form: str) -> None:
     with open_published(project.store) as connection:
         monitors = [MonitorTables.published(connection, name) for name in names]
-        models = [(tables.monitor, model) for tables in monitors for model in _models_of(tables)]
+        models = [(tables.monitor, _as_on_card(model)) for tables in monitors for model in _models_of(tables)]
         notes = [note for tables in monitors for note in retraining_notes(tables)]
     rows = [
         with_segment_apart({"monitor": name} | {key: getattr(model, key) for key in _LISTED})
@@ -94,9 +108,7 @@ def _impact_ratios(model: PublishedModel) -> dict[str, float | None]:
     """Those of the group that an alternative is for, as its card shows them."""
     if model.intervention not in ALTERNATIVES:
         return dict.fromkeys(_RATIOS)
-    card = json.loads(model.card)
-    target = next(row for row in card["groups"] if row["group"] == card["target"])
-    return {key: target[key] for key in _RATIOS}
+    return {key: _target(json.loads(model.card))[key] for key in _RATIOS}
 
 
 def _list_page(models: list[tuple[str, PublishedModel]], notes: list[str], *, with_monitor: bool) -> Page:
