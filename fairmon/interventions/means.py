@@ -153,7 +153,11 @@ class Refit:
         return cls(link, features, xgb.train(settings, recent, _LATEST_ROUNDS, xgb_model=booster))
 
     def means(self, X: Any) -> Floats:
-        margins = self.booster.inplace_predict(table := _table(self.features, X), predict_type="margin")
+        table = _table(self.features, X)
+        if not len(table):
+            # XGBoost's answer for no rows has no columns either.
+            return self.means(pd.DataFrame(X).reindex([0]))[:0]
+        margins = self.booster.inplace_predict(table, predict_type="margin")
         return self.link.means(np.asarray(margins, np.float64).reshape(len(table), -1))
 
 
