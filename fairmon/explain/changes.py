@@ -326,7 +326,10 @@ def _uneven_change(case: Case, sides: Sides, outcomes: _Split, who: str) -> _Cha
         for k in ends
     )
     sentence = f"Outcomes changed for {who} at the same scores: the {case.outcome_rate} went {stated}."
-    if len(directions) == 2 and abs(gaps[-1].own - gaps[0].own) < abs(gaps[-1].other - gaps[0].other):
+    rise, former_rise = gaps[-1].own - gaps[0].own, gaps[-1].other - gaps[0].other
+    if len(directions) == 2 and rise * former_rise < 0 and abs(rise) > abs(former_rise) / 2:
+        sentence += " Outcomes now run opposite to the scores. Check for swapped labels, or swapped columns of scores."
+    elif len(directions) == 2 and abs(rise) < abs(former_rise):
         sentence += (
             " Scores tell outcomes apart less well. Check that rows are joined to their own features and labels."
         )
@@ -342,7 +345,8 @@ def _scoring_change(case: Case, sides: Sides, shifted: pd.DataFrame, who: str, s
     scores = binned("", pd.Series(case.score), case.fewest)
     _, distance, spread_moved, *_ = _movement(case, sides, scores, len(case.features) + 4)
     reach = distance if mean_moved or spread_moved else 0.0
-    stated = f"the {case.mean_score} went from {case.units.score(mean.other)} to {case.units.score(mean.own)}"
+    show = case.units.score if case.has_scores else percent
+    stated = f"the {case.mean_score} went from {show(mean.other)} to {show(mean.own)}"
     if spread_moved and not mean_moved:
         stated = "the scores are spread differently"
     features = shifted[shifted["feature"].isin(case.features)]

@@ -63,9 +63,12 @@ class Inquiry:
         case = self.case
         freaks, now = np.zeros(len(case), bool), case.since(self.since)
         for key in (EVERYONE, *self._named) if case.spec.is_regression else ():
-            for rows in (case.rows.in_group(*key) & period & ~freaks for period in (now, ~now)):
-                if case.has_enough(rows):
-                    freaks |= case.dominating(rows, "score") | case.dominating(rows, "error")
+            for period in (now, ~now):
+                # The largest can hide the next.
+                while case.has_enough(rows := case.rows.in_group(*key) & period & ~freaks):
+                    if not (found := case.dominating(rows, "score") | case.dominating(rows, "error")).any():
+                        break
+                    freaks |= found
         return freaks
 
     @cached_property

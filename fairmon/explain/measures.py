@@ -18,6 +18,8 @@ from fairmon.metrics.means import DEFINITIONS
 from fairmon.metrics.rows import UNLABELLED
 from fairmon.metrics.treatment import ERROR_RATES, TREATMENT_RATE
 
+_OF_ONE_SIGN = 0.9  # a linear model of prices predicts a few below zero
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -54,6 +56,12 @@ class Sliceable(Measure):
     def tolerance_of(self, gap: Gap) -> float:
         return self.tolerance
 
+    @property
+    def grows_with_amounts(self) -> bool:
+        """Whether a gap can be a share of the other side's mean. A share of amounts of both signs means nothing."""
+        score = self.case.score
+        return self.case.spec.is_regression and bool(max(np.mean(score >= 0), np.mean(score <= 0)) > _OF_ONE_SIGN)
+
     def searched_values(self, searched: Bools) -> tuple[Floats, Floats]:
         """Each row's value and its variance, as the search takes them."""
         return tamed(self.values, searched & np.any(self.sides, axis=0))
@@ -74,6 +82,10 @@ class ScoreError(Sliceable):
 
 
 class _AbsoluteError(Sliceable):
+    @property
+    def grows_with_amounts(self) -> bool:
+        return True
+
     def tolerance_of(self, gap: Gap) -> float:
         """The check limits a ratio, so more is allowed where the reference's errors are large too."""
         return (_limit(self.case, "error_ratio") - 1) * gap.other

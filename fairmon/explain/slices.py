@@ -80,8 +80,15 @@ def find_slices(case: Case, focus: GroupKey | None = None, later: pd.Timestamp |
         shown["gap_before"] = ("before", case.units.signed)
     figures: dict[str, Any] = {"tolerance": tolerance, "explains_group": None}
     if not rows:
-        nothing = f"No slice of the features is confirmed to be over {case.units.size(tolerance)} off its scores."
-        return Finding("slices", "Hidden slices", [nothing], None, figures, {"slices": FindingTable(frame)})
+        nothing = (
+            f"No slice of the features is confirmed to be over {case.units.size(tolerance)} off its scores, and "
+            "further off than the other rows."
+        )
+        # Other models have QPD to say this, and over time the changes say more.
+        is_whole = case.spec.is_regression and later is None and group is not None and group.all()
+        cause = _off_throughout(case, tolerance) if is_whole else None
+        summary = [nothing, *filter(None, [cause])]
+        return Finding("slices", "Hidden slices", summary, cause, figures, {"slices": FindingTable(frame)})
 
     # The slice that adds most to the group's gap, or else to everyone's.
     share = frame["share_of_group"].fillna(0) if frame["share_of_group"].notna().any() else frame["share"]
@@ -100,6 +107,16 @@ def find_slices(case: Case, focus: GroupKey | None = None, later: pd.Timestamp |
         figures,
         {"slices": FindingTable(frame, shown)},
         SuspectSlices([each.conditions for each in found]),
+    )
+
+
+def _off_throughout(case: Case, tolerance: float) -> str | None:
+    rows = np.ones(len(case), bool)
+    if not case.may_show(rows) or not (gap := residual(case, rows)).stands_out(1, tolerance):
+        return None
+    return (
+        f"The {case.outcome_rate} is {case.units.rate(gap.own)} against a predicted {case.units.rate(gap.other)}, and "
+        "no slice is shown to account for that. Look at the group's labels, or for a feature that is not here."
     )
 
 
@@ -161,7 +178,12 @@ def _confirmed(measure: Sliceable, inside: Bools, unseen: Bools, tests: int) -> 
     gap, rest, needed = measure.on(within), measure.on(outside), critical(tests)
     sign = measure.harm or np.sign(gap.value)
     is_wide = sign * gap.value - measure.tolerance_of(gap) > needed * gap.error
-    is_apart = sign * (gap.value - rest.value) > needed * np.hypot(gap.error, rest.widest_error)
+    # A gap that is the same share of every amount is widest where amounts are large, which is no cause of it.
+    scale = gap.other / rest.other if measure.grows_with_amounts and rest.other else 1.0
+    is_apart = all(
+        sign * (gap.value - times * rest.value) > needed * np.hypot(gap.error, times * rest.widest_error)
+        for times in (1.0, max(scale, 1.0))
+    )
     return gap if is_wide and is_apart else None
 
 

@@ -77,6 +77,32 @@ def test_one_freak_amount_makes_no_slice_hides_none_and_is_in_no_figure(column):
 
 
 @slow
+def test_a_gap_that_is_one_share_of_every_amount_blames_no_slice():
+    rows = amounts(label=1 + 0.6 * IS_B)
+    found = explain.explain(rows, **AMOUNTS, only="slices", checks=["calibration", "error_ratio"])
+    assert all(each["slices"].empty for each in found.findings.values())
+    (cause,), none = (each.causes for each in found.problems)
+    assert f"is {rows.label[IS_B].mean():,.0f} against" in cause and "no slice" in cause and not none
+    assert not explain.hidden_slices(amounts(score=1 - 0.5 * IS_B), **AMOUNTS, check="mean_gap").found
+
+
+@slow
+def test_a_freak_amount_behind_a_larger_one_is_left_out_too():
+    rows = amounts(label=1 + 0.3 * LATER)
+    rows.loc[rows.index[LATER][:2], "label"] = [1e12, 1e9]
+    found = explain.what_changed(rows, **AMOUNTS, **PERIODS)
+    assert "outcomes" in found.figures["kinds"] and "Left out: 2 rows" in repr(found)
+
+
+@slow
+def test_scores_that_are_turned_round_are_said_to_be():
+    rows = amounts()
+    turned = np.sort(rows.score)[-rows.score.rank(method="first").astype(int)]
+    found = explain.what_changed(rows.assign(score=rows.score.mask(LATER, turned)), **AMOUNTS, **PERIODS)
+    assert "run opposite to the scores" in found.cause
+
+
+@slow
 def test_an_amount_that_dominates_only_a_period_or_a_slice_has_no_figure():
     rows = amounts(label=1 + 1.0 * ISLANDS * LATER)
     # Two alike dominate neither the earlier rows nor their total, but each dominates its own region.
