@@ -176,3 +176,51 @@ def test_true_amounts_in_another_unit_hold_retraining(project):
     project.write("a.parquet", pd.concat([task_log("regression", 4000, days=4), in_cents]))
     assert not run(project).models
     assert "Correct the labels" in project.sql("FROM retrainings").reason[0]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("recoded", "fault"),
+    [({"low": "mid"}, "lost one of its classes"), ({"low": "mid", "mid": "low"}, "two classes swapped")],
+)
+def test_a_class_that_is_lost_or_swapped_holds_retraining(project, recoded, fault):
+    project.configure(**TASKS["multiclass"], retrain=MODELS["scores"])
+    later = task_log("multiclass", 6000, day=3, days=4)
+    later["label"] = later.label.mask(later.race == "C", later.label.replace(recoded))
+    project.write("a.parquet", pd.concat([task_log("multiclass", 3000, days=3), later]))
+    assert not run(project).models
+    assert f"{fault} for race=C" in project.sql("FROM retrainings").reason[0]
+
+
+def with_freak(project, which):
+    project.configure(**TASKS["regression"], retrain=MODELS["scores"])
+    later = task_log("regression", 12_000, day=2, days=4, drift=1.2)
+    later.loc[getattr(later.ts[later.race == "C"], which)(), "label"] = 7.7e9
+    project.write("a.parquet", pd.concat([task_log("regression", 4000), later]))
+    (made,) = run(project).models
+    return made
+
+
+@slow
+def test_a_freak_amount_is_not_trained_on(project):
+    made = with_freak(project, "idxmin")
+    assert made["gate"] == "passed" and "Training left out 1 row " in json.loads(made["card"])["notes"][0]
+
+
+@slow
+def test_a_freak_amount_among_the_later_rows_is_named_and_is_in_no_list(project, capsys):
+    made = with_freak(project, "idxmax")
+    assert made["gate"] == "undecided" and "One person's error" in made["reason"]
+    capsys.readouterr()
+    assert fairmon(project, "models", "--format", "json") == 0
+    (listed,) = json.loads(capsys.readouterr().out)
+    assert {listed[f"{name}_{side}"] for name in ("incident_ecce", "rmse") for side in ("before", "after")} == {None}
+
+
+@slow
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_refit_predicts_nothing_for_no_rows(n_columns):
+    rows, link = task_log("regression", 90), Link("softmax" if n_columns > 1 else "identity")
+    X, outcomes, ones = rows[["x", "segment"]], np.eye(3)[np.arange(90) % 3, :n_columns], np.ones(90)
+    model = Refit.fit(link, X, outcomes, ones, np.arange(90), ones > 0, {"n_estimators": 1})
+    assert model.means(X[:0]).shape == (0, n_columns)

@@ -9,15 +9,18 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from fairmon.auditing.arrays import GroupedRows
+from fairmon.auditing.disclosure.dominance import dominant
 from fairmon.auditing.verdicts.judgement import Judgement
+from fairmon.ingest.sample import Sample
 from fairmon.metrics.amounts.spread import Spread, Tail, tail_margin
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.kernel import Measurement
+from fairmon.metrics.people import number_people
 from fairmon.metrics.tolerance import DEFAULT_SHARE_OF_DEVIATION
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.paired import MetricChange, PairedScores, auc_change
-from fairmon.registry.retraining.rows import effective_people, n_uncommon
+from fairmon.registry.retraining.rows import column, effective_people, n_uncommon, residuals
 
 _MOST_BINS, _ROWS_PER_BIN = 10, 200
 
@@ -117,6 +120,17 @@ class AmountComparison(ScoreComparison):
         amounts = self.audit[0].amounts
         assert amounts
         return DEFAULT_SHARE_OF_DEVIATION * float(amounts.labels.deviation[0])
+
+
+def freak_rows(rows: Sample) -> Bools:
+    """Those of each person whose error outweighs all the smaller ones together, as a mistyped amount does."""
+    person = number_people(rows.logged["person"])
+    errors = np.bincount(person, np.nan_to_num(np.abs(residuals(rows))) * column(rows, "weight")).astype(np.float64)
+    freaks = []
+    while np.count_nonzero(errors) >= FEWEST_PEOPLE and (found := dominant(errors, in_total=False)) is not None:
+        freaks.append(found)
+        errors[found] = 0
+    return np.isin(person, freaks)
 
 
 def _is_above_average(amounts: Floats, weights: Floats | None) -> Floats:

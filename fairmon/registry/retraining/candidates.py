@@ -19,7 +19,7 @@ from fairmon.monitor.samples import against_rest
 from fairmon.registry.layout import MODEL_FILE, version_folder
 from fairmon.registry.records import CANDIDATE, FAILED, REJECTED, Attempt, FittedModel, GateTrial, StoredModel
 from fairmon.registry.retraining.alternative import find_alternative
-from fairmon.registry.retraining.amounts import AmountComparison
+from fairmon.registry.retraining.amounts import AmountComparison, freak_rows
 from fairmon.registry.retraining.classes import ClassComparison, least_calibrated_class
 from fairmon.registry.retraining.comparison import ScoreComparison, audit_scores, grouped_rows
 from fairmon.registry.retraining.fitting import (
@@ -52,7 +52,7 @@ from fairmon.registry.retraining.schedule import TrainingRequest
 from fairmon.registry.retraining.soundness.screening import screen
 from fairmon.registry.retraining.weights import recency_weights
 from fairmon.registry.serving import DecisionRule, ServedModel
-from fairmon.text import listing
+from fairmon.text import listing, plural
 
 logger = logging.getLogger("fairmon")
 
@@ -76,6 +76,13 @@ def make_candidate(
     cut = _first_time_to_judge(own, request)
     held_out_share = to_hold_out(own, cut)
     training, later = split_by_person(own, before(own, cut), held_out_share, "gate")
+    notes = list(sound.notes)
+    if monitor.is_regression and (freaks := freak_rows(training)).any():
+        training = training[~freaks]
+        notes.append(
+            f"Training left out {plural(int(freaks.sum()), 'row')} with an error that outweighs all the others. "
+            "Check the largest amounts for a mistake."
+        )
     if not has_both_classes(training):
         lacking = "with another amount than the commonest" if monitor.is_regression else "of each label"
         lacking = f"in the class {monitor.class_name}, and as many outside it" if monitor.class_name else lacking
@@ -110,7 +117,7 @@ def make_candidate(
     labels, scores = (column(recent, key)[inside] for key in ("label", "score"))
     error_range = find_error_range(labels, scores, weights, largest=np.inf if monitor.is_regression else 1)
     revealing = newly_revealing(rows, monitor.retrain.features, monitor, end_of_healthy_period(rows, target, onset))
-    notes = [*sound.notes, *new.card.get("notes", ())]
+    notes += new.card.get("notes", ())
     card = new.card | {"revealing": revealing, "notes": notes, "scores_jumped": sound.scores_jumped}
     model = FittedModel(
         version=number,

@@ -11,6 +11,7 @@ from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.registry.records import FAILED, PASSED, UNDECIDED
+from fairmon.registry.retraining.amounts import freak_rows
 from fairmon.registry.retraining.comparison import ScoreComparison
 from fairmon.registry.retraining.figures import card_figures, exact_figures
 from fairmon.registry.retraining.harm import unproven_groups
@@ -109,6 +110,11 @@ class Gate:
         if not improves:
             if (still_fails["observed_after"] >= still_fails["observed_before"]).any():
                 return FAILED, f"ECCE for {name} does not fall{figures and f' (it goes{figures})'}, and clearly fails."
+            if self._has_freak:
+                return UNDECIDED, (
+                    f"One person's error outweighs all the others, so the later rows show no gain for {name}. Check "
+                    "the largest amounts for a mistake."
+                )
             if not figures or shown["n_labelled"] < FEWEST_PEOPLE:
                 return UNDECIDED, f"There are too few later rows of {name} to judge by."
             return UNDECIDED, f"ECCE for {name} goes{figures}, which does not yet show a gain beyond noise."
@@ -144,6 +150,12 @@ class Gate:
         if self.healthy and len(self.healthy.shortfalls) and self._may_have_learnt_a_fault:
             return "more rows must show whether it is as good as the model was before the onset"
         return None
+
+    @property
+    def _has_freak(self) -> bool:
+        rows, target = self.comparison.rows, self.comparison.target
+        among = (rows, rows[rows.in_group(*target)]) if self.comparison.monitor.is_regression else ()
+        return any(freak_rows(each).any() for each in among if len(each))
 
     @property
     def _may_have_learnt_a_fault(self) -> bool:

@@ -1,18 +1,22 @@
-"""Stretches in which a group's labels are swapped, or one of their two values is lost."""
+"""Stretches in which a group's labels are swapped, or one of their values is lost."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import betainc, ndtr
 
 from fairmon.config import Monitor
+from fairmon.config.class_monitors import ClassMonitor
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints, is_first
 from fairmon.metrics.delong import auc_with_influence
 from fairmon.metrics.input_faults import FaultKind
 from fairmon.metrics.people import number_people
 from fairmon.monitor.broken_inputs import BrokenInput, largest_groups
+from fairmon.monitor.samples import class_scores
 from fairmon.registry.retraining.rows import calibration_tolerance, column, effective_people
 
 _HIGHEST_AUC = 0.45
@@ -35,13 +39,13 @@ class _FaultyRows:
 def find_broken_labels(rows: Sample, monitor: Monitor) -> list[BrokenInput]:
     """The clearest stretch of any group, or none. `rows` are labelled and in order of time."""
     assert monitor.label
-    labels = _LabelHistory(rows, calibration_tolerance(rows, monitor))
-    groups = list(largest_groups(rows, monitor, labels.person))
+    groups = list(largest_groups(rows, monitor, number_people(rows.logged["person"])))
+    n_tests = len(groups) * max(class_scores(rows).shape[1], 1)
     found = [
         (fault, group)
+        for test in _tests(rows, monitor)
         for group, members in groups
-        for fault in (labels.swapped(members), labels.lost(members, 0), labels.lost(members, 1))
-        if fault and fault.pvalue < _FALSE_FAULT / len(groups)
+        if (fault := test(members)) and fault.pvalue < _FALSE_FAULT / n_tests
     ]
     if not found:
         return []
@@ -49,6 +53,26 @@ def find_broken_labels(rows: Sample, monitor: Monitor) -> list[BrokenInput]:
     fault, group = min(found, key=lambda each: (each[0].pvalue, -len(each[0].rows)))
     span = rows.logged["window_start"][fault.rows]
     return [BrokenInput(monitor.label, fault.kind, [group], span.min(), span.max(), fault.is_ongoing)]
+
+
+def _tests(rows: Sample, monitor: Monitor) -> Iterator[Callable[[Ints], _FaultyRows | None]]:
+    """Against the rest, a class that takes in another's labels, or trades labels with it, looks like one that drifts."""
+
+    def history(**columns: Floats) -> _LabelHistory:
+        seen = replace(rows, logged=rows.logged.assign(**columns))
+        return _LabelHistory(seen, calibration_tolerance(seen, monitor))
+
+    labels = history()
+    yield from (labels.swapped, partial(labels.lost, value=0))
+    if not isinstance(monitor, ClassMonitor):
+        yield partial(labels.lost, value=1)
+        return
+    for k, scores in enumerate(class_scores(rows).T):
+        is_true = column(rows, "true_class") == k
+        yield partial(history(label=1.0 * is_true, score=scores).lost, value=1, kind=FaultKind.CLASS_LOST)
+        if k not in monitor.audited.members:
+            pair = history(score=labels.scores / np.maximum(labels.scores + scores, 1e-12))
+            yield partial(pair.swapped_within, is_true | (labels.labels == 1))
 
 
 class _LabelHistory:
@@ -73,7 +97,11 @@ class _LabelHistory:
             return None
         return _faulty(ndtr(z), FaultKind.SWAPPED, inside, later, ndtr(-self._auc(later)[1]))
 
-    def lost(self, members: Ints, value: int) -> _FaultyRows | None:
+    def swapped_within(self, two_classes: Bools, members: Ints) -> _FaultyRows | None:
+        fault = self.swapped(members[two_classes[members]]) if two_classes[members].any() else None
+        return fault and replace(fault, kind=FaultKind.CLASSES_SWAPPED)
+
+    def lost(self, members: Ints, value: int, kind: FaultKind = FaultKind.ONE_SIDED) -> _FaultyRows | None:
         """Where few rows have this label any more, though the scores expect it as before. Or where none ever had it."""
         has_it, expected = self.labels == value, self.scores if value else 1 - self.scores
         # The log-likelihood ratio of a Poisson count.
@@ -88,7 +116,7 @@ class _LabelHistory:
         if share >= _MOST_LEFT * due or due - share <= self.tolerance:
             return None
         pvalue = self._chance_of_so_few(has_it, inside, usual, _LEFT_BY_A_DRIFT * expected_left)
-        return _faulty(pvalue, FaultKind.ONE_SIDED, inside, later, self._chance_of_so_few(has_it, inside, later))
+        return _faulty(pvalue, kind, inside, later, self._chance_of_so_few(has_it, inside, later))
 
     def _around_largest_sum(self, rows: Ints, values: Floats) -> list[Ints]:
         """The rows before, within and after the run whose `values` have the largest sum.
