@@ -97,8 +97,8 @@ def find_slices(case: Case, focus: GroupKey | None = None, later: pd.Timestamp |
     if focus and group is not None and (part := _part_in_group(case, group, sliced, tolerance)):
         figures["explains_group"], sizes = part
         slices = "this slice" if len(rows) == 1 else "the slices found"
-        amount = percent(case.mean(sliced, group)) if sizes else "Nearly all" if part[0] else "Hardly any"
-        sentences.append(f"{amount} of {people(*focus)} are in {slices}. {sizes}".rstrip())
+        amount = f"{percent(case.mean(sliced, group))} of" if sizes else "Nearly all" if part[0] else "Hardly any"
+        sentences.append(f"{amount} {people(*focus)} are in {slices}. {sizes}".rstrip())
     return Finding(
         "slices",
         "Hidden slices",

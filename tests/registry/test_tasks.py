@@ -192,6 +192,15 @@ def test_a_class_that_is_lost_or_swapped_holds_retraining(project, recoded, faul
     assert f"{fault} for race=C" in project.sql("FROM retrainings").reason[0]
 
 
+@slow
+def test_true_amounts_that_run_opposite_to_the_scores_hold_retraining(project):
+    project.configure(**TASKS["regression"], retrain=MODELS["scores"])
+    turned = task_log("regression", 3000, day=4).eval("label = label * (20000 / score) ** 2")
+    project.write("a.parquet", pd.concat([task_log("regression", 4000, days=4), turned]))
+    assert not run(project).models
+    assert "label runs opposite to the scores" in project.sql("FROM retrainings").reason[0]
+
+
 def with_freak(project, which):
     project.configure(**TASKS["regression"], retrain=MODELS["scores"])
     later = task_log("regression", 12_000, day=2, days=4, drift=1.2)

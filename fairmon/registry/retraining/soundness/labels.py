@@ -56,17 +56,22 @@ def find_broken_labels(rows: Sample, monitor: Monitor) -> list[BrokenInput]:
 
 
 def _tests(rows: Sample, monitor: Monitor) -> Iterator[Callable[[Ints], _FaultyRows | None]]:
-    """Against the rest, a class that takes in another's labels, or trades labels with it, looks like one that drifts."""
+    """Each takes a group's rows."""
 
     def history(**columns: Floats) -> _LabelHistory:
         seen = replace(rows, logged=rows.logged.assign(**columns))
         return _LabelHistory(seen, calibration_tolerance(seen, monitor))
 
+    if monitor.is_regression:
+        amounts = column(rows, "label")
+        yield history(label=1.0 * (amounts > np.median(amounts))).swapped
+        return
     labels = history()
     yield from (labels.swapped, partial(labels.lost, value=0))
     if not isinstance(monitor, ClassMonitor):
         yield partial(labels.lost, value=1)
         return
+    # Against the rest, a class that takes in another's labels, or trades labels with it, only seems to drift.
     for k, scores in enumerate(class_scores(rows).T):
         is_true = column(rows, "true_class") == k
         yield partial(history(label=1.0 * is_true, score=scores).lost, value=1, kind=FaultKind.CLASS_LOST)

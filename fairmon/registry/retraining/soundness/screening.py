@@ -72,11 +72,11 @@ def screen(
 
 
 def _broken_labels(rows: Sample, monitor: Monitor, onset: datetime) -> list[BrokenInput]:
-    """True amounts break as an input does: they change their unit, or get stuck."""
-    if not monitor.is_regression:
-        return find_broken_labels(rows, monitor)
+    """True amounts also break as an input does: they change their unit, or get stuck."""
     name = str(monitor.label)
-    return find_broken_inputs(replace(rows, features=rows.logged["label"].to_frame(name)), [name], monitor, onset)
+    as_input = replace(rows, features=rows.logged["label"].to_frame(name))
+    broken = find_broken_inputs(as_input, [name], monitor, onset) if monitor.is_regression else []
+    return broken or find_broken_labels(rows, monitor)
 
 
 def _inputs(monitor: Monitor) -> Sequence[str]:
