@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
+from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, Outcome, biased, freak, lowered, noisier
 
 SKEWED = OUTCOMES["log-normal, sigma 1"]
 SHAPE = AmountShape(outcome=SKEWED, rows_per_day={"A": 300, "B": 200, "C": 100})
@@ -20,6 +20,16 @@ def test_a_freak_opens_nothing_and_hides_no_drift_which_then_resolves(check):
     assert SHAPE.name(episode) == "race=C"
     assert 20 <= episode.opened < 35
     assert episode.resolved >= 45
+
+
+def test_a_gap_to_the_second_best_peer_stays_open_when_the_best_one_falls():
+    def times(factor):
+        return lambda scores, labels, _: (scores * factor, labels * factor)
+
+    shape = AmountShape(outcome=Outcome(1.0, score_spread=0.8), rows_per_day={"A": 600, "B": 50, "C": 100})
+    drifts = [Drift("race=A", times(1.6), 0, 20), Drift("race=A", times(0.6), 20), Drift("race=C", times(0.6))]
+    first, *_ = shape.episodes(45, drifts, np.random.default_rng(0), "mean_gap")
+    assert (shape.name(first), first.resolved) == ("race=C", None)
 
 
 def test_a_drift_in_one_row_of_200_is_found():

@@ -239,7 +239,10 @@ class ParitySignal(Signal):
         usable = self.peers.eligible[:, None] & (size > 0) & ~is_gone
 
         n_peers = np.maximum(self._all_peers((size > 0).astype(np.float64)), 1)
-        surely_now = self._lower_limit(now, np.sqrt(2 * (_LEAP_SURPRISE + np.log(n_peers))))
+        sure = np.sqrt(2 * (_LEAP_SURPRISE + np.log(n_peers)))
+        surely_now = self._lower_limit(now, sure)
+        # A peer that has surely fallen loses its place, or gaps to the next best would seem to have closed.
+        merit = np.where(now.rows > 0, np.minimum(merit, self._lower_limit(now, -sure)), merit)
         leaps = surely_now > self._lower_limit(self.sums_of(self._all_peers(sums)), 0.0)
         return self._best_other(np.where(usable, np.where(leaps, np.maximum(merit, surely_now), merit), -np.inf))
 
