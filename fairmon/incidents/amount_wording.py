@@ -1,5 +1,13 @@
 """The words for incidents that are about amounts, in the amount's own units. wording.py makes sentences of them."""
 
+from fairmon.auditing.amount_words import (
+    calibration_harm,
+    error_harm,
+    gap_harm,
+    predicted_averages,
+    told_apart,
+    true_against_predicted,
+)
 from fairmon.config import Monitor
 from fairmon.config.checks import AMOUNT_CHECKS
 from fairmon.config.terms import amount, is_one_way
@@ -12,17 +20,12 @@ def is_about_amounts(check: str, monitor: Monitor) -> bool:
 
 
 def harm(check: str, who: str, monitor: Monitor, direction: str | None, than: str, *, past: bool) -> str:
-    """Such as "predicted amounts are too low for women". Without `direction`, it tells nothing that was measured."""
-    are = "were" if past else "are"
+    """Without `direction`, it tells nothing that was measured."""
     if check == "mean_gap":
-        worse = "lower" if monitor.favorable_decision else "higher"
-        return f"{who} {'got' if past else 'get'} {worse} amounts than {than}"
+        return gap_harm(monitor, who, than, past=past)
     if check == "error_ratio":
-        return f"predictions {are} less accurate for {who} than for {than}"
-    who = "everyone" if who == "people" else who
-    if direction:
-        return f"predicted amounts {are} too {'low' if direction == 'above' else 'high'} for {who}"
-    return f"predicted amounts {'did' if past else 'do'} not match the true ones for {who}"
+        return error_harm(who, than, past=past)
+    return calibration_harm(monitor, who, direction, past=past)
 
 
 def score_range(incident: Incident) -> str:
@@ -35,18 +38,19 @@ def score_range(incident: Incident) -> str:
     return "" if high is None else f", mostly at predictions up to {amount(high)}"
 
 
-def means(incident: Incident, reference: str) -> str:
+def means(incident: Incident, monitor: Monitor, reference: str) -> str:
     """The two amounts behind a gap, where they show it."""
     own, theirs = incident.group_rate, incident.compared_rate
     if own is None or theirs is None or incident.observed is None:
         return ""
-    first, second = (amount(value, abs(own - theirs)) for value in (own, theirs))
-    averages = "averaged" if incident.resolved_window else "averages"
+    past = bool(incident.resolved_window)
     if incident.kind == "scores":
-        said = f"the true amount {averages} {first}, against {second} predicted"
+        said = true_against_predicted(monitor, own, theirs, past=past)
         return said if is_one_way(incident.observed, own, theirs) else ""
-    what = "error of a prediction" if incident.is_ratio else "predicted amount"
-    return f"the {what} {averages} {first}, against {second} for {reference}"
+    errors = f"the error of a prediction {'averaged' if past else 'averages'}"
+    what = errors if incident.is_ratio else predicted_averages(monitor, past=past)
+    first, second = told_apart(own, theirs)
+    return f"{what} {first}, against {second} for {reference}"
 
 
 def measure(incident: Incident, *, interval: bool) -> str:

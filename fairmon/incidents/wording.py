@@ -167,7 +167,7 @@ def _alike(check: str, monitor: Monitor) -> str:
 def size(incident: Incident, monitor: Monitor, *, interval: bool = True) -> str:
     """How large the gap is. Without `interval`, the two rates stand alone, where there are any."""
     if is_about_amounts(incident.check_name, monitor):
-        rates = amount_wording.means(incident, _reference(incident, monitor, peers))
+        rates = amount_wording.means(incident, monitor, _reference(incident, monitor, peers))
         measure = amount_wording.measure(incident, interval=interval)
     else:
         rates, measure = _rates(incident, monitor), _measure(incident, interval=interval)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from fairmon.auditing.amount_words import subject
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.checks import AMOUNT_CHECKS, PARITY_CHECKS
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate as Figures
 from fairmon.metrics.segments import in_segment
-from fairmon.report.findings.amounts import GroupAmounts, amounts_like, subject
+from fairmon.report.findings.amounts import GroupAmounts, amounts_like
 from fairmon.report.findings.controls import AdjustedRates
 from fairmon.report.findings.problems import BOTH_WAYS
 from fairmon.report.findings.rates import GroupFigures, GroupRates, count_of

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from fairmon.auditing.amount_words import subject
 from fairmon.auditing.group_words import peers, people
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.verdict import FAIL, PASS
@@ -15,7 +16,7 @@ from fairmon.metrics.arrays import Bools
 from fairmon.metrics.controls.sums import MOST_UNMATCHED
 from fairmon.metrics.estimates import Estimate
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.report.findings.amounts import GroupAmounts, GroupErrors, subject
+from fairmon.report.findings.amounts import GroupAmounts, GroupErrors
 from fairmon.report.findings.rates import GroupRates, touched
 from fairmon.text import joined
 

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from fairmon.auditing.amount_words import calibration_harm
 from fairmon.auditing.group_words import peers, people
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.reasons import both_readings, withheld
 from fairmon.auditing.verdicts.verdict import Cause
 from fairmon.config.checks import AMOUNT_CHECKS, CONDITIONAL_CHECKS, PARITY_CHECKS
 from fairmon.config.terms import percent
-from fairmon.report.findings.amounts import miscalibration_reach, miscalibration_size, miscalibration_title
+from fairmon.report.findings.amounts import miscalibration_reach, miscalibration_size
 from fairmon.report.findings.controls import AdjustedRates, advice_with_controls, amounts_for
 from fairmon.report.findings.problems import BOTH_WAYS, Failure, Problem, rows_touched, unknown_groups
 from fairmon.report.findings.rates import GroupFigures, GroupRates, touched
@@ -69,7 +70,7 @@ class Harm:
         direction = None if self.is_withheld or harm == BOTH_WAYS else harm
         who = people(*self.judgement.groups.keys[group])
         if self.judgement.spec.is_regression:
-            return miscalibration_title(self.judgement.spec, who, direction, past=self.past)
+            return capitalized(calibration_harm(self.judgement.spec, who, direction, past=self.past))
         return capitalized(self.judgement.spec.terms.score_harm(who, direction, past=self.past))
 
     def size(self, *, again: bool = False) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairmon.auditing.amount_words import subject
 from fairmon.auditing.disclosure.policy import shown_bins
 from fairmon.config.checks import AMOUNT_CHECKS
 from fairmon.metrics.amounts.spread import Tail, tail_margin
@@ -13,7 +14,7 @@ from fairmon.metrics.amounts.summary import Amounts
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.totals import residual_path
-from fairmon.report.findings.amounts import GroupErrors, subject
+from fairmon.report.findings.amounts import GroupErrors
 from fairmon.report.findings.charts import by_attributes, figure_chart
 from fairmon.report.page import Axis, Block, Chart, Choice, Grid, Marker, Section, Series
 from fairmon.report.sections import words

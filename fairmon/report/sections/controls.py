@@ -7,6 +7,7 @@ from math import floor, log10
 
 import numpy as np
 
+from fairmon.auditing.amount_words import subject
 from fairmon.auditing.verdicts.judgement import ControlFigures, Judgement
 from fairmon.auditing.verdicts.ranking import groups_by_concern
 from fairmon.auditing.verdicts.reasons import show_ratio
@@ -14,7 +15,6 @@ from fairmon.config.checks import DEFAULT_RATIO
 from fairmon.config.terms import amount
 from fairmon.metrics.arrays import Bools
 from fairmon.metrics.estimates import Estimate
-from fairmon.report.findings.amounts import subject
 from fairmon.report.findings.controls import control_warnings
 from fairmon.report.page import Block, Cell, Figure, Items, Table
 from fairmon.report.page.blocks import span
