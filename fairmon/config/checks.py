@@ -228,7 +228,7 @@ _ALL = (
         title="Mean gap",
         heading="mean",
         meaning="groups should get about the same amounts",
-        figure="Gap in mean amounts, in standard deviations",
+        figure="Gap, in standard deviations",
         metric="mean_score",
         default_tolerance=0.3,
     ),
