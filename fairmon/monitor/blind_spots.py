@@ -17,7 +17,7 @@ from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.late_rows import checks_that_wait
 from fairmon.incidents.power import Detectable
 from fairmon.metrics.groups import group_name
-from fairmon.metrics.segments import split_key
+from fairmon.metrics.segments import as_segment, segment_name, split_key
 from fairmon.monitor.labelled_share import treated_rows
 from fairmon.monitor.recent_verdict import RecentVerdict, checks_of
 from fairmon.sql import literal, query
@@ -34,7 +34,7 @@ TOO_FEW_ROWS, NO_LABELS, NO_BASELINE, AWAITING_EVIDENCE = (
     "awaiting evidence",
 )
 STALE_LABELS, ONE_GROUP, LOG_ENDED, LATE_ROWS = "stale labels", "one group", "log ended", "late rows"
-OUTGROWN = "scores out of range"
+OUTGROWN, WIDE_TOLERANCE = "scores out of range", "wide tolerance"
 # Without a label_delay, a window's labels may take this long.
 _LONGEST_LABEL_WAIT = timedelta(days=30)
 # The share of recent rows that may lie in windows which are short of labels, among later ones that are not.
@@ -84,6 +84,7 @@ def find_blind_spots(
         *_unjudged_estimates(tables, monitor, current, detectable, now),
         *_stale_labels(tables, monitor, current),
         *_missing_baselines(tables),
+        *_small_amounts(tables, monitor),
     ]
     known = {(v.attributes[0], v.group_values[0]) for v in current if v.group_values[0] not in monitor.unknown_values}
     if current and len(known) == len({attribute for attribute, _ in known}):
@@ -266,6 +267,20 @@ def _stale_labels(tables: MonitorTables, monitor: Monitor, verdicts: Sequence[Re
         yield BlindSpot(
             STALE_LABELS, checks, True, f"Labels come for others, but have not come for a week for {names}."
         )
+
+
+def _small_amounts(tables: MonitorTables, monitor: Monitor) -> Iterator[BlindSpot]:
+    """The default tolerance is the same for all segments."""
+    if not (monitor.is_regression and monitor.segments and monitor.tolerances.get("calibration", 0) is None):
+        return
+    segments = ", ".join(literal(as_segment(column)) for column in monitor.segments)
+    sql = query("segments_of_small_amounts", segments=f"[{segments}]", fewest=str(max(monitor.min_cell, 100)))
+    if names := [segment_name(*key) for key in tables.tuples(sql)]:
+        text = (
+            f"calibration would pass a large error in {listing(names, _MOST_NAMED, str, '; ')}: the default tolerance "
+            "follows everyone's amounts, which are far larger. State a tolerance, or use a monitor for each segment."
+        )
+        yield BlindSpot(WIDE_TOLERANCE, ["calibration"], False, text)
 
 
 def _missing_baselines(tables: MonitorTables) -> Iterator[BlindSpot]:
