@@ -18,6 +18,8 @@ _SPAN, _ENOUGH_ROWS = np.timedelta64(91, "D"), 5000
 _MOST_VARIED = 3.0
 # Scores have changed their unit when their size, over this many windows and rows, is this many times another.
 _UNIT_WINDOWS, _UNIT_ROWS, _OTHER_UNIT = 3, 100, 3.0
+# Once this many labels are in, it grows to at most this many times its median in the last year.
+_FIRM_ROWS, _MOST_GROWTH, _YEAR = 2000, 1.5, np.timedelta64(365, "D")
 # After this many windows, the tolerance is set once a day.
 _FIRST_WINDOWS = 48
 
@@ -31,12 +33,36 @@ class _Amounts(NamedTuple):
     deviation: Floats
 
 
+class _Limiter:
+    """One group's inflated amounts must not widen everyone's tolerance, which would end other groups' incidents.
+
+    So the tolerance can grow far only with the scores of every group, as it does after a change of unit.
+    """
+
+    def __init__(self, starts: np.ndarray, rows: Floats, least_size: Floats) -> None:
+        self._starts, self._rows, self._least_size = starts, rows, least_size
+        self._tolerances, self._sizes = np.full((2, len(starts)), np.nan)
+
+    def limit(self, tolerance: float, window: int, *, is_firm: bool) -> float:
+        """Later windows are held to the result if it `is_firm`."""
+        if not len(known := np.flatnonzero(self._least_size[: window + 1] > 0)):
+            return tolerance
+        size = _size_at_start(known[::-1], self._rows, self._least_size)
+        is_alike = (self._sizes < _OTHER_UNIT * size) & (size < _OTHER_UNIT * self._sizes)
+        if (earlier := is_alike & (self._starts > self._starts[window] - _YEAR)).any():
+            growth = max(size / np.median(self._sizes[earlier]), 1)
+            tolerance = min(tolerance, float(_MOST_GROWTH * growth * np.median(self._tolerances[earlier])))
+        if is_firm:
+            self._tolerances[window], self._sizes[window] = tolerance, size
+        return tolerance
+
+
 def amount_tolerances(store: Store, monitor: Monitor) -> dict[Part, tuple[float, float]]:
     """For each stored window: the tolerance that it and earlier ones give, and the one that it was judged by."""
     history, stated = store.tuples(query("amount_history")), monitor.tolerances.get("calibration")
     if stated is not None or not history:
         return {Part(row[1], row[0]): (stated or 0.0, row[2]) for row in history}
-    starts, (is_settled, *sums) = (
+    starts, (is_settled, least_size, *sums) = (
         np.array([row[1] for row in history], "M8[us]"),
         np.array([row[3:] for row in history], float).T,
     )
@@ -48,11 +74,15 @@ def amount_tolerances(store: Store, monitor: Monitor) -> dict[Part, tuple[float,
         (scores, scores.weight > 0),
     ]
     found, tolerance, day, stop = dict[Part, tuple[float, float]](), 0.0, None, 0
+    limiter, n_settled = _Limiter(starts, scores.rows, least_size), np.cumsum(labels.rows * (is_settled == 1))
     for start, rows in groupby(history, lambda row: row[1]):
         stop += len(of_window := list(rows))
         if stop <= _FIRST_WINDOWS or start.date() != day:
             deviations = (_deviation(amounts, scores, starts[:stop], usable[:stop]) for amounts, usable in choices)
-            tolerance, day = DEFAULT_SHARE_OF_DEVIATION * next(filter(None, deviations), 0.0), start.date()
+            settled = next(deviations)
+            deviation, day = settled or next(filter(None, deviations), 0.0), start.date()
+            is_firm = settled > 0 and n_settled[stop - 1] >= _FIRM_ROWS
+            tolerance = limiter.limit(DEFAULT_SHARE_OF_DEVIATION * deviation, stop - 1, is_firm=is_firm)
         found |= {Part(start, row[0]): (tolerance, row[2]) for row in of_window}
     return found
 
@@ -79,15 +109,13 @@ def _deviation(amounts: _Amounts, scores: _Amounts, starts: np.ndarray, usable: 
 def _in_latest_unit(chosen: np.ndarray, scores: _Amounts, stop: int) -> np.ndarray:
     """Without the windows from before a change of unit."""
     known = chosen[0] + np.flatnonzero(scores.weight[chosen[0] : stop] > 0)
-
-    def size(windows: np.ndarray) -> Floats:
-        return np.asarray(np.hypot(scores.mean[windows], scores.deviation[windows]))
-
-    def size_at_start(windows: np.ndarray) -> float:
-        n = max(int(np.searchsorted(np.cumsum(scores.rows[windows]), _UNIT_ROWS)) + 1, _UNIT_WINDOWS)
-        return float(np.median(size(windows[:n])))
-
-    first, last = size_at_start(known), size_at_start(known[::-1])
+    size = np.hypot(scores.mean, scores.deviation)
+    first, last = (_size_at_start(windows, scores.rows, size) for windows in (known, known[::-1]))
     if max(first, last) <= _OTHER_UNIT * min(first, last):
         return chosen
-    return np.asarray(chosen[(size(chosen) > np.sqrt(first * last)) == (last > first)])
+    return np.asarray(chosen[(size[chosen] > np.sqrt(first * last)) == (last > first)])
+
+
+def _size_at_start(windows: np.ndarray, rows: Floats, size: Floats) -> float:
+    n = max(int(np.searchsorted(np.cumsum(rows[windows]), _UNIT_ROWS)) + 1, _UNIT_WINDOWS)
+    return float(np.median(size[windows[:n]]))

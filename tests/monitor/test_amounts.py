@@ -135,9 +135,9 @@ def test_drifts_open_incidents_in_the_amounts_units_and_a_freak_does_not(tmp_pat
     run = project.refresh()
     said = {key[0]: describe(incident, run.monitor) for key, incident in found(run).items() if key[1] == "race=C"}
     assert set(said) == {check for check, _ in found(run)} >= {"calibration", "mean_gap", "prediction_shift"}
-    assert "predicted amounts are too low for" in said["calibration"]
+    assert "the predicted amount is too low for" in said["calibration"]
     assert "the true amount averages 4" in said["calibration"]
-    assert "get lower amounts than" in said["mean_gap"]
+    assert "get a lower predicted amount than" in said["mean_gap"]
     incident = found(run)["calibration", "race=C"]
     assert incident.observed_low < 0.5 * 45_325 < incident.observed_high
     assert abs((incident.onset_window - datetime(2025, 1, 31)).days) <= 2
@@ -146,6 +146,18 @@ def test_drifts_open_incidents_in_the_amounts_units_and_a_freak_does_not(tmp_pat
     assert "too low" in (tmp_path / "report.html").read_text()
     with pytest.raises(InputError, match="explain cannot go with a regression model"):
         explain_incidents(project.config)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [["label"], ["score", "label"]])
+def test_one_groups_wrong_unit_does_not_end_anothers_incident(tmp_path, columns):
+    log = amounts_log(45)
+    log.loc[log.race == "B", "label"] *= 1.2
+    log.loc[since(log, 15) & (log.race == "C"), columns] *= 100
+    project = project_with(tmp_path, log, checks=["calibration"])
+    assert not found(project.refresh())["calibration", "race=B"].resolved_window
+    before = 0.05 * log.label[~since(log, 15)].std()
+    assert before < project.sql("FROM windows").tolerance.max() < 2.5 * before
 
 
 @pytest.mark.slow
@@ -192,7 +204,7 @@ def test_an_erased_amount_stays_out_of_windows_that_are_computed_again(tmp_path)
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ({"label": None, "favorable": 0, "segments": ["product"]}, "get higher amounts than"),
+        ({"label": None, "favorable": 0, "segments": ["product"]}, "get a higher predicted amount than"),
         ({"model_version": "version", "checks": {"error_ratio": "auto"}}, "predictions are less accurate for"),
         (
             {"threshold": 50_000, "favorable": 0, "controls": ["product"], "checks": {"conditional_independence": 0.1}},
@@ -210,3 +222,29 @@ def test_segments_versions_and_controls_lead_to_incidents_and_verdicts(tmp_path,
     with open_store(project.store, "m") as store:
         store_assessment(store, run.monitor, datetime(2025, 1, 22))
         assert store.value("SELECT count(*) FROM recent_verdicts WHERE status = 'fail' AND group_values[1] = 'C'")
+
+
+@pytest.mark.slow
+def test_incidents_name_the_amount_as_an_audit_does(tmp_path):
+    log = amounts_log(6)
+    log.loc[log.race == "C", "score"] *= 0.5
+    log = log.rename(columns={"score": "predicted_pay", "label": "pay"})
+    run = project_with(tmp_path, log, score="predicted_pay", label="pay").refresh()
+    said = {check: describe(incident, run.monitor) for (check, _), incident in found(run).items()}
+    assert "the predicted pay is too low for people with race=C" in said["calibration"]
+    assert "the true pay averages" in said["calibration"]
+    assert "get a lower predicted pay than" in said["mean_gap"]
+
+
+@pytest.mark.slow
+def test_a_segment_of_small_amounts_is_a_blind_spot_until_a_tolerance_is_stated(tmp_path):
+    log = amounts_log(2).assign(product=lambda rows: np.where(rows.id % 2, "card", "home"))
+    log.loc[log["product"] == "card", ["score", "label"]] /= 100
+    project = project_with(tmp_path, log, segments=["product"])
+    for checks, expected in ((None, ["product=card"]), ({"calibration": 20}, [])):
+        project.configure(checks=checks)
+        monitor = project.refresh().monitor
+        with open_store(project.store, "m") as store:
+            store_assessment(store, monitor, datetime(2025, 1, 8))
+            texts = store.tuples("SELECT text FROM blind_spots WHERE cause = 'wide tolerance'")
+        assert [name for (text,) in texts for name in ("product=card", "product=home") if name in text] == expected
