@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fairmon
+from fairmon.auditing.disclosure.policy import disclose
 from fairmon.auditing.pooling.periods import pool_windows
 from fairmon.config import load_project
 from fairmon.errors import InputError
@@ -248,3 +249,16 @@ def test_a_segment_of_small_amounts_is_a_blind_spot_until_a_tolerance_is_stated(
             store_assessment(store, monitor, datetime(2025, 1, 8))
             texts = store.tuples("SELECT text FROM blind_spots WHERE cause = 'wide tolerance'")
         assert [name for (text,) in texts for name in ("product=card", "product=home") if name in text] == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("column", "metric"), [("score", "mean_score"), ("label", "mean_label")])
+def test_a_mean_that_one_person_holds_in_many_rows_is_withheld(tmp_path, column, metric):
+    log = amounts_log(4).assign(who=lambda rows: rows.id % 600)
+    log.loc[log.index[log.race == "C"][::12], ["who", column]] = -1, 1e9
+    project = project_with(tmp_path, log, person="who")
+    monitor = project.refresh().monitor
+    with open_store(project.store, "m") as store:
+        pooled = pool_windows(store, monitor)
+    shown = disclose(pooled.measured, pooled.judgement, 11).metric(metric)
+    assert [name for name, may in zip(pooled.judgement.groups.names, shown, strict=True) if may] == ["race=A", "race=B"]
