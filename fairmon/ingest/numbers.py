@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands marks, percentages."""
+"""Numbers as people write them: decimal commas, thousands marks, percentages, accounting negatives."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,10 @@ from fairmon.sql import literals, query
 
 MISSING_WORDS: tuple[str, ...] = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "-", "?", "\\n", ".")
 MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
+# Ledgers write (1,234.50) or 1,234.50- for a loss, and a dash beside the currency sign for 0. The band 65- is neither.
+_ACCOUNTING_NEGATIVE = r"^(?:\(([\d.,]+%?)\)|([\d.,]+[.,]\d\d)-)$"
+_ACCOUNTING_ZERO = r"^[\s\pZ]*(\p{Sc}[\s\pZ]*-|-[\s\pZ]*\p{Sc})[\s\pZ]*$"
+_IN_LAKHS = r"[-+]?[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?"
 
 
 def is_missing(column: Column) -> str:
@@ -57,7 +61,8 @@ def number(connection: Connection, source: Source, column: Column, decimal: str 
     elif decimal == "," or (decimal is None and comma_decimal):
         digits = f"replace(regexp_replace({digits}, '\\.(\\d{{3}})\\b', '\\1', 'g'), ',', '.')"
     else:
-        digits = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+        in_threes = f"regexp_replace({digits}, ',(\\d{{3}})\\b', '\\1', 'g')"
+        digits = f"if(regexp_full_match({digits}, '{_IN_LAKHS}'), replace({digits}, ',', ''), {in_threes})"
     return _without_nan(_as_double(digits))
 
 
@@ -100,7 +105,10 @@ def _unclear_mark(source: Source, column: Column, mark: str, example: str) -> In
 
 
 def _digits(column: Column) -> str:
-    return f"regexp_replace(replace({column.text}, '\u2212', '-'), '[\\s\\pZ''\u2019\\p{{Sc}}]', '', 'g')"
+    """Without spaces and currency signs, and with any minus in front."""
+    text = f"regexp_replace(replace({column.text}, '\u2212', '-'), '{_ACCOUNTING_ZERO}', '0')"
+    bare = f"regexp_replace({text}, '[\\s\\pZ''\u2019\\p{{Sc}}]', '', 'g')"
+    return f"regexp_replace({bare}, '{_ACCOUNTING_NEGATIVE}', '-\\1\\2')"
 
 
 def _as_double(digits: str) -> str:

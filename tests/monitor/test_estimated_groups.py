@@ -117,6 +117,17 @@ def test_a_drop_for_one_estimated_group_opens_one_incident_and_small_days_stay_w
     write_monitor_report(load_project(project.config), None, tmp_path / "report.html")
     assert "Weighted ratio" in (tmp_path / "report.html").read_text()
     assert "estimated from probabilities" in " ".join(command("status", cwd=tmp_path).stdout.split())
+    assert ". Check too whether the group probabilities" in " ".join(command("incidents", cwd=tmp_path).stdout.split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lost", "spot"), [(list(COLUMNS.values()), "no probabilities"), (["place"], "no places")])
+def test_a_fair_model_whose_probabilities_or_places_stop_is_a_blind_spot_and_no_incident(tmp_path, lost, spot):
+    log = replace(FAIR, place_effect=0.7).log(24, 2000, 1).astype({"place": str})
+    log.loc[log.id >= 24_000, lost] = None
+    project = monitored(tmp_path, log)
+    assert spot in blind_spots(project)
+    assert project.sql("FROM incidents").empty
 
 
 @pytest.mark.slow
