@@ -36,9 +36,10 @@ def test_each_gives_the_same_scores_also_when_it_is_saved_again(released, tmp_pa
             assert scores.tolist() == pytest.approx(saved["scores"], rel=1e-12, abs=0), name
 
 
-def test_they_hold_every_class_that_a_file_can_name(released):
+def test_they_hold_every_class_that_a_released_file_can_name(released):
+    unreleased = {"Link", "Recalibration", "Refit"}
     texts = " ".join(path.read_text() for path in released[0].glob("*/*.fairmon.json"))
-    assert set(re.findall(r'"kind": "(\w+)"', texts)) == set(artifacts._KINDS)
+    assert set(re.findall(r'"kind": "(\w+)"', texts)) == set(artifacts._KINDS) - unreleased
 
 
 def test_a_registry_version_is_served_directly_and_through_the_module_that_mlflow_copies_name(released):

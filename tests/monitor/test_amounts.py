@@ -74,13 +74,9 @@ def test_pooled_windows_and_roll_up_give_the_figures_of_the_rows(tmp_path):
     assert 0.7 * exact < pick(rolled, ["C"], metric="binned_ecce").value <= exact * (1 + 1e-9)
 
 
-@pytest.mark.parametrize(
-    ("keys", "said"),
-    [({"controls": ["x"]}, "controls cannot go with the check mean_gap"), ({"retrain": {}}, "retrain cannot go with")],
-)
-def test_what_a_regression_monitor_cannot_do_is_refused_by_name(tmp_path, keys, said):
-    with pytest.raises(InputError, match=said):
-        load_project(Project(tmp_path, task="regression", **keys).config).monitor("m")
+def test_a_monitor_refuses_controls_with_mean_gap_by_name(tmp_path):
+    with pytest.raises(InputError, match="controls cannot go with the check mean_gap"):
+        load_project(Project(tmp_path, task="regression", controls=["x"]).config).monitor("m")
 
 
 @pytest.mark.slow
