@@ -81,7 +81,7 @@ def _as_on_card(model: PublishedModel) -> PublishedModel:
     return replace(model, **withheld)
 
 
-def _target(card: dict[str, Any]) -> dict[str, Any]:
+def _target(card: dict[str, Any]) -> Any:
     return next(row for row in card["groups"] if row["group"] == card["target"])
 
 

@@ -64,7 +64,7 @@ def _tests(rows: Sample, monitor: Monitor) -> Iterator[Callable[[Ints], _FaultyR
 
     if monitor.is_regression:
         amounts = column(rows, "label")
-        yield history(label=1.0 * (amounts > np.median(amounts))).swapped
+        yield history(label=(amounts > np.median(amounts)).astype(np.float64)).swapped
         return
     labels = history()
     yield from (labels.swapped, partial(labels.lost, value=0))
