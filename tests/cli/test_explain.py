@@ -188,6 +188,7 @@ def test_an_incident_of_a_few_people_is_stated_without_figures(project):
     assert incident.n_people == 14 and "race=C" in str(found) and "%" not in found.problems[0].statement
 
 
+@pytest.mark.slow
 def test_a_files_unused_rows_and_unknown_values_are_shown_in_every_format(tmp_path, run):
     rows = ROWS[:600].assign(
         score=ROWS.score.mask(ROWS.index < 7), race=ROWS.race.mask(ROWS.index % 9 == 0, "Declined")
@@ -216,6 +217,7 @@ def test_parity_shift_and_silence_incidents_each_get_their_own_answer(project):
     assert explained["shift"]["score_changes"]["attributions"].feature[0] == "income"
 
 
+@pytest.mark.slow
 def test_a_monitor_of_decisions_alone(project):
     project.configure(keep=FEATURES, checks=["four_fifths"], id="person", score=None, label=None, decision="made")
     rows = applicants(20_000)
@@ -239,6 +241,7 @@ def test_a_misaligned_join_is_told_from_an_older_gap(project):
     assert when.startswith("The gap grew sharply from 2025-01-09") and "joined to their own" in what
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shifts", "told"),
     [((-0.45, -2), "The gap grew sharply from 2025-01-12"), ((-1, -1), "The gap goes back to this model's earliest")],

@@ -59,6 +59,7 @@ def counted():
         return published.sql("SELECT sum(n_rows), sum(n_labelled) FROM windows").fetchall()[0]
 
 
+@pytest.mark.slow
 def test_a_plain_log_runs_unedited_and_the_guesses_are_said(capsys):
     init(save("log.parquet", LOG), **PLAIN, predictions="log.parquet", window="week", threshold=0.5, label_delay=None)
     assert "favorable = 1" in (said := capsys.readouterr().out) and "GUESS, with nothing to go on" in said

@@ -120,6 +120,7 @@ def test_a_new_url_gets_one_summary_of_several_incidents(watched, hook, notes_id
     assert n_open > 1 and hook.titles() == [f"fairmon m: summary: {n_open} open incidents"]
 
 
+@pytest.mark.slow
 def test_a_corrected_url_hears_of_the_open_incident(watched, hook):
     watched.project.configure(alerts={"urls": ["nosuchservice://hunter22"]})
     watched.log(2, shift=1.0)
@@ -131,6 +132,7 @@ def test_a_corrected_url_hears_of_the_open_incident(watched, hook):
     assert sorted(watched.project.sql("FROM deliveries")["status"]) == ["URL removed", "delivered"]
 
 
+@pytest.mark.slow
 def test_secrets_reach_no_file_message_or_log(watched, hook, monkeypatch, caplog):
     caplog.set_level("DEBUG")
     literal = hook.url.replace("//", "//user:hunter22@")
@@ -225,6 +227,7 @@ def test_with_nowhere_to_write_the_alarm_repeats_under_one_id(watched, hook, mon
     assert alert_id(first) == alert_id(second)
 
 
+@pytest.mark.slow
 def test_each_model_event_alerts_once(watched, hook):
     def record(run):
         for version, kind in ((1, "rejected"), (2, "promoted")):

@@ -109,6 +109,7 @@ def test_a_receiver_that_hangs_holds_up_neither_the_others_nor_the_run(store, ho
     assert set(hook.titles()) == {"fairmon m: opened a"}
 
 
+@pytest.mark.slow
 def test_every_paging_service_gets_a_page_for_each_subject_and_its_own_all_clear(store, stand_in):
     assert PAGERS.keys() == KEY_ATTRIBUTES.keys()
     for minute, (service, (url, closing)) in enumerate(PAGERS.items()):

@@ -205,6 +205,7 @@ def test_rows_that_are_always_late_open_nothing_and_a_shift_is_found_once_they_a
     assert shifts == [("prediction_shift", "race=B", day(22), 23 + lateness * (what == "declines"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["declines", "race C"])
 def test_late_rows_open_nothing_in_a_log_that_is_watched_from_its_start(store, what):
     block = totals(SMALL, 21)

@@ -98,6 +98,7 @@ def test_worse_means_beyond_both_intervals_and_by_more_than_a_trifle(is_ratio, a
     assert Standing(incident(later), action).has_outgrown_acceptance == is_worse
 
 
+@pytest.mark.slow
 def test_bad_answers_are_refused_and_leave_no_record(watched):
     key = watched.open_incident()
     for arguments, cause in [

@@ -64,6 +64,7 @@ def test_an_incident_opens_keeps_its_id_and_is_withdrawn_when_corrected_data_dis
     assert project.sql("FROM withdrawn_incidents").incident_id.tolist() == [incident.incident_id]
 
 
+@pytest.mark.slow
 def test_labels_count_only_once_they_are_complete(project):
     rows = simulated_log(12_000, days=3)
     project.write("a.parquet", rows.assign(label=rows.label.where((rows.label == 1) | (rows.id % 2 == 0))))
@@ -94,6 +95,7 @@ def test_people_who_return_every_day_are_not_fresh_evidence(project, version):
     assert project.refresh().incidents.current == []
 
 
+@pytest.mark.slow
 def test_heavy_weights_on_positives_raise_no_incident(project):
     rows = simulated_log(200_000, days=50)
     rows = rows.assign(score=rows.score / 5, label=rows.label * (np.random.default_rng(1).random(len(rows)) < 0.2))
@@ -103,6 +105,7 @@ def test_heavy_weights_on_positives_raise_no_incident(project):
     assert project.refresh().incidents.current == []
 
 
+@pytest.mark.slow
 def test_with_raw_scores_the_other_groups_mirror_image_opens_nothing(project):
     project.configure(score="x", raw_score=True)
     project.write("a.parquet", simulated_log(40_000, days=10, shift=1.2))
@@ -170,6 +173,7 @@ def without(block, cells, windows):
     return replace(block, totals=totals)
 
 
+@pytest.mark.slow
 def test_resuming_from_checkpoints_gives_what_one_pass_does(store, tmp_path):
     shape, lower = Shape(groups=("race", "sex")), Scores.logit_normal(-1.5)
     changes = (Change("race=C", 0.1, scores=lower, day=5, until=20), Change("race=E", 0.1, day=50))

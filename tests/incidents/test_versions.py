@@ -141,6 +141,7 @@ def test_a_healthy_version_beside_a_broken_one_is_no_all_clear(log):
     assert (incident.resolution, incident.model_versions) == (None, ["broken"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", ["calibration"], indirect=True)
 def test_a_broken_canary_that_is_rebuilt_under_new_names_is_one_incident_until_it_is_mended(log):
     log.serve("stable", 0, 2, volume=10)
@@ -199,6 +200,7 @@ def test_a_remedy_is_no_shift_where_its_first_window_resolves_the_incident(log):
     assert log.update() == [] and [incident.resolved_window for incident in stored_incidents(log.store)] == [day(56)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_fixed", [False, True])
 def test_under_a_new_model_a_shifted_group_is_judged_by_its_place_among_the_others(log, is_fixed):
     (first,) = log.serve("old", 0, 40, replace(SHIFT_OF_C, day=30)).update()

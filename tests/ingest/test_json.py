@@ -89,6 +89,7 @@ def test_a_key_that_a_record_has_twice_is_refused_unless_its_values_agree(path):
         read(path, '{"score": 1, "score": 0}', "score")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "field"), [("v", '"v": {}'), ("model.v (new)", '"model": {{"v (new)":{} }}')])
 def test_a_version_that_is_a_number_keeps_its_final_zeros(project, name, field):
     start = '{"ts": "2025-01-06", "race": "A", "score": 0.50, "label": 1, "other": {"v": 7.70}, '

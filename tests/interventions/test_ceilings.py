@@ -26,6 +26,7 @@ def test_a_group_within_the_tolerance_stays_within_it(method, n, population):
     assert limited[plain < 1].max() < 1 < unlimited[plain < 1].max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "model", "module"), [("brier_heuristic", "xgboost", trees), NETWORK])
 def test_the_blend_is_one_model_between_the_plain_one_and_the_papers(monkeypatch, method, model, module):
     X, y, group, _ = Population(proxy=1).draw(600, 0)

@@ -163,6 +163,7 @@ def test_without_an_id_files_that_only_start_alike_both_count(project):
     assert project.count() == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("overwrite", "first", "count"), [("replaces", ROWS[:400], 500), ("adds", ROWS, 900)])
 def test_the_meaning_of_an_overwrite_can_be_stated(project, overwrite, first, count):
     project.configure(predictions={"path": "logs/*", "overwrite": overwrite})
@@ -195,6 +196,7 @@ def test_absence_from_a_file_of_labels_deletes_none(project):
     assert (project.count("n_labelled"), project.fates("labels")) == (900, {"used": 900})
 
 
+@pytest.mark.slow
 def test_compaction_of_rows_that_nothing_tells_apart_does_not_double_them(project):
     project.configure(id=None)
     coarse = ROWS.assign(ts="2025-01-06", score=ROWS.score.round())
@@ -256,6 +258,7 @@ def test_a_log_is_followed_to_the_names_that_rotation_gives_it(project, id_colum
     assert "are lost" in " ".join(project.refresh().lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [["a.csv"], ["1.csv", "2.csv"], ["a.csv", "a.csv"]])
 def test_different_rows_under_one_id_are_refused_with_their_count(project, names):
     first, second = simulated_log(300), simulated_log(300, day=1).assign(id=range(300))
@@ -306,6 +309,7 @@ def test_a_tables_snapshot_says_which_rows_there_are(project, id_column):
     assert set(project.sql("FROM group_metrics WHERE metric = 'mean_score'").value) == {0.25}
 
 
+@pytest.mark.slow
 def test_another_database_is_read_from_its_start(project):
     for name, rows in (("staging.db", ROWS[800:]), ("production.db", ROWS[:800])):
         with closing(sqlite3.connect(project.folder / name)) as database:

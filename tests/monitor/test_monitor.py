@@ -112,6 +112,7 @@ def test_windows_are_on_the_monitors_clock(project):
     assert windows.values.tolist() == [["2025-07-01 00:00:00", 1], ["2025-07-02 00:00:00", 2]]
 
 
+@pytest.mark.slow
 def test_a_changed_setting_says_what_it_recomputes(project):
     project.write("a.parquet", simulated_log(300, days=3))
     project.refresh()

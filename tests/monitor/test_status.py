@@ -65,6 +65,7 @@ def test_status_names_an_overdue_run_and_a_monitor_that_never_ran(watched):
     assert watched.command("status") == (0, "new: it has never run.\n")
 
 
+@pytest.mark.slow
 def test_status_is_light_and_does_not_wait_for_a_run(watched):
     watched.open_incident()
     program = (

@@ -209,6 +209,7 @@ def test_a_model_that_has_learnt_a_misaligned_join_is_rejected(project):
     assert (model["gate"], "joined to their own features and labels" in model["reason"]) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_a_real_drift_is_trained_for_without_the_windows_of_a_past_outage(project):
     project.configure(retrain=FEATURES, checks={"calibration": 0.02})
     drift = simulated_log(16_000, day=4, days=8, shift=1.2)

@@ -96,6 +96,7 @@ def test_repeating_people_adds_no_evidence():
     assert accuracy_change(repeated, 0.5, 2).margin == pytest.approx(accuracy_change(p, 0.5, 2).margin)
 
 
+@pytest.mark.slow
 def test_a_candidate_that_is_as_far_off_the_other_way_seldom_passes():
     assert pass_rate("as far off the other way", runs=60, looks=8) <= 0.05
     assert pass_rate("fixed", runs=20, looks=30) >= 0.9

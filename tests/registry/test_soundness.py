@@ -171,6 +171,7 @@ def test_an_input_that_a_bad_release_first_logs_is_not_taken_as_recoded(project,
     assert len(run(project).models) == 1
 
 
+@pytest.mark.slow
 def test_labels_that_were_always_swapped_hold_retraining_until_a_person_accepts_them(project):
     project.configure(retrain=FEATURES | {"promote": "auto"}, checks={"calibration": 0.02})
     rows = simulated_log(6000, days=4)
@@ -179,6 +180,7 @@ def test_labels_that_were_always_swapped_hold_retraining_until_a_person_accepts_
     assert (fairmon(project, "retrain", "--accept-input", "label"), statuses(project)) == (0, ["promoted"])
 
 
+@pytest.mark.slow
 def test_a_model_is_trained_without_the_days_on_which_labels_were_swapped(project):
     project.configure(retrain=FEATURES, checks={"calibration": 0.02})
     rows = simulated_log(24_000, days=8, shift=1.2)

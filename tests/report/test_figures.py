@@ -273,6 +273,7 @@ def monitored(rows, tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_a_monitors_page(monitored, rows, result):
     report, stored = report_of(monitored), monitored.sql("FROM check_results ORDER BY window_start")
     assert_tables_match(report, result, is_pooled=True)

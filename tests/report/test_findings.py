@@ -156,6 +156,7 @@ def test_too_few_people_and_close_to_the_limit_are_different_messages():
     assert f"For race=small, about {reason.partition('About ')[2].split()[0]} more rows" in printed(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift", "says"), [(0, "The change to model new worked"), (-1.2, "new did not fix it")])
 def test_a_report_says_whether_a_new_model_fixed_it_and_asks_the_old_one_for_no_rows(project, shift, says):
     before, after = simulated_log(9000, days=3, shift=-1.2), simulated_log(40_000, day=3, days=12, shift=shift)

@@ -60,6 +60,7 @@ def test_a_period_pools_its_own_windows(drifted):
     assert "2025-01-06 to 2025-01-17" in report_of(drifted, "--from", "2025", "--to", "2025-01").first_screen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_version", ["v1", "v2"])
 def test_the_reserve_check_is_shown_where_only_one_window_needed_it(tmp_path, first_version):
     project, rows = Project(tmp_path / "project", model_version="version"), simulated_log(3 * 6000, days=3)

@@ -229,6 +229,7 @@ def test_erasure_reaches_a_monitor_that_has_left_the_configuration(project, caps
     assert len(stored_rows(project, "predictions")) == 9
 
 
+@pytest.mark.slow
 def test_a_published_file_that_is_damaged_or_behind_is_made_whole(project):
     project.write("a.csv", simulated_log(300, days=3))
     project.refresh()

@@ -57,6 +57,7 @@ def test_auditors_can_enter_a_new_folder_of_copies(project):
         assert (project.folder / path).stat().st_mode & 0o777 == mode
 
 
+@pytest.mark.slow
 def test_the_copies_show_an_answer_an_erasure_and_a_failed_run(watched):
     def copied(table, column):
         return list(project.sql(f"FROM '{project.folder}/copies/{table}.parquet'")[column])

@@ -71,6 +71,7 @@ def test_a_budget_stops_it_and_a_rerun_ends_with_the_same_figures(study, tmp_pat
     assert "0 of them done before" in study(*FEW, "--budget", "0", "--where", "x > -2")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.needs(module="torch")
 def test_every_calibration_method_runs_on_both_base_models():
     result = run_study(loans(500), label="outcome", positive="repaid", groups="race", trials=1, min_group_rows=80)
