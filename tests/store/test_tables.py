@@ -1,5 +1,7 @@
 from dataclasses import dataclass
 
+import pytest
+
 from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.monitor.alarms import raise_alarm
