@@ -53,7 +53,8 @@ def test_every_configuration_fits_the_schema_and_loads():
         written = tomllib.loads(text)
         document = {key: written.pop(key) for key in schema.schema["properties"] if key in written}
         document.setdefault("monitors", {"m": written})
-        document["defaults"] = NEEDED | document.get("defaults", {})
+        needed = {key: value for key, value in NEEDED.items() if key != "score" or "class_scores" not in text}
+        document["defaults"] = needed | document.get("defaults", {})
         schema.validate(document)
         assert project_from(Path(), document).mistakes == {}, text
 
