@@ -8,7 +8,7 @@ Schema = dict[str, Any]
 
 _TEXT: Schema = {"type": "string"}
 # A monitor needs one key of each list, from its own table or from [defaults].
-_NEEDED = (["predictions"], ["time"], ["groups"], ["score", "decision"])
+_NEEDED = (["predictions"], ["time"], ["groups", "group_probabilities"], ["score", "decision", "class_scores"])
 
 
 def json_schema() -> Schema:

@@ -19,6 +19,7 @@ from fairmon.monitor.prometheus import GAUGES
 from tests.docs.manual import DOCS, PAGES, ROOT, blocks
 
 NEEDED = {"predictions": "a", "id": "id", "time": "t", "score": "s", "label": "y", "groups": ["race"], "favorable": 1}
+IN_PLACE_OF = {"class_scores": ["score", "favorable"], "group_probabilities": ["groups"]}
 
 
 def test_the_generated_reference_is_current():
@@ -53,7 +54,8 @@ def test_every_configuration_fits_the_schema_and_loads():
         written = tomllib.loads(text)
         document = {key: written.pop(key) for key in schema.schema["properties"] if key in written}
         document.setdefault("monitors", {"m": written})
-        needed = {key: value for key, value in NEEDED.items() if key != "score" or "class_scores" not in text}
+        replaced = {key for name, keys in IN_PLACE_OF.items() if name in text for key in keys}
+        needed = {key: value for key, value in NEEDED.items() if key not in replaced}
         document["defaults"] = needed | document.get("defaults", {})
         schema.validate(document)
         assert project_from(Path(), document).mistakes == {}, text
