@@ -422,6 +422,16 @@ TABLES = {
 }
 
 
+def print_tables(tables, description):
+    """The command line of the benchmarks for amounts and classes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated years")
+    arguments = parser.parse_args()
+    for table in arguments.tables:
+        tables[table](arguments.effort, np.random.default_rng(2025))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["shapes", *TABLES])

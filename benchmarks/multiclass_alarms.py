@@ -5,7 +5,6 @@ python -m benchmarks.multiclass_alarms [TABLE ...] [--effort 1.0]
 The tables are calibration, checks, delays and pages.
 """
 
-import argparse
 import tempfile
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from benchmarks.alarms import DRIFTS, QUIET_DAYS, days_to_find, header, median, rate, scores_at, show
+from benchmarks.alarms import DRIFTS, QUIET_DAYS, days_to_find, header, median, print_tables, rate, scores_at, show
 from fairmon.config import Monitor
 from fairmon.config.class_monitors import class_monitors
 from tests.simulation.totals import FIRST_DAY, ROWS_PER_DAY, Change, Scores, Shape
@@ -111,14 +110,5 @@ def _faults(n_classes, moved, n_gaining, random, n=90_000):
 TABLES = {"calibration": calibration, "checks": checks, "delays": delays, "pages": pages}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated years")
-    arguments = parser.parse_args()
-    for table in arguments.tables:
-        TABLES[table](arguments.effort, np.random.default_rng(2025))
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(TABLES, __doc__)

@@ -5,13 +5,12 @@ python -m benchmarks.regression_alarms [TABLE ...] [--effort 1.0]
 The tables are budget, logs, delays and freaks.
 """
 
-import argparse
 from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.alarms import QUIET_DAYS, all_incidents, days_to_find, header, rate, show
+from benchmarks.alarms import QUIET_DAYS, all_incidents, days_to_find, header, print_tables, rate, show
 from tests.simulation.amount_logs import OUTCOMES, AmountShape, Drift, biased, freak, lowered, noisier
 from tests.simulation.totals import ROWS_PER_DAY, taking_turns
 
@@ -134,14 +133,5 @@ def freaks(effort, random):
 TABLES = {"budget": budget, "logs": logs, "delays": delays, "freaks": freaks}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the number of simulated logs")
-    arguments = parser.parse_args()
-    for table in arguments.tables:
-        TABLES[table](arguments.effort, np.random.default_rng(2025))
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(TABLES, __doc__)

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from fairmon.auditing.pooling.reading import read_totals, with_treated_list
-from fairmon.auditing.pooling.totals import AMOUNT_LIST_LENGTHS
+from fairmon.auditing.pooling.reading import all_lists, read_totals
 from fairmon.config import Monitor
 from fairmon.config.checks import CHECKS
 from fairmon.incidents.drift.block import Membership, WindowBlock
@@ -87,7 +86,7 @@ class _UsualWindow:
         where = f"window_start IN ({', '.join(map(literal, starts))})"
         history = History(tables, monitor, recent, Population.of(stored_cells(tables, monitor, where), monitor))
         cells = history.groups.cells.tolist()
-        lists = (*with_treated_list(monitor, _LISTS), *(AMOUNT_LIST_LENGTHS if monitor.is_regression else ()))
+        lists = all_lists(monitor, _LISTS)
         pooled = history.pooled(cells, 0, len(recent.starts) - 1, lists, mature=False, where=where)
         n_windows = round((starts[-1] - starts[0]) / monitor.window_length) + 1
         rivals = history.rivals(f"{where} AND {recent.where(0, len(recent.starts) - 1)}")

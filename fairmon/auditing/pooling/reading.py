@@ -68,9 +68,9 @@ def with_estimate_list(spec: ReadSpec, lists: Iterable[str]) -> tuple[str, ...]:
     return (*lists, *([ESTIMATE_SUMS] if spec.estimated else ()))
 
 
-def all_lists(spec: ReadSpec) -> tuple[str, ...]:
-    """The list columns that this monitor has."""
-    return (*with_treated_list(spec), *(AMOUNT_LIST_LENGTHS if spec.is_regression else ()))
+def all_lists(spec: ReadSpec, lists: Iterable[str] = LIST_LENGTHS) -> tuple[str, ...]:
+    """`lists`, and the further list columns that this monitor has."""
+    return (*with_treated_list(spec, lists), *(AMOUNT_LIST_LENGTHS if spec.is_regression else ()))
 
 
 def read_totals(

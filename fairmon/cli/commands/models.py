@@ -108,7 +108,8 @@ def _impact_ratios(model: PublishedModel) -> dict[str, float | None]:
     """Those of the group that an alternative is for, as its card shows them."""
     if model.intervention not in ALTERNATIVES:
         return dict.fromkeys(_RATIOS)
-    return {key: _target(json.loads(model.card))[key] for key in _RATIOS}
+    target = _target(json.loads(model.card))
+    return {key: target[key] for key in _RATIOS}
 
 
 def _list_page(models: list[tuple[str, PublishedModel]], notes: list[str], *, with_monitor: bool) -> Page:

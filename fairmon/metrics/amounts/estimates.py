@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairmon.metrics.amounts.measurement import AMOUNT_MEANS
 from fairmon.metrics.amounts.spread import Tail, tail_margin
 from fairmon.metrics.arrays import Floats
 from fairmon.metrics.estimates import Estimate
@@ -21,9 +22,8 @@ def amount_estimates(measured: Measurement) -> dict[str, Estimate]:
     amounts, means, whole = measured.amounts, measured.means, measured.groups.whole
     assert amounts is not None
     found = {}
-    spreads = {"mean_score": amounts.scores, "mean_label": amounts.labels, "residual": amounts.residuals}
-    for name, spread in (spreads | {"mae": amounts.errors}).items():
-        mean, (below, above) = means[name], spread.margins(whole, Z95)
+    for name, field in AMOUNT_MEANS.items():
+        mean, (below, above) = means[name], getattr(amounts, field).margins(whole, Z95)
         low = np.maximum(mean.value - below, 0 if name == "mae" else -np.inf)
         found[name] = Estimate(mean.value, low, mean.value + above, mean.count)
     residual, curves = found.pop("residual"), measured.calibration.curves
