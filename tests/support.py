@@ -137,6 +137,12 @@ class Project:
 
     def assert_publishes_the_same_as(self, other):
         for table in ("windows", "group_metrics", "check_results", "join_coverage"):
-            assert_same(*(project.sql(f"FROM {table} ORDER BY ALL") for project in (self, other)))
-        query = "SELECT * EXCLUDE (incident_id) FROM incidents ORDER BY ALL"
-        assert_same(self.sql(query), other.sql(query))
+            assert_same(self.in_order(table), other.in_order(table))
+        query = "(SELECT * EXCLUDE (incident_id) FROM incidents)"
+        assert_same(self.in_order(query), other.in_order(query))
+
+    def in_order(self, table):
+        """Figures come last in the order, since two that are equal can differ in their last bit."""
+        columns = self.sql(f"DESCRIBE FROM {table}").itertuples()
+        order = sorted(enumerate(columns, 1), key=lambda numbered: "DOUBLE" in numbered[1].column_type)
+        return self.sql(f"FROM {table} ORDER BY {', '.join(str(number) for number, _ in order)}")

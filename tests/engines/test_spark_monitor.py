@@ -29,7 +29,7 @@ def sample(project):
 def assert_same_tables(spark, local):
     spark.assert_publishes_the_same_as(local)
     for table in ("quarantine", "provenance", "returning_people", "joins", "row_counts"):
-        assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (spark, local)))
+        assert_same(*(each.in_order(table) for each in (spark, local)))
 
 
 def test_late_labels_repeats_and_bad_rows_give_the_same_tables(project, tmp_path):

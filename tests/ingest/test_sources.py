@@ -67,7 +67,7 @@ def same_as_file(project, rows, folder):
     clean.write("a.parquet", rows)
     clean.refresh()
     for table in ("windows", "group_metrics", "check_results"):
-        assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (project, clean)))
+        assert_same(*(each.in_order(table) for each in (project, clean)))
 
 
 @pytest.mark.needs(program="initdb", module="psycopg")

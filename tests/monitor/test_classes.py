@@ -92,7 +92,7 @@ def test_each_class_equals_a_binary_monitor_through_late_labels_and_rows_count_o
         sql += f"ORDER BY model_version, group_values, {order}"
         assert_same(project.sql(sql.format("= 'low'")), binary.sql(sql.format("IS NULL")))
     for table in ("join_coverage", "provenance", "row_counts", "joins", "(SELECT * EXCLUDE (tolerance) FROM windows)"):
-        assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (project, binary)))
+        assert_same(*(each.in_order(table) for each in (project, binary)))
     assert project.sql("SELECT sum(n_rows) AS n FROM confusion_totals").n[0] == len(rows)
     worst = project.sql("FROM worst_groups WHERE check_name = 'calibration' AND segment IS NULL")
     assert len(worst) == 2 * 2 * 3

@@ -40,7 +40,7 @@ def assert_as_if_read_at_once(project, tmp_path):
         "SELECT file, row_number, reason FROM quarantine",
         "SELECT path, size, sha256, n_rows FROM input_files WHERE status = 'current'",
     ):
-        assert_same(*(each.sql(f"{query} ORDER BY ALL") for each in (project, fresh)))
+        assert_same(*(each.in_order(f"({query})") for each in (project, fresh)))
 
 
 @pytest.mark.slow
@@ -217,7 +217,7 @@ def test_a_new_day_follows_people_through_its_own_month_only(tmp_path, monkeypat
     monkeypatch.setattr(StoredRows, "select", lambda self, parts: selected.append(parts) or select(self, parts))
     daily.refresh()
     assert min(min(parts["window_start"].to_pylist()) for parts in selected) == pd.Timestamp("2025-04-01")
-    truth, fresh, found = (each.sql("FROM returning_people ORDER BY ALL") for each in (exact, at_once, daily))
+    truth, fresh, found = (each.in_order("returning_people") for each in (exact, at_once, daily))
     assert_same(found, fresh)
     assert found.inflation.tolist() == pytest.approx(truth.inflation.tolist(), rel=0.2)  # one step
     assert (found.most_rows >= truth.most_rows).all()

@@ -186,4 +186,4 @@ def test_spark_stores_the_same_figures(tmp_path):
     local, on_spark = (
         monitored(tmp_path / engine, log, engine=engine, master="local[2]") for engine in ("duckdb", "spark")
     )
-    assert_same(*(each.sql("FROM group_metrics ORDER BY ALL") for each in (local, on_spark)))
+    assert_same(*(each.in_order("group_metrics") for each in (local, on_spark)))

@@ -43,7 +43,7 @@ def test_split_sources_give_the_result_of_one_table(project, tmp_path, keys):
     project.write("../features/a.jsonl", ROWS[["id", "x"]])
     project.refresh()
     for table in ("windows", "group_metrics", "check_results"):
-        assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (project, whole)))
+        assert_same(*(each.in_order(table) for each in (project, whole)))
     assert_same(sample(project).features, ROWS.sort_values("ts", kind="stable", ignore_index=True)[["x", "segment"]])
 
 

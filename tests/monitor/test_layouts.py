@@ -76,7 +76,7 @@ def test_two_deliveries_give_the_tables_of_the_flat_rows(project, tmp_path, writ
     flat.write("log.parquet", as_served())
     flat.refresh()
     for table in ("group_metrics", "check_results"):
-        assert_same(*(each.sql(f"FROM {table} ORDER BY ALL") for each in (project, flat)))
+        assert_same(*(each.in_order(table) for each in (project, flat)))
     assert project.fates() == {"used": len(FLAT)} | ({"failed": 2 * LAYOUTS[write]} if LAYOUTS[write] else {})
 
 

@@ -45,7 +45,7 @@ def test_bad_rows_are_listed_and_counted_and_never_averaged_in(project, tmp_path
     assert [found[: len(reason)] for found, reason in zip(listed.reason, reasons, strict=True)] == reasons
     assert listed.row_number.tolist() == [*range(501, 507), *range(907, 907 + len(BAD_LINES[name]))]
     assert (project.count(), project.count("n_rejected")) == (1000, len(reasons))
-    assert_same(*(each.sql("FROM group_metrics ORDER BY ALL") for each in (project, clean)))
+    assert_same(*(each.in_order("group_metrics") for each in (project, clean)))
 
 
 @pytest.mark.parametrize(

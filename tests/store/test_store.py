@@ -141,7 +141,7 @@ def test_retention_removes_rows_and_keeps_their_results(project):
     project.write("a.csv", rows)
     project.write("../labels/a.csv", rows[["id", "label"]])
     project.refresh(now)
-    history = project.sql("FROM group_metrics ORDER BY ALL")
+    history = project.in_order("group_metrics")
     project.configure(retention="4d")
     project.refresh(now)
     kept = set(rows[rows.ts >= "2025-01-12"].id.astype(str))
@@ -151,7 +151,7 @@ def test_retention_removes_rows_and_keeps_their_results(project):
     assert "past the retention changed nothing" in " ".join(project.refresh(now).lines)
     project.configure(max_rejected_share=0.5)
     assert len(project.refresh(now).windows.computed) == 4
-    assert_same(project.sql("FROM group_metrics ORDER BY ALL"), history)
+    assert_same(project.in_order("group_metrics"), history)
     assert set(stored_rows(project, "predictions").id) == kept
     project.configure(window="week")
     with pytest.raises(fairmon.InputError, match="window changed, but retention"):
@@ -174,13 +174,13 @@ def test_erased_rows_leave_no_byte_behind_and_never_return(project, capsys, opti
         project.write(name, table)
     project.refresh()
     (project.store / "store.v1.backup").write_text("Zq9XwLoanId")
-    history = project.sql("FROM group_metrics ORDER BY ALL")
+    history = project.in_order("group_metrics")
     assert dispatch(["erase", *options, "-c", str(project.config)]) == 0
     assert "Deleted 1 backup" in capsys.readouterr().out
     assert not any(b"Zq9XwLoanId" in content for content in snapshot(project.store).values())
     assert stat.S_IMODE(project.store_file.stat().st_mode) == 0o600
     project.refresh()
-    assert_same(project.sql("FROM group_metrics ORDER BY ALL"), history)
+    assert_same(project.in_order("group_metrics"), history)
     assert len(project.sql("FROM erasures")) == 1
 
     for name, table in files.items():
@@ -236,9 +236,9 @@ def test_a_published_file_that_is_damaged_or_behind_is_made_whole(project):
     early = (published := project.store / "audit.duckdb").read_bytes()
     project.write("a.csv", simulated_log(200, day=1, days=3))
     project.refresh()
-    expected = project.sql("FROM group_metrics ORDER BY ALL")
+    expected = project.in_order("group_metrics")
     for content in (early, early[:5000]):
         published.write_bytes(content)
         project.refresh()
-        assert_same(project.sql("FROM group_metrics ORDER BY ALL"), expected)
+        assert_same(project.in_order("group_metrics"), expected)
         assert len(project.sql("FROM worst_groups")) > 0
