@@ -10,6 +10,8 @@ from fairmon.errors import InputError
 # These are both keys of the table and the check names of incidents.
 PREDICTION_SHIFT = "prediction_shift"
 LOGS_STOPPED, LABELS_STOPPED, GROUP_VANISHED = "logs_stopped", "labels_stopped", "group_vanished"
+INPUT_SHIFT, EARLY_CALIBRATION = "input_shift", "early_calibration"
+SUITE = "suite"  # a key of the monitor itself
 _DEFAULT_SHIFT = 0.1
 
 
@@ -31,6 +33,19 @@ class Watch:
         "How much of each group's first rows that watch compares with.",
         invalidates=Invalidates.DETECTORS,
         schema=DURATION,
+    )
+    early_calibration: bool = option(
+        True,
+        "Whether to test windows that await labels against the outcomes that should have come by now. It needs "
+        "label_time and label_delay.",
+        invalidates=Invalidates.DETECTORS,
+    )
+    early_false_alarms_per_year: float = option(
+        0.5,
+        "How many false early warnings a year to allow, with every group right at the tolerance.",
+        invalidates=Invalidates.DETECTORS,
+        gt=0,
+        le=365,
     )
     logs_stopped: str | bool = option(
         True, "How long nothing new may arrive. The default follows the log's habits.", schema=DURATION

@@ -65,7 +65,9 @@ def explain_incidents(
         subject = f"incident {incident.incident_id}"
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)
-            is_about_model = incident.kind != "silence" and kind_of(incident.check_name) != "treatment"
+            is_about_model = (
+                incident.kind in ("scores", "parity", "shift") and kind_of(incident.check_name) != "treatment"
+            )
             rows = _rows(store, settings, incident) if is_about_model and not settings.estimated else None
         if rows is None:
             notes = [next_step(incident, settings), *describe_fates(counts)]

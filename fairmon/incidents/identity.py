@@ -70,5 +70,5 @@ def _merged(old: Incident) -> Incident:
 
 def _new_id(incident: Incident, monitor: str, attempt: int) -> str:
     about = [monitor, incident.model_version, incident.check_name, incident.attributes, incident.group_values]
-    about += [incident.class_name] if incident.class_name else []
+    about += filter(None, [incident.class_name, incident.column_name])
     return fingerprint(json.dumps([*about, incident.opened_window.isoformat(), attempt]), length=10)

@@ -10,7 +10,7 @@ from fairmon.metrics.groups import group_name
 from fairmon.metrics.segments import in_segment, segment_name
 from fairmon.store.tables import NO_VERSION, MonitorTables
 
-Kind = Literal["scores", "parity", "silence", "shift"]
+Kind = Literal["scores", "parity", "silence", "shift", "input", "suite", "early"]
 # Why an open incident has no current evidence either way.
 Awaited = Literal["new version", "no rows", "lost rows", "no labels"]
 
@@ -19,6 +19,8 @@ RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"
 # Those that are no all-clear.
 SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", "model replaced", "no longer watched"
 OUT_OF_REACH, MOVED_AGAIN = "out of reach", "moved again"
+# How an early warning ends once the labels are in: an incident of calibration goes on, or they show no such gap.
+CONFIRMED, NOT_CONFIRMED = "confirmed", "not confirmed"
 # How the first release ended an incident whose model version had stopped, with no evidence.
 VERSION_STOPPED = "version stopped"
 
@@ -58,6 +60,7 @@ class Incident:
     n_people: int = 0  # behind the figures; with a reference, the smaller side
     explains: list[str] = field(default_factory=list)
     class_name: str | None = None  # None too for what does not depend on the class, such as a log that has stopped
+    column_name: str | None = None  # of the log, where the incident is about one
     part_of: str | None = None  # see same_fault.py
 
     def __post_init__(self) -> None:
@@ -81,7 +84,7 @@ class Incident:
     @property
     def is_all_clear(self) -> bool:
         """Whether it has ended on evidence that the problem has gone."""
-        return self.resolution in (RECOVERED, RETURNED, RESUMED)
+        return self.resolution in (RECOVERED, RETURNED, RESUMED, NOT_CONFIRMED)
 
     @property
     def smaller_is_worse(self) -> bool:
@@ -108,13 +111,17 @@ class Incident:
 
     def is_on_same_rows(self, other: "Incident") -> bool:
         """Whether both are of one check, and could be about the same rows."""
-        values = dict(zip(self.attributes, self.group_values, strict=True))
         return (
-            self.check_name == other.check_name
-            and all(values.get(k, v) == v for k, v in zip(other.attributes, other.group_values, strict=True))
+            (self.check_name, self.column_name) == (other.check_name, other.column_name)
+            and self.shares_people(other)
             and self.onset_window <= (other.resolved_window or datetime.max)
             and other.onset_window <= (self.resolved_window or datetime.max)
         )
+
+    def shares_people(self, other: "Incident") -> bool:
+        """Whether someone could be in both groups."""
+        values = dict(zip(self.attributes, self.group_values, strict=True))
+        return all(values.get(k, v) == v for k, v in zip(other.attributes, other.group_values, strict=True))
 
     def is_same_problem(self, other: "Incident") -> bool:
         return self.overlaps(other) and self.direction == other.direction

@@ -5,15 +5,20 @@ from datetime import datetime
 from itertools import chain
 
 from fairmon.config import Monitor
-from fairmon.config.watch import LABELS_STOPPED, LOGS_STOPPED
+from fairmon.config.watch import EARLY_CALIBRATION, INPUT_SHIFT, LABELS_STOPPED, LOGS_STOPPED, SUITE
 from fairmon.incidents.alerts.actions import hand_on_answers, stored_standings
 from fairmon.incidents.detection import detect
+from fairmon.incidents.early.detection import early_warnings
 from fairmon.incidents.identity import with_ids
 from fairmon.incidents.incident import MERGED, Incident, stored_incidents
+from fairmon.incidents.inputs.detection import input_shifts
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.incidents.silence import silences
+from fairmon.incidents.suite.detection import suite_failures
 from fairmon.store.classes import for_each_class
 from fairmon.store.private import Store
+
+_FOUND_APART = (LOGS_STOPPED, LABELS_STOPPED, INPUT_SHIFT, SUITE, EARLY_CALIBRATION)
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,7 @@ class _Withdrawn(Incident):
 def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from: datetime | None) -> IncidentChanges:
     """`changed_from` is the earliest window whose totals changed since the last call, if any did."""
     stored = stored_incidents(store)
-    stopped = [incident for incident in stored if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED)]
-    detected = [incident for incident in stored if incident not in stopped]
-
-    def detect_class(one: Monitor) -> list[Incident]:
-        return detect(store, one, [i for i in detected if i.class_name == one.class_name], changed_from, now)
-
-    found = [*chain(*for_each_class(store, monitor, detect_class)), *silences(store, monitor, stopped, now)]
+    found = _find(store, monitor, stored, now, changed_from)
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
@@ -71,3 +70,25 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
         resolved=[incident for key, incident in faults.items() if incident.resolved_window and key not in was_over],
         withdrawn=[incident for incident in withdrawn if not incident.part_of],
     )
+
+
+def _find(
+    store: Store, monitor: Monitor, stored: list[Incident], now: datetime, changed_from: datetime | None
+) -> list[Incident]:
+    """Each watch is given the incidents that it found last time."""
+
+    def stored_of(*checks: str) -> list[Incident]:
+        return [incident for incident in stored if incident.check_name in checks]
+
+    def detect_class(one: Monitor) -> list[Incident]:
+        own = [i for i in stored if i.class_name == one.class_name and i.check_name not in _FOUND_APART]
+        return detect(store, one, own, changed_from, now)
+
+    detected = list(chain(*for_each_class(store, monitor, detect_class)))
+    return [
+        *detected,
+        *silences(store, monitor, stored_of(LOGS_STOPPED, LABELS_STOPPED), now),
+        *input_shifts(store, monitor, stored_of(INPUT_SHIFT), now),
+        *suite_failures(store, monitor, stored_of(SUITE)),
+        *early_warnings(store, monitor, stored_of(EARLY_CALIBRATION), detected, changed_from, now),
+    ]

@@ -14,6 +14,7 @@ from fairmon.config.watch import GROUP_VANISHED, LABELS_STOPPED, LOGS_STOPPED
 from fairmon.incidents import amount_wording
 from fairmon.incidents.amount_wording import is_about_amounts
 from fairmon.incidents.incident import (
+    CONFIRMED,
     MERGED,
     MODEL_REPLACED,
     MOVED_AGAIN,
@@ -23,6 +24,7 @@ from fairmon.incidents.incident import (
     VERSION_STOPPED,
     Incident,
 )
+from fairmon.incidents.own_words import OWN_WORDS
 from fairmon.metrics.segments import split_key
 from fairmon.text import joined, listing
 
@@ -59,6 +61,7 @@ _ENDINGS = {
     MERGED: "This is no all-clear: the same gap goes on under another incident.",
     MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
     MOVED_AGAIN: "This is no all-clear: the accepted shift that it departed from has itself changed.",
+    CONFIRMED: "This is no all-clear: the labels are in, and an incident of calibration goes on.",
     NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",
 }
 
@@ -69,7 +72,10 @@ def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> s
     return f"{about}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
 
 
-def of_class(incident: Incident) -> str:
+def of_what(incident: Incident) -> str:
+    """Its column or class, to follow the check's name."""
+    if incident.column_name:
+        return f" of {incident.column_name}"
     return f" of class {incident.class_name}" if incident.class_name else ""
 
 
@@ -88,7 +94,7 @@ def for_whom(incident: Incident) -> str:
     """Such as " for race=C", to follow the check's name. A feed that has stopped has only its segment, if any."""
     if incident.check_name in (LOGS_STOPPED, LABELS_STOPPED):
         return f" in {incident.segment}" if incident.segment else ""
-    return f"{of_class(incident)} for {incident.group}"
+    return f"{of_what(incident)} for {incident.group}"
 
 
 def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
@@ -97,6 +103,9 @@ def finding(incident: Incident, monitor: Monitor, *, figures: bool = True) -> st
         return " ".join([f"{period(incident, monitor)}: {_SILENCES[incident.check_name]}.", *caveats(incident)])
     figures = figures and incident.observed is not None
     what = harm(incident, monitor, figures=figures)
+    if own := OWN_WORDS.get(incident.kind):
+        details = own.details(incident, monitor, figures=figures, interval=True)
+        return " ".join(filter(None, [f"{period(incident, monitor)}, {what}.", details, *caveats(incident)]))
     if not figures:
         what += ", beyond the tolerance"
     elif incident.kind == "scores" and monitor.is_regression:
@@ -126,6 +135,8 @@ def harm(incident: Incident, monitor: Monitor, *, figures: bool = True, past: bo
     past = past or bool(incident.resolved_window)
     if incident.kind == "silence":
         return incident.check_name.replace("_", " ") + for_whom(incident)
+    if own := OWN_WORDS.get(incident.kind):
+        return own.harm(incident, monitor, figures=figures, past=past)
     if incident.kind != "shift" and not figures:
         return harm_of_check(incident.check_name, who, monitor, past=past)
     if is_about_amounts(incident.check_name, monitor):
@@ -166,6 +177,8 @@ def _alike(check: str, monitor: Monitor) -> str:
 
 def size(incident: Incident, monitor: Monitor, *, interval: bool = True) -> str:
     """How large the gap is. Without `interval`, the two rates stand alone, where there are any."""
+    if own := OWN_WORDS.get(incident.kind):
+        return own.details(incident, monitor, figures=True, interval=interval)
     if is_about_amounts(incident.check_name, monitor):
         rates = amount_wording.means(incident, monitor, _reference(incident, monitor, peers))
         measure = amount_wording.measure(incident, interval=interval)
@@ -198,6 +211,8 @@ def next_step(incident: Incident, monitor: Monitor) -> str:
     onset = show_window(incident.onset_window, monitor)
     if incident.kind == "silence":
         return _SILENCE_STEPS[incident.check_name]
+    if own := OWN_WORDS.get(incident.kind):
+        return own.next_step(incident, monitor)
     if incident.kind == "shift":
         return (
             f"Look for a change in the group's inputs, or in who applies, around {onset}. "

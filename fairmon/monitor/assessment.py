@@ -15,7 +15,9 @@ from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.power import Detectable, smallest_detectable
 from fairmon.monitor.blind_spots import BlindSpot, ended_log, find_blind_spots, late_rows, outgrown_scale
 from fairmon.monitor.class_blind_spots import together
+from fairmon.monitor.early_blind_spots import early_blind_spots
 from fairmon.monitor.estimated_spots import estimated_blind_spots
+from fairmon.monitor.inputs.blind_spots import input_blind_spots
 from fairmon.monitor.programme import programme_blind_spots
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.store.classes import for_each_class
@@ -45,7 +47,7 @@ def store_assessment(store: "Store", monitor: Monitor, now: datetime) -> None:
     store.write("recent_verdicts", found.verdicts)
     store.write("detectable_drifts", found.detectable)
     every = [*programme_blind_spots(store, monitor), *found.blind_spots, *ended_log(store, monitor), *late_rows(store)]
-    every += outgrown_scale(store, monitor)
+    every += [*outgrown_scale(store, monitor), *input_blind_spots(store, monitor), *early_blind_spots(store, monitor)]
     store.write("blind_spots", sorted(every, key=lambda spot: not spot.is_blinding))
 
 

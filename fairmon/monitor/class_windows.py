@@ -12,6 +12,7 @@ from fairmon.config.clock import window_step
 from fairmon.engines.stored.base import timestamp
 from fairmon.engines.stored.parts import Part
 from fairmon.monitor.stored_rows import StoredRows
+from fairmon.monitor.tallies import forget_other_tallies
 from fairmon.monitor.windows import Windows
 from fairmon.sql import literal, query
 from fairmon.store.classes import class_shown, for_each_class
@@ -34,8 +35,7 @@ class ClassWindows:
         self._store, self._monitor = store, stored.rows.monitor
         if everything:
             store.forget_other_classes([each.name for each in audited_classes(self._monitor)])
-        if everything and not self._monitor.is_multiclass:
-            store.clear("confusion_totals")
+            forget_other_tallies(store, self._monitor)
 
         def update(monitor: Monitor) -> Windows:
             windows = Windows(store, replace(stored, of_class=monitor), run_id, labels_until)

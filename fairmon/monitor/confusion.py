@@ -1,31 +1,21 @@
 """The table `confusion_totals`: each window's rows by cell, true class and predicted class."""
 
-import pyarrow as pa
-
-from fairmon.engines.stored.parts import PART_COLUMNS
+from fairmon.config import Monitor
+from fairmon.config.class_monitors import OverallMonitor
+from fairmon.monitor.cell_sums import cell_sums
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import literals
 from fairmon.store.private import Store
 
+TABLE = "confusion_totals"
 
-def save_confusion(store: Store, stored: StoredRows) -> None:
-    """Of the engine's `counted_rows`, whose parts the table `chosen_parts` numbers."""
-    model, spell = stored.rows.monitor, stored.encodings.vocabulary.spelled
-    groups = [f"g{k}" for k in range(len(model.attributes))]
-    keys = ", ".join(["part", "true_class", "predicted_class", *groups])
-    tally = stored.rows.fetch(
-        f"SELECT {keys}, count(*) AS n_rows, sum({'weight' if model.weight else '1'}) AS weight "
-        f"FROM counted_rows WHERE decision IS NOT NULL AND NOT is_broken GROUP BY {keys}"
-    )
-    for k, name in enumerate(groups):
-        written = tally[name].combine_chunks().dictionary_encode("encode")
-        spelled = pa.array([spell(k, text) for text in written.dictionary.to_pylist()], pa.string())
-        tally = tally.drop_columns(name).append_column(name, spelled.take(written.indices))
-    store.register("confused", tally)
-    attributes, classes = literals(model.key_attributes), literals(model.classes)
-    store.append_query(
-        "confusion_totals",
-        f"SELECT {PART_COLUMNS}, {attributes} AS attributes, [{', '.join(groups)}] AS group_values, "
-        f"{classes}[true_class + 1] AS true_class, {classes}[predicted_class + 1] AS predicted_class, "
-        "sum(n_rows) AS n_rows, sum(weight) AS weight FROM confused JOIN chosen_parts USING (part) GROUP BY ALL",
-    )
+
+def is_kept(monitor: Monitor) -> bool:
+    return isinstance(monitor, OverallMonitor)
+
+
+def save(store: Store, stored: StoredRows) -> None:
+    model, by = stored.rows.monitor, {name: name for name in ("true_class", "predicted_class")}
+    sums = cell_sums(store, stored, by, {"n_rows": "1", "weight": "weight" if model.weight else "1"})
+    named = ", ".join(f"{literals(model.classes)}[{name} + 1] AS {name}" for name in by)
+    store.append_query(TABLE, f"SELECT * REPLACE ({named}) FROM ({sums})")

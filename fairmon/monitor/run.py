@@ -19,6 +19,7 @@ from fairmon.errors import FairmonError, InputError
 from fairmon.monitor.amount_scale import follow_scores
 from fairmon.monitor.class_windows import ClassWindows
 from fairmon.monitor.erasure import expire, remove_erased
+from fairmon.monitor.inputs.totals import update_input_totals
 from fairmon.monitor.labels import describe_labels, labels_known_until, refuse_feed_of_one_class
 from fairmon.monitor.loading.account import count_fates, save_account, shared_ids_fault
 from fairmon.monitor.loading.additions import join_logs
@@ -31,6 +32,7 @@ from fairmon.monitor.loading.quarantine import describe_quarantine
 from fairmon.monitor.loading.sources import Sources
 from fairmon.monitor.loading.stray_times import find_stray_times
 from fairmon.monitor.loading.upgrade import upgrade_ledger
+from fairmon.monitor.performance_estimates import update_performance_estimates
 from fairmon.monitor.provenance import next_run_id, record_run, what_changed
 from fairmon.monitor.results import describe_latest_window
 from fairmon.monitor.stored_rows import StoredRows
@@ -99,6 +101,8 @@ class MonitorRun:
         if late := loaded.stale_windows & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
+        update_input_totals(store, self.stored, self.windows, everything=everything)
+        update_performance_estimates(store, self.monitor, self.changed_from)
         self._expire()
         ledger.save()
         save_account(store, ledger, self.monitor.feeds)

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.auditing.verdicts.judge import score_tolerance
-from fairmon.config.class_monitors import OverallMonitor
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
@@ -22,7 +21,6 @@ from fairmon.metrics.arrays import Ints
 from fairmon.metrics.kernel import Measurement
 from fairmon.metrics.totals import BIN_EDGES, Totals
 from fairmon.monitor.amount_tolerance import amount_tolerances
-from fairmon.monitor.confusion import save_confusion
 from fairmon.monitor.estimated_windows import SpanFits
 from fairmon.monitor.labelled_share import find_shortages, stored_shortages
 from fairmon.monitor.loading.account import SHARED_ID_REASON
@@ -30,6 +28,7 @@ from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.people import update_returning_people
 from fairmon.monitor.results import JudgedWindows, judge_windows, origins, window_totals
 from fairmon.monitor.stored_rows import StoredRows
+from fairmon.monitor.tallies import tallies_of
 from fairmon.progress import Progress
 from fairmon.sql import literal, query
 from fairmon.store.private import Store
@@ -59,7 +58,7 @@ class Windows:
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
         self._has_low_scores = False
-        self._keeps_confusion = isinstance(self.monitor, OverallMonitor)
+        self._tallies = tallies_of(self.monitor)
         self._fits = self.monitor.estimated and SpanFits(store, stored, self._choose, self._measured_rows())
 
     def update(self, touched: set[Part], *, everything: bool) -> None:
@@ -169,8 +168,8 @@ class Windows:
             self.store.clear(table, _IN_PARTS)
         for table in _ORIGIN_TABLES if stored or self.store.class_name is not None else ():
             self.store.clear(table, _IN_PARTS)
-        if self._keeps_confusion:
-            self.store.clear("confusion_totals", _IN_PARTS)
+        for kept in self._tallies:
+            self.store.clear(kept.TABLE, _IN_PARTS)
 
     def _compute(self, parts: Iterable[Part]) -> None:
         if not (wanted := sorted(set(parts) - self.expired)):
@@ -223,8 +222,8 @@ class Windows:
             yield partial(judge_windows, whole, self.monitor, keys, tolerance, self._shortages)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)
-        if self._keeps_confusion:
-            save_confusion(self.store, self.stored)
+        for kept in self._tallies:
+            kept.save(self.store, self.stored)
         self.computed.update(part for part, count in zip(parts, n_placed, strict=True) if count)
 
     def _save(self, judged: JudgedWindows) -> None:

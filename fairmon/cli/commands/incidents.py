@@ -20,7 +20,7 @@ from fairmon.config.durations import duration
 from fairmon.errors import FairmonError, InputError
 from fairmon.incidents.alerts.actions import Action, Standing, Verb, accepted_level, record, stored_standings
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
-from fairmon.incidents.wording import of_class
+from fairmon.incidents.wording import of_what
 from fairmon.report.incident_list import incident_document, incident_item
 from fairmon.report.page import Items, Page
 from fairmon.store.exports import update_copies
@@ -171,7 +171,7 @@ def _act(
         record(store, action)
         publish(store.connection, store.folder)
     write_metrics(project, name)
-    about = f"{found.incident.check_name}{of_class(found.incident)} for {found.incident.group}"
+    about = f"{found.incident.check_name}{of_what(found.incident)} for {found.incident.group}"
     say(f"Incident {key}, {about}. {action.describe()}")
     if action.level is not None:
         size, side = found.incident.observed, "below" if found.incident.smaller_is_worse else "above"

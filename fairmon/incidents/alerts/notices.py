@@ -10,7 +10,7 @@ from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.subgroups import worsened_class, worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
-from fairmon.incidents.wording import caveats, describe, in_other_classes, next_step, of_class
+from fairmon.incidents.wording import caveats, describe, in_other_classes, next_step, of_what
 from fairmon.text import listing, plural
 
 _MOST_SEPARATE_ALERTS = 3
@@ -138,7 +138,7 @@ class Notices:
 
 
 def about(incident: Incident) -> str:
-    return f"{incident.check_name}{of_class(incident)} for {incident.group}"
+    return f"{incident.check_name}{of_what(incident)} for {incident.group}"
 
 
 def describe_end(incident: Incident, monitor: Monitor) -> str:

@@ -16,11 +16,15 @@ from fairmon.monitor.health import Health, read_health
 from fairmon.report.monitor.classes import ReportedClasses
 from fairmon.report.monitor.health import health_callouts, health_statements
 from fairmon.report.monitor.incidents import ReportedIncidents
+from fairmon.report.monitor.inputs import inputs_section
+from fairmon.report.monitor.performance_estimates import performance_section
 from fairmon.report.monitor.period import ReportedPeriod
 from fairmon.report.monitor.provenance import provenance_section
 from fairmon.report.monitor.quality import quality_section
 from fairmon.report.monitor.results import Results
 from fairmon.report.monitor.story import TONES
+from fairmon.report.monitor.suite import suite_section
+from fairmon.report.monitor.vintages import vintages_section
 from fairmon.report.multiclass.pages import ONE_BUDGET
 from fairmon.report.multiclass.rules import direction_rules
 from fairmon.report.page import Badge, Block, Callout, Items, Page, Section
@@ -117,6 +121,10 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
     sections = [
         Section("", first),
         *results.on_checks(health_callouts(health, blinding=False)),
+        inputs_section(reported),
+        suite_section(reported),
+        vintages_section(reported),
+        performance_section(reported),
         *results.on_figures(),
         models.section(),
         *([compliance_section(view, counts)] if counts else []),
@@ -163,6 +171,8 @@ def _multiclass_page(classes: ReportedClasses, health: Health) -> Page:
     sections = [
         Section("", [*first, *direction_rules(model)]),
         *classes.sections(),
+        inputs_section(overall),
+        suite_section(overall),
         quality_section(overall, volume),
         Section("Method", [method(most_checked, f"{ONE_BUDGET} {_POOLING}")]),
         provenance_section(overall),

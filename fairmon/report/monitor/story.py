@@ -25,8 +25,9 @@ from fairmon.text import capitalized, joined
 WHOLE_PERIOD = ", over the whole period"
 TONES = ("fail", "inconclusive", "neutral", "pass")  # the gravest first
 _DILUTED = "The period includes time before the problem began, so the gap can look smaller here."
-# A log that has stopped hides everything else, and a shift shows no harm by itself.
-_KINDS = {"silence": 0, "scores": 1, "parity": 1, "shift": 2}
+# A log that has stopped hides everything else, a broken input is the cause of the rest, and a shift shows no harm
+# by itself.
+_KINDS = {"silence": 0, "input": 1, "suite": 2, "scores": 3, "parity": 3, "early": 4, "shift": 5}
 # For the verdict under the next model version: a badge, and what it says of the fix.
 _FIXES = {
     PASS: (Badge("neutral", "Fixed"), "The change to model {} worked: the group is back within the limit."),

@@ -1,0 +1,1 @@
+"""The watch `early_calibration`."""

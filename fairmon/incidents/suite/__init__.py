@@ -1,0 +1,1 @@
+"""Failures of a user's own suite."""

@@ -1,0 +1,1 @@
+"""The totals of a model's inputs."""
