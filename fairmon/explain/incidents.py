@@ -22,6 +22,7 @@ from fairmon.explain.explanation import Explanation, Problem
 from fairmon.explain.inquiry import Inquiry
 from fairmon.explain.onsets import later_step, old_gap
 from fairmon.explain.preparation import case_of, open_model
+from fairmon.incidents.causes import comes_before_labels
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
 from fairmon.incidents.wording import describe, harm, next_step
@@ -65,9 +66,8 @@ def explain_incidents(
         subject = f"incident {incident.incident_id}"
         with open_store(project.store, name) as store:
             problem, counts = _problem(store, settings, incident), read_row_counts(store)
-            is_about_model = (
-                incident.kind in ("scores", "parity", "shift") and kind_of(incident.check_name) != "treatment"
-            )
+            is_about_model = incident.kind != "silence" and not comes_before_labels(incident)
+            is_about_model = is_about_model and kind_of(incident.check_name) != "treatment"
             rows = _rows(store, settings, incident) if is_about_model and not settings.estimated else None
         if rows is None:
             notes = [next_step(incident, settings), *describe_fates(counts)]
@@ -137,7 +137,10 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
         with open_store(project.store, name) as store:
             known |= {incident.incident_id: (name, incident) for incident in stored_incidents(store)}
     for wanted in ids:
-        yield known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
+        name, incident = known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
+        yield name, incident
+        if comes_before_labels(incident):
+            yield from ((name, part) for _, part in known.values() if part.part_of == incident.incident_id)
     if not ids:
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 

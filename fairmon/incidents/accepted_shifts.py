@@ -19,7 +19,7 @@ def accepted_shifts(tables: MonitorTables, stored: Sequence[Incident]) -> list[I
     if not (shifts := [incident for incident in stored if incident.check_name == PREDICTION_SHIFT]):
         return []
     accepted = tables.tuples("SELECT incident_id FROM own(incident_actions) WHERE action = 'accepted'")
-    return [incident for incident in shifts if (incident.part_of or incident.incident_id,) in accepted]
+    return [incident for incident in shifts if (incident.fault_id,) in accepted]
 
 
 def lane_during(shift: Incident, lane: Lane, first: datetime) -> Lane:

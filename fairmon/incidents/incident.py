@@ -11,6 +11,9 @@ from fairmon.metrics.segments import in_segment, segment_name
 from fairmon.store.tables import NO_VERSION, MonitorTables
 
 Kind = Literal["scores", "parity", "silence", "shift", "input", "suite", "early"]
+# The order in which to tell them. A log that has stopped hides everything else, a broken input causes the rest,
+# and a shift shows no harm by itself.
+KIND_ORDER: dict[Kind, int] = {"silence": 0, "input": 1, "suite": 2, "scores": 3, "parity": 3, "early": 4, "shift": 5}
 # Why an open incident has no current evidence either way.
 Awaited = Literal["new version", "no rows", "lost rows", "no labels"]
 
@@ -87,6 +90,20 @@ class Incident:
         return self.resolution in (RECOVERED, RETURNED, RESUMED, NOT_CONFIRMED)
 
     @property
+    def fault_id(self) -> str:
+        """The id that people are told, and answer."""
+        return self.part_of or self.incident_id
+
+    @property
+    def is_of_data(self) -> bool:
+        """Whether it is about what the model was given, and not about what it did."""
+        return self.kind in ("input", "suite")
+
+    @property
+    def watch(self) -> tuple[str, str | None]:
+        return self.check_name, self.column_name
+
+    @property
     def smaller_is_worse(self) -> bool:
         """True of a ratio such as four-fifths. Where a high rate is the harm, a larger ratio is worse."""
         return self.is_ratio and self.direction == "below"
@@ -112,7 +129,7 @@ class Incident:
     def is_on_same_rows(self, other: "Incident") -> bool:
         """Whether both are of one check, and could be about the same rows."""
         return (
-            (self.check_name, self.column_name) == (other.check_name, other.column_name)
+            self.watch == other.watch
             and self.shares_people(other)
             and self.onset_window <= (other.resolved_window or datetime.max)
             and other.onset_window <= (self.resolved_window or datetime.max)

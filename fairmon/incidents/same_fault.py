@@ -1,17 +1,17 @@
-"""One fault that shows in several classes. This module is light on imports.
+"""One fault that shows in several incidents. This module is light on imports.
 
-Probability that one class loses, others gain. Each class's detector finds its side of that, and each side is a row of
-`incidents`. The first stands for them all, and the others are `part_of` it: people are paged once, and answer once.
+Probability that one class loses, others gain. A broken input shifts scores, and then fails checks: see causes.py. Each
+detector finds its side of that, and each side is a row of `incidents`. The first stands for them all, and the others
+are `part_of` it: people are paged once, and answer once.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fairmon.incidents.incident import MERGED, Incident
+from fairmon.incidents.causes import ONSET_ERROR, are_one_story, comes_before_labels
+from fairmon.incidents.incident import CONFIRMED, KIND_ORDER, MERGED, Incident
 
-# An onset is an estimate, which can be this late for a drift that is little beyond the tolerance.
-_LATE_ONSET = timedelta(days=7)
 # The side that shows less can take this much longer.
 _LATE_OTHER_SIDE = timedelta(days=31)
 
@@ -22,11 +22,11 @@ def linked(current: Sequence[Incident], stored: Sequence[Incident], silenced: Ma
     `silenced` says when each fault that is muted or accepted was so answered.
     """
     was_part_of = {incident.incident_id: incident.part_of for incident in stored}
-    of_classes = sorted((i for i in current if i.kind != "silence" and i.resolution != MERGED), key=_precedence)
-    faults = {i.incident_id: [i] for i in of_classes if was_part_of.get(i.incident_id, "") is None}
-    for incident in (each for each in of_classes if each.incident_id not in faults):
+    linkable = sorted((i for i in current if i.kind != "silence" and i.resolution != MERGED), key=_precedence)
+    faults = {i.incident_id: [i] for i in linkable if was_part_of.get(i.incident_id, "") is None}
+    for incident in (each for each in linkable if each.incident_id not in faults):
         home = faults.get(was_part_of.get(incident.incident_id) or "")
-        if home is None or not any(map(incident.is_on_same_rows, home)):
+        if home is None or not (is_story([incident, *home]) or any(map(incident.is_on_same_rows, home))):
             fitting = [parts for key, parts in faults.items() if _belongs(incident, parts, silenced.get(key))]
             home = min(fitting, key=lambda parts: abs(parts[0].onset_window - incident.onset_window), default=None)
         if home is None:
@@ -38,13 +38,30 @@ def linked(current: Sequence[Incident], stored: Sequence[Incident], silenced: Ma
 
 
 def _precedence(incident: Incident) -> tuple[object, ...]:
-    return incident.opened_window, len(incident.attributes), -incident.severity, incident.class_name or ""
+    """Causes come first, so that what follows from them finds them."""
+    cause = KIND_ORDER[incident.kind] if comes_before_labels(incident) else len(KIND_ORDER)
+    name = incident.class_name or incident.column_name or ""
+    return cause, incident.opened_window, len(incident.attributes), -incident.severity, name
+
+
+def is_story(parts: Sequence[Incident]) -> bool:
+    """Whether they are more than the sides of one check's gap."""
+    return len(parts) > 1 and any(map(comes_before_labels, parts))
 
 
 def _belongs(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None) -> bool:
+    if (sides := [part for part in parts if part.watch == new.watch]) and _is_another_side(new, sides, silenced_at):
+        return True
+    # Whoever silenced a broken input or an early warning had not heard of this harm.
+    if silenced_at and (new.onset_window >= silenced_at or not (new.is_of_data or new.kind == "shift")):
+        return False
+    return any(are_one_story(new, part) for part in parts)
+
+
+def _is_another_side(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None) -> bool:
     """It began with the fault, or else is the other side that the fault still lacks. A later one is a new fault."""
     first = parts[0]
-    is_alike = new.check_name == first.check_name and (new.is_within(first) or first.is_within(new))
+    is_alike = new.is_within(first) or first.is_within(new)
     is_going_on = any(new.opened_window < (part.resolved_window or datetime.max) for part in parts)
     if not (is_alike and is_going_on) or new.class_name in {part.class_name for part in parts}:
         return False
@@ -54,7 +71,7 @@ def _belongs(new: Incident, parts: Sequence[Incident], silenced_at: datetime | N
     if silenced_at and (new.onset_window >= silenced_at or not new.is_within(first)):
         return False
     is_other_side = len(parts) == 1 and new.is_within(first) and new.direction != first.direction
-    return new.onset_window <= first.opened_window + (_LATE_OTHER_SIDE if is_other_side else _LATE_ONSET)
+    return new.onset_window <= first.opened_window + (_LATE_OTHER_SIDE if is_other_side else ONSET_ERROR)
 
 
 def by_fault(incidents: Sequence[Incident]) -> dict[str, list[Incident]]:
@@ -67,11 +84,17 @@ def by_fault(incidents: Sequence[Incident]) -> dict[str, list[Incident]]:
 
 
 def as_one(parts: Sequence[Incident]) -> Incident:
-    """Under the id of the first, it lasts until the last has ended, and has the figures of one that is still open."""
+    """Under the id of the first, it lasts until the last has ended, and is otherwise the leading part."""
     first = parts[0]
-    shown = max(parts, key=lambda part: part.resolved_window or datetime.max)
-    if shown.resolved_window:
-        # It is an all-clear only if each part's end is one.
-        doubt = next((part.resolution for part in parts if not part.is_all_clear), first.resolution)
-        return replace(first, resolved_window=shown.resolved_window, resolution=doubt)
-    return replace(shown, incident_id=first.incident_id, opened_window=first.opened_window, part_of=None)
+    shown = replace(leading(parts), incident_id=first.incident_id, opened_window=first.opened_window, part_of=None)
+    if not shown.resolved_window:
+        return shown
+    # It is an all-clear only if each part's end is one. A confirmed warning ends as its confirmation does.
+    ended = [part for part in parts if part.resolution != CONFIRMED or all(p.kind != "scores" for p in parts)]
+    doubt = next((part.resolution for part in ended if not part.is_all_clear), shown.resolution)
+    return replace(shown, resolved_window=max(part.resolved_window or datetime.max for part in parts), resolution=doubt)
+
+
+def leading(parts: Sequence[Incident]) -> Incident:
+    """The one to tell first: the cause, unless it has ended and others go on."""
+    return min(parts, key=lambda part: (part.resolved_window is not None, KIND_ORDER[part.kind]))

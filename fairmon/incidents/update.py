@@ -1,12 +1,12 @@
 """Bring a monitor's incidents up to date."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 
 from fairmon.config import Monitor
 from fairmon.config.watch import EARLY_CALIBRATION, INPUT_SHIFT, LABELS_STOPPED, LOGS_STOPPED, SUITE
-from fairmon.incidents.alerts.actions import hand_on_answers, stored_standings
+from fairmon.incidents.alerts.actions import SILENCING, hand_on_answers, stored_standings
 from fairmon.incidents.detection import detect
 from fairmon.incidents.early.detection import early_warnings
 from fairmon.incidents.identity import with_ids
@@ -23,7 +23,7 @@ _FOUND_APART = (LOGS_STOPPED, LABELS_STOPPED, INPUT_SHIFT, SUITE, EARLY_CALIBRAT
 
 @dataclass(frozen=True)
 class IncidentChanges:
-    """A fault that shows in several classes is one incident here."""
+    """A fault that shows in several checks or classes is one incident here."""
 
     current: list[Incident]
     opened: list[Incident]
@@ -47,11 +47,9 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     newest = store.value("SELECT max(window_start) FROM own(window_totals)") or datetime.max
     seen_until = datetime.fromisoformat(store.replace_setting("incidents until", str(newest)) or str(datetime.max))
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
-    if monitor.is_multiclass:
-        answers = [standing.action for standing in stored_standings(store, now) if standing.is_silenced]
-        current = linked(current, stored, {answer.incident_id: answer.acted_at for answer in answers if answer})
-    else:
-        current = [replace(incident, part_of=None) for incident in current]
+    # The answer to a fault that has ended would be in force again if a new part reopened it.
+    answers = [standing.action for standing in stored_standings(store, now) if standing.action] if stored else []
+    current = linked(current, stored, {a.incident_id: a.acted_at for a in answers if a.action in SILENCING})
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
     kept = {incident.incident_id for incident in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]

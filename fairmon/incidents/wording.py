@@ -15,10 +15,12 @@ from fairmon.incidents import amount_wording
 from fairmon.incidents.amount_wording import is_about_amounts
 from fairmon.incidents.incident import (
     CONFIRMED,
+    KIND_ORDER,
     MERGED,
     MODEL_REPLACED,
     MOVED_AGAIN,
     NO_LONGER_WATCHED,
+    NOT_CONFIRMED,
     OUT_OF_REACH,
     SUPERSEDED,
     VERSION_STOPPED,
@@ -28,6 +30,7 @@ from fairmon.incidents.own_words import OWN_WORDS
 from fairmon.metrics.segments import split_key
 from fairmon.text import joined, listing
 
+_MOST_PARTS = 5
 _SILENCES = {
     LOGS_STOPPED: "few or no new rows, so nothing is watched",
     LABELS_STOPPED: "rows without their labels, so the checks that need labels are blind",
@@ -68,8 +71,8 @@ _ENDINGS = {
 
 def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
-    about = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
-    return f"{about}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
+    title = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
+    return f"{title}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
 
 
 def of_what(incident: Incident) -> str:
@@ -79,10 +82,32 @@ def of_what(incident: Incident) -> str:
     return f" of class {incident.class_name}" if incident.class_name else ""
 
 
-def in_other_classes(incident: Incident, others: Sequence[Incident]) -> list[str]:
-    """The sentence on the other parts of its fault, if it has any. It has no figure."""
-    names = [class_words(i.class_name) + ("" if i.group == incident.group else f" ({i.group})") for i in others]
-    return [f"The same fault shows in {joined(names, 5)}."] if names else []
+def about(incident: Incident) -> str:
+    return f"{incident.check_name}{of_what(incident)} for {incident.group}"
+
+
+def other_parts(incident: Incident, others: Sequence[Incident], monitor: Monitor) -> list[str]:
+    """The sentences on the other parts of its fault, if it has any. They have no figure."""
+    sides = [i for i in others if i.watch == incident.watch and i.class_name != incident.class_name]
+    names = [class_words(i.class_name) + ("" if i.group == incident.group else f" ({i.group})") for i in sides]
+    sentences = [f"The same fault shows in {joined(names, _MOST_PARTS)}."] if sides else []
+    rest = sorted((i for i in others if i not in sides), key=lambda i: (KIND_ORDER[i.kind], i.opened_window))
+    if data := [harm(i, monitor, figures=False) for i in rest if i.is_of_data]:
+        start = "From the same time" if incident.is_of_data else "The likely cause is in the data"
+        sentences.append(f"{start}: {listing(data, _MOST_PARTS, str, '; ')}.")
+    if found := [about(i) + _if_ended(i) for i in rest if not i.is_of_data]:
+        sentences.append(f"It also shows as {listing(found, _MOST_PARTS, str, '; ')}.")
+    return sentences
+
+
+def _if_ended(incident: Incident) -> str:
+    return f" ({incident.resolution})" if incident.resolved_window else ""
+
+
+def all_clear(incident: Incident) -> str:
+    if incident.resolution == NOT_CONFIRMED:
+        return "The labels have since come in, and show no such gap."
+    return f"It has since {incident.resolution}."
 
 
 def class_words(name: str | None) -> str:

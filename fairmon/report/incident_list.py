@@ -5,14 +5,14 @@ from typing import Any
 
 from fairmon.config import Monitor
 from fairmon.incidents.alerts.actions import Standing
-from fairmon.incidents.wording import describe, in_other_classes, next_step
+from fairmon.incidents.wording import describe, next_step, other_parts
 from fairmon.metrics.segments import with_segment_apart
 from fairmon.report.page import Item
 from fairmon.text import plural
 
 
 def incident_item(standing: Standing, monitor: Monitor, *, state: str = "", with_advice: bool = False) -> Item:
-    incident, lines = standing.incident, in_other_classes(standing.incident, standing.other_parts)
+    incident, lines = standing.incident, other_parts(standing.incident, standing.other_parts, monitor)
     if incident.explains:
         lines.append(f"It explains {plural(len(incident.explains), 'overlapping group')}.")
     if standing.action:
@@ -28,7 +28,10 @@ def incident_document(standing: Standing, monitor: Monitor) -> dict[str, Any]:
     incident = standing.incident
     return with_segment_apart(asdict(incident)) | {
         "model_version": incident.model_version or None,
-        "other_classes": [part.class_name for part in standing.other_parts],
+        "other_classes": [p.class_name for p in standing.other_parts if p.class_name != incident.class_name],
+        "other_parts": [
+            {"incident_id": part.incident_id, "description": describe(part, monitor)} for part in standing.other_parts
+        ],
         "state": standing.state,
         "description": describe(incident, monitor),
         "next_step": next_step(incident, monitor),

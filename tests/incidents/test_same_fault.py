@@ -1,4 +1,4 @@
-"""Which incidents of a multiclass monitor are one fault."""
+"""Which incidents are one fault."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from fairmon.incidents.alerts.actions import Action, Standing
-from fairmon.incidents.incident import MODEL_REPLACED, RECOVERED, Incident
+from fairmon.incidents.incident import CONFIRMED, MODEL_REPLACED, RECOVERED, Incident
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
 from fairmon.report.monitor.story import told_elsewhere
@@ -86,3 +86,63 @@ def test_a_fault_lasts_until_its_last_part_has_ended_and_needs_every_all_clear()
     assert (going_on.incident_id, going_on.class_name, going_on.resolved_window) == ("a", "b", None)
     over = as_one([ended, replace(B, resolved_window=day(12), resolution=MODEL_REPLACED)])
     assert (over.resolved_window, over.is_all_clear) == (day(12), False)
+
+
+def found(name, kind, onset, sex="F", **fields):
+    check = {"input": "input_shift", "scores": "calibration", "parity": "independence"}.get(kind, kind)
+    group = {"attributes": ["sex"], "group_values": [sex]} if sex else {}
+    times = {"onset_window": day(onset), "opened_window": day(onset + 1)}
+    column = {"column_name": name} if kind in ("input", "suite") else {}
+    return Incident(incident_id=name, kind=kind, check_name=check, **group | times | column | fields)
+
+
+BROKEN, SHIFT, GAP = found("i", "input", 10), found("s", "shift", 10), found("p", "parity", 9, opened_window=day(14))
+MENDED = replace(BROKEN, resolved_window=day(12), resolution=RECOVERED)
+WARNING, PROOF = found("e", "early", 10, opened_window=day(40)), found("c", "scores", 12)
+
+
+def stories(incidents, stored=(), silenced=None):
+    return sorted(
+        "".join(p.incident_id for p in parts) for parts in by_fault(linked(incidents, stored, silenced or {})).values()
+    )
+
+
+@pytest.mark.parametrize(
+    ("incidents", "expected"),
+    [
+        ([BROKEN, SHIFT, GAP, PROOF], ["ispc"]),
+        ([SHIFT, GAP], ["p", "s"]),
+        ([BROKEN, found("j", "input", 11), found("k", "input", 30)], ["ij", "k"]),
+        ([BROKEN, found("j", "input", 10, sex="M")], ["i", "j"]),
+        ([BROKEN, found("p", "parity", 10, sex="M")], ["i", "p"]),
+        ([BROKEN, found("p", "parity", 10, sex="M", reference="sex=F")], ["ip"]),
+        ([BROKEN, found("p", "parity", 5)], ["i", "p"]),
+        ([BROKEN, found("p", "parity", 30)], ["i", "p"]),
+        ([MENDED, found("p", "parity", 14)], ["i", "p"]),
+        ([BROKEN, found("u", "suite", 10, sex=None)], ["iu"]),
+        ([found("u", "suite", 10, sex=None), GAP], ["p", "u"]),
+        ([WARNING, PROOF], ["ec"]),
+        ([WARNING, replace(PROOF, direction="above")], ["c", "e"]),
+        ([BROKEN, WARNING, found("c", "scores", 30)], ["iec"]),
+    ],
+)
+def test_what_begins_with_a_broken_input_for_the_same_people_is_its_story(incidents, expected):
+    assert sorted(map(sorted, stories(incidents))) == sorted(map(sorted, expected))
+    assert stories(incidents[::-1]) == stories(incidents)
+
+
+def test_a_cause_that_is_found_late_leads_under_the_id_that_people_know():
+    (parts,) = by_fault(linked([SHIFT, BROKEN], [SHIFT], {})).values()
+    assert (as_one(parts).incident_id, as_one(parts).column_name) == ("s", "i")
+
+
+def test_silencing_a_broken_input_silences_no_harm_that_is_found_later():
+    assert stories([BROKEN, SHIFT, GAP, PROOF], [BROKEN], {"i": day(12)}) == ["c", "is", "p"]
+
+
+def test_a_story_outlasts_its_cause_and_a_confirmed_warning_ends_as_its_confirmation_does():
+    assert (as_one([MENDED, GAP]).check_name, as_one([MENDED, GAP]).resolved_window) == ("independence", None)
+    confirmed = replace(WARNING, resolved_window=day(41), resolution=CONFIRMED)
+    assert as_one([confirmed, PROOF]).check_name == "calibration"
+    assert as_one([confirmed, replace(PROOF, resolved_window=day(60), resolution=RECOVERED)]).is_all_clear
+    assert not as_one([confirmed]).is_all_clear

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from fairmon.config.durations import duration
 from fairmon.errors import FairmonError, InputError
 from fairmon.incidents.alerts.actions import Action, Standing, Verb, accepted_level, record, stored_standings
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
-from fairmon.incidents.wording import of_what
+from fairmon.incidents.wording import about
 from fairmon.report.incident_list import incident_document, incident_item
 from fairmon.report.page import Items, Page
 from fairmon.store.exports import update_copies
@@ -167,15 +167,24 @@ def _act(
             raise InputError(f"Incident {key} has {'resolved' if found else 'been withdrawn'}, and needs no answer.")
         action = Action(incident_id=key, action=verb, actor=actor, reason=reason, acted_at=now, ends_at=ends_at)
         if verb == "accepted":
-            action = replace(action, level=_level(found.incident, up_to), direction=found.incident.direction)
+            level = _level(found.incident, up_to)
+            level = level and min(level, _largest(found.incident, monitor))
+            action = replace(action, level=level, direction=found.incident.direction)
         record(store, action)
         publish(store.connection, store.folder)
     write_metrics(project, name)
-    about = f"{found.incident.check_name}{of_what(found.incident)} for {found.incident.group}"
-    say(f"Incident {key}, {about}. {action.describe()}")
-    if action.level is not None:
+    say(f"Incident {key}, {about(found.incident)}. {action.describe()}")
+    if others := [about(part) for part in found.other_parts if not part.resolved_window]:
+        say(f"The answer also covers {'; '.join(others)}.")
+    if action.level is not None and action.level != _largest(found.incident, monitor):
         size, side = found.incident.observed, "below" if found.incident.smaller_is_worse else "above"
         print(f"It stands at {size:.3g}, and alerts again once it is clearly {side} {action.level:.3g}.")
+
+
+def _largest(incident: Incident, monitor: Monitor) -> float:
+    """No gap between two shares is over 1."""
+    is_in_deviations = incident.metric == "mean_score" or monitor.is_regression
+    return inf if incident.is_ratio or (is_in_deviations and not incident.is_of_data) else 1
 
 
 def _level(incident: Incident, asked: float | None) -> float | None:

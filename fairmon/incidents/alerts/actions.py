@@ -7,7 +7,7 @@ from math import isfinite
 from typing import TYPE_CHECKING, Literal
 
 from fairmon.incidents.incident import Incident, stored_incidents
-from fairmon.incidents.same_fault import as_one, by_fault
+from fairmon.incidents.same_fault import as_one, by_fault, is_story, leading
 from fairmon.store.tables import MonitorTables
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # Only fairmon writes "lapsed": an accepted gap got worse.
 Verb = Literal["acknowledged", "muted", "accepted", "reopened", "lapsed"]
 STATES = ("open", "acknowledged", "muted", "accepted")
+SILENCING = ("muted", "accepted")
 # However narrow its interval, a gap must grow by this share to count as worse.
 _LEAST_WORSENING = 0.1
 
@@ -47,11 +48,12 @@ class Standing:
     incident: Incident
     action: Action | None = None
     expired: Action | None = None
-    parts: Sequence[Incident] = ()  # if it stands for several classes, each one's own
+    parts: Sequence[Incident] = ()  # if it stands for several checks or classes, each one's own
 
     @property
     def other_parts(self) -> list[Incident]:
-        return [part for part in self.parts if part.class_name != self.incident.class_name]
+        shown = leading(self.parts) if self.parts else None
+        return [part for part in self.parts if part is not shown]
 
     @property
     def state(self) -> str:
@@ -65,31 +67,31 @@ class Standing:
 
     @property
     def is_silenced(self) -> bool:
-        return self.state in ("muted", "accepted")
+        return self.state in SILENCING
 
     @property
     def has_outgrown_acceptance(self) -> bool:
         if self.state != "accepted" or not self.action or self.action.level is None:
             return False
-        if self.parts and self.parts[0].class_name != self.incident.class_name:
-            return False  # The level is that of another class. See subgroups.py for this one's.
+        if self.parts and (leading(self.parts) is not self.parts[0] or is_story(self.parts)):
+            return False  # The level may be that of another part. See subgroups.py for each one's own.
         # A calibration gap that changes sign is not the one that was justified.
         has_turned = self.incident.kind == "scores" and self.incident.direction != self.action.direction
         limit = self.incident.tolerance if has_turned else None
         return self.incident.clearly_worse_than(self.action.level if limit is None else limit)
 
 
-def stored_standings(tables: MonitorTables, now: datetime) -> list[Standing]:
-    """Every incident of a monitor, from the store or the published file. A fault of several classes has one.
+def stored_standings(tables: MonitorTables, now: datetime, *, by_part: bool = False) -> list[Standing]:
+    """Every incident of a monitor, from the store or the published file. A fault of several parts has one.
 
-    While `tables` show one class, each of its incidents stands as the fault does that it is part of.
+    With `by_part`, or while `tables` show one class, each part stands as the fault does that it is part of.
     """
     history: dict[str, list[Action]] = {}
     for action in tables.read(Action, "incident_actions", "ORDER BY number"):
         history.setdefault(action.incident_id, []).append(action)
     incidents = stored_incidents(tables)
-    if tables.class_name is not None:
-        return [_standing(found, history.get(found.part_of or found.incident_id, []), now) for found in incidents]
+    if by_part or tables.class_name is not None:
+        return [_standing(found, history.get(found.fault_id, []), now) for found in incidents]
     return [
         replace(_standing(as_one(parts), history.get(key, []), now), parts=parts if len(parts) > 1 else ())
         for key, parts in by_fault(incidents).items()
@@ -103,7 +105,7 @@ def _standing(incident: Incident, history: list[Action], now: datetime) -> Stand
     for action in history:
         if action.action == "acknowledged":
             attention = action
-        elif action.action in ("muted", "accepted"):
+        elif action.action in SILENCING:
             attention, silence = None, action
         else:
             attention, silence = action, None

@@ -7,10 +7,10 @@ from fairmon.incidents.alerts.text import inert
 from fairmon.text import fingerprint
 
 # The kinds that ask someone to act, and those that say there is no more need to.
-ALARMS = ("opened", "reopened", "worsened", "unmuted", "summary", "failed", "model failed")
+ALARMS = ("opened", "reopened", "updated", "worsened", "unmuted", "summary", "failed", "model failed")
 ALL_CLEARS = ("resolved", "withdrawn", "past", "quiet summary", "recovered")
 # Paging services get these alone. What is "closed" is over without evidence that the problem has gone.
-OPENS_PAGE = ("opened", "reopened", "worsened", "unmuted", "failed")
+OPENS_PAGE = ("opened", "reopened", "updated", "worsened", "unmuted", "failed")
 CLOSES_PAGE = ("resolved", "closed", "withdrawn", "recovered")
 # These name every incident that needs an answer.
 SUMMARIES = ("summary", "quiet summary")
@@ -26,7 +26,7 @@ class Alert:
     kind: str
     title: str
     body: str
-    causes: list[str] | None = None  # the keys of an alarm's causes, or the ids of the incidents that a summary names
+    causes: list[str] | None = None  # the keys of an alarm's causes, or the ids of the incidents that it names
     summary_id: str | None = None
 
 

@@ -7,10 +7,11 @@ from fairmon.config.clock import show_window
 from fairmon.incidents.alerts.actions import Action, Standing, record, stored_standings
 from fairmon.incidents.alerts.message import ALARMS, Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
-from fairmon.incidents.alerts.subgroups import worsened_class, worsened_subgroup
+from fairmon.incidents.alerts.subgroups import worsened_part, worsened_subgroup
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
-from fairmon.incidents.wording import caveats, describe, in_other_classes, next_step, of_what
+from fairmon.incidents.same_fault import is_story
+from fairmon.incidents.wording import about, caveats, describe, next_step, other_parts
 from fairmon.text import listing, plural
 
 _MOST_SEPARATE_ALERTS = 3
@@ -19,6 +20,7 @@ _MOST_NAMED = 5
 _HEADLINES = {
     "opened": "incident opened",
     "reopened": "incident open again",
+    "updated": "incident has more findings",
     "worsened": "accepted incident has worsened",
     "unmuted": "incident still open",
     "resolved": "incident resolved",
@@ -42,7 +44,7 @@ class Notices:
         last = {subject: alerts[-1] for subject, alerts in self.outbox.history().items()}
         standing_alarms = {subject: alert for subject, alert in last.items() if alert.kind in ALARMS}
         news = [
-            (self._alert(kind, standing), standing.incident)
+            (self._alert(kind, standing, last.get(standing.incident.incident_id)), standing.incident)
             for standing in standings
             if (kind := _what_is_new(standing, last.get(standing.incident.incident_id)))
         ]
@@ -87,21 +89,25 @@ class Notices:
         for standing in stored_standings(self.store, self.now):
             key, group = standing.incident.incident_id, standing.incident.group
             worse = group if standing.has_outgrown_acceptance else worsened_subgroup(self.store, standing)
-            if worse := worse or worsened_class(self.store, standing):
+            if worse := worse or worsened_part(self.store, standing):
                 reason = f"The gap for {worse} is clearly worse than what was accepted."
                 record(
                     self.store,
                     Action(incident_id=key, action="lapsed", actor="fairmon", reason=reason, acted_at=self.now),
                 )
 
-    def _alert(self, kind: str, standing: Standing) -> Alert:
+    def _alert(self, kind: str, standing: Standing, last: Alert | None = None) -> Alert:
         incident, key = standing.incident, standing.incident.incident_id
         if kind == "withdrawn":
             lines = [describe_withdrawal(incident)]
         elif incident.resolved_window:
             lines = [describe_end(incident, self.monitor)]
+            lines += other_parts(incident, standing.other_parts, self.monitor) if is_story(standing.parts) else []
         else:
             lines = [self._description(standing)]
+            if kind == "updated":
+                new = [part for part in _untold_parts(standing, last) if part in standing.other_parts]
+                lines += [f"New: {self._in_full(part)}" for part in new[:_MOST_NAMED]]
             if kind == "worsened" and standing.action:
                 lines.append(f"{standing.action.reason} So the acceptance has lapsed.")
             if kind == "unmuted" and standing.expired:
@@ -109,7 +115,8 @@ class Notices:
             if incident.explains:
                 lines.append(f"Overlapping groups that it explains: {_some(incident.explains)}.")
             lines += [f"Next: {next_step(incident, self.monitor)}", f"To take it on: fairmon incidents ack {key}"]
-        return compose(self.name, key, kind, f"{_HEADLINES[kind]}: {about(incident)}", lines, self.now)
+        named = [part.incident_id for part in standing.parts] or None
+        return compose(self.name, key, kind, f"{_HEADLINES[kind]}: {about(incident)}", lines, self.now, named)
 
     def _summary(self, alarming: list[Standing], news: list[IncidentAlert]) -> Alert:
         lines = []
@@ -132,13 +139,11 @@ class Notices:
 
     def _description(self, standing: Standing) -> str:
         incident = standing.incident
-        figures = may_show_figures(incident, self.store, self.monitor)
-        text = f"Incident {incident.incident_id}: {describe(incident, self.monitor, figures=figures)}"
-        return " ".join([text, *in_other_classes(incident, standing.other_parts)])
+        text = f"Incident {incident.incident_id}: {self._in_full(incident)}"
+        return " ".join([text, *other_parts(incident, standing.other_parts, self.monitor)])
 
-
-def about(incident: Incident) -> str:
-    return f"{incident.check_name}{of_what(incident)} for {incident.group}"
+    def _in_full(self, incident: Incident) -> str:
+        return describe(incident, self.monitor, figures=may_show_figures(incident, self.store, self.monitor))
 
 
 def describe_end(incident: Incident, monitor: Monitor) -> str:
@@ -161,7 +166,7 @@ def _what_is_new(standing: Standing, last: Alert | None) -> str | None:
         return "past" if standing.state == "resolved" else "opened"
     if standing.state == "resolved":
         if last.kind not in ALARMS:
-            return None
+            return "past" if _untold_parts(standing, last) else None
         return "resolved" if standing.incident.is_all_clear else "closed"
     if not standing.is_alarming:
         return None
@@ -172,7 +177,13 @@ def _what_is_new(standing: Standing, last: Alert | None) -> str | None:
         return "worsened"
     if standing.expired and standing.expired.ends_at and last.created_at < standing.expired.ends_at:
         return "unmuted"
-    return None
+    return "updated" if _untold_parts(standing, last) else None
+
+
+def _untold_parts(standing: Standing, last: Alert | None) -> list[Incident]:
+    """Another class's side of a gap is no news. Another check's finding is."""
+    told = (last and last.causes) or [standing.incident.incident_id]
+    return [part for part in standing.parts if part.incident_id not in told] if is_story(standing.parts) else []
 
 
 def _some(names: list[str]) -> str:

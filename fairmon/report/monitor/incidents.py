@@ -26,9 +26,9 @@ _BADGES = {
 
 
 class ReportedIncidents:
-    def __init__(self, reported: ReportedPeriod) -> None:
+    def __init__(self, reported: ReportedPeriod, *, by_part: bool = False) -> None:
         self._reported = reported
-        standings = stored_standings(reported.tables, local_now(reported.monitor))
+        standings = stored_standings(reported.tables, local_now(reported.monitor), by_part=by_part)
         touching = [standing for standing in reversed(standings) if self._touches(standing.incident)]
         self.standings = sorted(touching, key=lambda standing: list(_BADGES).index(_state(standing)))
         self.all = [standing.incident for standing in self.standings]
@@ -44,7 +44,7 @@ class ReportedIncidents:
     def callout(self, standing: Standing, *more: str) -> Callout:
         incident, monitor = standing.incident, self._reported.monitor
         text = wording.finding(incident, monitor, figures=self.may_show(incident))
-        ending = f" It has since {incident.resolution}." if incident.is_all_clear else ""
+        ending = f" {wording.all_clear(incident)}" if incident.is_all_clear else ""
         return Callout(badge_of(standing), _about(incident) + wording.under_versions(incident), [text + ending, *more])
 
     def section(self) -> Section:
@@ -61,13 +61,11 @@ class ReportedIncidents:
             incident = standing.incident
             more = [f"Incident {incident.incident_id} opened in {reported.window_of(incident.opened_window)}."]
             if incident.part_of:
-                more[0] += f" It is one fault with incident {incident.part_of}, of another class."
+                more[0] += f" It is one fault with incident {incident.part_of}."
             if incident.explains:
                 more[0] += f" It also explains {joined(incident.explains, 4)}."
             more += [
-                self.describe_action(action, incident)
-                for action in actions
-                if action.incident_id == (incident.part_of or incident.incident_id)
+                self.describe_action(action, incident) for action in actions if action.incident_id == incident.fault_id
             ]
             (ended if incident.resolved_window else blocks).append(self.callout(standing, *more))
         if ended:

@@ -108,8 +108,8 @@ def _on_clock(moment: datetime | None, monitor: Monitor) -> datetime | None:
 
 
 def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
-    health = _health_in(reported, health)
-    view, results = reported.view, Results(reported, health)
+    health, faults = _health_in(reported, health), ReportedIncidents(reported)
+    view, results = reported.view, Results(reported, health, faults.standings)
     screen, models = results.screen, results.models
     counts = None if view.spec.estimated else SelectionCounts.of(view.spec, view.measured, view.detailed[0])
     first: list[Block] = [
@@ -132,7 +132,7 @@ def _monitor_page(reported: ReportedPeriod, health: Health) -> Page:
         Section("Method", [method(view, _POOLING)]),
         provenance_section(reported),
     ]
-    badge, lead = _headline(*screen.headline(), results.incidents, health)
+    badge, lead = _headline(*screen.headline(), faults, health)
     subtitle = f"{reported.span} \N{MIDDLE DOT} {view.scope()}"
     return Page(
         f"Fairness report: {reported.name}",

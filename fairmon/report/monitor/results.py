@@ -19,9 +19,10 @@ from fairmon.report.sections.verdicts import rates_section, verdicts_section
 
 
 class Results:
-    def __init__(self, reported: ReportedPeriod, health: Health, faults: Sequence[Standing] = ()) -> None:
-        """For a class, `faults` are the incidents of all classes, so that each is told once."""
-        self._reported, self.incidents, self.models = reported, ReportedIncidents(reported), ReportedModels(reported)
+    def __init__(self, reported: ReportedPeriod, health: Health, faults: Sequence[Standing]) -> None:
+        """`faults` are the incidents of all classes, each with its parts, so that each is told once."""
+        self._reported, self.models = reported, ReportedModels(reported)
+        self.incidents = ReportedIncidents(reported, by_part=True)
         self.over_time = OverTime(reported, self.incidents.all, self.models.changes())
         verdicts = [each for each in health.assessment.verdicts if each.class_name == reported.monitor.class_name]
         self._latest = LatestVerdicts(reported, verdicts)

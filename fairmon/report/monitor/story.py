@@ -8,7 +8,8 @@ from fairmon.auditing.verdicts.verdict import BY_INTERVAL, FAIL, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.incidents import wording
 from fairmon.incidents.alerts.actions import Standing
-from fairmon.incidents.incident import Incident
+from fairmon.incidents.incident import KIND_ORDER, Incident
+from fairmon.incidents.same_fault import is_story
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.report.findings.charts import finding_chart
 from fairmon.report.findings.problems import Problem, failures_at, harm_of_rate
@@ -25,9 +26,6 @@ from fairmon.text import capitalized, joined
 WHOLE_PERIOD = ", over the whole period"
 TONES = ("fail", "inconclusive", "neutral", "pass")  # the gravest first
 _DILUTED = "The period includes time before the problem began, so the gap can look smaller here."
-# A log that has stopped hides everything else, a broken input is the cause of the rest, and a shift shows no harm
-# by itself.
-_KINDS = {"silence": 0, "input": 1, "suite": 2, "scores": 3, "parity": 3, "early": 4, "shift": 5}
 # For the verdict under the next model version: a badge, and what it says of the fix.
 _FIXES = {
     PASS: (Badge("neutral", "Fixed"), "The change to model {} worked: the group is back within the limit."),
@@ -59,6 +57,8 @@ class _Thread:
         incident, lead = standing.incident, self.lead
         if "silence" in (incident.kind, lead.kind) or badge_of(standing) != badge_of(self.standings[0]):
             return False
+        if any(each.fault_id == incident.fault_id for each in self.incidents):
+            return True
         # Whatever else is wrong with a peer's scores is a finding of its own.
         others = self.of_peers if incident.kind == "parity" else []
         return self._is_of_peer(incident) or any(_is_about(incident, wider) for wider in (lead, *others))
@@ -92,7 +92,7 @@ class Story:
         self._reported, self._view = reported, reported.view
         self._incidents, self._over_time, self._latest = incidents, over_time, latest
 
-    def callouts(self, faults: Sequence[Standing] = ()) -> list[Callout]:
+    def callouts(self, faults: Sequence[Standing]) -> list[Callout]:
         """The gravest first. One of the `faults` that shows in several classes is told under one of them."""
         threads: list[_Thread] = []
         for standing in sorted(self._incidents.standings, key=self._order):
@@ -107,15 +107,18 @@ class Story:
             else:
                 alone.append(problem)
         elsewhere = told_elsewhere(faults)
-        told = [self._with_other_classes(t, faults) for t in threads if any(i not in elsewhere for i in t.incidents)]
+        told = [self._with_other_parts(t, faults) for t in threads if any(i not in elsewhere for i in t.incidents)]
         found = [*told, *filter(None, map(self._of_problem, alone)), *self._only_lately()]
         return sorted(found, key=lambda each: TONES.index(each.badge.tone))
 
-    def _with_other_classes(self, thread: _Thread, faults: Sequence[Standing]) -> Callout:
-        found, own = self._of_thread(thread), thread.lead.class_name
-        parts = (part for fault in faults if any(i in fault.parts for i in thread.incidents) for part in fault.parts)
-        others = {part.class_name: part for part in parts if part.class_name != own}
-        said = wording.in_other_classes(thread.lead, list(others.values()))
+    def _with_other_parts(self, thread: _Thread, faults: Sequence[Standing]) -> Callout:
+        found, lead = self._of_thread(thread), thread.lead
+        own = [fault.parts for fault in faults if any(incident in fault.parts for incident in thread.incidents)]
+        # The thread's checks mostly show in the same classes, which are named once.
+        sides = (replace(part, check_name=lead.check_name) for parts in own if not is_story(parts) for part in parts)
+        others = [*{side.class_name: side for side in sides if side.class_name != lead.class_name}.values()]
+        others += [part for parts in own if is_story(parts) for part in parts if part != lead]
+        said = wording.other_parts(lead, others, self._reported.monitor)
         return replace(found, lines=[" ".join([found.lines[0], *said]), *found.lines[1:]])
 
     def _order(self, standing: Standing) -> tuple[int, float, int]:
@@ -123,7 +126,7 @@ class Story:
         incident, view = standing.incident, self._view
         found = (self._reported.find(incident.group, version) for version in incident.model_versions)
         n_rows = sum(int(view.measured.n_rows[group]) for group in found if group is not None)
-        return _KINDS[incident.kind], len(incident.attributes) or 1.5, -n_rows
+        return KIND_ORDER[incident.kind], len(incident.attributes) or 1.5, -n_rows
 
     def _version(self, problem: Problem) -> str:
         return self._view.versions[int(self._view.groups.part[problem.group])]
@@ -235,7 +238,7 @@ class Story:
             check = incident.check_name
             if new and check in CHECKS and self._status(check, incident.group, new[-1]) != FAIL:
                 return _FIXES[PASS][1].format(words.version_name(new[-1]))
-            return f"It has since {incident.resolution}."
+            return wording.all_clear(incident)
         if not later or incident.resolved_window or incident.awaiting_evidence or incident.is_within_tolerance:
             return ""
         return _FIXES[FAIL][1].format(words.version_name(later[-1]))
