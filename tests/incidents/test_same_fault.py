@@ -127,8 +127,8 @@ def stories(incidents, stored=(), silenced=None):
     ],
 )
 def test_what_begins_with_a_broken_input_for_the_same_people_is_its_story(incidents, expected):
-    assert sorted(map(sorted, stories(incidents))) == sorted(map(sorted, expected))
-    assert stories(incidents[::-1]) == stories(incidents)
+    for order in (incidents, incidents[::-1]):
+        assert [(story[0], set(story)) for story in stories(order)] == [(story[0], set(story)) for story in expected]
 
 
 def test_a_cause_that_is_found_late_leads_under_the_id_that_people_know():

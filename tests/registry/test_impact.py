@@ -7,8 +7,8 @@ import pytest
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.sample import Sample
 from fairmon.registry.alternatives.contest import Aim, Contest, Standing
-from fairmon.registry.alternatives.copies import copies_of_groups
 from fairmon.registry.alternatives.impact import ApprovalRows, threshold_for
+from fairmon.registry.copies import copies_of_groups
 
 SPEC = AuditSpec(groups=("race",), decision="decision", label="label")
 

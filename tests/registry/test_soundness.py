@@ -14,7 +14,7 @@ from fairmon.registry.retraining import history
 from fairmon.registry.retraining.rows import StoredHistory
 from fairmon.registry.retraining.soundness.labels import find_broken_labels
 from fairmon.registry.retraining.soundness.moved_inputs import find_moved_inputs
-from fairmon.registry.retraining.soundness.screening import InputsBroken, screen
+from fairmon.registry.retraining.soundness.screening import InputsBroken, LabelCopied, screen
 from tests.retraining_support import FEATURES, events, fairmon, run, statuses
 from tests.support import simulated_log
 
@@ -36,14 +36,16 @@ def margin(x, job=JOB):
     return x + 0.5 * OTHER + 0.7 * job - 0.5
 
 
-def screened(x=X, job=JOB, *, truth=None, swapped=False, lost=False, new_version=False, error=0, accepted=()):
+def screened(
+    x=X, job=JOB, *, truth=None, swapped=False, lost=False, new_version=False, error=0, accepted=(), other=OTHER
+):
     """The model is given `x` and `job`, and is off by `error`. Outcomes follow X and JOB, or else `truth`."""
     label = ((expit(margin(X) if truth is None else truth) > LUCK) != swapped) & ~np.asarray(lost)
     # The version before a new one did not read x.
     score = expit(np.where(new_version & (DAY < 22), margin(0), margin(x, job) + error))
     logged = pd.DataFrame({"time": WINDOW, "window_start": WINDOW, "person": None, "weight": 1.0, "score": score})
     logged = logged.assign(label=1.0 * label, model_version=np.where(new_version & (DAY < 22), "1", "2"))
-    rows = Sample(logged, GROUPS, pd.DataFrame({"x": x, "other": OTHER, "job": np.take(["a", "b", "c"], job)}))
+    rows = Sample(logged, GROUPS, pd.DataFrame({"x": x, "other": other, "job": np.take(["a", "b", "c"], job)}))
     return screen(StoredHistory(rows, rows[DAY < 0]), MONITOR, "2", WINDOW.iloc[-N // 4], accepted, 500)
 
 
@@ -74,6 +76,17 @@ def test_a_fault_that_goes_on_is_named_and_can_be_accepted(change, named):
     with pytest.raises(InputsBroken, match=f"on hold: {named}") as held:
         screened(**change)
     assert len(screened(**change, accepted=held.value.names).rows) == N
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "written", [lambda y: 1.0 * y, lambda y: y * (5 + LUCK), lambda y: np.where(y, "closed", None)]
+)
+def test_an_input_that_is_filled_in_after_the_outcome_holds_retraining_until_it_is_accepted(written):
+    copy = written(expit(margin(X)) > LUCK)
+    with pytest.raises(LabelCopied, match=r"on hold: other can tell the label .*--accept-input other"):
+        screened(other=copy)
+    assert len(screened(other=copy, accepted=["other"]).rows) == N
 
 
 @pytest.mark.parametrize(

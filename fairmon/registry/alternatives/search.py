@@ -16,8 +16,8 @@ from fairmon.metrics.delong import auc_with_influence
 from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.registry.alternatives.candidates import Candidate, Candidates
 from fairmon.registry.alternatives.contest import Aim, Contest, Outcome, Standing
-from fairmon.registry.alternatives.copies import about_copies, copies_of_groups
 from fairmon.registry.alternatives.impact import ApprovalRows
+from fairmon.registry.copies import about_copies, copies_of_groups
 
 DROP_ATTEMPTS = 5
 # A feature's promise is its gain in impact ratio over its loss of AUC plus this, so that a free gain stays finite.

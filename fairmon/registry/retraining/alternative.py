@@ -12,9 +12,9 @@ from fairmon.ingest.sample import Sample
 from fairmon.interventions.trees import rescaled
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.incident_rows import concatenated
-from fairmon.registry.alternatives.copies import about_copies
 from fairmon.registry.alternatives.search import Search, SearchSettings, TooFewPeople, count_standings, fairest, search
 from fairmon.registry.alternatives.sizes import rows_of_a_large_group
+from fairmon.registry.copies import about_copies
 from fairmon.registry.retraining.fitting import Fitter, NewModel
 from fairmon.registry.retraining.rows import TooFewRows, column, inputs, labels_are_selective, of_versions
 from fairmon.registry.retraining.schedule import TrainingRequest

@@ -61,7 +61,7 @@ from fairmon.registry.retraining.schedule import (
     request_for,
     settings_of,
 )
-from fairmon.registry.retraining.soundness.screening import InputsBroken
+from fairmon.registry.retraining.soundness.screening import UnsoundInputs
 from fairmon.report.retraining_notes import how_to_promote, not_compared
 from fairmon.store.locks import LockHeldError, holding_lock
 from fairmon.store.model_rows import ModelRow
@@ -167,7 +167,7 @@ class _Retraining:
         logger.info("%s: retraining.", self.name)
         try:
             judged = make_candidate(self.project, self.name, request, attempt, history, number)
-        except InputsBroken as broken:
+        except UnsoundInputs as broken:
             if request.actor != FAIRMON:
                 raise InputError(str(broken)) from None
             self._hold(attempt, broken)
@@ -202,7 +202,7 @@ class _Retraining:
             if attempt.incident_id not in told:
                 add_event(store, self.now, FOUND_NONE, None, text)
 
-    def _hold(self, attempt: Attempt, broken: InputsBroken) -> None:
+    def _hold(self, attempt: Attempt, broken: UnsoundInputs) -> None:
         """People are told once of each input, for as long as retraining stays on hold."""
         with self._recording() as store:
             last = next(reversed(stored_attempts(store)), None)
@@ -222,7 +222,7 @@ class _Retraining:
         model = replace(model, onset_window=request.onset, trial=replace(model.trial, n_last=count))
         try:
             judged = judge_again(self.project, self.name, model, history)
-        except InputsBroken as broken:
+        except UnsoundInputs as broken:
             self._hold(attempt, broken)
             with self._recording() as store:
                 self._retire(store, number, "An input broke before the gate could decide.")

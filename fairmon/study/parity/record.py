@@ -15,9 +15,9 @@ from fairmon.ingest.fates import RowCount
 from fairmon.interventions.trees import PlainXGBClassifier
 from fairmon.metrics.arrays import Bools
 from fairmon.registry.alternatives.contest import Aim, Contest, Outcome
-from fairmon.registry.alternatives.copies import about_copies
 from fairmon.registry.alternatives.impact import ApprovalRows, Approvals
 from fairmon.registry.alternatives.search import Search, SearchSettings, Tried
+from fairmon.registry.copies import about_copies
 from fairmon.text import listing
 
 _NEAR_PERFECT_AUC = 0.995

@@ -11,13 +11,33 @@ from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.broken_inputs import BrokenInput, during, find_broken_inputs
 from fairmon.monitor.incident_rows import concatenated
+from fairmon.registry.copies import copies_of_label
 from fairmon.registry.retraining.rows import StoredHistory, column, has_label, of_versions, since
 from fairmon.registry.retraining.soundness.labels import find_broken_labels
 from fairmon.registry.retraining.soundness.moved_inputs import find_moved_inputs, scores_of_one_model
+from fairmon.text import joined
 
 
-class InputsBroken(Exception):
-    """A model would learn the fault, and be judged against scores that have it. The message may go into an alert."""
+class UnsoundInputs(Exception):
+    """The message may go into an alert."""
+
+    names: list[str]
+
+
+class LabelCopied(UnsoundInputs):
+    """A model would be perfect before the gate, and useless where the outcome is not known yet."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        super().__init__(
+            f"Retraining is on hold: {joined(names, 3)} can tell the label almost exactly, which the logged scores "
+            "cannot. A column that is filled in after the outcome does that: take it out of retrain.features. If it "
+            f"is known at the time of a prediction, use `fairmon retrain --accept-input {join(names)}`."
+        )
+
+
+class InputsBroken(UnsoundInputs):
+    """A model would learn the fault, and be judged against scores that have it."""
 
     def __init__(self, broken: Sequence[BrokenInput], monitor: Monitor) -> None:
         self.names = list(dict.fromkeys(found.name for found in broken))
@@ -61,6 +81,9 @@ def screen(
     has_too_few = (has_label(rows) & since(rows, onset)).sum() < fewest_labels
     if any(each.is_ongoing or has_too_few for each in broken):
         raise InputsBroken(broken, monitor)
+    is_learnt_from = monitor.retrain and monitor.retrain.base_model != "scores" and names and not has_too_few
+    if is_learnt_from and (copies := copies_of_label(rows[has_label(rows)], names, monitor)):
+        raise LabelCopied(copies)
     notes = [f"A person accepted {name} as it is." for name in accepted]
     notes += [
         f"The windows from {show_window(each.first_window, monitor)} to {show_window(each.last_window, monitor)} "
