@@ -12,6 +12,7 @@ from fairmon.config.probabilities import check_monitored
 from fairmon.config.retrain import Retrain
 from fairmon.config.schedule import cron
 from fairmon.config.sources import ROLES, Feed, LogLayout, Role, Source, as_feed
+from fairmon.config.suite import SuiteFile
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError
 
@@ -77,6 +78,9 @@ class Monitor(AuditSpec):
         None, "How long rows are kept, such as 400d. By default they are kept for ever.", schema=DURATION
     )
     keep: tuple[str, ...] = option((), "Columns to store for explanations, beside retrain.features.")
+    suite: str | None = option(
+        None, "The JSON file of a Great Expectations suite, to run on each window's rows. A failure holds the window."
+    )
     report: str | None = option(None, "An HTML file to write the report to after each run.")
     schedule: str | None = option(None, 'When `fairmon serve` runs it, in cron\'s five fields, such as "0 6 * * *".')
     time_limit: str = option(
@@ -162,7 +166,7 @@ class Monitor(AuditSpec):
             by_person = role == "demographics" and self.person and not feed.id
             if not (self.id or by_person) and (role != "predictions" or feed.cursor):
                 raise InputError(f"{role}: its rows are matched by id, so name the predictions' id column with id.")
-        if self.features and not self.feature_names:
+        if self.features and not (self.feature_names or self.suite):
             raise InputError("features: say which columns to read, in retrain.features or keep.")
         if self.engine == "spark" and not (self.warehouse or self.master.startswith("local")):
             raise InputError("warehouse is needed on a cluster: a folder or URL that every executor can write to.")
@@ -229,6 +233,11 @@ class Monitor(AuditSpec):
                 [*(self.retrain.features if self.retrain else ()), *self.keep, *self.controls, *self.estimating]
             )
         )
+
+    @property
+    def own_suite(self) -> SuiteFile | None:
+        """What the file that `suite` names held when the project was loaded."""
+        return self.suite if isinstance(self.suite, SuiteFile) else None
 
     @property
     def estimating(self) -> tuple[str, ...]:

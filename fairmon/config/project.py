@@ -18,6 +18,7 @@ from fairmon.config.monitor import Monitor
 from fairmon.config.python_values import with_written_numbers
 from fairmon.config.sources import ROLES, Feed
 from fairmon.config.spelling import fold
+from fairmon.config.suite import SuiteFile
 from fairmon.errors import InputError, suggestion
 
 # A monitor's own table adds to these tables of [defaults]. Any other key replaces the default.
@@ -77,7 +78,7 @@ def project_from(folder: Path, document: dict[str, Any]) -> Project:
             monitor = _monitor(f"monitors.{name}", _with_defaults(table, defaults))
             if monitor.renamed_from in tables:
                 raise InputError(f"monitors.{name}.renamed_from names a monitor that is still in the file.")
-            monitors[name] = monitor
+            monitors[name] = _with_suite(f"monitors.{name}", monitor, folder)
         except InputError as error:
             mistakes[name] = error
     if not monitors:
@@ -119,6 +120,13 @@ def _with_defaults(table: dict[str, Any], defaults: dict[str, Any]) -> dict[str,
     for key in {"decision", "threshold"} - table.keys() if "top" in table else ():
         merged.pop(key, None)
     return merged
+
+
+def _with_suite(place: str, monitor: Monitor, folder: Path) -> Monitor:
+    try:
+        return monitor if monitor.suite is None else replace(monitor, suite=SuiteFile.read(monitor.suite, folder))
+    except InputError as error:
+        raise InputError(f"{place}.{error}") from None
 
 
 def _within_budget(monitor: Monitor, false_alarms_per_year: float) -> Monitor:

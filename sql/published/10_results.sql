@@ -6,3 +6,5 @@ CREATE TABLE published.amount_scales AS FROM amount_scales;
 CREATE TABLE published.suite_results AS FROM suite_results;
 
 CREATE TABLE published.returning_people AS FROM shown(returning_people);
+
+CREATE TABLE published.expectation_results AS FROM expectation_results ORDER BY monitor, window_start, number;
