@@ -61,6 +61,15 @@ def stored_feature(feature: str) -> str:
     return "f" + stored_group(feature)[1:]
 
 
+def stored_for_suite(column: str) -> str:
+    return "s" + stored_group(column)[1:]
+
+
+def suite_columns(monitor: Monitor) -> dict[str, str]:
+    """The names of the columns that the monitor's own suite reads, by stored column. Any source but labels has them."""
+    return {stored_for_suite(name): name for name in (monitor.own_suite.columns if monitor.own_suite else ())}
+
+
 def estimating_columns(monitor: Monitor) -> dict[str, str]:
     """The names of the group probabilities and their place, by stored column. They may stand wherever groups may."""
     return {stored_feature(name): name for name in monitor.estimating}
@@ -69,6 +78,7 @@ def estimating_columns(monitor: Monitor) -> dict[str, str]:
 def row_schema(monitor: Monitor) -> pa.Schema:
     """Labels, decisions and group values are kept as they were written, and a true amount as its shortest digits."""
     further = [*map(stored_group, monitor.attributes), *map(stored_feature, monitor.feature_names)]
+    further += suite_columns(monitor)
     if monitor.treated:
         further.append("treated")
     scores = dict.fromkeys(monitor.class_score_roles, pa.float64())
@@ -85,7 +95,10 @@ def signature_of_scores(scores: Sequence[str]) -> str:
 
 def content_columns(monitor: Monitor) -> list[str]:
     """Those that say what a row is, and not where it stood."""
-    return [name for name in row_schema(monitor).names if name not in ("file_id", "row_number", "cursor_value")]
+    # A copy of a row may write these in another form, so they count as they were understood, and not as a suite's text.
+    understood = filter(None, [monitor.time, monitor.score, monitor.weight, *monitor.class_score_roles.values()])
+    left_out = ("file_id", "row_number", "cursor_value", *map(stored_for_suite, understood))
+    return [name for name in row_schema(monitor).names if name not in left_out]
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,10 @@ def layout_of(monitor: Monitor, role: Role) -> SourceColumns:
     else:
         wanted |= features
         optional = list(features)
+    if role != "labels":
+        # A column that a file has lost is a failure of the suite, and no reason to refuse the file.
+        wanted |= (of_suite := suite_columns(monitor))
+        optional += of_suite
     return SourceColumns({stored: name for stored, name in wanted.items() if name}, frozenset(optional))
 
 
@@ -127,5 +144,6 @@ def refuse_absent_columns(monitor: Monitor, found: Mapping[Role, set[str]]) -> N
     seen = set[str]().union(*found.values())
     for stored, name in {k: v for layout in layouts.values() for k, v in layout.columns.items()}.items():
         roles = [role for role, layout in layouts.items() if stored in layout.columns]
-        if stored[:2] in ("g_", "f_") and stored not in seen and all(map(found.get, roles)):
-            raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.")
+        if stored[:2] in ("g_", "f_", "s_") and stored not in seen and all(map(found.get, roles)):
+            of_suite = f" The suite {monitor.suite} names it." if stored.startswith("s_") else ""
+            raise InputError(f"There is no column {name!r} in the {' or the '.join(roles)}.{of_suite}")

@@ -17,9 +17,10 @@ from fairmon.ingest.layout import (
     signature_of_scores,
     stored_feature,
     stored_group,
+    suite_columns,
 )
 from fairmon.ingest.narrowing import OUTSIDE, narrowed
-from fairmon.ingest.numbers import is_unread, natural
+from fairmon.ingest.numbers import is_unread, natural, number, plain_number
 from fairmon.ingest.probabilities import stored_probabilities
 from fairmon.ingest.source import Column, Source, Wanted
 from fairmon.ingest.stray_times import without_strays
@@ -150,6 +151,9 @@ def _read_values(
     if estimating := {name: found[key] for key, name in estimating_columns(monitor).items() if key in found}:
         by_name, its_rules = stored_probabilities(source, estimating, monitor)
         values, rules = values | {stored_feature(name): sql for name, sql in by_name.items()}, [*rules, *its_rules]
+    for stored, name in suite_columns(monitor).items():
+        if column := found.get(stored):
+            values[stored] = _for_suite(connection, source, column, name, monitor)
     if role == "labels" and "label" not in found and monitor.missing_label is not None:
         is_named = monitor.positive is not None and not monitor.missing_label
         values["label"] = literal(monitor.positive if is_named else 1 - monitor.missing_label)
@@ -164,11 +168,22 @@ def _read_values(
     return values, rules
 
 
+def _for_suite(connection: Connection, source: Source, column: Column, name: str, monitor: Monitor) -> str:
+    """A cell as text, and '' for none. Where the suite expects numbers, 1,5 and 15% are written as plain ones."""
+    text = f"nullif({column.text}, 'nan')" if column.has_decimals else column.text
+    if column.type == "VARCHAR" and monitor.own_suite and name in monitor.own_suite.number_columns:
+        with suppress(InputError):  # Unclear marks leave text, on which the expectation fails.
+            if (value := number(connection, source, column, monitor.decimal)) != plain_number(column):
+                text = f"coalesce(({value})::VARCHAR, {text})"
+    return f"coalesce({text}, '')"
+
+
 def _find_columns(source: Source, monitor: Monitor, role: Role) -> tuple[dict[str, Column], list[str]]:
     layout = layout_of(monitor, role)
     roles = {stored_group(name): "group" for name in monitor.attributes}
     roles |= {stored_feature(name): "feature" for name in monitor.feature_names}
     roles |= {stored: monitor.covariates[name] for stored, name in estimating_columns(monitor).items()}
+    roles |= dict.fromkeys(suite_columns(monitor), "suite")
     found, notes = {}, []
     for stored, name in layout.columns.items():
         is_left_out = source.is_sparse and (stored in roles or stored in ("label", "label_time", "treated"))
