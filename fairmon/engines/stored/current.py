@@ -13,7 +13,7 @@ from fairmon.engines.stored.base import RowStorage, among, timestamp
 from fairmon.ingest.class_scores import likeliest_class, score_of_class
 from fairmon.ingest.controls import NOT_ARRIVED
 from fairmon.ingest.decisions import above, can_have_label, lowest_selected_by_part
-from fairmon.ingest.layout import estimating_columns, row_schema, stored_feature, stored_group
+from fairmon.ingest.layout import estimating_columns, row_schema, stored_feature, stored_group, suite_columns
 from fairmon.ingest.numbers import MISSING_WORDS
 from fairmon.ingest.typed import covariate_columns
 from fairmon.sql import query
@@ -99,6 +99,10 @@ class CurrentRows:
         kept |= {f"g{k}": self._either("demographics", stored_group(name)) for k, name in enumerate(monitor.attributes)}
         for k, name in enumerate(monitor.feature_names if features else ()):
             kept[f"f{k}"] = self._either("features", stored_feature(name))
+        for stored in suite_columns(monitor) if features else ():
+            cells = [f"{role}.{stored}" for role in ("features", "demographics") if role in self.keys]
+            filled = [f"nullif({cell}, '')" for cell in cells]
+            kept[stored] = f"coalesce({', '.join([*filled, f'predictions.{stored}', *cells])})"
         for name, alias in covariate_columns(monitor).items():
             kept[alias] = self._either("features", stored_feature(name))
             if name in monitor.estimating and "demographics" in self.keys:
@@ -219,7 +223,7 @@ def combined_columns(monitor: Monitor, role: Role) -> list[str]:
         "demographics": [*map(stored_group, monitor.attributes), *estimating_columns(monitor)],
         "features": map(stored_feature, monitor.feature_names),
     }
-    return list(columns.get(role, ()))
+    return [*columns[role], *suite_columns(monitor)] if role in columns else []
 
 
 def precedence(role: Role) -> str:
