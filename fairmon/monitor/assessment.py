@@ -88,7 +88,8 @@ def _as_rows(of_check: list[Headline]) -> list[RecentVerdict]:
     found = {}
     for pooled, verdicts in of_check:
         judgement = replace(pooled.judgement, checks={verdicts.check.name: verdicts})
-        columns = {name: values.tolist() for name, values in check_columns(judgement).items() if name != "reference"}
+        columns = {name: values.tolist() for name, values in check_columns(judgement).items()}
+        del columns["reference"], columns["obstacle"]
         columns["cause"] = [str(cause) for cause in verdicts.cause]
         for values in zip(*columns.values(), strict=True):
             row: dict[str, Any] = {name: None if v != v else v for name, v in zip(columns, values, strict=True)}

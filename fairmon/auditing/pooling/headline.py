@@ -23,10 +23,12 @@ from fairmon.config.checks import CHECKS, PARITY_CHECKS, RESERVE_CHECK
 from fairmon.config.monitor import Monitor
 from fairmon.metrics.arrays import Bools, Ints
 from fairmon.metrics.groups import FEWEST_PEOPLE
+from fairmon.store.held_windows import held_windows
 from fairmon.store.tables import MonitorTables
 from fairmon.text import plural
 
 _WEEK_DAYS, _MONTH_DAYS, _FEWEST_WINDOWS = 7, 30, 3
+_SECOND = timedelta(seconds=1)
 _LONGER = (3, 6)  # in months
 # The places of spans, from the shortest.
 _SINCE_ONSET, _WEEK, _MONTH, _NONE = 0, 1, 2, -1
@@ -74,17 +76,32 @@ def headlines(
         last: _starts(monitor, last, max(onsets.get(name, datetime.min) for name in checks))
         for last, checks in checks_up_to.items()
     }
-    cuts = sorted({cut for last in starts for cut in (*starts[last], last + timedelta(seconds=1))})
+    held = held_windows(tables) if monitor.suite else []
+    clean_from = {
+        last: max([starts[last][-1], *(start + _SECOND for start in held if start <= last)]) for last in starts
+    }
+    cuts = sorted({cut for last in starts for cut in (*starts[last], clean_from[last], last + _SECOND)})
     stored = read_totals(tables, between(cuts[0], cuts[-1]), by=cuts, lists=all_lists(monitor))
     found: list[Headline] = []
     for last, checks in checks_up_to.items():
         so_far = stored.only(stored.last_window <= np.datetime64(last))
-        if spans := _spans(tables, monitor, so_far, starts[last], checks):
+        if pooled := _spans(tables, monitor, so_far, starts[last], checks, clean_from[last]):
+            spans, clean = pooled
             lacks_labels = _is_short_of_labels(so_far, spans[_WEEK], starts[last][_WEEK])
-            found += (
-                each for headline in _choose_spans(spans) for each in _without_stale_passes(headline, lacks_labels)
-            )
+            chosen = (each for headline in _choose_spans(spans) for each in _since_held_windows(headline, clean))
+            found += (each for headline in chosen for each in _without_stale_passes(headline, lacks_labels))
     return found
+
+
+def _since_held_windows(headline: Headline, clean: Pooled | None) -> list[Headline]:
+    """Where held windows bar a pass, the windows that follow them speak by themselves. They add no failure."""
+    pooled, verdicts = headline
+    if clean is None or not (later := clean.judgement.checks.get(verdicts.check.name)):
+        return [headline]
+    is_barred = np.isin(later.group, verdicts.group[verdicts.cause == Cause.HELD])
+    later = later.only(is_barred & (later.status != FAIL) & _is_unhindered(later))
+    both = [Headline(pooled, verdicts.only(~np.isin(verdicts.group, later.group))), Headline(clean, later)]
+    return [each for each in both if len(each.verdicts.group)]
 
 
 def _is_short_of_labels(stored: StoredTotals, week: Pooled, start: datetime) -> Bools:
@@ -119,14 +136,19 @@ def _starts(monitor: Monitor, last: datetime, onset: datetime = datetime.min) ->
 
 
 def _spans(
-    tables: MonitorTables, monitor: Monitor, stored: StoredTotals, cuts: list[datetime], checks: list[str]
-) -> list[Pooled]:
-    """For the model versions of the month, and all at the month's tolerance."""
+    tables: MonitorTables,
+    monitor: Monitor,
+    stored: StoredTotals,
+    cuts: list[datetime],
+    checks: list[str],
+    clean_from: datetime,
+) -> tuple[list[Pooled], Pooled | None] | None:
+    """For the model versions of the month, and all at the month's tolerance. Then any that follows held windows."""
     starts = np.array(cuts, "M8[us]")
     is_current = np.isin(stored.version, stored.version[stored.first_window >= starts[_MONTH]])
     stored = stored.only(is_current & (stored.first_window >= starts[-1]))
     if not len(stored):
-        return []
+        return None
     summed = Summed.of(tables, monitor, replace(stored, period=np.full(len(stored), starts[-1])))
     sums = [summed.since(start) for start in starts]
     # A span with the same windows as its neighbour is no further look.
@@ -136,7 +158,9 @@ def _spans(
     tolerance = sums[_MONTH].tolerances
     pooled = {size: each.judged(tolerance, checks, risk * _SHARE_OF_OTHER_SPAN) for size, each in distinct.items()}
     pooled[sizes[_MONTH]] = sums[_MONTH].judged(tolerance, checks, risk * (1 - _SHARE_OF_OTHER_SPAN * len(distinct)))
-    return [pooled[size] for size in sizes]
+    clean = summed.since(np.datetime64(clean_from))
+    follows_held = 0 < len(clean.stored) < len(stored)
+    return [pooled[size] for size in sizes], clean.judged(tolerance, checks, risk) if follows_held else None
 
 
 def _choose_spans(spans: Sequence[Pooled]) -> Iterator[Headline]:
@@ -173,7 +197,8 @@ def _standing_span(spans: Sequence[Judgement], name: str, needed: Ints) -> Ints:
     for k, span in enumerate(spans):
         if found := span.checks.get(name):
             exists[k, found.group] = True
-            passes[k, found.group], fails[k, found.group] = found.status == PASS, found.status == FAIL
+            passes[k, found.group] = (found.status == PASS) | (found.cause == Cause.HELD)
+            fails[k, found.group] = found.status == FAIL
             is_clear[k, found.group] = (found.cause == Cause.CLOSE_TO_LIMIT) | (found.excess > found.margin / 2)
             looks_fine[k, found.group] = _is_unhindered(found) & (found.excess <= 0)
             # Noise alone often takes a week's gap past the tolerance, and a small group's ECCE in any span.
@@ -194,5 +219,5 @@ def _standing_span(spans: Sequence[Judgement], name: str, needed: Ints) -> Ints:
 
 
 def _is_unhindered(verdicts: Verdicts) -> Bools:
-    """Nothing stands in the way of its interval."""
-    return np.isin(verdicts.cause, np.array(BY_INTERVAL, object))
+    """Nothing stands in the way of its interval. A held verdict would have passed by it."""
+    return np.isin(verdicts.cause, np.array((*BY_INTERVAL, Cause.HELD), object))

@@ -22,11 +22,12 @@ from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.config.monitor import Monitor, Window
 from fairmon.errors import InputError
 from fairmon.metrics.amounts.measurement import from_amount_sums
-from fairmon.metrics.arrays import Floats, Ints
+from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.controls.sums import Adjusted
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.kernel import Measurement
 from fairmon.sql import literal
+from fairmon.store.held_windows import HELD_WINDOWS
 from fairmon.store.tables import MonitorTables
 
 # A model version with a small share of the traffic can miss some hours, or the start of a day.
@@ -149,6 +150,7 @@ class Summed:
             self.monitor,
             self.tolerances if tolerance is None else tolerance,
             labels_complete=np.bincount(self.groups.part[self.group], self.stored.mature, len(self.versions)) > 0,
+            held=self._held(),
             immature_advice="No window in this period has all its labels yet.",
             only=only,
             risk=risk,
@@ -156,6 +158,19 @@ class Summed:
         )
         retired = frozenset(part for part, version in enumerate(self.versions) if version in self.retired)
         return Pooled(self.periods, measured, replace(with_estimation(judgement, measured), retired_parts=retired))
+
+    def _held(self) -> Bools | None:
+        """For each period: whether its model version has rows in a window that the suite holds."""
+        if not self.monitor.suite:
+            return None
+        is_held = f"n_rows > 0 AND window_start IN ({HELD_WINDOWS})"
+        held = self.tables.tuples(f"SELECT model_version, window_start FROM own(windows) WHERE {is_held}")
+        return np.array(
+            [
+                any(version == p.model_version and p.first_window <= start <= p.last_window for version, start in held)
+                for p in self.periods
+            ]
+        )
 
     def _exact_ecce(self) -> Floats:
         """The stored figure, for the groups of periods that are one window."""

@@ -77,12 +77,13 @@ def judge(
     *,
     labels_complete: Bools | None = None,
     short_of_labels: Bools | None = None,
+    held: Bools | None = None,
     immature_advice: str = "",
     only: Collection[str] | None = None,
     risk: float = ALPHA,
     hidden_ecce: Floats | float = 0.0,
 ) -> Judgement:
-    """`tolerance` and `labels_complete` have one value for each part, and other arrays one for each group.
+    """`tolerance`, `labels_complete` and `held` have one value for each part, and other arrays one for each group.
 
     By default, the part's own rows set its tolerance. `risk` is the chance that it has any false failure, in
     all of the checks or `only` these. `hidden_ecce` is how far under the exact ECCE the measured one may be.
@@ -108,7 +109,9 @@ def judge(
     decisions = Decisions(measured, peers_of(groups, spec), spec.favorable_decision, immature)
 
     rejected = np.nan_to_num(divide(measured.rejected, measured.rejected + measured.n_rows))
-    has_lost_rows = are_too_many_lost(rejected, groups, spec)
+    is_held = np.zeros(len(groups), bool) if held is None else held[groups.part]
+    bar_a_pass = {Cause.LOST_ROWS: are_too_many_lost(rejected, groups, spec), Cause.HELD: is_held}
+    obstacles: dict[str, dict[Cause, Bools]] = {}
 
     asked = {name: limit for name, limit in spec.tolerances.items() if only is None or name in only}
     rivals = Rivals(decisions, decisions.peers, spec.tolerances) if measured.adjusted else None
@@ -155,22 +158,26 @@ def judge(
         return ConditionalJudge(Rivals(decisions, peers, spec.tolerances), budget, conditional_claim).verdicts(name)
 
     def verdicts_of(name: str) -> Verdicts:
-        check = CHECKS[name]
+        check, obstacles[name] = CHECKS[name], dict(bar_a_pass)
         if name in SCORE_CHECKS:
             verdicts = scores.judge(check, budget)
         elif name in AMOUNT_CHECKS:
-            verdicts = _under_both_readings(against(name, decisions.peers), partial(against, name), groups, spec)
+            verdicts = against(name, decisions.peers)
         else:
             verdicts = (
                 conditional.verdicts(name)
                 if conditional and name not in rules
                 else judge_decisions(rules[name], decisions, rivalries)
             )
-            verdicts = _under_both_readings(verdicts, partial(against, name), groups, spec)
+        if name not in SCORE_CHECKS:
+            both = _under_both_readings(verdicts, partial(against, name), groups, spec)
+            verdicts, obstacles[name][Cause.DOUBTFUL_CODE] = both
         if measured.amounts and name not in PARITY_CHECKS:
-            is_sparse = are_sparse(measured, with_labels=check.needs_labels)[verdicts.group]
-            verdicts = verdicts.undecided(is_sparse & (verdicts.status != INCONCLUSIVE), Cause.SPARSE_AMOUNTS)
-        verdicts = verdicts.undecided(has_lost_rows[verdicts.group] & (verdicts.status == PASS), Cause.LOST_ROWS)
+            obstacles[name][Cause.SPARSE_AMOUNTS] = is_sparse = are_sparse(measured, with_labels=check.needs_labels)
+            is_decided = verdicts.status != INCONCLUSIVE
+            verdicts = verdicts.undecided(is_sparse[verdicts.group] & is_decided, Cause.SPARSE_AMOUNTS)
+        for cause, is_barred in bar_a_pass.items():
+            verdicts = verdicts.undecided(is_barred[verdicts.group] & (verdicts.status == PASS), cause)
         if check.needs_labels:
             verdicts = verdicts.undecided(immature[verdicts.group], Cause.LABELS_INCOMPLETE)
         if set(check.metrics) & set(ERROR_RATES):
@@ -195,6 +202,7 @@ def judge(
         amount_controls=amount_controls,
         score_deviation=measured.amounts.scores.deviation[groups.whole] if measured.amounts else None,
         checks=checks,
+        obstacles=obstacles,
         noise=MEAN_RANGE * measured.calibration.null_sigma,
         rejected_share=rejected,
         unlabelled_share=unlabelled,
@@ -242,18 +250,19 @@ def _metrics(
 
 def _under_both_readings(
     verdicts: Verdicts, against: Callable[[Peers], Verdicts], groups: Groups, spec: AuditSpec
-) -> Verdicts:
-    """A code such as NA is taken as unknown, but no pass may rest on that guess."""
+) -> tuple[Verdicts, Bools]:
+    """A code such as NA is taken as unknown, but no pass may rest on that guess. The groups that it helps follow."""
     doubtful = [
         value for values in groups.values for value in values if value and spec.unknown_values.is_doubtful(value)
     ]
+    is_helped = np.zeros(len(groups), bool)
     if not doubtful:
-        return verdicts
+        return verdicts, is_helped
     if_real = against(peers_of(groups, replace(spec, known=(*spec.known, *doubtful))))
     in_doubt = (verdicts.status == PASS) & (if_real.status != PASS) & (if_real.excess > 0)
-    return replace(
-        verdicts.undecided(in_doubt, Cause.DOUBTFUL_CODE), peer=np.where(in_doubt, if_real.peer, verdicts.peer)
-    )
+    is_helped[verdicts.group] = if_real.excess > verdicts.excess
+    peer = np.where(in_doubt, if_real.peer, verdicts.peer)
+    return replace(verdicts.undecided(in_doubt, Cause.DOUBTFUL_CODE), peer=peer), is_helped
 
 
 def labelled_decision(counts: Ints) -> int | None:

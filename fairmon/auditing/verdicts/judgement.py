@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairmon.auditing.verdicts.verdict import FAIL, Verdicts
+from fairmon.auditing.verdicts.verdict import FAIL, Cause, Verdicts
 from fairmon.config.options import AuditSpec
 from fairmon.metrics.arrays import Bools, Floats, Ints
 from fairmon.metrics.estimates import Estimate
@@ -50,6 +50,8 @@ class Judgement:
     unlabelled_share: Floats
     immature: Bools  # its labels may be incomplete
     immature_advice: str  # what the caller's user can do about that
+    # By check: the groups that each cause would leave undecided, whatever their interval. The last one stands.
+    obstacles: dict[str, dict[Cause, Bools]] = field(default_factory=dict)
     controls: ControlFigures | None = None
     amount_controls: ControlFigures | None = None  # behind `adjusted_smd`, with gaps in standard deviations
     score_deviation: Floats | None = None  # that standard deviation, in the amount's units

@@ -333,6 +333,8 @@ def _obstacle(judgement: Judgement, verdicts: Verdicts, cause: Cause) -> Texts |
                 "otherwise with --unknown (unknown = [...]).",
                 peer=_for_groups(group_name, judgement.groups, verdicts.peer),
             )
+        case Cause.HELD:
+            return "It would pass, but it rests on rows that failed a critical expectation of the monitor's suite."
         case Cause.LOST_ROWS:
             groups = judgement.groups
             own, around, overall = judgement.rejected_share[[group, groups.whole[group], groups.everyone[group]]]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fairmon.auditing.verdicts.judgement import Judgement
 from fairmon.auditing.verdicts.reasons import reasons_of
+from fairmon.auditing.verdicts.verdict import BY_INTERVAL, NO_OBSTACLE, PASS, Cause, Texts, Verdicts
 
 Columns = dict[str, NDArray[Any]]
 
@@ -46,7 +47,19 @@ def check_columns(judgement: Judgement) -> Columns:
         "reason": np.concatenate([np.empty(0, object), *(reasons_of(judgement, v) for v in checks.values())]),
         "reference": names[along("reference", int)],
         "n": along("n", int),
+        "obstacle": np.concatenate([np.empty(0, object), *(_obstacles(judgement, v) for v in checks.values())]),
     }
+
+
+def _obstacles(judgement: Judgement, verdicts: Verdicts) -> Texts:
+    """What keeps each verdict from following its interval, or would at another tolerance."""
+    found = np.full(len(verdicts.group), NO_OBSTACLE, object)
+    for cause, applies in judgement.obstacles.get(verdicts.check.name, {}).items():
+        found[applies[verdicts.group]] = cause.value
+    for cause in set(verdicts.cause.tolist()) - {*BY_INTERVAL, Cause.WITHHELD}:
+        found[verdicts.cause == cause] = str(cause)
+    found[verdicts.status == PASS] = NO_OBSTACLE
+    return found
 
 
 def control_columns(judgement: Judgement) -> Columns:

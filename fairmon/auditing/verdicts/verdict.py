@@ -36,6 +36,7 @@ class Cause(StrEnum):
     OUT_OF_REACH = "out of reach"  # not even the worst possible figure would pass the tolerance
     DOUBTFUL_CODE = "doubtful code"  # it passes only if a value such as NA is no group
     LOST_ROWS = "lost rows"
+    HELD = "held by the suite"  # some of its rows failed a critical expectation
     LABELS_INCOMPLETE = "labels incomplete"
     SELECTIVE_LABELS = "selective labels"
     TREATED = "treated rows"
@@ -44,6 +45,9 @@ class Cause(StrEnum):
 
 # With these causes nothing stands in the way of the comparison, and the interval alone gives the status.
 BY_INTERVAL = (Cause.INTERVAL, Cause.TOO_FEW, Cause.CLOSE_TO_LIMIT)
+# These leave a failure as it is.
+BAR_ONLY_A_PASS = (Cause.LOST_ROWS, Cause.HELD, Cause.DOUBTFUL_CODE, Cause.OUT_OF_REACH, Cause.FEW_COMPARABLE)
+NO_OBSTACLE = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
