@@ -120,6 +120,8 @@ def _missing_data(episode: Episode, last_usable: int, signal: Signal, history: H
         return "no rows"
     if history.has_lost_rows(episode.needs_rows_of, first, last):
         return "lost rows"
+    if starts[last] in history.held:
+        return "held rows"
     is_overdue = starts[-1] - starts[last_usable] > (monitor.delay or _SLOWEST_LABELS) + max(_RECENT, pause)
     return "no labels" if signal.needs_labels and is_overdue else None
 

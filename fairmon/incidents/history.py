@@ -22,6 +22,7 @@ from fairmon.metrics.controls.sums import PairSums
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.totals import BIN_EDGES
 from fairmon.sql import literal, literals
+from fairmon.store.held_windows import held_windows
 from fairmon.store.tables import MonitorTables
 
 _GROUP_WINDOWS_AT_ONCE = 20_000
@@ -61,6 +62,11 @@ class History:
         return ReturningPeople.read(self.tables, [(None if others else only, cell) for cell in self.cells])
 
     @cached_property
+    def held(self) -> list[datetime]:
+        """The windows that the suite holds. Like those that have lost rows, they are no evidence of recovery."""
+        return held_windows(self.tables) if self.monitor.suite else []
+
+    @cached_property
     def scale(self) -> AmountScale:
         """Of a regression monitor."""
         scale = stored_scale(self.tables)
@@ -98,6 +104,7 @@ class History:
         slot = (cell_of[group] * len(starts) + window)[is_cell]
         totals = stored.totals.map(lambda values: values[is_cell]).summed(slot, len(self.cells) * len(starts))
         totals = totals.map(lambda values: values.reshape(len(self.cells), len(starts), *values.shape[1:]))
+        lost_rows = self._are_too_many(self._rejected(first, stop - 1), self.membership.total(totals.n_rows))
         return WindowBlock(
             first=first,
             days=self.days(first, stop),
@@ -106,7 +113,7 @@ class History:
             totals=totals,
             inflation=self.returning_people.inflation,
             budget_share=self.lane.budget_share,
-            lost_rows=self._are_too_many(self._rejected(first, stop - 1), self.membership.total(totals.n_rows)),
+            lost_rows=lost_rows | np.isin(starts, np.array(self.held, starts.dtype)),
             rivals=self.rivals(where, starts),
         )
 

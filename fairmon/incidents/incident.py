@@ -15,7 +15,7 @@ Kind = Literal["scores", "parity", "silence", "shift", "input", "suite", "early"
 # and a shift shows no harm by itself.
 KIND_ORDER: dict[Kind, int] = {"silence": 0, "input": 1, "suite": 2, "scores": 3, "parity": 3, "early": 4, "shift": 5}
 # Why an open incident has no current evidence either way.
-Awaited = Literal["new version", "no rows", "lost rows", "no labels"]
+Awaited = Literal["new version", "no rows", "lost rows", "held rows", "no labels"]
 
 # The resolutions that rest on evidence that the problem has gone.
 RECOVERED, RETURNED, RESUMED = "recovered", "returned", "resumed"

@@ -55,6 +55,7 @@ _AWAITED = {
     "new version": "the model version has changed, and its rows do not yet show whether the gap is gone",
     "no rows": "the group, or the peer that it fell behind, has had no rows lately",
     "lost rows": "more rows have lately been rejected than max_rejected_share allows",
+    "held rows": "the latest rows have failed a critical expectation of the suite",
     "no labels": "the group's recent rows have no complete labels",
 }
 _ENDINGS = {

@@ -8,7 +8,7 @@ from fairmon.incidents.wording import class_words
 from fairmon.monitor.blind_spots import NO_BASELINE, NO_LABELS, ONE_GROUP, STALE_LABELS, BlindSpot
 from fairmon.text import joined
 
-_OF_ALL_CLASSES = (NO_BASELINE, NO_LABELS, ONE_GROUP, STALE_LABELS, Cause.DOUBTFUL_CODE, Cause.LOST_ROWS)
+_OF_ALL_CLASSES = (NO_BASELINE, NO_LABELS, ONE_GROUP, STALE_LABELS, Cause.DOUBTFUL_CODE, Cause.LOST_ROWS, Cause.HELD)
 _MOST_NAMED = 5
 
 
