@@ -31,11 +31,14 @@ def sample_versions(
     start: datetime | None = None,
     end: datetime | None = None,
     most: int = MOST_ROWS,
+    with_held: bool = True,
 ) -> Sample:
     """As `sample_rows`, with `model_version` among the logged columns."""
     samples = []
     for version in versions:
-        samples.append(sample_rows(store, monitor, version, start=start, end=end, most=most // len(versions)))
+        samples.append(
+            sample_rows(store, monitor, version, start=start, end=end, most=most // len(versions), with_held=with_held)
+        )
         samples[-1].logged["model_version"] = version
     return concatenated(samples)
 

@@ -25,6 +25,7 @@ from fairmon.monitor.loading.encodings import learn_encodings
 from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import query
+from fairmon.store.held_windows import HELD_WINDOWS
 from fairmon.store.private import Store
 
 
@@ -52,6 +53,7 @@ def sample_rows(
     start: datetime | None = None,
     end: datetime | None = None,
     most: int = MOST_ROWS,
+    with_held: bool = True,
 ) -> Sample:
     """One model version's rows in the windows that start from `start` and before `end`.
 
@@ -62,12 +64,16 @@ def sample_rows(
     class against the rest.
     """
     if isinstance(monitor, ClassMonitor):
-        rows_of_model = sample_rows(store, model_of(monitor), version, start=start, end=end, most=most)
+        rows_of_model = sample_rows(
+            store, model_of(monitor), version, start=start, end=end, most=most, with_held=with_held
+        )
         return against_rest(rows_of_model, monitor.audited)
     ledger, rows = Ledger(store), open_rows(store, monitor)
     ledger.register(rows)
     stored = StoredRows(rows, ledger, learn_encodings(store, monitor, ledger))
     chosen = "WHERE model_version = $version AND window_start >= $start AND window_start < $end"
+    if not with_held:
+        chosen += f" AND window_start NOT IN ({HELD_WINDOWS})"
     period = {"version": version, "start": start or datetime.min, "end": end or datetime.max}
     windows = store.read(_SampledWindow, "window_totals", f"{chosen} AND NOT expired ORDER BY window_start", **period)
     known = {window.window_start: window for window in windows}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 
@@ -23,13 +24,14 @@ def read_history(
     """The rows from `judged_from` on are sampled on their own, so that they crowd out no training row as they grow."""
     versions = with_predecessor(store, request.model_versions, request.onset)
     start = _earliest_window(store, versions, request.onset, max(n_since_onset, _EARLIER_ROWS))
-    rows = sample_versions(store, monitor, versions, start=start, end=judged_from)
+    sample = partial(sample_versions, store, monitor, with_held=False)
+    rows = sample(versions, start=start, end=judged_from)
     if judged_from:
-        rows = concatenated([rows, sample_versions(store, monitor, [request.model_version], start=judged_from)])
+        rows = concatenated([rows, sample([request.model_version], start=judged_from)])
     older_start = _earliest_window(store, _versions_between(store, datetime.min, start), start, _OLDER_ROWS)
     if not (older := _versions_between(store, older_start, start)):
         return StoredHistory(rows, rows[np.zeros(len(rows), bool)])
-    return StoredHistory(rows, sample_versions(store, monitor, older, start=older_start, end=start, most=_OLDER_SAMPLE))
+    return StoredHistory(rows, sample(older, start=older_start, end=start, most=_OLDER_SAMPLE))
 
 
 def _versions_between(store: Store, start: datetime, end: datetime) -> list[str]:

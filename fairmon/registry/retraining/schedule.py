@@ -31,6 +31,7 @@ from fairmon.registry.records import (
     stored_models,
     switches,
 )
+from fairmon.store.held_windows import HELD_WINDOWS
 from fairmon.store.private import Store
 
 # While a candidate awaits rows or a person, another is made only from this many times its rows.
@@ -152,10 +153,11 @@ def request_for(incident: Incident, actor: str, judge_after: datetime | None = N
 
 
 def mature_labels(store: Store, model_versions: Sequence[str]) -> dict[datetime, int]:
-    """How many labels each mature window holds."""
+    """How many labels each mature window has, unless the suite holds it."""
     sql = (
         "SELECT window_start, sum(n_labelled)::BIGINT FROM own(window_totals) "
-        "WHERE list_contains($versions, model_version) AND mature GROUP BY ALL"
+        f"WHERE list_contains($versions, model_version) AND mature AND window_start NOT IN ({HELD_WINDOWS}) "
+        "GROUP BY ALL"
     )
     return dict(store.tuples(sql, versions=list(model_versions)))
 
@@ -199,7 +201,8 @@ def obstacle(store: Store, monitor: Monitor, request: TrainingRequest) -> str | 
     count, _ = _labels_for(store, monitor, request)
     if count < retrain.min_rows:
         period = " since the drift began" if request.incident_id else ""
-        return f"{retrain.min_rows:,} rows with complete labels{period}; there are {count:,}"
+        held = " outside the windows that the suite holds" if store.value(HELD_WINDOWS) else ""
+        return f"{retrain.min_rows:,} rows with complete labels{period}; there are {count:,}{held}"
     models = stored_models(store).values()
     if not retrain.features and any(model.status == PROMOTED and model.base_model == "scores" for model in models):
         return (
