@@ -6,7 +6,7 @@ from pathlib import Path
 from fairmon.text import fingerprint
 
 AUDIT_FILE, STORE_FILE, LOCK_FILE = "audit.duckdb", "store.duckdb", "store.lock"
-IDLE_FILE = "idle.json"
+IDLE_FILE, GX_FOLDER = "idle.json", "gx"
 MONITORS_FOLDER, BACKUPS = "monitors", "store.v*"
 # While this file exists, deleted rows may linger in a store's free space and in backups.
 LINGERING = "store.lingering"

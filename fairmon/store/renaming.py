@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from fairmon.sql import identifier, literal
-from fairmon.store.layout import BACKUPS, STORE_FILE, monitor_folder
+from fairmon.store.layout import BACKUPS, GX_FOLDER, STORE_FILE, monitor_folder
 from fairmon.store.private import Store, open_store, rewrite
 from fairmon.store.published import mark_unpublished
 from fairmon.store.schema import log_tables, tables_by_monitor
@@ -44,6 +44,7 @@ def forget_history(store: Store, old: str) -> None:
         with earlier.transaction():
             _empty(earlier)
         rewrite(earlier)
+        shutil.rmtree(earlier.own_folder / GX_FOLDER, ignore_errors=True)  # The next run writes it for the new name.
         for backup in earlier.own_folder.glob(BACKUPS):
             backup.replace(store.own_folder / backup.name)
     models = store.folder / MODELS_FOLDER
