@@ -1,5 +1,6 @@
 """One expectation for each check."""
 
+import json
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
@@ -10,12 +11,14 @@ from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
 from fairmon.auditing.api import run_audit
+from fairmon.auditing.verdicts.stored import NEEDED_COLUMNS, statuses_at
 from fairmon.auditing.verdicts.verdict import FAIL, INCONCLUSIVE, PASS, run_fails
 from fairmon.config.checks import CHECKS, RATES
 from fairmon.config.class_specs import checks_in_use
 from fairmon.config.options import AUDIT_OPTIONS, spec_from
 from fairmon.errors import InputError, suggestion
 from fairmon.metrics.groups import group_name
+from fairmon.text import listing
 
 _MOST_REASONS = 20
 _OPTIONS = tuple(key for key in AUDIT_OPTIONS if key != "checks")
@@ -45,7 +48,8 @@ class FairnessExpectation(_WithAuditOptions):
     """Succeeds when no group fails the check; under `strict`, when every group passes.
 
     The batch is raw rows, and the options are those of `fairmon.audit`. With `stored`, it is rows of the table
-    `check_results`. `tolerance` is required because a saved suite leaves out values that equal a default.
+    `check_results`, whose intervals are judged against `tolerance`. That is required because a saved suite leaves out
+    values that equal a default.
     """
 
     metric_dependencies: ClassVar[tuple[str, ...]] = (BatchRows.metric_name,)
@@ -69,33 +73,41 @@ class FairnessExpectation(_WithAuditOptions):
         self, metrics: dict[str, Any], runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict[str, Any]:
         batch = metrics[BatchRows.metric_name]
-        verdicts = batch if self.stored else self._audit(batch)
+        verdicts = self._judged_again(batch) if self.stored else self._audit(batch)
         verdicts = verdicts[verdicts["check_name"] == self.check]
-        if self.tolerance != "auto" and not verdicts["tolerance"].isin(self._spellings_of_tolerance()).all():
-            raise InputError(f"These verdicts were not reached at a tolerance of {self.tolerance}.")
         statuses = verdicts["status"]
-        found = statuses.unique()
-        telling = verdicts[statuses == FAIL] if (statuses == FAIL).any() else verdicts[statuses == INCONCLUSIVE]
+        failed = verdicts[statuses == FAIL]
+        telling = failed if len(failed) else verdicts[statuses == INCONCLUSIVE]
+        details = {
+            "reasons": [
+                f"{row.status}: {_group_of(row)}: {row.reason}"
+                for row in telling.head(_MOST_REASONS).itertuples()
+                if "reason" in telling
+            ],
+            "failing_groups": _failing_groups(failed),
+        }
+        if self.stored:
+            details["n_changed"] = int((statuses != verdicts["stored_status"]).sum())
         return {
             # With no interval, nothing was checked.
-            "success": bool(verdicts["ci_low"].notna().any()) and not run_fails(found, strict=bool(self.strict)),
+            "success": bool(verdicts["ci_low"].notna().any())
+            and not run_fails(statuses.unique(), strict=bool(self.strict)),
             "result": {
                 "observed_value": {status: int((statuses == status).sum()) for status in (FAIL, INCONCLUSIVE, PASS)},
-                "details": {
-                    "reasons": [
-                        f"{row.status}: {_group_of(row)}: {row.reason}"
-                        for row in telling.head(_MOST_REASONS).itertuples()
-                        if "reason" in telling
-                    ]
-                },
+                "details": details,
             },
         }
 
-    def _spellings_of_tolerance(self) -> list[Any]:
-        """Where a high ratio is the harm, 0.8 means 1.25."""
-        if CHECKS[self.check].is_ratio and isinstance(self.tolerance, float) and self.tolerance:
-            return [self.tolerance, 1 / self.tolerance]
-        return [self.tolerance]
+    def _judged_again(self, batch: pd.DataFrame) -> pd.DataFrame:
+        if lacking := [name for name in NEEDED_COLUMNS if name not in batch]:
+            raise InputError(f"With stored=True the batch is rows of check_results, but it lacks {listing(lacking)}.")
+        rows = batch[batch["check_name"] == self.check]
+        tolerance = self.tolerance if isinstance(self.tolerance, int | float) else None
+        status = statuses_at(CHECKS[self.check], tolerance, rows)
+        judged = rows.assign(status=status, stored_status=rows["status"])
+        if "reason" in rows:  # It speaks of the stored tolerance.
+            judged["reason"] = rows["reason"].where(status == rows["status"], f"At a tolerance of {self.tolerance}.")
+        return judged
 
     def _audit(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Run beside the other checks that the columns allow, so a suite has one 5% chance of a false failure."""
@@ -105,6 +117,19 @@ class FairnessExpectation(_WithAuditOptions):
             raise InputError("Raw scores cannot be calibrated. Use ExpectPredictiveParity.")
         checks = {**dict.fromkeys(checks_in_use(spec_from(**options)), "auto"), self.check: self.tolerance}
         return run_audit(rows, spec_from(checks=checks, **options)).checks
+
+
+def _failing_groups(failed: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each once, with how many of its verdicts fail. There is no figure, so the list may go wherever a status may."""
+    if "group_key" in failed:  # See `Windows.check_results`.
+        keys = [json.loads(key) for key in failed["group_key"].dropna()]
+        failed = pd.DataFrame(keys, columns=["attributes", "group_values"])
+    found: dict[str, dict[str, Any]] = {}
+    for row in failed.itertuples() if "attributes" in failed else ():
+        values = [value if isinstance(value, str) else None for value in row.group_values]
+        key = {"attributes": list(row.attributes), "group_values": values, "n_fail": 0}
+        found.setdefault(name := _group_of(row), {"group": name} | key)["n_fail"] += 1
+    return sorted(found.values(), key=lambda group: (-group["n_fail"], group["group"]))
 
 
 def _group_of(verdict: Any) -> str:

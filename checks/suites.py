@@ -1,24 +1,22 @@
 """Suites and checkpoints that cannot pass by leaving expectations out."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import great_expectations as gx
 import pandas as pd
 from great_expectations.checkpoint import CheckpointResult
-from great_expectations.data_context import AbstractDataContext, EphemeralDataContext
-from great_expectations.data_context.data_context.context_factory import project_manager
-from great_expectations.data_context.types.base import (
-    DataContextConfig,
-    InMemoryStoreBackendDefaults,
-    ProgressBarsConfig,
-)
-from great_expectations.exceptions import DataContextRequiredError
+from great_expectations.data_context import AbstractDataContext
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairmon.checks.expectations import expectation_for
 from fairmon.config.options import AuditSpec
 from fairmon.errors import OperationalError
+from fairmon.monitor.suite.context import own_context
+from fairmon.monitor.suite.validation import error_in
+
+_MOST_GROUPS = 100
 
 
 class IncompleteSuiteError(OperationalError):
@@ -45,26 +43,25 @@ def run_checkpoint(context: AbstractDataContext, name: str, batch_parameters: Ma
                 f"{len(validation.results)} ran. Import the modules that define the others first."
             )
         for result in validation.results:
-            # One entry, or one for each metric that failed.
-            info = result.exception_info or {}
-            for entry in [info] if "raised_exception" in info else info.values():
-                if entry["raised_exception"]:
-                    raise IncompleteSuiteError(
-                        f"An expectation in suite {validation.suite_name!r} could not be evaluated: "
-                        f"{entry['exception_message']}"
-                    )
+            if message := error_in(result.exception_info):
+                raise IncompleteSuiteError(
+                    f"An expectation in suite {validation.suite_name!r} could not be evaluated: {message}"
+                )
     return outcome
 
 
 def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) -> list[dict[str, Any]]:
-    """Run a monitor's suite on rows of `check_results`. The result is rows of `suite_results`."""
+    """Run a monitor's suite on rows of `check_results`. The result is rows of `suite_results`, with `n_changed`.
+
+    That counts the stored statuses which do not follow from their own intervals.
+    """
     # The reserve check is not among the spec's, and has verdicts only in the windows that needed it.
     tolerances = {check: spec.tolerances.get(check) for check in (*spec.tolerances, *verdicts["check_name"].unique())}
     expectations = [
         expectation_for(check, tolerance="auto" if limit is None else limit, stored=True, strict=spec.strict)
         for check, limit in tolerances.items()
     ]
-    with _own_context() as context:
+    with own_context() as context:
         suite = context.suites.add(gx.ExpectationSuite(name=name, expectations=expectations))
         asset = context.data_sources.add_pandas("fairmon").add_dataframe_asset("check_results")
         batch = asset.add_batch_definition_whole_dataframe("computed")
@@ -78,26 +75,16 @@ def check_stored_verdicts(name: str, spec: AuditSpec, verdicts: pd.DataFrame) ->
             "check_name": check_of[result.expectation_config.description],
             "success": result.success,
             **{f"n_{status}": count for status, count in result.result["observed_value"].items()},
+            "failing_groups": [each["group"] for each in result.result["details"]["failing_groups"][:_MOST_GROUPS]],
+            "kwargs": json.dumps(_arguments(result.expectation_config)),
+            "n_changed": result.result["details"]["n_changed"],
         }
         for result in validation.results
         if result.expectation_config
     ]
 
 
-@contextmanager
-def _own_context() -> Iterator[AbstractDataContext]:
-    """A context that reads no project on disk and never turns to GX Cloud. The caller's own is put back."""
-    try:
-        previous = project_manager.get_current_project()
-    except DataContextRequiredError:
-        previous = None
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=ProgressBarsConfig(globally=False),
-    )
-    context = EphemeralDataContext(config)
-    project_manager.set_project(context)
-    try:
-        yield context
-    finally:
-        project_manager.set_project(previous)
+def _arguments(configuration: ExpectationConfiguration) -> dict[str, Any]:
+    """Those that make the same expectation again."""
+    kwargs = {key: value for key, value in configuration.kwargs.items() if key != "batch_id"}
+    return kwargs | {"description": configuration.description}

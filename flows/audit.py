@@ -31,9 +31,11 @@ from fairmon.monitor.idle import Lull, store_stamp
 from fairmon.monitor.last_run import run_in_progress
 from fairmon.monitor.lull import end_of_lull
 from fairmon.monitor.run import MonitorRun, open_run
+from fairmon.monitor.suite.folder import needs_data_docs
 from fairmon.monitor.takeover import take_over_history
 from fairmon.registry.retraining.schedule import retraining_is_due
 from fairmon.report.run_summary import RunSummary
+from fairmon.store.layout import GX_FOLDER
 from fairmon.store.published import is_unpublished, mark_unpublished
 from fairmon.text import plural
 
@@ -88,10 +90,12 @@ def publish(run: MonitorRun, alerts: AuditAlerts, *, is_left_to_project: bool) -
     store, n_faults = run.store, len(run.faults)
     if is_left_to_project:
         run.release()
+        _update_data_docs(run)
         mark_unpublished(store.folder, store.monitor)
         alerts.conclude(publish_again=lambda: None)
         return
     run.publish()
+    _update_data_docs(run)
     # Before the run is said to have worked, so that a file which cannot be written raises the alarm.
     _write_files(run)
     store.replace_setting(_OUTPUTS, "failed" if len(run.faults) > n_faults else "written")
@@ -222,6 +226,16 @@ def _marked_as_running(run: MonitorRun, contact: Contact) -> AbstractContextMana
 
 def _write_files(run: MonitorRun) -> None:
     run.faults += write_files(run.project, [run.store.monitor]).get(run.store.monitor, [])
+
+
+def _update_data_docs(run: MonitorRun) -> None:
+    if needs_data_docs(run.store, run.monitor):
+        from fairmon.checks.data_docs import update_data_docs
+
+        try:
+            update_data_docs(run.store.own_folder / GX_FOLDER)
+        except OperationalError as fault:
+            run.faults.append(fault)
 
 
 def _retrain(config: Path, project: Project, name: str) -> tuple[list[dict[str, Any]], list[FairmonError]]:

@@ -56,6 +56,7 @@ _WHY: dict[str, str] = {
     Cause.OUT_OF_REACH: "at these rates, no gap could exceed the tolerance",
     Cause.DOUBTFUL_CODE: "a code such as NA may be a real group. Settle that with `known` or `unknown`",
     Cause.LOST_ROWS: "more rows were rejected than max_rejected_share allows",
+    Cause.HELD: "recent rows failed a critical expectation of the suite",
     Cause.SELECTIVE_LABELS: "only one decision has labels",
     Cause.TREATED: "treatment hides outcomes, and there is no random untreated sample",
 }
@@ -171,7 +172,7 @@ def _unjudged_groups(
             # Equal treatment of the selected says nothing of who is selected.
             is_blinding = monitor.tolerances.keys() <= {*checks, TREATMENT_CHECK} and seeing <= {TREATMENT_CHECK}
         else:
-            is_blinding = cause in (Cause.DOUBTFUL_CODE, Cause.LOST_ROWS)
+            is_blinding = cause in (Cause.DOUBTFUL_CODE, Cause.LOST_ROWS, Cause.HELD)
         why = _WHY.get(cause, cause)
         if cause == Cause.ONE_DECISION and any(is_about_amounts(check, monitor) for check in checks):
             why = "everyone has the same amount"

@@ -46,7 +46,12 @@ class JudgedWindows(NamedTuple):
 
 
 def judge_windows(
-    measured: Measurement, monitor: Monitor, keys: pa.Table, tolerance: Floats, shortages: set[Shortage]
+    measured: Measurement,
+    monitor: Monitor,
+    keys: pa.Table,
+    tolerance: Floats,
+    shortages: set[Shortage],
+    held: set[datetime],
 ) -> JudgedWindows:
     groups, starts, complete = measured.groups, keys["window_start"].to_pylist(), _labels_complete(monitor, keys)
     everyone = groups.is_everyone
@@ -63,6 +68,7 @@ def judge_windows(
         tolerance,
         labels_complete=complete,
         short_of_labels=short,
+        held=np.array([start in held for start in starts]),
         immature_advice=advice,
         hidden_ecce=hidden_in_bins(measured, monitor),
     )

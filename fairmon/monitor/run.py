@@ -15,7 +15,7 @@ from fairmon.config.sources import Role
 from fairmon.engines import spark
 from fairmon.engines.stored.base import among
 from fairmon.engines.stored.opening import follow_engine
-from fairmon.errors import FairmonError, InputError
+from fairmon.errors import FairmonError, InputError, OperationalError
 from fairmon.monitor.amount_scale import follow_scores
 from fairmon.monitor.class_windows import ClassWindows
 from fairmon.monitor.erasure import expire, remove_erased
@@ -36,6 +36,8 @@ from fairmon.monitor.performance_estimates import update_performance_estimates
 from fairmon.monitor.provenance import next_run_id, record_run, what_changed
 from fairmon.monitor.results import describe_latest_window
 from fairmon.monitor.stored_rows import StoredRows
+from fairmon.monitor.suite.folder import keep_validation_results
+from fairmon.monitor.suite.windows import describe_held_windows, validate_windows
 from fairmon.monitor.top import describe_top
 from fairmon.store.exports import update_copies
 from fairmon.store.private import Store, open_store, remove_traces
@@ -95,9 +97,9 @@ class MonitorRun:
         report_conflicts(self.monitor, ledger, loaded)
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
-        self.windows = ClassWindows(
-            store, self.stored, self._run_id, labels_until, loaded.stale_windows, everything=everything
-        )
+        held_or_released = validate_windows(store, self.stored, loaded.stale_windows, self.now, everything=everything)
+        touched = loaded.stale_windows | held_or_released
+        self.windows = ClassWindows(store, self.stored, self._run_id, labels_until, touched, everything=everything)
         if late := loaded.stale_windows & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
@@ -158,14 +160,25 @@ class MonitorRun:
         return self.windows.check_results()
 
     def save_suite_results(self, class_name: str | None, results: list[dict[str, Any]]) -> None:
+        if at_odds := [result["check_name"] for result in results if result.pop("n_changed")]:
+            self.faults.append(
+                OperationalError(
+                    f"The suite found stored verdicts of {', '.join(at_odds)} that do not follow from their intervals. "
+                    "This is a fault in fairmon, so do not rely on them."
+                )
+            )
         starts = [part.window_start for part in self.windows.computed]
         span = {"run_at": self.now, "first_window": min(starts), "last_window": max(starts)}
         self.store.write("suite_results", [span | result | {"class_name": class_name} for result in results])
 
     def release(self) -> None:
-        """Free what deleted rows held, once the transaction has ended."""
+        """Once the transaction has ended: free what deleted rows held, and write the suites' results to their files."""
         for engine in self._engines:
             engine.release()
+        try:
+            keep_validation_results(self.store, self.monitor)
+        except OSError as error:
+            self.faults.append(OperationalError(f"The results of the suites could not be written: {error}"))
 
     def publish(self) -> None:
         publish(self.store.connection, self.store.folder)
@@ -182,6 +195,7 @@ class MonitorRun:
             f"Read {plural(sum(file.n_rows for file in files), 'row')} from {plural(len(files), 'file')}. "
             f"Computed {plural(len(self.windows.computed), 'window')}.",
             describe_latest_window(store, self.monitor, self.now),
+            *describe_held_windows(store, self.monitor),
             *describe_top(store, self.monitor),
             *describe_coverage(store),
         ]

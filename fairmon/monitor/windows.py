@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairmon.auditing.verdicts.judge import score_tolerance
+from fairmon.auditing.verdicts.stored import NEEDED_COLUMNS
+from fairmon.auditing.verdicts.verdict import FAIL
 from fairmon.config.clock import window_step
 from fairmon.config.monitor import WINDOWS_PER_YEAR
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
@@ -31,6 +33,7 @@ from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.tallies import tallies_of
 from fairmon.progress import Progress
 from fairmon.sql import literal, query
+from fairmon.store.held_windows import held_windows
 from fairmon.store.private import Store
 
 MAX_WINDOWS = 200_000
@@ -57,6 +60,7 @@ class Windows:
         self.removed: set[Part] = set()
         self.expired = self._stored("expired")
         self._shortages = stored_shortages(store)
+        self._held = set(held_windows(store) if self.monitor.suite else ())
         self._has_low_scores = False
         self._tallies = tallies_of(self.monitor)
         self._fits = self.monitor.estimated and SpanFits(store, stored, self._choose, self._measured_rows())
@@ -81,9 +85,14 @@ class Windows:
         )
 
     def check_results(self) -> pa.Table:
-        """The verdicts that this run computed, without the text and lists that a suite would spend long hashing."""
+        """The verdicts that this run computed, without the text and lists that a suite would spend long hashing.
+
+        Only a failure has its group, as JSON, and only if the group is large enough to be named wherever that goes.
+        """
         self._choose(sorted(self.computed))
-        columns = "check_name, ci_low, tolerance, status"
+        is_named = f"status = '{FAIL}' AND n >= {self.monitor.min_cell}"
+        key = f"if({is_named}, to_json([attributes, group_values])::VARCHAR, NULL)"
+        columns = f"{', '.join(NEEDED_COLUMNS)}, obstacle, {key} AS group_key"
         return self.store.connection.sql(f"SELECT {columns} FROM own(check_results) WHERE {_IN_PARTS}").to_arrow_table()
 
     def _stored(self, condition: str) -> set[Part]:
@@ -219,7 +228,7 @@ class Windows:
             self.store.append("window_totals", window_totals(whole, self.monitor, keys))
             known = self._tolerances()
             tolerance = np.array([known.get(part, (np.nan,))[0] for part in parts])
-            yield partial(judge_windows, whole, self.monitor, keys, tolerance, self._shortages)
+            yield partial(judge_windows, whole, self.monitor, keys, tolerance, self._shortages, self._held)
         for table, found in origins(self.store.connection, tally, keys, list(self.monitor.feeds), self.run_id).items():
             self.store.append(table, found)
         for kept in self._tallies:
