@@ -81,6 +81,10 @@ class _DryRun:
                     self._check_amounts()
             if self.monitor.class_score_roles and self.strays:
                 self._check_class_order()
+        if suite := self.monitor.own_suite:
+            from fairmon.cli.onboarding.check_suite import check_suite
+
+            self.found += check_suite(suite, self.rows, self.columns)
         for role in self.results:
             with self.found.trying(f"{role}: "):
                 self._account_for(role)
