@@ -21,6 +21,7 @@ SUPERSEDED, MERGED, MODEL_REPLACED, NO_LONGER_WATCHED = "superseded", "merged", 
 OUT_OF_REACH, MOVED_AGAIN = "out of reach", "moved again"
 # How an early warning ends once the labels are in: an incident of calibration goes on, or they show no such gap.
 CONFIRMED, NOT_CONFIRMED = "confirmed", "not confirmed"
+UNPROVEN = "unproven"  # or they show neither, which is no all-clear
 # How the first release ended an incident whose model version had stopped, with no evidence.
 VERSION_STOPPED = "version stopped"
 

@@ -21,6 +21,7 @@ from fairmon.incidents.incident import (
     NO_LONGER_WATCHED,
     OUT_OF_REACH,
     SUPERSEDED,
+    UNPROVEN,
     VERSION_STOPPED,
     Incident,
 )
@@ -62,6 +63,7 @@ _ENDINGS = {
     MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
     MOVED_AGAIN: "This is no all-clear: the accepted shift that it departed from has itself changed.",
     CONFIRMED: "This is no all-clear: the labels are in, and an incident of calibration goes on.",
+    UNPROVEN: "This is no all-clear: the labels are in, and they neither prove the gap nor rule it out.",
     NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",
 }
 
