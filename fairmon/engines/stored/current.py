@@ -66,8 +66,8 @@ class CurrentRows:
         `searched` may have, for a source, a condition that holds for all its rows which share a key with these.
         The SQL holds until the next call. Groups are g0, g1 and so on, and the columns `<source>_file` say where each
         piece came from. `features` adds f0, f1 and so on, with `id` and `local_time`. A monitor that names
-        `treated` gets that column too, as 0 or 1. A multiclass one gets each class's score, and its labels and
-        decisions are places among its classes: see `rows_of_class`.
+        `treated` gets that column too, as 0 or 1, and likewise `label_time`. A multiclass one gets each class's score,
+        and its labels and decisions are places among its classes: see `rows_of_class`.
         """
         rows, monitor = self.rows, self.rows.monitor
         rows.register("parts", parts)
@@ -106,6 +106,8 @@ class CurrentRows:
             if name in monitor.controls and "features" in self.keys:
                 kept[alias] = f"coalesce({kept[alias]}, CASE WHEN features.file_id IS NULL THEN '{NOT_ARRIVED}' END)"
         kept |= {role: f"predictions.{role}" for role in monitor.class_score_roles}
+        if monitor.label_time:
+            kept["label_time"] = "labels.label_time" if "labels" in self.keys else "predictions.label_time"
         passing = {name: f"predictions.{name}" for name in ("score", "decision", "labels_complete")}
         passing["label"] = "labels.label" if "labels" in self.keys else "predictions.label"
         joins = [self._join(role, searched.get(role, "true")) for role in self.keys]

@@ -1,0 +1,58 @@
+"""What the calendar shows of a feed of labels: the steps at which it delivers, and whose labels it has held up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmon.incidents.drift.block import EVERYONE
+from fairmon.incidents.drift.signal import ratio
+from fairmon.incidents.early.vintages import Vintages
+from fairmon.metrics.arrays import Bools, Floats
+
+# A step is compared with this many before it, which is enough to hold a monthly batch.
+USUAL_STEPS = 32
+# A delivery brings at least this share of a usual step's events.
+_LEAST_DELIVERY = 0.3
+# A group's labels are held up when, over any of these numbers of steps, it gets under this part of its usual share.
+_PAUSES, _HELD_UP = (1, 2, 4, 8, 16), 0.6
+_STANDARD_ERRORS = 3.5
+
+
+@dataclass(frozen=True)
+class Feed:
+    """No step's entry depends on a later step."""
+
+    delivers: Bools  # cell x step. Between batches, at weekends and in a pause, it does not.
+    held_up: Bools  # cell x step: within the last delay, its events suddenly fell behind the others'
+
+    @classmethod
+    def of(cls, vintages: Vintages, event: int) -> "Feed":
+        membership, n_ages, came = vintages.membership, vintages.steps.n_ages, vintages.arrivals[event]
+        came = came.only((came.age <= n_ages) & (came.vintage + came.age < len(vintages)))
+        flow = membership.total(came.summed((came.cell, came.vintage + came.age), (membership.n_cells, len(vintages))))
+        squares, weight = (_over_last(s.sum(axis=(0, 1)), n_ages) for s in (vintages.squares, vintages.weight))
+        per_row, usual = ratio(squares, weight), _over_last(flow, USUAL_STEPS) / USUAL_STEPS
+        # A small group has steps with no event by chance.
+        is_beyond_chance = usual - flow > _STANDARD_ERRORS * np.sqrt(np.abs(usual * per_row))
+        is_beyond_chance[EVERYONE] = True
+        is_idle = (flow <= _LEAST_DELIVERY * usual) & is_beyond_chance
+        before, is_short = _over_last(flow, USUAL_STEPS // 2), np.zeros(flow.shape, bool)
+        for length in (length for length in _PAUSES if length <= max(n_ages // 4, 1)):
+            own, earlier = _over_last(flow, length), _shifted(before, length)
+            due = (own[EVERYONE] - own) * ratio(earlier, earlier[EVERYONE] - earlier)
+            variance = due * (1 + ratio(due, earlier) + ratio(due, own[EVERYONE] - own)) * per_row
+            is_short |= (own < _HELD_UP * due) & (due - own > _STANDARD_ERRORS * np.sqrt(np.abs(variance)))
+        lately = _over_last(is_short.astype(np.float64), n_ages) > 0
+        of_cell = membership.groups.of_cell
+        return cls(~is_idle[of_cell].any(axis=0), lately[of_cell].any(axis=0))
+
+
+def _over_last(values: Floats, length: int) -> Floats:
+    running = np.cumsum(values, axis=-1)
+    return running - _shifted(running, length)
+
+
+def _shifted(values: Floats, by: int) -> Floats:
+    shifted = np.zeros_like(values)
+    shifted[..., by:] = values[..., :-by]
+    return shifted
