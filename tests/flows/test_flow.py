@@ -68,17 +68,18 @@ def test_the_demo_tells_its_story_and_leaves_a_working_project(tmp_path):
     def sql(query):
         return json.loads(command("sql", query, "--format", "json", cwd=tmp_path / "story").stdout)
 
-    (incident,), (model,) = sql("FROM incidents"), sql("FROM models WHERE gate = 'passed'")
-    assert incident["group_values"] == ["18-29"]
+    (incident, warning), (model,) = sql("FROM incidents ORDER BY check_name"), sql("FROM models WHERE gate = 'passed'")
+    assert incident["group_values"] == warning["group_values"] == ["18-29"]
+    assert (warning["resolution"], warning["onset_window"]) == ("confirmed", incident["onset_window"])
     assert incident["opened_window"] < incident["resolved_window"]
     assert model["incident_ecce_after"] < 0.02 < model["incident_ecce_before"]
     assert command("run", cwd=tmp_path / "story", env=env).returncode == 0
 
     with closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as history:
         assert set(history.execute("SELECT state_type FROM flow_run")) == {("COMPLETED",)}
-        # Six tasks in each of four audits, down to the last before the server stopped.
+        # Six tasks in each of five audits, down to the last before the server stopped.
         tasks = history.execute("SELECT state_type FROM task_run WHERE name NOT LIKE 'fairmon-retrain%'").fetchall()
-        assert tasks == [("COMPLETED",)] * 24
+        assert tasks == [("COMPLETED",)] * 30
 
     again = command("demo", "story", cwd=tmp_path, env=env)
     assert again.returncode == 2 and "already exists" in again.stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fairmon.cli.demo.lending import DRIFTED_WEEKS, HEALTHY_WEEKS, RECOVERED_WEEKS, WEEKLY_ROWS, Lender
+from fairmon.cli.demo.lending import HEALTHY_WEEKS, LOAN_DAYS, RECOVERED_WEEKS, WEEKLY_ROWS, WEEKS_TO_CONFIRM, Lender
 from fairmon.cli.formats import query_table, say
 from fairmon.cli.grammar import command
 from fairmon.cli.main import dispatch
@@ -17,7 +17,7 @@ from fairmon.store.published import ask
 
 _HISTORY = (
     "SELECT window_start::DATE AS week, model_version AS model, round(observed, 3) AS ecce, status "
-    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] ORDER BY week"
+    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] AND n > 0 ORDER BY week"
 )
 
 
@@ -27,8 +27,8 @@ def demo(directory: Path) -> int:
     lender = Lender(directory)
     show_progress()
     _tell(
-        f"1. A simulated lender scores {WEEKLY_ROWS:,} loans a week for the chance of repayment. fairmon reads "
-        f"{HEALTHY_WEEKS} healthy weeks of its log, by age and sex."
+        f"1. A simulated lender scores {WEEKLY_ROWS:,} short loans a week for the chance of repayment. A default can "
+        f"take {LOAN_DAYS} days to show. fairmon reads {HEALTHY_WEEKS} healthy weeks of its log, by age and sex."
     )
     from fairmon.flows import audit_flow, prefect_server
 
@@ -41,21 +41,28 @@ def demo(directory: Path) -> int:
         lender.log_weeks(HEALTHY_WEEKS)
         _expect(not run().incidents.current, "the healthy weeks opened an incident")
 
-        _tell("2. Gig work dries up, and gig workers, most of them under 30, repay less often than their scores say.")
+        _tell(
+            "2. Gig work dries up, and gig workers, most of them under 30, repay less often than their scores say. "
+            "A week later, none of these loans is due yet, but the first defaults are in."
+        )
         lender.gig_work_has_dried_up = True
-        lender.log_weeks(DRIFTED_WEEKS)
+        lender.log_weeks(1)
+        _expect([incident.kind for incident in run().incidents.open] == ["early"], "no early warning came")
+
+        _tell(f"3. After {WEEKS_TO_CONFIRM} more weeks, complete labels confirm the warning, and retraining starts.")
+        lender.log_weeks(WEEKS_TO_CONFIRM)
         drifted = run()
-        _expect(bool(drifted.incidents.open), "the drift opened no incident")
+        _expect([incident.kind for incident in drifted.incidents.open] == ["scores"], "the drift was not confirmed")
         _expect([model["gate"] for model in drifted.models] == ["passed"], "no retrained model passed the gate")
 
-        _tell("3. The lender promotes the retrained model. It sees employment and income, but never age or sex.")
+        _tell("4. The lender promotes the retrained model. It sees employment and income, but never age or sex.")
         promotion = ["promote", str(drifted.models[0]["version"]), "--by", "demo", "--reason", "It passed the gate."]
         _expect(dispatch(["models", *promotion, "-c", str(lender.config)]) == 0, "the model was not promoted")
         lender.serve_promoted_model()
         lender.log_weeks(RECOVERED_WEEKS)
         _expect(not run().incidents.open, "the incident did not resolve")
 
-    _tell("4. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
+    _tell("5. It is all on record. Calibration error for ages 18-29, week by week, at a tolerance of 0.02:")
     say(query_table(*ask(lender.config.parent / "store", _HISTORY)))
     config = shlex.quote(str(Path(directory, lender.config.name)))
     commands = ("status", "incidents --all", "alerts", "models show", "report", 'sql "FROM incidents"', "run")

@@ -26,6 +26,7 @@ class _Point:
     group_values: list[str | None]
     vintage_start: datetime
     vintage_end: datetime
+    n_rows: int
     label: int
     age_days: float
     observed: float
@@ -42,6 +43,10 @@ def vintages_section(reported: ReportedPeriod) -> Section:
     spans = {(point.vintage_start, point.vintage_end) for point in points}
     shown = {start: _shown_groups(reported, start, end) for start, end in spans}
     warned = [incident.group for incident in reversed(stored_incidents(tables)) if incident.kind == "early"]
+    # Where only some rows can get a label, a curve and the rest of everyone's are about fewer than the group's rows.
+    in_all = {point.vintage_start: point.n_rows for point in points if not point.attributes}
+    sizes = ((point, (point.n_rows, in_all[point.vintage_start] - point.n_rows)) for point in points)
+    points = [point for point, counts in sizes if not any(0 < n < monitor.min_cell for n in counts)]
     options = []
     for name in dict.fromkeys([*warned[:_MOST_GROUPS], "everyone"]):
         own = [p for p in points if name in shown[p.vintage_start] and group_name(p.attributes, p.group_values) == name]
@@ -55,11 +60,9 @@ def _shown_groups(reported: ReportedPeriod, start: datetime, end: datetime) -> s
     if (found := pooled_and_shown(reported.tables, reported.monitor, start, end).get(None)) is None:
         return set()
     (pooled, disclosure), view = found, reported.view
-    # A vintage is about all its rows, labelled yet or not, unless only some can get a label.
-    is_selective = reported.monitor.labels_for_decision is not None or reported.monitor.treated
     hidden: set[str] = set()
     for groups, shown in ((pooled.judgement.groups, disclosure), (view.groups, view.shown)):
-        may = shown.metric("base_rate" if is_selective else "selection_rate")
+        may = shown.metric("selection_rate") & shown.metric("base_rate")
         hidden.update(name for name, is_shown in zip(groups.names, may, strict=True) if not is_shown)
     return set(pooled.judgement.groups.names) - hidden
 
