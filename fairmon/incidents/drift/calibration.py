@@ -37,7 +37,7 @@ TO_RANGES = (np.eye(STRIPS + 1)[RANGES[:, 1]] - np.eye(STRIPS + 1)[RANGES[:, 0]]
 
 class CalibrationSignal(Signal):
     kind = "scores"
-    lists: tuple[str, ...] = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_squares")
+    lists: tuple[str, ...] = ("bin_weight", "bin_positive", "bin_score", "state_rows", "state_weight", "state_squares")
     tiers = STREAM_TIERS
     directions = np.repeat([1, -1], len(RANGES))
     n_running = BIN_SCORE.stop
