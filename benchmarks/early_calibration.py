@@ -65,6 +65,8 @@ QUIET = {
     "pauses of three weeks": {"stamp": paused},
     "pauses, then a slow catch-up": {"stamp": catching_up},
     "ten days late from some day on": {"stamp": lambda cell, day: day + 10 * (day > 300)},
+    "one day late from some day on": {"stamp": lambda cell, day: day + (day > 300)},
+    "a day later every ten days": {"stamp": lambda cell, day: day + max(day - 300, 0) // 10},
     "one segment pauses and catches up": {"stamp": only("product", "card", catching_up), **PRODUCTS},
     "one segment has monthly batches": {"stamp": only("product", "card", monthly), **PRODUCTS},
     "one small group has monthly batches": {"stamp": only("race", "D", monthly)},

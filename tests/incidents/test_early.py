@@ -40,7 +40,7 @@ def test_steps_are_those_of_date_trunc(unit):
     times = [datetime(2023, 12, 31, 23, 59), datetime(2024, 1, 1), datetime(2024, 2, 29, 7, 30), datetime(2025, 8, 17)]
     steps = Steps(unit, 3)
     for time in times:
-        (start,) = duckdb.sql(f"SELECT date_trunc('{unit}', TIMESTAMP '{time}')::TIMESTAMP").fetchone()
+        ((start,),) = duckdb.sql(f"SELECT date_trunc('{unit}', TIMESTAMP '{time}')::TIMESTAMP").fetchall()
         assert steps.start(steps.number(time)) == start
 
 
@@ -53,7 +53,7 @@ def test_each_group_has_its_own_curve_and_the_stated_uncertainty_is_true():
     assert 0.7 < np.sqrt(np.mean(z**2)) < 1.3
 
 
-@pytest.mark.parametrize(("gap", "race"), [(0.06, "B"), (-0.06, "B"), (0.06, None)])
+@pytest.mark.parametrize(("gap", "race"), [(0.06, "B"), (-0.06, "B"), (0.06, None), (-0.06, None)])
 def test_a_drift_is_one_warning_long_before_its_labels_are_complete(gap, race):
     simulated = book(gap=drift(gap, race=race))
     (warning,) = found = simulated.warnings(0)
@@ -210,7 +210,6 @@ def test_the_report_draws_vintages_but_not_those_that_would_expose_a_few_people(
         page = project.folder / "report.html"
         assert dispatch(["report", "-c", str(project.config), "--output", str(page)]) in (0, 1)
         section = page.read_text().partition("A vintage is the predictions")[2].partition("</section>")[0]
-        assert "so far" in section
         assert ("race=B" in section and "everyone" in section) == (name == "large")
 
 

@@ -3,7 +3,7 @@
 Each depth is one guess at the onset: depth d takes the d + 1 youngest vintages together.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import xlogy
 
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.early.curve import ArrivalCurve
+from fairmon.incidents.early.feed import vouched_depths
 from fairmon.incidents.early.vintages import Vintages
 from fairmon.metrics.arrays import Bools, Floats
 
@@ -38,21 +39,24 @@ class Evidence:
     """Group x depth, for one direction."""
 
     strength: Floats  # a log-likelihood ratio against the tolerance
+    face_value: Floats  # the same, were the feed known to be on time
     gap: Floats  # that the vintages are heading for, in this direction
     error: Floats  # its standard error
     sums: Sums
 
 
 class YoungVintages:
-    """As they stand at the end of one step. `events` is cell x age."""
+    """As they stand at the end of one step."""
 
-    def __init__(self, vintages: Vintages, curve: ArrivalCurve, at: int, events: Floats) -> None:
+    def __init__(self, vintages: Vintages, curve: ArrivalCurve, at: int, came: Floats, delivers: Bools) -> None:
+        """`came` is cell x young vintage x age: the events so far. `delivers` is cell x step."""
         self._curve, self._membership = curve, vintages.membership
         young, share = slice(at + 1 - vintages.steps.n_ages, at + 1), curve.share
         forecast, weight = (
             sums[..., ::-1] * curve.labelled[..., None]
             for sums in (vintages.forecast(curve.event, young), vintages.weight[..., young])
         )
+        self._came, self._delivered, self._forecast = came[:, ::-1], delivers[:, young][:, ::-1], forecast
         due = forecast * share
         expected, per_row = due.sum(axis=1), ratio(vintages.squares[..., young], vintages.weight[..., young])
         scale = np.maximum(per_row[..., ::-1] * vintages.inflation[:, None, None], curve.noise_scale[:, None, None])
@@ -61,7 +65,7 @@ class YoungVintages:
         had, were_forecast, _ = curve.recent
         prior = _FEWEST_DUE * curve.noise_scale
         by_age = Sums(
-            events=events,
+            events=self._came.diagonal(axis1=1, axis2=2),
             expected=expected,
             usual=expected * ((had + prior) / (were_forecast + prior))[:, None],
             exposure=exposure,
@@ -80,16 +84,31 @@ class YoungVintages:
         """Of those with young rows."""
         return int(np.count_nonzero(self._sums(self._curve.is_known).weight[:, -1]))
 
-    def evidence(self, direction: int, cells: Bools) -> Evidence:
-        """From these cells alone. A gap that mature labels show already is no news, so it widens the tolerance."""
+    def evidence(self, direction: int, cells: Bools, threshold: float) -> Evidence:
+        """From these cells alone. A gap that mature labels show already is no news, so it widens the tolerance.
+
+        A late feed cannot add events, but it looks just like fewer. So a shortfall is taken at face value only where
+        older vintages vouch for the feed, which is asked of the groups that would pass `threshold`.
+        """
         cells = cells & self._curve.is_known
         sums, sign = self._sums(cells), 1 if direction == MORE else -1
         had, forecast, weight = self._membership.total((self._curve.recent * cells).T).T
         allowed = sign * np.maximum(self._curve.tolerance, sign * ratio(had - forecast, weight))[:, None]
-        if direction == MORE:
-            limit, pace, pace_variance = sums.expected + allowed * sums.exposure, np.ones(1), np.zeros(1)
-        else:
-            limit, pace, pace_variance = self._at_pace_of_peers(cells, allowed)
+        plain = (np.maximum(sums.expected + allowed * sums.exposure, 0), np.ones(1), np.zeros(1))
+        evidence = self._against(direction, sums, *plain)
+        if direction == MORE or not (short := np.flatnonzero(evidence.strength.max(axis=1) > threshold)).size:
+            return evidence
+        vouched, whole = np.zeros(sums.events.shape, bool), self._membership.groups.whole
+        of_whole = {group: self._vouched(group, cells) for group in set(whole[short].tolist())}
+        for group in (group for group in short.tolist() if of_whole[whole[group]].any()):
+            vouched[group] = of_whole[whole[group]] & self._vouched(group, cells)
+        paced = self._at_pace_of_peers(cells, allowed)
+        safe = (np.where(vouched, *pair) for pair in zip(plain, paced, strict=True))
+        return replace(self._against(direction, sums, *safe), face_value=evidence.strength)
+
+    def _against(self, direction: int, sums: Sums, limit: Floats, pace: Floats, pace_variance: Floats) -> Evidence:
+        """`limit` is the events that would have come at the tolerance."""
+        sign = 1 if direction == MORE else -1
         level, unsteadiness = ratio(limit, sums.expected), self._curve.unsteadiness[direction]
         variance = sums.variance * level + sums.curve_variance * level**2 + unsteadiness * limit**2 + pace_variance
         beyond = np.maximum(sign * (sums.events - limit), 0)
@@ -99,13 +118,19 @@ class YoungVintages:
         is_due = (sums.expected >= LEAST_SHARE * sums.forecast) & (sums.expected**2 > _FEWEST_DUE * sums.variance)
         exposure, spread = sums.exposure * pace, variance * np.maximum(ratio(sums.events, limit), 1)
         gap = ratio(sign * (sums.events - sums.expected * pace), exposure)
-        return Evidence(strength * is_due, gap, ratio(np.sqrt(spread), exposure), sums)
+        return Evidence(strength * is_due, strength * is_due, gap, ratio(np.sqrt(spread), exposure), sums)
+
+    def _vouched(self, group: int, cells: Bools) -> Bools:
+        own, n_ages = cells & self._membership.cells_of(group), self._came.shape[1]
+        due = self._forecast[own].reshape(-1, n_ages).T @ self._curve.share[own].reshape(-1, n_ages)
+        scale = float(self._curve.noise_scale[own].max(initial=0))
+        return vouched_depths(self._came[own].sum(axis=0), due, self._delivered[own].all(axis=0), scale)
 
     def _at_pace_of_peers(self, cells: Bools, allowed: Floats) -> tuple[Floats, Floats, Floats]:
         """The fewest events within the tolerance, the pace of the feed, and the variance which that adds.
 
-        A late feed looks like fewer events. So a group is expected to be as far behind as the rest of its segment,
-        and further, since the same delay costs a slow group more. With no others to go by, any shortfall may be delay.
+        A group is expected to be as far behind as the rest of its segment, and further, since the same delay costs a
+        slow group more. With no others to go by, any shortfall may be delay.
         """
         limit, paced, expected, variance = np.zeros((4, len(allowed), self._cells.shape[2]))
         for segment in np.unique(self._segment[cells]):

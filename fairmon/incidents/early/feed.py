@@ -15,7 +15,10 @@ USUAL_STEPS = 32
 _LEAST_DELIVERY = 0.3
 # A group's labels are held up when, over any of these numbers of steps, it gets under this part of its usual share.
 _PAUSES, _HELD_UP = (1, 2, 4, 8, 16), 0.6
-_STANDARD_ERRORS = 3.5
+_STANDARD_ERRORS, _NONE_IS_TELLING = 3.5, 50
+# Older vintages vouch for the feed while they are within this many standard errors of their curve. They have too few
+# events left to do so for a depth by which more than this share has come.
+_USUAL_WITHIN, _MOST_COME = 2.8, 0.6
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Feed:
         per_row, usual = ratio(squares, weight), _over_last(flow, USUAL_STEPS) / USUAL_STEPS
         # A small group has steps with no event by chance.
         is_beyond_chance = usual - flow > _STANDARD_ERRORS * np.sqrt(np.abs(usual * per_row))
+        # Before its first batch, only its scores tell that it lacks events.
+        forecast = _over_last(membership.total(vintages.forecast(event, slice(None)).sum(axis=1)), USUAL_STEPS)
+        is_beyond_chance |= (usual == 0) & (forecast > _NONE_IS_TELLING * per_row)
         is_beyond_chance[EVERYONE] = True
         is_idle = (flow <= _LEAST_DELIVERY * usual) & is_beyond_chance
         before, is_short = _over_last(flow, USUAL_STEPS // 2), np.zeros(flow.shape, bool)
@@ -56,3 +62,22 @@ def _shifted(values: Floats, by: int) -> Floats:
     shifted = np.zeros_like(values)
     shifted[..., by:] = values[..., :-by]
     return shifted
+
+
+def vouched_depths(came: Floats, due: Floats, delivered: Bools, noise_scale: float) -> Bools:
+    """For each depth: whether the older vintages show that the feed is on time.
+
+    A late feed holds up old vintages too, and a drift in young ones does not. So however far back one looks, the
+    older vintages must have had their usual share of their events since then. `came` and `due` are vintage x age,
+    youngest vintage first, and `delivered` is for each step, latest first.
+    """
+    ages = np.arange(len(came))
+    then = ages[:, None] - (np.flatnonzero(delivered[1:]) + 1)
+    n_events, was_there = came[ages, ages, None], then >= 0
+    had_come = np.minimum(ratio(np.take_along_axis(due, then.clip(0), axis=1), due[ages, ages, None]), 1)
+    departure = (np.take_along_axis(came, then.clip(0), axis=1) - n_events * had_come) * was_there
+    variance = n_events * had_come * (1 - had_come) * was_there
+    departure, variance = (values.sum(axis=0) - np.cumsum(values, axis=0) for values in (departure, variance))
+    is_usual = departure**2 <= _USUAL_WITHIN**2 * noise_scale * (variance + noise_scale)
+    can_tell = (due[ages, ages] <= _MOST_COME * due[:, -1]) & (variance.max(axis=1, initial=0) > noise_scale)
+    return np.asarray(is_usual.all(axis=1) & np.minimum.accumulate(can_tell | (due[:, -1] == 0)))

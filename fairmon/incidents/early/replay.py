@@ -68,7 +68,7 @@ class Replay:
         self._chance = min(false_alarms_per_year / self._steps.per_year, _LARGEST_CHANCE)
         self.warnings = list(earlier)
         self.curve: ArrivalCurve | None = None
-        self._learnt_at: int | None = None
+        self._learnt_at, self._is_curve_stale = 0, True
         self._feeds: dict[int, Feed] = {}
 
     def run(self, start: int) -> None:
@@ -77,10 +77,9 @@ class Replay:
             for warning in self._open():
                 self._end_if_settled(warning, step)
             self._learn(step)
-            if self.curve and self._feeds[self.curve.event].delivers[:, step].any():
-                ages = np.arange(self._steps.n_ages)
-                events = self._so_far[:, step - ages - self._first_young, ages]
-                self._judge(YoungVintages(self.vintages, self.curve, step, events), step)
+            if self.curve and (delivers := self._feeds[self.curve.event].delivers)[:, step].any():
+                came = self._so_far[:, step - self._learnt_at :][:, : self._steps.n_ages]
+                self._judge(YoungVintages(self.vintages, self.curve, step, came, delivers), step)
 
     def _open(self) -> list[EarlyWarning]:
         return [warning for warning in self.warnings if warning.ended is None]
@@ -89,7 +88,7 @@ class Replay:
         vintages, steps = self.vintages, self._steps
         first = self._origin + steps.n_ages + steps.fewest_vintages - 1
         at = step - (step - first) % steps.fewest_vintages
-        if step < first or at == self._learnt_at:
+        if step < first or (at == self._learnt_at and not self._is_curve_stale):
             return
         event = event_label(vintages, at) if self._event is None else self._event
         if event not in self._feeds:
@@ -101,24 +100,24 @@ class Replay:
                 cells = self._membership.cells_of(warning.group)
                 since[cells] = np.maximum(since[cells], (warning.onset + warning.opened) // 2)
         self.curve = ArrivalCurve.learn(vintages, at, event, self._feeds[event].delivers, since)
-        self._learnt_at, self._first_young = at, at + 1 - steps.n_ages
-        stop = at + steps.fewest_vintages
-        self._so_far = vintages.arrivals[event].so_far(len(since), self._first_young, stop, steps.n_ages)
+        self._learnt_at, self._is_curve_stale = at, False
+        young = (at + 1 - steps.n_ages, at + steps.fewest_vintages)
+        self._so_far = vintages.arrivals[event].so_far(len(since), *young, steps.n_ages)
 
     def _judge(self, young: YoungVintages, step: int) -> None:
         # At the tolerance, a group's strongest depth passes a level h in fewer than exp(-h) of its steps.
         threshold = float(np.log(max(young.n_groups, 1) / self._chance))
         for warning in self._open():
             if step - warning.onset < self._steps.n_ages:
-                self._follow(warning, self._evidence(young, warning.sign, step, but=warning), threshold, step)
+                self._follow(warning, self._evidence(young, warning.sign, step, threshold, warning), threshold, step)
         for sign in (1, -1):
-            while (evidence := self._evidence(young, sign, step)).strength.max() > threshold:
+            while (evidence := self._evidence(young, sign, step, threshold)).strength.max() > threshold:
                 group = self._strongest(evidence.strength.max(axis=1))
                 warning = EarlyWarning(group, sign, step - int(evidence.strength[group].argmax()), step)
                 self.warnings.append(warning)
                 self._follow(warning, evidence, threshold, step)
 
-    def _evidence(self, young: YoungVintages, sign: int, step: int, but: EarlyWarning | None = None) -> Evidence:
+    def _evidence(self, young: YoungVintages, sign: int, step: int, threshold: float, but: EarlyWarning | None = None) -> Evidence:
         """From the cells that no incident and no other warning accounts for."""
         assert self.curve
         direction = MORE if (sign > 0) == bool(self.curve.event) else FEWER
@@ -132,7 +131,7 @@ class Replay:
                 cells &= ~self._membership.cells_of(group)
         if direction == FEWER:
             cells &= ~feed.held_up[:, step]
-        return young.evidence(direction, cells)
+        return young.evidence(direction, cells, threshold)
 
     def _follow(self, warning: EarlyWarning, evidence: Evidence, threshold: float, step: int) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
@@ -142,11 +141,13 @@ class Replay:
         if not is_shown.any():
             return
         best = self._strongest(np.where(is_shown, strength, 0))
-        if strength[best] > strength[warning.group] + _RENAMING_LEAD and self._are_nested(best, warning.group):
+        own = evidence.face_value[warning.group].max()
+        if strength[best] > own + _RENAMING_LEAD and self._are_nested(best, warning.group):
             warning.group = best
         warning.explains |= set(np.flatnonzero(is_shown).tolist())
-        depth = int(evidence.strength[warning.group].argmax())
-        if strength[warning.group] > threshold and step - depth <= warning.opened:
+        is_new = step == warning.opened
+        depth = int((evidence.strength if is_new else evidence.face_value)[warning.group].argmax())
+        if evidence.strength[warning.group, depth] > threshold and step - depth <= warning.opened:
             at, sums = (warning.group, depth), evidence.sums
             rate = float(sums.forecast[at] / sums.weight[at])
             warning.onset, warning.figures = step - depth, Figures(
@@ -176,7 +177,7 @@ class Replay:
             warning.resolution = UNPROVEN
         else:
             return
-        warning.ended, self._learnt_at = step, None
+        warning.ended, self._is_curve_stale = step, True
 
     def _confirms(self, gap: ProvenGap, warning: EarlyWarning) -> bool:
         is_related = self._are_nested(gap.group, warning.group) or warning.group in gap.explains

@@ -17,7 +17,7 @@ def details(incident: Incident, monitor: Monitor, *, figures: bool, interval: bo
     sentences, is_over = [], bool(incident.resolved_window)
     if figures and incident.group_rate is not None and incident.compared_rate is not None:
         rates = f"{percent(incident.group_rate)} {monitor.terms.had(1)}, against {percent(incident.compared_rate)}"
-        sentences.append(f"They {'pointed' if is_over else 'point'} to this result: {rates} predicted.")
+        sentences.append(f"The projected result {'was' if is_over else 'is'} that {rates} predicted.")
         if interval:
             sentences.append(
                 f"That is an estimated gap of {incident.observed:.3f} (99% interval {incident.observed_low:.3f} to "

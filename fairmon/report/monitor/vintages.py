@@ -85,14 +85,14 @@ def _charts(reported: ReportedPeriod, points: Sequence[_Point]) -> list[Block]:
             [*curves, guide],
             x,
             Axis("", ".1%", zero=True),
-            note="Vintages are named by their start. The dashed line is what their scores say on average.",
+            note="Vintages are named by their start. The grey line is what their scores say on average.",
         ),
         Chart(
             "The same, less what its own scores say",
             gaps,
             x,
             Axis("", "+.1%", zero=True),
-            [Marker("as expected", y=0)],
+            [Marker("", y=0)],
             note="A vintage with right scores and the usual timing stays near zero.",
         ),
     ]
