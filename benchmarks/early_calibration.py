@@ -2,7 +2,7 @@
 
 python -m benchmarks.early_calibration [TABLE ...] [--effort 1.0]
 
-The tables are delays, quiet, runs and cost.
+The tables are delays, quiet, undelivered, runs and cost.
 """
 
 import argparse
@@ -108,12 +108,36 @@ def delays(effort):
 
 
 def quiet(effort):
-    n_runs, gaps = max(round(6 * effort), 1), {"A": 0.02, "B": -0.02, "C": 0.02, "D": -0.02}
-    levels = (lambda *_: 0.0, lambda *_: 0.02, lambda cell, day: gaps[cell["race"]])
-    header(f"False warnings in {n_runs} years", "Right scores", "All at +0.02", "Groups at +0.02 and -0.02")
+    n_runs, gaps = max(round(4 * effort), 1), {"A": 0.02, "B": -0.02, "C": 0.02, "D": -0.02}
+    levels = (lambda *_: 0.0, lambda *_: 0.02, lambda *_: -0.02, lambda cell, day: gaps[cell["race"]] * (day >= ONSET))
+    header(
+        f"False warnings in {n_runs} years",
+        "Right scores",
+        "All at +0.02",
+        "All at -0.02",
+        "Groups move to +0.02 or -0.02",
+    )
     for name, case in QUIET.items():
         books = [Book(FIRST_JUDGED + 365, gap=level, **case) for level in levels]
         show(name, *(sum(len(book.warnings([k, seed])) for seed in range(n_runs)) for k, book in enumerate(books)))
+
+
+def undelivered(effort):
+    """Labels with true times that come late leave no trace in history, so each run is simulated as it saw them."""
+    cases = {
+        "all labels take 0 to 10 days": lambda cell, days: min((days + 1) / 11, 1),
+        "a third of the labels take 20 days": lambda cell, days: 1 if days > 20 else 2 / 3,
+        "one segment's take 7 days": lambda cell, days: cell["product"] == "loan" or days >= 7,
+        "one segment's take 0 to 10 days": lambda cell, days: cell["product"] == "loan" or min((days + 1) / 11, 1),
+        "one group's take 0 to 4 days": lambda cell, days: cell["race"] != "B" or min((days + 1) / 5, 1),
+    }
+    days, n_logs = range(130, 330, 20), max(round(3 * effort), 1)
+    header(f"Of {n_logs * len(days)} runs, those with a warning", "Right scores", "All at -0.02")
+    books = [Book(330, gap=lambda *_, gap=gap: gap, **PRODUCTS) for gap in (0, -0.02)]
+    logs = [[book.vintages(seed) for seed in range(n_logs)] for book in books]
+    for name, delivered in cases.items():
+        warned = ([bool(books[0].warnings_on(day, log, delivered)) for log in each for day in days] for each in logs)
+        show(name, *map(sum, warned))
 
 
 def project_of(folder, rows, until, **keys):
@@ -139,7 +163,10 @@ def runs(effort):
         with tempfile.TemporaryDirectory() as folder:
             found = project_of(folder, rows, 290).refresh((FIRST_DAY + pd.Timedelta(days=290)).to_pydatetime())
         early, proven = ([i for i in found.incidents.current if i.kind == kind] for kind in ("early", "scores"))
-        days = [[(i.opened_window - FIRST_DAY).days + 1 - 180 + wait for i in each] for each, wait in ((early, 0), (proven, 90))]
+        days = [
+            [(i.opened_window - FIRST_DAY).days + 1 - 180 + wait for i in each]
+            for each, wait in ((early, 0), (proven, 90))
+        ]
         show(seed, [i.group for i in early], *days, [i.resolution for i in early])
 
 
@@ -173,7 +200,7 @@ def cost(effort):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (delays, quiet, runs, cost)}
+    tables = {table.__name__: table for table in (delays, quiet, undelivered, runs, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--effort", type=float, default=1.0)

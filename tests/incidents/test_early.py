@@ -1,6 +1,5 @@
 """The watch `early_calibration`."""
 
-from dataclasses import replace
 from datetime import datetime
 
 import duckdb
@@ -11,7 +10,7 @@ import pytest
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.incidents.early.curve import ArrivalCurve
-from fairmon.incidents.early.replay import ProvenGap, Replay
+from fairmon.incidents.early.replay import ProvenGap
 from fairmon.incidents.early.steps import Steps
 from fairmon.incidents.wording import describe, next_step
 from fairmon.monitor.early_blind_spots import early_blind_spots
@@ -63,16 +62,18 @@ def test_a_drift_is_one_warning_long_before_its_labels_are_complete(gap, race):
 
 
 def test_nothing_later_changes_when_a_warning_opens():
-    vintages = book(gap=drift(0.06)).vintages(1)
-    whole = Replay(vintages, 0, 1, 0.5)
-    whole.run(0)
-    opened, came = whole.warnings[0].opened, vintages.arrivals[1]
-    came = came.only(came.vintage + came.age <= opened)
-    events = came.summed((came.cell, came.band, came.vintage), vintages.weight.shape)
-    labels = np.stack([vintages.weight - events, events])
-    then = Replay(replace(vintages, arrivals=(came, came), label_weight=labels, label_squares=labels), 0, 1, 0.5)
-    then.run(0)
-    assert then.warnings[0].opened == opened
+    simulated = book(gap=drift(0.06))
+    (warning,), vintages = simulated.warnings(1), simulated.vintages(1)
+    assert simulated.warnings_on(warning.opened - 1, vintages, lambda *_: 1) == []
+    assert [each.opened for each in simulated.warnings_on(warning.opened, vintages, lambda *_: 1)] == [warning.opened]
+
+
+@pytest.mark.parametrize("race", ["A", None])
+def test_labels_with_true_times_that_are_still_on_their_way_raise_no_warning(race):
+    def delivered(cell, days):
+        return min((days + 1) / 5, 1) if race in (None, cell["race"]) else 1
+
+    assert book().warnings_on(120, book().vintages(0), delivered) == []
 
 
 def backlog(cell, day):
@@ -95,17 +96,22 @@ def test_neither_the_feed_nor_old_news_raises_a_warning(case):
     assert book(**case).warnings(0) == []
 
 
+@pytest.mark.slow
 def test_a_lasting_change_of_timing_is_withdrawn_and_does_not_come_back():
     simulated = book(260, curve=lambda cell, band, day: SOONER if cell["race"] == "B" and day >= 100 else USUAL)
     (warning,) = simulated.warnings(0)
     assert warning.resolution == "not confirmed" and warning.ended >= warning.opened + 30
 
 
+@pytest.mark.slow
 def test_only_a_related_incident_confirms_and_a_gap_that_goes_on_gets_no_all_clear():
     simulated = book(200, gap=drift(0.06))
     race, sex = (simulated.groups.names.index(name) for name in ("race=B", "race=D, sex=F"))
     (confirmed,) = simulated.warnings(0, proven=[ProvenGap(race, (1,), 133, np.inf)])
     assert (confirmed.resolution, confirmed.ended) == ("confirmed", 133)
+    # The rest of the group is no new drift.
+    part = simulated.groups.names.index("race=B, sex=F")
+    assert len(book(160, gap=drift(0.06)).warnings(0, proven=[ProvenGap(part, (1,), 133, np.inf)])) == 1
     (unproven,) = simulated.warnings(0, proven=[ProvenGap(sex, (1,), 133, np.inf)])
     assert unproven.resolution == "unproven"
 
@@ -167,7 +173,9 @@ def test_runs_in_order_give_what_a_backfill_gives_from_the_warning_to_its_confir
 
 def with_provisional_zeros(rows):
     """Each loan is first listed as 0, and a later row corrects that."""
-    return pd.concat([rows[rows.label == 1].assign(label=0, at=rows.ts), rows.assign(at=rows["at"].where(rows.label == 1, rows.ts))])
+    return pd.concat(
+        [rows[rows.label == 1].assign(label=0, at=rows.ts), rows.assign(at=rows["at"].where(rows.label == 1, rows.ts))]
+    )
 
 
 FORMS = {

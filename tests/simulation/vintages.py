@@ -1,6 +1,6 @@
 """Simulated vintages: as totals, for many years at little cost, and as rows with their labels' times."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,9 @@ FIRST_DAY = pd.Timestamp("2024-01-01")
 
 def gamma_curve(mean, shape=3, delay=90):
     """The chance of each age."""
-    return np.diff(gamma.cdf(np.arange(delay + 1), shape, scale=mean / shape)) / gamma.cdf(delay, shape, scale=mean / shape)
+    return np.diff(gamma.cdf(np.arange(delay + 1), shape, scale=mean / shape)) / gamma.cdf(
+        delay, shape, scale=mean / shape
+    )
 
 
 @dataclass
@@ -83,6 +85,26 @@ class Book:
     def warnings(self, seed, start=0, proven=()):
         replay = Replay(self.vintages(seed), 0, 1, 0.5, proven)
         replay.run(start)
+        return replay.warnings
+
+    def warnings_on(self, day, vintages, delivered):
+        """Of a run that has only some labels: `delivered` gives their share, from a cell and the days since they came."""
+        came = vintages.arrivals[1]
+        came = came.only(came.vintage + came.age <= day)
+        shares = np.array([[delivered(cell, since) for since in range(day + 1)] for cell in self.cells], float)
+        kept = np.random.default_rng(day).binomial(
+            came.weight.astype(int), shares[came.cell, day - came.vintage - came.age]
+        )
+        came = replace(came, weight=kept.astype(float))
+        sums = {
+            name: values[..., : day + 1]
+            for name, values in vars(vintages).items()
+            if getattr(values, "shape", ())[-1:] == (self.days,)
+        }
+        events = came.summed((came.cell, came.band, came.vintage), sums["weight"].shape)
+        sums["label_weight"] = sums["label_squares"] = np.stack([sums["weight"] - events, events])
+        replay = Replay(replace(vintages, **sums, arrivals=(came.only(slice(0)), came)), 0, 1, 0.5)
+        replay.run(day - 14)
         return replay.warnings
 
     def named(self, warnings):

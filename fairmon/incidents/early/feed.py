@@ -15,7 +15,8 @@ USUAL_STEPS = 32
 _LEAST_DELIVERY = 0.3
 # A group's labels are held up when, over any of these numbers of steps, it gets under this part of its usual share.
 _PAUSES, _HELD_UP = (1, 2, 4, 8, 16), 0.6
-_STANDARD_ERRORS, _NONE_IS_TELLING = 3.5, 50
+_STANDARD_ERRORS = 3.5
+_HARDLY_ANY = 0.02  # of the events that the scores forecast
 # Older vintages vouch for the feed while they are within this many standard errors of their curve. They have too few
 # events left to do so for a depth by which more than this share has come.
 _USUAL_WITHIN, _MOST_COME = 2.8, 0.6
@@ -39,7 +40,7 @@ class Feed:
         is_beyond_chance = usual - flow > _STANDARD_ERRORS * np.sqrt(np.abs(usual * per_row))
         # Before its first batch, only its scores tell that it lacks events.
         forecast = _over_last(membership.total(vintages.forecast(event, slice(None)).sum(axis=1)), USUAL_STEPS)
-        is_beyond_chance |= (usual == 0) & (forecast > _NONE_IS_TELLING * per_row)
+        is_beyond_chance |= (usual * USUAL_STEPS < _HARDLY_ANY * forecast) & (_HARDLY_ANY * forecast > per_row)
         is_beyond_chance[EVERYONE] = True
         is_idle = (flow <= _LEAST_DELIVERY * usual) & is_beyond_chance
         before, is_short = _over_last(flow, USUAL_STEPS // 2), np.zeros(flow.shape, bool)

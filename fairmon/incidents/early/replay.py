@@ -117,12 +117,17 @@ class Replay:
                 self.warnings.append(warning)
                 self._follow(warning, evidence, threshold, step)
 
-    def _evidence(self, young: YoungVintages, sign: int, step: int, threshold: float, but: EarlyWarning | None = None) -> Evidence:
+    def _evidence(
+        self, young: YoungVintages, sign: int, step: int, threshold: float, but: EarlyWarning | None = None
+    ) -> Evidence:
         """From the cells that no incident and no other warning accounts for."""
         assert self.curve
         direction = MORE if (sign > 0) == bool(self.curve.event) else FEWER
         known = [(gap.group, gap.signs) for gap in self._proven if gap.shown <= step < gap.over]
         known += [(warning.group, (warning.sign,)) for warning in self._open() if warning is not but]
+        # The incident that confirms a warning may at first name only a part of its group.
+        lately = range(step - self._steps.n_ages, step + 1)
+        known += [(w.group, (w.sign,)) for w in self.warnings if w.resolution == CONFIRMED and w.ended in lately]
         feed = self._feeds[self.curve.event]
         cells = feed.delivers[:, step].copy()
         for group, signs in known:
@@ -150,12 +155,15 @@ class Replay:
         if evidence.strength[warning.group, depth] > threshold and step - depth <= warning.opened:
             at, sums = (warning.group, depth), evidence.sums
             rate = float(sums.forecast[at] / sums.weight[at])
-            warning.onset, warning.figures = step - depth, Figures(
-                gap=float(evidence.gap[at]),
-                error=float(evidence.error[at]),
-                mean_score=rate if self.curve.event else 1 - rate,
-                tolerance=self.curve.tolerance,
-                n_people=int(sums.n_people[at]),
+            warning.onset, warning.figures = (
+                step - depth,
+                Figures(
+                    gap=float(evidence.gap[at]),
+                    error=float(evidence.error[at]),
+                    mean_score=rate if self.curve.event else 1 - rate,
+                    tolerance=self.curve.tolerance,
+                    n_people=int(sums.n_people[at]),
+                ),
             )
 
     def _strongest(self, strength: Floats) -> int:
