@@ -88,7 +88,7 @@ class Book:
         return replay.warnings
 
     def warnings_on(self, day, vintages, delivered):
-        """Of a run that has only some labels: `delivered` gives their share, from a cell and the days since they came."""
+        """Of a run that has only some labels. `delivered` gives their share, by cell and days since they came."""
         came = vintages.arrivals[1]
         came = came.only(came.vintage + came.age <= day)
         shares = np.array([[delivered(cell, since) for since in range(day + 1)] for cell in self.cells], float)

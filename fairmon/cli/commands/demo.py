@@ -17,7 +17,8 @@ from fairmon.store.published import ask
 
 _HISTORY = (
     "SELECT window_start::DATE AS week, model_version AS model, round(observed, 3) AS ecce, status "
-    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] AND observed NOTNULL ORDER BY week"
+    "FROM check_results WHERE check_name = 'calibration' AND group_values = ['18-29'] "
+    "AND observed NOTNULL ORDER BY week"
 )
 
 
