@@ -10,7 +10,7 @@ from scipy.special import expit
 from fairmon.errors import InputError
 from fairmon.metrics.arrays import Floats
 
-WEEKLY_ROWS, LOAN_DAYS = 25_000, 13
+WEEKLY_ROWS, LOAN_DAYS = 35_000, 13
 HEALTHY_WEEKS, WEEKS_TO_CONFIRM, RECOVERED_WEEKS = 5, 3, 6
 _FIRST_MONDAY = np.datetime64("2026-01-05", "s")
 _WEEK_SECONDS = 7 * 86400
