@@ -108,7 +108,7 @@ def delays(effort):
 
 
 def quiet(effort):
-    n_runs, gaps = max(round(4 * effort), 1), {"A": 0.02, "B": -0.02, "C": 0.02, "D": -0.02}
+    n_runs, gaps = max(round(3 * effort), 1), {"A": 0.02, "B": -0.02, "C": 0.02, "D": -0.02}
     levels = (lambda *_: 0.0, lambda *_: 0.02, lambda *_: -0.02, lambda cell, day: gaps[cell["race"]] * (day >= ONSET))
     header(
         f"False warnings in {n_runs} years",

@@ -59,7 +59,7 @@ class ArrivalCurve:
         steps, span, n_cells = vintages.steps, mature_span(vintages, at), vintages.membership.n_cells
         positions, n_ages = np.arange(span.start, span.stop), steps.n_ages
         used = vintages.mature[:, span] & (positions >= since[:, None]) & vintages.weight[..., span].any(axis=1)
-        history = np.maximum.accumulate(used, axis=1) & np.maximum.accumulate(used.any(axis=0)[::-1])[::-1]
+        history = np.maximum.accumulate(used, axis=1) & np.maximum.accumulate(used.max(axis=0)[::-1])[::-1]
         is_known = history.sum(axis=1) >= _ENOUGH_HISTORY * steps.fewest_vintages
         final = vintages.outcomes(event, span.start, span.stop, at) * used[:, None]
         scale = vintages.noise_scale(event, span)
@@ -103,7 +103,7 @@ def _shrunk(part: Floats, whole: Floats, prior: Floats) -> Floats:
     seen = np.flatnonzero(whole.sum(axis=(0, 1)))
     overall = np.interp(np.arange(whole.shape[2]), seen, ratio(part.sum(axis=(0, 1)), whole.sum(axis=(0, 1)))[seen])
     of_band = (part.sum(axis=0) + prior * overall) / (whole.sum(axis=0) + prior)
-    return np.clip((part + prior * of_band) / (whole + prior), 0, 1)
+    return np.asarray(np.clip((part + prior * of_band) / (whole + prior), 0, 1))
 
 
 def _unsteadiness(vintages: Vintages, departure: Floats, usual: Floats, chance: Floats, delivers: Bools) -> Floats:

@@ -124,7 +124,7 @@ class YoungVintages:
         own, n_ages = cells & self._membership.cells_of(group), self._came.shape[1]
         due = self._forecast[own].reshape(-1, n_ages).T @ self._curve.share[own].reshape(-1, n_ages)
         scale = float(self._curve.noise_scale[own].max(initial=0))
-        return vouched_depths(self._came[own].sum(axis=0), due, self._delivered[own].all(axis=0), scale)
+        return vouched_depths(self._came[own].sum(axis=0), due, np.asarray(self._delivered[own].all(axis=0)), scale)
 
     def _at_pace_of_peers(self, cells: Bools, allowed: Floats) -> tuple[Floats, Floats, Floats]:
         """The fewest events within the tolerance, the pace of the feed, and the variance which that adds.
@@ -138,8 +138,10 @@ class YoungVintages:
             rest = Sums(*(np.maximum(values[segment] - values, 0) for values in own))
             noise = ratio(rest.variance + rest.curve_variance, rest.usual**2)
             pace = np.minimum(ratio(rest.events, rest.usual), 1) * (rest.usual > 1e-9 * own.usual)
+            # The others may be at their own tolerance, which would hide some of the delay.
+            slowest = np.minimum(ratio(rest.events, rest.expected + self._curve.tolerance * rest.exposure), pace)
             fewest = np.maximum(own.expected + allowed * own.exposure, 0)
-            limit += fewest * pace**2
+            limit += fewest * slowest * pace
             paced += own.expected * pace
             expected += own.expected
             variance += fewest**2 * noise * (pace > 0)

@@ -51,7 +51,7 @@ class Feed:
             is_short |= (own < _HELD_UP * due) & (due - own > _STANDARD_ERRORS * np.sqrt(np.abs(variance)))
         lately = _over_last(is_short.astype(np.float64), n_ages) > 0
         of_cell = membership.groups.of_cell
-        return cls(~is_idle[of_cell].any(axis=0), lately[of_cell].any(axis=0))
+        return cls(~is_idle[of_cell].max(axis=0), lately[of_cell].max(axis=0))
 
 
 def _over_last(values: Floats, length: int) -> Floats:

@@ -68,7 +68,7 @@ class Vintages:
     most_rows: Floats  # for each cell: of one person
 
     def __len__(self) -> int:
-        return self.weight.shape[2]
+        return len(self.tolerance)
 
     def forecast(self, label: int, vintages: slice) -> Floats:
         """Cell x band x vintage: the weight that the scores give to a label."""
