@@ -131,7 +131,7 @@ def undelivered(effort):
         "one segment's take 0 to 10 days": lambda cell, days: cell["product"] == "loan" or min((days + 1) / 11, 1),
         "one group's take 0 to 4 days": lambda cell, days: cell["race"] != "B" or min((days + 1) / 5, 1),
     }
-    days, n_logs = range(130, 330, 20), max(round(3 * effort), 1)
+    days, n_logs = range(130, 330, 20), max(round(2 * effort), 1)
     header(f"Of {n_logs * len(days)} runs, those with a warning", "Right scores", "All at -0.02")
     books = [Book(330, gap=lambda *_, gap=gap: gap, **PRODUCTS) for gap in (0, -0.02)]
     logs = [[book.vintages(seed) for seed in range(n_logs)] for book in books]
@@ -158,7 +158,7 @@ def deliver(project, rows, first, stop):
 def runs(effort):
     """Through the whole product, with a gap of 0.05 in 2,000 of 4,000 rows a day."""
     header("Seed", "Group", "Days to the warning", "Days to the incident", "The warning's end")
-    for seed in range(max(round(3 * effort), 1)):
+    for seed in range(max(round(2 * effort), 1)):
         rows = loans(290, 4000, seed=seed, gap=0.05, start=180, races={"A": 0.35, "B": 0.5, "C": 0.15})
         with tempfile.TemporaryDirectory() as folder:
             found = project_of(folder, rows, 290).refresh((FIRST_DAY + pd.Timedelta(days=290)).to_pydatetime())
