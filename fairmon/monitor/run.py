@@ -102,7 +102,7 @@ class MonitorRun:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
         update_input_totals(store, self.stored, self.windows, everything=everything)
-        update_performance_estimates(store, self.monitor, self.changed_from)
+        update_performance_estimates(store, self.stored, self.windows.computed | self.windows.removed)
         self._expire()
         ledger.save()
         save_account(store, ledger, self.monitor.feeds)
