@@ -48,9 +48,39 @@ FROM judged WHERE status = 'fail';
 CREATE MACRO group_history(of_monitor, of_group, of_segment := NULL) AS TABLE
 SELECT model_version, window_start, metric, value, ci_low, ci_high, n, class_name, estimated
 FROM group_metrics
-WHERE monitor = of_monitor AND lower(segment) IS NOT DISTINCT FROM lower(of_segment)
+WHERE monitor = of_monitor AND lower(segment) IS NOT DISTINCT FROM lower(of_segment) AND NOT starts_with(metric, 'estimated_')
     AND list_sort(string_split(lower(group_name(attributes, group_values)), ', ')) = list_sort(string_split(lower(of_group), ', '))
 ORDER BY class_name, metric, window_start, model_version;
+
+-- Each performance estimate, beside the real figure once the group's labels are complete.
+CREATE VIEW performance_errors AS
+SELECT
+    early.monitor, early.model_version, early.window_start, group_name(early.attributes, early.group_values) AS group_name,
+    early.metric[11:] AS metric, early.value AS estimate, early.ci_low, early.ci_high, early.n,
+    late.value AS actual, late.n AS n_actual, early.value - late.value AS error,
+    late.value BETWEEN early.ci_low AND early.ci_high AS covered,
+    early.attributes, early.group_values, early.segment, early.segment_columns, early.segment_values
+FROM group_metrics AS early
+LEFT JOIN (
+    SELECT figures.* FROM group_metrics AS figures JOIN group_totals AS totals
+        ON figures.monitor = totals.monitor AND figures.window_start = totals.window_start
+        AND figures.model_version IS NOT DISTINCT FROM totals.model_version
+        AND figures.segment IS NOT DISTINCT FROM totals.segment
+        AND figures.attributes = totals.attributes AND figures.group_values IS NOT DISTINCT FROM totals.group_values
+    WHERE totals.mature AND totals.n_people >= {fewest_people} AND figures.metric IN ({estimable})
+) AS late
+    ON early.monitor = late.monitor AND early.window_start = late.window_start AND early.metric[11:] = late.metric
+    AND early.model_version IS NOT DISTINCT FROM late.model_version AND early.segment IS NOT DISTINCT FROM late.segment
+    AND early.attributes = late.attributes AND early.group_values IS NOT DISTINCT FROM late.group_values
+WHERE starts_with(early.metric, 'estimated_');
+
+CREATE VIEW performance_track_record AS
+SELECT
+    monitor, model_version, metric, count(*) AS n_estimates, avg(error) AS mean_error,
+    avg(abs(error)) AS mean_absolute_error, avg(CAST(covered AS INTEGER)) AS coverage
+FROM performance_errors WHERE error IS NOT NULL
+GROUP BY monitor, model_version, metric
+ORDER BY monitor, model_version, metric;
 
 -- The steps of roll_up are macros of their own, since DuckDB 1.4 cannot read a WITH clause in a macro that 2.0 wrote.
 -- Label metrics use only the windows in which a group's labels are complete: those where m is 1.

@@ -10,7 +10,9 @@ import duckdb
 
 from fairmon.config.checks import CHECKS
 from fairmon.database import Connection, first_row, small_cache
+from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.membership.limits import FEWEST_EFFECTIVE, MOST_UNSEEN
+from fairmon.metrics.performance import ESTIMATED_RATES
 from fairmon.metrics.segments import SEGMENT_MARK
 from fairmon.sql import identifier, literal, literals, migrations, names_in, query
 from fairmon.store.idle_runs import add_idle_runs, every_idle_run
@@ -137,6 +139,8 @@ def auditor_views() -> str:
     return query(
         "auditor_views",
         fewest_effective=str(FEWEST_EFFECTIVE),
+        estimable=", ".join(map(literal, (*ESTIMATED_RATES, "auc"))),
+        fewest_people=str(FEWEST_PEOPLE),
         most_unseen=str(MOST_UNSEEN),
         ratio_checks=literals(name for name, check in CHECKS.items() if check.is_ratio),
         checks_without_labels=literals(name for name, check in CHECKS.items() if not check.needs_labels),
