@@ -24,7 +24,7 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint
 
 _TABLES = ("performance_windows", "performance_estimates")
-_FITS_AT_ONCE = 32
+_FITS_AT_ONCE = 64
 # More would be noise, and would take several times the space.
 _DECIMALS = 5
 _Fit = tuple[History, list[Window]]

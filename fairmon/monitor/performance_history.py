@@ -14,7 +14,7 @@ from fairmon.metrics.performance import FEWEST_LABELS, FEWEST_OF_RARER_OUTCOME
 # A history goes back this far, and further until it has this many windows and this many of the rarer outcome.
 _SPAN, _WANTED_WINDOWS, _WANTED_OF_RARER_OUTCOME = timedelta(weeks=13), 12, 1000
 # Windows share a history, and so one fit, until it has grown by this share or by a week.
-_GROWTH, _LONGEST_STEP = 1 / 8, timedelta(weeks=1)
+_GROWTH, _LONGEST_STEP = 1 / 16, timedelta(weeks=1)
 
 
 class Window(NamedTuple):

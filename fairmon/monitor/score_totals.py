@@ -13,12 +13,12 @@ from math import log2, sqrt
 import numpy as np
 import pyarrow as pa
 
-from fairmon.auditing.pooling.reading import read_totals
+from fairmon.auditing.pooling.reading import Cell, Times, read_totals
 from fairmon.config import Monitor
 from fairmon.config.performance import estimable_metrics
 from fairmon.engines.stored.parts import PART_COLUMNS, Part, numbered
 from fairmon.incidents.history import Population
-from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide, offsets_of, ranges
+from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy, divide
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.performance.totals import BIN_WIDTH, BINS, ScoreTotals
 from fairmon.monitor.cell_sums import cell_sums
@@ -28,7 +28,6 @@ from fairmon.store.private import Store
 
 TABLE = "score_totals"
 _SCALES, _ROWS_FOR_SCALE = "scales of raw scores", 1000
-_LISTS = ("slot", "weight", "labelled", "positive")
 
 
 def is_kept(monitor: Monitor) -> bool:
@@ -116,35 +115,22 @@ class StoredScores:
         where = f"model_version = {literal(version)} AND window_start BETWEEN {literal(starts[0])} AND "
         where += f"{literal(starts[-1])} AND window_start IN (FROM read_windows)"
         stored = read_totals(store, where, lists=["state_rows", "state_weight", "state_squares"])
-        cells = (values for names, values in stored.keys if names == monitor.key_attributes)
-        population = Population.of(cells, monitor)
+        crossing = monitor.key_attributes
+        population = Population.of((values for names, values in stored.keys if names == crossing), monitor)
         groups, sums = population.membership.groups, stored.totals
         place = np.searchsorted(times, stored.period), stored.group_in(groups)
         n_rows, n_people, per_row, waits = np.zeros((4, len(starts), len(groups)))
         n_rows[place], n_people[place], waits[place] = sums.n_rows, sums.n_people, ~stored.mature & (sums.n_rows > 0)
         # At worst, one person's rows all have the same outcome.
-        per_row[place] = divide(sums.state_squares.sum(axis=1) * sums.n_rows, sums.state_weight.sum(axis=1) * sums.n_people)
-
-        table = store.connection.sql(
-            f"SELECT epoch_us(window_start) AS start, to_json(group_values)::VARCHAR AS cell, len(slot) AS size, "
-            f"{', '.join(_LISTS)} FROM own({TABLE}) WHERE {where}"
-        ).to_arrow_table()
-        keys, numbers = table["cell"].combine_chunks().dictionary_encode(), {c: k for k, c in enumerate(population.cells)}
-        cell = np.array([numbers[tuple(json.loads(key))] for key in keys.dictionary.to_pylist()], np.int64)
-        cell = cell[as_numpy(pa.chunked_array([keys.indices]), np.int32)]
-        window = np.searchsorted(times.view(np.int64), as_numpy(table["start"], np.int64))
-        order = np.argsort(window, kind="stable")
-        sizes, window, cell = as_numpy(table["size"], np.int64), window[order], cell[order]
-        entries = ranges(offsets_of(sizes)[order], sizes[order])
-        row: Ints = np.repeat(np.arange(len(order)), sizes[order])
-        slot, weight, labelled, positive = (
-            as_numpy(pa.chunked_array([each.flatten() for each in table[name].chunks], kind), dtype)[entries]
-            for name, (kind, dtype) in zip(_LISTS, [(pa.int16(), np.int16), *[(pa.float64(), np.float64)] * 3], strict=True)
+        per_row[place] = divide(
+            sums.state_squares.sum(axis=1) * sums.n_rows, sums.state_weight.sum(axis=1) * sums.n_people
         )
-        per_effective_row = per_row[window, groups.cells[cell]][row]
-        totals = ScoreTotals(window[row], cell[row], slot.astype(np.int64), weight, labelled, positive, per_effective_row)
-        is_mature = ~waits[window, groups.of_cell[:, cell]].any(axis=0)
-        return cls(groups, (times - times[0]) / np.timedelta64(1, "D"), totals, n_rows, n_people, is_mature[row])
+
+        window, cell, slot, weight, labelled, positive = _entries(store, where, times, population.cells)
+        totals = ScoreTotals(window, cell, slot, weight, labelled, positive, per_row[:, groups.cells][window, cell])
+        is_mature = ~waits.astype(bool)[:, groups.of_cell].any(axis=1)
+        days = (times - times[0]) / np.timedelta64(1, "D")
+        return cls(groups, days, totals, n_rows, n_people, is_mature[window, cell])
 
     def of_windows(self, windows: Ints, *, mature: bool = False) -> ScoreTotals:
         """`windows` are in order."""
@@ -152,3 +138,20 @@ class StoredScores:
         totals, is_chosen = self.totals.only(span), np.bincount(windows) > 0
         kept = is_chosen[totals.window] & (self.is_mature[span] | (not mature))
         return totals if kept.all() else totals.only(kept)
+
+
+def _entries(
+    store: Store, where: str, starts: Times, cells: Sequence[Cell]
+) -> tuple[Ints, Ints, Ints, Floats, Floats, Floats]:
+    """The first six fields of ScoreTotals, in order of window."""
+    numbers = {"cell": np.arange(len(cells)), "group_values": pa.array(cells, pa.list_(pa.string()))}
+    store.register("read_cells", pa.table(numbers))
+    lists = ", ".join(f"unnest({name}) AS {name}" for name in ("weight", "labelled", "positive"))
+    table = store.connection.sql(
+        f"SELECT epoch_us(window_start) AS start, cell, unnest(slot)::BIGINT AS slot, {lists} "
+        f"FROM own({TABLE}) JOIN read_cells USING (group_values) WHERE {where}"
+    ).to_arrow_table()
+    start, cell, slot = (as_numpy(column, np.int64) for column in table.columns[:3])
+    order = np.argsort(start, kind="stable")
+    weight, labelled, positive = (as_numpy(column, np.float64)[order] for column in table.columns[3:])
+    return np.searchsorted(starts.view(np.int64), start[order]), cell[order], slot[order], weight, labelled, positive

@@ -73,11 +73,13 @@ _PRIORS = {logged: _prior(logged_decisions=logged) for logged in (False, True)}
 
 @dataclass(frozen=True)
 class Variation:
-    """How each group's terms moved between the labelled windows. Each array is group x term."""
+    """How each group's terms moved between the labelled windows. The first three arrays are group x term."""
 
     variance: Floats
     squared_trend: Floats  # by day
     middle_day: Floats
+    # For each term. Where windows differ by more than chance, the largest are no guide to a typical one.
+    to_typical_window: Floats
 
     def on(self, day: Floats, group: Ints) -> Floats:
         ahead = day[:, None] - self.middle_day[group]
@@ -94,10 +96,12 @@ class Variation:
         offset, precision = days[:, None] - middle[:, None], 1 / (1 + information * variance[:, None])
         leverage = (information * precision * offset**2).sum(axis=1) + 1e-6
         squared_trend = ((residual * precision * offset).sum(axis=1) / leverage) ** 2 - _CLEAR / leverage
+        worth = (information * precision)[0]
+        to_typical = (residual * precision)[0].sum(axis=0) / (worth.sum(axis=0) + 1)
         # The calibrator has taken in a share of each window's own departure.
-        variance *= 1 + (share**2).sum(axis=1)
+        variance *= 1 + np.nan_to_num(divide((worth**2).sum(axis=0), worth.sum(axis=0) ** 2))
         middle[~share.any(axis=1)[:, 0]] = middle[0]
-        return cls(variance, np.maximum(squared_trend, squared_trend[0].clip(0)), middle)
+        return cls(variance, np.maximum(squared_trend, squared_trend[0].clip(0)), middle, to_typical)
 
 
 def _variance(residual: Floats, information: Floats, freedom: Floats, scale: Floats, prior: Floats) -> Floats:
@@ -163,7 +167,8 @@ def fit_calibrator(
     variation = Variation.of(by_window(residual * of_entry), by_window(noise * of_entry**2), days[windows])
     is_cell_known = (information[groups.of_cell[depth <= 1], 0, 0] > 0).all(axis=0)
     is_slot_known = _within_range(seen, by_decision=logged_decisions)
-    return Calibrator(curve, terms, fit.effects, covariance, variation, is_slot_known, is_cell_known, labelled_share)
+    effects = fit.effects + variation.to_typical_window
+    return Calibrator(curve, terms, effects, covariance, variation, is_slot_known, is_cell_known, labelled_share)
 
 
 class _GroupEffects:

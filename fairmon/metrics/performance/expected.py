@@ -43,7 +43,8 @@ def expected_performance(
         value, gradient, weight, decisions, binning = sums.auc() if name == "auc" else sums.rate(name)
         one_row = divide(sums.weight_per_row, weight)
         # Where only some rows get a label, the figure will come from a sample of them.
-        sampling = value * (1 - value) * one_row * (divide(1, calibrator.labelled_share[decisions].min()) - 1)
+        labelled_share = np.fmin.reduce(calibrator.labelled_share[decisions])
+        sampling = value * (1 - value) * one_row * (divide(1, labelled_share) - 1)
         variance = np.einsum("gi,gij,gj->g", gradient, covariance, gradient) + sampling + binning
         # A rate moves in steps of one row, and an AUC in far smaller ones.
         margin = Z95 * np.sqrt(variance.clip(0)) + one_row / (10 if name == "auc" else 2)

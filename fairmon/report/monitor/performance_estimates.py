@@ -197,7 +197,9 @@ class _ShownEstimates:
 
     def gaps(self) -> list[str]:
         monitor, lines = self._reported.monitor, []
-        blank = {name for (name, _, _), found in self._found.items() if np.isnan([e.value for e in found.values()]).any()}
+        blank = {
+            name for (name, _, _), found in self._found.items() if np.isnan([e.value for e in found.values()]).any()
+        }
         if blank:
             lines.append(
                 f"Some estimates are missing for {joined(sorted(blank), 5)}. Either no row has the decision that the "
@@ -237,7 +239,7 @@ def _track_record(reported: ReportedPeriod) -> Block:
     for metric in filter(sums.__contains__, _main_metrics(reported)):
         count, error, covered = np.sum(sums[metric], axis=0, dtype=float)
         if count >= _FEWEST_TO_JUDGE:
-            figures = Figure(f"{100 * error / count:.1f} points"), Figure(words.percent(covered / count))
+            figures = Figure(f"{100 * error / count:.1f} points"), Figure(f"{covered / count:.1%}")
             rows.append([_metric_name(metric), int(count), *figures])
     return Table(
         ["Figure", "Estimates", "Average error", "Within their range"],
