@@ -27,7 +27,7 @@ def groups_of(rows):
 
 
 class Chunks(nannyml.chunk.Chunker):
-    """The wanted groups of each window. Fitting also estimates the reference's chunks, so those are only its windows."""
+    """The wanted groups of each window. A fit also estimates the reference's chunks, so those are its windows."""
 
     def __init__(self, wanted, group=None):
         super().__init__()

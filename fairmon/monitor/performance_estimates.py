@@ -24,7 +24,7 @@ from fairmon.store.private import Store
 from fairmon.text import fingerprint
 
 _TABLES = ("performance_windows", "performance_estimates")
-_FITS_AT_ONCE = 64
+_WINDOWS_AT_ONCE = 100
 # More would be noise, and would take several times the space.
 _DECIMALS = 5
 _Fit = tuple[History, list[Window]]
@@ -92,15 +92,18 @@ def _described(history: History | None) -> dict[str, object]:
 
 
 def _in_batches(plan: Mapping[Window, History | None]) -> Iterator[Sequence[_Fit]]:
-    """Each batch is of one model version."""
-    fits: dict[str, dict[str, _Fit]] = {}
-    for window, history in plan.items():
-        if history:
-            of_version = fits.setdefault(window.part.model_version, {})
-            of_version.setdefault(history.identity, (history, []))[1].append(window)
-    for of_version in fits.values():
-        listed = list(of_version.values())
-        yield from (listed[k : k + _FITS_AT_ONCE] for k in range(0, len(listed), _FITS_AT_ONCE))
+    """Each batch is of one model version, and reads not much more than twice the windows of one history."""
+    batch: list[_Fit] = []
+    for (version, history), planned in groupby(plan.items(), lambda item: (item[0].part.model_version, item[1])):
+        if history is None:
+            continue
+        is_full = sum(len(windows) for _, windows in batch) >= max(len(history.windows), _WINDOWS_AT_ONCE)
+        if batch and (is_full or batch[0][1][0].part.model_version != version):
+            yield batch
+            batch = []
+        batch.append((history, [window for window, _ in planned]))
+    if batch:
+        yield batch
 
 
 def _estimates(store: Store, monitor: Monitor, fits: Sequence[_Fit]) -> Iterator[pa.Table]:

@@ -128,7 +128,7 @@ class StoredScores:
 
         window, cell, slot, weight, labelled, positive = _entries(store, where, times, population.cells)
         totals = ScoreTotals(window, cell, slot, weight, labelled, positive, per_row[:, groups.cells][window, cell])
-        is_mature = ~waits.astype(bool)[:, groups.of_cell].any(axis=1)
+        is_mature = waits[:, groups.of_cell].sum(axis=1) == 0
         days = (times - times[0]) / np.timedelta64(1, "D")
         return cls(groups, days, totals, n_rows, n_people, is_mature[window, cell])
 

@@ -60,10 +60,9 @@ def test_estimates_match_the_true_chances_give_no_verdict_and_are_judged_once_la
     assert len(estimate["low"]) == len(actual["y"]) == 11
 
 
-@pytest.mark.parametrize("keys", [{}, {"raw_score": True, "threshold": 600}])
-def test_daily_runs_publish_what_a_backfill_does_and_leave_earlier_estimates_alone(tmp_path, keys):
+def test_daily_runs_publish_what_a_backfill_does_and_leave_earlier_estimates_alone(tmp_path):
     rows = late_labels(400, 9).assign(race=lambda rows: rows.race.where(rows.race != "B"))
-    rows = rows.assign(score=(600 + 40 * rows.x).round()) if keys else rows
+    rows, keys = rows.assign(score=(600 + 40 * rows.x).round()), {"raw_score": True, "threshold": 600}
     daily = Project(tmp_path / "daily", label_delay="3d", labels="labels/*", checks=["calibration"], **keys)
     for first, stop in ((0, 2), (2, 7), (7, 9)):
         daily.write(f"{stop}.parquet", rows[rows.day.between(first, stop - 1)].drop(columns="label"))

@@ -48,7 +48,7 @@ class Curve:
             if np.abs(step).max() < 1e-3:
                 break
         covariance = prior - prior[:, seen] @ np.linalg.solve(noisy, prior[seen])
-        return cls(mean + prior[:, seen] @ pull, covariance, np.bincount(seen, information, len(rows)))
+        return cls(mean + prior[:, seen] @ pull, covariance, sum_by(seen, information, len(rows)))
 
     def terms(self) -> Floats:
         """Slot x term. Over everyone's rows they are uncorrelated, and none has a mean square above 1."""
@@ -89,9 +89,10 @@ class Variation:
     def of(cls, residual: Floats, information: Floats, days: Floats) -> "Variation":
         """From arrays of group x window x term. Everyone is the first group."""
         share = np.nan_to_num(divide(information, information.sum(axis=1, keepdims=True)))
-        sums = residual, information, 1 - share
-        common = _variance(*(each[0] for each in sums), _BETWEEN_WINDOWS, _BETWEEN_WINDOWS)
-        variance = np.maximum(_variance(*sums, np.maximum(common, _BETWEEN_WINDOWS), common), common)
+        common = _variance(residual[0], information[0], 1 - share[0], _BETWEEN_WINDOWS, _BETWEEN_WINDOWS)
+        variance = np.maximum(
+            _variance(residual, information, 1 - share, np.maximum(common, _BETWEEN_WINDOWS), common), common
+        )
         middle = (share * days[:, None]).sum(axis=1)
         offset, precision = days[:, None] - middle[:, None], 1 / (1 + information * variance[:, None])
         leverage = (information * precision * offset**2).sum(axis=1) + 1e-6
@@ -100,7 +101,7 @@ class Variation:
         to_typical = (residual * precision)[0].sum(axis=0) / (worth.sum(axis=0) + 1)
         # The calibrator has taken in a share of each window's own departure.
         variance *= 1 + np.nan_to_num(divide((worth**2).sum(axis=0), worth.sum(axis=0) ** 2))
-        middle[~share.any(axis=1)[:, 0]] = middle[0]
+        middle[share[:, :, 0].sum(axis=1) == 0] = middle[0]
         return cls(variance, np.maximum(squared_trend, squared_trend[0].clip(0)), middle, to_typical)
 
 
@@ -140,12 +141,12 @@ def fit_calibrator(
     cell, weight = history.cell, history.labelled
     per_row = divide(np.bincount(cell, weight * history.weight_per_effective_row), np.bincount(cell, weight))[cell]
     rows, events = weight / per_row, history.positive / per_row
-    by_slot = [np.bincount(history.slot, each, len(SLOT_BIN)) for each in (rows, events)]
+    by_slot = [sum_by(history.slot, each, len(SLOT_BIN)) for each in (rows, events)]
     curve = Curve.fit(*by_slot, probabilities=probabilities, logged_decisions=logged_decisions)
 
     seen, terms = np.flatnonzero(by_slot[0]), curve.terms()
     place = cell * len(seen) + (np.cumsum(by_slot[0] > 0) - 1)[history.slot]
-    cell_rows, cell_events = (np.bincount(place, v, n_cells * len(seen)).reshape(n_cells, -1) for v in (rows, events))
+    cell_rows, cell_events = (sum_by(place, v, n_cells * len(seen)).reshape(n_cells, -1) for v in (rows, events))
     fit = _GroupEffects(cell_rows, cell_events, curve.log_odds[seen], terms[seen])
     depth = groups.depth[groups.of_cell[:, 0]]
     spreads = [fit.add(groups.of_cell[family]) for family in np.argsort(depth, kind="stable")[1:]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairmon.metrics.arrays import Bools, Floats, Ints, divide, is_first
+from fairmon.metrics.arrays import Bools, Floats, Ints, divide, is_first, sum_by
 from fairmon.metrics.groups import Groups
 from fairmon.metrics.intervals import Z95
 from fairmon.metrics.means import DEFINITIONS, FN, FP, TN, TP
@@ -67,7 +67,7 @@ class _Sums:
         index = place[place >= 0] * shape[1] + (np.cumsum(is_used) - 1)[rows.slot[entry]]
 
         def total(per_weight: Floats | Bools | float) -> Floats:
-            return np.bincount(index, (rows.weight * per_weight)[entry], shape[0] * shape[1]).reshape(shape)
+            return sum_by(index, (rows.weight * per_weight)[entry], shape[0] * shape[1]).reshape(shape)
 
         chance = calibrator.chance(rows.cell, rows.slot)
         self._weight, self._positive, self._information = total(1.0), total(chance), total(chance * (1 - chance))

@@ -29,7 +29,7 @@ _DASHED, _SOLID = 1, 0
 _MEANING = (
     "These figures are estimates, and no verdict or incident rests on them. They are what each group's scores and "
     "decisions would give if outcomes at each score stayed as they were in earlier windows. So they cannot show that "
-    "calibration has changed: only labels can."
+    "calibration has changed, which only labels can, and a broken input makes them wrong."
 )
 
 
@@ -126,9 +126,11 @@ class _ShownEstimates:
         groups, totals, periods = summed.groups, summed.stored.totals, summed.periods
         people = np.zeros((len(groups), 2), np.int64)
         by_decision = totals.state_rows.reshape(len(summed.group), -1, 2).sum(axis=1)
-        people[summed.group] = np.ceil(by_decision * totals.n_people[:, None] / totals.n_rows.clip(1)[:, None])
+        in_proportion = by_decision * totals.n_people[:, None] // totals.n_rows.clip(1)[:, None]
+        people[summed.group] = np.maximum(in_proportion, by_decision > 0)
         single = np.flatnonzero(groups.depth <= 1).tolist()
-        keys = {g: (groups.names[g], *periods[groups.part[g]][:2]) for g in single}
+        of_group = {g: periods[groups.part[g]] for g in single}
+        keys = {g: (groups.names[g], period.model_version, period.first_window) for g, period in of_group.items()}
         shown = np.zeros(len(groups), bool)
         shown[single] = [_may_show(reported, name, version, "selection_rate") for name, version, _ in keys.values()]
         for of_decision in people.T:
