@@ -180,9 +180,9 @@ def simulated() -> None:
 
 
 def cost(n_groups: int) -> None:
-    """A year's log, or 90 days of many groups, and then days that each bring rows and the labels of 30 days before."""
+    """A year's log, or 60 days of many groups, and then days that each bring rows and the labels of 30 days before."""
     rows, groups = simulated_year(2_000_000).to_pandas(), ["race", "sex", "age"]
-    n_days = 365 if n_groups <= 70 else 90
+    n_days = 365 if n_groups <= 70 else 60
     if n_groups > 70:
         rows["branch"], groups = (np.random.default_rng(0).zipf(1.1, len(rows)) % n_groups).astype(str), ["branch"]
     rows = rows.assign(id=np.arange(len(rows)), day=rows.ts.dt.day_of_year)
