@@ -60,7 +60,7 @@ class _Sums:
     def __init__(self, calibrator: Calibrator, rows: ScoreTotals, groups: Groups, wanted: Bools) -> None:
         is_used = np.bincount(rows.slot, minlength=len(SLOT_BIN)) > 0
         self._calibrator, self._slots = calibrator, np.flatnonzero(is_used)
-        shape = np.count_nonzero(wanted), len(self._slots)
+        shape = int(wanted.sum()), len(self._slots)
         numbers = np.where(wanted, np.cumsum(wanted).reshape(wanted.shape) - 1, -1)
         place = numbers[rows.window, groups.of_cell[:, rows.cell]]
         entry = np.nonzero(place >= 0)[1]
