@@ -5,7 +5,7 @@ The evidence is only that they began together, for the same people. So a link ch
 
 from datetime import datetime, timedelta
 
-from fairmon.incidents.incident import Incident
+from fairmon.incidents.incident import CONFIRMED, Incident
 
 # An onset is an estimate, which can be this far out for a drift that is little beyond the tolerance.
 ONSET_ERROR = timedelta(days=7)
@@ -50,8 +50,9 @@ def confirms(found: Incident, warning: Incident) -> bool:
     """Whether complete labels show the gap of an early warning."""
     return (
         found.kind == "scores"
+        and warning.resolution in (None, CONFIRMED)
         and found.direction == warning.direction
         and found.shares_people(warning)
-        and found.onset_window <= warning.opened_window
+        and found.onset_window <= (warning.resolved_window or datetime.max)
         and warning.onset_window <= (found.resolved_window or datetime.max)
     )

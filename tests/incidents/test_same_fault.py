@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from fairmon.incidents.alerts.actions import Action, Standing
-from fairmon.incidents.incident import CONFIRMED, MODEL_REPLACED, RECOVERED, Incident
+from fairmon.incidents.incident import CONFIRMED, MODEL_REPLACED, NOT_CONFIRMED, RECOVERED, Incident
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.monitor.recent_verdict import RecentVerdict, without_incident
 from fairmon.report.monitor.story import told_elsewhere
@@ -122,6 +122,7 @@ def stories(incidents, stored=(), silenced=None):
         ([BROKEN, found("u", "suite", 10, sex=None)], ["iu"]),
         ([found("u", "suite", 10, sex=None), GAP], ["p", "u"]),
         ([WARNING, PROOF], ["ec"]),
+        ([replace(WARNING, resolved_window=day(130), resolution=NOT_CONFIRMED), PROOF], ["c", "e"]),
         ([WARNING, replace(PROOF, direction="above")], ["c", "e"]),
         ([BROKEN, WARNING, found("c", "scores", 30)], ["iec"]),
     ],
