@@ -30,9 +30,17 @@ class Watch:
     )
     baseline: str = option(
         "28d",
-        "How much of each group's first rows that watch compares with.",
+        "How much of each group's first rows that watch compares with. For input_shift, how much of its recent rows.",
         invalidates=Invalidates.DETECTORS,
         schema=DURATION,
+    )
+    input_shift: float | bool = option(
+        True,
+        "The share of a group's people for whom a kept feature may go missing or change. The default is 0.1.",
+        schema={"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+    )
+    input_false_alarms_per_year: float = option(
+        0.1, "How many false incidents a year that watch may open, over all features and groups.", gt=0, le=365
     )
     early_calibration: bool = option(
         True,
@@ -60,10 +68,9 @@ class Watch:
     )
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prediction_shift, bool) and not 0 < self.prediction_shift < 1:
-            raise InputError(
-                f"watch.prediction_shift is a share of rows between 0 and 1, or false, not {self.prediction_shift:g}."
-            )
+        for key in (PREDICTION_SHIFT, INPUT_SHIFT):
+            if not isinstance(share := getattr(self, key), bool) and not 0 < share < 1:
+                raise InputError(f"watch.{key} is a share of rows between 0 and 1, or false, not {share:g}.")
         for key in ("baseline", LOGS_STOPPED, LABELS_STOPPED):
             if self.limit(key) == timedelta(0):
                 raise InputError(f"watch.{key} must be longer than {getattr(self, key)!r}.")
@@ -71,6 +78,10 @@ class Watch:
     @property
     def shift_tolerance(self) -> float | None:
         return _DEFAULT_SHIFT if self.prediction_shift is True else self.prediction_shift or None
+
+    @property
+    def input_tolerance(self) -> float | None:
+        return _DEFAULT_SHIFT if self.input_shift is True else self.input_shift or None
 
     @property
     def baseline_length(self) -> timedelta:

@@ -5,35 +5,21 @@ a new code. Ordinary drift moves the shares of values that were there before, an
 """
 
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 from scipy.special import chdtri, rel_entr
 
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.fault_kinds import FaultKind as FaultKind
 
 MISSING_BIN, RARE_BIN = 0, 1
-_MOST_EXACT_VALUES, _BINS_PER_DOUBLING = 200, 4
+_MOST_EXACT_VALUES, BINS_PER_DOUBLING = 200, 4
 # Numbers with no more values than this may be codes.
 _MOST_CODES = 30
 # Thousands of inputs, groups and windows may be tested, and a real break is far beyond chance.
 _LEAST_DEVIANCE = float(chdtri(1, 1e-7))
 _UNIT_QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _LEAST_UNIT_FACTOR, _MOST_UNIT_SPREAD = 1.9, 1.5
-
-
-class FaultKind(StrEnum):
-    MISSING = "has gone missing"
-    STUCK = "is stuck at one value"
-    UNIT = "has changed its unit"
-    RANGE = "has left its range"
-    NEW_CODE = "has a new code"
-    # Counts of values cannot show the rest. They take scores and labels as well.
-    MOVED = "has moved the scores but not the outcomes"
-    SWAPPED = "runs opposite to the scores"
-    ONE_SIDED = "is nearly always the same"
-    CLASS_LOST = "has all but lost one of its classes"
-    CLASSES_SWAPPED = "seems to have two classes swapped"
 
 
 @dataclass(frozen=True)
@@ -68,7 +54,7 @@ class ValueBins:
         codes[present] = np.unique(values[present], return_inverse=True)[1]
         exact = cls.of_codes(codes)
         of_row, rare = exact.of_row, exact.of_row == RARE_BIN
-        size = np.floor(np.log2(np.maximum(np.abs(values[rare]), 1e-300)) * _BINS_PER_DOUBLING)
+        size = np.floor(np.log2(np.maximum(np.abs(values[rare]), 1e-300)) * BINS_PER_DOUBLING)
         of_row[rare] = len(exact.is_exact) + np.unique(2 * size + (values[rare] < 0), return_inverse=True)[1]
         n_bins = max(len(exact.is_exact), of_row.max(initial=0) + 1)
         counts = np.bincount(of_row[present], minlength=n_bins)
@@ -91,9 +77,11 @@ class ValueBins:
         return bool(np.mean(bins[1:] != bins[:-1]) <= 0.1 * (1 - shares @ shares))
 
 
-def find_fault(bins: ValueBins, before: Floats, now: Floats, *, only_missing: bool = False) -> InputFault | None:
+def find_fault(
+    bins: ValueBins, before: Floats, now: Floats, *, only_missing: bool = False, only_values: bool = False
+) -> InputFault | None:
     """The fault that two periods' counts of people in each bin show, if they show one."""
-    if fault := _missing(before, now):
+    if not only_values and (fault := _missing(before, now)):
         return fault
     present = np.arange(len(bins)) != MISSING_BIN
     before, now = before * present, now * present
@@ -141,7 +129,7 @@ def _unit(bins: ValueBins, before: Floats, now: Floats) -> InputFault | None:
     order = np.argsort(size)[np.count_nonzero(size == 0) :]
     if min(np.count_nonzero(before[order]), np.count_nonzero(now[order])) < len(_UNIT_QUANTILES):
         return None
-    if now[bins.is_exact].max() / now.sum() > before[bins.is_exact].max() / before.sum() + 0.5:
+    if now[bins.is_exact].max(initial=0) / now.sum() > before[bins.is_exact].max(initial=0) / before.sum() + 0.5:
         return None  # it is stuck
     old, new = (_quantiles(size[order], counts[order], _UNIT_QUANTILES) for counts in (before, now))
     factors = new / old if new[2] > old[2] else old / new
