@@ -83,7 +83,7 @@ class MonitorRun:
         changed = what_changed(store, self.monitor, self.stored.encodings)
         if changed := ["fairmon's version"] if loaded.is_upgrade else changed:
             self._notes.append(f"Every window is computed again, because of a change to {', '.join(changed)}.")
-        everything = find_stray_times(store, rows, loaded.stale_windows, afresh=bool(changed)) or bool(changed)
+        everything = find_stray_times(store, rows, loaded.touched_windows, afresh=bool(changed)) or bool(changed)
         if follow_scores(store, rows, ledger, has_news=bool(loaded.altered), afresh=everything) and not everything:
             self._notes.append("Every window is computed again, because the latest scores have left the score bins.")
             everything = True
@@ -96,12 +96,12 @@ class MonitorRun:
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
         self.windows = ClassWindows(
-            store, self.stored, self._run_id, labels_until, loaded.stale_windows, everything=everything
+            store, self.stored, self._run_id, labels_until, loaded.touched_windows, everything=everything
         )
-        if late := loaded.stale_windows & self.windows.expired:
+        if late := loaded.touched_windows & self.windows.expired:
             self._notes.append(f"Rows for {plural(len(late), 'window')} past the retention changed nothing.")
         self._check_direction()
-        update_input_totals(store, self.stored, self.windows, everything=everything)
+        update_input_totals(store, self.stored, loaded.stale_windows, everything=everything)
         update_performance_estimates(store, self.monitor, self.changed_from)
         self._expire()
         ledger.save()

@@ -29,9 +29,14 @@ class Loaded:
     altered: set[int] = field(default_factory=set)  # the files that gained or lost stored rows
     sharing_keys: set[int] = field(default_factory=set)  # the files that share a key with those
     stale_windows: set[Part] = field(default_factory=set)
+    relabelled_windows: set[Part] = field(default_factory=set)  # those that the source `labels` has made stale
     faults: list[FairmonError] = field(default_factory=list)
     incomplete: set[Role] = field(default_factory=set)  # the sources that had a fault
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def touched_windows(self) -> set[Part]:
+        return self.stale_windows | self.relabelled_windows
 
 
 @dataclass

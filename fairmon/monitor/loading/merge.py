@@ -64,7 +64,8 @@ class Merge:
         if self.has_keys and (removals.whole or removals.partly) and self.ledger.has_outranked_rows(self.role):
             related |= self.keys.files_asked() & {f.file_id for f in self.ledger.live() if f.has_outranked_rows}
         if not loaded.is_first:
-            loaded.stale_windows |= self._stale_windows(related)
+            stale = loaded.relabelled_windows if self.role == "labels" else loaded.stale_windows
+            stale |= self._stale_windows(related)
         elif self.role == "predictions":
             loaded.stale_windows |= rows.windows_of(rows.table(self.role))
         self._settle_unstored_rows()
