@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from fairmon.config.alerts import Alerts
 from fairmon.config.declaration import options_of
 from fairmon.config.document import check_keys, naming, read_document, store_folder
+from fairmon.config.inputs import watched_inputs
 from fairmon.config.monitor import Monitor
 from fairmon.config.python_values import with_written_numbers
 from fairmon.config.sources import ROLES, Feed
@@ -130,13 +131,18 @@ def _with_suite(place: str, monitor: Monitor, folder: Path) -> Monitor:
 
 
 def _within_budget(monitor: Monitor, false_alarms_per_year: float) -> Monitor:
-    """Lower what each of its checks and its watch for shifts allow, in proportion, until they add up to no more."""
-    each_check, shift = monitor.false_alarms_per_year, monitor.watch.shift_false_alarms_per_year
-    total = each_check * len(monitor.tolerances) + (shift if monitor.watch.shift_tolerance else 0)
-    if total <= false_alarms_per_year:
+    """Lower what each of its checks and watches allow, in proportion, until they add up to no more."""
+    watch, each_check = monitor.watch, monitor.false_alarms_per_year
+    is_on = {
+        "shift_false_alarms_per_year": watch.shift_tolerance,
+        "input_false_alarms_per_year": watched_inputs(monitor),
+        "early_false_alarms_per_year": watch.early_calibration and monitor.label_time and monitor.delay,
+    }
+    allowed: dict[str, Any] = {key: getattr(watch, key) for key in is_on if is_on[key]}
+    if (total := each_check * len(monitor.tolerances) + sum(allowed.values())) <= false_alarms_per_year:
         return monitor
     scale = false_alarms_per_year / total
-    watch = replace(monitor.watch, shift_false_alarms_per_year=shift * scale)
+    watch = replace(watch, **{key: budget * scale for key, budget in allowed.items()})
     return replace(monitor, false_alarms_per_year=each_check * scale, watch=watch)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtri, rel_entr
 
 from fairmon.metrics.arrays import Bools, Floats, Ints
-from fairmon.metrics.fault_kinds import FaultKind as FaultKind
+from fairmon.metrics.fault_kinds import FaultKind
 
 MISSING_BIN, RARE_BIN = 0, 1
 _MOST_EXACT_VALUES, BINS_PER_DOUBLING = 200, 4

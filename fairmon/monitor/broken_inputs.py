@@ -12,8 +12,9 @@ from fairmon.auditing.arrays import GroupedRows
 from fairmon.config.options import AuditSpec
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints
+from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.metrics.groups import GroupKey, group_name
-from fairmon.metrics.input_faults import FaultKind, InputFault, ValueBins, find_fault
+from fairmon.metrics.input_faults import InputFault, ValueBins, find_fault
 from fairmon.metrics.people import number_people
 from fairmon.text import listing
 

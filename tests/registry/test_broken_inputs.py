@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from fairmon.config.options import spec_from
 from fairmon.ingest.sample import Sample
-from fairmon.metrics.input_faults import FaultKind
+from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.monitor.broken_inputs import find_broken_inputs
 from fairmon.report.retraining_notes import retraining_notes
 from fairmon.sql import migrations

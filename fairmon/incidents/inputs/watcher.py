@@ -14,8 +14,9 @@ from fairmon.incidents.inputs.naming import Alarm, affected_groups
 from fairmon.incidents.inputs.rules import Rules
 from fairmon.incidents.inputs.shares import Shares, coverage_of
 from fairmon.metrics.arrays import Bools, Ints
+from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.metrics.input_counts import InputCounts
-from fairmon.metrics.input_faults import FaultKind, find_fault
+from fairmon.metrics.input_faults import find_fault
 
 _Z_OF_RECOVERY = 2.33
 _PEOPLE_FOR_FIGURES = 200

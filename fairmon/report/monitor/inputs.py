@@ -31,7 +31,7 @@ def inputs_section(reported: ReportedPeriod) -> Section:
     monitor = model_of(reported.monitor)
     if not watched_inputs(monitor) or not (coverage := stored_coverage(reported.tables)):
         return Section("Inputs", [])
-    incidents = ReportedIncidents(reported)
+    incidents = ReportedIncidents(reported, by_part=True)
     found = [standing for standing in incidents.standings if standing.incident.kind == "input"]
     blocks: list[Block] = [
         "Each kept feature is compared with its own recent past, within each group. An incident opens when it goes "

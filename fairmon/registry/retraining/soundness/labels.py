@@ -13,7 +13,7 @@ from fairmon.config.class_monitors import ClassMonitor
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.arrays import Bools, Floats, Ints, is_first
 from fairmon.metrics.delong import auc_with_influence
-from fairmon.metrics.input_faults import FaultKind
+from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.metrics.people import number_people
 from fairmon.monitor.broken_inputs import BrokenInput, largest_groups
 from fairmon.monitor.samples import class_scores

@@ -19,8 +19,9 @@ from fairmon.interventions.features import Features, with_ascii_categories
 from fairmon.metrics import ecce
 from fairmon.metrics.amounts.curves import amount_ecce
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide
+from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.metrics.input_faults import MISSING_BIN, FaultKind
+from fairmon.metrics.input_faults import MISSING_BIN
 from fairmon.metrics.intervals import range_quantile
 from fairmon.metrics.people import number_people
 from fairmon.monitor.broken_inputs import BrokenInput, bins_of, largest_groups
