@@ -23,6 +23,13 @@ def test_a_projects_budget_lowers_its_monitors_and_never_raises_them(project, bu
     assert allowed(project) == pytest.approx([each] * 3)
 
 
+def test_the_watches_that_are_on_share_a_projects_budget(project):
+    project.configure(checks=["calibration"], keep=["x"], label_time="known", label_delay="90d")
+    project.add_monitors(top="false_alarms_per_year = 0.17")
+    watch = load_project(project.config).monitor("m").watch
+    assert (watch.input_false_alarms_per_year, watch.early_false_alarms_per_year) == pytest.approx((0.01, 0.05))
+
+
 @pytest.mark.parametrize("budget", ["0", "true", "inf", "nan", '"2"'])
 def test_a_budget_must_be_a_positive_number(project, budget):
     project.add_monitors(top=f"false_alarms_per_year = {budget}")
