@@ -159,7 +159,7 @@ def learn_encodings(store: Store, monitor: Monitor, ledger: Ledger) -> ValueEnco
     encodings = encodings_of(monitor, counts)
     if store.value("SELECT bool_or(expired) FROM own(window_totals)"):
         # Windows whose rows are gone cannot be renamed.
-        kept = json.loads(store.setting("meanings") or "[]")[2:]
+        kept = json.loads(store.setting("meanings") or "[]")[2:] + [{}] * len(encodings.spellings)
         return replace(encodings, spellings=[new | old for new, old in zip(encodings.spellings, kept, strict=False)])
     return encodings
 
