@@ -5,6 +5,6 @@ SELECT step, feature, number, word FROM (
         SELECT step, feature, number, word, sum(CASE WHEN is_missing THEN 0 ELSE n_people END) AS n_people
         FROM ({input_values}) AS spellings GROUP BY step, feature, number, word
     ) AS counted
-    WHERE n_people >= {fewest} AND word NOT LIKE '____-__-__%'
+    WHERE n_people >= {fewest} AND regexp_extract(word, '{date}', 0) = ''
 ) AS ranked
 WHERE place <= CASE WHEN word = '' THEN {most_numbers} ELSE {most_words} END

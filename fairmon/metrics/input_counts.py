@@ -14,6 +14,8 @@ from fairmon.metrics.input_faults import BINS_PER_DOUBLING, ValueBins
 FEWEST_TO_STORE = 5
 # Added to a band's number to keep it above 0. The fraction puts a power of two in the same band in every engine.
 BAND_OFFSET = 5000 + 1e-9
+# Where each step has other words, those of many steps would fill the memory.
+MOST_WORDS_AT_ONCE = 200
 
 
 class BinKind(IntEnum):
@@ -56,11 +58,16 @@ class InputCounts:
             np.concatenate([np.zeros(0, np.int64), *(piece.kinds for *_, piece in pieces)]),
             np.concatenate([np.zeros(0), *(piece.values for *_, piece in pieces)]),
         )
-        people, first = np.zeros((n_cells, n_steps, len(kinds))), 0
+        peak, words = np.zeros(len(kinds)), np.flatnonzero(kinds == BinKind.WORD)
+        np.maximum.at(peak, place, np.concatenate([np.zeros(0), *(piece.people.sum(axis=0) for *_, piece in pieces)]))
+        is_kept = np.ones(len(kinds), bool)
+        is_kept[words[np.argsort(-peak[words], kind="stable")[MOST_WORDS_AT_ONCE:]]] = False
+        place = np.where(is_kept, np.cumsum(is_kept) - 1, BinKind.RARE)[place]
+        people, first = np.zeros((n_cells, n_steps, is_kept.sum())), 0
         for step, cells, piece in pieces:
-            people[:, step][cells[:, None], place[first : first + len(piece.kinds)]] += piece.people
+            np.add.at(people[:, step], (cells[:, None], place[first : first + len(piece.kinds)]), piece.people)
             first += len(piece.kinds)
-        return cls(kinds, values, people)
+        return cls(kinds[is_kept], values[is_kept], people)
 
     @classmethod
     def unpacked(cls, packed: bytes, n_bins: int) -> "InputCounts":
@@ -95,6 +102,10 @@ class InputCounts:
     @property
     def is_number(self) -> Bools:
         return np.asarray((self.kinds == BinKind.BAND) | (self.kinds == BinKind.NUMBER))
+
+    @property
+    def is_amount(self) -> Bools:
+        return np.asarray(self.is_number & (self.values != 0))
 
     @property
     def is_exact(self) -> Bools:

@@ -13,7 +13,7 @@ from fairmon.incidents.inputs.episode import InputEpisode
 from fairmon.incidents.inputs.history import InputHistory
 from fairmon.incidents.inputs.memory import recall, remember
 from fairmon.incidents.inputs.rules import Rules
-from fairmon.incidents.inputs.waiting import first_awaiting_features, first_unfinished
+from fairmon.incidents.inputs.waiting import FeatureArrivals, first_unfinished
 from fairmon.incidents.inputs.watcher import InputWatcher
 from fairmon.store.private import Store
 
@@ -25,8 +25,9 @@ def input_shifts(store: Store, monitor: Monitor, stored: Sequence[Incident], now
     found = [_unwatched(old, store) for old in stored if old.column_name not in names and old.resolution != MERGED]
     coverage = dict.fromkeys(names, Coverage.NO_BASELINE)
     if names and (history := InputHistory(store, monitor)).starts:
-        rules, awaited = Rules.of(monitor), first_awaiting_features(store, monitor) or datetime.max
-        stop = history.position(min(first_unfinished(monitor, now), awaited))
+        rules, arrivals = Rules.of(monitor), FeatureArrivals.of(store, monitor)
+        arrivals.remember(store)
+        stop = history.position(min(first_unfinished(monitor, now), arrivals.first_awaited or datetime.max))
         true_until, episodes = recall(store, settings := repr((rules, names, monitor.families)))
         for name in names if stop else ():
             watcher = InputWatcher(history, name, rules, episodes.get(name, []))

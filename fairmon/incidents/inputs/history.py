@@ -53,7 +53,7 @@ class InputHistory:
     """A model version counts for a feature from the first step in which it has a value of it."""
 
     def __init__(self, tables: MonitorTables, monitor: Monitor) -> None:
-        self._tables, self._monitor = tables, monitor
+        self._tables, self._monitor, self._attributes = tables, monitor, monitor.key_attributes
         listed = tables.tuples("SELECT DISTINCT window_start FROM own(input_cells) ORDER BY 1")
         self.starts: list[datetime] = [start for (start,) in listed]
         logged = "SELECT feature, model_version, min(window_start) FROM own(input_totals) WHERE has_values GROUP BY ALL"
@@ -115,4 +115,4 @@ class InputHistory:
 
     def _cell(self, attributes: list[str], values: list[str | None]) -> Cell:
         known = dict(zip(attributes, values, strict=True))
-        return tuple(known.get(name, POOLED) for name in self._monitor.key_attributes)
+        return tuple(known.get(name, POOLED) for name in self._attributes)

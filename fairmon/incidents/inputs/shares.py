@@ -12,6 +12,8 @@ from fairmon.metrics.input_faults import BINS_PER_DOUBLING, MISSING_BIN, RARE_BI
 _CUTS = np.array([0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98, 1])
 _NEARLY_ALL, _ALL = 0.9, 0.999
 _MOST_NOVELTY, _COMMON = 0.3, 0.25
+# A value that follows the calendar may straddle a step or two. A flag that is set in more steps is only rare.
+_FEWEST_STEPS_OF_A_FLAG = 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ class Shares:
         return cls(is_present[:, 0], surely, np.hstack([plain | is_rare, may_be_it, is_present & ~is_it, may_be_rare]))
 
     @classmethod
+    def of_amounts(cls, counts: InputCounts, usual: Floats) -> "Shares":
+        """Among numbers other than 0, which are all that a change of unit can move."""
+        band, among = band_of(counts.values * counts.is_number)[:, None], counts.is_amount
+        cuts = _cuts(counts, usual * among, _CUTS)
+        shares = np.hstack([band <= cuts, band > cuts, band < cuts[:1], among[:, None]]) & among[:, None]
+        return cls(among, shares, shares)
+
+    @classmethod
     def of_sizes(cls, counts: InputCounts, usual: Floats) -> "Shares":
         """Those with under half the usual value, and with over twice it."""
         band, middle = band_of(counts.values * counts.is_number)[:, None], _cuts(counts, usual, np.array([0.5]))
@@ -62,6 +72,11 @@ def _cuts(counts: InputCounts, usual: Floats, levels: Floats) -> Ints:
     if not (seen := counts.is_number & (usual > 0)).any():
         return np.zeros(0, np.int64)
     return np.unique(np.quantile(band_of(counts.values[seen]), levels, weights=usual[seen], method="inverted_cdf"))
+
+
+def has_many_zeros(counts: InputCounts, usual: Floats) -> bool:
+    """Whether they could hide a change in the other numbers from the shares of all values."""
+    return bool(0 < usual @ counts.is_amount < (1 - _COMMON) * (usual @ counts.is_number))
 
 
 def coverage_of(counts: InputCounts, baseline: Bools) -> Coverage:
@@ -82,7 +97,13 @@ def coverage_of(counts: InputCounts, baseline: Bools) -> Coverage:
     in_one_band = (by_step @ ((band[:, None] == np.unique(band)) & counts.is_number[:, None])).max(axis=1)
     on_one_value = (by_step * counts.is_exact).max(axis=1)
     is_narrow = (in_one_band >= _NEARLY_ALL) & (on_one_value < in_one_band - 0.05)
-    is_novel = early.any() and late[:, ~early.any(axis=0)].sum() > _MOST_NOVELTY * late.sum()
-    if is_novel or np.mean(on_one_value >= _ALL) >= 0.5:
+    # Of many numbers that are equally common, such as ages, different ones have a bin of their own in each step.
+    was_seen = early.any(axis=0)
+    was_seen |= counts.is_number & np.isin(band, band[was_seen & (counts.kinds == BinKind.BAND)])
+    is_novel = early.any() and late[:, ~was_seen].sum() > _MOST_NOVELTY * late.sum()
+    n_with_a_few = np.sum((on_one_value >= 0.99) & (on_one_value < 1))
+    is_flag = len(set(by_step.argmax(axis=1))) == 1 and n_with_a_few >= _FEWEST_STEPS_OF_A_FLAG
+    is_constant = (on_one_value >= _ALL) & (not is_flag)
+    if is_novel or np.mean(is_constant) >= 0.5:
         return Coverage.ONLY_MISSING
-    return Coverage.ONLY_SIZE if np.mean(is_narrow | (on_one_value >= _ALL)) >= 0.5 else Coverage.WATCHED
+    return Coverage.ONLY_SIZE if np.mean(is_narrow | is_constant) >= 0.5 else Coverage.WATCHED

@@ -12,7 +12,7 @@ from fairmon.incidents.inputs.episode import Figures, InputEpisode
 from fairmon.incidents.inputs.history import InputHistory
 from fairmon.incidents.inputs.naming import Alarm, affected_groups
 from fairmon.incidents.inputs.rules import Rules
-from fairmon.incidents.inputs.shares import Shares, coverage_of
+from fairmon.incidents.inputs.shares import Shares, coverage_of, has_many_zeros
 from fairmon.metrics.arrays import Bools, Ints
 from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.metrics.input_counts import InputCounts
@@ -97,7 +97,9 @@ class InputWatcher:
         steps, counts = self._counts(block, [sound])
         if (coverage := coverage_of(counts, sound[:, steps])) != Coverage.ONLY_MISSING:
             self.coverage = coverage
-            yield self._look(block, block.start, coverage), FaultKind.SHIFTED
+            yield (look := self._look(block, block.start, coverage)), FaultKind.SHIFTED
+            if has_many_zeros(look.comparison.counts, look.comparison.usual.sum(axis=0)):
+                yield self._look(block, block.start, coverage, of_amounts=True), FaultKind.UNIT
 
     def _baseline(self, at: int, stop: int, *, is_about_values: bool, within_episodes: bool) -> tuple[Bools, Bools]:
         """Cell x step, twice: the baseline of the block that starts `at`, and the steps that may be set against it.
@@ -128,7 +130,9 @@ class InputWatcher:
             self._loaded = steps, self._history.counts(self.feature, steps)
         return self._loaded
 
-    def _look(self, block: range, at: int, coverage: Coverage, *, within_episodes: bool = True) -> _Look:
+    def _look(
+        self, block: range, at: int, coverage: Coverage, *, within_episodes: bool = True, of_amounts: bool = False
+    ) -> _Look:
         """At the missing values alone, or else at the others as far as `coverage` goes."""
         baseline_of = partial(self._baseline, at, block.stop, is_about_values=coverage != Coverage.ONLY_MISSING)
         baseline, tested = baseline_of(within_episodes=within_episodes)
@@ -142,17 +146,20 @@ class InputWatcher:
             shares = Shares.of_missing(counts)
         else:
             usual = np.tensordot(1.0 * np.any(baselines, axis=0), counts.people)
-            is_whole = coverage == Coverage.WATCHED
-            shares = (
-                Shares.of_values(counts, usual, self.rules.tolerance) if is_whole else Shares.of_sizes(counts, usual)
-            )
+            if of_amounts:
+                shares = Shares.of_amounts(counts, usual)
+            elif coverage == Coverage.WATCHED:
+                shares = Shares.of_values(counts, usual, self.rules.tolerance)
+            else:
+                shares = Shares.of_sizes(counts, usual)
         comparison = Comparison(counts, shares, baselines, self._groups.membership, self.rules.shortest_baseline)
         return _Look(steps, comparison, tested[:, steps] & comparison.has_baseline[:, None])
 
     def _look_back(self, episode: InputEpisode, block: range, *, within_episodes: bool = True) -> _Look:
         """At the baseline that an episode left, however long ago."""
         coverage = Coverage.WATCHED if episode.is_about_values else Coverage.ONLY_MISSING
-        look = self._look(block, episode.block, coverage, within_episodes=within_episodes)
+        is_unit = episode.kind == FaultKind.UNIT
+        look = self._look(block, episode.block, coverage, within_episodes=within_episodes, of_amounts=is_unit)
         return replace(look, tested=np.ones_like(look.tested) & (look.steps >= episode.onset))
 
     def _openings(self, look: _Look, kind: FaultKind, block: range) -> list[InputEpisode]:
@@ -178,16 +185,21 @@ class InputWatcher:
             alarm = Alarm(comparison, look.tested, spans[best][k], habits[best][:, [k]], rules.tolerance, threshold)
             named = affected_groups(alarm, groups)
             opened = [self._episode(look, kind, group, block.start, block[k]) for group in named]
-            if new := [episode for episode in opened if not self._is_known(episode)]:
+            if new := [episode for episode in opened if episode and not self._is_known(episode)]:
                 return new
         return []
 
-    def _episode(self, look: _Look, kind: FaultKind, group: int, block: int, opened: int) -> InputEpisode:
+    def _episode(self, look: _Look, kind: FaultKind, group: int, block: int, opened: int) -> InputEpisode | None:
+        """None if only the numbers other than 0 have moved, and not as by a change of unit."""
         firsts = look.steps[look.between(opened - self.rules.block + 1, opened)][::-1]
         excess = look.comparison.excess(look.tested, np.array([look.between(first, opened) for first in firsts]))
         onset = int(firsts[excess.evidence(self.rules.tolerance / 2)[group].max(axis=1).round(6).argmax()])
         attributes, values = self._groups.groups.keys[group]
         episode = InputEpisode(attributes, values, kind, block, onset, opened, Figures(0, 0, 0, 0))
+        if kind == FaultKind.UNIT and all(
+            self._kind(episode, look, first, opened) != kind for first in range(onset, min(onset + 1, opened) + 1)
+        ):
+            return None
         self._describe(episode, look, onset, opened)
         return episode
 
@@ -202,17 +214,23 @@ class InputWatcher:
 
     def _describe(self, episode: InputEpisode, look: _Look, first: int, last: int) -> None:
         """Take its kind and figures from these steps, if they show more of it. It may have begun late in its first."""
-        figures, comparison = self._figures(look, episode, first, last), look.comparison
+        figures = self._figures(look, episode, first, last)
         if figures is None or (episode.figures.n_people and figures.size <= episode.figures.size):
             return
         episode.figures = figures
-        if episode.is_about_values:
-            cells = self._groups.membership.cells_of(self._groups.number(episode.group)) & comparison.has_baseline
-            now = np.tensordot(
-                1.0 * (look.tested & cells[:, None] & look.between(first, last)), comparison.counts.people
-            )
-            fault = find_fault(comparison.counts.bins, cells @ comparison.usual, now, only_values=True)
-            episode.kind = fault.kind if fault else FaultKind.SHIFTED
+        # A change of unit is followed without the zeros, so it cannot become another kind.
+        if episode.kind not in (FaultKind.MISSING, FaultKind.UNIT):
+            episode.kind = self._kind(episode, look, first, last)
+            if episode.kind == FaultKind.UNIT:
+                amounts = self._look_back(episode, range(last, last + 1))
+                episode.figures = self._figures(amounts, episode, first, last) or figures
+
+    def _kind(self, episode: InputEpisode, look: _Look, first: int, last: int) -> FaultKind:
+        comparison = look.comparison
+        cells = self._groups.membership.cells_of(self._groups.number(episode.group)) & comparison.has_baseline
+        now = np.tensordot(1.0 * (look.tested & cells[:, None] & look.between(first, last)), comparison.counts.people)
+        fault = find_fault(comparison.counts.bins, cells @ comparison.usual, now, only_values=True)
+        return fault.kind if fault else FaultKind.SHIFTED
 
     def _figures(self, look: _Look, episode: InputEpisode, first: int, last: int) -> Figures | None:
         """Of the share that has grown most."""

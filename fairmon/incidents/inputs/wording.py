@@ -40,6 +40,7 @@ def details(incident: Incident, monitor: Monitor, *, figures: bool, interval: bo
         said = f"Before, it was missing for {before}."
     else:
         lately, have = ("At first", "had") if incident.resolved_window else ("Lately", "have")
+        lately += " and leaving out any zeros" if fault_of(incident) == FaultKind.UNIT else ""
         said = f"{lately}, {now} of the group {have} values that {before} had before."
     if not interval:
         return said

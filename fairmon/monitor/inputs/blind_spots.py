@@ -7,9 +7,9 @@ from fairmon.config.clock import show_window
 from fairmon.config.inputs import watched_inputs
 from fairmon.config.watch import INPUT_SHIFT
 from fairmon.incidents.inputs.coverage import Coverage, stored_coverage
-from fairmon.incidents.inputs.waiting import LONGEST_WAIT, first_awaiting_features
+from fairmon.incidents.inputs.waiting import FeatureArrivals
 from fairmon.monitor.blind_spots import LATE_ROWS, BlindSpot
-from fairmon.text import joined
+from fairmon.text import joined, plural
 
 if TYPE_CHECKING:
     from fairmon.store.private import Store
@@ -30,10 +30,10 @@ def input_blind_spots(store: "Store", monitor: Monitor) -> list[BlindSpot]:
     for coverage, sentence in _SENTENCES.items():
         if names := [each.feature for each in stored if each.coverage == coverage]:
             spots.append(BlindSpot(str(coverage), [INPUT_SHIFT], False, sentence.format(joined(names, _MOST_NAMED))))
-    if first := first_awaiting_features(store, monitor):
+    if first := (arrivals := FeatureArrivals.of(store, monitor)).first_awaited:
         text = (
             f"The source `features` lacks rows from {show_window(first, monitor)} on. input_shift waits "
-            f"{LONGEST_WAIT.days} days for them, and then counts them as missing."
+            f"{plural(arrivals.days_to_wait, 'day')} for them, and then counts them as missing."
         )
         spots.append(BlindSpot(LATE_ROWS, [INPUT_SHIFT], False, text))
     return spots

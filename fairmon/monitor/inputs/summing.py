@@ -24,6 +24,13 @@ from fairmon.text import fingerprint
 
 # How many values of a feature may have a bin of their own in one step.
 MOST_NUMBERS, MOST_WORDS = 15, 60
+# How many cells of one step may be told apart. The watch's time and memory grow with their number.
+MOST_CELLS = 2000
+# As in 2025-03-04, 4.3.2025, 3/4/25, 04-Mar-2025 or Mar 4, 2025, but not a version such as 1.2.10.
+_DATE = (
+    "^([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{1,2}[-.][0-9]{1,2}[-.][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}"
+    "|[0-9]{1,2}[- ][a-z]{3,9}[- ][0-9]{2}([0-9]{2})?( |$)|[a-z]{3,9} [0-9]{1,2}, [0-9]{4})"
+)
 # The engines differ on backslashes.
 _MISSING_WORDS = ", ".join(literal(word).replace("\\", "' || chr(92) || '") for word in MISSING_WORDS)
 
@@ -104,7 +111,8 @@ def pooled_cells(sizes: Counter[Cell]) -> dict[Cell, Cell]:
         people = Counter[Cell]()
         for cell, pool in pooled.items():
             people[pool] += sizes[cell]
-        pooled |= {c: (*p[:k], POOLED, *p[k + 1 :]) for c, p in pooled.items() if people[p] < FEWEST_TO_STORE}
+        fewest = max([FEWEST_TO_STORE, *(n + 1 for n in sorted(people.values(), reverse=True)[MOST_CELLS:])])
+        pooled |= {c: (*p[:k], POOLED, *p[k + 1 :]) for c, p in pooled.items() if people[p] < fewest}
     return pooled
 
 
@@ -115,7 +123,7 @@ def _counts(stored: StoredRows, written: str, step_of_cell: Ints) -> Iterator[tu
     repeated = f"SELECT step, feature, written, count(*) AS n_people FROM ({written}) AS cells GROUP BY 1, 2, 3"
     input_values = read(written=f"{repeated} HAVING count(*) > 1", carried="n_people")
     limits = {"fewest": FEWEST_TO_STORE, "most_numbers": MOST_NUMBERS, "most_words": MOST_WORDS}
-    known = rows.fetch(query("frequent_input_values", input_values=input_values, **limits))
+    known = rows.fetch(query("frequent_input_values", input_values=input_values, date=_DATE, **limits))
     rows.register("frequent_values", known.append_column("frequent", [np.arange(len(known))]))
     words, numbers = known["word"].to_pylist(), known["number"].to_pylist()
     # After the frequent values comes the bin of all others.
