@@ -186,7 +186,7 @@ def cost(n_groups: int) -> None:
     if n_groups > 70:
         rows["branch"], groups = (np.random.default_rng(0).zipf(1.1, len(rows)) % n_groups).astype(str), ["branch"]
     rows = rows.assign(id=np.arange(len(rows)), day=rows.ts.dt.day_of_year)
-    found: dict[str, list[float]] = {}
+    show(f"{n_groups} groups", "Backfill s", "in estimates", "Daily s", "in estimates", "Store MB", "Published MB")
     for name in ("without", "with"):
         with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
             for module in (performance_estimates, score_totals) if name == "without" else ():
@@ -201,9 +201,7 @@ def cost(n_groups: int) -> None:
                 seconds.append(timed_run(project, datetime(2025, 1, 1, 6) + pd.Timedelta(days=last)))
                 own.append(sum(spent) - sum(own))
             sizes = [path.stat().st_size / 1e6 for path in (project.store_file, project.store / "audit.duckdb")]
-            found[name] = [seconds[0], own[0], np.mean(seconds[1:]), np.mean(own[1:]), *sizes]
-    show(f"{n_groups} groups", "Backfill s", "in estimates", "Daily s", "in estimates", "Store MB", "Published MB")
-    for name, figures in found.items():
+        figures = seconds[0], own[0], np.mean(seconds[1:]), np.mean(own[1:]), *sizes
         show(name, *(f"{figure:.2f}" for figure in figures))
 
 

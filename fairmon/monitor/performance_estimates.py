@@ -14,12 +14,14 @@ from fairmon.metrics.groups import FEWEST_PEOPLE
 from fairmon.metrics.performance import PREFIX
 from fairmon.metrics.performance.calibrator import fit_calibrator
 from fairmon.metrics.performance.expected import expected_performance
+from fairmon.metrics.performance.habits import order_within_bins
 from fairmon.monitor import score_totals
 from fairmon.monitor.performance_history import History, Window, histories
 from fairmon.monitor.provenance import next_run_id
 from fairmon.monitor.score_totals import StoredScores, clear_windows
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import literals, query
+from fairmon.store.held_windows import HELD_WINDOWS
 from fairmon.store.private import Store
 from fairmon.text import fingerprint
 
@@ -69,7 +71,7 @@ def _plan(store: Store, stored: StoredRows) -> tuple[dict[Window, History | None
     if (monitor := stored.monitor).raw_score:
         score_totals.follow_scales(store)
     digests = score_totals.digests(store)
-    listed = store.tuples(query("windows_to_estimate", step=window_step(monitor)))
+    listed = store.tuples(query("windows_to_estimate", step=window_step(monitor), held=HELD_WINDOWS))
     windows = [Window(part, *row[2:-1]) for row in listed if (part := Part(*row[:2])) in digests or not row[-1]]
     plan: dict[Window, History | None] = {}
     for _, of_version in groupby(windows, lambda window: window.part.model_version):
@@ -120,7 +122,10 @@ def _estimates(store: Store, monitor: Monitor, fits: Sequence[_Fit]) -> Iterator
         if not (wanted.any() and labelled.labelled.any()):
             continue
         calibrator = fit_calibrator(labelled, groups, days, **kinds)
-        value, low, high = expected_performance(calibrator, scores.of_windows(own), groups, days, wanted, metrics)
+        rows, within_bins = scores.of_windows(own), order_within_bins(scores.of_windows(earlier), scores.real_auc)
+        value, low, high = expected_performance(
+            calibrator, rows, groups, days, wanted, metrics, within_bins=within_bins, reweighted=bool(monitor.treated)
+        )
         window, group = np.nonzero(wanted)
         columns = {name: keys[name].take(window) for name in Part._fields}
         columns |= {"attributes": attributes.take(group), "group_values": values.take(group)}

@@ -24,6 +24,7 @@ from fairmon.metrics.performance.totals import BIN_WIDTH, BINS, ScoreTotals
 from fairmon.monitor.cell_sums import cell_sums
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.sql import literal, query
+from fairmon.store.held_windows import HELD_WINDOWS
 from fairmon.store.private import Store
 
 TABLE = "score_totals"
@@ -66,7 +67,8 @@ def _scales(store: Store) -> dict[str, list[float]]:
 def follow_scales(store: Store) -> None:
     """A version's first rows set the bins of its raw scores, so that the bins do not depend on when rows came."""
     before, scales = _scales(store), {}
-    for version, mean, mean_square, has_expired in store.tuples(query("first_scores", n_rows=_ROWS_FOR_SCALE)):
+    first_scores = query("first_scores", n_rows=_ROWS_FOR_SCALE, held=HELD_WINDOWS)
+    for version, mean, mean_square, has_expired in store.tuples(first_scores):
         # Round numbers keep the bins still when a few rows come late.
         unit = 2.0 ** round(log2(sqrt(max(mean_square - mean**2, 1e-12 * mean**2)) or 1))
         scales[version] = before[version] if has_expired and version in before else [round(mean / unit) * unit, unit]
@@ -106,6 +108,7 @@ class StoredScores:
     totals: ScoreTotals  # in order of window
     n_rows: Floats  # window x group
     n_people: Floats
+    real_auc: Floats  # everyone's, in each window
     is_mature: Bools  # for each entry of `totals`: no group that holds its cell lacks labels
 
     @classmethod
@@ -130,7 +133,10 @@ class StoredScores:
         totals = ScoreTotals(window, cell, slot, weight, labelled, positive, per_row[:, groups.cells][window, cell])
         is_mature = waits[:, groups.of_cell].sum(axis=1) == 0
         days = (times - times[0]) / np.timedelta64(1, "D")
-        return cls(groups, days, totals, n_rows, n_people, is_mature[window, cell])
+        of_everyone = f"own(group_metrics) WHERE metric = 'auc' AND attributes = [] AND {where}"
+        auc = dict(store.tuples(f"SELECT window_start, value FROM {of_everyone}"))
+        real_auc = np.array([auc.get(start) for start in starts], float)
+        return cls(groups, days, totals, n_rows, n_people, real_auc, is_mature[window, cell])
 
     def of_windows(self, windows: Ints, *, mature: bool = False) -> ScoreTotals:
         """`windows` are in order."""

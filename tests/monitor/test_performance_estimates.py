@@ -1,7 +1,11 @@
 """Estimates before labels, in a monitor and its report."""
 
+import json
+
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from fairmon.config import load_project
 from fairmon.report.monitor.pages import monitors_page
@@ -140,3 +144,58 @@ def test_the_report_hides_what_would_give_a_few_people_away_by_subtraction(tmp_p
     latest = report.section(TITLE).select("table")[0]
     assert [row.td.text for row in latest.select("tbody tr")] == ["race=A", "race=B"]
     assert [series["name"] for series in report.chart(TITLE, "race=A", "Estimated AUC")["series"]] == ["Estimate"]
+
+
+def _bunched(rows, _):
+    return rows.assign(score=0.5 + rows.x / 200), {}
+
+
+def _skewed(rows, _):
+    return rows.assign(score=np.exp(3 * rows.x)), {"raw_score": True, "threshold": 1}
+
+
+def _labelled_by_score(rows, random):
+    return rows.assign(label=rows.label.where(random.random(len(rows)) < expit(rows.x + 1))), {}
+
+
+@pytest.mark.parametrize(("change", "metric"), [(_bunched, "auc"), (_skewed, "auc"), (_labelled_by_score, "fpr")])
+def test_estimates_are_of_the_figure_that_the_labels_will_give(tmp_path, change, metric):
+    rows, keys = change(late_labels(4000, 8), np.random.default_rng(1))
+    project = monitored(tmp_path, labelled_until(rows, 7), **keys)
+    last = rows[rows.day == 7].dropna()
+    real = roc_auc_score(last.label, last.score) if metric == "auc" else (last.x[last.label == 0] > 0).mean()
+    found = project.sql(f"FROM performance_errors WHERE window_start = '{day(7)}' AND attributes = []")
+    assert found.set_index("metric").estimate[metric] == pytest.approx(real, abs=0.04)
+
+
+def test_a_group_that_seldom_gets_a_label_has_a_range_to_match(tmp_path):
+    rows = late_labels(2000, 20, offset=0)
+    rows["label"] = rows.label.where((rows.race != "C") | (rows.id % 5 == 0))
+    found = monitored(tmp_path, rows, now=30).sql("FROM performance_errors WHERE group_name = 'race=C'")
+    assert found.covered.mean() > 0.9
+
+
+def test_ranges_widen_when_logged_decisions_are_made_in_a_new_way(tmp_path):
+    rows = late_labels(2000, 12)
+    known = rows.x + 2 * rows.label + np.random.default_rng(1).normal(size=len(rows))
+    rows["decision"] = (known > np.where(rows.day < 10, 1, 2.5)) * 1
+    found = monitored(tmp_path, rows, now=30, decision="decision").sql("FROM performance_errors WHERE metric = 'npv'")
+    assert found.covered[found.window_start >= day(10)].all()
+    before = found[(found.window_start == day(9)) & (found.group_name == "everyone")]
+    assert (before.ci_high - before.ci_low).item() < 0.08
+
+
+def test_a_window_that_the_suite_holds_neither_teaches_nor_gets_estimates(tmp_path):
+    rows, keys = late_labels(500, 10).assign(income=1), {"raw_score": True, "threshold": 0.5}
+    is_bad = rows.day.isin([0, 8])
+    broken = rows.assign(income=np.where(is_bad, -1, 1), score=rows.score.mask(is_bad, 1000 * (1 - rows.score)))
+    rule = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "income", "min_value": 0}}
+    (tmp_path / "suite.json").write_text(json.dumps({"name": "mine", "expectations": [rule]}))
+    project = monitored(tmp_path / "held", broken, **keys)
+    project.configure(suite="../suite.json")
+    project.refresh(day(12))
+    assert_same(project.in_order(ESTIMATES), monitored(tmp_path / "rest", rows[~is_bad], **keys).in_order(ESTIMATES))
+    assert "A window that the suite holds gets no estimates" in words_of(project)
+    project.write("log.parquet", rows)
+    project.refresh(day(12))
+    assert_same(project.in_order(ESTIMATES), monitored(tmp_path / "all", rows, **keys).in_order(ESTIMATES))

@@ -4,13 +4,14 @@ The log odds are everyone's curve, which has a Gaussian process prior, plus an e
 cell. An effect has three terms: a level, a slope, and a step between the decisions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
 
 from fairmon.metrics.arrays import Bools, Floats, Ints, divide, sum_by
 from fairmon.metrics.groups import Groups
+from fairmon.metrics.performance.habits import Labelling
 from fairmon.metrics.performance.totals import BINS, SLOT_BIN, SLOT_DECISION, SLOT_POSITION, ScoreTotals
 
 # Prior variances of the three terms, in log odds. The data soon outweigh the first two.
@@ -19,7 +20,7 @@ _BETWEEN_WINDOWS = np.array([0.1, 0.05, 0.03]) ** 2
 # Intervals allow a group with few labels to be this unlike the others, however alike those are.
 _OF_UNKNOWN_GROUP = np.array([0.3, 0.15, 0.1]) ** 2
 # A squared z score. Beyond it, an effect or a trend is taken to be real.
-_CLEAR = 4
+CLEAR = 4
 _BINS_BEYOND_SEEN = 2
 # Extreme scores are seldom as sure as they claim.
 _TAMED = 4 * np.arcsinh(SLOT_POSITION / 4)
@@ -96,7 +97,7 @@ class Variation:
         middle = (share * days[:, None]).sum(axis=1)
         offset, precision = days[:, None] - middle[:, None], 1 / (1 + information * variance[:, None])
         leverage = (information * precision * offset**2).sum(axis=1) + 1e-6
-        squared_trend = ((residual * precision * offset).sum(axis=1) / leverage) ** 2 - _CLEAR / leverage
+        squared_trend = ((residual * precision * offset).sum(axis=1) / leverage) ** 2 - CLEAR / leverage
         worth = (information * precision)[0]
         to_typical = (residual * precision)[0].sum(axis=0) / (worth.sum(axis=0) + 1)
         # The calibrator has taken in a share of each window's own departure.
@@ -124,20 +125,28 @@ class Calibrator:
     variation: Variation
     is_slot_known: Bools  # within the range of scores that had labels
     is_cell_known: Bools  # each of its values had labels, though perhaps not together
-    labelled_share: Floats  # for each decision
+    labelling: Labelling
+    selected_share: Floats  # of each bin
+    usual_lean: Floats | None  # of each cell, if decisions are logged
 
     def chance(self, cell: Ints, slot: Ints) -> Floats:
         own = np.einsum("ij,ij->i", self.effects[cell], self.terms[slot])
         return np.asarray(expit(self.curve.log_odds[slot] + own))
+
+    def lean(self, cell: Ints, slot: Ints) -> Floats:
+        """What a row's decision adds to its chance. It averages 0 while decisions are made as they were."""
+        if self.usual_lean is None:
+            return np.zeros(len(cell))
+        step = self.chance(cell, slot | 1) - self.chance(cell, slot & ~1)
+        return np.asarray(step * (SLOT_DECISION[slot] - self.selected_share[SLOT_BIN[slot]]) - self.usual_lean[cell])
 
 
 def fit_calibrator(
     history: ScoreTotals, groups: Groups, days: Floats, *, probabilities: bool, logged_decisions: bool
 ) -> Calibrator:
     """`groups` are of one part, and `days` has each window's start. Some rows must have labels."""
-    decision, n_cells = history.slot & 1, groups.of_cell.shape[1]
-    labelled_share = divide(*(np.bincount(decision, each, 2) for each in (history.labelled, history.weight)))
-    history = history.only(history.labelled > 0)
+    n_cells = groups.of_cell.shape[1]
+    every_row, history = history, history.only(history.labelled > 0)
     cell, weight = history.cell, history.labelled
     per_row = divide(np.bincount(cell, weight * history.weight_per_effective_row), np.bincount(cell, weight))[cell]
     rows, events = weight / per_row, history.positive / per_row
@@ -169,7 +178,16 @@ def fit_calibrator(
     is_cell_known = (information[groups.of_cell[depth <= 1], 0, 0] > 0).all(axis=0)
     is_slot_known = _within_range(seen, by_decision=logged_decisions)
     effects = fit.effects + variation.to_typical_window
-    return Calibrator(curve, terms, effects, covariance, variation, is_slot_known, is_cell_known, labelled_share)
+    in_slot = sum_by(every_row.slot, every_row.weight, len(SLOT_BIN)).reshape(-1, 2)
+    habits = Labelling.fit(every_row, n_cells), np.nan_to_num(divide(in_slot[:, 1], in_slot.sum(axis=1)), nan=0.5)
+    fitted = Calibrator(
+        curve, terms, effects, covariance, variation, is_slot_known, is_cell_known, *habits, np.zeros(n_cells)
+    )
+    if not logged_decisions:
+        return replace(fitted, usual_lean=None)
+    leaning = every_row.weight * fitted.lean(every_row.cell, every_row.slot)
+    usual = divide(*(sum_by(every_row.cell, each, n_cells) for each in (leaning, every_row.weight)))
+    return replace(fitted, usual_lean=np.nan_to_num(usual))
 
 
 class _GroupEffects:
@@ -195,7 +213,7 @@ class _GroupEffects:
         own = np.diagonal(information, axis1=1, axis2=2)
         spread = _variance(residual, own, 1 - own / (own.sum(axis=0) + 1e-9), _BETWEEN_GROUPS, _BETWEEN_GROUPS)
         # One group that is clearly unlike many alike ones must not be pulled to them.
-        precision = 1 / np.maximum(spread, (residual**2 - _CLEAR * own) / (own + 1) ** 2)
+        precision = 1 / np.maximum(spread, (residual**2 - CLEAR * own) / (own + 1) ** 2)
         effect, penalty = np.zeros_like(residual), precision[:, :, None] * np.eye(len(spread))
         for _ in range(12):
             step = np.linalg.solve(information + penalty, (residual - precision * effect)[..., None])[..., 0]

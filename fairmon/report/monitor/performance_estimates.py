@@ -210,6 +210,8 @@ class _ShownEstimates:
             )
         if monitor.labels_for_decision is not None:
             lines.append(f"Only decision {monitor.labels_for_decision} gets labels, so no figure covers the other.")
+        if monitor.suite:
+            lines.append("A window that the suite holds gets no estimates, and none are learned from it.")
         if monitor.treated:
             lines.append("Treated rows have no usable outcome, so figures that need one are left out.")
         lines.append(
