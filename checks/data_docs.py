@@ -1,12 +1,13 @@
 """Data Docs that call nobody. Great Expectations' own pages load scripts, styles and a logo from other hosts."""
 
+from html import escape
 from pathlib import Path
 from typing import Any
 
 from great_expectations.data_context.types.resource_identifiers import ExpectationSuiteIdentifier
 from great_expectations.exceptions import GreatExpectationsError
 from great_expectations.render.view import DefaultJinjaPageView
-from jinja2 import ChoiceLoader, FileSystemLoader
+from jinja2 import ChoiceLoader, FileSystemLoader, pass_context
 
 from fairmon.errors import OperationalError
 from fairmon.monitor.suite.context import own_context
@@ -20,6 +21,19 @@ class OfflinePageView(DefaultJinjaPageView):
         super().__init__(*folders, **named)
         assert self.env.loader
         self.env.loader = ChoiceLoader([FileSystemLoader(Path(__file__).with_name("templates")), self.env.loader])
+
+    def render_string_template(self, template: Any) -> Any:
+        """Great Expectations escapes a template's parameters, but puts names and descriptions in the template."""
+        if not isinstance(template, dict):
+            return escape(str(template))
+        safe = {key: value for key, value in template.items() if key != "tooltip"}
+        return super().render_string_template(safe | {"template": escape(str(template.get("template", "")))})
+
+    @pass_context
+    def render_content_block(self, jinja_context: Any, content_block: Any, *further: Any, **named: Any) -> Any:
+        if isinstance(content_block, str):
+            return escape(content_block)
+        return super().render_content_block(jinja_context, content_block, *further, **named)
 
 
 def update_data_docs(folder: Path) -> None:

@@ -63,6 +63,7 @@ class ReadResult:
     erased_ids: list[str] = field(default_factory=list)  # digests of erased people's new predictions
     first_row: str = ""  # a digest, which a log shares with its copies however far each has grown
     columns: list[str] = field(default_factory=list)
+    header: list[str] | None = None  # see Selection
     # Of a file that may leave fields out: their names, and what it has in place of a group.
     fields: list[str] = field(default_factory=list)
     other_fields: list[dict[str, Any]] = field(default_factory=list)

@@ -111,7 +111,7 @@ class SourceReader:
             if source is None:
                 return
             selection = select_rows(connection, source, self.monitor, file.role, file.file_id, keep_outside=True)
-            result.columns, result.notes = selection.columns, selection.notes
+            result.columns, result.header, result.notes = selection.columns, selection.header, selection.notes
             if file.role in ("labels", "demographics") and not cursor:
                 is_in_table = bool(file.located and file.located.table)
                 result.notes += check_row_order(
@@ -211,7 +211,7 @@ class SourceReader:
         source.check_rows(rows)
         fields = [column.name for column in source.columns][:MOST_FIELDS]
         for _, result in readings:
-            result.columns = selection.columns
+            result.columns, result.header = selection.columns, selection.header
         # What the files have in common is told once.
         first_result.fields = fields if self._may_lack_a_group(file, source) else []
         others = plural(len(readings) - 1, "other file")

@@ -41,6 +41,7 @@ class Selection:
     notes: list[str]
     n_outside: int = 0  # rows that `where` left out
     n_set_aside: int = 0  # lines that hold no prediction. They are among the rows, with their fate as their fault.
+    header: list[str] | None = None  # of a file of predictions that has one, if the monitor has a suite
 
 
 def wanted_from(monitor: Monitor, role: Role) -> Wanted:
@@ -82,7 +83,21 @@ def _select_predictions(
     if n_outside and keep_outside:
         sql = f"({sql}) UNION ALL ({_select_outside(connection, outside, monitor, file_id)})"
     sql = f"SELECT * REPLACE (coalesce(model_version, '') AS model_version) FROM ({sql})"
-    return replace(selection, sql=sql, n_outside=n_outside)
+    return replace(selection, sql=sql, n_outside=n_outside, header=_header_for_suite(source, monitor))
+
+
+def _header_for_suite(source: Source, monitor: Monitor) -> list[str] | None:
+    """Without the column that pandas saves its index in."""
+    if not (suite := monitor.own_suite):
+        return None
+    if not source.is_sparse:
+        return [name for name in source.header if not name.startswith("__index_level_")]
+    if needing := next((each.type for each in suite.expectations if each.reads_header), None):
+        raise InputError(
+            f"{source.name}: the suite's {needing} needs a header, and JSON records and queries are read without one. "
+            "Use expect_column_to_exist, or expect_table_columns_to_match_set with exact_match set to false."
+        )
+    return None
 
 
 def _select(connection: Connection, source: Source, monitor: Monitor, role: Role, file_id: int) -> Selection:

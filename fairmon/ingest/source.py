@@ -267,6 +267,7 @@ class Source:
     is_unread: str | None = None  # where some faults lie inside a cell and spare the others: SQL for those that do not
     set_aside: str | None = None  # like `relation`, for the lines that hold no prediction. Their fault is their fate.
     set_aside_counts: Mapping[Fate, int] = field(default_factory=dict)
+    header: Sequence[str] = ()  # the file's own columns, without those that come from paths or folders
 
     # What so many rows have in common comes from the file's form or from a setting, and not from chance.
     ROWS_THAT_TELL: ClassVar[int] = 20

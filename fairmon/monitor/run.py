@@ -37,7 +37,7 @@ from fairmon.monitor.provenance import next_run_id, record_run, what_changed
 from fairmon.monitor.results import describe_latest_window
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.monitor.suite.folder import keep_validation_results
-from fairmon.monitor.suite.windows import describe_held_windows, validate_windows
+from fairmon.monitor.suite.windows import describe_suite, validate_windows
 from fairmon.monitor.top import describe_top
 from fairmon.store.exports import update_copies
 from fairmon.store.private import Store, open_store, remove_traces
@@ -195,7 +195,7 @@ class MonitorRun:
             f"Read {plural(sum(file.n_rows for file in files), 'row')} from {plural(len(files), 'file')}. "
             f"Computed {plural(len(self.windows.computed), 'window')}.",
             describe_latest_window(store, self.monitor, self.now),
-            *describe_held_windows(store, self.monitor),
+            *describe_suite(store, self.monitor),
             *describe_top(store, self.monitor),
             *describe_coverage(store),
         ]

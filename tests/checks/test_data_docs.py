@@ -42,10 +42,11 @@ def project(tmp_path_factory):
         expect("column_values_to_be_in_set", "warning", column="town", value_set=["Leeds", MARKUP]),
         expect("column_values_to_be_between", "info", column="town", min_value=0),
         expect("column_quantile_values_to_be_between", column="x", quantile_ranges=QUANTILES),
+        expect("column_values_to_not_be_null", column=MARKUP) | {"description": MARKUP},
     ]
     project = with_suite(tmp_path_factory.mktemp("docs"), *suite, checks={"independence": 0.1})
     rows = pd.concat([day(k, bad=20 * (k == 1)) for k in range(14)], ignore_index=True)
-    rows = rows.assign(town=np.where(rows.index == 700, "secret-town", "Leeds"))
+    rows = rows.assign(town=np.where(rows.index == 700, "secret-town", "Leeds"), **{MARKUP: 1})
     rows.loc[rows.race == "C", "score"] *= 0.5
     project.write("all.parquet", rows.replace({"race": {"C": MARKUP}}))
     assert not run(project).faults
@@ -56,7 +57,7 @@ def test_great_expectations_opens_the_results(project):
     context = gx.get_context(project_root_dir=project.store / "monitors/m")
     assert {suite.name: len(suite.expectations) for suite in context.suites.all()} == {
         "fairness": 1,
-        "incoming_rows": 6,
+        "incoming_rows": 7,
     }
     results = {result.meta["run_id"]["run_name"]: result for result in context.validation_results_store.get_all()}
     assert sorted(results) == [*(f"{start:%Y-%m-%d}" for start in DAYS[4:14]), "verdicts"]
@@ -73,12 +74,13 @@ def test_nothing_that_is_kept_or_sent_holds_a_value(project):
     folder = project.store / "monitors/m/gx"
     (failed,) = folder.glob("uncommitted/validations/incoming_rows/2025-01-07/*/*.json")
     counts = [result["result"].get("unexpected_count") for result in json.loads(failed.read_text())["results"]]
-    assert counts == [20, None, None, None, None]
+    assert counts == [20, None, None, None, None, 0]
     assert len([*folder.rglob("incoming_rows/*/*/*.html")]) == len([*folder.rglob("incoming_rows/*/*/*.json")]) == 11
     texts = [path.read_text() for path in folder.rglob("*") if path.suffix in (".json", ".html")]
     texts += [project.sql(f"FROM {table}").to_csv() for table in ("expectation_results", "incidents", "alerts")]
     assert dispatch(["report", "--config", str(project.config), "-o", str(project.folder / "report.html")]) < 2
     texts.append(report := (project.folder / "report.html").read_text())
+    assert not any(MARKUP in page.read_text() for page in folder.rglob("*.html"))
     assert "Your own expectations" in report and not any(secret in text for text in texts for secret in SECRETS)
 
 

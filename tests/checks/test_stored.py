@@ -36,6 +36,14 @@ def test_another_tolerance_gives_what_an_audit_at_that_tolerance_would(check, st
     assert len(seen) > 1
 
 
+def test_a_looser_tolerance_widens_both_ends_of_a_calibration_interval():
+    rows = simulated_log(400, shift=3)
+    verdicts, tolerances = audited("calibration", 0.02, rows), np.linspace(0.1, 0.3, 9)
+    found = [statuses_at(CHECKS["calibration"], tolerance, verdicts) == "fail" for tolerance in tolerances]
+    fresh = [audited("calibration", tolerance, rows).status.to_numpy() == "fail" for tolerance in tolerances]
+    assert np.any(found) and not (np.array(found) & ~np.array(fresh)).any()
+
+
 @pytest.mark.parametrize(("check", "tolerance"), [("four_fifths", 0), ("four_fifths", 1), ("fnr_ratio", 1)])
 def test_the_ends_of_a_ratios_range_keep_their_verdicts(check, tolerance):
     verdicts = audited(check, tolerance)

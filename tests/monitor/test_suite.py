@@ -1,6 +1,7 @@
 import json
 import pickle
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from fairmon.monitor.assessment import store_assessment
 from fairmon.monitor.samples import sample_rows
 from fairmon.registry.retraining.schedule import mature_labels
 from fairmon.store.private import open_store
+from tests.retraining_support import CALIBRATOR, run
 from tests.support import Project, assert_same, simulated_log
 
 DAYS = [datetime(2025, 1, 6) + timedelta(days=k) for k in range(40)]
@@ -74,8 +76,8 @@ def headline_causes(project):
         ([IN_RANGE | {"severty": "info"}], "severity"),
         ([IN_RANGE | {"severity": "fatal"}], "no severity"),
         ([expect("column_to_exist", column=3)], "names in quotes"),
-        ([expect("table_column_count_to_equal", value=3)], "needs all the log's columns"),
-        ([expect("table_columns_to_match_set", column_set=["x"])], "exact_match"),
+        ([expect("column_values_to_be_of_type", column="x", type_="list")], "list is none of them"),
+        ([expect("column_values_to_be_in_type_list", column="x", type_list="int")], "must be a list"),
         ([expect("column_values_to_match_like_pattern", column="x")], "needs a SQL database"),
         ([expect("column_max_to_be_between", column="x", max_value={"$PARAMETER": "top"})], "'top' has no value"),
     ],
@@ -90,7 +92,7 @@ def test_a_suite_that_cannot_serve_is_refused(tmp_path, content, message):
 
 
 def test_the_file_names_its_columns_and_an_edit_changes_the_settings(tmp_path):
-    conditions = ['col("a")>1', "`b c` > 1 and d == 'e'", {"conditions": [{"column": {"name": "f"}}]}]
+    conditions = ['col("a")>1', "abs(`b c`) > 1 and d == 'e'", {"conditions": [{"column": {"name": "f"}}]}]
     project = with_suite(tmp_path, *(expect("column_to_exist", column="x", row_condition=c) for c in conditions))
     before = load_project(project.config).monitor("m")
     assert pickle.loads(pickle.dumps(before)).own_suite.columns == ("a", "b c", "d", "f", "x")
@@ -149,7 +151,8 @@ def test_a_failure_holds_its_window_until_the_rows_or_the_suite_change(tmp_path)
 
     save_suite(project, IN_RANGE | {"severity": "warning"})
     assert {part.window_start for part in project.refresh().windows.computed} == {DAYS[1]}
-    assert passing_days(project) == DAYS[:3] and len(incidents(project)) == 1
+    assert passing_days(project) == DAYS[:3]
+    assert [each.metric for each in incidents(project)] == ["expect_column_values_to_be_between (a warning)"]
 
     save_suite(project, IN_RANGE)
     project.write("corrected.parquet", day(1)[:20])
@@ -231,13 +234,107 @@ def test_nothing_passes_for_want_of_values(tmp_path):
     assert [(each.onset_window, each.resolved_window) for each in incidents(project)] == [(DAYS[1], DAYS[5])]
 
 
+def where(column, operator, parameter):
+    return {"type": "comparison", "column": {"name": column}, "operator": operator, "parameter": parameter}
+
+
 @pytest.mark.slow
-def test_a_condition_that_matches_no_row_decides_nothing(tmp_path):
-    nobody = {"type": "comparison", "column": {"name": "sex"}, "operator": "==", "parameter": "female"}
-    project = with_suite(tmp_path, expect("column_values_to_not_be_null", column="x", row_condition=nobody))
-    project.write("0.csv", day(0, 50))
+def test_ordinary_expectations_see_dates_codes_and_decimal_commas(tmp_path):
+    no_reason = {"type": "nullity", "column": {"name": "reason"}, "is_null": True}
+    filled = partial(expect, "column_values_to_not_be_null", column="x")
+    negative = partial(expect, "column_values_to_be_between", column="age", max_value=0)
+    as_pandas = {"condition_parser": "pandas"}
+    cases = [
+        (expect("column_values_to_be_between", column="born", min_value="1980-01-02"), True),
+        (expect("column_max_to_be_between", column="born", max_value="1980-01-01"), False),
+        (expect("column_min_to_be_between", column="ts", max_value="2025-01-06T23:00:00-05:00"), True),
+        (expect("column_values_to_be_in_type_list", column="age", type_list=["int64"]), True),
+        (expect("column_values_to_be_in_type_list", column="rate", type_list=["INTEGER", "bool"]), False),
+        (expect("column_values_to_be_of_type", column="born", type_="date"), True),
+        (expect("column_values_to_be_in_set", column="rate", value_set=[1.5]), True),
+        (
+            expect("column_pair_values_to_be_in_set", column_A="code", column_B="age", value_pairs_set=[["11", 30]]),
+            True,
+        ),
+        (negative(row_condition=where("code", "==", "11")), False),
+        (negative(row_condition='code in ["11"] and abs(x) > 0.5', **as_pandas), False),
+        (negative(row_condition='col("code")=="11"', condition_parser="great_expectations"), False),
+        (filled(row_condition=where("score", ">", 0.5)), True),
+        (filled(row_condition=no_reason), True),
+        (filled(row_condition=where("sex", "==", "female")), None),
+        (expect("column_mean_to_be_between", column="x", min_value=0, row_condition=where("age", ">", 99)), None),
+        (negative(column="reason", row_condition=where("age", ">", 99)), None),
+        (negative(column="reason", row_condition=where("age", "<", 99)), False),
+    ]
+    project = with_suite(tmp_path, *(expectation for expectation, _ in cases))
+    rows = day(0, 50).assign(born="1980-01-02", age=30, rate=1.5, code="11", reason=None)
+    rows.to_csv(tmp_path / "logs/0.csv", sep=";", decimal=",", index=False)
+    lines = project.refresh().lines
+    assert outcomes(project) == [outcome for _, outcome in cases]
+    assert any("left 3 expectations undecided in 2025-01-06" in line for line in lines)
+
+
+@pytest.mark.slow
+def test_an_id_that_stands_twice_in_a_file_is_not_unique_but_a_correction_is(tmp_path):
+    unique = expect("column_values_to_be_unique", column="id")
+    pairs = expect("compound_columns_to_be_unique", column_list=["id", "income"])
+    project = with_suite(tmp_path, unique, pairs, expect("table_row_count_to_equal", value=50))
+    project.write("0.csv", pd.concat([day(0, 50), day(0, 50)[:3]]))
+    project.write("1.csv", pd.concat([day(1, 50), day(1, 50)[:1].assign(income=1)]))
+    project.write("2.csv", day(2, 50))
     project.refresh()
-    assert outcomes(project) == [None]
+    assert outcomes(project) == [False, False, True, False, True, True, True, True, True]
+    assert project.sql("FROM expectation_results ORDER BY window_start, number").n_unexpected[0] == 6
+    project.write("0.csv", day(0, 50))
+    project.write("3.csv", pd.concat([day(k, 50)[:1].assign(income=2) for k in (1, 2)]))
+    project.refresh()
+    assert outcomes(project) == [True] * 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_each_file_must_have_the_columns_that_the_suite_lists(tmp_path, suffix):
+    days = [day(k, 20).assign(**{"income.log": 1}) for k in range(8)]
+    names = list(days[0])
+    project = with_suite(
+        tmp_path,
+        expect("table_columns_to_match_ordered_list", column_list=names),
+        expect("table_columns_to_match_set", column_set=names),
+        expect("table_column_count_to_equal", value=len(names)),
+        expect("column_to_exist", column="id", column_index=0),
+        IN_RANGE,
+    )
+    days[4:7] = days[4][names[::-1]], days[5].assign(extra=1), days[6][:10]
+    for k, rows in enumerate([*days, day(6, 20)[10:].rename(columns={"income": "pay"})]):
+        project.write(f"{k}.{suffix}", rows)
+    project.refresh()
+    met = np.reshape(outcomes(project), (8, 5)).astype(int).tolist()
+    assert met == [*[[1] * 5] * 4, [0, 1, 1, 0, 1], [0, 0, 0, 1, 1], [0, 0, 0, 1, 0], [1] * 5]
+    assert load_project(project.config).monitor("m").own_suite.columns == ("income",)
+
+    project.write(f"5.{suffix}", days[5].drop(columns="extra"))
+    project.refresh()
+    assert outcomes(project)[25:30] == [True] * 5
+
+
+@pytest.mark.slow
+def test_json_has_no_header_to_compare(tmp_path):
+    project = with_suite(tmp_path, expect("table_column_count_to_equal", value=9))
+    project.write("0.jsonl", day(0, 20))
+    with pytest.raises(InputError, match="expect_table_column_count_to_equal needs a header"):
+        project.refresh()
+
+
+@pytest.mark.slow
+def test_a_model_neither_learns_from_held_windows_nor_is_judged_on_them(tmp_path):
+    project = with_suite(tmp_path, IN_RANGE, checks={"calibration": 0.02}, retrain=CALIBRATOR)
+    rows = pd.concat([simulated_log(2000, days=2), simulated_log(10_000, day=2, days=5, shift=1.2)])
+    is_bad = rows.ts.dt.day.isin([9, 12])
+    project.write("all.parquet", rows.assign(income=np.where(is_bad, 999, 100)))
+    run(project)
+    (model,) = project.sql("FROM models").itertuples()
+    is_judged = ~is_bad & (rows.ts >= model.judged_from)
+    assert (model.n_trained, model.n_judged) == ((~is_bad & ~is_judged).sum(), is_judged.sum())
 
 
 @pytest.mark.slow
@@ -291,8 +388,9 @@ def test_other_tasks_are_held_too(tmp_path, task):
 @pytest.mark.needs(program="java", module="pyspark")
 @pytest.mark.xdist_group("spark")
 def test_spark_holds_the_same_windows(tmp_path):
-    project = with_suite(tmp_path, IN_RANGE, engine="spark", master="local[1]")
-    project.write("all.parquet", pd.concat([day(0), day(1, bad=20)]))
+    unique = expect("column_values_to_be_unique", column="id")
+    project = with_suite(tmp_path, IN_RANGE, unique, engine="spark", master="local[1]")
+    project.write("all.parquet", pd.concat([day(0), day(1, bad=20), day(1)[-1:]]))
     project.refresh()
-    assert project.sql("FROM expectation_results ORDER BY window_start").n_unexpected.tolist() == [0, 20]
+    assert project.sql("FROM expectation_results ORDER BY window_start, number").n_unexpected.tolist() == [0, 0, 20, 2]
     assert passing_days(project) == [DAYS[0]]

@@ -44,7 +44,8 @@ def statuses_at(check: Check, tolerance: float | None, rows: Mapping[str, Any]) 
     mild, harmful = np.where(fails_under, -high, low), np.where(fails_under, -low, high)
     is_looser = sign * limit > sign * stored_limit
     if check.name in SCORE_CHECKS:
-        harmful = np.where(is_looser, _widened(observed, harmful, limit - stored_limit, n), harmful)
+        growth = np.where(is_looser, _growth_of_margins(harmful - observed, limit - stored_limit, n), 1)
+        mild, harmful = (np.where(growth > 1, observed + growth * (end - observed), end) for end in (mild, harmful))
     status = status_of(mild, harmful, sign * limit)
     # A verdict whose figures are withheld, or infinite, still implies one at a tolerance further away.
     status[(stored == FAIL) & np.isnan(mild) & ~is_looser] = FAIL
@@ -77,7 +78,7 @@ def _as_limit(check: Check, tolerance: float, stored_limit: Floats, fails_under:
     return np.where(fails_under, tolerance, max(tolerance, 1 / tolerance) if tolerance else 0)
 
 
-def _widened(observed: Floats, high: Floats, further: Floats, n: Floats) -> Floats:
+def _growth_of_margins(margin: Floats, further: Floats, n: Floats) -> Floats:
     """Outcomes vary more at a wider tolerance: see `Scores`. It adds that much, over the rows, to their variance."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(observed + np.sqrt((high - observed) ** 2 + PASS_Z**2 * further / n))
+        return np.asarray(np.sqrt(1 + PASS_Z**2 * further / n / np.maximum(margin, 1e-12) ** 2))

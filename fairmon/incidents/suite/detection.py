@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 
 from fairmon.config import Monitor
-from fairmon.config.suite import INFO
+from fairmon.config.suite import INFO, WARNING
 from fairmon.config.watch import SUITE
 from fairmon.incidents.incident import NO_LONGER_WATCHED, RECOVERED, Incident
 from fairmon.incidents.suite.causes import UNEXPECTED
@@ -18,6 +18,7 @@ class _Result:
     window_start: datetime
     column_name: str | None
     expectation: str
+    severity: str
     success: bool | None
     cause: str | None
 
@@ -58,15 +59,20 @@ def _incidents(results: Sequence[_Result], filling: set[datetime]) -> Iterator[I
         yield _incident(failures)
 
 
+def _named(failure: _Result) -> str:
+    notes = [note for note in (failure.cause, failure.severity == WARNING and "a warning") if note]
+    said = "; ".join(note for note in notes if note != UNEXPECTED)
+    return f"{failure.expectation} ({said})" if said else failure.expectation
+
+
 def _incident(failures: Sequence[_Result]) -> Incident:
     """It is about the log, and so of no model version."""
     first = failures[0]
-    named = (f.expectation if f.cause == UNEXPECTED else f"{f.expectation} ({f.cause})" for f in failures)
     return Incident(
         kind="suite",
         check_name=SUITE,
         column_name=first.column_name,
-        metric=", ".join(dict.fromkeys(named)),
+        metric=", ".join(dict.fromkeys(map(_named, failures))),
         onset_window=first.window_start,
         opened_window=first.window_start,
     )

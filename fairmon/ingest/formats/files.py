@@ -78,8 +78,13 @@ def open_file(connection: Connection, path: Path, wanted: Wanted, name: str | No
     """`name` is where the file came from, if `path` is a copy."""
     name = name or str(path)
     strays = watch_stray_bytes()
+
+    def read(raw: Wanted) -> Source:
+        found = _read(connection, path, raw)
+        return replace(found, header=[column.name for column in found.columns]).without_copies(connection, raw)
+
     try:
-        source = flattened(connection, lambda raw: _read(connection, path, raw).without_copies(connection, raw), wanted)
+        source = flattened(connection, read, wanted)
         notes = [*source.notes, *_describe_strays(connection, source, wanted, strays)]
     except InputError as error:
         raise type(error)(str(error).replace(str(path), name)) from None

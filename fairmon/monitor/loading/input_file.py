@@ -39,6 +39,7 @@ class InputFile:
     first_row: str = ""
     last_row: int = 0  # the number of its last row, if reading can go on from its end
     columns: list[str] = field(default_factory=list)
+    header: list[str] | None = None  # see Selection
     cursor: str | None = None
     is_repeat: bool = False  # another file begins with all its rows
     is_deleted: bool = False

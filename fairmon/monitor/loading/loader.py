@@ -112,6 +112,7 @@ class SourceLoader:
             first_row="" if result.is_addition or (located and located.table) else result.first_row,
             last_row=result.last_row,
             columns=result.columns,
+            header=result.header,
             cursor=result.cursor,
         )
 

@@ -206,6 +206,7 @@ def _reading_settings(monitor: Monitor, role: Role) -> dict[str, object]:
         "position": layout.position or (layout.is_batched and layout.numbers_single_rows),
         "names": layout.names,
         "the suite's numbers": role != "labels" and monitor.own_suite and monitor.own_suite.number_columns,
+        "suite": role == "predictions" and monitor.own_suite and True,  # It needs the files' headers.
         "overlap": not monitor.id and monitor.overlap == "distinct" and monitor.overlap,
         "selected": role == "predictions" and monitor.score_of == "predicted" and [monitor.selected, monitor.positive],
     }

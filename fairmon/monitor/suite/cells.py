@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairmon.config.suite import Expectation
+from fairmon.config.suite import NUMBER, TEXT, TIME, TRUTH, WHOLE
 from fairmon.ingest.numbers import MISSING_WORDS
 
 _MISSING = pa.array(MISSING_WORDS)
-_TEXT_TYPES = ("str", "string", "object", "O")
+_KINDS = {"integer": (WHOLE, NUMBER), "floating": (NUMBER,), "boolean": (TRUTH,), "datetime64": (TIME,)}
 _LARGEST_EXACT = 2**53
 
 
@@ -32,18 +32,11 @@ def as_typed(cells: pa.ChunkedArray, *, may_be_text: bool) -> pd.Series:
     return values.take(pc.index_in(cells, distinct)).to_pandas()
 
 
-def as_expected(expectation: Expectation, cells: pa.ChunkedArray, typed: pd.Series) -> pd.Series:
-    """Its column. A file of text does not say whether 7 is a code or a number, or of which width, so it may."""
-    if expectation.reads_text:
-        return as_text(cells)
-    for name in filter(None, [expectation.kwargs.get("type_"), *(expectation.kwargs.get("type_list") or ())]):
-        if name in _TEXT_TYPES:
-            return as_text(cells)
-        with suppress(TypeError, ValueError):
-            if typed.dtype.kind in "if" and (wanted := np.dtype(name)).kind in "if":
-                # The types of pandas with a capital letter have room for missing values.
-                return typed.astype(wanted.name.capitalize() if wanted.kind == "i" else wanted)
-    return typed
+def kinds_of(typed: pd.Series) -> set[str]:
+    """What a column may be. A file of text does not say whether 7 is a code or a number, or of which width."""
+    values = typed.dropna()
+    is_whole = values.dtype.kind == "f" and (values % 1 == 0).all()
+    return {TEXT, *_KINDS.get("integer" if is_whole else pd.api.types.infer_dtype(values), ())}
 
 
 def _parsed(words: pa.Array) -> Any:

@@ -4,8 +4,10 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -23,7 +25,7 @@ from fairmon.config.suite import Expectation, SuiteFile
 from fairmon.errors import InputError, suggestion
 from fairmon.incidents.suite.causes import ERROR, FILLING, NO_COLUMN, NO_VALUES, NOT_READ, UNEXPECTED
 from fairmon.metrics.groups import FEWEST_PEOPLE
-from fairmon.monitor.suite.cells import as_expected, as_typed
+from fairmon.monitor.suite.cells import as_text, as_typed, kinds_of
 
 _COUNTS_ONLY = {"result_format": {"result_format": "BASIC", "partial_unexpected_count": 0}}
 # Rows that meet one of these also meet it in any smaller set of rows, so more rows cannot mend a failure.
@@ -44,6 +46,9 @@ class WindowCells:
     unread: Collection[str]  # the columns that were named only after some of its files had gone
     is_filling: bool
     usual_rows: float | None
+    headers: Collection[tuple[str, ...]] = ()  # of its files of predictions, if all are known
+    lost: Collection[str] = ()  # the columns that one of those headers lacks
+    with_repeats: "WindowCells | None" = None  # if an id stands twice in one file
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,14 @@ def _is_built_in(kind: str) -> bool:
 
 def _configuration(expectation: Expectation, number: int) -> ExpectationConfiguration:
     """Results come in any order, so each carries its number."""
-    return ExpectationConfiguration(type=expectation.type, kwargs=dict(expectation.kwargs), meta={"number": number})
+    kwargs = dict(expectation.kwargs)
+    for key in ("min_value", "max_value"):
+        # pandas compares a column of times neither with a date nor with a time that has a zone.
+        if re.match(r"\d{4}-\d\d-", text := str(kwargs.get(key))):
+            with suppress(ValueError):
+                time = datetime.fromisoformat(text)
+                kwargs[key] = (time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time).isoformat()
+    return ExpectationConfiguration(type=expectation.type, kwargs=kwargs, meta={"number": number})
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,7 @@ class SuiteValidator:
         self._context, self._suite, self._text_columns = context, suite, suite.text_columns
         self._numbered = dict(enumerate(suite.expectations, 1))
         watched = (each for each in suite.expectations if _ABOUT_NULLS.search(each.type))
+        self._by_header: dict[tuple[tuple[str, ...], int], Outcome] = {}
         self._may_be_empty = {monitor.label, monitor.label_time, *(name for e in watched for name in e.subjects)}
 
     def validate(self, windows: Sequence[WindowCells]) -> dict[tuple[datetime, int], Outcome]:
@@ -107,52 +120,90 @@ class SuiteValidator:
         for batches in alike.values():
             met = self._met_by_all(batches)
             for batch in batches:
-                rest = {number: each for number, each in batch.asked.items() if number not in met}
-                outcomes = self._run(batch.frame, rest) | dict.fromkeys(met, Outcome(True, None, len(batch.frame), 0))
+                outcomes = dict.fromkeys(met, Outcome(True, None, len(batch.frame), 0)) | self._under_conditions(batch)
+                outcomes |= self._run(batch.frame, {k: each for k, each in batch.asked.items() if k not in outcomes})
                 found |= {(batch.window.start, number): outcome for number, outcome in outcomes.items()}
         by_start = {window.start: window for window in windows}
         return {key: _allowing_for_more(self._numbered[key[1]], by_start[key[0]], it) for key, it in found.items()}
 
     def _batches(self, window: WindowCells, settled: dict[tuple[datetime, int], Outcome]) -> Iterator[_Batch]:
-        """One for each set of joined columns. An expectation that has nothing to run on is `settled` at once."""
-        by_rows: dict[tuple[str, ...], dict[int, Expectation]] = defaultdict(dict)
-        for number, expectation in self._numbered.items():
-            by_rows[tuple(sorted(window.came.keys() & expectation.columns))][number] = expectation
-        for joined, expectations in by_rows.items():
-            cells, n_rows = window.cells, window.n_rows
+        """One for each way to see the rows. An expectation that needs no batch is `settled` at once."""
+        by_rows: dict[tuple[tuple[str, ...], bool], dict[int, Expectation]] = defaultdict(dict)
+        for number, each in self._numbered.items():
+            joined = tuple(sorted(window.came.keys() & each.columns))
+            if each.reads_header:
+                settled[window.start, number] = self._of_headers(number, window)
+            elif not set(window.lost).isdisjoint(each.columns):
+                settled[window.start, number] = Outcome(False, NO_COLUMN, window.n_rows)
+            else:
+                by_rows[joined, each.reads_repeats and window.with_repeats is not None][number] = each
+        for (joined, has_repeats), expectations in by_rows.items():
+            seen = window.with_repeats if has_repeats and window.with_repeats else window
+            cells, n_rows = seen.cells, seen.n_rows
             if joined:
-                came = pa.chunked_array([[True] * n_rows])
-                for name in joined:
-                    came = pc.and_(came, window.came[name])
-                cells = cells.filter(came)
+                cells = cells.filter(reduce(pc.and_, (seen.came[name] for name in joined)))
                 n_rows = len(cells)
             names = sorted({name for each in expectations.values() for name in each.columns})
-            columns = {name: as_typed(cells[name], may_be_text=name in self._text_columns) for name in names}
-            asked = {}
+            typed = {name: as_typed(cells[name], may_be_text=name in self._text_columns) for name in names}
+            by_text: dict[tuple[str, ...], dict[int, Expectation]] = defaultdict(dict)
             for number, each in expectations.items():
                 if not n_rows or not set(window.unread).isdisjoint(each.columns):
                     settled[window.start, number] = Outcome(None, NOT_READ)
-                elif outcome := self._without_values(each, cells, columns):
+                elif outcome := self._without_values(each, cells, typed):
                     settled[window.start, number] = outcome
-                elif (column := each.kwargs.get("column")) and (
-                    (own := as_expected(each, cells[column], columns[column])) is not columns[column]
-                ):
-                    columns[alias := f"{column} of expectation {number}"] = own
-                    asked[number] = replace(each, kwargs=each.kwargs | {"column": alias})
+                elif each.kinds and typed[each.subjects[0]].count():
+                    fits = not each.kinds.isdisjoint(kinds_of(typed[each.subjects[0]]))
+                    settled[window.start, number] = Outcome(fits, None if fits else UNEXPECTED, n_rows)
                 else:
-                    asked[number] = each
-            yield _Batch(window, pd.DataFrame(columns, index=range(n_rows)), asked)
+                    by_text[_to_read_as_text(each, typed)][number] = each
+            for as_written, asked in by_text.items():
+                needed = sorted({name for each in asked.values() for name in each.columns})
+                columns = {name: as_text(cells[name]) if name in as_written else typed[name] for name in needed}
+                yield _Batch(window, pd.DataFrame(columns, index=range(n_rows)), asked)
+
+    def _of_headers(self, number: int, window: WindowCells) -> Outcome:
+        """Every file must meet it."""
+        if not window.headers:
+            return Outcome(None, NOT_READ)
+        for header in window.headers:
+            if (header, number) not in self._by_header:
+                frame = pd.DataFrame(0, index=[0], columns=list(header))
+                self._by_header[header, number] = self._run(frame, {number: self._numbered[number]})[number]
+        outcomes = (self._by_header[header, number] for header in window.headers)
+        return replace(min(outcomes, key=lambda outcome: bool(outcome.success)), n_rows=window.n_rows)
 
     def _without_values(self, each: Expectation, cells: pa.Table, typed: Mapping[str, pd.Series]) -> Outcome | None:
         """Great Expectations passes most expectations on a column that is all null."""
         is_absent = any(cells[name].null_count == len(cells) for name in each.columns)
         if _ABOUT_PRESENCE.search(each.type):
             return Outcome(False, NO_COLUMN, len(cells)) if is_absent else None
-        empty = [name for name in each.columns if not typed[name].count()]
-        if not empty or _ABOUT_NULLS.search(each.type):
-            return None
-        is_telling = len(cells) >= FEWEST_PEOPLE and not self._may_be_empty.issuperset(empty)
-        return Outcome(False if is_telling else None, NO_COLUMN if is_absent else NO_VALUES, len(cells))
+        # Which rows need a value is for a condition to say: see `_under_conditions`.
+        needed = [name for name, values in each.compared_in_condition.items() if None not in values]
+        needed += [] if each.compared_in_condition or _ABOUT_NULLS.search(each.type) else each.subjects
+        if empty := [name for name in needed if not typed[name].count()]:
+            return self._for_empty(empty, len(cells), NO_COLUMN if is_absent else NO_VALUES)
+        return None
+
+    def _for_empty(self, columns: Collection[str], n_rows: int, cause: str) -> Outcome:
+        is_telling = n_rows >= FEWEST_PEOPLE and not self._may_be_empty.issuperset(columns)
+        return Outcome(False if is_telling else None, cause, n_rows)
+
+    def _under_conditions(self, batch: _Batch) -> dict[int, Outcome]:
+        """The expectations whose row condition leaves no row, or no value."""
+        probes = {}
+        for number, each in batch.asked.items():
+            if each.compared_in_condition:
+                kwargs = {key: each.kwargs[key] for key in ("row_condition", "condition_parser") if key in each.kwargs}
+                kwargs["column"] = each.columns[0]
+                probes[number] = replace(each, type="expect_column_values_to_not_be_null", kwargs=kwargs)
+        found = {}
+        for number, probed in self._run(batch.frame, probes).items():
+            each = batch.asked[number]
+            if not probed.n_rows and each.subjects:
+                found[number] = Outcome(None, NO_VALUES, 0)
+            elif probed.n_unexpected == probed.n_rows and each.subjects and not _ABOUT_NULLS.search(each.type):
+                found[number] = self._for_empty(each.subjects[:1], probed.n_rows or 0, NO_VALUES)
+        return found
 
     def _met_by_all(self, batches: Sequence[_Batch]) -> set[int]:
         """The expectations that no row breaks. Each run costs milliseconds, so one run for many windows saves most."""
@@ -180,9 +231,15 @@ class SuiteValidator:
                 number, success = result.expectation_config.meta["number"], bool(result.success)
                 n_rows, n_unexpected = result.result.get("element_count"), result.result.get("unexpected_count")
                 n_rows = len(frame) if n_rows is None else n_rows
-                outcome = Outcome(success, None if success else UNEXPECTED, n_rows, n_unexpected)
-                found[number] = outcome if n_rows else Outcome(None, NO_VALUES, 0)  # Its condition matched no row.
+                found[number] = Outcome(success, None if success else UNEXPECTED, n_rows, n_unexpected)
         return found
+
+
+def _to_read_as_text(expectation: Expectation, typed: Mapping[str, pd.Series]) -> tuple[str, ...]:
+    """Of the columns that are not text already. A condition's times stay times, although it writes them in quotes."""
+    is_time = {name for name in expectation.text_columns if typed[name].dtype.kind == "M"}
+    names = expectation.text_columns - (is_time - set(expectation.subjects))
+    return tuple(sorted(name for name in names if pd.api.types.infer_dtype(typed[name]) != "string"))
 
 
 def error_in(exception_info: Mapping[str, Any] | None) -> str | None:
@@ -195,6 +252,8 @@ def error_in(exception_info: Mapping[str, Any] | None) -> str | None:
 def _allowing_for_more(expectation: Expectation, window: WindowCells, outcome: Outcome) -> Outcome:
     """In a window that is filling, a failure stands only if the rows that are still to come could not mend it."""
     if outcome.success is not False or not window.is_filling or outcome.cause == ERROR:
+        return outcome
+    if expectation.reads_header or not set(window.lost).isdisjoint(expectation.columns):
         return outcome
     if _ROW_BY_ROW.search(expectation.type) and outcome.n_unexpected:
         allowed = 1 - expectation.kwargs.get("mostly", 1)

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import reduce
 from statistics import median
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ from fairmon.metrics.arrays import batches
 from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.progress import Progress
-from fairmon.sql import literal
+from fairmon.sql import literal, query
 from fairmon.store.held_windows import held_windows
 from fairmon.store.private import Store
 from fairmon.text import plural
@@ -66,11 +67,18 @@ def validate_windows(
     return {Part(start, version) for start, version in parts if start in changed}
 
 
-def describe_held_windows(store: Store, monitor: Monitor) -> list[str]:
-    if not (held := held_windows(store) if monitor.suite else []):
+def describe_suite(store: Store, monitor: Monitor) -> list[str]:
+    """The windows that it holds, and what it could not decide in the latest window that is over."""
+    if not monitor.suite:
         return []
-    latest = show_window(held[-1], monitor)
-    return [f"The suite holds {plural(len(held), 'window')}, the latest {latest}. See the table expectation_results."]
+    lines, advice = [], "See the table expectation_results."
+    if held := held_windows(store):
+        lines.append(f"The suite holds {plural(len(held), 'window')}, the latest {show_window(held[-1], monitor)}.")
+    latest = "SELECT max(window_start) FROM own(validated_windows) WHERE NOT is_filling"
+    undecided = f"own(expectation_results) WHERE success IS NULL AND window_start = ({latest})"
+    for start, count in store.tuples(f"SELECT window_start, count(*) FROM {undecided} GROUP BY ALL"):
+        lines.append(f"The suite left {plural(count, 'expectation')} undecided in {show_window(start, monitor)}.")
+    return [" ".join([*lines, advice])] if lines else []
 
 
 class _Validation:
@@ -80,6 +88,8 @@ class _Validation:
         self._known = {each.window_start: each for each in store.read(ValidatedWindow, "validated_windows")}
         self._sizes = Counter({start: each.n_rows for start, each in self._known.items()})
         self._cells = {name: stored_for_suite(name) for name in suite.columns}
+        has_repeats = self._monitor.id and stored.ledger.has_outranked_rows("predictions")
+        self._reads_repeats = has_repeats and any(each.reads_repeats for each in suite.expectations)
 
     def update(self, touched: set[datetime], *, everything: bool) -> None:
         store = self._store
@@ -130,12 +140,20 @@ class _Validation:
         files = [f"{role}_file" for role in self._monitor.feeds if role != "labels"]
         kept = ", ".join(["part", "local_time", "id", *files, *cells])
         rows.keep("suite_rows", f"SELECT {kept} FROM ({current}) AS counted WHERE NOT is_broken")
+        sizes, sums = Counter[datetime](), Counter[datetime]()
         hashed = ["local_time", *(f"coalesce({name}, '<absent>')" for name in cells), *(f"{f} IS NULL" for f in files)]
         checksum = f"CAST(sum({rows.hash64}({', '.join(hashed)}) % 2147483647) AS BIGINT)"
-        sizes, sums = Counter[datetime](), Counter[datetime]()
-        for part, n_rows, total in rows.tuples(f"SELECT part, count(*), {checksum} FROM suite_rows GROUP BY part"):
+        of_files = "SELECT part, predictions_file, count(*), {} FROM {} GROUP BY 1, 2"
+        headers = {file.file_id: file.header for file in self._stored.ledger.live("predictions")}
+        for part, file_id, n_rows, total in rows.tuples(of_files.format(checksum, "suite_rows")):
             sizes[parts[part].window_start] += n_rows
-            sums[parts[part].window_start] += total
+            sums[parts[part].window_start] += total + n_rows * crc32(repr(headers[file_id]).encode())
+        if self._reads_repeats:
+            own = [f"coalesce(own.{name}, counted.{name}) AS {name}" for name in cells]
+            columns = ", ".join([*(f"counted.{name}" for name in ("part", "local_time", "id", *files)), *own])
+            rows.keep("suite_repeats", query("suite_repeats", columns=columns, predictions=rows.inside))
+            for part, _, _, total in rows.tuples(of_files.format(checksum, "suite_repeats")):
+                sums[parts[part].window_start] += total
         starts = {part.window_start for part in parts}
         for start in starts:
             self._sizes[start] = sizes[start]
@@ -144,7 +162,7 @@ class _Validation:
         self._forget((starts - sizes.keys()) | {each.window_start for each in changed})
         if changed:
             self._store.write("validated_windows", changed)
-            self._store.write("expectation_results", self._results(list(self._windows(parts, changed))))
+            self._store.write("expectation_results", self._results(self._windows(parts, changed)))
 
     def _usual_rows(self, start: datetime) -> float | None:
         earlier = sorted(other for other, n_rows in self._sizes.items() if other < start and n_rows)
@@ -155,33 +173,51 @@ class _Validation:
         may_be_late = start == self._newest and self._now < end + _WAIT
         return self._now < end or (may_be_late and self._sizes[start] < _SHORT * (self._usual_rows(start) or 0))
 
-    def _windows(self, parts: Sequence[Part], wanted: Sequence[ValidatedWindow]) -> Iterator["WindowCells"]:
+    def _windows(self, parts: Sequence[Part], wanted: Sequence[ValidatedWindow]) -> list["WindowCells"]:
+        counted = self._windows_of("suite_rows", parts, wanted)
+        if not self._reads_repeats:
+            return list(counted)
+        pairs = zip(counted, self._windows_of("suite_repeats", parts, wanted), strict=True)
+        return [replace(own, with_repeats=written) if written.n_rows > own.n_rows else own for own, written in pairs]
+
+    def _windows_of(
+        self, relation: str, parts: Sequence[Part], wanted: Sequence[ValidatedWindow]
+    ) -> Iterator["WindowCells"]:
         from fairmon.monitor.suite.validation import WindowCells
 
         place = {each.window_start: k for k, each in enumerate(wanted)}
         window_of = np.array([place.get(part.window_start, -1) for part in parts])
         chosen = among(np.flatnonzero(window_of >= 0).tolist(), "part")
-        table = self._rows.fetch(f"SELECT * FROM suite_rows WHERE {chosen}")
+        table = self._rows.fetch(f"SELECT * FROM {relation} WHERE {chosen}")
         table = table.append_column("window", [window_of[table["part"].to_numpy()]])
         # Where the order of rows matters, it is that of time, and never that of files.
         is_ordered = any("creasing" in each.type for each in self._suite.expectations)
         order = ["window", *(["local_time", "id", *self._cells.values()] if is_ordered else [])]
         table, end = table.sort_by([(name, "ascending") for name in order]), 0
         suppliers, unread = self._suppliers(), self._unread_files()
-        for each in wanted:
-            own = table[end : (end := end + each.n_rows)]
+        logs = {file.file_id: file for file in self._stored.ledger.live("predictions")}
+        joined = {name for file in self._stored.ledger.live() if file.file_id not in logs for name in file.columns}
+        for each, n_rows in zip(wanted, np.bincount(table["window"].to_numpy()).tolist(), strict=True):
+            own = table[end : (end := end + n_rows)]
             files = {k for name in own.column_names if name.endswith("_file") for k in pc.unique(own[name]).to_pylist()}
+            own_logs = [logs[k] for k in files & logs.keys()]
+            headers = {tuple(file.header or ()) for file in own_logs}
+            not_read = {name for name, lacking in unread.items() if lacking & files}
+            # JSON has no header, and leaves out a field that has no value.
+            lost = {s for file in own_logs if file.header for s in {*self._cells.values()} - {*file.columns, *joined}}
             yield WindowCells(
                 start=each.window_start,
                 cells=pa.table({name: own[stored].cast(pa.string()) for name, stored in self._cells.items()}),
-                n_rows=each.n_rows,
+                n_rows=n_rows,
                 came={
                     name: reduce(pc.or_, (pc.is_valid(own[f"{role}_file"]) for role in roles))
                     for name, roles in suppliers.items()
                 },
-                unread={name for name, lacking in unread.items() if lacking & files},
+                unread=not_read,
                 is_filling=each.is_filling,
                 usual_rows=self._usual_rows(each.window_start) if each.is_filling else None,
+                headers=headers if all(headers) else (),
+                lost={name for name, stored in self._cells.items() if stored in lost} - not_read,
             )
 
     def _suppliers(self) -> dict[str, set[str]]:
