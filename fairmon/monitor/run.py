@@ -97,7 +97,7 @@ class MonitorRun:
         report_conflicts(self.monitor, ledger, loaded)
         is_whole = "labels" not in {*self._examine_joins(), *loaded.incomplete}
         labels_until = labels_known_until(store, rows, ledger, self.now, is_whole=is_whole)
-        held_or_released = validate_windows(store, self.stored, loaded.stale_windows, self.now, everything=everything)
+        held_or_released = validate_windows(store, self.stored, loaded, self.now, everything=everything)
         touched = loaded.stale_windows | held_or_released
         self.windows = ClassWindows(store, self.stored, self._run_id, labels_until, touched, everything=everything)
         if late := loaded.stale_windows & self.windows.expired:

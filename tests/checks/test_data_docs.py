@@ -43,6 +43,7 @@ def project(tmp_path_factory):
         expect("column_values_to_be_between", "info", column="town", min_value=0),
         expect("column_quantile_values_to_be_between", column="x", quantile_ranges=QUANTILES),
         expect("column_values_to_not_be_null", column=MARKUP) | {"description": MARKUP},
+        expect("table_columns_to_match_ordered_list", column_list=[*day(0), "town", MARKUP]),
     ]
     project = with_suite(tmp_path_factory.mktemp("docs"), *suite, checks={"independence": 0.1})
     rows = pd.concat([day(k, bad=20 * (k == 1)) for k in range(14)], ignore_index=True)
@@ -57,7 +58,7 @@ def test_great_expectations_opens_the_results(project):
     context = gx.get_context(project_root_dir=project.store / "monitors/m")
     assert {suite.name: len(suite.expectations) for suite in context.suites.all()} == {
         "fairness": 1,
-        "incoming_rows": 7,
+        "incoming_rows": 8,
     }
     results = {result.meta["run_id"]["run_name"]: result for result in context.validation_results_store.get_all()}
     assert sorted(results) == [*(f"{start:%Y-%m-%d}" for start in DAYS[4:14]), "verdicts"]
@@ -74,7 +75,7 @@ def test_nothing_that_is_kept_or_sent_holds_a_value(project):
     folder = project.store / "monitors/m/gx"
     (failed,) = folder.glob("uncommitted/validations/incoming_rows/2025-01-07/*/*.json")
     counts = [result["result"].get("unexpected_count") for result in json.loads(failed.read_text())["results"]]
-    assert counts == [20, None, None, None, None, 0]
+    assert counts == [20, None, None, None, None, 0, None]
     assert len([*folder.rglob("incoming_rows/*/*/*.html")]) == len([*folder.rglob("incoming_rows/*/*/*.json")]) == 11
     texts = [path.read_text() for path in folder.rglob("*") if path.suffix in (".json", ".html")]
     texts += [project.sql(f"FROM {table}").to_csv() for table in ("expectation_results", "incidents", "alerts")]

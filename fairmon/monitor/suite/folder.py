@@ -142,6 +142,8 @@ def _suite(name: str, configs: Sequence[Document]) -> tuple[str, Document]:
 
 
 def _result(config: Document, success: bool, result: Document, cause: str | None = None) -> Document:
+    if config["type"].endswith("ordered_list"):
+        result = result | {"observed_value": "--"}  # Without one, Data Docs leave out the whole page.
     message = None if cause == UNEXPECTED else cause
     error = {"raised_exception": bool(message), "exception_message": message, "exception_traceback": message and ""}
     return {"expectation_config": config, "success": success, "result": result, "exception_info": error, "meta": {}}

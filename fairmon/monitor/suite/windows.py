@@ -22,6 +22,8 @@ from fairmon.errors import InputError
 from fairmon.incidents.calendar import window_end
 from fairmon.ingest.layout import stored_for_suite
 from fairmon.metrics.arrays import batches
+from fairmon.monitor.loading.changes import Loaded
+from fairmon.monitor.loading.ledger import Ledger
 from fairmon.monitor.loading.stray_times import first_real_window
 from fairmon.monitor.stored_rows import StoredRows
 from fairmon.progress import Progress
@@ -51,13 +53,13 @@ class ValidatedWindow:
     is_filling: bool
 
 
-def validate_windows(
-    store: Store, stored: StoredRows, touched: set[Part], now: datetime, *, everything: bool
-) -> set[Part]:
+def validate_windows(store: Store, stored: StoredRows, loaded: Loaded, now: datetime, *, everything: bool) -> set[Part]:
     """The result is the stored windows that have been held or released, whose verdicts are out of date."""
     suite, before = stored.monitor.own_suite, set(held_windows(store))
     if suite:
-        _Validation(store, stored, suite, now).update({part.window_start for part in touched}, everything=everything)
+        touched = {part.window_start for part in loaded.stale_windows}
+        everything = everything or _has_rewritten_header(stored.ledger, loaded)
+        _Validation(store, stored, suite, now).update(touched, everything=everything)
     elif store.value("SELECT 1 FROM own(validated_windows) LIMIT 1"):
         for table in _TABLES:
             store.clear(table)
@@ -65,6 +67,14 @@ def validate_windows(
         return set()
     parts = store.tuples("SELECT window_start, model_version FROM own(window_totals)")
     return {Part(start, version) for start, version in parts if start in changed}
+
+
+def _has_rewritten_header(ledger: Ledger, loaded: Loaded) -> bool:
+    """Such a file may have the same cells as before, and so touch no window."""
+    read = {file.file_id: file for file in loaded.files if file.header}
+    earlier = (file for file in ledger.files if file.source == "predictions" and file.file_id not in read)
+    before = {file.path: file.header for file in sorted(earlier, key=lambda file: file.file_id)}
+    return any(before.get(file.path, file.header) != file.header for file in read.values())
 
 
 def describe_suite(store: Store, monitor: Monitor) -> list[str]:
