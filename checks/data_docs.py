@@ -27,7 +27,8 @@ class OfflinePageView(DefaultJinjaPageView):
         if not isinstance(template, dict):
             return escape(str(template))
         safe = {key: value for key, value in template.items() if key != "tooltip"}
-        return super().render_string_template(safe | {"template": escape(str(template.get("template", "")))})
+        safe["template"] = escape(str(template.get("template", "")))
+        return super().render_string_template(safe)  # type: ignore[no-untyped-call]
 
     @pass_context
     def render_content_block(self, jinja_context: Any, content_block: Any, *further: Any, **named: Any) -> Any:

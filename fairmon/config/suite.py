@@ -92,7 +92,7 @@ class Expectation:
         is_about_numbers = _ABOUT_NUMBERS.search(self.type) or self.kinds & {WHOLE, NUMBER}
         return {*(self.subjects if is_about_numbers else ()), *self._compared_with(int, float)}
 
-    def _compared_with(self, *types: type) -> set[str]:
+    def _compared_with(self, *types: object) -> set[str]:
         kwargs, compared = self.kwargs, list(self.compared_in_condition.items())
         partition = kwargs.get("partition_object")
         sets = [kwargs.get("value_set"), partition.get("values") if isinstance(partition, dict) else None]

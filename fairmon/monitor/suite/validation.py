@@ -193,7 +193,7 @@ class SuiteValidator:
         probes = {}
         for number, each in batch.asked.items():
             if each.compared_in_condition:
-                kwargs = {key: each.kwargs[key] for key in ("row_condition", "condition_parser") if key in each.kwargs}
+                kwargs = {key: value for key, value in each.kwargs.items() if "condition" in key}
                 kwargs["column"] = each.columns[0]
                 probes[number] = replace(each, type="expect_column_values_to_not_be_null", kwargs=kwargs)
         found = {}

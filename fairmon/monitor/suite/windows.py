@@ -144,7 +144,7 @@ class _Validation:
                 self._store.clear(table, f"window_start IN ({', '.join(map(literal, known))})")
 
     def _validate(self, parts: Sequence[Part]) -> None:
-        """Late labels touch many windows and change none of their cells, which the checksums show."""
+        """The checksums show which of these windows have changed for the suite."""
         rows, cells = self._rows, list(self._cells.values())
         current = self._stored.select(numbered(parts, [None] * len(parts)), features=True)
         files = [f"{role}_file" for role in self._monitor.feeds if role != "labels"]
