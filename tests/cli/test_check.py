@@ -42,6 +42,7 @@ def test_a_sound_project(project, check):
         assert text in said
 
 
+@pytest.mark.slow
 def test_it_gives_the_account_of_rows_that_a_run_gives(project, check):
     rows = LOG.assign(race=LOG.race.mask(LOG.id % 9 == 0, "Declined"), label=LOG.label.mask(LOG.id == 50, 7))
     project.configure(where="id < 500")

@@ -378,6 +378,7 @@ def test_the_smallest_detectable_drift_is_found_within_a_month_about_half_of_the
     assert found["calibration", "race=G"].rows_per_month == pytest.approx(3000, rel=0.06)
 
 
+@pytest.mark.slow
 def test_the_smallest_detectable_drift_needs_no_pandas_and_knows_when_there_is_none(project):
     rows = simulated_log(3000, days=10)
     project.write("a.parquet", rows.assign(race=rows.race.mask(rows.id == 0)))
@@ -454,6 +455,7 @@ def test_each_purpose_opens_an_incident_for_a_group_that_never_gets_the_good_dec
     assert {incident.group for incident in project.refresh().incidents.open} == {"race=B"}
 
 
+@pytest.mark.slow
 def test_a_silence_that_only_the_settings_end_is_no_all_clear(project):
     project.write("a.parquet", simulated_log(1500, days=15))
     assert open_now(project, day(15, 6)) == [] and open_now(project, day(20)) == [("logs_stopped", "everyone")]

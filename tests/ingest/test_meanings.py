@@ -43,6 +43,7 @@ ROW = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(ROW, max_size=25), st.integers(0, 25), st.sampled_from(["csv", "parquet", "frame"]))
 def test_fates_add_up_to_the_rows_of_the_input(tmp_path_factory, drawn, cut, form):

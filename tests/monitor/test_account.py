@@ -186,6 +186,7 @@ def test_a_file_of_corrections_that_where_leaves_out_is_named(project):
     assert project.fates() == {"used": 100, "outside where": 30}
 
 
+@pytest.mark.slow
 def test_another_event_under_a_predictions_id_does_not_displace_it(project):
     rows = simulated_log(100).assign(event="scored")
     project.configure(where="event = 'scored'")

@@ -76,6 +76,7 @@ def test_any_order_and_batching_of_arrivals_gives_the_tables_of_one_run(clean, t
     assert project.fates() == clean.fates()
 
 
+@pytest.mark.slow
 def test_a_run_reads_only_what_changed_and_computes_only_what_that_touches(project):
     project.configure(checks={"calibration": 0.02})
     rows = simulated_log(3000, days=6)
@@ -501,6 +502,7 @@ def test_a_later_row_of_demographics_changes_only_the_groups_that_it_gives(proje
     assert project.fates("demographics") == {"used": 1200}
 
 
+@pytest.mark.slow
 def test_each_group_may_have_a_file_of_its_own_and_outlives_it(project):
     project.configure(demographics="people/*", groups=["race", "sex"])
     project.write("a.csv", ROWS.drop(columns=["race", "sex"]))

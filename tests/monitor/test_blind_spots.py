@@ -122,6 +122,7 @@ def test_a_monitor_that_goes_blind_alerts_once_and_again_when_it_sees(watched, h
     assert hook.titles() == ["fairmon m: watch works again"]
 
 
+@pytest.mark.slow
 def test_without_a_delay_labels_that_turn_partial_are_not_ok(watched):
     def partly_labelled(rows):
         return rows.assign(label=rows["label"].mask(rows.index % 7 == 0))
@@ -144,6 +145,7 @@ def test_windows_that_stay_short_of_labels_between_whole_ones_are_not_ok(watched
     assert code == 3 and "stale labels" in text and "min_labelled_share" in text
 
 
+@pytest.mark.slow
 def test_a_url_added_while_the_monitor_is_blind_hears_of_it_once(watched, hook):
     watched.project.configure(alerts=None)
     watched.log(n=500, edit=lambda rows: rows.assign(race="A"))
@@ -153,6 +155,7 @@ def test_a_url_added_while_the_monitor_is_blind_hears_of_it_once(watched, hook):
     assert hook.titles() == ["fairmon m: it cannot see"]
 
 
+@pytest.mark.slow
 def test_blindness_that_an_upgrade_finds_pages_nobody(watched, hook):
     watched.log(n=500, edit=lambda rows: rows.assign(race="A"))
     # As under the first release, this stores no assessment.

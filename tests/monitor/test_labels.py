@@ -70,6 +70,7 @@ def test_late_labels_fail_no_calibrated_model(project, delay):
     assert project.sql("FROM windows ORDER BY window_start").mature.tolist() == [True] * 30 + [False] * 10
 
 
+@pytest.mark.slow
 def test_selective_labels_fail_no_calibrated_model_and_leave_error_rates_undefined(project):
     rows = calibrated()
     # A few refusals are overridden, and only those that go badly are ever recorded.
@@ -175,6 +176,7 @@ def test_a_feed_that_loses_some_labels_stops_labels_and_fails_no_calibrated_mode
     assert project.sql("FROM windows").mature.sum() == 10
 
 
+@pytest.mark.slow
 def test_labels_that_are_always_partial_mature_and_the_share_can_be_stated(project):
     rows = simulated_log(6000, days=12)
     share = np.array([0.5, 0.6, 0.4, 0.55, 0.3, 0.5, 0.7, 0.35, 0.5, 0.1, 0.1, 0.1])[rows.ts.dt.day - 6]

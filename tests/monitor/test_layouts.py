@@ -80,6 +80,7 @@ def test_two_deliveries_give_the_tables_of_the_flat_rows(project, tmp_path, writ
     assert project.fates() == {"used": len(FLAT)} | ({"failed": 2 * LAYOUTS[write]} if LAYOUTS[write] else {})
 
 
+@pytest.mark.slow
 def test_uneven_batches_go_to_quarantine_and_a_growing_log_counts_each_line_once(project):
     good = batched()
     uneven, empty = good[1] | {"id": "u", "predictions": [0.5]}, good[0] | {"instances": [], "predictions": []}

@@ -175,6 +175,7 @@ def test_a_swap_within_the_only_window_leaves_nothing_to_train_on(project):
     assert (run(project).faults, events(project)) == ([], ["held"])
 
 
+@pytest.mark.slow
 def test_an_input_that_a_bad_release_first_logs_is_not_taken_as_recoded(project, monkeypatch):
     monkeypatch.setattr(history, "_EARLIER_ROWS", 0)
     project.configure(retrain=FEATURES, checks={"calibration": 0.02}, model_version="model")
@@ -203,6 +204,7 @@ def test_a_model_is_trained_without_the_days_on_which_labels_were_swapped(projec
     assert "label runs opposite to the scores" in json.loads(model["card"])["notes"][0]
 
 
+@pytest.mark.slow
 def test_an_input_that_was_recoded_long_before_the_serving_version_holds_retraining(project, monkeypatch):
     monkeypatch.setattr(history, "_EARLIER_ROWS", 0)
     project.configure(retrain=FEATURES, checks={"calibration": 0.02}, model_version="model")

@@ -76,6 +76,7 @@ def test_the_reserve_check_is_shown_where_only_one_window_needed_it(tmp_path, fi
     assert chart["rules"][0]["y"] == 5
 
 
+@pytest.mark.slow
 def test_a_small_group_is_pooled_over_longer_steps(tmp_path):
     project, rows = Project(tmp_path / "project"), simulated_log(24 * 600, days=24)
     project.write("all.parquet", rows.assign(race=rows.race.mask(rows.groupby(rows.ts.dt.date).cumcount() < 5, "D")))
@@ -152,6 +153,7 @@ def test_model_versions_are_judged_apart_and_a_monitor_without_rows_is_not_healt
     assert np.argmax(old["x"]) == old["y"].index("race=C") and max(old["x"]) > 5 * max(new["x"])
 
 
+@pytest.mark.slow
 def test_a_retrained_model_is_shown_before_and_after_without_its_path(project, capsys):
     rows = retraining_support.drifted(project, retraining_support.CALIBRATOR)
     retraining_support.run(project)
@@ -219,6 +221,7 @@ def test_rows_that_a_monitor_did_not_use_are_counted_under_the_disclosure_policy
     assert "'Declined to answer' in race" in quality and "2,050" not in quality
 
 
+@pytest.mark.slow
 def test_a_monitor_that_cannot_see_never_reads_as_a_pass(project):
     project.configure(checks={"calibration": 0.05, "independence": 0.3})
     healthy = simulated_log(9000, days=3)

@@ -85,6 +85,7 @@ def test_sql_reads_the_published_tables_and_nothing_else(project, capsys, tmp_pa
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_every_number_can_be_traced_to_its_run_configuration_and_files(project):
     project.configure(labels="labels/*", checks={"calibration": 0.02})
     days = [simulated_log(100, day=day) for day in range(2)]

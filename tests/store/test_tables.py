@@ -33,6 +33,7 @@ def test_each_monitor_reads_and_writes_only_its_own_rows_in_both_files(tmp_path)
         assert published.sql("SELECT n_rows FROM windows WHERE model_version IS NULL").fetchall() == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_renamed_monitor_takes_its_rows_and_results_with_it(project):
     project.write("a.csv", simulated_log(300, days=2))
     project.refresh()
@@ -74,6 +75,7 @@ def test_the_copies_show_an_answer_an_erasure_and_a_failed_run(watched):
     assert copied("last_runs", "outcome") == ["failed"]
 
 
+@pytest.mark.slow
 def test_a_damaged_store_is_published_as_failed_until_it_is_restored(watched):
     project = watched.project
     watched.log(n=200)
