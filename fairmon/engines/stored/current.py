@@ -184,14 +184,19 @@ class CurrentRows:
         combined = combined_columns(self.rows.monitor, role)
         names = row_schema(self.rows.monitor).names + (_WANTED_TOO if role == "predictions" else [])
         first = "min_by({0}, CASE WHEN fault IS NULL AND {1} THEN place END) OVER (PARTITION BY {2}) AS first_{0}, "
+        firsts = {name: first.format(name, is_filled(name), key) for name in combined}
+        if self.rows.monitor.label_time and role == ("labels" if "labels" in self.keys else "predictions"):
+            # A row that only repeats a label, as each monthly snapshot does, does not make it come later.
+            earliest = f"min(CASE WHEN fault IS NULL THEN label_time END) OVER (PARTITION BY {key}, label)"
+            firsts["label_time"] = f"{earliest} AS first_label_time, "
         return query(
             "winning_rows",
             rows=rows,
             contested=f"{rivals} SEMI JOIN ({repeated}) AS repeated USING ({key})",
             key=key,
             precedence=precedence(role),
-            first_filled="".join(first.format(name, is_filled(name), key) for name in combined),
-            cells=", ".join(f"coalesce(first_{n}, {n}) AS {n}" if n in combined else n for n in names),
+            first_filled="".join(firsts.values()),
+            cells=", ".join(f"coalesce(first_{n}, {n}) AS {n}" if n in firsts else n for n in names),
         )
 
 
