@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 NO_EARLY_WARNING = "no early warning"
 _WHY: dict[Limit, str] = {
-    "no curve": "it has not yet learnt how labels arrive. That takes {history} of predictions with complete labels",
+    "no curve": "it has not yet learnt how labels arrive. That takes {history} of predictions with complete labels, "
+    "and the times of those labels",
     "some groups": "it has not yet learnt how some groups' labels arrive. That takes {history} of their predictions "
-    "with complete labels",
+    "with complete labels, and the times of those labels",
     "nothing early": "hardly any label comes before label_delay has passed",
     "too many cells": f"the groups and segments have over {MOST_CELLS} combinations",
 }

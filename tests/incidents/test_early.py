@@ -1,5 +1,7 @@
 """The watch `early_calibration`."""
 
+import json
+from dataclasses import replace
 from datetime import datetime
 
 import duckdb
@@ -10,6 +12,7 @@ import pytest
 from fairmon.cli.main import dispatch
 from fairmon.config import load_project
 from fairmon.incidents.early.curve import ArrivalCurve
+from fairmon.incidents.early.evidence import YoungVintages
 from fairmon.incidents.early.replay import ProvenGap
 from fairmon.incidents.early.steps import Steps
 from fairmon.incidents.wording import describe, next_step
@@ -116,6 +119,39 @@ def test_only_a_related_incident_confirms_and_a_gap_that_goes_on_gets_no_all_cle
     assert unproven.resolution == "unproven"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_whole_feed_that_speeds_up_blames_no_group(seed):
+    simulated = book(stamp=lambda cell, day: day + int(np.clip((114 - day) / 2, 0, 7)))
+    assert simulated.named(simulated.warnings(seed)) == [("everyone", 1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("gap", "groups"), [(0.06, ["race=B"]), (0.3, ["race=B, sex=F", "race=B, sex=M"])])
+def test_two_halves_of_a_group_are_one_warning_if_they_drift_alike(monkeypatch, gap, groups):
+    def gaps(cell, day):
+        return (day >= 100 and cell["race"] == "B") * (gap if cell["sex"] == "F" else 0.06)
+
+    def blind_to_wider_groups(young, *arguments, evidence=YoungVintages.evidence):
+        found = evidence(young, *arguments)
+        return replace(found, strength=found.strength * (simulated.groups.depth == 2)[:, None])
+
+    # By chance, a half can be stronger than the whole.
+    monkeypatch.setattr(YoungVintages, "evidence", blind_to_wider_groups)
+    simulated = book(gap=gaps)
+    assert simulated.named(simulated.warnings(0)) == [(group, 1) for group in groups]
+
+
+@pytest.mark.slow
+def test_a_gap_the_other_way_is_no_all_clear():
+    sooner = book(160, curve=lambda cell, band, day: SOONER if cell["race"] == "B" and day >= 100 else USUAL)
+    opposite = ProvenGap(sooner.groups.names.index("race=B"), (-1,), 125, np.inf)
+    assert [warning.resolution for warning in sooner.warnings(0)] == ["not confirmed"]
+    assert [warning.resolution for warning in sooner.warnings(0, proven=[opposite])] == [None]
+    sooner.gap = drift(-0.04)
+    assert sooner.warnings(0)[0].resolution is None
+
+
 def monitor(folder, **keys):
     return Project(folder, **{"label_time": "at", "label_delay": "20d", "checks": {"calibration": 0.02}} | keys)
 
@@ -178,7 +214,14 @@ def with_provisional_zeros(rows):
     )
 
 
+def listed_again(rows):
+    """Half of the events are repeated a week later."""
+    again = rows[(rows.label == 1) & (rows.id % 2 == 0)]
+    return pd.concat([rows, again.assign(at=again["at"] + pd.Timedelta(days=7))])
+
+
 FORMS = {
+    "repeated events": (EVENTS, listed_again),
     "both labels": ({"labels": "events/*"}, lambda rows: rows),
     "in the log": ({}, lambda rows: rows),
     "corrected labels": ({"labels": "events/*"}, with_provisional_zeros),
@@ -208,6 +251,36 @@ def test_each_form_of_labels_warns_of_the_drift_and_of_nothing_else(tmp_path, fo
     assert (warning.group, warning.direction) == ("race=B", "above")
     assert day(42) <= warning.onset_window <= day(49) and warning.opened_window >= day(42)
     assert warning.model_version == ("new" if "model_version" in keys else "")
+
+
+@pytest.mark.slow
+def test_old_events_without_times_teach_no_curve(tmp_path):
+    rows, project = loans(50, 600, delay=20, mean=6), monitor(tmp_path, **EVENTS)
+    events = rows[(rows.label == 1) & (rows["at"] < day(50))]
+    project.write("all.parquet", rows.drop(columns=["label", "at"]))
+    project.write("../events/all.parquet", events[["id", "label"]].assign(at=events["at"].where(events.ts > day(19))))
+    assert project.refresh(day(50)).incidents.current == []
+
+
+@pytest.mark.slow
+def test_held_windows_neither_teach_the_curve_nor_give_an_all_clear(tmp_path):
+    def warnings(first_held, stop):
+        project.write("all.parquet", logged.assign(x=rows.ts.between(day(first_held), day(stop), "left").astype(int)))
+        return [incident for incident in project.refresh(day(70)).incidents.current if incident.kind == "early"]
+
+    rows, project = loans(70, 800, delay=20, mean=9), monitor(tmp_path, **EVENTS, suite="suite.json")
+    zero = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "x", "max_value": 0}}
+    (tmp_path / "suite.json").write_text(json.dumps({"name": "mine", "expectations": [zero]}))
+    rows["at"] = rows["at"].where(rows.ts < day(40), rows.ts)
+    project.write("../events/all.parquet", rows.loc[(rows.label == 1) & (rows["at"] < day(70)), ["id", "label", "at"]])
+    logged = rows.drop(columns=["label", "at"])
+    (cleared,) = warnings(0, 0)
+    assert (cleared.group, cleared.resolution) == ("everyone", "not confirmed")
+    # Events that come at once project a rate of over 100%.
+    assert cleared.group_rate == 1 and cleared.observed_high == pytest.approx(1 - cleared.compared_rate)
+    assert "the timing is in doubt" in describe(cleared, load_project(project.config).monitor("m"))
+    assert [warning.resolution for warning in warnings(40, 70)] == [None]
+    assert warnings(0, 48) == [] and "has not yet learnt" in blind_spots(project)[0]
 
 
 @pytest.mark.slow

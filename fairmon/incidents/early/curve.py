@@ -15,6 +15,7 @@ _FEWEST_EVENTS = 30
 _ENOUGH_HISTORY = 0.75
 # A label is gradual if, on average over the delay, between these shares of it have come.
 _GRADUAL = (0.05, 0.97)
+_MOST_UNTIMED = 0.05
 
 
 def mature_span(vintages: Vintages, at: int) -> slice:
@@ -59,6 +60,7 @@ class ArrivalCurve:
         steps, span, n_cells = vintages.steps, mature_span(vintages, at), vintages.membership.n_cells
         positions, n_ages = np.arange(span.start, span.stop), steps.n_ages
         used = vintages.mature[:, span] & (positions >= since[:, None]) & vintages.weight[..., span].any(axis=1)
+        used &= _are_timed(vintages, event, span, at)
         history = np.maximum.accumulate(used, axis=1) & np.maximum.accumulate(used.max(axis=0)[::-1])[::-1]
         is_known = history.sum(axis=1) >= _ENOUGH_HISTORY * steps.fewest_vintages
         final = vintages.outcomes(event, span.start, span.stop, at) * used[:, None]
@@ -96,6 +98,16 @@ class ArrivalCurve:
             recent=np.stack([sums[..., -latest:].sum(axis=(1, 2)) for sums in (final, forecast, labelled)]),
             tolerance=float(vintages.tolerance[span][used.any(axis=0)][-1]),
         )
+
+
+def _are_timed(vintages: Vintages, event: int, span: slice, at: int) -> Bools:
+    """Cell x vintage: whether nearly all events from this vintage on have a time.
+
+    The others never seem to come, so once times are filled in, young vintages would seem to have too many.
+    """
+    events = vintages.outcomes(event, span.start, span.stop, at).sum(axis=1)
+    beyond = vintages.untimed(event, span) - _MOST_UNTIMED * events
+    return np.asarray(np.cumsum(beyond[:, ::-1], axis=1)[:, ::-1] <= 0)
 
 
 def _shrunk(part: Floats, whole: Floats, prior: Floats) -> Floats:

@@ -137,6 +137,9 @@ def _incident(store: Store, monitor: Monitor, vintages: Vintages, warning: Early
         f"SELECT model_version FROM own(window_totals) WHERE {older} GROUP BY 1 ORDER BY sum(n_rows) DESC, 1 LIMIT 1"
     )
     attributes, values = groups.keys[warning.group]
+    # Labels that come sooner can project a rate beyond 0 or 1.
+    widest = 1 - figures.mean_score if warning.sign > 0 else figures.mean_score
+    low, gap, high = (min(max(figures.gap + z * figures.error, 0), widest) for z in (-_Z_99, 0, _Z_99))
     incident = Incident(
         kind="early",
         check_name=EARLY_CALIBRATION,
@@ -147,9 +150,9 @@ def _incident(store: Store, monitor: Monitor, vintages: Vintages, warning: Early
         resolved_window=None if warning.ended is None else last_window(warning.ended),
         resolution=warning.resolution,
         direction="above" if warning.sign > 0 else "below",
-        observed=figures.gap,
-        observed_low=max(figures.gap - _Z_99 * figures.error, 0),
-        observed_high=figures.gap + _Z_99 * figures.error,
+        observed=gap,
+        observed_low=low,
+        observed_high=high,
         group_rate=min(max(figures.mean_score + warning.sign * figures.gap, 0), 1),
         compared_rate=figures.mean_score,
         tolerance=figures.tolerance,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from fairmon.incidents.drift.block import EVERYONE
 from fairmon.incidents.drift.signal import ratio
 from fairmon.incidents.early.curve import ArrivalCurve
 from fairmon.incidents.early.feed import vouched_depths
@@ -18,6 +19,8 @@ from fairmon.metrics.arrays import Bools, Floats
 MORE, FEWER = 0, 1
 # Vintages are judged once this share of their events is due, and this many.
 LEAST_SHARE, _FEWEST_DUE = 0.01, 3
+# The others share a group's excess if theirs is this part of it, and this many standard errors beyond the tolerance.
+_SHARED_PART, _SHARED_ERRORS = 0.5, 3
 
 
 class Sums(NamedTuple):
@@ -39,7 +42,7 @@ class Evidence:
     """Group x depth, for one direction."""
 
     strength: Floats  # a log-likelihood ratio against the tolerance
-    face_value: Floats  # the same, were the feed known to be on time
+    face_value: Floats  # the same, were the feed known to be on time, and without what a wider group has taken over
     gap: Floats  # that the vintages are heading for, in this direction
     error: Floats  # its standard error
     sums: Sums
@@ -96,7 +99,9 @@ class YoungVintages:
         allowed = sign * np.maximum(self._curve.tolerance, sign * ratio(had - forecast, weight))[:, None]
         plain = (np.maximum(sums.expected + allowed * sums.exposure, 0), np.ones(1), np.zeros(1))
         evidence = self._against(direction, sums, *plain)
-        if direction == MORE or not (short := np.flatnonzero(evidence.strength.max(axis=1) > threshold)).size:
+        if direction == MORE:
+            return self._credited_to_all_who_share_it(evidence, plain[0])
+        if not (short := np.flatnonzero(evidence.strength.max(axis=1) > threshold)).size:
             return evidence
         vouched, whole = np.zeros(sums.events.shape, bool), self._membership.groups.whole
         of_whole = {group: self._vouched(group, cells) for group in set(whole[short].tolist())}
@@ -119,6 +124,21 @@ class YoungVintages:
         exposure, spread = sums.exposure * pace, variance * np.maximum(ratio(sums.events, limit), 1)
         gap = ratio(sign * (sums.events - sums.expected * pace), exposure)
         return Evidence(strength * is_due, strength * is_due, gap, ratio(np.sqrt(spread), exposure), sums)
+
+    def _credited_to_all_who_share_it(self, evidence: Evidence, limit: Floats) -> Evidence:
+        """A group's evidence goes to its segment, or to everyone, where the others there have too many events too.
+
+        After an unsteady past, it is chance which group passes the threshold first, and each would be blamed in turn.
+        """
+        sums, own, whole = evidence.sums, evidence.strength, self._membership.groups.whole
+        for wider in (whole, np.full_like(whole, EVERYONE)):
+            rest = Sums(*(values[wider] - values for values in sums))
+            beyond, noise = rest.events - (limit[wider] - limit), np.abs(rest.variance + rest.curve_variance)
+            is_shared = (rest.n_people >= 1) & (beyond > _SHARED_ERRORS * np.sqrt(noise))
+            is_shared &= rest.events - rest.expected >= _SHARED_PART * evidence.gap * rest.exposure
+            shared, own = own * is_shared, own * ~is_shared
+            np.maximum.at(own, wider, shared)
+        return replace(evidence, strength=np.maximum(evidence.strength, own), face_value=own)
 
     def _vouched(self, group: int, cells: Bools) -> Bools:
         own, n_ages = cells & self._membership.cells_of(group), self._came.shape[1]

@@ -14,6 +14,8 @@ from fairmon.metrics.arrays import Bools, Floats
 
 # The further evidence that another group needs to take a warning's name.
 _RENAMING_LEAD = 1.0
+# Onsets this part of the delay apart may be the same one.
+_SAME_ONSET = 0.1
 # As for a pass: one-sided, at 5%.
 _ALL_CLEAR = 1.645
 _LARGEST_CHANCE = 0.01
@@ -113,9 +115,28 @@ class Replay:
         for sign in (1, -1):
             while (evidence := self._evidence(young, sign, step, threshold)).strength.max() > threshold:
                 group = self._strongest(evidence.strength.max(axis=1))
-                warning = EarlyWarning(group, sign, step - int(evidence.strength[group].argmax()), step)
-                self.warnings.append(warning)
-                self._follow(warning, evidence, threshold, step)
+                depth = int(evidence.strength[group].argmax())
+                warning = EarlyWarning(group, sign, step - depth, step)
+                if joined := self._joined_to_its_other_half(warning, evidence.gap[group, depth]):
+                    self._measure(joined, self._evidence(young, sign, step, threshold, joined), threshold, step)
+                else:
+                    self.warnings.append(warning)
+                    self._follow(warning, evidence, threshold, step)
+
+    def _joined_to_its_other_half(self, new: EarlyWarning, gap: float) -> EarlyWarning | None:
+        """Two groups that began to drift together and alike, and make up a wider group, are one warning about that."""
+        membership = self._membership
+        for warning in self._open():
+            is_alike = warning.sign == new.sign and gap / 2 <= warning.figures.gap <= 2 * gap
+            if is_alike and abs(warning.onset - new.onset) <= self._steps.n_ages * _SAME_ONSET:
+                both = membership.cells_of(warning.group) | membership.cells_of(new.group)
+                n_cells, n_among = (membership.total(cells.astype(np.float64)) for cells in (np.ones_like(both), both))
+                is_both = (n_cells == both.sum()) & (n_among == both.sum())
+                if is_both.any():
+                    warning.explains |= {warning.group, new.group}
+                    warning.group = self._strongest(is_both.astype(np.float64))
+                    return warning
+        return None
 
     def _evidence(
         self, young: YoungVintages, sign: int, step: int, threshold: float, but: EarlyWarning | None = None
@@ -140,7 +161,6 @@ class Replay:
 
     def _follow(self, warning: EarlyWarning, evidence: Evidence, threshold: float, step: int) -> None:
         """The first group to pass the threshold may be only a part of the one that drifted, or hold it."""
-        assert self.curve
         strength = evidence.strength.max(axis=1)
         is_shown = self._membership.touching(self._membership.cells_of(warning.group)) & (strength > threshold)
         if not is_shown.any():
@@ -150,6 +170,10 @@ class Replay:
         if strength[best] > own + _RENAMING_LEAD and self._are_nested(best, warning.group):
             warning.group = best
         warning.explains |= set(np.flatnonzero(is_shown).tolist())
+        self._measure(warning, evidence, threshold, step)
+
+    def _measure(self, warning: EarlyWarning, evidence: Evidence, threshold: float, step: int) -> None:
+        assert self.curve
         is_new = step == warning.opened
         depth = int((evidence.strength if is_new else evidence.face_value)[warning.group].argmax())
         if evidence.strength[warning.group, depth] > threshold and step - depth <= warning.opened:
@@ -192,7 +216,13 @@ class Replay:
         return is_related and warning.sign in gap.signs and gap.shown > warning.opened
 
     def _shows_no_gap(self, warning: EarlyWarning, step: int) -> bool:
-        """Over the mature vintages since its onset. The later half must agree, in case that onset was too early."""
+        """Over the mature vintages since its onset. The later half must agree, in case that onset was too early.
+
+        A gap the other way is no all-clear, since labels that go missing give one.
+        """
+        opposite = (gap for gap in self._proven if warning.sign not in gap.signs and gap.shown <= step < gap.over)
+        if any(self._are_nested(gap.group, warning.group) for gap in opposite):
+            return False
         vintages, span = self.vintages, slice(warning.onset, step - self._steps.n_ages + 1)
         cells: Bools = self._membership.cells_of(warning.group)
         weight, share = vintages.weight[cells, :, span], vintages.labelled_share(span)[cells]
@@ -205,7 +235,8 @@ class Replay:
         spread = score * (1 - score / np.where(labelled > 0, labelled, 1)) + warning.figures.tolerance * labelled
         scale = np.maximum(vintages.noise_scale(0, span), vintages.noise_scale(1, span))[cells]
         error = np.sqrt(spread.sum(axis=(1, 2)) @ scale)
-        return bool(beyond.sum() + _ALL_CLEAR * error < 0 and beyond[len(beyond) // 2 :].sum() <= 0)
+        lowest = -2 * warning.figures.tolerance * labelled.sum()
+        return bool(lowest < beyond.sum() < -_ALL_CLEAR * error and beyond[len(beyond) // 2 :].sum() <= 0)
 
     def _usual_labelled(self, cells: Bools) -> float:
         return float(self.curve.labelled[cells].mean()) if self.curve else 1.0

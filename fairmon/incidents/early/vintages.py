@@ -15,6 +15,7 @@ from fairmon.incidents.early.steps import Steps
 from fairmon.incidents.history import Population
 from fairmon.metrics.arrays import Bools, Floats, Ints, as_numpy
 from fairmon.sql import literals
+from fairmon.store.held_windows import held_windows
 from fairmon.store.tables import MonitorTables
 
 _SUMS = ("n_rows", "weight", "squares", "score")
@@ -62,7 +63,7 @@ class Vintages:
     label_weight: Floats
     label_squares: Floats
     arrivals: tuple[Arrivals, Arrivals]  # for each label
-    mature: Bools  # cell x vintage, as of now
+    mature: Bools  # cell x vintage, as of now. One that the suite holds never is.
     tolerance: Floats  # for each vintage
     inflation: Floats  # for each cell: how much returning people multiply a variance
     most_rows: Floats  # for each cell: of one person
@@ -80,6 +81,12 @@ class Vintages:
         late = self.arrivals[label].of_vintages(start, stop)
         late, known = late.only(late.vintage + late.age > known_by), self.label_weight[label, ..., start:stop]
         return np.maximum(known - late.summed((late.cell, late.band, late.vintage - start), known.shape), 0)
+
+    def untimed(self, label: int, vintages: slice) -> Floats:
+        """Cell x vintage: the weight of a label that has no time."""
+        known, came = self.label_weight[label, ..., vintages].sum(axis=1), self.arrivals[label]
+        came = came.of_vintages(vintages.start, vintages.stop)
+        return np.asarray(known - came.summed((came.cell, came.vintage - vintages.start), known.shape))
 
     def labelled_share(self, vintages: slice) -> Floats:
         return ratio(self.label_weight[..., vintages].sum(axis=0), self.weight[..., vintages])
@@ -135,6 +142,8 @@ def read_vintages(tables: MonitorTables, monitor: Monitor, first: int, last: int
     for values, starts in tables.tuples(f"SELECT group_values, list(window_start) {short} GROUP BY ALL"):
         if tuple(values) in place:
             mature[place[tuple(values)], steps.numbers(starts) - first] = False
+    held = steps.numbers(held_windows(tables) if monitor.suite else []) - first
+    mature[:, held[(held >= 0) & (held < shape[2])]] = False
     people = ReturningPeople.read(tables, [(None, each) for each in population.cells])
     return Vintages(
         steps=steps,

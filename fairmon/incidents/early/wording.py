@@ -15,9 +15,12 @@ def harm(incident: Incident, monitor: Monitor, *, figures: bool, past: bool) -> 
 
 def details(incident: Incident, monitor: Monitor, *, figures: bool, interval: bool) -> str:
     sentences, is_over = [], bool(incident.resolved_window)
-    if figures and incident.group_rate is not None and incident.compared_rate is not None:
+    if figures and incident.group_rate in (0, 1):
+        sentences.append("At the usual timing, no outcome rate would give these labels, so the timing is in doubt.")
+    elif figures and incident.group_rate is not None and incident.compared_rate is not None:
         rates = f"{percent(incident.group_rate)} {monitor.terms.had(1)}, against {percent(incident.compared_rate)}"
-        sentences.append(f"The projected result {'was' if is_over else 'is'} that {rates} predicted.")
+        pace = "that pace" if is_over else "this pace"
+        sentences.append(f"At {pace}, complete labels would show that {rates} predicted.")
         if interval:
             sentences.append(
                 f"That is an estimated gap of {incident.observed:.3f} (99% interval {incident.observed_low:.3f} to "
