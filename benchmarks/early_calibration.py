@@ -99,8 +99,9 @@ def delays(effort):
     for name, curve in CURVES.items():
         for gap in (0.05, 0.1, -0.05)[: 3 if curve is DESIGN else 1]:
             show(name, gap, *days_to_warn(n_runs, gap, curve=lambda *_, curve=curve: curve))
-    for name in ("weekly batches", "monthly batches", "pauses, then a slow catch-up"):
+    for name in ("weekly batches", "monthly batches"):
         show(name, 0.05, *days_to_warn(n_runs, 0.05, **QUIET[name]))
+    show("after a slow catch-up", 0.05, *days_to_warn(n_runs, 0.05, onset=300, stamp=catching_up))
     show("from the first curve on", 0.05, *days_to_warn(n_runs, 0.05, onset=FIRST_JUDGED))
     show("200 rows a day", 0.1, *days_to_warn(n_runs, 0.1, "D"))
     for gap in (0.05, -0.05):

@@ -15,6 +15,7 @@ from fairmon.incidents.early.curve import ArrivalCurve
 from fairmon.incidents.early.evidence import YoungVintages
 from fairmon.incidents.early.replay import ProvenGap
 from fairmon.incidents.early.steps import Steps
+from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.wording import describe, next_step
 from fairmon.monitor.early_blind_spots import early_blind_spots
 from fairmon.store.private import open_store
@@ -169,7 +170,14 @@ def deliver(project, rows, first, stop):
         labels = rows[is_known & (rows["at"] >= day(first)) & (rows.label != project.keys.get("missing_label"))]
         project.write(f"{first}.parquet", logged.drop(columns=["label", "at"]))
         project.write(f"../events/{first}.parquet", labels[["id", "label", "at"]])
-    return [incident for incident in project.refresh(day(stop)).incidents.current if incident.kind == "early"]
+    return warnings_by(project, stop)
+
+
+def warnings_by(project, stop):
+    """A confirmed warning is one part of its fault, so the run's own list does not show it."""
+    project.refresh(day(stop))
+    with open_store(project.store, "m") as store:
+        return [incident for incident in stored_incidents(store) if incident.kind == "early"]
 
 
 def blind_spots(project):
@@ -266,7 +274,7 @@ def test_old_events_without_times_teach_no_curve(tmp_path):
 def test_held_windows_neither_teach_the_curve_nor_give_an_all_clear(tmp_path):
     def warnings(first_held, stop):
         project.write("all.parquet", logged.assign(x=rows.ts.between(day(first_held), day(stop), "left").astype(int)))
-        return [incident for incident in project.refresh(day(70)).incidents.current if incident.kind == "early"]
+        return warnings_by(project, 70)
 
     rows, project = loans(70, 800, delay=20, mean=9), monitor(tmp_path, **EVENTS, suite="suite.json")
     zero = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "x", "max_value": 0}}

@@ -142,7 +142,7 @@ def read_vintages(tables: MonitorTables, monitor: Monitor, first: int, last: int
     for values, starts in tables.tuples(f"SELECT group_values, list(window_start) {short} GROUP BY ALL"):
         if tuple(values) in place:
             mature[place[tuple(values)], steps.numbers(starts) - first] = False
-    held = steps.numbers(held_windows(tables) if monitor.suite else []) - first
+    held = steps.numbers(np.array(held_windows(tables) if monitor.suite else [], "datetime64[us]")) - first
     mature[:, held[(held >= 0) & (held < shape[2])]] = False
     people = ReturningPeople.read(tables, [(None, each) for each in population.cells])
     return Vintages(
