@@ -3,7 +3,7 @@ groups:
   - name: fairmon
     rules:
       - alert: FairmonIncident
-        expr: fairmon_incident_info{state="open"} == 1
+        expr: fairmon_incident_info{state="open", part_of=""} == 1
         labels:
           severity: page
         annotations:

@@ -25,6 +25,7 @@ from fairmon.explain.preparation import case_of, open_model
 from fairmon.incidents.causes import comes_before_labels
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
+from fairmon.incidents.same_fault import is_story
 from fairmon.incidents.wording import describe, harm, next_step
 from fairmon.ingest.fates import describe_fates
 from fairmon.ingest.sample import Sample
@@ -139,8 +140,9 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
     for wanted in ids:
         name, incident = known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
         yield name, incident
-        if comes_before_labels(incident):
-            yield from ((name, part) for _, part in known.values() if part.part_of == incident.incident_id)
+        parts = [part for _, part in known.values() if part.part_of == incident.incident_id]
+        if is_story([incident, *parts]):
+            yield from ((name, part) for part in parts)
     if not ids:
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 

@@ -5,7 +5,9 @@ The evidence is only that they began together, for the same people. So a link ch
 
 from datetime import datetime, timedelta
 
+from fairmon.config.inputs import step_start
 from fairmon.incidents.incident import CONFIRMED, Incident
+from fairmon.metrics.groups import group_name
 
 # An onset is an estimate, which can be this far out for a drift that is little beyond the tolerance.
 ONSET_ERROR = timedelta(days=7)
@@ -27,7 +29,30 @@ def are_one_story(one: Incident, other: Incident) -> bool:
 def _broke_together(one: Incident, other: Incident) -> bool:
     if one.kind != other.kind and one.column_name == other.column_name:
         return _began_during(one, other) or _began_during(other, one)
-    return one.shares_people(other) and abs(one.onset_window - other.onset_window) <= _BROKEN_TOGETHER
+    return _are_nested(one, other) and abs(one.onset_window - other.onset_window) <= _BROKEN_TOGETHER
+
+
+def may_share_a_cause(one: Incident, other: Incident, unjudged_from: datetime) -> bool:
+    """Whether both could follow from inputs that are not judged yet, since scores are watched sooner than inputs."""
+    return (
+        one.watch != other.watch
+        and not any(each.resolved_window or comes_before_labels(each) for each in (one, other))
+        and step_start(max(one.opened_window, other.opened_window)) >= unjudged_from
+        and abs(one.onset_window - other.onset_window) <= _BROKEN_TOGETHER
+        and (_reaches(one, other) or _reaches(other, one))
+    )
+
+
+def _are_nested(one: Incident, other: Incident) -> bool:
+    """Groups that merely cross, such as women and a race, each have a fault of their own."""
+    return one.is_within(other) or other.is_within(one)
+
+
+def _reaches(cause: Incident, effect: Incident) -> bool:
+    """A group also falls behind when the fault lifts its peer."""
+    peer = f", {effect.reference_group}, "
+    own = (group_name([name], [value]) for name, value in zip(cause.attributes, cause.group_values, strict=True))
+    return _are_nested(cause, effect) or cause.group == effect.reference_group or all(f", {k}, " in peer for k in own)
 
 
 def _began_during(later: Incident, earlier: Incident) -> bool:
@@ -41,9 +66,7 @@ def _follows_from(effect: Incident, cause: Incident) -> bool:
     if cause.kind != "input" or effect.opened_window < cause.onset_window:
         return False
     latest = min(cause.opened_window + ONSET_ERROR, cause.resolved_window or datetime.max)
-    # A group also falls behind when the fault lifts its peer.
-    is_reached = cause.shares_people(effect) or cause.group == effect.reference_group
-    return is_reached and cause.onset_window - ONSET_ERROR <= effect.onset_window <= latest
+    return _reaches(cause, effect) and cause.onset_window - ONSET_ERROR <= effect.onset_window <= latest
 
 
 def confirms(found: Incident, warning: Incident) -> bool:

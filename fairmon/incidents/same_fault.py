@@ -9,25 +9,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fairmon.incidents.causes import ONSET_ERROR, are_one_story, comes_before_labels
+from fairmon.incidents.causes import ONSET_ERROR, are_one_story, comes_before_labels, may_share_a_cause
 from fairmon.incidents.incident import CONFIRMED, KIND_ORDER, MERGED, Incident
 
 # The side that shows less can take this much longer.
 _LATE_OTHER_SIDE = timedelta(days=31)
 
 
-def linked(current: Sequence[Incident], stored: Sequence[Incident], silenced: Mapping[str, datetime]) -> list[Incident]:
+def linked(
+    current: Sequence[Incident],
+    stored: Sequence[Incident],
+    silenced: Mapping[str, datetime],
+    unjudged_from: datetime = datetime.max,
+) -> list[Incident]:
     """`current` with `part_of`, in its order. One that people know as an incident of its own stays so.
 
-    `silenced` says when each fault that is muted or accepted was so answered.
+    `silenced` says when each fault that is muted or accepted was so answered. What opens from `unjudged_from` on,
+    where the inputs are yet to be judged, is one fault with what began beside it until they are.
     """
     was_part_of = {incident.incident_id: incident.part_of for incident in stored}
     linkable = sorted((i for i in current if i.kind != "silence" and i.resolution != MERGED), key=_precedence)
     faults = {i.incident_id: [i] for i in linkable if was_part_of.get(i.incident_id, "") is None}
     for incident in (each for each in linkable if each.incident_id not in faults):
         home = faults.get(was_part_of.get(incident.incident_id) or "")
-        if home is None or not (is_story([incident, *home]) or any(map(incident.is_on_same_rows, home))):
-            fitting = [parts for key, parts in faults.items() if _belongs(incident, parts, silenced.get(key))]
+        if home is None or not _stays(incident, home, is_silenced=home[0].incident_id in silenced):
+            fitting = [parts for k, parts in faults.items() if _belongs(incident, parts, silenced.get(k), unjudged_from)]
             home = min(fitting, key=lambda parts: abs(parts[0].onset_window - incident.onset_window), default=None)
         if home is None:
             faults[incident.incident_id] = [incident]
@@ -46,16 +52,23 @@ def _precedence(incident: Incident) -> tuple[object, ...]:
 
 def is_story(parts: Sequence[Incident]) -> bool:
     """Whether they are more than the sides of one check's gap."""
-    return len(parts) > 1 and any(map(comes_before_labels, parts))
+    return len(parts) > 1 and any(comes_before_labels(part) or part.watch != parts[0].watch for part in parts)
 
 
-def _belongs(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None) -> bool:
+def _stays(part: Incident, others: Sequence[Incident], *, is_silenced: bool) -> bool:
+    """With no cause to hold them together, the findings of different checks part, unless one answer covers them."""
+    is_held = any(map(comes_before_labels, [part, *others])) or (is_silenced and part.watch != others[0].watch)
+    return is_held or any(map(part.is_on_same_rows, others))
+
+
+def _belongs(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None, unjudged_from: datetime) -> bool:
     if (sides := [part for part in parts if part.watch == new.watch]) and _is_another_side(new, sides, silenced_at):
         return True
-    # Whoever silenced a broken input or an early warning had not heard of this harm.
-    if silenced_at and (new.onset_window >= silenced_at or not (new.is_of_data or new.kind == "shift")):
-        return False
-    return any(are_one_story(new, part) for part in parts)
+    if not silenced_at:
+        return any(are_one_story(new, part) or may_share_a_cause(new, part, unjudged_from) for part in parts)
+    # Whoever silenced it had not heard of this harm, or of this column.
+    is_foreseen = new.kind == "shift" or (new.is_of_data and any(p.column_name == new.column_name for p in parts))
+    return is_foreseen and new.onset_window < silenced_at and any(are_one_story(new, part) for part in parts)
 
 
 def _is_another_side(new: Incident, parts: Sequence[Incident], silenced_at: datetime | None) -> bool:

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import chain
 
 from fairmon.config import Monitor
+from fairmon.config.inputs import watched_inputs
 from fairmon.config.watch import EARLY_CALIBRATION, INPUT_SHIFT, LABELS_STOPPED, LOGS_STOPPED, SUITE
 from fairmon.incidents.alerts.actions import SILENCING, hand_on_answers, stored_standings
 from fairmon.incidents.detection import detect
@@ -12,6 +13,7 @@ from fairmon.incidents.early.detection import early_warnings
 from fairmon.incidents.identity import with_ids
 from fairmon.incidents.incident import MERGED, Incident, stored_incidents
 from fairmon.incidents.inputs.detection import input_shifts
+from fairmon.incidents.inputs.waiting import first_awaiting_features, first_unfinished
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.incidents.silence import silences
 from fairmon.incidents.suite.detection import suite_failures
@@ -49,7 +51,8 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
     current = with_ids(found, stored, stored_incidents(store, "withdrawn_incidents"), store.monitor, seen_until)
     # The answer to a fault that has ended would be in force again if a new part reopened it.
     answers = [standing.action for standing in stored_standings(store, now) if standing.action] if stored else []
-    current = linked(current, stored, {a.incident_id: a.acted_at for a in answers if a.action in SILENCING})
+    silenced = {answer.incident_id: answer.acted_at for answer in answers if answer.action in SILENCING}
+    current = linked(current, stored, silenced, _inputs_unjudged_from(store, monitor, now) if found else datetime.max)
     current.sort(key=lambda incident: (incident.opened_window, incident.incident_id))
     kept = {incident.incident_id for incident in current}
     withdrawn = [incident for incident in stored if incident.incident_id not in kept]
@@ -68,6 +71,12 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
         resolved=[incident for key, incident in faults.items() if incident.resolved_window and key not in was_over],
         withdrawn=[incident for incident in withdrawn if not incident.part_of],
     )
+
+
+def _inputs_unjudged_from(store: Store, monitor: Monitor, now: datetime) -> datetime:
+    if not watched_inputs(monitor):
+        return datetime.max
+    return min(first_unfinished(monitor, now), first_awaiting_features(store, monitor) or datetime.max)
 
 
 def _find(

@@ -95,11 +95,11 @@ def other_parts(incident: Incident, others: Sequence[Incident], monitor: Monitor
     names = [class_words(i.class_name) + ("" if i.group == incident.group else f" ({i.group})") for i in sides]
     sentences = [f"The same fault shows in {joined(names, _MOST_PARTS)}."] if sides else []
     rest = sorted((i for i in others if i not in sides), key=lambda i: (KIND_ORDER[i.kind], i.opened_window))
-    if data := [harm(i, monitor, figures=False) for i in rest if i.is_of_data]:
+    if data := [harm(i, monitor, figures=False) + _if_ended(i) for i in rest if i.is_of_data]:
         start = "From the same time" if incident.is_of_data else "The likely cause is in the data"
         sentences.append(f"{start}: {listing(data, _MOST_PARTS, str, '; ')}.")
     if found := [about(i) + _if_ended(i) for i in rest if not i.is_of_data]:
-        sentences.append(f"It also shows as {listing(found, _MOST_PARTS, str, '; ')}.")
+        sentences.append(f"Likely from the same fault: {listing(found, _MOST_PARTS, str, '; ')}.")
     return sentences
 
 
@@ -235,7 +235,14 @@ def under_versions(incident: Incident) -> str:
     return f" under model{'s' if len(versions) > 1 else ''} {listing(versions, 4, str)}"
 
 
-def next_step(incident: Incident, monitor: Monitor) -> str:
+def next_step(incident: Incident, monitor: Monitor, others: Sequence[Incident] = ()) -> str:
+    """`others` are the other parts of its fault."""
+    inputs = [part for part in others if part.kind == "input"]
+    if inputs and not incident.is_of_data and all(part.is_all_clear for part in inputs):
+        return (
+            "The input has recovered, so this should end as newer rows are judged. Meanwhile, review the decisions "
+            f"that were made while it was broken. If this goes on: {next_step(incident, monitor)}"
+        )
     onset = show_window(incident.onset_window, monitor)
     if incident.kind == "silence":
         return _SILENCE_STEPS[incident.check_name]

@@ -23,6 +23,7 @@ from fairmon.errors import InputError, OperationalError
 from fairmon.incidents.alerts.actions import STATES
 from fairmon.incidents.alerts.text import inert
 from fairmon.incidents.disclosure import pooled_and_shown
+from fairmon.incidents.same_fault import is_story
 from fairmon.metrics.groups import group_name
 from fairmon.monitor.contacts import Contact, prometheus_name
 from fairmon.monitor.health import Health, read_health
@@ -43,7 +44,10 @@ GAUGES = {
     "blind": ("1 if the monitor cannot see, so that having no incident proves nothing", ()),
     "blind_spot_info": ("1 for each cause for which a check cannot judge some group", ("cause", "check")),
     "incidents": ("Incidents that have not resolved", ("state",)),
-    "incident_info": ("1 for each such incident", ("incident_id", "check", "group", "model_version", "state")),
+    "incident_info": (
+        "1 for each such incident, and for each open part of it",
+        ("incident_id", "check", "group", "model_version", "state", "part_of"),
+    ),
     "verdicts": ("Groups with each verdict, pooled over recent windows", ("check", "status")),
     "inconclusive_verdicts": ("The inconclusive ones, by their cause", ("check", "cause")),
     "verdict_windows_max": ("The most windows that any of a check's verdicts pools", ("check",)),
@@ -66,13 +70,14 @@ class Reading(NamedTuple):
 
 
 class _Gauges(CollectorRegistry):
-    """Every gauge can have the label `class`. A series that is of no class is written without it."""
+    """Every gauge can have the label `class`. A series that is of no class, or part of nothing, lacks that label."""
 
     def collect(self) -> Iterator[Metric]:
         for family in super().collect():
             for sample in family.samples:
-                if not sample.labels[_CLASS]:
-                    del sample.labels[_CLASS]
+                for label in (_CLASS, "part_of"):
+                    if sample.labels.get(label) == "":
+                        del sample.labels[label]
             yield family
 
 
@@ -158,7 +163,7 @@ def _read(path: Path) -> list[Reading]:
     except (OSError, ValueError):
         return []
     return [
-        Reading(gauge, sample.value, [sample.labels[label] for label in GAUGES[gauge][1]], sample.labels.get(_CLASS))
+        Reading(gauge, sample.value, [sample.labels.get(k, "") for k in GAUGES[gauge][1]], sample.labels.get(_CLASS))
         for family in families
         if (gauge := family.name.removeprefix("fairmon_")) in GAUGES
         for sample in family.samples
@@ -208,9 +213,11 @@ def _state(health: Health) -> Iterator[Reading]:
     for state in STATES:
         yield Reading("incidents", sum(standing.state == state for standing in health.incidents), [state])
     for standing in health.incidents:
-        found = standing.incident
-        labels = [found.incident_id, found.check_name, found.group, found.model_version, standing.state]
-        yield Reading("incident_info", 1, labels, found.class_name)
+        fault = standing.incident
+        parts = [part for part in standing.other_parts if is_story(standing.parts) and not part.resolved_window]
+        for found, part_of in [(fault, ""), *((part, fault.incident_id) for part in parts)]:
+            labels = [found.incident_id, found.check_name, found.group, found.model_version, standing.state, part_of]
+            yield Reading("incident_info", 1, labels, found.class_name)
     for of_class in dict.fromkeys(verdict.class_name for verdict in health.assessment.verdicts):
         verdicts, failing = (
             [v for v in of if v.class_name == of_class] for of in (health.assessment.verdicts, health.failing)

@@ -18,22 +18,23 @@ def incident_item(standing: Standing, monitor: Monitor, *, state: str = "", with
     if standing.action:
         lines.append(standing.action.describe())
     if with_advice:
-        lines.append(f"Next: {next_step(incident, monitor)}")
+        lines.append(f"Next: {next_step(incident, monitor, standing.other_parts)}")
     if not state:
         state = "closed" if incident.resolved_window and not incident.is_all_clear else standing.state
     return Item(f"Incident {incident.incident_id} {state}: {describe(incident, monitor)}", lines)
 
 
+def _part_document(incident: Incident, monitor: Monitor) -> dict[str, Any]:
+    said = {"model_version": incident.model_version or None, "description": describe(incident, monitor)}
+    return with_segment_apart(asdict(incident)) | said
+
+
 def incident_document(standing: Standing, monitor: Monitor) -> dict[str, Any]:
     incident = standing.incident
-    return with_segment_apart(asdict(incident)) | {
-        "model_version": incident.model_version or None,
+    return _part_document(incident, monitor) | {
         "other_classes": [p.class_name for p in standing.other_parts if p.class_name != incident.class_name],
-        "other_parts": [
-            {"incident_id": part.incident_id, "description": describe(part, monitor)} for part in standing.other_parts
-        ],
+        "other_parts": [_part_document(part, monitor) for part in standing.other_parts],
         "state": standing.state,
-        "description": describe(incident, monitor),
-        "next_step": next_step(incident, monitor),
+        "next_step": next_step(incident, monitor, standing.other_parts),
         "action": standing.action and asdict(standing.action),
     }

@@ -38,7 +38,7 @@ class Notices:
         self.store, self.name, self.now = outbox.store, outbox.store.monitor, outbox.now
 
     def queue(self, *, is_backfill: bool) -> list[IncidentAlert]:
-        """Queue what has not been said yet, and return it."""
+        """Queue what has not been said yet, and return it as events, in which each part of a story has its own."""
         self._end_outgrown_acceptances()
         standings = stored_standings(self.store, self.now)
         last = {subject: alerts[-1] for subject, alerts in self.outbox.history().items()}
@@ -63,7 +63,12 @@ class Notices:
             alerts = [replace(alert, summary_id=summary.alert_id) for alert in alerts]
         for alert in alerts:
             self.outbox.add(alert)
-        return news
+        stories = {s.incident.incident_id: s for s in standings if is_story(s.parts)}
+        return [
+            event
+            for alert, incident in news
+            for event in _by_part(alert, stories.get(alert.subject), last.get(alert.subject)) or [(alert, incident)]
+        ]
 
     def catch_up(self) -> None:
         """Tell each URL what it has missed, but for silenced incidents, and a failed run, which this run may mend."""
@@ -103,6 +108,8 @@ class Notices:
         elif incident.resolved_window:
             lines = [describe_end(incident, self.monitor)]
             lines += other_parts(incident, standing.other_parts, self.monitor) if is_story(standing.parts) else []
+            if self._awaits_labels(standing):
+                lines.append("The labels of that time are not all in yet. If they show harm, it opens again.")
         else:
             lines = [self._description(standing)]
             if kind == "updated":
@@ -114,16 +121,22 @@ class Notices:
                 lines.append(f"It was {standing.expired.action} until {standing.expired.ends_at:%Y-%m-%d %H:%M}.")
             if incident.explains:
                 lines.append(f"Overlapping groups that it explains: {_some(incident.explains)}.")
-            lines += [f"Next: {next_step(incident, self.monitor)}", f"To take it on: fairmon incidents ack {key}"]
+            lines += [f"Next: {next_step(incident, self.monitor, standing.other_parts)}"]
+            lines += [f"To take it on: fairmon incidents ack {key}"]
         named = [part.incident_id for part in standing.parts] or None
         return compose(self.name, key, kind, f"{_HEADLINES[kind]}: {about(incident)}", lines, self.now, named)
+
+    def _awaits_labels(self, standing: Standing) -> bool:
+        delay, parts = self.monitor.label_delay, standing.parts or [standing.incident]
+        mended = [part.resolved_window for part in parts if part.kind == "input" and part.resolved_window]
+        return bool(delay and mended and self.now < max(mended) + delay and all(p.kind != "scores" for p in parts))
 
     def _summary(self, alarming: list[Standing], news: list[IncidentAlert]) -> Alert:
         lines = []
         for standing in sorted(alarming, key=lambda each: each.incident.severity, reverse=True):
             lines.append(self._description(standing))
             if len(alarming) <= _MOST_WITH_ADVICE:
-                lines.append(f"Next: {next_step(standing.incident, self.monitor)}")
+                lines.append(f"Next: {next_step(standing.incident, self.monitor, standing.other_parts)}")
         for kind, label in {"resolved": "Resolved", "closed": "Closed, no all-clear", "withdrawn": "Withdrawn"}.items():
             if ended := [f"{i.incident_id} ({about(i)})" for alert, i in news if alert.kind == kind]:
                 lines.append(f"{label}: {_some(ended)}.")
@@ -184,6 +197,17 @@ def _untold_parts(standing: Standing, last: Alert | None) -> list[Incident]:
     """Another class's side of a gap is no news. Another check's finding is."""
     told = (last and last.causes) or [standing.incident.incident_id]
     return [part for part in standing.parts if part.incident_id not in told] if is_story(standing.parts) else []
+
+
+def _by_part(alert: Alert, story: Standing | None, last: Alert | None) -> list[IncidentAlert]:
+    """A program that waits for an incident of one check must hear of it, whichever fault it is part of."""
+    if story is None:
+        return []
+    if alert.kind in ("resolved", "closed"):
+        return [(replace(alert, kind="resolved" if part.is_all_clear else "closed"), part) for part in story.parts]
+    new = _untold_parts(story, last) if last else story.parts
+    events = [(replace(alert, kind="past" if part.resolved_window else "opened"), part) for part in new]
+    return events if alert.kind in ("opened", "past") else [(alert, story.incident), *events]
 
 
 def _some(names: list[str]) -> str:

@@ -42,7 +42,7 @@ def _level_of(part: Incident, standing: Standing) -> float | None:
     """Its own, with any further room that `--up-to` gave the same check in the class under which the fault is told."""
     assert standing.action
     accepted, own, usual = standing.action.level, accepted_level(part), accepted_level(standing.incident)
-    if part is leading(standing.parts):
+    if part is leading(standing.parts) and accepted is not None:
         return accepted
     if accepted is None or own is None or usual is None or part.watch != standing.incident.watch:
         return own

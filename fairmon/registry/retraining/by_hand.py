@@ -7,6 +7,7 @@ from datetime import datetime
 from fairmon.config import Monitor
 from fairmon.config.spelling import value_key
 from fairmon.errors import InputError, suggestion
+from fairmon.incidents.incident import Incident
 from fairmon.metrics.groups import GroupKey, group_name
 from fairmon.registry.retraining.schedule import TrainingRequest, goals_of, open_incidents, request_for
 from fairmon.store.private import Store
@@ -28,7 +29,11 @@ def request_by_hand(
         if name not in columns:
             raise InputError(f"--accept-input: {name!r} is not a feature or the label. {suggestion(name, columns)}")
     goals = goals_of(monitor)
-    incidents = {each.part_of or each.incident_id: each for each in open_incidents(store, goals)}
+    incidents: dict[str, Incident] = {}
+    for each in open_incidents(store, goals):
+        # The id of a fault stands for its most urgent part.
+        incidents.setdefault(each.fault_id, each)
+        incidents[each.incident_id] = each
     if incident_id is not None and incident_id not in incidents:
         advice = suggestion(incident_id, incidents) if incidents else "There is none."
         kinds = " or ".join("approval rate" if goal == "parity" else goal for goal in goals)
