@@ -36,6 +36,7 @@ def emit_events(name: str, news: list[IncidentAlert]) -> None:
             payload={
                 "monitor": name,
                 "incident_id": incident.incident_id,
+                "part_of": incident.part_of,
                 "check_name": incident.check_name,
                 "class_name": incident.class_name and inert(incident.class_name),
                 "group": inert(incident.group),

@@ -135,7 +135,8 @@ class Watched:
             run.publish()
             alerts.conclude()
             standings = stored_standings(run.store, run.now)
-            return SimpleNamespace(standings=standings, faults=alerts.delivery.faults, notes=alerts.delivery.notes)
+            sent = alerts.delivery
+            return SimpleNamespace(standings=standings, news=alerts.news, faults=sent.faults, notes=sent.notes)
 
     def open_incident(self, shift=1.0):
         self.log(2, shift=shift)

@@ -71,7 +71,8 @@ def explain_incidents(
             is_about_model = is_about_model and kind_of(incident.check_name) != "treatment"
             rows = _rows(store, settings, incident) if is_about_model and not settings.estimated else None
         if rows is None:
-            notes = [next_step(incident, settings), *describe_fates(counts)]
+            is_outdated = incident.kind == "early" and incident.resolved_window
+            notes = [*([] if is_outdated else [next_step(incident, settings)]), *describe_fates(counts)]
             if is_about_model:
                 notes.insert(0, "No cause was looked for: explain needs each row's own group, not group_probabilities.")
             explanations.append(Explanation(subject, [problem], {}, {}, notes, counts))

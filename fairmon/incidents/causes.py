@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from fairmon.config.inputs import step_start
 from fairmon.incidents.incident import CONFIRMED, Incident
-from fairmon.metrics.groups import group_name
+from fairmon.metrics.segments import pairs_name, split_key
 
 # An onset is an estimate, which can be this far out for a drift that is little beyond the tolerance.
 ONSET_ERROR = timedelta(days=7)
@@ -50,9 +50,12 @@ def _are_nested(one: Incident, other: Incident) -> bool:
 
 def _reaches(cause: Incident, effect: Incident) -> bool:
     """A group also falls behind when the fault lifts its peer."""
-    peer = f", {effect.reference_group}, "
-    own = (group_name([name], [value]) for name, value in zip(cause.attributes, cause.group_values, strict=True))
-    return _are_nested(cause, effect) or cause.group == effect.reference_group or all(f", {k}, " in peer for k in own)
+    if _are_nested(cause, effect) or not effect.reference:
+        return _are_nested(cause, effect)
+    # Only the peer's name is stored.
+    own = pairs_name(*split_key(cause.attributes, cause.group_values).own)
+    is_in_its_segment = not (cause.segment and effect.segment) or cause.segment == effect.segment
+    return is_in_its_segment and set(own.split(", ")) <= set(effect.reference.split(", "))
 
 
 def _began_during(later: Incident, earlier: Incident) -> bool:

@@ -33,7 +33,9 @@ def linked(
     for incident in (each for each in linkable if each.incident_id not in faults):
         home = faults.get(was_part_of.get(incident.incident_id) or "")
         if home is None or not _stays(incident, home, is_silenced=home[0].incident_id in silenced):
-            fitting = [parts for k, parts in faults.items() if _belongs(incident, parts, silenced.get(k), unjudged_from)]
+            fitting = [
+                parts for k, parts in faults.items() if _belongs(incident, parts, silenced.get(k), unjudged_from)
+            ]
             home = min(fitting, key=lambda parts: abs(parts[0].onset_window - incident.onset_window), default=None)
         if home is None:
             faults[incident.incident_id] = [incident]

@@ -31,7 +31,7 @@ from fairmon.incidents.own_words import OWN_WORDS
 from fairmon.metrics.segments import split_key
 from fairmon.text import joined, listing
 
-_MOST_PARTS = 5
+_MOST_PARTS, _MOST_COLUMNS = 5, 20
 _SILENCES = {
     LOGS_STOPPED: "few or no new rows, so nothing is watched",
     LABELS_STOPPED: "rows without their labels, so the checks that need labels are blind",
@@ -95,12 +95,23 @@ def other_parts(incident: Incident, others: Sequence[Incident], monitor: Monitor
     names = [class_words(i.class_name) + ("" if i.group == incident.group else f" ({i.group})") for i in sides]
     sentences = [f"The same fault shows in {joined(names, _MOST_PARTS)}."] if sides else []
     rest = sorted((i for i in others if i not in sides), key=lambda i: (KIND_ORDER[i.kind], i.opened_window))
-    if data := [harm(i, monitor, figures=False) + _if_ended(i) for i in rest if i.is_of_data]:
+    suites = [harm(i, monitor, figures=False) + _if_ended(i) for i in rest if i.kind == "suite"]
+    if data := [*_changed_inputs(rest), *suites]:
         start = "From the same time" if incident.is_of_data else "The likely cause is in the data"
         sentences.append(f"{start}: {listing(data, _MOST_PARTS, str, '; ')}.")
-    if found := [about(i) + _if_ended(i) for i in rest if not i.is_of_data]:
+    # Classes are left out, or one check's could crowd out the other checks.
+    if found := dict.fromkeys(f"{i.check_name} for {i.group}{_if_ended(i)}" for i in rest if not i.is_of_data):
         sentences.append(f"Likely from the same fault: {listing(found, _MOST_PARTS, str, '; ')}.")
     return sentences
+
+
+def _changed_inputs(parts: Sequence[Incident]) -> list[str]:
+    """One upstream change can break many columns, and the one that matters may be any of them."""
+    columns: dict[str, set[str]] = {}
+    for part in (part for part in parts if part.kind == "input"):
+        who = peers(part.attributes, part.group_values) + _if_ended(part)
+        columns.setdefault(who, set()).add(str(part.column_name))
+    return [f"{joined(sorted(names), _MOST_COLUMNS)} changed for {who}" for who, names in columns.items()]
 
 
 def _if_ended(incident: Incident) -> str:

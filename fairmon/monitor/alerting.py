@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter
 
-from fairmon.auditing.verdicts.verdict import FAIL
+from fairmon.auditing.verdicts.verdict import FAIL, Cause
 from fairmon.config import Project
 from fairmon.config.class_specs import checks_in_use
 from fairmon.config.clock import local_now
@@ -107,11 +107,11 @@ class AuditAlerts:
         return is_revised
 
     def _queue_blindness(self) -> None:
-        """Low traffic comes and goes, and labels that stop have an incident of their own."""
+        """Low traffic comes and goes, and held windows and labels that stop have an incident of their own."""
         if not (spots := self.store.read(BlindSpot, "blind_spots", "WHERE is_blinding")):
             queue_recovery(self.outbox, "watch")
             return
-        unsaid = {TOO_FEW_ROWS, NO_LABELS}
+        unsaid = {TOO_FEW_ROWS, NO_LABELS, Cause.HELD}
         if any(i.check_name == LABELS_STOPPED and not i.resolved_window for i in stored_incidents(self.store)):
             unsaid.add(STALE_LABELS)
         self._queue_alarm("watch", "blind", [(spot.cause, spot.text) for spot in spots if spot.cause not in unsaid])

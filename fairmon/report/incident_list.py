@@ -5,6 +5,7 @@ from typing import Any
 
 from fairmon.config import Monitor
 from fairmon.incidents.alerts.actions import Standing
+from fairmon.incidents.incident import Incident
 from fairmon.incidents.wording import describe, next_step, other_parts
 from fairmon.metrics.segments import with_segment_apart
 from fairmon.report.page import Item

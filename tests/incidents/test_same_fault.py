@@ -99,12 +99,13 @@ def found(name, kind, onset, sex="F", **fields):
 BROKEN, SHIFT, GAP = found("i", "input", 10), found("s", "shift", 10), found("p", "parity", 9, opened_window=day(14))
 MENDED = replace(BROKEN, resolved_window=day(12), resolution=RECOVERED)
 WARNING, PROOF = found("e", "early", 10, opened_window=day(40)), found("c", "scores", 12)
+RACE_A = {"attributes": ["race"], "group_values": ["A"]}
+MEN_OF_A = {"attributes": ["sex", "race"], "group_values": ["M", "A"]}
 
 
-def stories(incidents, stored=(), silenced=None):
-    return sorted(
-        "".join(p.incident_id for p in parts) for parts in by_fault(linked(incidents, stored, silenced or {})).values()
-    )
+def stories(incidents, stored=(), silenced=None, unjudged_from=datetime.max):
+    faults = by_fault(linked(incidents, stored, silenced or {}, unjudged_from))
+    return sorted("".join(part.incident_id for part in parts) for parts in faults.values())
 
 
 @pytest.mark.parametrize(
@@ -116,6 +117,11 @@ def stories(incidents, stored=(), silenced=None):
         ([BROKEN, found("j", "input", 10, sex="M")], ["i", "j"]),
         ([BROKEN, found("p", "parity", 10, sex="M")], ["i", "p"]),
         ([BROKEN, found("p", "parity", 10, sex="M", reference="sex=F")], ["ip"]),
+        ([BROKEN, found("p", "parity", 10, **MEN_OF_A, reference="sex=F, race=A")], ["ip"]),
+        ([BROKEN, found("p", "parity", 10, **MEN_OF_A, reference="sex=M, race=B")], ["i", "p"]),
+        ([BROKEN, found("c", "scores", 10, **RACE_A)], ["c", "i"]),
+        ([BROKEN, found("j", "input", 10, **RACE_A)], ["i", "j"]),
+        ([found("i", "input", 10, sex=None), found("c", "scores", 10, **RACE_A)], ["ic"]),
         ([BROKEN, found("p", "parity", 5)], ["i", "p"]),
         ([BROKEN, found("p", "parity", 30)], ["i", "p"]),
         ([MENDED, found("p", "parity", 14)], ["i", "p"]),
@@ -139,6 +145,21 @@ def test_a_cause_that_is_found_late_leads_under_the_id_that_people_know():
 
 def test_silencing_a_broken_input_silences_no_harm_that_is_found_later():
     assert stories([BROKEN, SHIFT, GAP, PROOF], [BROKEN], {"i": day(12)}) == ["c", "is", "p"]
+
+
+def test_an_answer_silences_no_column_that_is_found_broken_later():
+    assert stories([SHIFT, BROKEN], [SHIFT], {"s": day(12)}) == ["i", "s"]
+    assert stories([BROKEN, found("j", "input", 11)], [BROKEN], {"i": day(12)}) == ["i", "j"]
+    assert stories([BROKEN, found("u", "suite", 11, sex=None, column_name="i")], [BROKEN], {"i": day(12)}) == ["iu"]
+
+
+def test_findings_share_a_page_until_the_inputs_prove_sound_or_while_one_answer_covers_them():
+    both = [SHIFT, found("p", "parity", 10)]
+    together = linked(both, [], {}, day(11))
+    assert stories(both, together, unjudged_from=day(11)) == ["sp"]
+    assert stories(both, together, unjudged_from=day(12)) == ["p", "s"]
+    assert stories(both, together, {"s": day(11)}, day(12)) == ["sp"]
+    assert stories([SHIFT, found("p", "parity", 10, **RACE_A)], unjudged_from=day(11)) == ["p", "s"]
 
 
 def test_a_story_outlasts_its_cause_and_a_confirmed_warning_ends_as_its_confirmation_does():

@@ -8,6 +8,7 @@ from fairmon.incidents.alerts.actions import Action, Standing, record, stored_st
 from fairmon.incidents.alerts.message import ALARMS, Alert, compose
 from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.subgroups import worsened_part, worsened_subgroup
+from fairmon.incidents.causes import are_one_story
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents
 from fairmon.incidents.same_fault import is_story
@@ -119,6 +120,7 @@ class Notices:
                 lines.append(f"{standing.action.reason} So the acceptance has lapsed.")
             if kind == "unmuted" and standing.expired:
                 lines.append(f"It was {standing.expired.action} until {standing.expired.ends_at:%Y-%m-%d %H:%M}.")
+            lines += self._silenced_causes(incident)
             if incident.explains:
                 lines.append(f"Overlapping groups that it explains: {_some(incident.explains)}.")
             lines += [f"Next: {next_step(incident, self.monitor, standing.other_parts)}"]
@@ -126,10 +128,20 @@ class Notices:
         named = [part.incident_id for part in standing.parts] or None
         return compose(self.name, key, kind, f"{_HEADLINES[kind]}: {about(incident)}", lines, self.now, named)
 
+    def _silenced_causes(self, incident: Incident) -> list[str]:
+        """Harm pages by itself once its cause has been answered, and must still lead people to it."""
+        return [
+            f"The likely cause is incident {fault.incident.incident_id}, which is {fault.state}: {about(causes[0])}."
+            for fault in ([] if incident.is_of_data else stored_standings(self.store, self.now))
+            if fault.is_silenced
+            and (causes := [p for p in fault.parts or [fault.incident] if p.is_of_data and are_one_story(p, incident)])
+        ]
+
     def _awaits_labels(self, standing: Standing) -> bool:
-        delay, parts = self.monitor.label_delay, standing.parts or [standing.incident]
+        parts = standing.parts or [standing.incident]
         mended = [part.resolved_window for part in parts if part.kind == "input" and part.resolved_window]
-        return bool(delay and mended and self.now < max(mended) + delay and all(p.kind != "scores" for p in parts))
+        delay, is_judged = self.monitor.delay, any(part.kind == "scores" for part in parts)
+        return bool(mended and delay and not is_judged and self.now < max(mended) + delay)
 
     def _summary(self, alarming: list[Standing], news: list[IncidentAlert]) -> Alert:
         lines = []
