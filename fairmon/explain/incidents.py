@@ -26,7 +26,7 @@ from fairmon.incidents.causes import comes_before_labels
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
 from fairmon.incidents.same_fault import is_story
-from fairmon.incidents.wording import describe, harm, next_step
+from fairmon.incidents.wording import describe, next_step, title
 from fairmon.ingest.fates import describe_fates
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import GroupKey, group_name
@@ -38,7 +38,7 @@ from fairmon.registry.layout import pointer_file
 from fairmon.store.layout import has_store
 from fairmon.store.private import Store, open_store
 from fairmon.store.row_counts import read_row_counts
-from fairmon.text import capitalized, listing
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
@@ -152,7 +152,7 @@ def _problem(store: Store, monitor: Monitor, incident: Incident) -> Problem:
     monitor = replace(monitor, min_cell=fewest_people(monitor))
     figures = may_show_figures(incident, store, monitor)
     statement = f"Incident {incident.incident_id} of {store.monitor}: {describe(incident, monitor, figures=figures)}"
-    return Problem(incident.check_name, statement, capitalized(harm(incident, monitor, figures=figures)))
+    return Problem(incident.check_name, statement, title(incident, monitor, figures=figures))
 
 
 def _rows(store: Store, monitor: Monitor, incident: Incident) -> Sample:

@@ -29,7 +29,7 @@ from fairmon.incidents.incident import (
 )
 from fairmon.incidents.own_words import OWN_WORDS
 from fairmon.metrics.segments import split_key
-from fairmon.text import joined, listing
+from fairmon.text import capitalized, joined, listing
 
 _MOST_PARTS, _MOST_COLUMNS = 5, 20
 _SILENCES = {
@@ -74,8 +74,8 @@ _ENDINGS = {
 
 def describe(incident: Incident, monitor: Monitor, *, figures: bool = True) -> str:
     """Who, since when, which way and by how much. Without `figures`, nothing that was measured on the group."""
-    title = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
-    return f"{title}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
+    name = f"{incident.check_name}{for_whom(incident)}{under_versions(incident)}"
+    return f"{name}. {finding(incident, monitor_of_class(monitor, incident.class_name), figures=figures)}"
 
 
 def of_what(incident: Incident) -> str:
@@ -100,8 +100,11 @@ def other_parts(incident: Incident, others: Sequence[Incident], monitor: Monitor
         start = "From the same time" if incident.is_of_data else "The likely cause is in the data"
         sentences.append(f"{start}: {listing(data, _MOST_PARTS, str, '; ')}.")
     # Classes are left out, or one check's could crowd out the other checks.
-    if found := dict.fromkeys(f"{i.check_name} for {i.group}{_if_ended(i)}" for i in rest if not i.is_of_data):
+    effects = (i for i in rest if not i.is_of_data and i.resolution != CONFIRMED)
+    if found := dict.fromkeys(f"{i.check_name} for {i.group}{_if_ended(i)}" for i in effects):
         sentences.append(f"Likely from the same fault: {listing(found, _MOST_PARTS, str, '; ')}.")
+    if not incident.resolved_window and any(i.resolution == CONFIRMED for i in rest):
+        sentences.append("Complete labels have confirmed the early warning.")
     return sentences
 
 
@@ -192,6 +195,12 @@ def harm(incident: Incident, monitor: Monitor, *, figures: bool = True, past: bo
     more = (incident.direction == "above") != is_turned
     than += _alike(incident.check_name, monitor)
     return f"{(rate.in_the_past if past else rate).clause(who)} {'more' if more else 'less'} often than {than}"
+
+
+def title(incident: Incident, monitor: Monitor, *, figures: bool, past: bool = False) -> str:
+    """The harm as a sentence of its own. A column's name keeps its letter case."""
+    said = harm(incident, monitor, figures=figures, past=past)
+    return said if incident.kind == "input" else capitalized(said)
 
 
 def harm_of_check(name: str, who: str, monitor: Monitor, *, past: bool = False) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from fairmon.metrics.arrays import Floats, divide
 from fairmon.metrics.distributions import betaincinv, ndtr
 
-Z95 = 1.959963984540054
+Z95, Z99 = 1.959963984540054, 2.5758293035489004
 # The mean range of a standard Brownian motion: ECCE of calibrated scores, in sigmas.
 MEAN_RANGE = float(np.sqrt(8 / np.pi))
 

@@ -8,5 +8,5 @@ CREATE TABLE vintage_totals (
 -- The latest vintages' events by age, and those that their scores lead one to expect. Both are shares of their rows.
 CREATE TABLE vintage_curves (
     monitor VARCHAR, attributes VARCHAR[], group_values VARCHAR[], vintage_start TIMESTAMP, vintage_end TIMESTAMP,
-    n_rows BIGINT, label TINYINT, age_days DOUBLE, observed DOUBLE, expected DOUBLE
+    n_rows BIGINT, event_label TINYINT, age_days DOUBLE, observed DOUBLE, expected DOUBLE
 );

@@ -10,9 +10,9 @@ from fairmon.incidents.alerts.outbox import Outbox
 from fairmon.incidents.alerts.subgroups import worsened_part, worsened_subgroup
 from fairmon.incidents.causes import are_one_story
 from fairmon.incidents.disclosure import may_show_figures
-from fairmon.incidents.incident import Incident, stored_incidents
+from fairmon.incidents.incident import NOT_CONFIRMED, Incident, stored_incidents
 from fairmon.incidents.same_fault import is_story
-from fairmon.incidents.wording import about, caveats, describe, next_step, other_parts
+from fairmon.incidents.wording import about, all_clear, caveats, describe, next_step, other_parts
 from fairmon.text import listing, plural
 
 _MOST_SEPARATE_ALERTS = 3
@@ -176,7 +176,7 @@ def describe_end(incident: Incident, monitor: Monitor) -> str:
     verb = "resolved" if incident.is_all_clear else "closed"
     when = f"{monitor.window} of {show_window(incident.resolved_window, monitor)}"
     end = f"Incident {incident.incident_id} {verb} ({incident.resolution}) in the {when}: {about(incident)}."
-    return " ".join([end, *caveats(incident)])
+    return " ".join([end, *([all_clear(incident)] if incident.resolution == NOT_CONFIRMED else caveats(incident))])
 
 
 def describe_withdrawal(incident: Incident) -> str:

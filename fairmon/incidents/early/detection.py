@@ -19,12 +19,12 @@ from fairmon.incidents.early.steps import Steps, has_vintages
 from fairmon.incidents.early.vintage_curves import vintage_curves
 from fairmon.incidents.early.vintages import Vintages, read_vintages
 from fairmon.incidents.incident import MERGED, Incident
+from fairmon.metrics.intervals import Z99
 from fairmon.sql import literal, literals
 from fairmon.store.private import Store
 
 _CURVES = "vintage_curves"
 _SIGNS = {"above": (1,), "below": (-1,)}
-_Z_99 = 2.576
 # It is worth saying when the groups with no curve have this share of the young rows.
 _NOTABLE_SHARE = 0.05
 
@@ -139,7 +139,7 @@ def _incident(store: Store, monitor: Monitor, vintages: Vintages, warning: Early
     attributes, values = groups.keys[warning.group]
     # Labels that come sooner can project a rate beyond 0 or 1.
     widest = 1 - figures.mean_score if warning.sign > 0 else figures.mean_score
-    low, gap, high = (min(max(figures.gap + z * figures.error, 0), widest) for z in (-_Z_99, 0, _Z_99))
+    low, gap, high = (min(max(figures.gap + z * figures.error, 0), widest) for z in (-Z99, 0, Z99))
     incident = Incident(
         kind="early",
         check_name=EARLY_CALIBRATION,

@@ -42,7 +42,7 @@ def vintage_curves(vintages: Vintages, curve: ArrivalCurve, warned: Sequence[int
                     **key,
                     **times,
                     "n_rows": int(n_rows[group]),
-                    "label": curve.event,
+                    "event_label": curve.event,
                     "age_days": (age + 0.5) * steps.days,
                     "observed": float(observed[group, age] / weight[group]),
                     "expected": float(expected[group, age] / weight[group]),

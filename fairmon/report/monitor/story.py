@@ -153,8 +153,8 @@ class Story:
         past = lead.awaiting_evidence == "new version" and version not in map(view.versions.__getitem__, view.serving)
         for incident in thread.incidents:
             if incident is lead or (incident.group == lead.group and incident.kind != "shift"):
-                harm = wording.harm(incident, monitor, figures=self._has_figures(incident), past=past)
-                harms.setdefault(harm_of_rate(incident.metric or ""), capitalized(harm))
+                harm = wording.title(incident, monitor, figures=self._has_figures(incident), past=past)
+                harms.setdefault(harm_of_rate(incident.metric or ""), harm)
         in_title = f" under model {version}" if version and len(view.versions) > 1 else ""
         if finding:
             part, first = view.groups.part[finding.problem.group], finding.harms[0]

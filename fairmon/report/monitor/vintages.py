@@ -27,7 +27,7 @@ class _Point:
     vintage_start: datetime
     vintage_end: datetime
     n_rows: int
-    label: int
+    event_label: int
     age_days: float
     observed: float
     expected: float
@@ -78,7 +78,7 @@ def _charts(reported: ReportedPeriod, points: Sequence[_Point]) -> list[Block]:
             expected.setdefault(point.age_days, []).append(point.expected)
     ages = sorted(expected)
     guide = Series("expected", ages, [sum(expected[age]) / len(expected[age]) for age in ages], "guide")
-    x, outcome = Axis("Days since the prediction", zero=True), reported.monitor.terms.had(points[0].label)
+    x, outcome = Axis("Days since the prediction", zero=True), reported.monitor.terms.had(points[0].event_label)
     return [
         Chart(
             f"Share who {outcome}, so far",
