@@ -25,7 +25,8 @@ from fairmon.explain.preparation import case_of, open_model
 from fairmon.incidents.causes import comes_before_labels
 from fairmon.incidents.disclosure import may_show_figures
 from fairmon.incidents.incident import Incident, stored_incidents, whole_id
-from fairmon.incidents.wording import describe, harm, next_step
+from fairmon.incidents.same_fault import is_story
+from fairmon.incidents.wording import describe, next_step, title
 from fairmon.ingest.fates import describe_fates
 from fairmon.ingest.sample import Sample
 from fairmon.metrics.groups import GroupKey, group_name
@@ -37,7 +38,7 @@ from fairmon.registry.layout import pointer_file
 from fairmon.store.layout import has_store
 from fairmon.store.private import Store, open_store
 from fairmon.store.row_counts import read_row_counts
-from fairmon.text import capitalized, listing
+from fairmon.text import listing
 
 if TYPE_CHECKING:
     from fairmon.explain.models import Model
@@ -70,7 +71,8 @@ def explain_incidents(
             is_about_model = is_about_model and kind_of(incident.check_name) != "treatment"
             rows = _rows(store, settings, incident) if is_about_model and not settings.estimated else None
         if rows is None:
-            notes = [next_step(incident, settings), *describe_fates(counts)]
+            is_outdated = incident.kind == "early" and incident.resolved_window
+            notes = [*([] if is_outdated else [next_step(incident, settings)]), *describe_fates(counts)]
             if is_about_model:
                 notes.insert(0, "No cause was looked for: explain needs each row's own group, not group_probabilities.")
             explanations.append(Explanation(subject, [problem], {}, {}, notes, counts))
@@ -139,8 +141,9 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
     for wanted in ids:
         name, incident = known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
         yield name, incident
-        if comes_before_labels(incident):
-            yield from ((name, part) for _, part in known.values() if part.part_of == incident.incident_id)
+        parts = [part for _, part in known.values() if part.part_of == incident.incident_id]
+        if is_story([incident, *parts]):
+            yield from ((name, part) for part in parts)
     if not ids:
         yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
 
@@ -149,7 +152,7 @@ def _problem(store: Store, monitor: Monitor, incident: Incident) -> Problem:
     monitor = replace(monitor, min_cell=fewest_people(monitor))
     figures = may_show_figures(incident, store, monitor)
     statement = f"Incident {incident.incident_id} of {store.monitor}: {describe(incident, monitor, figures=figures)}"
-    return Problem(incident.check_name, statement, capitalized(harm(incident, monitor, figures=figures)))
+    return Problem(incident.check_name, statement, title(incident, monitor, figures=figures))
 
 
 def _rows(store: Store, monitor: Monitor, incident: Incident) -> Sample:
