@@ -13,7 +13,7 @@ from fairmon.incidents.early.detection import early_warnings
 from fairmon.incidents.identity import with_ids
 from fairmon.incidents.incident import MERGED, Incident, stored_incidents
 from fairmon.incidents.inputs.detection import input_shifts
-from fairmon.incidents.inputs.waiting import first_awaiting_features, first_unfinished
+from fairmon.incidents.inputs.waiting import FeatureArrivals, first_unfinished
 from fairmon.incidents.same_fault import as_one, by_fault, linked
 from fairmon.incidents.silence import silences
 from fairmon.incidents.suite.detection import suite_failures
@@ -76,7 +76,7 @@ def update_incidents(store: Store, monitor: Monitor, now: datetime, changed_from
 def _inputs_unjudged_from(store: Store, monitor: Monitor, now: datetime) -> datetime:
     if not watched_inputs(monitor):
         return datetime.max
-    return min(first_unfinished(monitor, now), first_awaiting_features(store, monitor) or datetime.max)
+    return min(first_unfinished(monitor, now), FeatureArrivals.of(store, monitor).first_awaited or datetime.max)
 
 
 def _find(
