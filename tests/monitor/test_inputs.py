@@ -10,6 +10,7 @@ import pytest
 from fairmon.cli.main import dispatch
 from fairmon.config.watch import Watch
 from fairmon.errors import InputError
+from fairmon.incidents.incident import stored_incidents
 from fairmon.incidents.wording import describe, finding
 from fairmon.metrics.input_counts import FEWEST_TO_STORE, BinKind, InputCounts, band_of, middle_of
 from fairmon.monitor.inputs.blind_spots import input_blind_spots
@@ -30,10 +31,12 @@ def monitor(folder, *names, **keys):
 
 
 def faults(run):
-    """Each with the days of its onset and its end."""
+    """Each with the days of its onset and its end. Faults that began together are parts of one story."""
+    with open_store(run.project.folder / "store", "m") as store:
+        parts = stored_incidents(store)
     return {
         (i.column_name, i.metric, i.group, *(t and (t - START).days for t in (i.onset_window, i.resolved_window)))
-        for i in run.incidents.current
+        for i in parts
         if i.kind == "input"
     }
 
