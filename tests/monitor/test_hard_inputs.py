@@ -14,7 +14,9 @@ from tests.monitor.test_inputs import faults, log, monitor, spots
 
 def test_cells_and_words_are_bounded_and_nobody_is_lost():
     sizes = Counter({(str(k), "F"): 5 + k for k in range(MOST_CELLS + 500)})
-    assert len(set(pooled_cells(sizes).values())) == MOST_CELLS
+    pooled = pooled_cells(sizes)
+    assert len(set(pooled.values())) <= MOST_CELLS + 2  # each attribute may leave a pool
+    assert all(pooled[cell] == cell for cell, _ in sizes.most_common(MOST_CELLS - 2))
     words = InputCounts.of(np.full(500, BinKind.WORD), np.arange(500.0), np.zeros(500, int), np.full(500, 5), 1)
     stacked = InputCounts.stacked([(0, np.array([0]), words)], 1, 1)
     assert (len(stacked.kinds), stacked.people.sum()) == (MOST_WORDS_AT_ONCE + 2, 2500)
