@@ -140,12 +140,16 @@ def _chosen(project: Project, monitor: str | None, ids: Sequence[str]) -> Iterat
             known |= {incident.incident_id: (name, incident) for incident in stored_incidents(store)}
     for wanted in ids:
         name, incident = known[whole_id(wanted, known, "With no id, the open incidents are explained.")]
-        yield name, incident
-        parts = [part for _, part in known.values() if part.part_of == incident.incident_id]
-        if is_story([incident, *parts]):
-            yield from ((name, part) for part in parts)
+        parts = [(name, incident), *(each for each in known.values() if each[1].part_of == incident.incident_id)]
+        yield from _telling(parts) if is_story([part for _, part in parts]) else parts[:1]
     if not ids:
-        yield from ((name, incident) for name, incident in known.values() if incident.resolved_window is None)
+        yield from _telling([each for each in known.values() if each[1].resolved_window is None])
+
+
+def _telling(chosen: list[tuple[str, Incident]]) -> list[tuple[str, Incident]]:
+    """A broken input or an early warning has no analyses of its own, so what followed from it stands for it."""
+    followed = {incident.fault_id for _, incident in chosen if not comes_before_labels(incident)}
+    return [(name, i) for name, i in chosen if not (comes_before_labels(i) and i.fault_id in followed)]
 
 
 def _problem(store: Store, monitor: Monitor, incident: Incident) -> Problem:

@@ -208,13 +208,14 @@ def test_parity_shift_and_silence_incidents_each_get_their_own_answer(project):
     rows = applicants(40_000)
     later = rows.ts >= "2026-02-10"
     project.write("log.parquet", scored(rows.assign(income=rows.income - 15 * (later & (rows.race == "B")))))
-    incidents = project.refresh(now=datetime(2026, 3, 20)).incidents.open
-    explained = dict(zip((i.kind for i in incidents), explain.explain_incidents(project.config), strict=True))
-    parity = explained["parity"]
+    project.refresh(now=datetime(2026, 3, 20))
+    explained = {found.problems[0].check: found for found in explain.explain_incidents(project.config)}
+    assert explained.keys() == {"four_fifths", "logs_stopped", "prediction_shift"}
+    parity = explained["four_fifths"]
     assert "the median income went from" in parity.problems[0].causes[0]
     assert parity["qdd"].figures["against"] == "race=A" and not parity["reference_changes"].found
-    assert explained["silence"].notes and "Likely cause" not in str(explained["silence"])
-    assert explained["shift"]["score_changes"]["attributions"].feature[0] == "income"
+    assert explained["logs_stopped"].notes and "Likely cause" not in str(explained["logs_stopped"])
+    assert explained["prediction_shift"]["score_changes"]["attributions"].feature[0] == "income"
 
 
 @pytest.mark.slow
@@ -223,8 +224,9 @@ def test_a_monitor_of_decisions_alone(project):
     rows = applicants(20_000)
     rows = scored(rows.assign(income=rows.income - 15 * ((rows.ts >= "2026-02-10") & (rows.race == "B"))))
     project.write("log.parquet", rows.assign(made=rows.score > 0.5))
-    (incident,) = (found for found in project.refresh().incidents.open if found.kind == "parity")
-    (found,) = explain.explain_incidents(project.config, incident.incident_id)
+    project.refresh()
+    (key,) = project.sql("FROM incidents WHERE kind = 'parity'").incident_id
+    (found,) = explain.explain_incidents(project.config, key)
     assert "the median income went from" in found.problems[0].causes[0]
     assert "comes mostly from income" in found["qdd"].cause
 

@@ -15,9 +15,8 @@ from fairmon.incidents.inputs.memory import recall, remember
 from fairmon.incidents.inputs.rules import Rules
 from fairmon.incidents.inputs.waiting import FeatureArrivals, first_unfinished
 from fairmon.incidents.inputs.watcher import InputWatcher
+from fairmon.metrics.intervals import Z99
 from fairmon.store.private import Store
-
-_Z_OF_99_PERCENT = 2.576
 
 
 def input_shifts(store: Store, monitor: Monitor, stored: Sequence[Incident], now: datetime) -> list[Incident]:
@@ -66,8 +65,8 @@ def _incident(store: Store, history: InputHistory, watcher: InputWatcher, episod
         awaiting_evidence=None if current else "no rows",
         direction="above",
         observed=figures.size,
-        observed_low=figures.size - _Z_OF_99_PERCENT * figures.error,
-        observed_high=min(figures.size + _Z_OF_99_PERCENT * figures.error, 1),
+        observed_low=figures.size - Z99 * figures.error,
+        observed_high=min(figures.size + Z99 * figures.error, 1),
         group_rate=figures.share,
         compared_rate=figures.expected,
         tolerance=watcher.rules.tolerance,

@@ -10,7 +10,7 @@ from fairmon.metrics.fault_kinds import FaultKind
 from fairmon.store.private import Store
 
 # Raise this whenever the watch would judge differently.
-_FORMAT = 2
+_FORMAT = 1
 _EPISODES, _TRUE_UNTIL = "input episodes", "input episodes true until"
 
 
