@@ -83,14 +83,14 @@ def _singles_nobody_out(n_missing: int, n_people: int, fewest: int) -> bool:
 
 
 def _chart(reported: ReportedPeriod, incident: Incident) -> Chart:
-    """Small groups leave gaps."""
+    """Small groups leave gaps. A pooled cell that may hold both members and others is in neither line."""
     pairs = zip(incident.attributes, incident.group_values, strict=True)
     tests = [
-        f"list_contains(attributes, {literal(name)}) AND group_values[list_position(attributes, {literal(name)})] "
-        f"IS NOT DISTINCT FROM {'NULL' if value is None else literal(value)}"
+        f"if(list_contains(attributes, {literal(name)}), group_values[list_position(attributes, {literal(name)})] "
+        f"IS NOT DISTINCT FROM {'NULL' if value is None else literal(value)}, NULL)"
         for name, value in pairs
     ]
-    counted: list[tuple[datetime, bool, int, int]] = reported.tables.tuples(
+    counted: list[tuple[datetime, bool | None, int, int]] = reported.tables.tuples(
         f"SELECT window_start, {' AND '.join(tests) or 'true'}, sum({_n_missing(incident.column_name or '')}), "
         f"sum(n_people) FROM own(input_cells) WHERE {reported.inside} GROUP BY 1, 2 ORDER BY 1"
     )
