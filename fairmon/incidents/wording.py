@@ -66,7 +66,7 @@ _ENDINGS = {
     MERGED: "This is no all-clear: the same gap goes on under another incident.",
     MODEL_REPLACED: "This is no all-clear: a model with other scores took over, so the old baseline says nothing.",
     MOVED_AGAIN: "This is no all-clear: the accepted shift that it departed from has itself changed.",
-    CONFIRMED: "This is no all-clear: the labels are in, and an incident of calibration goes on.",
+    CONFIRMED: "This is no all-clear: complete labels confirmed it, and an incident of calibration took over.",
     UNPROVEN: "This is no all-clear: the labels are in, and they neither prove the gap nor rule it out.",
     NO_LONGER_WATCHED: "This is no all-clear: the settings no longer watch for it.",
 }

@@ -16,8 +16,10 @@ import httpx
 import pytest
 
 from fairmon.cli.main import dispatch
+from fairmon.config import load_project
 from fairmon.errors import InputError
 from fairmon.monitor.run import MonitorRun
+from fairmon.report.monitor.pages import monitors_page
 from tests.monitor.test_status import ROOT
 from tests.receivers import recent_log
 from tests.support import command, simulated_log
@@ -74,6 +76,8 @@ def test_the_demo_tells_its_story_and_leaves_a_working_project(tmp_path):
     assert incident["opened_window"] < incident["resolved_window"]
     assert model["incident_ecce_after"] < 0.02 < model["incident_ecce_before"]
     assert command("run", cwd=tmp_path / "story", env=env).returncode == 0
+    headline = monitors_page(load_project(tmp_path / "story" / "fairmon.toml"), None, None, None).badge
+    assert headline.tone == "neutral" and headline.text.startswith("Scores were too high for people aged 18-29")
 
     with closing(sqlite3.connect(tmp_path / "prefect" / "prefect.db")) as history:
         assert set(history.execute("SELECT state_type FROM flow_run")) == {("COMPLETED",)}

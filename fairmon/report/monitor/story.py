@@ -8,7 +8,7 @@ from fairmon.auditing.verdicts.verdict import BY_INTERVAL, FAIL, PASS
 from fairmon.config.checks import CHECKS
 from fairmon.incidents import wording
 from fairmon.incidents.alerts.actions import Standing
-from fairmon.incidents.incident import KIND_ORDER, Incident
+from fairmon.incidents.incident import CONFIRMED, KIND_ORDER, Incident
 from fairmon.incidents.same_fault import is_story
 from fairmon.monitor.recent_verdict import RecentVerdict
 from fairmon.report.findings.charts import finding_chart
@@ -95,7 +95,9 @@ class Story:
     def callouts(self, faults: Sequence[Standing]) -> list[Callout]:
         """The gravest first. One of the `faults` that shows in several classes is told under one of them."""
         threads: list[_Thread] = []
-        for standing in sorted(self._incidents.standings, key=self._order):
+        # The incident that confirmed an early warning tells of both.
+        telling = (standing for standing in self._incidents.standings if standing.incident.resolution != CONFIRMED)
+        for standing in sorted(telling, key=self._order):
             if home := next((thread for thread in threads if thread.takes(standing)), None):
                 home.standings.append(standing)
             else:
