@@ -29,7 +29,5 @@ def tallies_of(monitor: Monitor) -> list[Tally]:
 def forget_other_tallies(store: Store, monitor: Monitor) -> None:
     """Those that earlier settings kept."""
     for tally in _TALLIES:
-        if not any(map(tally.is_kept, class_monitors(monitor))) and store.value(
-            f"SELECT 1 FROM duckdb_tables() WHERE table_name = '{tally.TABLE}'"
-        ):
+        if not any(map(tally.is_kept, class_monitors(monitor))):
             store.clear(tally.TABLE)
